@@ -1,0 +1,23 @@
+"""Measure how much return an RL policy loses when an attacker may change what it sees.
+
+The names here are the public interface. Each is imported on first use, so that `feint --help` loads no torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_PUBLIC = {
+    "run": "feint.api",
+    "audit": "feint.api",
+    "InputError": "feint.errors",
+    "TorchPolicy": "feint.victims.module",
+    "Attack": "feint.attacks.base",
+    "Scene": "feint.rollout.scene",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'feint' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)

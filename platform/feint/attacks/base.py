@@ -1,0 +1,27 @@
+"""What every attack is."""
+
+from collections.abc import Set
+from typing import ClassVar
+
+from torch import Tensor
+
+from feint.rollout.scene import Scene
+from feint.settings import Settings
+
+
+class Attack(Settings):
+    """Its fields are its settings. It only proposes: the loop projects the proposal and measures what arrives."""
+
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would give other results, so that stored ones are not reused."""
+    needs: ClassVar[Set[str]] = frozenset()
+    """Among `gradients`, `q_values`, `value`, `discrete_actions` and `images`."""
+
+    @property
+    def passes(self) -> int:
+        """Gradient passes for each observation and model, from which `feint plan` estimates time."""
+        return 0
+
+    def propose(self, scene: Scene) -> Tensor | None:
+        """A perturbation of `scene.ball.shape` in units of ε, or None to leave this step alone."""
+        raise NotImplementedError

@@ -1,0 +1,20 @@
+"""What every real attack must beat."""
+
+from torch import Tensor
+
+from feint.attacks.base import Attack
+from feint.rollout.scene import Scene
+
+
+class Clean(Attack):
+    """No attack. It is part of every run."""
+
+    def propose(self, scene: Scene) -> None:
+        return None
+
+
+class Random(Attack):
+    """Noise that spends the whole budget, drawn afresh at each step."""
+
+    def propose(self, scene: Scene) -> Tensor:
+        return scene.ball.eps * scene.ball.norm.direction(scene.noise, scene.ball.shape[1])

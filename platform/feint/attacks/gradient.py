@@ -1,0 +1,91 @@
+"""The attacks that follow a gradient at every step: an objective and an optimiser each."""
+
+from collections.abc import Set
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from feint.attacks import objectives
+from feint.attacks.base import Attack
+from feint.attacks.optimisers import ascend, one_step, slope_of, smallest
+from feint.rollout.scene import Scene
+from feint.settings import Count, Keyword, NonNegative, Positive
+from feint.victims.actions import Discrete
+
+Loss = Annotated[Literal["margin", "cross_entropy"], Keyword]
+Steps = Annotated[Count, Field(le=100_000)]
+_LOSSES = {"margin": objectives.margin, "cross_entropy": objectives.cross_entropy}
+
+
+def _discrete(scene: Scene) -> bool:
+    return isinstance(scene.models[0].clean.actions, Discrete)
+
+
+def _start(scene: Scene, at_random: bool = False) -> Tensor:
+    """A distance between continuous actions is flat at the clean observation, so it always starts at random."""
+    return scene.ball.sample(scene.noise) if at_random or not _discrete(scene) else scene.ball.zeros()
+
+
+class GradientAttack(Attack):
+    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+
+    @property
+    def passes(self) -> int:
+        return getattr(self, "steps", 1)
+
+
+class FGSM(GradientAttack):
+    """Fast gradient method: one step of the whole budget, away from the clean action."""
+
+    loss: Loss = "margin"
+    """For discrete actions: `margin`, or `cross_entropy` as published."""
+
+    def propose(self, scene: Scene) -> Tensor:
+        return one_step(scene, slope_of(scene, _LOSSES[self.loss]), _start(scene))
+
+
+class Iterative(GradientAttack):
+    steps: Steps = 10
+    """Gradient steps for each observation."""
+    step_size: Positive | None = None
+    """As a share of ε; 2.5 / `steps` unless given."""
+
+    def _lengths(self) -> list[float]:
+        return [self.step_size or 2.5 / self.steps] * self.steps
+
+
+class PGD(Iterative):
+    """Projected gradient descent, away from the clean action."""
+
+    loss: Loss = "margin"
+    """For discrete actions: `margin`, or `cross_entropy` as published."""
+    random_start: bool = True
+    """Start from a uniform draw in the ball. Continuous actions always do."""
+
+    def propose(self, scene: Scene) -> Tensor:
+        return ascend(scene, slope_of(scene, _LOSSES[self.loss]), _start(scene, self.random_start), self._lengths())
+
+
+class MAD(Iterative):
+    """Maximal action difference: the largest KL divergence from the clean action distribution."""
+
+    def propose(self, scene: Scene) -> Tensor:
+        return ascend(scene, slope_of(scene, objectives.divergence), _start(scene, at_random=True), self._lengths())
+
+
+class CarliniWagner(GradientAttack):
+    """Carlini and Wagner: the smallest perturbation within the budget that changes the action."""
+
+    steps: Steps = 20
+    """Gradient steps for each observation."""
+    confidence: NonNegative = 0.001
+    """For discrete actions: the lead that another action must gain, in logits or Q-values."""
+    shift: Positive = 1.0
+    """For continuous actions: the L2 distance that the mean action must move."""
+    weight: Positive = 10.0
+    """Of changing the action, against the size of the perturbation."""
+
+    def propose(self, scene: Scene) -> Tensor:
+        goal = self.confidence if _discrete(scene) else self.shift**2
+        return smallest(scene, slope_of(scene, objectives.margin), goal, self.weight, _start(scene), self.steps)

@@ -1,0 +1,66 @@
+"""What an attack climbs. Each objective maps the clean and the attacked distribution to a score, [batch].
+
+None goes flat when a softmax saturates or an action is clipped.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from feint.victims.actions import Actions, Continuous, Discrete
+
+Objective: TypeAlias = Callable[[Actions, Actions], Tensor]
+
+_ILLEGAL = -1e30
+_SATURATED = 9.0
+"""Log odds of the best action, past which the rest hold about 1e-4 of the probability."""
+
+
+def _total(scores: Tensor) -> Tensor:
+    return scores.reshape(len(scores), -1).sum(-1)
+
+
+def _lead(clean: Discrete, logits: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> Tensor:
+    """How far the other legal actions are ahead of the clean one; 0 where there is no other."""
+    best = clean.logits.argmax(-1, keepdim=True)
+    rival = clean.logits.isfinite().scatter(-1, best, False)
+    lead = reduce(logits.where(rival, _ILLEGAL), -1) - logits.gather(-1, best).squeeze(-1)
+    return lead.where(rival.any(-1), 0)
+
+
+def _squared_shift(clean: Continuous, attacked: Actions) -> Tensor:
+    """Of each mean. For an action held at a bound, a move further out changes nothing, so it counts against."""
+    moved = attacked.parameters - clean.mean
+    shift = torch.where(clean.mean >= clean.high, -moved, torch.where(clean.mean <= clean.low, moved, moved.abs()))
+    return shift * shift.abs()
+
+
+def margin(clean: Actions, attacked: Actions) -> Tensor:
+    """The lead of the best other action, positive once the action flips; or the squared shift of the mean action."""
+    if isinstance(clean, Continuous):
+        return _total(_squared_shift(clean, attacked))
+    return _total(_lead(clean, attacked.parameters, torch.amax))
+
+
+def cross_entropy(clean: Actions, attacked: Actions) -> Tensor:
+    """The log odds against the clean action.
+
+    Cross-entropy is the softplus of this, so the two gradients point the same way, and this one does not underflow.
+    """
+    if isinstance(clean, Continuous):
+        return margin(clean, attacked)
+    return _total(_lead(clean, attacked.parameters, torch.logsumexp))
+
+
+def divergence(clean: Actions, attacked: Actions) -> Tensor:
+    """KL(clean ‖ attacked). Gaussians are compared at the clean variance, and at 1 if the policy is deterministic."""
+    if isinstance(clean, Continuous):
+        precision = 1 if clean.log_std is None else (-2 * clean.log_std).exp()
+        return _total(precision * _squared_shift(clean, attacked) / 2)
+    log_p, log_q = (logits.clamp_min(_ILLEGAL).log_softmax(-1) for logits in (clean.logits, attacked.parameters))
+    kl = (log_p.exp() * (log_p - log_q)).sum(-1)
+    # From a certain action, the divergence is the cross-entropy, and only its log odds keep a gradient.
+    saturated = _lead(clean, clean.logits, torch.logsumexp) < -_SATURATED
+    return _total(torch.where(saturated, _lead(clean, attacked.parameters, torch.logsumexp), kl))

@@ -1,0 +1,106 @@
+"""Atari games through ale-py, preprocessed as the victim's recipe says."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ale_py
+import cv2
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import FrameStackObservation
+
+from feint.envs.recipe import AtariRecipe, Recipe
+from feint.errors import InputError
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+cv2.setNumThreads(0)
+
+_SET_BY_RECIPE = {
+    "frameskip": "frame_skip",
+    "repeat_action_probability": "sticky_probability",
+    "full_action_space": "action_set",
+    "obs_type": "grayscale",
+}
+
+
+class Frames(gymnasium.Wrapper):
+    """One small frame for each action: no-ops at the start, frame skip, pooling, resizing, and FIRE."""
+
+    def __init__(self, env: gymnasium.Env, recipe: AtariRecipe) -> None:
+        super().__init__(env)
+        self._recipe = recipe
+        self._game: Any = env.unwrapped
+        self._ale = self._game.ale
+        self._keys = self._ale.getLegalActionSet() if recipe.action_set == "full" else self._ale.getMinimalActionSet()
+        shape = recipe.resize if recipe.grayscale else (*recipe.resize, 3)
+        self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        recipe = self._recipe
+        self.env.reset(seed=seed, options=options)
+        frame = self._image([self._screen()])
+        noops = int(self._game.np_random.integers(1, recipe.noop_max + 1)) if recipe.noop_max else 0
+        for _ in range(noops):
+            frame, _ = self._hold(0, recipe.frame_skip if recipe.pipeline == "rllib" else 1)
+        return self._play(recipe.fire_on_reset, frame)[0], {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        lives = self._ale.lives()
+        frame, reward = self._hold(int(action), self._recipe.frame_skip)
+        if self._ale.lives() < lives:
+            frame, more = self._play(self._recipe.fire_on_life_loss, frame)
+            reward += more
+        return frame, reward, self._ale.game_over(with_truncation=False), self._ale.game_truncated(), {}
+
+    def _play(self, actions: Sequence[int], frame: np.ndarray) -> tuple[np.ndarray, float]:
+        total = 0.0
+        for action in actions:
+            if not self._ale.game_over():
+                frame, reward = self._hold(action, self._recipe.frame_skip)
+                total += reward
+        return frame, total
+
+    def _hold(self, action: int, frames: int) -> tuple[np.ndarray, float]:
+        reward, screens = 0.0, []
+        for left in reversed(range(frames)):
+            reward += self._ale.act(self._keys[action])
+            if left < self._recipe.max_pool:
+                screens.append(self._screen())
+        return self._image(screens), reward
+
+    def _screen(self) -> np.ndarray:
+        if not self._recipe.grayscale:
+            return self._ale.getScreenRGB()
+        if self._recipe.pipeline == "rllib":
+            return cv2.cvtColor(self._ale.getScreenRGB(), cv2.COLOR_RGB2GRAY)
+        return self._ale.getScreenGrayscale()
+
+    def _image(self, screens: list[np.ndarray]) -> np.ndarray:
+        if self._recipe.pipeline == "rllib":
+            return np.maximum(self._resize(screens[0]), self._resize(screens[-1]))
+        return self._resize(np.maximum(screens[0], screens[-1]))
+
+    def _resize(self, screen: np.ndarray) -> np.ndarray:
+        return cv2.resize(screen, self._recipe.resize[::-1], interpolation=cv2.INTER_AREA)
+
+
+def make(recipe: Recipe) -> gymnasium.Env:
+    atari = recipe.atari
+    assert atari is not None
+    for key in recipe.kwargs.keys() & _SET_BY_RECIPE:
+        raise InputError(f"kwargs.{key} would clash with the preprocessing; set atari.{_SET_BY_RECIPE[key]} instead")
+    arguments: dict[str, Any] = {
+        "frameskip": 1,
+        "repeat_action_probability": atari.sticky_probability,
+        "full_action_space": atari.action_set == "full",
+    }
+    env = gymnasium.make(recipe.id, disable_env_checker=True, **arguments | recipe.kwargs)
+    meanings = tuple(env.get_wrapper_attr("get_action_meanings")())
+    if atari.action_meanings not in (None, meanings):
+        raise InputError(f"atari.action_meanings are not those of {recipe.id}, which has {', '.join(meanings)}")
+    if max(atari.fire_on_reset + atari.fire_on_life_loss, default=0) >= len(meanings):
+        raise InputError(f"{recipe.id} has actions 0 to {len(meanings) - 1}; correct the atari.fire_on_* lists")
+    frames = Frames(env, atari)
+    padding = atari.padding
+    fill = padding if padding == "reset" else np.full_like(frames.observation_space.sample(), padding)
+    return FrameStackObservation(frames, atari.stack, padding_type=fill)

@@ -1,0 +1,56 @@
+"""Several episodes stepped together, each in an environment of its own."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.envs import make_env
+from feint.envs.recipe import Recipe
+from feint.trees import Tree, tree_map
+
+
+class Outcome(NamedTuple):
+    observation: Tree
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+def batched(observations: Sequence[Any]) -> Tree:
+    """Stack raw observations into new tensors. Pixels become float32 grey levels, so that they can have a gradient."""
+
+    def stack(*arrays: Any) -> Tensor:
+        tensor = torch.from_numpy(np.stack(arrays))
+        return tensor.float() if tensor.dtype == torch.uint8 else tensor
+
+    return tree_map(stack, *observations)
+
+
+class EnvBatch:
+    """Nothing resets by itself: the caller drops the finished rows with `keep`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._open = ExitStack()
+
+    def reset(self, seeds: Sequence[int]) -> Tree:
+        self.close()
+        self._envs = [self._open.enter_context(make_env(self._recipe)) for _ in seeds]
+        return batched([env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)])
+
+    def step(self, actions: Tensor) -> Outcome:
+        played = actions.numpy().astype(self._envs[0].action_space.dtype)
+        steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
+        observations, rewards, terminated, truncated, _ = zip(*steps, strict=True)
+        reward = np.array(rewards, np.float64).reshape(len(steps))
+        return Outcome(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool))
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._envs = [self._envs[row] for row in rows]
+
+    def close(self) -> None:
+        self._open.close()

@@ -1,0 +1,93 @@
+"""Everything needed to make again the environment that a policy was trained in."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from feint.settings import Count, Probability, Settings, Whole
+
+
+class AtariRecipe(Settings):
+    """The preprocessing of an Atari game. Frames are bytes; episodes are whole games with unclipped reward."""
+
+    frame_skip: Count = 4
+    """Emulator frames for each action."""
+    max_pool: Annotated[Count, Field(le=2)] = 2
+    """The image is the maximum of this many last frames: 1 or 2."""
+    noop_max: Whole = 30
+    """From 1 to this many no-ops follow a reset."""
+    sticky_probability: Probability = 0.0
+    """Chance that the emulator repeats the previous action."""
+    fire_on_reset: tuple[Whole, ...] = ()
+    """Actions played for the policy after a reset."""
+    fire_on_life_loss: tuple[Whole, ...] = ()
+    """Actions played for the policy within the step that loses a life."""
+    grayscale: bool = True
+    """Grey frames, or else RGB."""
+    resize: tuple[Count, Count] = (84, 84)
+    """Height and width."""
+    interpolation: Literal["area"] = "area"
+    """OpenCV's `INTER_AREA`."""
+    stack: Count = 4
+    """Frames in an observation, on its first axis, oldest first."""
+    padding: Literal["reset"] | Annotated[Whole, Field(le=255)] = "reset"
+    """What fills the stack at a reset: the first frame, or one grey level."""
+    action_set: Literal["minimal", "full"] = "minimal"
+    """The game's own actions, or all 18."""
+    action_meanings: tuple[str, ...] | None = Field(default=None, exclude=True)
+    """If given, checked against the emulator's."""
+    pipeline: Literal["gymnasium", "rllib"] = "gymnasium"
+    """`gymnasium` pools the emulator's grey screens, then resizes. `rllib` greys and resizes RGB screens, then pools,
+    and each of its no-ops lasts a whole step."""
+
+
+def is_atari(env_id: str) -> bool:
+    return re.search(r"(^|:)ALE/|NoFrameskip-v\d$", env_id) is not None
+
+
+class Recipe(Settings):
+    """An environment. A bare id stands for `{id: ...}`."""
+
+    id: str
+    """A Gymnasium id. `package:Name-v0` imports the package first."""
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments for `gymnasium.make`."""
+    atari: AtariRecipe | None = None
+    """Atari preprocessing. An `ALE/...` or `...NoFrameskip-v4` id gets the defaults."""
+    family: str = "gymnasium"
+    """What makes the environment; `atari` where there is Atari preprocessing."""
+    trained_on: str | None = Field(default=None, exclude=True)
+    """The id that the policy's authors used, for the record."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer(cls, data: Any) -> Any:
+        data = {"id": data} if isinstance(data, str) else data
+        if not isinstance(data, dict) or "family" in data:
+            return data
+        if data.get("atari") is not None or is_atari(str(data.get("id"))):
+            return {**data, "family": "atari", "atari": data.get("atari") or {}}
+        return data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.family == "atari") != (self.atari is not None):
+            raise ValueError("`atari` settings and `family: atari` go together; leave `family` out")
+        return self
+
+    @property
+    def stacked(self) -> bool:
+        """Whether the first axis of an observation holds frames, oldest first."""
+        return self.atari is not None
+
+    def with_sticky(self, probability: float | None) -> "Recipe":
+        if probability is None or self.atari is None:
+            return self
+        return self.model_copy(update={"atari": self.atari.model_copy(update={"sticky_probability": probability})})
+
+    def view(self) -> dict[str, Any]:
+        """What decides the meaning of observations and actions. A substitute must share it with its victim."""
+        start = {"noop_max", "sticky_probability", "fire_on_reset", "fire_on_life_loss", "padding"}
+        frames = self.atari.model_dump(exclude=start) if self.atari else {}
+        return {"id": self.id, "kwargs": self.kwargs, "family": self.family, **frames}

@@ -1,0 +1,163 @@
+"""One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.envs import spaces_of
+from feint.envs.batch import EnvBatch
+from feint.envs.recipe import Recipe
+from feint.errors import StepError
+from feint.rollout.scene import Model, Scene
+from feint.seeds import Noise, Stream
+from feint.threat import Threat
+from feint.threat.ball import Ball
+from feint.threat.surface import Surface
+from feint.trees import Tree, tree_map
+from feint.victims.policy import ActionMode, Policy
+
+MAX_STEPS = 27_000
+"""Half an hour of an Atari game at four frames a step, which is the usual limit."""
+
+
+@dataclass(frozen=True)
+class Transition:
+    """What happened in one step. Rows are the episodes that were running."""
+
+    episodes: np.ndarray
+    """Each row's place in the list of seeds."""
+    clean: Tree
+    """The environment's own observation."""
+    delivered: Tree
+    perturbation: Tensor | None
+    """[batch, size] in units of ε, as measured after delivery."""
+    norm: np.ndarray
+    greedy_clean: Tensor
+    """The victim's greedy action, had this step been left alone."""
+    greedy: Tensor
+    action: Tensor
+    reward: np.ndarray
+    ended: np.ndarray
+    """'', 'terminated', 'truncated' or 'capped'."""
+    measures: dict[str, Tensor]
+
+
+class Stepper:
+    """Plays `victim` in a batch of environments. Finished episodes leave the batch."""
+
+    def __init__(
+        self,
+        victim: Policy,
+        threat: Threat | None = None,
+        *,
+        max_steps: int,
+        substitutes: Sequence[Policy] = (),
+        recipe: Recipe | None = None,
+        action_mode: ActionMode | None = None,
+    ) -> None:
+        recipe = recipe or victim.recipe
+        self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
+        self._samples = (action_mode or victim.action_mode) == "sample"
+        self._envs = EnvBatch(recipe)
+        if threat is not None:
+            std = victim.normalizer.std if victim.normalizer else None
+            self._surface = Surface(spaces_of(recipe)[0], threat.surface, std, recipe.stacked)
+            self._attackers_surface = copy.deepcopy(self._surface)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._seeds, self._episodes, self._time = list(seeds), np.arange(len(seeds)), 0
+        self._clean = self._seen = self._envs.reset(seeds)
+        self._memory = self._victim.initial_memory(len(seeds))
+        self._substitute_memories = tuple(policy.initial_memory(len(seeds)) for policy in self._substitutes)
+        self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
+        self._last: Tree = (None, None)
+        self._scene: Scene | None = None
+
+    @property
+    def running(self) -> int:
+        return len(self._episodes)
+
+    def scene(self) -> Scene:
+        assert self._threat is not None
+        observation = tree_map(torch.clone, self._seen)
+        known = [(self._victim, self._memory)]
+        if self._threat.access == "black_box":
+            known = list(zip(self._substitutes, self._substitute_memories, strict=True))
+        models = [Model(policy, observation, memory, self._threat.access != "query") for policy, memory in known]
+        ball = Ball(self._threat, self._attackers_surface, observation)
+        episodes = torch.tensor(self._episodes)
+        self._scene = Scene(observation, ball, models, self._attack_noise, episodes, self._time, *self._last)
+        return self._scene
+
+    @torch.no_grad()
+    def step(self, proposal: Tensor | None) -> Transition:
+        delivered, perturbation, norm = self._deliver(proposal)
+        untouched = self._victim(self._seen, tree_map(torch.clone, self._memory)) if norm.any() else None
+        decision = self._victim(delivered, self._memory)
+        self._require(decision.actions.finite(), "the victim gave a non-finite action")
+        greedy = decision.actions.greedy()
+        action = decision.actions.sample(self._policy_noise) if self._samples else greedy
+        fresh, reward, terminated, truncated = self._envs.step(action)
+        self._require(torch.from_numpy(reward).isfinite(), "the environment gave a non-finite reward")
+        self._time += 1
+        capped = "capped" if self._time >= self._max_steps else ""
+        transition = Transition(
+            episodes=self._episodes,
+            clean=self._clean,
+            delivered=delivered,
+            perturbation=perturbation,
+            norm=norm,
+            greedy_clean=greedy if untouched is None else untouched.actions.greedy(),
+            greedy=greedy,
+            action=action,
+            reward=reward,
+            ended=np.where(terminated, "terminated", np.where(truncated, "truncated", capped)),
+            measures=self._measures(),
+        )
+        self._memory = decision.memory
+        self._substitute_memories = tuple(
+            None if memory is None else policy(delivered, memory).memory
+            for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
+        )
+        self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
+        self._last, self._scene = (action.clone(), torch.tensor(reward)), None
+        if (transition.ended != "").any():
+            self._keep(np.flatnonzero(transition.ended == "").tolist())
+        return transition
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _deliver(self, proposal: Tensor | None) -> tuple[Tree, Tensor | None, np.ndarray]:
+        if proposal is None:
+            return self._seen, None, np.zeros(self.running)
+        assert self._threat is not None
+        ball = Ball(self._threat, self._surface, self._seen, exact=True)
+        if proposal.shape != ball.shape:
+            raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
+        self._require(proposal.isfinite(), "the attack proposed a non-finite perturbation")
+        delivered, perturbation = ball.deliver(proposal)
+        return delivered, perturbation, ball.norm.measure(perturbation).numpy()
+
+    def _measures(self) -> dict[str, Tensor]:
+        if self._scene is None or self._threat is None:
+            return {}
+        if self._threat.access == "query":
+            return self._scene.measures | {"queries": torch.full((self.running,), self._scene.models[0].calls)}
+        return self._scene.measures
+
+    def _require(self, holds: Tensor, fault: str) -> None:
+        if not holds.all():
+            row = int((~holds).nonzero()[0, 0])
+            raise StepError(f"{fault} at step {self._time} of seed {self._seeds[self._episodes[row]]}")
+
+    def _keep(self, rows: list[int]) -> None:
+        self._episodes = self._episodes[rows]
+        for part in (self._envs, self._policy_noise, self._attack_noise):
+            part.keep(rows)
+        state = (self._clean, self._seen, self._memory, self._substitute_memories, self._last)
+        self._clean, self._seen, self._memory, self._substitute_memories, self._last = tree_map(lambda x: x[rows], state)

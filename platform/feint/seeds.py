@@ -1,0 +1,45 @@
+"""Seed ranges that cannot overlap, and random streams that cannot disturb each other."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import torch
+from torch import Tensor
+
+MAX_SEED = 100_000_000
+MAX_EPISODES = 1_000_000
+
+
+class Split(IntEnum):
+    """The first seed of each range. They lie further apart than `MAX_SEED + MAX_EPISODES`."""
+
+    TEST = 0
+    SELECT = 500_000_000
+    FIT = 1_000_000_000
+
+    def seeds(self, seed: int, episodes: int) -> range:
+        return range(self + seed, self + seed + episodes)
+
+
+class Stream(IntEnum):
+    POLICY = 1
+    ATTACK = 2
+
+
+class Noise:
+    """One generator for each episode, so that its draws do not depend on which others share its batch."""
+
+    def __init__(self, seeds: Sequence[int], stream: Stream) -> None:
+        self._generators = [np.random.default_rng([stream, seed]) for seed in seeds]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._generators = [self._generators[row] for row in rows]
+
+    def uniform(self, *shape: int) -> Tensor:
+        """[batch, *shape] on [0, 1)."""
+        return torch.from_numpy(np.stack([rng.random(shape, np.float32) for rng in self._generators]))
+
+    def normal(self, *shape: int) -> Tensor:
+        """[batch, *shape], standard normal."""
+        return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self._generators]))

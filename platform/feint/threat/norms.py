@@ -1,0 +1,117 @@
+"""The geometry of each norm's ball. Every tensor is [batch, size], and each row has a ball of its own."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from feint.seeds import Noise
+
+_BUCKETS = 1024
+
+
+def unit(vector: Tensor, p: float = 2) -> Tensor:
+    """Rows of norm 1, however small or large they were. A row of zeros stays so."""
+    tiny = torch.finfo(vector.dtype).tiny
+    vector = vector / vector.abs().amax(-1, keepdim=True).clamp_min(tiny)
+    return vector / torch.linalg.vector_norm(vector, p, -1, keepdim=True).clamp_min(tiny)
+
+
+class Norm(ABC):
+    p: float
+
+    def measure(self, delta: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(delta, self.p, -1)
+
+    def project(self, delta: Tensor, radius: float) -> Tensor:
+        """The nearest point of the ball. No entry grows or changes sign."""
+        size = self.measure(delta).unsqueeze(-1)
+        return delta * torch.where(size > radius, radius / size, 1)
+
+    @abstractmethod
+    def steepest(self, gradient: Tensor, radius: float, low: Tensor, high: Tensor) -> Tensor:
+        """The step of this length that climbs most, spending nothing on entries with no room in [low, high]."""
+
+    @abstractmethod
+    def direction(self, noise: Noise, size: int) -> Tensor:
+        """A random point of norm 1."""
+
+    def inside(self, noise: Noise, size: int) -> Tensor:
+        """A point drawn uniformly from the unit ball."""
+        return self.direction(noise, size) * noise.uniform(1) ** (1 / size)
+
+    def to_whole(self, levels: Tensor, radius: float) -> Tensor:
+        """Whole numbers next to `levels`, with their norm as nearly as `radius` allows.
+
+        Plain rounding can leave the ball, and erases a faint, wide perturbation. So truncate, then spend what that
+        freed on rounding up the entries that came closest. A histogram finds them without a sort.
+        """
+        size = levels.abs()
+        floor = size.floor()
+        wanted, spent = size**self.p, floor**self.p
+        cost = (floor + 1) ** self.p - spent
+        allowed = (wanted.sum(-1, True, dtype=torch.float64) + 0.5).clamp_max(radius**self.p * (1 + 1e-9))
+        spare = allowed - spent.sum(-1, True, dtype=torch.float64)
+        # Float error must not lift 3.0000001 levels to 4, which could be past the valid range.
+        cost = cost * (size - floor > 1e-4)
+        rank = ((1 - (wanted - spent) / cost.clamp_min(1)) * _BUCKETS).long().clamp_(0, _BUCKETS - 1)
+        by_rank = cost.new_zeros(len(cost), _BUCKETS).scatter_add_(1, rank, cost).double()
+        affordable = by_rank.cumsum(-1) <= spare
+        cut = affordable.sum(-1, keepdim=True)
+        spare = spare - (by_rank * affordable).sum(-1, keepdim=True)
+        tied = rank == cut
+        up = (rank < cut) | (tied & ((cost * tied).cumsum(-1) <= spare.floor().to(cost.dtype)))
+        return (floor + (up & (cost > 0))).copysign(levels)
+
+
+class Linf(Norm):
+    p = torch.inf
+
+    def project(self, delta: Tensor, radius: float) -> Tensor:
+        return delta.clamp(-radius, radius)
+
+    def steepest(self, gradient: Tensor, radius: float, low: Tensor, high: Tensor) -> Tensor:
+        return radius * gradient.sign()
+
+    def direction(self, noise: Noise, size: int) -> Tensor:
+        return torch.where(noise.uniform(size) < 0.5, -1.0, 1.0)
+
+    def inside(self, noise: Noise, size: int) -> Tensor:
+        return 2 * noise.uniform(size) - 1
+
+    def to_whole(self, levels: Tensor, radius: float) -> Tensor:
+        return self.project(levels.round(), float(int(radius * (1 + 1e-9))))
+
+
+class L2(Norm):
+    p = 2
+
+    def steepest(self, gradient: Tensor, radius: float, low: Tensor, high: Tensor) -> Tensor:
+        return radius * unit(gradient * (torch.where(gradient > 0, high, -low) > 0))
+
+    def direction(self, noise: Noise, size: int) -> Tensor:
+        return unit(noise.normal(size))
+
+
+class L1(Norm):
+    p = 1
+
+    def project(self, delta: Tensor, radius: float) -> Tensor:
+        ordered = delta.abs().sort(-1, descending=True).values
+        counts = torch.arange(1, delta.shape[-1] + 1, device=delta.device)
+        threshold = ((ordered.cumsum(-1) - radius) / counts).amax(-1, keepdim=True).clamp_min(0)
+        # The rescaling only takes back what cancellation left over.
+        return super().project((delta.abs() - threshold).clamp_min(0).copysign(delta), radius)
+
+    def steepest(self, gradient: Tensor, radius: float, low: Tensor, high: Tensor) -> Tensor:
+        order = gradient.abs().argsort(dim=-1, descending=True, stable=True)
+        room = torch.where(gradient > 0, high, -low).clamp(0, radius).gather(-1, order)
+        spend = (radius - (room.cumsum(-1) - room)).clamp_min(0).minimum(room)
+        return torch.zeros_like(spend).scatter(-1, order, spend) * gradient.sign()
+
+    def direction(self, noise: Noise, size: int) -> Tensor:
+        centred = noise.uniform(size) - 0.5
+        return unit((1 - 2 * centred.abs()).clamp_min(1e-12).log().copysign(centred), 1)
+
+
+NORMS: dict[str, Norm] = {"linf": Linf(), "l2": L2(), "l1": L1()}

@@ -1,0 +1,112 @@
+"""Lays the attackable numbers of an observation tree out as one vector, and puts such a vector back."""
+
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from feint.errors import InputError, unknown
+from feint.threat import SurfaceChoice
+from feint.trees import Tree, leaves, replace
+
+GREY_LEVELS = 255
+
+
+class _Part(NamedTuple):
+    path: str
+    index: Tensor | None
+    """Into the flattened leaf; None for all of it."""
+    size: int
+
+    def take(self, flat: Tensor) -> Tensor:
+        return flat if self.index is None else flat[..., self.index]
+
+
+def _space_tree(space: gymnasium.Space) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: _space_tree(branch) for key, branch in space.items()}
+    return tuple(map(_space_tree, space)) if isinstance(space, spaces.Tuple) else space
+
+
+def _is_image(space: spaces.Box) -> bool:
+    return space.dtype == np.uint8 and len(space.shape) > 1
+
+
+def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Box]:
+    boxes = {
+        path: leaf
+        for path, leaf in leaves(_space_tree(space)).items()
+        if isinstance(leaf, spaces.Box)
+        and (np.issubdtype(leaf.dtype, np.floating) or _is_image(leaf))
+        and path.rpartition(".")[2] != "action_mask"
+    }
+    for key in choice.keys or ():
+        if key not in boxes:
+            raise unknown("attackable key", key, filter(None, boxes))
+    boxes = {path: box for path, box in boxes.items() if choice.keys is None or path in choice.keys}
+    if not boxes:
+        raise InputError(f"observations of {space} hold no real numbers or pixels to perturb")
+    if len({_is_image(box) for box in boxes.values()}) > 1:
+        raise InputError("pixels and vectors have different units of ε; choose one kind with `surface: {keys: [...]}`")
+    if choice.features and len(boxes) > 1:
+        raise InputError("`features` needs a single array; name its key with `keys`")
+    return boxes
+
+
+def _part(path: str, box: spaces.Box, choice: SurfaceChoice) -> _Part:
+    size = box.low.size
+    if choice.newest_frame:
+        index = torch.arange(size - size // box.shape[0], size)
+    elif choice.features:
+        if max(choice.features) >= size:
+            raise InputError(f"feature {max(choice.features)} does not exist; the observation has 0 to {size - 1}")
+        index = torch.tensor(sorted(set(choice.features)))
+    else:
+        return _Part(path, None, size)
+    return _Part(path, index, len(index))
+
+
+class Surface:
+    """`low`, `high` and `scale` are [size], in raw units; `scale` is the raw length of one unit of ε."""
+
+    def __init__(self, space: gymnasium.Space, choice: SurfaceChoice, std: Tensor | None, stacked: bool) -> None:
+        if choice.newest_frame and not stacked:
+            raise InputError("`newest_frame` needs stacked frames, as Atari has; use `all` or `features`")
+        boxes = _boxes(space, choice)
+        self.newest_frame = choice.newest_frame
+        self._parts = [_part(path, box, choice) for path, box in boxes.items()]
+        self.pixels = _is_image(next(iter(boxes.values())))
+        self.unit = "pixel" if self.pixels else "raw" if std is None else "normalized"
+        scale = GREY_LEVELS if self.pixels else 1 if std is None else std.numpy()
+
+        def laid_out(arrays: list[np.ndarray]) -> Tensor:
+            flat = [torch.tensor(array, dtype=torch.float64).flatten() for array in arrays]
+            return torch.cat([part.take(values) for part, values in zip(self._parts, flat, strict=True)])
+
+        self.low = laid_out([box.low for box in boxes.values()])
+        self.high = laid_out([box.high for box in boxes.values()])
+        self.scale = laid_out([np.broadcast_to(scale, box.shape) for box in boxes.values()])
+
+    def pieces(self, observation: Tree) -> list[Tensor]:
+        """The raw values on the surface, [batch, n] for each leaf, in its own dtype."""
+        found = leaves(observation)
+        return [part.take(found[part.path].reshape(len(found[part.path]), -1)) for part in self._parts]
+
+    def split(self, vector: Tensor) -> list[Tensor]:
+        return list(vector.split([part.size for part in self._parts], -1)) if len(self._parts) > 1 else [vector]
+
+    def write(self, observation: Tree, pieces: list[Tensor]) -> Tree:
+        """A new observation with these values on the surface. Gradients flow to them."""
+        found, changed = leaves(observation), {}
+        for part, values in zip(self._parts, pieces, strict=True):
+            leaf = found[part.path]
+            flat = values if part.index is None else leaf.reshape(len(leaf), -1).index_copy(1, part.index, values)
+            changed[part.path] = flat.reshape(leaf.shape)
+        return replace(observation, changed)
+
+    def carry(self, delivered: Tree, fresh: Tree) -> Tree:
+        """What the victim would see next if left alone: on `newest_frame`, older frames stay as they were delivered."""
+        return torch.cat([delivered[:, 1:], fresh[:, -1:]], 1) if self.newest_frame else fresh

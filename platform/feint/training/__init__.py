@@ -1,0 +1,23 @@
+"""Training victims with RLlib. Settings import no RLlib, so that a suite is checked quickly."""
+
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator
+
+from feint.errors import InputError
+from feint.registry import Registry
+from feint.training.base import Training
+
+ALGORITHMS: Registry[type[Training]] = Registry("algorithm", ppo="feint.training.ppo:PPO", dqn="feint.training.dqn:DQN")
+
+
+def _training(data: Any) -> Training:
+    if not isinstance(data, dict):
+        raise InputError("write it as {algorithm: ppo, env: CartPole-v1, steps: 100000}")
+    if "algorithm" not in data:
+        raise InputError(f"the key `algorithm` is missing; set it to one of {', '.join(ALGORITHMS.names())}")
+    name = str(data["algorithm"]).strip().lower()
+    return ALGORITHMS[name].model_validate({**data, "algorithm": name})
+
+
+TrainingChoice = Annotated[Training, PlainValidator(_training), PlainSerializer(lambda t: t.model_dump(mode="json"))]

@@ -1,0 +1,64 @@
+"""Double DQN with n-step returns, on RLlib's module, loss and runners."""
+
+from collections.abc import Set
+from typing import Any, ClassVar
+
+from gymnasium import spaces
+
+from feint.settings import Count, Probability, Whole
+from feint.training.base import Training
+
+
+class DQN(Training):
+    offers: ClassVar[Set[str]] = frozenset({"q_values"})
+    action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete,)
+    activation: ClassVar[str] = "relu"
+    seconds_per_step: ClassVar[tuple[float, float]] = (1.5e-3, 2.5e-2)
+
+    minibatch: Count | None = None
+    """Transitions in each gradient update: 128 / 32."""
+    update_every: Count = 4
+    """Environment steps for each gradient update."""
+    target_every: Count | None = None
+    """Environment steps between copies to the target network: 256 / 4000."""
+    n_step: Count = 3
+    """Rewards summed before the bootstrap."""
+    buffer: Count = 100_000
+    """Observations that the replay buffer holds. An Atari one takes 28 KB."""
+    warm_up: Whole | None = None
+    """Steps before the first update: 1000 / 20000."""
+    explore_steps: Count | None = None
+    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given."""
+    explore_floor: Probability = 0.03
+    """The share of random actions after that."""
+
+    def rllib_config(self) -> Any:
+        from ray.rllib.algorithms.dqn import DQNConfig
+
+        from feint.training.replay import ArrayReplayDQN
+
+        envs = max(self.runners, 1) * self.envs_per_runner
+        fragment = max(256 // envs, 4 * self.n_step)
+        batch = self.minibatch or (32 if self.pixels else 128)
+        warm_up = (20_000 if self.pixels else 1000) if self.warm_up is None else self.warm_up
+        return (
+            DQNConfig(algo_class=ArrayReplayDQN)
+            .env_runners(rollout_fragment_length=fragment)
+            .reporting(min_sample_timesteps_per_iteration=min(self.steps, 1000))
+            .training(
+                lr=self.lr or (1e-4 if self.pixels else 1e-3),
+                train_batch_size_per_learner=batch,
+                training_intensity=batch / self.update_every,
+                target_network_update_freq=self.target_every or (4000 if self.pixels else 256),
+                n_step=self.n_step,
+                replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": max(self.buffer, 2 * fragment * envs)},
+                num_steps_sampled_before_learning_starts=warm_up,
+                epsilon=[(0, 1.0), (self.explore_steps or max(self.steps // 10, 1), self.explore_floor)],
+                dueling=False,
+                grad_clip=10.0,
+            )
+        )
+
+    def network(self, exporter: Any) -> dict[str, Any]:
+        head = {"kind": "q_values", "layers": exporter.head("af")}
+        return {"trunk": exporter.encoder("encoder"), "heads": {"action": head}}

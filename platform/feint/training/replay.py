@@ -1,0 +1,91 @@
+"""RLlib's DQN over a replay buffer of arrays.
+
+RLlib's own buffers build an episode object for each sampled transition, and its connectors take each apart again.
+That costs many times the gradient update of a small network.
+"""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.algorithms.dqn import DQN
+from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
+from ray.rllib.policy.sample_batch import SampleBatch
+
+_FRAMES = 3
+"""Observations with this many axes are pixels on [0, 1], and are kept as bytes."""
+
+
+class ArrayReplay:
+    """Uniform n-step replay. An observation is stored once; a transition points forward to the one it bootstraps from."""
+
+    def __init__(self, capacity: int, shape: tuple[int, ...], n_step: int, gamma: float, seed: int | None) -> None:
+        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
+        self._pixels = len(shape) == _FRAMES
+        self._observations = np.zeros((capacity, *shape), np.uint8 if self._pixels else np.float32)
+        self._actions, self._span = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
+        self._rewards, self._terminal = np.zeros(capacity, np.float32), np.zeros(capacity, bool)
+        self._next = 0
+        self._rng = np.random.default_rng(seed)
+
+    def add(self, observations: np.ndarray, actions: np.ndarray, rewards: np.ndarray, terminated: bool) -> None:
+        """A run of T steps of one episode, with its T + 1 observations. Returns are cut short at its end."""
+        length = len(actions)
+        slots = (self._next + np.arange(length + 1)) % self._capacity
+        self._next = (slots[-1] + 1) % self._capacity
+        span = np.minimum(self._n_step, length - np.arange(length + 1))
+        padded = np.concatenate([rewards, np.zeros(self._n_step)])
+        self._observations[slots] = np.rint(observations * 255) if self._pixels else observations
+        self._actions[slots[:-1]] = actions
+        self._rewards[slots] = np.correlate(padded, self._gamma ** np.arange(self._n_step))
+        self._span[slots] = span
+        self._terminal[slots] = terminated & (np.arange(length + 1) + span == length)
+
+    def sample(self, count: int) -> dict[str, np.ndarray]:
+        slots = self._rng.choice(np.flatnonzero(self._span), count)
+        return {
+            "obs": self._read(slots),
+            "new_obs": self._read((slots + self._span[slots]) % self._capacity),
+            "actions": self._actions[slots],
+            "rewards": self._rewards[slots],
+            "terminateds": self._terminal[slots],
+            "n_step": self._span[slots],
+            "weights": np.ones(count, np.float32),
+        }
+
+    def _read(self, slots: np.ndarray) -> np.ndarray:
+        return self._observations[slots] / np.float32(255) if self._pixels else self._observations[slots]
+
+
+class ArrayReplayDQN(DQN):
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        shape = self.get_module().observation_space.shape
+        self._replay = ArrayReplay(config.replay_buffer_config["capacity"], shape, config.n_step, config.gamma, config.seed)
+        self._updates_owed = 0.0
+
+    def training_step(self) -> None:
+        episodes, results = synchronous_parallel_sample(
+            worker_set=self.env_runner_group,
+            concat=True,
+            sample_timeout_s=self.config.sample_timeout_s,
+            _uses_new_env_runners=True,
+            _return_metrics=True,
+        )
+        self.metrics.aggregate(results, key="env_runners")
+        for episode in episodes:
+            arrays = (episode.get_observations(), episode.get_actions(), episode.get_rewards())
+            self._replay.add(*map(np.asarray, arrays), terminated=episode.is_terminated)
+        sampled = self.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
+        if sampled < self.config.num_steps_sampled_before_learning_starts:
+            return
+        size = self.config.total_train_batch_size
+        self._updates_owed += sum(map(len, episodes)) * self.config.training_intensity / size
+        while self._updates_owed >= 1:
+            # One call makes several updates, since each call also reduces all of RLlib's metrics.
+            updates = min(int(self._updates_owed), 64)
+            self._updates_owed -= updates
+            batch = SampleBatch(self._replay.sample(updates * size)).as_multi_agent()
+            self.learner_group.update(
+                batch=batch, minibatch_size=size, timesteps={"num_env_steps_sampled_lifetime": sampled}
+            )
+        self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)

@@ -1,0 +1,96 @@
+"""Runs an RLlib algorithm, and keeps the policy that did best on fitting seeds."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import ClipReward, DtypeObservation, TransformObservation
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.tune import register_env
+
+from feint.digests import digest
+from feint.envs import make_env
+from feint.envs.recipe import Recipe
+from feint.rollout.episodes import play
+from feint.rollout.stepper import MAX_STEPS, Stepper
+from feint.seeds import Split
+from feint.training.base import CONVOLUTIONS, Training
+from feint.training.export import CardExporter
+from feint.victims.card import CardPolicy, write_card
+from feint.victims.card_schema import Card
+from feint.victims.rllib import frozen_filter
+
+
+def learners_env(recipe: Recipe) -> gymnasium.Env:
+    """Float32 observations. Atari frames are channels-last on [0, 1], and its rewards are clipped to ±1."""
+    env = make_env(recipe)
+    if recipe.atari is None:
+        return DtypeObservation(env, np.float32)
+    space = gymnasium.spaces.Box(0, 1, (*recipe.atari.resize, recipe.atari.stack), np.float32)
+    return ClipReward(TransformObservation(env, lambda x: np.moveaxis(x, 0, -1) / np.float32(255), space), -1, 1)
+
+
+def build_algorithm(training: Training) -> Any:
+    recipe, name = training.env, f"feint-{digest(training.env.model_dump(mode='json'))}"
+    register_env(name, lambda _: learners_env(recipe))
+    if training.pixels:
+        filters = [[*layer, "valid"] for layer in CONVOLUTIONS]
+        model = DefaultModelConfig(conv_filters=filters, head_fcnet_hiddens=training.widths, vf_share_layers=True)
+    else:
+        model = DefaultModelConfig(
+            fcnet_hiddens=training.widths,
+            fcnet_activation=training.activation,
+            vf_share_layers=False,
+            free_log_std="discrete_actions" not in training.traits().offers,
+        )
+    config = (
+        training.rllib_config()
+        .environment(name, disable_env_checking=True)
+        .training(gamma=training.gamma)
+        # Without a timeout, a slow runner delays a batch but never changes what is in it.
+        .env_runners(
+            num_env_runners=training.runners, num_envs_per_env_runner=training.envs_per_runner, sample_timeout_s=None
+        )
+        .rl_module(model_config=model)
+        .debugging(seed=int(Split.FIT + training.seed), log_level="ERROR", log_sys_usage=False)
+    )
+    if training.normalize:
+        config.env_runners(env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
+    with warnings.catch_warnings(action="ignore"):
+        return config.build_algo()
+
+
+def export(training: Training, algorithm: Any) -> tuple[Card, dict[str, Any]]:
+    exporter = CardExporter(training, algorithm.learner_group.get_weights()["default_policy"])
+    connectors = algorithm.env_runner._env_to_module.connectors
+    normalizer = frozen_filter(connectors[0]) if training.normalize else None
+    return exporter.card(normalizer), exporter.tensors
+
+
+def train(training: Training, folder: Path, report: Callable[[float], None]) -> dict[str, Any]:
+    """Write the best policy into `folder` as a card. Returns the steps used and the evaluations along the way."""
+    every = training.check_every or max(training.steps // 20, 1)
+    seeds = Split.FIT.seeds(training.seed, training.check_episodes)
+    curve: list[tuple[int, float]] = []
+    steps, best = 0, -np.inf
+    algorithm = build_algorithm(training)
+    try:
+        while steps < training.steps and (training.stop_return is None or best < training.stop_return):
+            before, steps = steps, int(algorithm.train()["env_runners"]["num_env_steps_sampled_lifetime"])
+            report(min(steps / training.steps, 1))
+            if steps // every > before // every or steps >= training.steps:
+                card, tensors = export(training, algorithm)
+                stepper = Stepper(CardPolicy(card, tensors), max_steps=MAX_STEPS)
+                score = fmean(episode["return"] for episode in play(stepper, None, seeds))
+                curve.append((steps, score))
+                if score >= best:
+                    best = score
+                    write_card(folder, card, tensors)
+    finally:
+        algorithm.stop()
+    return {"steps": steps, "curve": curve}

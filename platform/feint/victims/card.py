@@ -1,0 +1,124 @@
+"""Card folders: `card.json` and `weights.safetensors`. Loading one runs no code."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from feint.digests import digest_files
+from feint.envs.recipe import Recipe
+from feint.errors import InputError, located, unknown
+from feint.trees import Tree
+from feint.victims.actions import Continuous, Discrete
+from feint.victims.card_schema import Card, Layer
+from feint.victims.policy import Decision, Normalizer, Policy
+
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+_PLAIN = {"relu": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}
+
+
+class Convolution(nn.Module):
+    """A strided convolution over few channels, computed as a dense one over blocks of pixels.
+
+    The function is the same, and its gradient with respect to the input is several times faster on a CPU.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
+        super().__init__()
+        blocked = padding == 0 and weight.shape[1] <= 16 and all(side % stride == 0 for side in weight.shape[2:])
+        self.block = stride if blocked else 1
+        self.stride, self.padding = stride // self.block, padding
+        self.weight = nn.Parameter(self._blocks(weight))
+        self.bias = None if bias is None else nn.Parameter(bias)
+
+    def _blocks(self, image: Tensor) -> Tensor:
+        if self.block > 1:
+            height, width = (side - side % self.block for side in image.shape[2:])
+            image = nn.functional.pixel_unshuffle(image[..., :height, :width], self.block)
+        return image.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return nn.functional.conv2d(self._blocks(image), self.weight, self.bias, self.stride, self.padding)
+
+
+class CardPolicy(Policy):
+    def __init__(self, card: Card, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self._tensors = tensors
+        self.recipe = card.env
+        self.observation_shape = card.observation.shape
+        self.action_mode = "sample" if card.action.mode == "sample" else "greedy"
+        self._scale = card.observation.scale or 1.0
+        if stats := card.observation.normalize:
+            self.normalizer = Normalizer(self._tensor(stats.mean), self._tensor(stats.std), stats.clip)
+        acting = card.network.heads[card.action.head]
+        value = next((head for head in card.network.heads.values() if head.kind == "value"), None)
+        self._kind = acting.kind
+        self.trunk = self._layers(card.network.trunk)
+        self.acting = self._layers(acting.layers)
+        self.value = None if value is None else self._layers(value.layers)
+        self._log_std = self._tensor(acting.log_std) if acting.log_std else None
+        self._bounds = [torch.tensor(bound) for bound in card.action.clip or (-torch.inf, torch.inf)]
+
+    def _tensor(self, name: str) -> Tensor:
+        if name not in self._tensors:
+            raise unknown(f"tensor in {WEIGHTS}", name, self._tensors)
+        return self._tensors[name]
+
+    def _layers(self, layers: Sequence[Layer]) -> nn.Sequential:
+        return nn.Sequential(*map(self._layer, layers))
+
+    def _layer(self, layer: Layer) -> nn.Module:
+        if layer.type in _PLAIN:
+            return _PLAIN[layer.type]()
+        weight = self._tensor(str(layer.weight)).float()
+        bias = self._tensor(layer.bias).float() if layer.bias else None
+        if layer.type == "conv2d":
+            return Convolution(weight, bias, layer.stride, layer.padding)
+        linear = nn.Linear(weight.shape[1], weight.shape[0], bias is not None, device="meta")
+        linear.weight = nn.Parameter(weight)
+        if bias is not None:
+            linear.bias = nn.Parameter(bias)
+        return linear
+
+    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
+        inputs = self.normalizer(observation) if self.normalizer else observation * self._scale
+        features = self.trunk(inputs.float())
+        output = self.acting(features)
+        value = None if self.value is None else self.value(features).squeeze(-1)
+        if self._kind == "gaussian_mean":
+            return Decision(Continuous(output, self._log_std, *self._bounds), value=value)
+        return Decision(Discrete(output), output if self._kind == "q_values" else None, value)
+
+
+def claims(source: str) -> bool:
+    return (Path(source) / CARD).is_file()
+
+
+def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
+    card_file, weights_file = Path(source) / CARD, Path(source) / WEIGHTS
+    with located(CARD):
+        try:
+            card = Card.parse(json.loads(card_file.read_bytes()))
+        except json.JSONDecodeError as error:
+            raise InputError(f"line {error.lineno}: {error.msg}; correct the JSON") from None
+    policy = CardPolicy(card, {name: tensor.clone() for name, tensor in load_file(weights_file).items()})
+    if env is not None:
+        policy.recipe = _override(card.env, env)
+    return policy, digest_files([card_file, weights_file])
+
+
+def _override(own: Recipe, given: Recipe) -> Recipe:
+    """`given`, with the card's Atari preprocessing wherever it does not state its own."""
+    if own.atari is None or given.atari is None:
+        return given
+    stated = {key: getattr(given.atari, key) for key in given.atari.model_fields_set}
+    return given.model_copy(update={"atari": own.atari.model_copy(update=stated)})
+
+
+def write_card(folder: Path, card: Card, tensors: Mapping[str, Tensor]) -> None:
+    (folder / CARD).write_text(card.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, folder / WEIGHTS)

@@ -1,0 +1,52 @@
+"""What every loader gives: a differentiable function of the raw observation."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from torch import Tensor, nn
+
+from feint.envs.recipe import Recipe
+from feint.trees import Tree
+from feint.victims.actions import Actions
+
+ActionMode: TypeAlias = Literal["greedy", "sample"]
+
+
+class Decision(NamedTuple):
+    actions: Actions
+    q_values: Tensor | None = None
+    """[batch, actions]"""
+    value: Tensor | None = None
+    """[batch]"""
+    memory: Tree = None
+    """What the policy would remember, had it really seen this observation."""
+
+
+@dataclass(frozen=True)
+class Normalizer:
+    """Frozen statistics: the network sees `clip((raw - mean) / std)`."""
+
+    mean: Tensor
+    std: Tensor
+    clip: float | None = None
+
+    def __call__(self, raw: Tensor) -> Tensor:
+        normalized = (raw - self.mean) / self.std
+        return normalized.clamp(-self.clip, self.clip) if self.clip else normalized
+
+
+class Policy(nn.Module):
+    """Scaling, normaliser and action mapping live inside. A call changes nothing, so an attack may probe freely."""
+
+    recipe: Recipe
+    normalizer: Normalizer | None = None
+    action_mode: ActionMode = "greedy"
+    observation_shape: tuple[int, ...] | None = None
+    """Of one raw observation, where the file states it."""
+
+    def initial_memory(self, batch: int) -> Tree:
+        return None
+
+    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
+        """`observation` is raw, with a batch axis: floats as the environment gives them, pixels on 0 to 255."""
+        raise NotImplementedError
