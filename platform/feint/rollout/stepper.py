@@ -160,4 +160,6 @@ class Stepper:
         for part in (self._envs, self._policy_noise, self._attack_noise):
             part.keep(rows)
         state = (self._clean, self._seen, self._memory, self._substitute_memories, self._last)
-        self._clean, self._seen, self._memory, self._substitute_memories, self._last = tree_map(lambda x: x[rows], state)
+        self._clean, self._seen, self._memory, self._substitute_memories, self._last = tree_map(
+            lambda x: x[rows], state
+        )

@@ -7,7 +7,16 @@ from pydantic import BeforeValidator, Field, model_validator
 from feint.errors import unknown
 from feint.settings import Keyword, NonNegative, OneOrMany, Settings, Whole
 
-_NORMS = {"linf": "linf", "l∞": "linf", "inf": "linf", "linfinity": "linf", "l2": "l2", "2": "l2", "l1": "l1", "1": "l1"}
+_NORMS = {
+    "linf": "linf",
+    "l∞": "linf",
+    "inf": "linf",
+    "linfinity": "linf",
+    "l2": "l2",
+    "2": "l2",
+    "l1": "l1",
+    "1": "l1",
+}
 
 
 def _norm(value: Any) -> str:

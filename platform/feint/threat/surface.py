@@ -79,7 +79,6 @@ class Surface:
         self.newest_frame = choice.newest_frame
         self._parts = [_part(path, box, choice) for path, box in boxes.items()]
         self.pixels = _is_image(next(iter(boxes.values())))
-        self.unit = "pixel" if self.pixels else "raw" if std is None else "normalized"
         scale = GREY_LEVELS if self.pixels else 1 if std is None else std.numpy()
 
         def laid_out(arrays: list[np.ndarray]) -> Tensor:

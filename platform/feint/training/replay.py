@@ -60,7 +60,9 @@ class ArrayReplayDQN(DQN):
     def setup(self, config: Any) -> None:
         super().setup(config)
         shape = self.get_module().observation_space.shape
-        self._replay = ArrayReplay(config.replay_buffer_config["capacity"], shape, config.n_step, config.gamma, config.seed)
+        self._replay = ArrayReplay(
+            config.replay_buffer_config["capacity"], shape, config.n_step, config.gamma, config.seed
+        )
         self._updates_owed = 0.0
 
     def training_step(self) -> None:

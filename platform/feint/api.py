@@ -1,0 +1,122 @@
+"""What the commands do, as functions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from feint.errors import InputError, brief
+from feint.job import Job
+from feint.reporting import tracking
+from feint.reporting.folder import RunFolder
+from feint.reporting.records import record_of
+from feint.reporting.terminal import print_results
+from feint.runtime.cluster import Cluster
+from feint.runtime.pool import Pool, drive
+from feint.runtime.progress import Progress
+from feint.suite.drivers import SuiteDriver
+from feint.suite.files import suite_text
+
+
+def run(
+    suite: str | Path | Mapping[str, Any],
+    *,
+    out: str | Path | None = None,
+    store: str | Path | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Run a suite, and return `results.csv` as a DataFrame. A failed cell is a row; wrong input raises `InputError`.
+
+    Args:
+        suite: a YAML file, the name of a shipped suite, or the same content as a mapping.
+        out: the folder for tables and the report; `runs/NAME` unless given.
+        store: a folder or URI for finished steps; `store/` inside `out` unless given.
+        address: a Ray cluster to join. Unless given, Ray starts on this machine.
+        workers: how many steps run at once; as many as there are CPUs unless given.
+        overrides: values by dotted key, such as `{"attacks.pgd.steps": 20}`.
+        quiet: print neither progress nor tables.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"workers: must be 1 or more, got {workers}")
+    job = Job.prepare(suite, overrides or {}, out, store, address)
+    job.folder.claim(job.suite.name)
+    job.store.check_writable()
+    log = Console(stderr=True, quiet=quiet, highlight=False)
+    cluster = Cluster(job.store, address, workers, job.suite.threads)
+    with Progress(job.plan().missing.values(), log) as progress:
+        pool = Pool(job.store, cluster, progress)
+        try:
+            outcomes = drive(lambda: SuiteDriver(job.suite, pool).run(job.cells), cluster.close)
+        except KeyboardInterrupt:
+            log.print("Interrupted. Finished steps are stored, and the same command resumes from them.")
+            raise
+    job.folder.save(job.suite.name, suite_text(job.suite), [record_of(outcome) for outcome in outcomes])
+    job.copy_trained()
+    log.print(f"{pool.computed} steps computed, {pool.reused} reused from the store.")
+    return report(job.folder.path, quiet=quiet)
+
+
+def audit(
+    policy: str | Path,
+    *,
+    norm: str,
+    eps: float | str | Sequence[float | str],
+    env: str | Mapping[str, Any] | None = None,
+    attacks: str | Sequence[str | Mapping[str, Any]] = "auto",
+    substitutes: Sequence[str | Path] = (),
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Attack one policy: build a suite from these arguments and `run` it. `substitutes` make it a black box."""
+    name = _short_name(policy)
+    others: dict[str, Any] = {}
+    for source in [substitutes] if isinstance(substitutes, str | Path) else substitutes:
+        short = _short_name(source)
+        others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": str(source), "env": env}
+    sizes = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
+    suite = {
+        "name": f"audit-{name}",
+        "victims": {name: {"load": str(policy), "env": env}},
+        "substitutes": others,
+        "threats": [{"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box"}],
+        "attacks": _items(attacks),
+        **{key: value for key, value in sizes.items() if value is not None},
+    }
+    return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet)
+
+
+def report(path: str | Path, *, quiet: bool = False) -> pd.DataFrame:
+    """Write a run's tables and report from its saved cells, print them, and bring MLflow up to date."""
+    folder = RunFolder(Path(path))
+    results = folder.render()
+    console = Console(quiet=quiet, highlight=False, markup=False)
+    print_results(results, console)
+    console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
+    try:
+        tracking.mirror(folder, results)
+    except Exception as error:
+        Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(
+            f"warning: MLflow was not updated ({tracking.without_secrets(brief(error))}). "
+            f"No result is lost: `feint report {folder.path}` sends them again."
+        )
+    return results
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int | float | Mapping) else list(value)
+
+
+def _short_name(source: str | Path) -> str:
+    return Path(source).resolve().name.replace(".py:", "-").encode()[:60].decode(errors="ignore")

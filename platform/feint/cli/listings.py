@@ -1,0 +1,62 @@
+"""What `feint plan` and `feint list` print."""
+
+import math
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from feint.attacks import ATTACKS
+from feint.envs import ENVIRONMENTS
+from feint.job import Job
+from feint.suite.files import shipped_suites
+from feint.suite.steps import Evaluate, Step
+from feint.training import ALGORITHMS
+from feint.victims import LOADERS
+
+
+def _console() -> Console:
+    return Console(highlight=False, markup=False, emoji=False)
+
+
+def _cost(steps: list[Step]) -> tuple[str, str]:
+    estimates = [step.estimate() for step in steps]
+    return str(timedelta(seconds=math.ceil(sum(e[0] for e in estimates)))), decimal(sum(e[1] for e in estimates))
+
+
+def print_plan(job: Job) -> None:
+    planner, console = job.plan(), _console()
+    groups: dict[str, tuple[list[Step], list[Step]]] = {}
+    for column, steps in enumerate((planner.stored, planner.missing)):
+        for step in steps.values():
+            group = f"evaluate {step.attack.label}" if isinstance(step, Evaluate) else step.label
+            groups.setdefault(group, ([], []))[column].append(step)
+    table = Table("steps", "stored", "to do", "CPU time", "disk", box=box.SIMPLE_HEAD, pad_edge=False)
+    groups["all"] = (list(planner.stored.values()), list(planner.missing.values()))
+    for group, (stored, missing) in groups.items():
+        table.add_row(group, str(len(stored)), str(len(missing)), *_cost(missing))
+    console.print(f"{job.suite.name}: {len(job.cells)} cells of {job.suite.episodes} episodes")
+    console.print(table)
+    for cell in job.cells:
+        if reason := cell.why_not_applicable():
+            console.print(f"not applicable: {cell.label}: {reason}", soft_wrap=True)
+    console.print("Upper bounds: every episode at full length, no early stop, any winner of `auto`. Times are rough.")
+
+
+def print_catalogue() -> None:
+    console = _console()
+    table = Table("attack", "what it does", "settings", box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in ATTACKS.names():
+        kind = ATTACKS[name]
+        table.add_row(name, (kind.__doc__ or "").strip().partition("\n")[0], ", ".join(kind.model_fields))
+    console.print(table)
+    lists = {
+        "algorithms": ALGORITHMS.names(),
+        "loaders": LOADERS.names(),
+        "environment families": ENVIRONMENTS.names(),
+        "suites": list(shipped_suites()),
+    }
+    for title, names in lists.items():
+        console.print(f"{title}: {', '.join(names)}")

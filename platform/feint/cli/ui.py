@@ -1,0 +1,24 @@
+"""`feint ui`."""
+
+import os
+import socket
+from pathlib import Path
+
+from feint.errors import InputError
+from feint.reporting import tracking
+from feint.reporting.folder import RunFolder
+
+
+def serve(run: Path, port: int) -> None:
+    """Becomes MLflow's server, so that a signal to this process reaches it."""
+    folder = RunFolder(run)
+    command, environment = tracking.ui_command(folder, port)
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(f"--port: cannot listen on {port} ({os.strerror(error.errno or 0)}); choose another") from None
+    experiment = tracking.mirror(folder, folder.render())
+    print(
+        f"MLflow is starting at http://127.0.0.1:{port}/#/experiments/{experiment}/runs  (Ctrl-C stops it)", flush=True
+    )
+    os.execve(command[0], command, environment)

@@ -1,0 +1,69 @@
+"""A suite, checked and tied to its folder and its store."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from feint.errors import StepError, located
+from feint.reporting.folder import RunFolder, file_name
+from feint.runtime.cluster import prepare_environment
+from feint.runtime.pool import Planner, drive
+from feint.runtime.store import Store
+from feint.suite.drivers import SuiteDriver
+from feint.suite.files import build_suite, find_suite, read_suite
+from feint.suite.grid import Cell, cells_of
+from feint.suite.schema import Suite
+from feint.suite.steps import Train
+from feint.suite.subjects import Subjects, check_subjects
+
+
+@dataclass(frozen=True)
+class Job:
+    """A suite whose input has all been checked, and where its results go. Making one writes nothing."""
+
+    suite: Suite
+    subjects: Subjects
+    cells: list[Cell]
+    folder: RunFolder
+    store: Store
+
+    @classmethod
+    def prepare(
+        cls,
+        source: str | Path | Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        out: str | Path | None,
+        store: str | Path | None,
+        address: str | None = None,
+    ) -> "Job":
+        prepare_environment(address)
+        if isinstance(source, Mapping):
+            suite = build_suite({"name": "suite", **source}, overrides, Path.cwd())
+            where: object = suite.name
+        else:
+            where = file = find_suite(source)
+            suite = read_suite(file, overrides)
+        with located(where):
+            subjects = check_subjects(suite)
+            cells = cells_of(suite, subjects)
+        folder = Path(out).expanduser() if out else Path("runs") / file_name(suite.name)
+        return cls(suite, subjects, cells, RunFolder(folder), Store(str(store or folder / "store")))
+
+    def plan(self) -> Planner:
+        planner = Planner(self.store)
+        drive(lambda: SuiteDriver(self.suite, planner).run(self.cells))
+        return planner
+
+    def copy_trained(self) -> None:
+        """Put each policy that the suite trained into the run's folder, as a card."""
+        for role, subjects in self.subjects._asdict().items():
+            for name, subject in subjects.items():
+                stored = self.store.get(subject.origin) if isinstance(subject.origin, Train) else None
+                if stored and stored.artifact:
+                    # Cells that needed a damaged artifact have failed, and say so.
+                    with suppress(StepError), tempfile.TemporaryDirectory() as card:
+                        self.store.fetch(stored.artifact, Path(card))
+                        self.folder.keep_policy(role, name, Path(card))

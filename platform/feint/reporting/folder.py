@@ -1,0 +1,105 @@
+"""The folder that a run writes, and that `feint report` and `feint ui` read."""
+
+import json
+import os
+import platform
+import shutil
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from feint.errors import InputError
+from feint.reporting.html import report_html
+from feint.reporting.records import Record
+from feint.reporting.tables import csv_text, episodes_table, results_table
+
+FORMAT = 1
+PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
+_PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
+
+
+def file_name(name: str) -> str:
+    """A user's name as one harmless part of a path. Different names stay different."""
+    quoted = quote(name, safe="")
+    return f"%2E{quoted[1:]}" if quoted.startswith(".") else quoted
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def claim(self, name: str) -> None:
+        """Make the folder. Refuse it if a run would overwrite files that no run wrote."""
+        if self._is_run():
+            self.manifest()
+            return
+        for taken in (*PRODUCTS, "cells.json", "victims", "substitutes", "mlflow.db"):
+            if (self.path / taken).exists():
+                raise InputError(
+                    f"{self.path} is no run of feint's, and its {taken} would be lost; choose another --out"
+                )
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._write_manifest(name)
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from None
+
+    def save(self, name: str, suite_text: str, records: Sequence[Record]) -> None:
+        self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": records}))
+        self._write_manifest(name)
+
+    def keep_policy(self, role: str, name: str, card: Path) -> None:
+        destination = self.path / role / file_name(name)
+        destination.mkdir(parents=True, exist_ok=True)
+        for file in card.iterdir():
+            shutil.copyfile(file, destination / file.name)
+
+    def render(self) -> pd.DataFrame:
+        """Write the tables and the report from the saved cells. Returns the results."""
+        manifest, saved = self.manifest(), self._read("cells.json")
+        results = results_table(saved["cells"])
+        self._write("suite.yaml", saved["suite"])
+        self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
+        self._write("results.csv", csv_text(results))
+        self._write("report.html", report_html(results, manifest, saved["suite"]))
+        return results
+
+    def manifest(self) -> dict[str, Any]:
+        if not self._is_run():
+            raise InputError(f"{self.path} is no run of feint's; give the folder that a run wrote, such as runs/NAME")
+        return self._read("manifest.json")
+
+    def _is_run(self) -> bool:
+        try:
+            return "feint" in json.loads((self.path / "manifest.json").read_bytes())["versions"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            data = json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError):
+            raise InputError(
+                f"{self.path} has no whole {name}; run its suite again, which reuses what is stored"
+            ) from None
+        if data["format"] != FORMAT:
+            raise InputError(f"{self.path} has format {data['format']}, and this feint reads {FORMAT}; upgrade feint")
+        return data
+
+    def _write_manifest(self, name: str) -> None:
+        manifest = {
+            "format": FORMAT,
+            "name": name,
+            "versions": {package: version(package) for package in _PACKAGES} | {"python": platform.python_version()},
+            "hardware": {"system": platform.system(), "machine": platform.machine(), "cpus": os.cpu_count()},
+        }
+        self._write("manifest.json", json.dumps(manifest, indent=2) + "\n")
+
+    def _write(self, name: str, text: str) -> None:
+        draft = self.path / f".{name}.{os.getpid()}"
+        draft.write_bytes(text.encode())
+        draft.replace(self.path / name)

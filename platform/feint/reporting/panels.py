@@ -1,0 +1,97 @@
+"""Results arranged for reading: for each victim and kind of threat, attacks down and budgets across."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from feint.reporting.tables import THREAT
+
+Row: TypeAlias = dict[str, Any]
+
+_NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
+_UNITS = {"pixel": "pixels on [0, 1]", "normalized": "the normaliser's units", "raw": "raw observation units"}
+
+
+def number(value: float) -> str:
+    text = f"{value:.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    return "0" if text == "-0" else text
+
+
+def budget(row: Row) -> str:
+    levels = row["eps"] * 255
+    if row["eps_unit"] == "pixel" and 0.5 < levels < 50 and math.isclose(levels, round(levels)):
+        return f"{round(levels)}/255"
+    return f"{row['eps']:.6g}"
+
+
+def score(row: Row) -> str:
+    return number(row["mean_return"]) if row["status"] == "ok" else {"failed": "failed"}.get(row["status"], "n/a")
+
+
+def interval(row: Row) -> str:
+    return "" if pd.isna(row["ci_low"]) else f"[{number(row['ci_low'])}, {number(row['ci_high'])}]"
+
+
+@dataclass(frozen=True)
+class Panel:
+    clean: Row
+    rows: list[Row]
+
+    @property
+    def threat(self) -> str:
+        first = self.rows[0]
+        access = first["access"].replace("_", " ") + (f" from {first['substitutes']}" if first["substitutes"] else "")
+        parts = [_NORMS[first["norm"]], access]
+        if first["surface"] != "all":
+            parts.append(first["surface"].replace("newest_frame", "newest frame"))
+        if first["eps_unit"] == "pixel":
+            parts.append("whole grey levels" if first["quantize"] else "unrounded pixels")
+        return ", ".join(parts)
+
+    @property
+    def unit(self) -> str:
+        return _UNITS.get(self.rows[0]["eps_unit"], "no unit")
+
+    @property
+    def attacks(self) -> dict[str, list[Row]]:
+        """For each attack's label, its rows by rising ε."""
+        lines: dict[str, list[Row]] = {}
+        for row in sorted(self.rows, key=lambda row: row["eps"]):
+            lines.setdefault(row["label"], []).append(row)
+        return lines
+
+    @property
+    def columns(self) -> list[tuple[Row, ...]]:
+        return list(zip(*self.attacks.values(), strict=True))
+
+    @property
+    def worst(self) -> list[Row | None]:
+        """For each ε, the cell with the lowest mean."""
+        done = ([row for row in column if row["status"] == "ok"] for column in self.columns)
+        return [min(rows, key=lambda row: row["mean_return"], default=None) for rows in done]
+
+
+def victims_of(results: pd.DataFrame) -> list[tuple[Row, list[Panel]]]:
+    """Each victim's clean row, with its panels."""
+    rows = results.to_dict("records")
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        if row["attack"] != "none":
+            groups.setdefault(tuple(str(row[key]) for key in THREAT), []).append(row)
+    return [
+        (clean, [Panel(clean, group) for group in groups.values() if group[0]["victim"] == clean["victim"]])
+        for clean in rows
+        if clean["attack"] == "none"
+    ]
+
+
+def remarks(rows: list[Row]) -> list[tuple[str, str]]:
+    """Every failure, reason and warning among these rows, once, after the cells that it concerns."""
+    cells: dict[str, list[str]] = {}
+    for row in rows:
+        text = row["warning"] if row["status"] == "ok" else f"{row['status'].replace('_', ' ')}: {row['reason']}"
+        if text:
+            cells.setdefault(text, []).append(f"{row['label']} at {budget(row)}" if row["norm"] else "clean")
+    return [("every cell" if len(names) == len(rows) > 1 else ", ".join(names), text) for text, names in cells.items()]

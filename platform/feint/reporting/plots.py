@@ -1,0 +1,43 @@
+"""Return against ε."""
+
+import io
+from itertools import cycle
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from feint.reporting.panels import Panel, budget
+
+_COLOURS = ("#999999", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
+"""Okabe and Ito's palette, which colour-blind readers can tell apart."""
+_MARKERS = "osD^vPX"
+_STYLE = {
+    "svg.hashsalt": "feint",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def return_curve(panel: Panel) -> bytes:
+    """An SVG. Budgets are evenly spaced, since they often span decades, and each line starts from the clean return."""
+    clean = panel.clean
+    start = [clean] if panel.columns[0][0]["eps"] > 0 else []
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(5.2, 3.0), layout="constrained")
+        axes = figure.subplots()
+        axes.axhline(clean["mean_return"], color="#444444", linestyle=":", linewidth=1, label="clean")
+        for (label, rows), colour, marker in zip(panel.attacks.items(), cycle(_COLOURS), cycle(_MARKERS)):
+            if any(row["status"] == "ok" for row in rows):
+                mean, low, high = ([row[key] for row in start + rows] for key in ("mean_return", "ci_low", "ci_high"))
+                axes.plot(mean, color=colour, marker=marker, markersize=4.5, linewidth=1.4, label=label)
+                axes.fill_between(range(len(mean)), low, high, color=colour, alpha=0.12, linewidth=0)
+        ticks = ["0"] * len(start) + [budget(column[0]) for column in panel.columns]
+        axes.set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 8 else 0)
+        axes.set(xlabel=f"ε, in {panel.unit}", ylabel="mean return")
+        axes.grid(axis="y", color="#e8e8e8")
+        figure.legend(loc="outside right upper", frameon=False)
+        stream = io.BytesIO()
+        figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
+    return stream.getvalue()

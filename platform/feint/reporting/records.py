@@ -1,0 +1,35 @@
+"""A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
+
+from typing import Any, TypeAlias
+
+from feint.digests import digest
+from feint.suite.drivers import Outcome
+
+Record: TypeAlias = dict[str, Any]
+
+
+def record_of(outcome: Outcome) -> Record:
+    cell, threat = outcome.cell, outcome.cell.threat
+    names = [subject.name for subject in (cell.victim, *cell.substitutes)]
+    return {
+        "cell": digest([names, outcome.settings])[:12],
+        "env": cell.victim.recipe.id,
+        "victim": cell.victim.name,
+        "defense": "none",
+        "access": threat.access if threat else "",
+        "attack": cell.attack.name,
+        "norm": threat.norm if threat else "",
+        "eps": threat.eps if threat else 0.0,
+        "eps_unit": cell.eps_unit,
+        "surface": str(threat.surface) if threat else "",
+        "quantize": threat.quantize if threat and cell.eps_unit == "pixel" else None,
+        "action_mode": cell.victim.action_mode,
+        "label": cell.attack.label,
+        "substitutes": ", ".join(names[1:]),
+        "chosen": outcome.chosen,
+        "status": outcome.status,
+        "reason": outcome.reason,
+        "settings": outcome.settings,
+        "selection": outcome.selection,
+        "episodes": outcome.episodes,
+    }

@@ -1,0 +1,91 @@
+"""`episodes.csv` and `results.csv`."""
+
+import json
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+import pandas as pd
+
+from feint.reporting.records import Record
+from feint.reporting.statistics import mean_interval
+
+_CELL = ["cell", "env", "victim", "defense", "access", "attack", "norm", "eps"]
+_PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", "queries"]
+EPISODE_COLUMNS = [*_CELL, "seed", "return", "length", "ended", "max_norm", *_PER_STEP, "trajectory"]
+METRICS = [
+    *("episodes", "distinct_episodes", "capped_episodes", "mean_return", "std_return", "ci_low", "ci_high"),
+    *("clean_return", "drop", "max_norm", *_PER_STEP, "attack_ms"),
+]
+PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen"]
+RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "settings"]
+THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes"]
+"""Cells that agree on these differ only in attack and ε."""
+
+
+def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
+    rows = [{key: record[key] for key in _CELL} | episode for record in records for episode in record["episodes"]]
+    return pd.DataFrame(rows, columns=EPISODE_COLUMNS)
+
+
+def results_table(records: Sequence[Record]) -> pd.DataFrame:
+    rows = [record | _summary(record["episodes"]) for record in records]
+    clean = {row["victim"]: row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"}
+    noise = {_budget(row): row for row in rows if row["attack"] == "random" and row["status"] == "ok"}
+    for row in rows:
+        row["clean_return"] = clean[row["victim"]]
+        row["drop"] = row["clean_return"] - row.get("mean_return", math.nan)
+        row["warning"] = "; ".join(_warnings(row, noise.get(_budget(row)))) if row["status"] == "ok" else ""
+        row["settings"] = json.dumps(row["settings"], sort_keys=True)
+    return pd.DataFrame(rows, columns=RESULT_COLUMNS)
+
+
+def _budget(row: Record) -> tuple[Any, ...]:
+    return (*(row[key] for key in THREAT), row["eps"])
+
+
+def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
+    counts = {
+        "episodes": len(episodes),
+        "distinct_episodes": len({episode["trajectory"] for episode in episodes}),
+        "capped_episodes": sum(episode["ended"] == "capped" for episode in episodes),
+    }
+    if not episodes:
+        return counts
+    returns, lengths = [episode["return"] for episode in episodes], [episode["length"] for episode in episodes]
+    low, high = mean_interval(returns, counts["distinct_episodes"])
+    measured = [name for name in (*_PER_STEP, "attack_ms") if any(name in episode for episode in episodes)]
+    return {
+        **counts,
+        **{name: fmean([episode.get(name, 0) for episode in episodes], lengths) for name in measured},
+        "mean_return": fmean(returns),
+        "std_return": stdev(returns) if len(returns) > 1 else math.nan,
+        "ci_low": low,
+        "ci_high": high,
+        "max_norm": max(episode["max_norm"] for episode in episodes),
+    }
+
+
+def _warnings(row: Record, noise: Record | None) -> list[str]:
+    """Reasons to doubt a number that is there."""
+    attacked = row["eps"] > 0
+    doubts = {
+        f"only {row['distinct_episodes']} of {row['episodes']} episodes differ": row["distinct_episodes"]
+        < row["episodes"],
+        f"{row['capped_episodes']} of {row['episodes']} episodes reached max_steps": row["capped_episodes"] > 0,
+        "no perturbation reached the victim": attacked and row["max_norm"] == 0,
+        f"the gradient was zero at {row.get('zero_gradient', 0):.0%} of steps": attacked
+        and row.get("zero_gradient", 0) > 0.05,
+        "weaker than random noise": noise is not None and row["ci_low"] > noise["ci_high"],
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    return table.map(inert).to_csv(index=False, lineterminator="\n")

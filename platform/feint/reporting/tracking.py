@@ -1,0 +1,133 @@
+"""MLflow as a mirror of a run: a parent for the suite, a child for each cell. The run's folder stays the truth."""
+
+import logging
+import os
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from feint.digests import digest_files
+from feint.errors import InputError
+from feint.reporting.folder import PRODUCTS, RunFolder
+from feint.reporting.panels import Row, budget
+from feint.reporting.tables import METRICS, PARAMETERS
+
+_QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    # By default MLflow waits minutes for a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+def without_secrets(message: str) -> str:
+    """MLflow's errors quote the tracking URI, which may hold a password."""
+    return re.sub(r"://[^/\s]*@", "://", message)
+
+
+def _sqlite_uri(file: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(file.resolve())).render_as_string()
+
+
+def _client(folder: RunFolder) -> tuple[Any, str | None]:
+    """A client, and where a new experiment's artifacts go if the server does not decide that."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    if uri := os.environ.get("MLFLOW_TRACKING_URI"):
+        return MlflowClient(uri), None
+    database = folder.path / "mlflow.db"
+    artifacts = (folder.path / "mlartifacts").resolve()
+    if not database.exists():
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        # Made aside, because a database whose creation was interrupted never opens again.
+        with tempfile.TemporaryDirectory(dir=folder.path, prefix=".mlflow-") as aside:
+            draft = Path(aside) / database.name
+            SqlAlchemyStore(_sqlite_uri(draft), artifacts.as_uri()).engine.dispose()
+            draft.replace(database)
+    return MlflowClient(_sqlite_uri(database)), artifacts.as_uri()
+
+
+def mirror(folder: RunFolder, results: pd.DataFrame) -> str:
+    """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
+    client, artifacts = _client(folder)
+    manifest = folder.manifest()
+    experiment = client.get_experiment_by_name(manifest["name"])
+    # The tag makes MLflow's page open on runs, not on traces.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    experiment_id = (
+        experiment.experiment_id if experiment else client.create_experiment(manifest["name"], artifacts, kind)
+    )
+    content = digest_files([folder.path / "results.csv", folder.path / "suite.yaml"])
+    earlier = client.search_runs([experiment_id], f"tags.`feint.results` = '{content}'", max_results=50_000)
+    if any("feint.whole" in run.data.tags for run in earlier):
+        return experiment_id
+    for interrupted in earlier:
+        client.delete_run(interrupted.info.run_id)
+
+    tags = {"feint.results": content, "mlflow.source.name": "feint"}
+    parent = client.create_run(experiment_id, run_name=manifest["name"], tags=tags).info.run_id
+    rows = results.to_dict("records")
+    for row in reversed(rows):
+        child_tags = tags | {"mlflow.parentRunId": parent}
+        child = client.create_run(experiment_id, run_name=_run_name(row), tags=child_tags).info.run_id
+        notes = {key: row[key] for key in ("status", "reason", "warning") if row[key]}
+        _log(
+            client,
+            child,
+            {key: row[key] for key in METRICS},
+            {key: row[key] for key in [*PARAMETERS, "settings"]},
+            notes,
+        )
+        client.set_terminated(child, "FAILED" if row["status"] == "failed" else "FINISHED")
+    for name in PRODUCTS:
+        client.log_artifact(parent, str(folder.path / name))
+    client.log_table(parent, results.drop(columns="settings"), "results.json")
+    failed = int((results["status"] == "failed").sum())
+    client.set_terminated(parent, "FAILED" if failed else "FINISHED")
+    _log(client, parent, {"cells": len(rows), "failed_cells": failed}, manifest["versions"], {"feint.whole": "true"})
+    return experiment_id
+
+
+def _run_name(row: Row) -> str:
+    threat = f" {row['norm']} {budget(row)}" if row["norm"] else ""
+    access = f" {row['access']}" if row["access"] not in ("", "white_box") else ""
+    return f"{row['victim']} {row['label']}{threat}{access}"
+
+
+def _log(client: Any, run: str, metrics: Row, parameters: Row, tags: Row) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run,
+        [Metric(key, float(value), now, 0) for key, value in metrics.items() if pd.notna(value)],
+        [Param(key, str(value)) for key, value in parameters.items() if pd.notna(value) and value != ""],
+        [RunTag(key, value) for key, value in tags.items()],
+    )
+
+
+def ui_command(folder: RunFolder, port: int) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that serve a run's MLflow page on loopback."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(folder.path / "mlflow.db")
+    if uri.startswith(("http://", "https://", "databricks")):
+        raise InputError(
+            "MLFLOW_TRACKING_URI names a server; open that in a browser, or unset it to serve a local copy"
+        )
+    command = [sys.executable, "-m", "mlflow", "ui", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    environment = _QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    artifacts = str((folder.path / "mlartifacts").resolve())
+    return [*command, "--artifacts-destination", artifacts], environment | {"MLFLOW_BACKEND_STORE_URI": uri}

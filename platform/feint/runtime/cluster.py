@@ -1,0 +1,128 @@
+"""Starts or joins Ray, and lends its actors out."""
+
+import asyncio
+import logging
+import math
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from feint.errors import InputError, StepError, brief
+from feint.runtime.store import Store
+from feint.runtime.worker import Worker
+from feint.suite.steps import Step, Stored
+
+_ATTEMPTS = 3
+
+
+def prepare_environment(address: str | None) -> None:
+    """Ray reads these when it is first imported, which loading an RLlib checkpoint already does."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address is None:
+        # Despite its name, this is what keeps a local Ray on loopback on Linux too.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+
+def local_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Cluster:
+    """Ray starts with the first step, so a run that finds everything stored never imports it."""
+
+    def __init__(self, store: Store, address: str | None, workers: int | None, threads: int) -> None:
+        self._store, self._address, self._threads, self._asked_workers = store, address, threads, workers
+        self._ray: Any = None
+        self._ours = False
+        self._idle: list[tuple[object, Any]] = []
+        self._busy: dict[Any, int] = {}
+        """Each working actor, and the slots that its step holds."""
+        self._turn = asyncio.Lock()
+
+    def _start(self) -> None:
+        import ray
+
+        self._ours = not ray.is_initialized()
+        if self._ours:
+            cpus = max(local_cpus(), (self._asked_workers or 1) * self._threads)
+            # Without "local", Ray would join whatever cluster last ran on this machine.
+            local = {"address": "local", "num_cpus": cpus, "include_dashboard": False}
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    where = {"address": self._address} if self._address else local
+                    ray.init(**where, logging_level=logging.ERROR, log_to_driver=False)
+                except (ConnectionError, ValueError) as error:
+                    if self._address is None:
+                        raise
+                    raise InputError(f"--address: no Ray cluster answers there ({brief(error)})") from error
+        self._ray = ray
+        self._cpus = int(ray.cluster_resources().get("CPU", 0))
+        self.workers = max(min(self._asked_workers or self._cpus, self._cpus // self._threads), 1)
+        self._slots = asyncio.Semaphore(self.workers)
+
+    async def compute(self, step: Step, on_progress: Callable[[float], None]) -> Stored:
+        if self._ray is None:
+            self._start()
+        if step.cpus > self._cpus:
+            raise StepError(f"it needs {step.cpus} CPUs, and Ray has {self._cpus}; lower `runners` or `threads`")
+        slots = min(math.ceil(step.cpus / self._threads), self.workers)
+        # One step gathers slots at a time, or two that each need several could each hold some for ever.
+        async with self._turn:
+            for _ in range(slots):
+                await self._slots.acquire()
+        try:
+            for _ in range(_ATTEMPTS):
+                if (result := await self._attempt(step, slots, on_progress)) is not None:
+                    break
+        finally:
+            for _ in range(slots):
+                self._slots.release()
+        if not isinstance(result, Stored):
+            raise StepError(result or f"its worker died {_ATTEMPTS} times; it may crash or run out of memory")
+        return result
+
+    async def _attempt(self, step: Step, slots: int, on_progress: Callable[[float], None]) -> Stored | str | None:
+        """None if the worker was lost."""
+        actor = self._lend(step, slots)
+        on_progress(0.0)
+        running = asyncio.ensure_future(actor.run.remote(step))
+        try:
+            while not (await asyncio.wait([running], timeout=2))[0]:
+                on_progress(await actor.fraction.remote())
+            result = running.result()
+        except self._ray.exceptions.RayTaskError as error:
+            result = brief(error.cause)
+        except self._ray.exceptions.RayError:
+            self._ray.kill(actor)
+            return None
+        finally:
+            del self._busy[actor]
+            # Nobody will read its result now, and asyncio must not report that as a lost error.
+            running.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._idle.append((step.affinity, actor))
+        return result
+
+    def _lend(self, step: Step, slots: int) -> Any:
+        self._idle.sort(key=lambda idle: idle[0] == step.affinity)
+        if self._idle:
+            actor = self._idle.pop()[1]
+        else:
+            actor = self._ray.remote(Worker).options(num_cpus=self._threads, max_concurrency=2).remote(self._store)
+        self._busy[actor] = slots
+        # A step that starts runners of its own needs the CPUs that idle actors hold.
+        while self._idle and len(self._idle) + sum(self._busy.values()) > self.workers:
+            self._ray.kill(self._idle.pop(0)[1])
+        return actor
+
+    def free_idle(self) -> None:
+        while self._idle:
+            self._ray.kill(self._idle.pop()[1])
+
+    def close(self) -> None:
+        if self._ray is not None:
+            self.free_idle()
+            for actor in self._busy:
+                self._ray.kill(actor)
+            if self._ours:
+                self._ray.shutdown()

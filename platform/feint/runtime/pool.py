@@ -1,0 +1,80 @@
+"""The executors that drivers share: one that computes each key once, and one that only takes notes."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from feint.errors import StepError
+from feint.runtime.cluster import Cluster
+from feint.runtime.progress import Progress
+from feint.runtime.store import Store
+from feint.suite.steps import Step, Stored
+
+T = TypeVar("T")
+
+
+class Planner:
+    """Computes nothing. A step that is not stored gets an empty result."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.stored: dict[str, Step] = {}
+        self.missing: dict[str, Step] = {}
+
+    async def run(self, step: Step) -> Stored:
+        found = self._store.get(step)
+        (self.stored if found else self.missing).setdefault(step.key, step)
+        return found or Stored({})
+
+
+class Pool:
+    def __init__(self, store: Store, cluster: Cluster, progress: Progress) -> None:
+        self._store, self._cluster, self._progress = store, cluster, progress
+        self._tasks: dict[str, asyncio.Task[Stored]] = {}
+        self.computed = self.reused = 0
+
+    async def run(self, step: Step) -> Stored:
+        if step.key not in self._tasks:
+            self._tasks[step.key] = asyncio.ensure_future(self._obtain(step))
+        return await self._tasks[step.key]
+
+    async def _obtain(self, step: Step) -> Stored:
+        if stored := self._store.get(step):
+            self.reused += 1
+            return stored
+        self._progress.asked(step)
+        try:
+            stored = await self._cluster.compute(step, lambda fraction: self._progress.running(step, fraction))
+        except StepError as error:
+            self._progress.finished(step, failed=True)
+            raise StepError(f"{step.label}: {error}") from None
+        self._progress.finished(step, failed=False)
+        self.computed += 1
+        return stored
+
+
+def drive(driver: Callable[[], Coroutine[Any, Any, T]], close: Callable[[], None] = lambda: None) -> T:
+    """Run a driver to its end, on a thread of its own, since a notebook's thread has an event loop already.
+
+    `close` runs on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
+    """
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    loop = runner.get_loop()
+    task = loop.create_task(driver())
+
+    def work() -> T:
+        try:
+            return loop.run_until_complete(task)
+        finally:
+            runner.close()
+            close()
+
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(work)
+        try:
+            return result.result()
+        except KeyboardInterrupt:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(task.cancel)
+            raise

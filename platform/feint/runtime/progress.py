@@ -1,0 +1,68 @@
+"""Shows how far a run has come, and how long is left."""
+
+import time
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Self
+
+import rich.progress
+from rich.console import Console
+
+from feint.suite.steps import Step
+
+_LOG_EVERY_SECONDS = 30
+
+
+class Progress:
+    """A bar on a terminal, and a line now and then in a log.
+
+    Work is weighed by each step's estimate. The time left scales the remaining work by the pace so far.
+    """
+
+    def __init__(self, planned: Iterable[Step], console: Console) -> None:
+        self._planned = sum(step.estimate()[0] for step in planned)
+        self._asked = self._done = 0.0
+        self._count = 0
+        self._running: dict[str, tuple[Step, float]] = {}
+        self._console = console
+        self._start = self._logged = time.monotonic()
+        columns = (rich.progress.BarColumn(20), rich.progress.TextColumn("{task.description}", markup=False))
+        self._bar = rich.progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task("starting", total=1)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def asked(self, step: Step) -> None:
+        self._asked += step.estimate()[0]
+
+    def running(self, step: Step, fraction: float) -> None:
+        self._running[step.key] = (step, fraction)
+        self._show()
+
+    def finished(self, step: Step, failed: bool) -> None:
+        self._running.pop(step.key, None)
+        self._done += step.estimate()[0]
+        self._count += 1
+        if failed:
+            self._console.print(f"failed: {step.label}", markup=False)
+        self._show()
+
+    def _show(self) -> None:
+        now = time.monotonic()
+        done = self._done + sum(step.estimate()[0] * fraction for step, fraction in self._running.values())
+        share = min(done / max(self._planned, self._asked), 1)
+        left = (
+            f"about {timedelta(seconds=round((now - self._start) * (1 - share) / share))}" if share else "unknown time"
+        )
+        labels = ", ".join(step.label for step, _ in list(self._running.values())[:2])
+        text = f"{share:.0%}, {self._count} steps done, {left} left | {labels}"
+        self._bar.update(self._task, completed=share, description=text)
+        if self._bar.disable and now - self._logged >= _LOG_EVERY_SECONDS:
+            self._logged = now
+            self._console.print(text, markup=False, soft_wrap=True)

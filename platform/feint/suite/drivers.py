@@ -1,0 +1,121 @@
+"""A driver asks for steps and awaits them. It holds no CPU, and resumes by being run again against the store."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any, Literal, TypeVar
+
+from feint.attacks import NamedAttack
+from feint.attacks.auto import Auto
+from feint.errors import StepError
+from feint.seeds import Split
+from feint.suite.grid import Cell
+from feint.suite.schema import Suite
+from feint.suite.steps import Evaluate, Executor, PolicyRef, Train
+from feint.suite.subjects import Subject
+
+T = TypeVar("T")
+
+
+@dataclass
+class Outcome:
+    cell: Cell
+    settings: dict[str, Any]
+    """All that its rows depend on."""
+    status: Literal["ok", "not_applicable", "failed"] = "ok"
+    reason: str = ""
+    episodes: list[dict[str, Any]] = field(default_factory=list)
+    selection: dict[str, float] = field(default_factory=dict)
+    """For `auto`: each candidate's mean return on the selection seeds."""
+    chosen: str = ""
+
+
+async def _all(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Waits for every one, then raises the first error in their order, so that a reason does not depend on timing."""
+    results = await asyncio.gather(*awaitables, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result for result in results if not isinstance(result, BaseException)]
+
+
+class SuiteDriver:
+    def __init__(self, suite: Suite, executor: Executor) -> None:
+        self._suite, self._executor = suite, executor
+
+    async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
+        return await _all(map(self._cell, cells))
+
+    async def _cell(self, cell: Cell) -> Outcome:
+        outcome = Outcome(cell, self._settings(self._template(cell, _untrained(cell.victim, *cell.substitutes))))
+        if reason := cell.why_not_applicable():
+            return replace(outcome, status="not_applicable", reason=reason)
+        try:
+            template = self._template(cell, await _all(map(self._policy, (cell.victim, *cell.substitutes))))
+            outcome.settings = self._settings(template)
+            if isinstance(cell.attack.attack, Auto):
+                await self._strongest(template, cell.attack.attack.candidates, outcome)
+            else:
+                outcome.episodes = await self._episodes(template, Split.TEST, self._suite.episodes)
+        except StepError as error:
+            return replace(outcome, status="failed", reason=str(error))
+        return outcome
+
+    async def _policy(self, subject: Subject) -> PolicyRef:
+        if isinstance(subject.origin, PolicyRef):
+            return subject.origin
+        artifact = (await self._executor.run(subject.origin)).artifact
+        return PolicyRef(artifact.digest, artifact) if artifact else _untrained(subject)[0]
+
+    async def _strongest(self, template: Evaluate, names: Sequence[str], outcome: Outcome) -> None:
+        """A failed candidate fails the cell: the best of the rest could overstate robustness."""
+        candidates = {
+            name: replace(template, attack=NamedAttack(name), label=f"{template.label} {name}") for name in names
+        }
+        count = self._suite.selection_episodes or self._suite.episodes
+        trials = await _all(self._episodes(candidate, Split.SELECT, count) for candidate in candidates.values())
+        if any(len(trial) < count for trial in trials):
+            # Only a plan, which computes nothing, comes here. Any candidate might win.
+            await _all(self._episodes(candidate, Split.TEST, self._suite.episodes) for candidate in candidates.values())
+            return
+        means = {name: fmean(row["return"] for row in trial) for name, trial in zip(names, trials, strict=True)}
+        outcome.selection, outcome.chosen = means, min(means, key=means.__getitem__)
+        outcome.episodes = await self._episodes(candidates[outcome.chosen], Split.TEST, self._suite.episodes)
+
+    async def _episodes(self, template: Evaluate, split: Split, count: int) -> list[dict[str, Any]]:
+        seeds, size = split.seeds(self._suite.seed, count), self._suite.batch
+        label = template.label if split == Split.TEST else f"{template.label} (selection)"
+        shards = (replace(template, seeds=seeds[start : start + size], label=label) for start in range(0, count, size))
+        return [
+            row for stored in await _all(map(self._executor.run, shards)) for row in stored.result.get("episodes", ())
+        ]
+
+    def _template(self, cell: Cell, refs: Sequence[PolicyRef]) -> Evaluate:
+        return Evaluate(
+            label=cell.label,
+            threads=self._suite.threads,
+            victim=refs[0],
+            recipe=cell.victim.recipe,
+            action_mode=cell.victim.action_mode,
+            threat=cell.threat,
+            substitutes=tuple(refs[1:]),
+            attack=cell.attack,
+            max_steps=self._suite.max_steps,
+            seeds=range(0),
+            longest=cell.victim.longest,
+        )
+
+    def _settings(self, template: Evaluate) -> dict[str, Any]:
+        suite = self._suite
+        settings = template.setup() | suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        if isinstance(template.attack.attack, Auto):
+            settings["selection_episodes"] = suite.selection_episodes or suite.episodes
+            settings["candidates"] = [NamedAttack(name).identity() for name in template.attack.attack.candidates]
+        return settings
+
+
+def _untrained(*subjects: Subject) -> list[PolicyRef]:
+    """Until a policy is trained, the key of its training stands for its content."""
+    origins = [subject.origin for subject in subjects]
+    return [PolicyRef(origin.key, "") if isinstance(origin, Train) else origin for origin in origins]

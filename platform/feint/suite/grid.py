@@ -1,0 +1,73 @@
+"""The cells of a suite: for each victim, the clean run, then threats × budgets × attacks."""
+
+from dataclasses import dataclass
+
+from feint.attacks import NamedAttack
+from feint.attacks.baselines import Clean
+from feint.digests import digest
+from feint.errors import InputError
+from feint.suite.schema import Suite
+from feint.suite.subjects import Subject, Subjects
+from feint.threat import Threat
+from feint.threat.surface import GREY_LEVELS
+
+MAX_SHARDS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    victim: Subject
+    attack: NamedAttack
+    threat: Threat | None = None
+    substitutes: tuple[Subject, ...] = ()
+    eps_unit: str = ""
+    obstacle: str = ""
+    """Why the threat cannot apply to this victim, if it cannot."""
+
+    @property
+    def label(self) -> str:
+        budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
+        return f"{self.victim.name} {self.attack.label}{budget}"
+
+    def why_not_applicable(self) -> str:
+        if self.threat is None or self.obstacle:
+            return self.obstacle
+        models = self.substitutes or (self.victim,)
+        for need in sorted(self.attack.attack.needs):
+            wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
+            if need == "gradients" and self.threat.access == "query":
+                return f"{wanted}, which query access does not give"
+            for model in models:
+                if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
+                    return f"{wanted}, and {model.name} has none"
+        return ""
+
+
+def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
+    """A threat or an attack that the suite lists twice gives one cell."""
+    attacks = {digest(named.identity()): named for named in suite.attacks if not isinstance(named.attack, Clean)}
+    threats = dict.fromkeys((threat, suite.substitutes_of(group)) for group in suite.threats for threat in group.each())
+    shards = len(subjects.victims) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
+    if shards > MAX_SHARDS:
+        raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
+    cells = []
+    for victim in subjects.victims.values():
+        cells.append(Cell(victim, NamedAttack("none")))
+        for threat, names in threats:
+            listed = (subjects.substitutes[name] for name in names)
+            substitutes = tuple(subject for subject in listed if subject.recipe.id == victim.recipe.id)
+            unit, obstacle = _terms(victim, threat, substitutes)
+            cells += [Cell(victim, attack, threat, substitutes, unit, obstacle) for attack in attacks.values()]
+    return cells
+
+
+def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...]) -> tuple[str, str]:
+    try:
+        unit = victim.eps_unit(threat.surface)
+    except InputError as error:
+        return "", str(error)
+    if threat.access == "black_box" and not substitutes:
+        return unit, f"no substitute plays {victim.recipe.id}"
+    if unit == "pixel" and threat.quantize and 0 < threat.eps * GREY_LEVELS < 1 - 1e-9:
+        return unit, "ε is under one grey level (1/255), so rounding would erase the attack; set `quantize: false`"
+    return unit, ""

@@ -1,0 +1,122 @@
+"""The keys of a suite file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from feint.attacks import AttackChoice, NamedAttack
+from feint.envs.recipe import Recipe
+from feint.errors import located, unknown
+from feint.rollout.stepper import MAX_STEPS
+from feint.seeds import MAX_EPISODES
+from feint.settings import Count, Keyword, NonNegative, OneOrMany, Probability, Settings
+from feint.threat import Rules, Threat
+from feint.training import TrainingChoice
+from feint.training.base import Seed
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable() or not name.strip() or len(name.encode()) > 80:
+        raise ValueError("a name is one line of 1 to 80 bytes")
+    return name
+
+
+Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
+Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
+
+
+class PolicySource(Settings):
+    """Give `load` or `train`. A bare path stands for `{load: ...}`."""
+
+    load: str | None = None
+    """A card folder, an RLlib checkpoint, or `file.py:function`, relative to the suite file."""
+    train: TrainingChoice | None = None
+    """Train it with RLlib, as a step of the suite."""
+    env: Recipe | None = None
+    """With `load`: the environment, where the policy names none or another is wanted."""
+    action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
+    """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, data: Any) -> Any:
+        return {"load": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.load is None) == (self.train is None):
+            raise ValueError("give either `load` or `train`")
+        if self.train and self.env:
+            raise ValueError("put `env` inside `train`")
+        return self
+
+
+class Threats(Rules):
+    """One threat for each ε."""
+
+    eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
+    """A budget or a list of them, such as 0.03, 1e-3 or 1/255."""
+    substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
+    """For `black_box`: names from the suite's `substitutes`. Unless given, all of them."""
+
+    @model_validator(mode="after")
+    def _substitutes_need_a_black_box(self) -> Self:
+        if self.substitutes and self.access != "black_box":
+            raise ValueError("`substitutes` need `access: black_box`; add it, or leave them out")
+        return self
+
+    def each(self) -> list[Threat]:
+        rules = {key: getattr(self, key) for key in Rules.model_fields}
+        return [Threat(**rules, eps=eps + 0.0) for eps in self.eps]
+
+
+class Suite(Settings):
+    name: Name
+    """Names the run and its MLflow experiment; the file's name unless given."""
+    victims: Annotated[dict[Name, PolicySource], Field(min_length=1)]
+    """The policies to attack, by name."""
+    substitutes: dict[Name, PolicySource] = Field(default_factory=dict)
+    """Policies that a black-box attack may use, by name."""
+    threats: Annotated[tuple[Threats, ...], Field(min_length=1), OneOrMany]
+    """What the attacker may do."""
+    attacks: Annotated[tuple[AttackChoice, ...], Field(min_length=1), OneOrMany] = Field(
+        default_factory=lambda: (NamedAttack("auto"),)
+    )
+    """Each is `name` or `{name: {setting: value}}`; `auto` unless given. `none` always runs too."""
+    episodes: Episodes = 10
+    """Test episodes in each cell."""
+    selection_episodes: Episodes | None = None
+    """Episodes on which `auto` compares its candidates; as many as `episodes` unless given."""
+    seed: Seed = 0
+    """Test episodes have the seeds `seed`, `seed` + 1, and so on."""
+    max_steps: Count = MAX_STEPS
+    """An episode still running after this many steps is `capped`, and counts as it stands."""
+    sticky: Probability | None = None
+    """For Atari: evaluate with this chance of a repeated action, in place of each victim's own."""
+    batch: Annotated[Count, Field(le=4096)] = 32
+    """Episodes in a shard. A shard is one batch on one worker."""
+    threads: Annotated[Count, Field(le=256)] = 1
+    """CPU threads for each worker."""
+
+    @field_validator("substitutes", mode="before")
+    @classmethod
+    def _may_be_blank(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _substitutes_exist(self) -> Self:
+        for index, threats in enumerate(self.threats):
+            if threats.access == "black_box" and not self.substitutes:
+                raise ValueError(f"threats[{index}]: a black box needs policies under the suite's `substitutes`")
+            with located(f"threats[{index}].substitutes"):
+                for name in threats.substitutes:
+                    if name not in self.substitutes:
+                        raise unknown("substitute", name, self.substitutes)
+        return self
+
+    def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(threats.substitutes or self.substitutes)) if threats.access == "black_box" else ()

@@ -1,0 +1,181 @@
+"""The pure steps that a run is made of. A step's key covers all that its result depends on."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from feint.attacks import NamedAttack
+from feint.digests import digest
+from feint.envs.recipe import Recipe
+from feint.errors import StepError
+from feint.rollout.episodes import play
+from feint.rollout.stepper import Stepper
+from feint.threat import Threat
+from feint.training.base import Training
+from feint.victims.policy import ActionMode, Policy
+
+
+class Artifact(NamedTuple):
+    """A step's files in the store."""
+
+    path: str
+    digest: str
+
+
+class Stored(NamedTuple):
+    result: dict[str, Any]
+    artifact: Artifact | None = None
+
+
+@dataclass(frozen=True)
+class PolicyRef:
+    """Where a worker finds a policy. Two are equal if their content is."""
+
+    digest: str
+    source: str | Artifact = field(compare=False)
+    env: Recipe | None = field(default=None, compare=False)
+
+
+class Context(Protocol):
+    """What a worker lends to the step that it runs."""
+
+    folder: Path
+    """Empty at first. What the step leaves here is stored as its artifact."""
+
+    def policy(self, ref: PolicyRef) -> Policy: ...
+
+    def report(self, fraction: float) -> None: ...
+
+
+@cache
+def _versions(*packages: str) -> dict[str, str]:
+    return {package: version(package) for package in packages}
+
+
+def _software(recipe: Recipe) -> dict[str, str]:
+    return _versions("torch", "gymnasium", *(("ale-py",) if recipe.atari else ("mujoco",)))
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    kind: ClassVar[str]
+    label: str
+    threads: int
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.kind, self.threads, self.identity()])
+
+    @property
+    def cpus(self) -> int:
+        return self.threads
+
+    @property
+    def affinity(self) -> object:
+        """Steps with the same affinity load the same things, so they are best given to the same worker."""
+        return None
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """Its settings, the content of its inputs, and the version of its method."""
+
+    @abstractmethod
+    def estimate(self) -> tuple[float, int]:
+        """Seconds on one slow core and bytes in the store, roughly, at most."""
+
+    @abstractmethod
+    def run(self, context: Context) -> dict[str, Any]:
+        """Returns what JSON can hold."""
+
+
+class Executor(Protocol):
+    async def run(self, step: Step) -> Stored:
+        """From the store, or else computed. Raises `StepError`."""
+
+
+@dataclass(frozen=True)
+class Train(Step):
+    kind: ClassVar[str] = "train"
+    training: Training
+
+    @property
+    def cpus(self) -> int:
+        return self.threads + self.training.runners
+
+    def identity(self) -> dict[str, Any]:
+        software = _software(self.training.env) | _versions("ray")
+        return {"version": self.training.version, "software": software, **self.training.model_dump(mode="json")}
+
+    def estimate(self) -> tuple[float, int]:
+        pixels = self.training.pixels
+        return 15 + self.training.steps * self.training.seconds_per_step[pixels], 14_000_000 if pixels else 100_000
+
+    def run(self, context: Context) -> dict[str, Any]:
+        from feint.training.trainer import train
+
+        return train(self.training, context.folder, context.report)
+
+
+@dataclass(frozen=True)
+class Evaluate(Step):
+    """One batch of episodes."""
+
+    kind: ClassVar[str] = "evaluate"
+    version: ClassVar[int] = 1
+    """Of the loop, the threat and the environments together."""
+    victim: PolicyRef
+    recipe: Recipe
+    action_mode: ActionMode
+    threat: Threat | None
+    substitutes: tuple[PolicyRef, ...]
+    attack: NamedAttack
+    max_steps: int
+    seeds: range
+    longest: int
+    """A bound on an episode's length, for the estimate alone."""
+
+    @property
+    def affinity(self) -> object:
+        return self.victim.digest
+
+    def setup(self) -> dict[str, Any]:
+        """What the shards of one cell share."""
+        return {
+            "version": self.version,
+            "software": _software(self.recipe),
+            "victim": self.victim.digest,
+            "env": self.recipe.model_dump(mode="json", exclude_none=True),
+            "action_mode": self.action_mode,
+            "threat": self.threat and self.threat.model_dump(mode="json"),
+            "substitutes": [ref.digest for ref in self.substitutes],
+            "attack": self.attack.identity(),
+            "max_steps": self.max_steps,
+        }
+
+    def identity(self) -> dict[str, Any]:
+        return self.setup() | {"seeds": [self.seeds.start, self.seeds.stop]}
+
+    def estimate(self) -> tuple[float, int]:
+        passes = self.attack.attack.passes * max(len(self.substitutes), 1)
+        per_episode = 2.5e-3 + 2e-3 * passes if self.recipe.atari else 1e-4 + 1e-5 * passes
+        return 0.2 + self.longest * (6e-4 * (1 + passes) + len(self.seeds) * per_episode), 1000 + 250 * len(self.seeds)
+
+    def run(self, context: Context) -> dict[str, Any]:
+        stepper = Stepper(
+            context.policy(self.victim),
+            self.threat,
+            substitutes=[context.policy(ref) for ref in self.substitutes],
+            recipe=self.recipe,
+            action_mode=self.action_mode,
+            max_steps=self.max_steps,
+        )
+        episodes = play(stepper, self.attack.attack if self.threat else None, self.seeds)
+        if self.threat and self.threat.eps > 0 and all(episode.get("zero_gradient") == 1 for episode in episodes):
+            raise StepError(
+                "the gradient was zero at every step, so the attack did nothing; "
+                "look for rounding or a detached input in the policy"
+            )
+        return {"episodes": episodes}

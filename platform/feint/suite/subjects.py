@@ -1,0 +1,108 @@
+"""Loads and checks every policy of a suite, so that wrong input is found before any work."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from feint.envs import make_env
+from feint.envs.recipe import Recipe
+from feint.errors import InputError, located
+from feint.suite.schema import PolicySource, Suite
+from feint.suite.steps import PolicyRef, Train
+from feint.threat import SurfaceChoice
+from feint.threat.surface import Surface
+from feint.victims import load_policy
+from feint.victims.inspection import Traits, inspect_policy
+from feint.victims.policy import ActionMode
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A victim or a substitute: what is known of it before anything runs."""
+
+    name: str
+    origin: PolicyRef | Train
+    recipe: Recipe
+    action_mode: ActionMode
+    traits: Traits
+    normalized: bool
+    longest: int
+
+    def eps_unit(self, choice: SurfaceChoice) -> str:
+        """Raises `InputError` if its observations have no such surface."""
+        if Surface(self.traits.observation_space, choice, None, self.recipe.stacked).pixels:
+            return "pixel"
+        return "normalized" if self.normalized else "raw"
+
+
+class Subjects(NamedTuple):
+    victims: dict[str, Subject]
+    substitutes: dict[str, Subject]
+
+
+def check_subjects(suite: Suite) -> Subjects:
+    victims, substitutes = (
+        {name: _subject(suite, f"{role}.{name}", name, source) for name, source in getattr(suite, role).items()}
+        for role in ("victims", "substitutes")
+    )
+    if suite.sticky is not None and not any(victim.recipe.atari for victim in victims.values()):
+        raise InputError("sticky: is for Atari, and no victim plays it; leave it out")
+    for index, threats in enumerate(suite.threats):
+        with located(f"threats[{index}].surface"):
+            _check_surface(threats.surface, list(victims.values()))
+        for name in suite.substitutes_of(threats):
+            with located(f"substitutes.{name}"):
+                _check_substitute(substitutes[name], list(victims.values()))
+    return Subjects(victims, substitutes)
+
+
+def _subject(suite: Suite, key: str, name: str, source: PolicySource) -> Subject:
+    origin: PolicyRef | Train
+    mode: ActionMode = "greedy"
+    if source.train is not None:
+        with located(f"{key}.train"):
+            traits = source.train.traits()
+        origin = Train(f"train {name}", suite.threads, source.train)
+        recipe, normalized = source.train.env, source.train.normalize
+    else:
+        assert source.load is not None
+        with located(f"{key}.load"):
+            policy, content = load_policy(source.load, source.env)
+            with located(source.load):
+                traits = inspect_policy(policy)
+        origin = PolicyRef(content, source.load, source.env)
+        recipe, normalized, mode = policy.recipe, policy.normalizer is not None, policy.action_mode
+    with make_env(recipe) as env:
+        limit = env.spec.max_episode_steps if env.spec else None
+    longest = min(limit or suite.max_steps, suite.max_steps)
+    return Subject(
+        name, origin, recipe.with_sticky(suite.sticky), source.action_mode or mode, traits, normalized, longest
+    )
+
+
+def _check_surface(choice: SurfaceChoice, victims: list[Subject]) -> None:
+    """A surface that only some victims have gives the others `not_applicable` rows. One that none has is a mistake."""
+    errors = []
+    for victim in victims:
+        try:
+            victim.eps_unit(choice)
+        except InputError as error:
+            errors.append(error)
+    if len(errors) == len(victims):
+        raise errors[0]
+
+
+def _check_substitute(substitute: Subject, victims: list[Subject]) -> None:
+    """A substitute serves the victims of its own environment, and must see and act as they do."""
+    served = [victim for victim in victims if victim.recipe.id == substitute.recipe.id]
+    if not served:
+        raise InputError(
+            f"it plays {substitute.recipe.id}, which no victim does; use one from the victim's environment"
+        )
+    for victim in served:
+        own, theirs = substitute.recipe.view(), victim.recipe.view()
+        for key in own:
+            if own[key] != theirs.get(key):
+                raise InputError(
+                    f"its {key} is {own[key]!r}, and that of the victim {victim.name!r} is {theirs.get(key)!r}; "
+                    "use a substitute with the victim's preprocessing"
+                )

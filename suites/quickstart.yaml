@@ -1,0 +1,13 @@
+# Trains two CartPole policies with RLlib and attacks them, as a white box and from a substitute.
+name: quickstart
+episodes: 10
+selection_episodes: 5
+victims:
+  dqn: {train: {algorithm: dqn, env: CartPole-v1, steps: 60000, check_every: 2000, stop_return: 500}}
+  ppo: {train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_every: 4000, stop_return: 500}}
+substitutes:
+  other-ppo: {train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_every: 4000, stop_return: 500, seed: 1}}
+threats:
+  - {norm: linf, eps: [0.03, 0.06, 0.12]}
+  - {norm: linf, eps: [0.06, 0.12], access: black_box}
+attacks: [random, fgsm, pgd, cw, mad, auto]
