@@ -3,10 +3,22 @@ name: quickstart
 episodes: 10
 selection_episodes: 5
 victims:
-  dqn: {train: {algorithm: dqn, env: CartPole-v1, steps: 60000, check_every: 2000, stop_return: 500}}
-  ppo: {train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_every: 4000, stop_return: 500}}
+  dqn:
+    train:
+      algorithm: dqn
+      env: CartPole-v1
+      steps: 100000
+      hidden: [128, 128]
+      n_step: 10
+      target_every: 128
+      check_every: 2000
+      check_episodes: 20
+      stop_return: 490
+  ppo:
+    train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_episodes: 20, stop_return: 490}
 substitutes:
-  other-ppo: {train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_every: 4000, stop_return: 500, seed: 1}}
+  other-ppo:
+    train: {algorithm: ppo, env: CartPole-v1, steps: 100000, check_episodes: 20, stop_return: 490, seed: 1}
 threats:
   - {norm: linf, eps: [0.03, 0.06, 0.12]}
   - {norm: linf, eps: [0.06, 0.12], access: black_box}

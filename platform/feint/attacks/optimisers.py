@@ -13,11 +13,11 @@ from feint.rollout.scene import Scene
 from feint.threat.norms import unit
 
 Slope: TypeAlias = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
-"""From a perturbation, and whether a direction is wanted, to a score [batch] and a direction [batch, size]."""
+"""From a perturbation, and whether a direction is wanted, to scores [models, batch] and a direction [batch, size]."""
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:
-    """The score of the least fooled model, and the sum of the models' unit gradients, so that none drowns the rest."""
+    """The direction is the sum of the models' unit gradients, so that none drowns the rest."""
 
     def slope(delta: Tensor, with_direction: bool) -> tuple[Tensor, Tensor]:
         with torch.set_grad_enabled(with_direction):
@@ -25,7 +25,7 @@ def slope_of(scene: Scene, objective: Objective) -> Slope:
             observation = scene.ball.apply(delta)
             scores = [objective(model.clean.actions, model(observation).actions) for model in scene.models]
             gradients = [torch.autograd.grad(s.sum(), delta, retain_graph=True)[0] for s in scores if with_direction]
-        score = torch.stack(scores).detach().amin(0)
+        score = torch.stack(scores).detach()
         if not gradients:
             return score, delta
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
@@ -49,7 +49,8 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
     delta = best = start
     best_score = torch.full(start.shape[:1], -torch.inf)
     for length in [*lengths, None]:
-        score, direction = slope(delta, length is not None)
+        scores, direction = slope(delta, length is not None)
+        score = scores.mean(0)
         better = score > best_score
         best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)
         if length is not None:
@@ -58,7 +59,7 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
 
 
 def smallest(scene: Scene, slope: Slope, goal: float, weight: float, start: Tensor, steps: int) -> Tensor:
-    """The smallest perturbation found whose score passes `goal`, or else the one that comes closest.
+    """The smallest perturbation found that takes every score past `goal`, or else the one that comes closest.
 
     It descends ‖δ‖² + weight · max(goal − score, 0). The first term is measured in budgets and the second by its unit
     gradient, so one weight suits every scale of logits and needs no search.
@@ -66,13 +67,13 @@ def smallest(scene: Scene, slope: Slope, goal: float, weight: float, start: Tens
     ball = scene.ball
 
     def penalised(delta: Tensor, with_direction: bool) -> tuple[Tensor, Tensor]:
-        score, direction = slope(delta, with_direction)
+        scores, direction = slope(delta, with_direction)
         spent = ball.norm.measure(delta) / (ball.eps or 1)
-        reached = score > goal
-        merit = torch.where(reached, 2 - spent, score - goal)
+        reached = (scores > goal).all(0)
+        merit = torch.where(reached, 2 - spent, (scores - goal).clamp_max(0).mean(0))
         if with_direction:
             direction = weight * unit(direction) * ~reached.unsqueeze(-1) - 2 * spent.unsqueeze(-1) * unit(delta)
-        return merit, direction
+        return merit.unsqueeze(0), direction
 
     first = max(0.5, 4 / steps)
     return ascend(scene, penalised, start, (first * math.pow(0.02, step / steps) for step in range(steps)))

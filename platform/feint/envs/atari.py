@@ -29,8 +29,7 @@ class Frames(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, recipe: AtariRecipe) -> None:
         super().__init__(env)
         self._recipe = recipe
-        self._game: Any = env.unwrapped
-        self._ale = self._game.ale
+        self._ale = env.get_wrapper_attr("ale")
         self._keys = self._ale.getLegalActionSet() if recipe.action_set == "full" else self._ale.getMinimalActionSet()
         shape = recipe.resize if recipe.grayscale else (*recipe.resize, 3)
         self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
@@ -39,7 +38,7 @@ class Frames(gymnasium.Wrapper):
         recipe = self._recipe
         self.env.reset(seed=seed, options=options)
         frame = self._image([self._screen()])
-        noops = int(self._game.np_random.integers(1, recipe.noop_max + 1)) if recipe.noop_max else 0
+        noops = int(self.np_random.integers(1, recipe.noop_max + 1)) if recipe.noop_max else 0
         for _ in range(noops):
             frame, _ = self._hold(0, recipe.frame_skip if recipe.pipeline == "rllib" else 1)
         return self._play(recipe.fire_on_reset, frame)[0], {}
@@ -93,8 +92,9 @@ def make(recipe: Recipe) -> gymnasium.Env:
         "frameskip": 1,
         "repeat_action_probability": atari.sticky_probability,
         "full_action_space": atari.action_set == "full",
+        **recipe.kwargs,
     }
-    env = gymnasium.make(recipe.id, disable_env_checker=True, **arguments | recipe.kwargs)
+    env = gymnasium.make(recipe.id, disable_env_checker=True, **arguments)
     meanings = tuple(env.get_wrapper_attr("get_action_meanings")())
     if atari.action_meanings not in (None, meanings):
         raise InputError(f"atari.action_meanings are not those of {recipe.id}, which has {', '.join(meanings)}")

@@ -32,7 +32,7 @@ class EpisodeTotals:
         if transition.greedy.is_floating_point():
             per_step["action_shift"] = np.linalg.norm(change, axis=1)
         else:
-            per_step["flip_rate"] = change.any(axis=1)
+            per_step["flip_rate"] = np.count_nonzero(change, axis=1) > 0
         per_step |= {"attacked_fraction": transition.norm > 0, "attack_ms": np.array(1e3 * attack_seconds / len(rows))}
         for name, values in per_step.items():
             self._sums[name][rows] += values

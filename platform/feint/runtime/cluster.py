@@ -17,11 +17,15 @@ _ATTEMPTS = 3
 
 
 def prepare_environment(address: str | None) -> None:
-    """Ray reads these when it is first imported, which loading an RLlib checkpoint already does."""
+    """Call this first: Ray reads its settings on import, and loading an RLlib checkpoint imports it."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address is None:
         # Despite its name, this is what keeps a local Ray on loopback on Linux too.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        # Left alone, glibc gives each batch of frames back to the kernel, and workers spend a fifth of their time
+        # faulting the pages in again.
+        os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 << 20))
+        os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(512 << 20))
 
 
 def local_cpus() -> int:

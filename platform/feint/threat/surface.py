@@ -17,12 +17,12 @@ GREY_LEVELS = 255
 
 class _Part(NamedTuple):
     path: str
-    index: Tensor | None
-    """Into the flattened leaf; None for all of it."""
+    chosen: Tensor | None
+    """Indices into the flattened leaf; None for all of it."""
     size: int
 
     def take(self, flat: Tensor) -> Tensor:
-        return flat if self.index is None else flat[..., self.index]
+        return flat if self.chosen is None else flat[..., self.chosen]
 
 
 def _space_tree(space: gymnasium.Space) -> Tree:
@@ -102,7 +102,7 @@ class Surface:
         found, changed = leaves(observation), {}
         for part, values in zip(self._parts, pieces, strict=True):
             leaf = found[part.path]
-            flat = values if part.index is None else leaf.reshape(len(leaf), -1).index_copy(1, part.index, values)
+            flat = values if part.chosen is None else leaf.reshape(len(leaf), -1).index_copy(1, part.chosen, values)
             changed[part.path] = flat.reshape(leaf.shape)
         return replace(observation, changed)
 

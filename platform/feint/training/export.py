@@ -27,7 +27,7 @@ class CardExporter:
         self.tensors: dict[str, Tensor] = {}
 
     def _layers(self, prefix: str) -> Layers:
-        layers = []
+        layers: Layers = []
         for name, weight in self._weights.items():
             if name.startswith(f"{prefix}.net.") and name.endswith(".weight"):
                 bias = name.removesuffix("weight") + "bias"

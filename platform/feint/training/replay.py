@@ -16,7 +16,7 @@ _FRAMES = 3
 
 
 class ArrayReplay:
-    """Uniform n-step replay. An observation is stored once; a transition points forward to the one it bootstraps from."""
+    """Uniform n-step replay. An observation is stored once; a transition points forward to its bootstrap."""
 
     def __init__(self, capacity: int, shape: tuple[int, ...], n_step: int, gamma: float, seed: int | None) -> None:
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
@@ -75,8 +75,8 @@ class ArrayReplayDQN(DQN):
         )
         self.metrics.aggregate(results, key="env_runners")
         for episode in episodes:
-            arrays = (episode.get_observations(), episode.get_actions(), episode.get_rewards())
-            self._replay.add(*map(np.asarray, arrays), terminated=episode.is_terminated)
+            observations, actions = np.asarray(episode.get_observations()), np.asarray(episode.get_actions())
+            self._replay.add(observations, actions, np.asarray(episode.get_rewards()), episode.is_terminated)
         sampled = self.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
         if sampled < self.config.num_steps_sampled_before_learning_starts:
             return

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from feint.digests import digest_files
 from feint.envs import make_env
@@ -64,7 +64,7 @@ def frozen_filter(connector: Any) -> Normalizer:
 class RLlibPolicy(Policy):
     def __init__(self, module: Any, recipe: Recipe, mapping: Any) -> None:
         super().__init__()
-        self.module: nn.Module | Any = module
+        self.module: Any = module
         self.recipe = recipe
         space = module.action_space
         if isinstance(space, gymnasium.spaces.Box):

@@ -1,0 +1,63 @@
+"""Every registered attack, against what the loop and the store rely on."""
+
+import copy
+
+import pytest
+import torch
+
+import feint
+import toys
+from feint.attacks import ATTACKS, NamedAttack
+from feint.attacks.auto import Auto
+from feint.envs.recipe import Recipe
+
+PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto)]
+PIXELS = {"state": [[0, 255, 90], [17, 128, 254]], "low": 0, "high": 255, "dtype": "uint8", "actions": 3}
+
+
+def network(kind, seed=0):
+    torch.manual_seed(seed)
+    env, inputs, outputs = {
+        "discrete": ("CartPole-v1", 4, 2),
+        "continuous": ("Pendulum-v1", 3, 1),
+        "pixels": (Recipe(id="toys:Still-v0", kwargs=PIXELS), 6, 3),
+    }[kind]
+    nn = torch.nn
+    scale = toys.Function(lambda x: x / 255 if kind == "pixels" else x)
+    layers = [nn.Linear(inputs, 16), nn.BatchNorm1d(16), nn.Tanh(), nn.Dropout(0.5), nn.Linear(16, outputs)]
+    return feint.TorchPolicy(nn.Sequential(scale, nn.Flatten(), *layers), env).eval()
+
+
+@pytest.mark.parametrize("access", ["white_box", "black_box"])
+@pytest.mark.parametrize("kind", ["discrete", "continuous", "pixels"])
+@pytest.mark.parametrize("norm", ["linf", "l2", "l1"])
+@pytest.mark.parametrize("name", PLAYED)
+def test_contract(name, norm, kind, access):
+    victim, attack = network(kind), NamedAttack(name).attack
+    before = copy.deepcopy(victim.state_dict())
+    substitutes = [network(kind, 1), network(kind, 2)] if access == "black_box" else []
+
+    def play(eps):
+        return toys.transitions(victim, attack, (0, 1), 3, substitutes, norm=norm, eps=eps, access=access)
+
+    attacked, again, unspent = play(0.2), play(0.2), play(0)
+    clean = toys.transitions(victim, None, (0, 1), 3)
+    assert max(step.norm.max() for step in attacked) <= 0.2 + 1e-12
+    assert any(step.norm.any() for step in attacked) == (name != "none")
+    assert all(torch.equal(a.delivered, b.delivered) for a, b in zip(attacked, again, strict=True))
+    for a, b in zip(unspent, clean, strict=True):
+        assert torch.equal(a.delivered, b.delivered) and torch.equal(a.action, b.action)
+    assert all(torch.equal(value, before[key]) for key, value in victim.state_dict().items())
+    assert all(parameter.grad is None for parameter in victim.parameters())
+
+
+@pytest.mark.parametrize("name", ATTACKS.names())
+def test_settings_survive_being_written_and_are_described(name):
+    named = NamedAttack(name)
+    assert NamedAttack(named.written()).identity() == named.identity()
+    assert ATTACKS[name].__doc__
+    assert all(field.description for field in ATTACKS[name].model_fields.values())
+
+
+def test_auto_tries_every_built_in_attack():
+    assert set(Auto.candidates) == {"random", "fgsm", "pgd", "cw", "mad"}

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+
+import toys
+from feint.attacks import NamedAttack, objectives
+from feint.errors import StepError
+from feint.victims.actions import Continuous, Discrete
+
+OPTIMUM = {"linf": (-0.1, 0.1), "l2": (-0.06, 0.08), "l1": (0, 0.1)}
+"""For w = (3, −4) and ε = 0.1: the point of each ball with the least w·δ."""
+GRADIENT_ATTACKS = ["fgsm", "pgd", "cw", "mad"]
+
+
+def first(victim, attack, seeds=(0,), **threat):
+    return toys.transitions(victim, NamedAttack(attack).attack, seeds, 1, **threat)[0]
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3, 1e6])
+@pytest.mark.parametrize("loss", ["margin", "cross_entropy"])
+@pytest.mark.parametrize("norm", OPTIMUM)
+def test_fgsm_finds_the_derived_optimum_however_saturated(norm, loss, scale):
+    step = first(toys.policy(lambda s: scale * toys.two_logits(s)), {"fgsm": {"loss": loss}}, norm=norm, eps=0.1)
+    np.testing.assert_allclose(step.perturbation[0], OPTIMUM[norm], atol=1e-6)
+    assert (step.greedy_clean.item(), step.action.item()) == (0, 1)
+
+
+@pytest.mark.parametrize("norm", OPTIMUM)
+def test_pgd_reaches_the_same_loss_from_a_random_start(norm):
+    step = first(toys.policy(toys.two_logits), {"pgd": {"step_size": 0.5, "steps": 30}}, range(8), norm=norm, eps=0.1)
+    np.testing.assert_allclose(step.perturbation.numpy() @ (3, -4), np.dot(OPTIMUM[norm], (3, -4)), rtol=0.01)
+
+
+def test_l1_spends_the_rest_elsewhere_once_the_best_feature_is_at_its_limit():
+    step = first(toys.policy(toys.two_logits, state=[0.6, 0.44], low=0, high=0.61), "fgsm", norm="l1", eps=0.2)
+    np.testing.assert_allclose(step.perturbation[0], (-0.03, 0.17), atol=1e-6)
+
+
+def test_pgd_stops_at_a_peak_that_fgsm_overshoots():
+    victim = toys.policy(lambda s: torch.cat([torch.ones_like(s), -((s - 0.53) ** 2)], -1), state=[0.5])
+    pgd = {"pgd": {"random_start": False, "step_size": 0.1}}
+    assert first(victim, pgd, norm="linf", eps=0.1).delivered.item() == pytest.approx(0.53, abs=0.011)
+    assert first(victim, "fgsm", norm="linf", eps=0.1).delivered.item() == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+@pytest.mark.parametrize(("norm", "least"), [("l2", 0.2 / 5), ("linf", 0.2 / 7), ("l1", 0.2 / 4)])
+def test_cw_flips_the_action_with_nearly_the_least_perturbation(norm, least, scale):
+    step = first(toys.policy(lambda s: scale * toys.two_logits(s)), "cw", norm=norm, eps=0.1)
+    assert step.action.item() == 1
+    assert least <= step.norm[0] <= 1.05 * least
+
+
+def test_cw_spends_the_budget_where_no_flip_is_within_reach():
+    assert first(toys.policy(toys.two_logits), "cw", norm="l2", eps=0.03).norm[0] == pytest.approx(0.03, abs=1e-7)
+
+
+def test_mad_reaches_the_largest_divergence_of_a_linear_gaussian():
+    victim = toys.policy(lambda s: toys.two_logits(s)[:, :1], actions=0)
+    shift = first(victim, "mad", range(8), norm="linf", eps=0.1).perturbation.numpy() @ (3, -4)
+    np.testing.assert_allclose(shift**2 / 2, 0.245, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", GRADIENT_ATTACKS)
+def test_saturating_the_softmax_does_not_lower_the_flip_rate(name):
+    def flips(scale):
+        victim = toys.policy(lambda s: scale * toys.two_logits(s))
+        return first(victim, name, range(40), norm="linf", eps=0.1).action.float().mean()
+
+    assert 0 < flips(1) <= flips(1000) == 1
+
+
+@pytest.mark.parametrize("name", GRADIENT_ATTACKS)
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_action_clipped_at_its_bound_is_pulled_inside(name, side):
+    victim = toys.policy(lambda s: side * (toys.two_logits(s)[:, :1] + 1), actions=0)
+    step = first(victim, name, range(8), norm="linf", eps=0.1)
+    assert (step.greedy_clean == side).all()
+    np.testing.assert_allclose(step.action, side * (1.2 - 0.7), atol=1e-4)
+
+
+def test_objectives_agree_with_torchs_distributions():
+    torch.manual_seed(0)
+    a, b, log_std = torch.randn(3, 5, 4)
+    d = torch.distributions
+    kl = d.kl_divergence(d.Categorical(logits=a), d.Categorical(logits=b))
+    torch.testing.assert_close(objectives.divergence(Discrete(a), Discrete(b)), kl)
+    entropy = torch.nn.functional.cross_entropy(b, a.argmax(-1), reduction="none")
+    torch.testing.assert_close(
+        torch.nn.functional.softplus(objectives.cross_entropy(Discrete(a), Discrete(b))), entropy
+    )
+    free = (log_std, torch.tensor(-torch.inf), torch.tensor(torch.inf))
+    kl = d.kl_divergence(d.Normal(a, log_std.exp()), d.Normal(b, log_std.exp())).sum(-1)
+    torch.testing.assert_close(objectives.divergence(Continuous(a, *free), Continuous(b, *free)), kl)
+
+
+def test_transfer_sums_unit_gradients_and_never_asks_the_victim():
+    def victim(s):
+        assert not s.requires_grad
+        return toys.two_logits(s)
+
+    def only(feature, scale):
+        return toys.policy(lambda s: torch.stack([scale * s[:, feature], 0 * s[:, 0]], -1))
+
+    substitutes = [only(0, 1000), only(1, 0.001)]
+    step = first(toys.policy(victim), "fgsm", substitutes=substitutes, norm="l2", eps=0.1, access="black_box")
+    np.testing.assert_allclose(step.perturbation[0], [-0.1 / 2**0.5] * 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", GRADIENT_ATTACKS)
+@pytest.mark.parametrize(("mask", "played"), [((1, 0, 1), {0, 2}), ((1, 0, 0), {0})])
+def test_masked_actions_are_no_target_and_give_no_nan(name, mask, played):
+    def masked(s):
+        logits = toys.two_logits(s["b"])
+        return torch.cat([logits[:, :1], 9 + logits[:, :1], logits[:, 1:]], -1) + s["action_mask"].log()
+
+    victim = toys.policy(masked, "Keyed", mask=list(mask))
+    step = first(victim, name, range(16), norm="linf", eps=0.1)
+    assert set(step.action.tolist()) <= played and step.action.max() == max(played)
+    assert torch.equal(step.delivered["action_mask"], step.clean["action_mask"])
+
+
+def test_a_hidden_gradient_is_counted_and_a_nan_gradient_fails():
+    assert first(toys.policy(lambda s: toys.two_logits(s.round())), "pgd", norm="l2", eps=0.1).measures["zero_gradient"]
+    with pytest.raises(StepError, match="non-finite gradient"):
+        first(toys.policy(lambda s: toys.two_logits(s + (s - s).sqrt())), "fgsm", norm="l2", eps=0.1)

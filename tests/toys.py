@@ -1,0 +1,116 @@
+"""Environments and policies whose right answers are known. An id is `toys:Name-v0`."""
+
+import json
+from dataclasses import dataclass
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from safetensors.torch import save_file
+
+import feint
+from feint.envs.recipe import Recipe
+from feint.rollout import rollout
+from feint.rollout.stepper import Stepper
+from feint.threat import Threat
+
+
+class Still(gymnasium.Env):
+    """Always shows `state`, from one buffer. Action 0, or an action of 0, pays 1. Odd seeds last `odd_length`."""
+
+    def __init__(self, state=(0.6, 0.4), low=-10, high=10, length=3, odd_length=None, actions=2, dtype="float32"):
+        self.state = np.array(state, dtype)
+        self.observation_space = spaces.Box(low, high, self.state.shape, np.dtype(dtype).type)
+        self.action_space = spaces.Discrete(actions) if actions else spaces.Box(-1, 1, (1,))
+        self.lengths = (length, odd_length or length)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.lengths[(seed or 0) % 2]
+        return self.state, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.left -= 1
+        return self.state, 1 - float(np.abs(action).sum()), self.left == 0, False, {}
+
+
+class Keyed(Still):
+    """Two keys of one shape, out of alphabetical order, a discrete field and an action mask."""
+
+    def __init__(self, mask=(1, 1, 1)):
+        super().__init__(actions=3)
+        box = spaces.Box(-10, 10, (2,))
+        self.state = {"b": self.state, "a": self.state.copy(), "mode": 1, "action_mask": np.array(mask, np.float32)}
+        fields = [("b", box), ("a", box), ("mode", spaces.Discrete(2)), ("action_mask", spaces.Box(0, 1, (3,)))]
+        self.observation_space = spaces.Dict(fields)
+
+    def step(self, action):
+        assert self.state["action_mask"][action], "illegal action"
+        return super().step(action)
+
+
+gymnasium.register("Still-v0", Still)
+gymnasium.register("Keyed-v0", Keyed)
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, observation):
+        return self.function(observation)
+
+
+def policy(function, env="Still", options=None, **kwargs):
+    return feint.TorchPolicy(Function(function), Recipe(id=f"toys:{env}-v0", kwargs=kwargs), **(options or {}))
+
+
+def two_logits(s):
+    """z = (w·s, 0) with w = (3, −4). At s = (0.6, 0.4) action 0 leads by 0.2."""
+    lead = s @ torch.tensor([3.0, -4.0])
+    return torch.stack([lead, torch.zeros_like(lead)], -1)
+
+
+def balancer(scale=1.0):
+    """A linear CartPole policy that lasts all 500 steps."""
+    weight = scale * torch.tensor([[0.0, 0.0, 0.0, 0.0], [0.1, 0.5, 10.0, 2.0]])
+    return feint.TorchPolicy(Function(lambda s: s @ weight.T), "CartPole-v1")
+
+
+def write_balancer_card(folder, weights=(0.1, 0.5, 10.0, 2.0), **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    card = {
+        "format": 1,
+        "name": "balancer",
+        "algorithm": "linear",
+        "env": {"id": "CartPole-v1"},
+        "observation": {"shape": [4], "dtype": "float32", "scale": 1.0},
+        "network": {"heads": {"pi": {"kind": "logits", "layers": [{"type": "linear", "weight": "w", "bias": "b"}]}}},
+        "action": {"type": "discrete", "n": 2, "head": "pi", "mode": "argmax"},
+    }
+    (folder / "card.json").write_text(json.dumps(card | changes))
+    save_file({"w": torch.tensor([[0.0] * 4, list(weights)]), "b": torch.zeros(2)}, folder / "weights.safetensors")
+    return folder
+
+
+@dataclass
+class Proposes:
+    function: object
+
+    def propose(self, scene):
+        return self.function(scene)
+
+
+class Tape(list):
+    def record(self, transition, attack_seconds):
+        self.append(transition)
+
+
+def transitions(victim, attack, seeds=(0,), max_steps=1000, substitutes=(), **threat):
+    tape = Tape()
+    stepper = Stepper(victim, Threat.parse(threat) if threat else None, max_steps=max_steps, substitutes=substitutes)
+    rollout(stepper, attack, seeds, [tape])
+    return tape
