@@ -24,8 +24,9 @@ def located(where: object) -> Iterator[None]:
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
-    near = get_close_matches(str(name).lower(), known, n=1)
-    remedy = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+    spellings = {choice.lower(): choice for choice in known}
+    near = get_close_matches(str(name).lower(), spellings, n=1)
+    remedy = f"did you mean {spellings[near[0]]!r}?" if near else f"choose from {', '.join(known)}"
     return InputError(f"unknown {kind} {name!r}; {remedy if known else 'there is none to choose'}")
 
 

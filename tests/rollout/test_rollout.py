@@ -1,3 +1,5 @@
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -99,7 +101,7 @@ def test_older_frames_hold_exactly_what_was_delivered():
         victim, NamedAttack("random").attack, [0], 6, norm="linf", eps="2/255", surface="newest_frame"
     )
     assert torch.equal(steps[0].delivered[:, :3], steps[0].clean[:, :3])
-    for before, step in zip(steps, steps[1:], strict=False):
+    for before, step in itertools.pairwise(steps):
         assert torch.equal(step.delivered[:, :3], before.delivered[:, 1:])
         assert (step.delivered - step.clean).abs()[0].amax((1, 2))[2:].tolist() == [2, 2]
 

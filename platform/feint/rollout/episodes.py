@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.rollout import Attacker, rollout
+from feint.rollout import Attacker, Recorder, rollout
 from feint.rollout.stepper import Stepper, Transition
 from feint.trees import leaves
 
@@ -62,8 +62,10 @@ class EpisodeTotals:
         ]
 
 
-def play(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int]) -> list[dict[str, Any]]:
+def play(
+    stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], *recorders: Recorder
+) -> list[dict[str, Any]]:
     """One row for each seed, in their order."""
     totals = EpisodeTotals(seeds)
-    rollout(stepper, attacker, seeds, [totals])
+    rollout(stepper, attacker, seeds, [totals, *recorders])
     return totals.rows()

@@ -12,7 +12,7 @@ from feint.digests import digest
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
 from feint.rollout.episodes import play
-from feint.rollout.stepper import Stepper
+from feint.rollout.stepper import Stepper, Transition
 from feint.threat import Threat
 from feint.training.base import Training
 from feint.victims.policy import ActionMode, Policy
@@ -135,7 +135,7 @@ class Evaluate(Step):
     max_steps: int
     seeds: range
     longest: int
-    """A bound on an episode's length, for the estimate alone."""
+    """A bound on an episode's length, for estimates of time alone."""
 
     @property
     def affinity(self) -> object:
@@ -172,10 +172,23 @@ class Evaluate(Step):
             action_mode=self.action_mode,
             max_steps=self.max_steps,
         )
-        episodes = play(stepper, self.attack.attack if self.threat else None, self.seeds)
+        episodes = play(stepper, self.attack.attack if self.threat else None, self.seeds, _Pace(self, context))
         if self.threat and self.threat.eps > 0 and all(episode.get("zero_gradient") == 1 for episode in episodes):
             raise StepError(
                 "the gradient was zero at every step, so the attack did nothing; "
                 "look for rounding or a detached input in the policy"
             )
         return {"episodes": episodes}
+
+
+class _Pace:
+    """Reports how far a shard has come, as if every running episode will last as long as it can."""
+
+    def __init__(self, step: Evaluate, context: Context) -> None:
+        self._step, self._context = step, context
+        self._time = self._played = 0
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        running = len(transition.episodes)
+        self._time, self._played = self._time + 1, self._played + running
+        self._context.report(self._played / (self._played + running * max(self._step.longest - self._time, 0)))

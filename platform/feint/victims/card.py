@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import load as load_tensors
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from feint.digests import digest_files
@@ -105,7 +107,10 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
             card = Card.parse(json.loads(card_file.read_bytes()))
         except json.JSONDecodeError as error:
             raise InputError(f"line {error.lineno}: {error.msg}; correct the JSON") from None
-    policy = CardPolicy(card, {name: tensor.clone() for name, tensor in load_file(weights_file).items()})
+    try:
+        policy = CardPolicy(card, load_tensors(weights_file.read_bytes()))
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{WEIGHTS} is missing or cut off; copy it again") from error
     if env is not None:
         policy.recipe = _override(card.env, env)
     return policy, digest_files([card_file, weights_file])

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from feint.envs.recipe import Recipe
 from feint.settings import Count, Number, Positive, Settings, Whole
@@ -75,12 +75,12 @@ class Card(Settings):
     reference: dict[str, Any] | None = None
     source: dict[str, Any] | None = None
 
-    @field_validator("format")
+    @model_validator(mode="before")
     @classmethod
-    def _readable(cls, number: int) -> int:
-        if number != FORMAT:
-            raise ValueError(f"this feint reads format {FORMAT}, not {number}; upgrade feint")
-        return number
+    def _readable(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
+            raise ValueError(f"this feint reads format {FORMAT}, not {data['format']!r}; upgrade feint")
+        return data
 
     @model_validator(mode="after")
     def _head_acts(self) -> Self:

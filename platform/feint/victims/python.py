@@ -53,7 +53,7 @@ def _as_policy(made: Any, env: Recipe | None) -> Policy:
         made.recipe = env or made.recipe
         return made
     if not isinstance(made, nn.Module):
-        raise InputError(f"returned a {type(made).__name__}; return a torch module or a feint.TorchPolicy")
+        raise InputError(f"returned {type(made).__name__}; return a torch module or a feint.TorchPolicy")
     if env is None:
         raise InputError("a bare module names no environment; give `env` (--env), or return a feint.TorchPolicy")
     return TorchPolicy(made, env)

@@ -105,16 +105,13 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     runner = root / "env_runner" if (root / "env_runner").is_dir() else root
     inward_folder, outward_folder = runner / "env_to_module_connector", runner / "module_to_env_connector"
     files = [folder / _CONSTRUCTOR for folder in (root, module_folder, inward_folder, outward_folder)]
-    files += [module_folder / "module_state.pkl", *sorted(inward_folder.rglob("state.pkl"))]
-    for file in files:
-        if not file.is_file():
-            raise InputError(f"{file.relative_to(root)} is missing; copy the whole checkpoint again")
-
+    files += [module_folder / "module_state.pkl", *(folder / "state.pkl" for folder in inward_folder.glob("*Filter"))]
     from ray.rllib.connectors.env_to_module import EnvToModulePipeline
     from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 
     logging.getLogger("ray").setLevel(logging.ERROR)
-    config = pickle.loads(files[0].read_bytes())["ctor_args_and_kwargs"][0][0]
+    saved = [_unpickle(root, file) for file in files]
+    config = saved[0]["ctor_args_and_kwargs"][0][0]
     module = _module(module_folder)
     inward = EnvToModulePipeline.from_checkpoint(str(inward_folder))
     connectors = _connectors(inward, ModuleToEnvPipeline.from_checkpoint(str(outward_folder)))
@@ -129,6 +126,16 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     if "MeanStdFilter" in connectors:
         policy.normalizer = frozen_filter(connectors["MeanStdFilter"])
     return policy, digest_files(files)
+
+
+def _unpickle(root: Path, file: Path) -> Any:
+    """RLlib passes over some files that it cannot read, and would give another policy. So each is read here first."""
+    try:
+        return pickle.loads(file.read_bytes())
+    except ImportError as error:
+        raise InputError(f"{file.relative_to(root)} needs your own code ({error}); put it on PYTHONPATH") from error
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        raise InputError(f"{file.relative_to(root)} is missing or cut off; copy the whole checkpoint again") from error
 
 
 def _module(folder: Path) -> Any:

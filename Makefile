@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+# A command to put in front of whatever starts Ray or MLflow, such as a network sandbox.
+WRAP ?=
+# PyPI's Linux torch brings gigabytes of CUDA libraries. Without a GPU, take the CPU build: from pip's own
+# find-links if it is there, or else from this index.
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+TORCH := $(shell grep '^torch==' constraints.txt)
+PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint install reference
+
+run: install
+	$(WRAP) $(VENV)/bin/feint run suites/quickstart.yaml
+
+test: install
+	$(WRAP) $(VENV)/bin/python -m pytest
+
+lint: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+reference: install
+	$(VENV)/bin/python docs/make_reference.py
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "feint needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
+		echo "No GPU: installing the CPU build of $(TORCH)"; \
+		$(PIP) --no-deps --no-index '$(TORCH)+cpu' 2>/dev/null || \
+		$(PIP) --no-deps --index-url $(TORCH_CPU_INDEX) '$(TORCH)+cpu'; \
+	fi
+	@echo "Installing feint and its dependencies, which takes a few minutes"
+	$(PIP) --editable '.[dev]'
+	touch $@

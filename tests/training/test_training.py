@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import torch
+
+import toys
+from feint.errors import InputError
+from feint.training import ALGORITHMS
+from feint.training.replay import ArrayReplay
+from feint.training.trainer import build_algorithm, export, train
+from feint.victims import load_policy
+from feint.victims.card import write_card
+
+TINY = {"ppo": {"batch": 64, "minibatch": 32, "epochs": 1}, "dqn": {"warm_up": 0, "update_every": 64, "buffer": 2000}}
+
+
+def training(algorithm, env, **settings):
+    tiny = {"algorithm": algorithm, "env": env, "steps": 64, "hidden": [16], "envs_per_runner": 2, **TINY[algorithm]}
+    return ALGORITHMS[algorithm].parse(tiny | settings)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "normalize"),
+    [
+        ("ppo", "CartPole-v1", False),
+        ("ppo", "Pendulum-v1", True),
+        ("ppo", "Hopper-v5", True),
+        ("ppo", "ALE/Pong-v5", False),
+        ("dqn", "Acrobot-v1", True),
+        ("dqn", "ALE/Pong-v5", False),
+    ],
+)
+def test_the_stored_card_is_the_module_that_rllib_trained(ray_session, tmp_path, algorithm, env, normalize):
+    settings = training(algorithm, env, normalize=normalize)
+    trainer = build_algorithm(settings)
+    trainer.train()
+    write_card(tmp_path, *export(settings, trainer))
+    policy, _ = load_policy(str(tmp_path))
+    raw = torch.cat([step.clean for step in toys.transitions(policy, None, [0, 1], 5)])
+    seen = raw.permute(0, 2, 3, 1) / 255 if settings.pixels else raw
+    if normalize:
+        running = trainer.env_runner._env_to_module.connectors[0]._filters[None]
+        seen = torch.tensor(running(raw.numpy(), update=False))
+    module, batch, decision = (
+        trainer.learner_group._learner.module["default_policy"],
+        {"obs": seen.float()},
+        policy(raw),
+    )
+    trainer.stop()
+    if algorithm == "dqn":
+        torch.testing.assert_close(decision.q_values, module.compute_q_values(batch)["qf_preds"])
+        return
+    torch.testing.assert_close(decision.value, module.compute_values(batch))
+    outputs = module.forward_train(batch)["action_dist_inputs"]
+    if hasattr(decision.actions, "logits"):
+        torch.testing.assert_close(decision.actions.logits, outputs)
+    else:
+        bound, (mean, log_std) = 2 if env == "Pendulum-v1" else 1, outputs.chunk(2, -1)
+        torch.testing.assert_close(decision.actions.mean, bound * mean)
+        torch.testing.assert_close(decision.actions.log_std.exp(), bound * log_std[0].exp())
+
+
+@pytest.mark.parametrize(("algorithm", "settings"), [("ppo", {"lr": 0.01}), ("dqn", {"update_every": 8, "lr": 0.01})])
+def test_it_learns_the_paying_action_and_repeats_itself(ray_session, tmp_path, algorithm, settings):
+    env = {"id": "toys:Still-v0", "kwargs": {"actions": 6}}
+    chosen = training(algorithm, env, steps=3000, stop_return=3, **settings)
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        result = train(chosen, tmp_path / folder, lambda fraction: None)
+        assert result["curve"][-1][1] == 3 and result["steps"] < 3000
+    assert load_policy(str(tmp_path / "a"))[1] == load_policy(str(tmp_path / "b"))[1]
+
+
+def test_replay_gives_n_step_returns_that_stop_at_the_end_of_a_run():
+    replay = ArrayReplay(7, (1,), n_step=2, gamma=0.5, seed=0)
+    replay.add(np.array([[90.0], [91], [92]]), np.array([9, 9]), np.array([9.0, 9]), terminated=False)
+    replay.add(np.array([[0.0], [1], [2], [3]]), np.array([0, 1, 2]), np.array([1.0, 2, 4]), terminated=True)
+    replay.add(np.array([[10.0], [11]]), np.array([3]), np.array([8.0]), terminated=False)
+    batch = replay.sample(200)
+    columns = [batch[key].ravel().tolist() for key in ("obs", "actions", "rewards", "new_obs", "n_step", "terminateds")]
+    assert set(zip(*columns, strict=True)) == {
+        (0, 0, 2, 2, 2, False),
+        (1, 1, 4, 3, 2, True),
+        (2, 2, 4, 3, 1, True),
+        (10, 3, 8, 11, 1, False),
+    }
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings", "message"),
+    [
+        ("dqn", "Pendulum-v1", {}, "cannot play"),
+        ("ppo", "FrozenLake-v1", {}, "trains on vectors"),
+        ("ppo", "ALE/Pong-v5", {"normalize": True}, "for vectors"),
+    ],
+)
+def test_an_environment_that_does_not_fit_is_refused(algorithm, env, settings, message):
+    with pytest.raises(InputError, match=message):
+        training(algorithm, env, **settings).traits()

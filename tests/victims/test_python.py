@@ -1,0 +1,77 @@
+import pytest
+import torch
+
+from feint.envs.recipe import Recipe
+from feint.errors import InputError
+from feint.victims import load_policy
+from feint.victims.inspection import inspect_policy
+
+CARTPOLE = Recipe.parse("CartPole-v1")
+SOURCE = """
+import torch
+from model import WIDTH
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(4, WIDTH), torch.nn.Dropout(), torch.nn.Linear(WIDTH, 2))
+        self.gain = torch.tensor(float(open("gain.txt").read()))
+
+    def forward(self, x):
+        return self.gain * self.layers(x)
+
+class Detached(Net):
+    def forward(self, x):
+        return super().forward(torch.from_numpy(x.numpy()))
+
+def number():
+    return 3
+
+def broken():
+    raise KeyError("layer")
+"""
+
+
+def write(folder, width=8, gain=1):
+    folder.mkdir(exist_ok=True)
+    (folder / "policy.py").write_text(SOURCE)
+    (folder / "model.py").write_text(f"WIDTH = {width}")
+    (folder / "gain.txt").write_text(str(gain))
+    return str(folder / "policy.py")
+
+
+def test_it_loads_frozen_and_the_same_every_time(tmp_path):
+    (first, one), (second, other) = (load_policy(f"{write(tmp_path)}:Net", CARTPOLE) for _ in range(2))
+    observation = torch.ones(50, 4)
+    assert one == other
+    assert torch.equal(first(observation).actions.logits, second(observation).actions.logits)
+    assert "gradients" in inspect_policy(first).offers
+
+
+def test_the_digest_follows_weights_read_from_elsewhere(tmp_path):
+    assert len({load_policy(f"{write(tmp_path, gain=gain)}:Net", CARTPOLE)[1] for gain in (1, 2)}) == 2
+
+
+def test_two_policies_keep_their_own_neighbours(tmp_path):
+    policies = [load_policy(f"{write(tmp_path / str(width), width)}:Net", CARTPOLE)[0] for width in (3, 5)]
+    assert [policy.module.layers[0].out_features for policy in policies] == [3, 5]
+
+
+def test_a_detaching_module_offers_no_gradients(tmp_path):
+    assert "gradients" not in inspect_policy(load_policy(f"{write(tmp_path)}:Detached", CARTPOLE)[0]).offers
+
+
+@pytest.mark.parametrize(
+    ("suffix", "env", "message"),
+    [
+        ("", CARTPOLE, "name the function"),
+        (":Nett", CARTPOLE, "did you mean 'Net'"),
+        (":Net", None, "give `env`"),
+        (":number", CARTPOLE, "returned int"),
+        (":broken", CARTPOLE, "raised KeyError"),
+        (":Net", Recipe.parse("Acrobot-v1"), r"does not fit Acrobot-v1: observations of shape \(6,\)"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, suffix, env, message):
+    with pytest.raises(InputError, match=message):
+        inspect_policy(load_policy(write(tmp_path) + suffix, env)[0])

@@ -1,0 +1,177 @@
+"""Checkpoints made as a user would make them, against what RLlib itself plays."""
+
+import shutil
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
+from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
+from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
+from ray.rllib.env.wrappers.atari_wrappers import wrap_atari_for_new_api_stack
+from ray.tune import register_env
+
+import toys
+from feint.attacks import NamedAttack
+from feint.envs.recipe import Recipe
+from feint.errors import InputError
+from feint.victims import load_policy
+from feint.victims.inspection import inspect_policy
+
+pytestmark = pytest.mark.usefixtures("ray_session")
+PONG = {"frameskip": 1, "repeat_action_probability": 0.0}
+SMALL_CNN = {"conv_filters": [[4, 8, 4], [8, 4, 4]], "head_fcnet_hiddens": [16], "vf_share_layers": True}
+
+
+class Logged(gymnasium.Wrapper):
+    """Always plays seed 0, and notes the actions that really reach the environment."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.played = []
+
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=0)
+
+    def step(self, action):
+        self.played.append(action)
+        return self.env.step(action)
+
+
+def ppo(env):
+    return (
+        PPOConfig()
+        .environment(env)
+        .training(train_batch_size_per_learner=128, minibatch_size=64, num_epochs=1, lr=3e-3)
+    )
+
+
+def saved(config, folder, train=True):
+    algorithm = config.env_runners(num_env_runners=0).debugging(seed=0).build_algo()
+    if train:
+        algorithm.train()
+    algorithm.save_to_path(str(folder))
+    return algorithm
+
+
+def rllibs_actions(algorithm, steps):
+    """One greedy episode through RLlib's own runner and connectors, with its normaliser frozen."""
+    runner = algorithm.env_runner
+    for connector in runner._env_to_module.connectors:
+        connector._update_stats = False
+    logged = runner.env.unwrapped.envs[0] = Logged(runner.env.unwrapped.envs[0])
+    runner.sample(num_timesteps=steps, explore=False, force_reset=True)
+    algorithm.stop()
+    return np.array(logged.played)
+
+
+def feints_actions(policy, steps):
+    return np.array([step.action[0].numpy() for step in toys.transitions(policy, None, [0], steps)])
+
+
+def lopsided():
+    return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), np.float32([-2]), np.float32([5]))
+
+
+gymnasium.register("Lopsided-v0", lopsided)
+FILTER = {"env_to_module_connector": lambda env, spaces, device: MeanStdFilter()}
+CONFIGS = {
+    "ppo": lambda: ppo("CartPole-v1").training(train_batch_size_per_learner=1024).env_runners(**FILTER),
+    "ppo on [-2, 5]": lambda: ppo("Lopsided-v0").env_runners(**FILTER),
+    "ppo, clipped": lambda: ppo("Pendulum-v1").environment(
+        normalize_actions=False, clip_actions=True, env_config={"g": 3}
+    ),
+    "duelling dqn": lambda: (
+        DQNConfig()
+        .environment("Acrobot-v1")
+        .training(num_steps_sampled_before_learning_starts=30)
+        .reporting(min_sample_timesteps_per_iteration=60)
+        .env_runners(**FILTER)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_checkpoint_acts_as_rllibs_own_evaluation_does(tmp_path, name):
+    theirs = rllibs_actions(saved(CONFIGS[name](), tmp_path), 80)
+    policy, _ = load_policy(str(tmp_path))
+    ours = feints_actions(policy, 80)
+    assert len(np.unique(ours)) > 1
+    np.testing.assert_allclose(ours, theirs[: len(ours)], atol=1e-3)
+    assert "gradients" in inspect_policy(policy).offers
+
+
+@pytest.mark.parametrize("stacked_by", ["wrapper", "connector"])
+def test_an_atari_checkpoint_sees_what_rllib_showed_it(tmp_path, stacked_by):
+    stack = 4 if stacked_by == "wrapper" else None
+    register_env(
+        "pong", lambda c: wrap_atari_for_new_api_stack(gymnasium.make("ale_py:ALE/Pong-v5", **c), framestack=stack)
+    )
+    config = ppo("pong").environment(env_config=PONG).rl_module(model_config=SMALL_CNN)
+    if stacked_by == "connector":
+        config.env_runners(env_to_module_connector=lambda env, spaces, device: FrameStackingEnvToModule(num_frames=4))
+        config.training(learner_connector=lambda observations, actions: FrameStackingLearner(num_frames=4))
+    algorithm = saved(config, tmp_path, train=False)
+    logits = []
+    algorithm.get_module().pi.register_forward_hook(lambda module, inputs, output: logits.append(output))
+    rllibs_actions(algorithm, 30)
+    with pytest.raises(InputError, match="trained on 'pong'"):
+        load_policy(str(tmp_path))
+    policy, _ = load_policy(str(tmp_path), Recipe.parse("ALE/Pong-v5"))
+    ours = [policy(step.delivered).actions.logits for step in toys.transitions(policy, None, [0], 30)]
+    torch.testing.assert_close(torch.cat(ours), torch.cat(logits)[:30])
+    step = toys.transitions(policy, NamedAttack("fgsm").attack, [0], 1, norm="linf", eps="1/255")[0]
+    assert (step.delivered - step.clean).abs().max() == 1
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory, ray_session):
+    folder = tmp_path_factory.mktemp("checkpoint")
+    saved(CONFIGS["ppo"](), folder).stop()
+    return folder
+
+
+def test_an_attack_leaves_the_normaliser_as_it_was(checkpoint):
+    policy, _ = load_policy(str(checkpoint))
+    step = toys.transitions(policy, NamedAttack("pgd").attack, [0], 5, norm="linf", eps=0.1)[0]
+    stats = load_policy(str(checkpoint))[0].normalizer
+    assert torch.equal(policy.normalizer.mean, stats.mean) and torch.equal(policy.normalizer.std, stats.std)
+    assert ((step.delivered - step.clean) / stats.std).abs().max().item() == pytest.approx(0.1, rel=1e-4)
+
+
+@pytest.mark.parametrize("damage", ["cut", "deleted"])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "class_and_ctor_args.pkl",
+        "learner_group/learner/rl_module/default_policy/module_state.pkl",
+        "learner_group/learner/rl_module/default_policy/class_and_ctor_args.pkl",
+        "env_runner/env_to_module_connector/class_and_ctor_args.pkl",
+        "env_runner/env_to_module_connector/MeanStdFilter/state.pkl",
+        "env_runner/module_to_env_connector/class_and_ctor_args.pkl",
+    ],
+)
+def test_a_damaged_checkpoint_never_loads_as_another_policy(checkpoint, tmp_path, file, damage):
+    target = shutil.copytree(checkpoint, tmp_path / "copy") / file
+    if damage == "cut":
+        target.write_bytes(target.read_bytes()[:-40])
+    else:
+        target.unlink()
+    with pytest.raises(InputError, match=file):
+        load_policy(str(tmp_path / "copy"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda c: c.env_runners(env_to_module_connector=lambda env, spaces, device: FlattenObservations()), "Flatten"),
+        (lambda c: c.rl_module(model_config={"use_lstm": True}), "feed-forward"),
+    ],
+)
+def test_what_feint_cannot_redo_is_refused(tmp_path, change, message):
+    saved(change(ppo("CartPole-v1")), tmp_path, train=False).stop()
+    with pytest.raises(InputError, match=message):
+        load_policy(str(tmp_path))
