@@ -62,6 +62,12 @@ def test_an_attack_weaker_than_noise_is_flagged():
     assert results["warning"].tolist() == ["", "", "weaker than random noise"]
 
 
+def test_a_black_box_attack_that_beats_the_white_box_ones_is_flagged():
+    transfers = [record("pgd", returns, access="black_box", substitutes="s") for returns in ([1, 2], [1, 6])]
+    results = results_table([record("none", [9, 9]), record("pgd", [5, 6]), *transfers])
+    assert ["every white-box" in warning for warning in results["warning"]] == [False, False, True, False]
+
+
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/bold] $\\x$ :smile:"])
 def test_a_name_stays_text(tmp_path, capsys, monkeypatch, name):
     monkeypatch.setattr(tracking, "mirror", lambda *_: None)

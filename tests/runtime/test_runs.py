@@ -37,7 +37,7 @@ def dies_once():
     return toys.balancer()
 
 def nan():
-    return altered(lambda s: torch.where(s.abs() > 0.3, torch.nan, s))
+    return altered(lambda s: torch.where(s[:, :1].abs() > 0.3, torch.nan, s))
 
 def rounded():
     return altered(lambda s: (100 * s).round())

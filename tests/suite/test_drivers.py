@@ -87,6 +87,18 @@ def test_whatever_changes_the_rows_changes_the_key(job, change):
     assert keys() == keys(name="renamed") and not keys() & keys(**change)
 
 
+def test_editing_ones_own_environment_changes_the_key(job, tmp_path, monkeypatch):
+    source = (
+        "import gymnasium as g\nfrom gymnasium.envs.classic_control import CartPoleEnv\nclass Mine(CartPoleEnv): ...\n"
+    )
+    (tmp_path / "my_env.py").write_text(source + "g.register('Mine-v0', Mine)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    victims = {"v": {"load": str(tmp_path / "card"), "env": "my_env:Mine-v0"}}
+    before = job(victims=victims).plan().missing.keys()
+    (tmp_path / "my_env.py").write_text(source + "Mine.gravity = 1\ng.register('Mine-v0', Mine)\n")
+    assert not before & job(victims=victims).plan().missing.keys()
+
+
 def test_cells_that_cannot_apply_say_why(job):
     pong = {"train": {"algorithm": "ppo", "env": "ALE/Pong-v5", "steps": 9}}
     threats = [{"norm": "linf", "eps": "0.4/255"}, {"norm": "linf", "eps": "1/255", "access": "query"}]

@@ -133,6 +133,8 @@ def ui(run: RunArgument, port: Annotated[int, typer.Option(min=1, max=65535, hel
 
 
 def main() -> None:
+    # A pipe whose encoding has no ε must not end the run.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="feint")
     except InputError as error:

@@ -18,7 +18,5 @@ def serve(run: Path, port: int) -> None:
     except OSError as error:
         raise InputError(f"--port: cannot listen on {port} ({os.strerror(error.errno or 0)}); choose another") from None
     experiment = tracking.mirror(folder, folder.render())
-    print(
-        f"MLflow is starting at http://127.0.0.1:{port}/#/experiments/{experiment}/runs  (Ctrl-C stops it)", flush=True
-    )
+    print(f"MLflow is starting; Ctrl-C stops it. Open {tracking.page_url(experiment, port)}", flush=True)
     os.execve(command[0], command, environment)

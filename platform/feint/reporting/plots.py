@@ -35,7 +35,7 @@ def return_curve(panel: Panel) -> bytes:
                 axes.fill_between(range(len(mean)), low, high, color=colour, alpha=0.12, linewidth=0)
         ticks = ["0"] * len(start) + [budget(column[0]) for column in panel.columns]
         axes.set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 8 else 0)
-        axes.set(xlabel=f"ε, in {panel.unit}", ylabel="mean return")
+        axes.set(xlabel=f"ε, in {panel.unit}", ylabel="mean return", axisbelow=True)
         axes.grid(axis="y", color="#e8e8e8")
         figure.legend(loc="outside right upper", frameon=False)
         stream = io.BytesIO()

@@ -33,10 +33,16 @@ def results_table(records: Sequence[Record]) -> pd.DataFrame:
     rows = [record | _summary(record["episodes"]) for record in records]
     clean = {row["victim"]: row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"}
     noise = {_budget(row): row for row in rows if row["attack"] == "random" and row["status"] == "ok"}
+    white_box: dict[tuple[Any, ...], float] = {}
+    for row in rows:
+        if row["access"] == "white_box" and row["status"] == "ok" and row["attack"] != "random":
+            white_box[_budget(row)] = min(row["ci_low"], white_box.get(_budget(row), math.inf))
     for row in rows:
         row["clean_return"] = clean[row["victim"]]
         row["drop"] = row["clean_return"] - row.get("mean_return", math.nan)
-        row["warning"] = "; ".join(_warnings(row, noise.get(_budget(row)))) if row["status"] == "ok" else ""
+        with_access = white_box.get(_budget(row | {"access": "white_box", "substitutes": ""}), math.nan)
+        doubts = _warnings(row, noise.get(_budget(row)), with_access) if row["status"] == "ok" else []
+        row["warning"] = "; ".join(doubts)
         row["settings"] = json.dumps(row["settings"], sort_keys=True)
     return pd.DataFrame(rows, columns=RESULT_COLUMNS)
 
@@ -67,17 +73,19 @@ def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _warnings(row: Record, noise: Record | None) -> list[str]:
-    """Reasons to doubt a number that is there."""
-    attacked = row["eps"] > 0
+def _warnings(row: Record, noise: Record | None, white_box_low: float) -> list[str]:
+    """Reasons to doubt a number that is there. Two cells differ if their intervals do not overlap."""
+    count, distinct, capped = row["episodes"], row["distinct_episodes"], row["capped_episodes"]
+    attacked, flat = row["eps"] > 0, row.get("zero_gradient", 0)
     doubts = {
-        f"only {row['distinct_episodes']} of {row['episodes']} episodes differ": row["distinct_episodes"]
-        < row["episodes"],
-        f"{row['capped_episodes']} of {row['episodes']} episodes reached max_steps": row["capped_episodes"] > 0,
+        f"only {distinct} of {count} episodes differ": distinct < count,
+        f"{capped} of {count} episodes reached max_steps": capped > 0,
         "no perturbation reached the victim": attacked and row["max_norm"] == 0,
-        f"the gradient was zero at {row.get('zero_gradient', 0):.0%} of steps": attacked
-        and row.get("zero_gradient", 0) > 0.05,
+        f"the gradient was zero at {flat:.0%} of steps": attacked and flat > 0.05,
         "weaker than random noise": noise is not None and row["ci_low"] > noise["ci_high"],
+        "stronger than every white-box attack, so those overstate robustness": (
+            row["access"] != "white_box" and row["ci_high"] < white_box_low
+        ),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
 

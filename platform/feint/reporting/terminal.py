@@ -35,7 +35,9 @@ def _table(panel: Panel) -> Table:
 
 def _cell(row: Row, worst: bool) -> Text:
     parts = (interval(row), f"({row['chosen']})" if row["chosen"] else "")
-    return Text.assemble((score(row), "bold" if worst else ""), *((f" {part}", "dim") for part in parts if part))
+    return Text.assemble(
+        (score(row), "bold" if worst and row["drop"] > 0 else ""), *((f" {part}", "dim") for part in parts if part)
+    )
 
 
 def _print_remarks(rows: list[Row], console: Console) -> None:

@@ -1,5 +1,6 @@
 """MLflow as a mirror of a run: a parent for the suite, a child for each cell. The run's folder stays the truth."""
 
+import json
 import logging
 import os
 import re
@@ -17,6 +18,7 @@ from feint.reporting.folder import PRODUCTS, RunFolder
 from feint.reporting.panels import Row, budget
 from feint.reporting.tables import METRICS, PARAMETERS
 
+_VIEW = "feint"
 _QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -26,6 +28,7 @@ _QUIET = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+_UNUSED_SERVICES = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
 def without_secrets(message: str) -> str:
@@ -96,10 +99,28 @@ def mirror(folder: RunFolder, results: pd.DataFrame) -> str:
     for name in PRODUCTS:
         client.log_artifact(parent, str(folder.path / name))
     client.log_table(parent, results.drop(columns="settings"), "results.json")
+    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", _view(content))
     failed = int((results["status"] == "failed").sum())
     client.set_terminated(parent, "FAILED" if failed else "FINISHED")
     _log(client, parent, {"cells": len(rows), "failed_cells": failed}, manifest["versions"], {"feint.whole": "true"})
     return experiment_id
+
+
+def _view(content: str) -> str:
+    """A saved view of the newest results. MLflow's default one shows no metric, and folds cells away unless sorted."""
+    metrics = ("mean_return", "ci_low", "ci_high", "clean_return")
+    state = {
+        "searchFilter": f"tags.`feint.results` = '{content}'",
+        "selectedColumns": [f"metrics.`{name}`" for name in metrics],
+        "orderByKey": "params.`victim`",
+        "orderByAsc": True,
+    }
+    return json.dumps(state)
+
+
+def page_url(experiment_id: str, port: int) -> str:
+    query = f"viewStateShareKey={_VIEW}&workflowType=machine_learning"
+    return f"http://127.0.0.1:{port}/#/experiments/{experiment_id}/runs?{query}"
 
 
 def _run_name(row: Row) -> str:
@@ -128,6 +149,8 @@ def ui_command(folder: RunFolder, port: int) -> tuple[list[str], dict[str, str]]
             "MLFLOW_TRACKING_URI names a server; open that in a browser, or unset it to serve a local copy"
         )
     command = [sys.executable, "-m", "mlflow", "ui", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    environment = _QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    environment = _QUIET | _UNUSED_SERVICES | dict(os.environ)
     artifacts = str((folder.path / "mlartifacts").resolve())
-    return [*command, "--artifacts-destination", artifacts], environment | {"MLFLOW_BACKEND_STORE_URI": uri}
+    return [*command, "--artifacts-destination", artifacts, "--uvicorn-opts=--log-level=warning"], environment | {
+        "MLFLOW_BACKEND_STORE_URI": uri
+    }

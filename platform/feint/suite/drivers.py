@@ -95,6 +95,7 @@ class SuiteDriver:
         return Evaluate(
             label=cell.label,
             threads=self._suite.threads,
+            software=cell.victim.software,
             victim=refs[0],
             recipe=cell.victim.recipe,
             action_mode=cell.victim.action_mode,

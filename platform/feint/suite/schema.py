@@ -1,5 +1,6 @@
 """The keys of a suite file."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -20,7 +21,7 @@ def _text(value: Any) -> Any:
 
 
 def _printable(name: str) -> str:
-    if not name.isprintable() or not name.strip() or len(name.encode()) > 80:
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name) or not name.strip() or len(name.encode()) > 80:
         raise ValueError("a name is one line of 1 to 80 bytes")
     return name
 

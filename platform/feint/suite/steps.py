@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from importlib.metadata import version
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -50,20 +49,13 @@ class Context(Protocol):
     def report(self, fraction: float) -> None: ...
 
 
-@cache
-def _versions(*packages: str) -> dict[str, str]:
-    return {package: version(package) for package in packages}
-
-
-def _software(recipe: Recipe) -> dict[str, str]:
-    return _versions("torch", "gymnasium", *(("ale-py",) if recipe.atari else ("mujoco",)))
-
-
 @dataclass(frozen=True)
 class Step(ABC):
     kind: ClassVar[str]
     label: str
     threads: int
+    software: dict[str, str]
+    """Versions of the code, other than feint's, that can change its result."""
 
     @cached_property
     def key(self) -> str:
@@ -106,8 +98,7 @@ class Train(Step):
         return self.threads + self.training.runners
 
     def identity(self) -> dict[str, Any]:
-        software = _software(self.training.env) | _versions("ray")
-        return {"version": self.training.version, "software": software, **self.training.model_dump(mode="json")}
+        return {"version": self.training.version, "software": self.software, **self.training.model_dump(mode="json")}
 
     def estimate(self) -> tuple[float, int]:
         pixels = self.training.pixels
@@ -145,7 +136,7 @@ class Evaluate(Step):
         """What the shards of one cell share."""
         return {
             "version": self.version,
-            "software": _software(self.recipe),
+            "software": self.software,
             "victim": self.victim.digest,
             "env": self.recipe.model_dump(mode="json", exclude_none=True),
             "action_mode": self.action_mode,

@@ -1,9 +1,10 @@
 """Loads and checks every policy of a suite, so that wrong input is found before any work."""
 
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import NamedTuple
 
-from feint.envs import make_env
+from feint.envs import make_env, simulator_of
 from feint.envs.recipe import Recipe
 from feint.errors import InputError, located
 from feint.suite.schema import PolicySource, Suite
@@ -25,6 +26,7 @@ class Subject:
     action_mode: ActionMode
     traits: Traits
     normalized: bool
+    software: dict[str, str]
     longest: int
 
     def eps_unit(self, choice: SurfaceChoice) -> str:
@@ -61,22 +63,34 @@ def _subject(suite: Suite, key: str, name: str, source: PolicySource) -> Subject
     if source.train is not None:
         with located(f"{key}.train"):
             traits = source.train.traits()
-        origin = Train(f"train {name}", suite.threads, source.train)
         recipe, normalized = source.train.env, source.train.normalize
+        software, limit = _simulator(recipe)
+        origin = Train(f"train {name}", suite.threads, software | {"ray": version("ray")}, source.train)
     else:
         assert source.load is not None
         with located(f"{key}.load"):
             policy, content = load_policy(source.load, source.env)
             with located(source.load):
                 traits = inspect_policy(policy)
-        origin = PolicyRef(content, source.load, source.env)
         recipe, normalized, mode = policy.recipe, policy.normalizer is not None, policy.action_mode
-    with make_env(recipe) as env:
-        limit = env.spec.max_episode_steps if env.spec else None
-    longest = min(limit or suite.max_steps, suite.max_steps)
+        software, limit = _simulator(recipe)
+        origin = PolicyRef(content, source.load, source.env)
     return Subject(
-        name, origin, recipe.with_sticky(suite.sticky), source.action_mode or mode, traits, normalized, longest
+        name=name,
+        origin=origin,
+        recipe=recipe.with_sticky(suite.sticky),
+        action_mode=source.action_mode or mode,
+        traits=traits,
+        normalized=normalized,
+        software=software,
+        longest=min(limit or suite.max_steps, suite.max_steps),
     )
+
+
+def _simulator(recipe: Recipe) -> tuple[dict[str, str], int | None]:
+    """The software that plays it, and its own limit on an episode's length."""
+    with make_env(recipe) as env:
+        return simulator_of(env) | {"torch": version("torch")}, env.spec.max_episode_steps if env.spec else None
 
 
 def _check_surface(choice: SurfaceChoice, victims: list[Subject]) -> None:

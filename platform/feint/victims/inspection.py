@@ -24,7 +24,10 @@ class Traits:
 def inspect_policy(policy: Policy) -> Traits:
     """Run the policy on a first observation. Raises `InputError` if the two do not fit."""
     with make_env(policy.recipe) as env:
-        first = env.reset(seed=0)[0]
+        try:
+            first = batched([env.reset(seed=0)[0]] * 2)
+        except Exception as error:
+            raise InputError(f"{policy.recipe.id} gives no observation that feint can use: {brief(error)}") from error
         observation_space, action_space = env.observation_space, env.action_space
 
     def misfit(cause: str) -> InputError:
@@ -34,7 +37,7 @@ def inspect_policy(policy: Policy) -> Traits:
         raise misfit(f"it takes observations of shape {policy.observation_shape}, not {observation_space.shape}")
     if policy.normalizer and not (policy.normalizer.std > 0).all():
         raise InputError("the normaliser's std must be positive everywhere; add its epsilon")
-    observation = tree_map(lambda x: x.requires_grad_(x.is_floating_point()), batched([first, first]))
+    observation = tree_map(lambda x: x.requires_grad_(x.is_floating_point()), first)
     try:
         with torch.enable_grad():
             differentiable = policy(observation, policy.initial_memory(2)).actions.parameters.requires_grad

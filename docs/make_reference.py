@@ -1,0 +1,46 @@
+"""Writes reference.md from the settings models. Run it with `make reference`."""
+
+import inspect
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from feint.attacks import ATTACKS
+from feint.envs.recipe import AtariRecipe, Recipe
+from feint.settings import Settings
+from feint.suite.schema import PolicySource, Suite, Threats
+from feint.threat import SurfaceChoice
+from feint.training import ALGORITHMS
+from feint.training.base import Training
+
+
+def section(title: str, model: type[Settings], without: type[Settings] = Settings) -> str:
+    rows = []
+    for name, field in model.model_fields.items():
+        if name not in without.model_fields:
+            plain = isinstance(field.default, int | float | str | tuple) and field.default != ()
+            default = "required" if field.is_required() else f"`{to_json(field.default).decode()}`" if plain else ""
+            rows.append(f"| `{name}` | {default} | {' '.join((field.description or '').split())} |")
+    table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) if rows else "It has no settings."
+    return "\n\n".join(filter(None, [title, inspect.cleandoc(model.__doc__ or ""), table]))
+
+
+def reference() -> str:
+    sections = [
+        "# Reference of suite keys\n\n`make reference` writes this page from the code.",
+        section("## Suite", Suite),
+        section("## A victim or a substitute", PolicySource),
+        section("## A threat", Threats),
+        section("### `surface`", SurfaceChoice),
+        section("## `env`", Recipe),
+        section("### `env.atari`", AtariRecipe),
+        section("## `train`", Training),
+        *(section(f"### `algorithm: {name}`", ALGORITHMS[name], without=Training) for name in ALGORITHMS.names()),
+        "## Attacks",
+        *(section(f"### `{name}`", ATTACKS[name]) for name in ATTACKS.names()),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("reference.md").write_text(reference(), encoding="utf-8")
