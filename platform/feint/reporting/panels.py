@@ -52,7 +52,7 @@ class Panel:
 
     @property
     def unit(self) -> str:
-        return _UNITS.get(self.rows[0]["eps_unit"], "no unit")
+        return _UNITS.get(self.rows[0]["eps_unit"], "")
 
     @property
     def attacks(self) -> dict[str, list[Row]]:

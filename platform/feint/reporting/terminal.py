@@ -8,6 +8,8 @@ from rich.text import Text
 
 from feint.reporting.panels import Panel, Row, budget, interval, remarks, score, victims_of
 
+_LABEL_WIDTH, _CELL_WIDTH = 8, 30
+
 
 def print_results(results: pd.DataFrame, console: Console) -> None:
     for clean, panels in victims_of(results):
@@ -16,27 +18,29 @@ def print_results(results: pd.DataFrame, console: Console) -> None:
         console.print(Text.assemble((clean["victim"], "bold"), heading), soft_wrap=True)
         _print_remarks([clean], console)
         for panel in panels:
-            console.print(Text(f"{panel.threat}; ε in {panel.unit}"), soft_wrap=True)
-            console.print(_table(panel))
+            console.print(Text(f"\n{panel.threat}{panel.unit and f'; ε in {panel.unit}'}"), soft_wrap=True)
+            console.print(_table(panel, console.width))
             _print_remarks(panel.rows, console)
-    console.print(f"Mean return over {results['episodes'].max()} episodes [95% bootstrap interval]. Lower is worse.")
+    console.print(f"\nMean return over {results['episodes'].max()} episodes [95% bootstrap interval]. Lower is worse.")
 
 
-def _table(panel: Panel) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def _table(panel: Panel, width: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("attack", overflow="fold")
     for column in panel.columns:
         table.add_column(f"ε = {budget(column[0])}", justify="right", overflow="fold")
     worst = panel.worst
+    gap = " " if _LABEL_WIDTH + _CELL_WIDTH * len(worst) <= width else "\n"
     for label, rows in panel.attacks.items():
-        table.add_row(Text(label), *(_cell(row, row is lowest) for row, lowest in zip(rows, worst, strict=True)))
+        table.add_row(Text(label), *(_cell(row, row is lowest, gap) for row, lowest in zip(rows, worst, strict=True)))
     return table
 
 
-def _cell(row: Row, worst: bool) -> Text:
-    parts = (interval(row), f"({row['chosen']})" if row["chosen"] else "")
+def _cell(row: Row, worst: bool, gap: str) -> Text:
     return Text.assemble(
-        (score(row), "bold" if worst and row["drop"] > 0 else ""), *((f" {part}", "dim") for part in parts if part)
+        (f"{row['chosen']}: " if row["chosen"] else "", "dim"),
+        (score(row), "bold" if worst and row["drop"] > 0 else ""),
+        (interval(row) and gap + interval(row), "dim"),
     )
 
 

@@ -135,7 +135,7 @@ def _log(client: Any, run: str, metrics: Row, parameters: Row, tags: Row) -> Non
     now = int(time.time() * 1000)
     client.log_batch(
         run,
-        [Metric(key, float(value), now, 0) for key, value in metrics.items() if pd.notna(value)],
+        [Metric(key, float(f"{value:.10g}"), now, 0) for key, value in metrics.items() if pd.notna(value)],
         [Param(key, str(value)) for key, value in parameters.items() if pd.notna(value) and value != ""],
         [RunTag(key, value) for key, value in tags.items()],
     )
