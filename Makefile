@@ -33,7 +33,8 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then \
 		echo "No GPU: installing the CPU build of $(TORCH)"; \
 		$(PIP) --no-deps --no-index '$(TORCH)+cpu' 2>/dev/null || \
-		$(PIP) --no-deps --index-url $(TORCH_CPU_INDEX) '$(TORCH)+cpu'; \
+		$(PIP) --no-deps --index-url $(TORCH_CPU_INDEX) '$(TORCH)+cpu' || \
+		echo "The CPU build is out of reach, so the larger default one is used"; \
 	fi
 	@echo "Installing feint and its dependencies, which takes a few minutes"
 	$(PIP) --editable '.[dev]'

@@ -1,3 +1,6 @@
+import importlib
+import sys
+
 import pytest
 import torch
 
@@ -55,6 +58,15 @@ def test_the_digest_follows_weights_read_from_elsewhere(tmp_path):
 def test_two_policies_keep_their_own_neighbours(tmp_path):
     policies = [load_policy(f"{write(tmp_path / str(width), width)}:Net", CARTPOLE)[0] for width in (3, 5)]
     assert [policy.module.layers[0].out_features for policy in policies] == [3, 5]
+
+
+def test_the_digest_is_the_same_once_the_caller_has_imported_a_neighbour(tmp_path, monkeypatch):
+    source = f"{write(tmp_path)}:Net"
+    fresh = load_policy(source, CARTPOLE)[1]
+    monkeypatch.syspath_prepend(tmp_path)
+    own = importlib.import_module("model")
+    assert load_policy(source, CARTPOLE)[1] == fresh
+    assert sys.modules.pop("model") is own
 
 
 def test_a_detaching_module_offers_no_gradients(tmp_path):

@@ -127,6 +127,21 @@ def test_an_atari_checkpoint_sees_what_rllib_showed_it(tmp_path, stacked_by):
     assert (step.delivered - step.clean).abs().max() == 1
 
 
+@pytest.mark.parametrize("local_runner", [True, False])
+def test_the_normaliser_is_the_one_that_remote_runners_learned(tmp_path, local_runner):
+    config = ppo("CartPole-v1").env_runners(num_env_runners=1, create_local_env_runner=local_runner, **FILTER)
+    algorithm = config.build_algo()
+    algorithm.train()
+    algorithm.save_to_path(str(tmp_path))
+    (stats,) = algorithm.env_runner_group.foreach_env_runner(
+        lambda runner: runner._env_to_module.connectors[0]._filters[None].running_stats, local_env_runner=False
+    )
+    algorithm.stop()
+    normalizer = load_policy(str(tmp_path))[0].normalizer
+    np.testing.assert_allclose(normalizer.mean, stats.mean, atol=1e-6)
+    np.testing.assert_allclose(normalizer.std, stats.std, rtol=1e-2)
+
+
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory, ray_session):
     folder = tmp_path_factory.mktemp("checkpoint")

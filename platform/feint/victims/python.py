@@ -85,23 +85,37 @@ def _same_draws() -> Iterator[None]:
 
 @contextmanager
 def _beside(file: Path) -> Iterator[list[Path]]:
-    """Let `file` import its neighbours, and list them on exit.
+    """Let `file` import its neighbours afresh, and list them on exit.
 
-    They are forgotten afterwards, so that two policies may each have their own `model.py`.
+    The process's own imports are left as they were. So two policies may each have their own `model.py`, and the list
+    is the same in a notebook that has imported them as in a worker that has not.
     """
     neighbours: list[Path] = []
-    before = set(sys.modules)
+    hidden = _take_modules(file.parent)
     sys.path.insert(0, str(file.parent))
     try:
         yield neighbours
     finally:
         sys.path.remove(str(file.parent))
-        for name in sorted(sys.modules.keys() - before):
-            origin = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
-            top = file.parent / name.partition(".")[0]
-            if origin == top.with_suffix(".py") or origin.is_relative_to(top):
-                neighbours.append(origin)
-                del sys.modules[name]
+        neighbours += sorted(filter(None, map(_origin, _take_modules(file.parent).values())))
+        sys.modules.update(hidden)
+
+
+def _origin(module: ModuleType) -> Path | None:
+    name = getattr(module, "__dict__", {}).get("__file__")
+    return Path(name) if name else None
+
+
+def _take_modules(folder: Path) -> dict[str, ModuleType]:
+    """Remove from `sys.modules` those that were found in `folder`."""
+    tops = {entry.name.removesuffix(".py") for entry in folder.iterdir()} - {"feint", "__main__"}
+    taken = {}
+    for name in list(sys.modules):
+        top = name.partition(".")[0]
+        origin = _origin(sys.modules[name]) if top in tops else None
+        if origin and (origin.resolve() == folder / f"{top}.py" or origin.resolve().is_relative_to(folder / top)):
+            taken[name] = sys.modules.pop(name)
+    return taken
 
 
 def _describe(value: Any) -> Any:
