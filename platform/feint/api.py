@@ -13,7 +13,7 @@ from feint.reporting import tracking
 from feint.reporting.folder import RunFolder
 from feint.reporting.records import record_of
 from feint.reporting.terminal import print_results
-from feint.runtime.cluster import Cluster
+from feint.runtime.cluster import Cluster, check_reachable
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.suite.drivers import SuiteDriver
@@ -44,6 +44,8 @@ def run(
     if workers is not None and workers < 1:
         raise InputError(f"workers: must be 1 or more, got {workers}")
     job = Job.prepare(suite, overrides or {}, out, store, address)
+    if address is not None:
+        check_reachable(address)
     job.folder.claim(job.suite.name)
     job.store.check_writable()
     log = Console(stderr=True, quiet=quiet, highlight=False)

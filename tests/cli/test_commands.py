@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -141,6 +142,13 @@ def test_wrong_input_exits_2_with_one_line_before_ray(folder, arguments, message
     done = feint(folder, *arguments, PYTHONPROFILEIMPORTTIME="1")
     (line,) = (line for line in done.stderr.splitlines() if not line.startswith("import time:"))
     assert done.returncode == 2 and message in line and " ray\n" not in done.stderr
+
+
+def test_an_address_where_nothing_listens_is_refused(folder):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        done = feint(folder, "run", "demo.yaml", "--address", f"127.0.0.1:{reserved.getsockname()[1]}")
+    assert done.returncode == 2 and "--address: nothing answers" in done.stderr
 
 
 def test_help_imports_nothing_heavy(folder):

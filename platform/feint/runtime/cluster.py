@@ -4,9 +4,11 @@ import asyncio
 import logging
 import math
 import os
+import socket
 import warnings
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 from feint.errors import InputError, StepError, brief
 from feint.runtime.store import Store
@@ -30,6 +32,16 @@ def prepare_environment(address: str | None) -> None:
 
 def local_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_reachable(address: str) -> None:
+    """Ray itself keeps trying a wrong address for many minutes."""
+    try:
+        where = urlsplit(address if "://" in address else f"//{address}")
+        if where.port is not None:
+            socket.create_connection((where.hostname, where.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"--address: nothing answers there ({brief(error)}); give the Ray head's HOST:PORT") from None
 
 
 class Cluster:
