@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -135,6 +137,9 @@ def ui(run: RunArgument, port: Annotated[int, typer.Option(min=1, max=65535, hel
 def main() -> None:
     # A pipe whose encoding has no ε must not end the run.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Importing torch and MLflow makes millions of lasting objects. Sweeping them now and at exit takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="feint")
     except InputError as error:
