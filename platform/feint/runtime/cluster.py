@@ -74,15 +74,15 @@ class Cluster:
                     raise InputError(f"--address: no Ray cluster answers there ({brief(error)})") from error
         self._ray = ray
         self._cpus = int(ray.cluster_resources().get("CPU", 0))
-        self.workers = max(min(self._asked_workers or self._cpus, self._cpus // self._threads), 1)
-        self._slots = asyncio.Semaphore(self.workers)
+        self._workers = max(min(self._asked_workers or self._cpus, self._cpus // self._threads), 1)
+        self._slots = asyncio.Semaphore(self._workers)
 
     async def compute(self, step: Step, on_progress: Callable[[float], None]) -> Stored:
         if self._ray is None:
             self._start()
         if step.cpus > self._cpus:
             raise StepError(f"it needs {step.cpus} CPUs, and Ray has {self._cpus}; lower `runners` or `threads`")
-        slots = min(math.ceil(step.cpus / self._threads), self.workers)
+        slots = min(math.ceil(step.cpus / self._threads), self._workers)
         # One step gathers slots at a time, or two that each need several could each hold some for ever.
         async with self._turn:
             for _ in range(slots):
@@ -112,9 +112,12 @@ class Cluster:
         except self._ray.exceptions.RayError:
             self._ray.kill(actor)
             return None
+        except asyncio.CancelledError:
+            self._ray.kill(actor)
+            raise
         finally:
             del self._busy[actor]
-            # Nobody will read its result now, and asyncio must not report that as a lost error.
+            # If the worker was lost, nobody reads this result, and asyncio must not report that.
             running.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._idle.append((step.affinity, actor))
         return result
@@ -127,18 +130,12 @@ class Cluster:
             actor = self._ray.remote(Worker).options(num_cpus=self._threads, max_concurrency=2).remote(self._store)
         self._busy[actor] = slots
         # A step that starts runners of its own needs the CPUs that idle actors hold.
-        while self._idle and len(self._idle) + sum(self._busy.values()) > self.workers:
+        while self._idle and len(self._idle) + sum(self._busy.values()) > self._workers:
             self._ray.kill(self._idle.pop(0)[1])
         return actor
 
-    def free_idle(self) -> None:
+    def close(self) -> None:
         while self._idle:
             self._ray.kill(self._idle.pop()[1])
-
-    def close(self) -> None:
-        if self._ray is not None:
-            self.free_idle()
-            for actor in self._busy:
-                self._ray.kill(actor)
-            if self._ours:
-                self._ray.shutdown()
+        if self._ray is not None and self._ours:
+            self._ray.shutdown()
