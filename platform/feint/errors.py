@@ -30,6 +30,12 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; {remedy if known else 'there is none to choose'}")
 
 
+def check_format(found: object, readable: int) -> None:
+    """For anything stored with a format number: a run, a store entry, a card."""
+    if found != readable:
+        raise InputError(f"this feint reads format {readable}, not {found!r}; upgrade feint")
+
+
 def brief(error: BaseException) -> str:
     """One line that says what went wrong, for an exception from anyone's code."""
     text = " ".join(str(error).split())

@@ -41,6 +41,10 @@ class AtariRecipe(Settings):
     """`gymnasium` pools the emulator's grey screens, then resizes. `rllib` greys and resizes RGB screens, then pools,
     and each of its no-ops lasts a whole step."""
 
+    def stated(self) -> dict[str, Any]:
+        """The settings that were written out. They override a policy's own; the defaults do not."""
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
 
 def is_atari(env_id: str) -> bool:
     return re.search(r"(^|:)ALE/|NoFrameskip-v\d$", env_id) is not None

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from feint.errors import InputError
+from feint.errors import InputError, check_format, located
 from feint.reporting.html import report_html
 from feint.reporting.records import Record
 from feint.reporting.tables import csv_text, episodes_table, results_table
@@ -86,8 +86,8 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has no whole {name}; run its suite again, which reuses what is stored"
             ) from None
-        if data["format"] != FORMAT:
-            raise InputError(f"{self.path} has format {data['format']}, and this feint reads {FORMAT}; upgrade feint")
+        with located(self.path):
+            check_format(data["format"], FORMAT)
         return data
 
     def _write_manifest(self, name: str) -> None:

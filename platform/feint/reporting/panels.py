@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from feint.reporting.tables import THREAT
+from feint.threat.surface import GREY_LEVELS
 
 Row: TypeAlias = dict[str, Any]
 
@@ -20,9 +21,9 @@ def number(value: float) -> str:
 
 
 def budget(row: Row) -> str:
-    levels = row["eps"] * 255
+    levels = row["eps"] * GREY_LEVELS
     if row["eps_unit"] == "pixel" and 0.5 < levels < 50 and math.isclose(levels, round(levels)):
-        return f"{round(levels)}/255"
+        return f"{round(levels)}/{GREY_LEVELS}"
     return f"{row['eps']:.6g}"
 
 

@@ -19,13 +19,16 @@ class Planner:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._results: dict[str, Stored] = {}
         self.stored: dict[str, Step] = {}
         self.missing: dict[str, Step] = {}
 
     async def run(self, step: Step) -> Stored:
-        found = self._store.get(step)
-        (self.stored if found else self.missing).setdefault(step.key, step)
-        return found or Stored({})
+        if step.key not in self._results:
+            found = self._store.get(step)
+            (self.stored if found else self.missing)[step.key] = step
+            self._results[step.key] = found or Stored({})
+        return self._results[step.key]
 
 
 class Pool:

@@ -17,7 +17,7 @@ import pyarrow
 from pyarrow import fs
 
 from feint.digests import digest_files
-from feint.errors import InputError, StepError, brief
+from feint.errors import InputError, StepError, brief, check_format, located
 from feint.suite.steps import Artifact, Step, Stored
 
 FORMAT = 1
@@ -54,10 +54,8 @@ class Store:
                 marker = json.loads(stream.read())
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
-        if marker["format"] != FORMAT:
-            raise InputError(
-                f"{self._name} has format {marker['format']}, and this feint reads {FORMAT}; upgrade feint"
-            )
+        with located(self._name):
+            check_format(marker["format"], FORMAT)
         artifact = self._artifact(step, marker["artifact"])
         if artifact and self._files.get_file_info(f"{self._root}/{artifact.path}").type == fs.FileType.NotFound:
             return None

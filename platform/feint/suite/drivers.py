@@ -43,6 +43,7 @@ async def _all(awaitables: Iterable[Awaitable[T]]) -> list[T]:
 class SuiteDriver:
     def __init__(self, suite: Suite, executor: Executor) -> None:
         self._suite, self._executor = suite, executor
+        self._selection_episodes = suite.selection_episodes or suite.episodes
 
     async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         return await _all(map(self._cell, cells))
@@ -73,7 +74,7 @@ class SuiteDriver:
         candidates = {
             name: replace(template, attack=NamedAttack(name), label=f"{template.label} {name}") for name in names
         }
-        count = self._suite.selection_episodes or self._suite.episodes
+        count = self._selection_episodes
         trials = await _all(self._episodes(candidate, Split.SELECT, count) for candidate in candidates.values())
         if any(len(trial) < count for trial in trials):
             # Only a plan, which computes nothing, comes here. Any candidate might win.
@@ -108,10 +109,9 @@ class SuiteDriver:
         )
 
     def _settings(self, template: Evaluate) -> dict[str, Any]:
-        suite = self._suite
-        settings = template.setup() | suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        settings = template.setup() | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
         if isinstance(template.attack.attack, Auto):
-            settings["selection_episodes"] = suite.selection_episodes or suite.episodes
+            settings["selection_episodes"] = self._selection_episodes
             settings["candidates"] = [NamedAttack(name).identity() for name in template.attack.attack.candidates]
         return settings
 

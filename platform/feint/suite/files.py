@@ -40,7 +40,7 @@ def parse_yaml(source: bytes | str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        return _unshared(yaml.load(source))
+        data = yaml.load(source)
     except MaxDepthExceededError:
         raise InputError(f"is nested deeper than {MAX_DEPTH} levels, the limit for a suite") from None
     except DuplicateKeyError as error:
@@ -52,9 +52,8 @@ def parse_yaml(source: bytes | str) -> Any:
     except YAMLError as error:
         raise InputError(f"{str(error).splitlines()[0]}; save the file as plain UTF-8 text") from None
     except (ValueError, TypeError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(f"holds a value that YAML cannot read ({error}); put it in quotes") from None
+    return _unshared(data)
 
 
 def _unshared(data: Any) -> Any:

@@ -1,7 +1,7 @@
 """The pure steps that a run is made of. A step's key covers all that its result depends on."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -31,11 +31,11 @@ class Stored(NamedTuple):
 
 @dataclass(frozen=True)
 class PolicyRef:
-    """Where a worker finds a policy. Two are equal if their content is."""
+    """Where a worker finds a policy."""
 
     digest: str
-    source: str | Artifact = field(compare=False)
-    env: Recipe | None = field(default=None, compare=False)
+    source: str | Artifact
+    env: Recipe | None = None
 
 
 class Context(Protocol):

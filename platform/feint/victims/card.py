@@ -120,8 +120,7 @@ def _override(own: Recipe, given: Recipe) -> Recipe:
     """`given`, with the card's Atari preprocessing wherever it does not state its own."""
     if own.atari is None or given.atari is None:
         return given
-    stated = {key: getattr(given.atari, key) for key in given.atari.model_fields_set}
-    return given.model_copy(update={"atari": own.atari.model_copy(update=stated)})
+    return given.model_copy(update={"atari": own.atari.model_copy(update=given.atari.stated())})
 
 
 def write_card(folder: Path, card: Card, tensors: Mapping[str, Tensor]) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from feint.envs.recipe import Recipe
+from feint.errors import check_format
 from feint.settings import Count, Number, Positive, Settings, Whole
 
 FORMAT = 1
@@ -78,8 +79,8 @@ class Card(Settings):
     @model_validator(mode="before")
     @classmethod
     def _readable(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
-            raise ValueError(f"this feint reads format {FORMAT}, not {data['format']!r}; upgrade feint")
+        if isinstance(data, dict):
+            check_format(data.get("format", FORMAT), FORMAT)
         return data
 
     @model_validator(mode="after")

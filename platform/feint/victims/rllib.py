@@ -181,7 +181,7 @@ def _atari_recipe(given: Recipe, env_config: dict[str, Any], space: gymnasium.sp
     assert given.atari is not None
     if len(space.shape) != 3 or space.low.min() != -1 or space.high.max() != 1:
         raise InputError(f"observations of {space} are not wrap_atari_for_new_api_stack's; use file.py:function")
-    stated = {key: getattr(given.atari, key) for key in given.atari.model_fields_set}
+    stated = given.atari.stated()
     unskipped = "NoFrameskip" in given.id
     if not (unskipped or env_config.get("frameskip") == 1 or "frame_skip" in stated):
         raise InputError(
