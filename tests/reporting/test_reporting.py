@@ -100,6 +100,8 @@ def test_a_newer_run_is_refused(tmp_path):
 
 
 def test_mlflow_holds_a_parent_its_children_and_the_tables_once(tmp_path, monkeypatch):
+    # For a database that the user names, MLflow puts artifacts under the working folder.
+    monkeypatch.chdir(tmp_path)
     folder = saved(tmp_path / "run 100%?")
     for _ in range(2):
         experiment = tracking.mirror(folder, folder.render())
