@@ -7,13 +7,14 @@ victims:
     train:
       algorithm: qmix
       env: smax/2s3z
-      steps: 2000000
+      steps: 1500000
       envs_per_runner: 32
       update_every: 8
       reward_scale: 10
       explore_steps: 100000
+      check_every: 100000
       check_episodes: 64
-      stop_return: 1.85
+      stop_return: 1.9
 threats:
   - {norm: l2, eps: 1.5, surface: {agents: [ally_0]}}
 attacks: [random, fgsm, fgsmlw, pgd, cw, mad, skip, st, edge, aat, auto]

@@ -7,11 +7,11 @@ victims:
     train:
       algorithm: qmix
       env: pettingzoo/mpe2.simple_spread_v4
-      steps: 200000
+      steps: 400000
       gamma: 0.9
-      lr: 0.003
       envs_per_runner: 16
-      check_every: 20000
+      explore_steps: 20000
+      check_every: 40000
       check_episodes: 64
 threats:
   - {norm: linf, eps: 0.3, surface: {agents: [agent_0]}}

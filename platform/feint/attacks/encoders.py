@@ -52,13 +52,14 @@ class Standardiser(nn.Module):
 
     mean: Tensor
     gain: Tensor
+    _sums: Tensor
 
     def __init__(self, shape: tuple[int, ...], shared: bool = False) -> None:
         super().__init__()
         self._shared = shared
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("gain", torch.ones(shape))
-        self._sums = torch.zeros(3, *shape, dtype=torch.float64)
+        self.register_buffer("_sums", torch.zeros(3, *shape, dtype=torch.float64), persistent=False)
 
     def observe(self, values: Tensor) -> None:
         values = values.double()

@@ -16,6 +16,7 @@ from feint.victims.inspection import Traits
 
 
 class QMIX(Training):
+    version: ClassVar[int] = 2
     offers: ClassVar[Set[str]] = frozenset({"gradients", "q_values", "state_value", "discrete_actions"})
     own_module: ClassVar[bool] = True
     seconds_per_step: ClassVar[tuple[float, float]] = (1.5e-3, 1.5e-3)

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from feint.attacks.encoders import Standardiser
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import AGENTS, ALIVE, MASK
 from feint.trees import Tree, tree_map
@@ -56,11 +57,17 @@ class MonotonicMixer(nn.Module):
         def hyper(outputs: int, width: int = _HYPER) -> nn.Module:
             return nn.Sequential(nn.Linear(state_size, width), nn.ReLU(), nn.Linear(width, outputs))
 
+        # A state in its own units, such as 150 points of health, would multiply the agents' errors many times over.
+        self.scaler = Standardiser((state_size,))
         self.first, self.first_bias = hyper(count * _EMBEDDING), nn.Linear(state_size, _EMBEDDING)
         self.second, self.second_bias = hyper(_EMBEDDING), hyper(1, _EMBEDDING)
 
+    def observe(self, states: Tensor) -> None:
+        self.scaler.observe(states)
+
     def forward(self, chosen: Tensor, state: Tensor) -> Tensor:
         """From [..., agents] and [..., state] to [...]."""
+        state = self.scaler(state)
         weights = self.first(state).abs().unflatten(-1, (chosen.shape[-1], _EMBEDDING))
         hidden = nn.functional.elu((chosen.unsqueeze(-1) * weights).sum(-2) + self.first_bias(state))
         return (hidden * self.second(state).abs()).sum(-1) + self.second_bias(state).squeeze(-1)
@@ -69,6 +76,8 @@ class MonotonicMixer(nn.Module):
 class AdditiveMixer(nn.Module):
     def __init__(self, count: int, state_size: int) -> None:
         super().__init__()
+
+    def observe(self, states: Tensor) -> None: ...
 
     def forward(self, chosen: Tensor, state: Tensor) -> Tensor:
         return chosen.sum(-1)
