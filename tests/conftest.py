@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from feint.runtime.cluster import prepare_environment
+from feint.runtime.connection import prepare_environment
 
 prepare_environment(None)
 os.environ.pop("MLFLOW_TRACKING_URI", None)

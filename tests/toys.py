@@ -9,7 +9,6 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
-from pyarrow.fs import LocalFileSystem
 from safetensors.torch import save_file
 
 import feint
@@ -104,6 +103,23 @@ def write_balancer_card(folder, weights=(0.1, 0.5, 10.0, 2.0), **changes):
     return folder
 
 
+def write_atari_card(folder, seed=0):
+    """An untrained player of Pong, with one small convolution."""
+    rng = torch.Generator().manual_seed(seed)
+    trunk = [{"type": "conv2d", "weight": "c", "stride": 4}, {"type": "relu"}, {"type": "flatten"}]
+    heads = {"pi": {"kind": "q_values", "layers": [{"type": "linear", "weight": "w"}]}}
+    write_balancer_card(
+        folder,
+        env={"id": "ALE/Pong-v5"},
+        observation={"shape": [4, 84, 84], "dtype": "uint8", "scale": 1 / 255},
+        network={"trunk": trunk, "heads": heads},
+        action={"type": "discrete", "n": 6, "head": "pi", "mode": "argmax"},
+    )
+    weights = {"c": torch.randn(4, 4, 8, 8, generator=rng) / 16, "w": torch.randn(6, 1600, generator=rng) / 40}
+    save_file(weights, folder / "weights.safetensors")
+    return folder
+
+
 @dataclass
 class Proposes:
     function: object
@@ -185,7 +201,7 @@ def collect(collection, arena, folder):
         attackers = [fit(named.attack, alone, folder) for named in collection.attackers]
         shard = Path(tempfile.mkdtemp(prefix=f"shard-{index}-", dir=folder))
         collection.collect(alone, attackers, quota, shard, lambda _: None)
-        episodes += Shard(LocalFileSystem(), str(shard), quota.player).episodes
+        episodes += Shard(shard, quota.player).episodes
     return Dataset(episodes, arena)
 
 

@@ -13,12 +13,14 @@ from feint.reporting import tracking
 from feint.reporting.folder import Folder, RunFolder
 from feint.reporting.terminal import print_results, print_trials
 from feint.reporting.trials import folder_at
-from feint.runtime.cluster import Cluster, check_reachable
+from feint.runtime.cluster import Cluster
+from feint.runtime.connection import address_of, check_reachable
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
 from feint.settings import absolute
-from feint.suite.drivers import SuiteDriver
+from feint.suite.drivers import Outcome, SuiteDriver
+from feint.suite.inputs import Inputs
 from feint.suite.subjects import Subjects
 from feint.sweeping import Sweeping
 
@@ -46,12 +48,21 @@ def run(
         overrides: values by dotted key, such as `{"attacks.pgd.steps": 20}`.
         quiet: print neither progress nor tables.
     """
+    address = address_of(address)
     job = Job.prepare(suite, overrides or {}, out, store, address)
     log = _begin(job.folder, job.store, job.suite.name, job.subjects, address, workers, quiet)
-    cluster = Cluster(job.store, address, workers, job.suite.threads)
-    with Progress(job.plan().missing.values(), log) as progress, tracking.LiveCurves(job.folder) as curves:
+    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers)
+    missing = job.plan().missing.values()
+
+    async def cells() -> list[Outcome]:
+        if missing:
+            cluster.start(missing)
+            log.print(cluster.describe())
+        return await SuiteDriver(job.suite, pool).run(job.cells)
+
+    with Progress(missing, log) as progress, tracking.LiveCurves(job.folder) as curves:
         pool = Pool(job.store, cluster, progress, curves.watch)
-        outcomes = _driven(lambda: SuiteDriver(job.suite, pool).run(job.cells), cluster, log)
+        outcomes = _driven(cells, cluster, log)
     job.save(outcomes)
     log.print(pool.tally())
     return report(job.folder.path, quiet=quiet)
@@ -72,9 +83,10 @@ def sweep(
 
     `preset` names one of the config's `presets`, and `out` is `runs/sweep-NAME` unless given. The rest is as for `run`.
     """
+    address = address_of(address)
     job = Sweeping(config, preset, overrides or {}, out, store, address)
     log = _begin(job.folder, job.store, job.suite.name, job.study.subjects(job.suite), address, workers, quiet)
-    cluster = Cluster(job.store, address, workers, job.suite.threads, job.study.sweep.resources.gpus)
+    cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers)
     log.print(_driven(lambda: job.run(cluster, log), cluster, log).tally())
     return report(job.folder.path, quiet=quiet)
 

@@ -13,7 +13,7 @@ from feint.attacks import ATTACKS
 from feint.reporting.statistics import mean_interval
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper
-from feint.runtime.cluster import prepare_environment
+from feint.runtime.connection import prepare_environment
 from feint.seeds import Split
 from feint.suite.files import build_suite
 from feint.suite.grid import Cell, cells_of

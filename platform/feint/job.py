@@ -11,7 +11,7 @@ from typing import Any
 from feint.errors import StepError, located
 from feint.reporting.folder import RunFolder, file_name
 from feint.reporting.records import record_of
-from feint.runtime.cluster import prepare_environment
+from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import Planner, drive
 from feint.runtime.store import Store
 from feint.suite.drivers import Outcome, SuiteDriver

@@ -17,6 +17,10 @@ def is_script(source: str) -> bool:
     return re.search(r"\.py(:\w*)?$", source) is not None
 
 
+def folder_of(source: str) -> Path:
+    return Path(source).parent
+
+
 class Script:
     """The file runs once, at the first call. Every call runs in its folder, and may import the files beside it."""
 

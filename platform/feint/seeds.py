@@ -50,8 +50,8 @@ class Noise:
 
     def uniform(self, *shape: int) -> Tensor:
         """[batch, *shape] on [0, 1)."""
-        return torch.from_numpy(np.stack([rng.random(shape, np.float32) for rng in self._generators]))
+        return torch.as_tensor(np.stack([rng.random(shape, np.float32) for rng in self._generators]))
 
     def normal(self, *shape: int) -> Tensor:
         """[batch, *shape], standard normal."""
-        return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self._generators]))
+        return torch.as_tensor(np.stack([rng.standard_normal(shape, np.float32) for rng in self._generators]))

@@ -12,8 +12,9 @@ from feint.job import Job
 from feint.reporting.folder import file_name
 from feint.reporting.terminal import trial_line
 from feint.reporting.trials import SweepFolder, ranked
-from feint.runtime.cluster import Cluster, prepare_environment
-from feint.runtime.pool import Pool
+from feint.runtime.cluster import Cluster
+from feint.runtime.connection import prepare_environment
+from feint.runtime.pool import Planner, Pool
 from feint.runtime.progress import TrialProgress
 from feint.runtime.store import Store
 from feint.suite.drivers import SuiteDriver
@@ -57,7 +58,10 @@ class Sweeping:
             if trial.status != "running":
                 progress.trial_ended(trial.number, trial_line(trial))
 
-        cluster.start()
+        planner = Planner(self.store)
+        await SuiteDriver(self.suite, planner).run(study.cells(study.first))
+        cluster.start(planner.missing.values())
+        log.print(cluster.describe())
         with TrialProgress(study.size, log) as progress:
             pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news))
             search = Search(study, pool, earlier, changed)

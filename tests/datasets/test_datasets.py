@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow.fs import LocalFileSystem
 
 import feint
 import toys
@@ -59,7 +58,7 @@ def recorded(arena, folder, seeds=(0, 1)):
         ]
         return tree_map(lambda *values: torch.stack(values), *parts)
 
-    return Dataset(Shard(LocalFileSystem(), str(folder)).episodes, arena), [steps(i) for i in range(len(seeds))]
+    return Dataset(Shard(folder).episodes, arena), [steps(i) for i in range(len(seeds))]
 
 
 def collection(arena, **written):
@@ -106,12 +105,12 @@ def test_a_damaged_or_newer_shard_is_refused(tmp_path):
     content = bytearray((tmp_path / "steps.parquet").read_bytes())
     content[100] ^= 1
     (tmp_path / "steps.parquet").write_bytes(content)
-    with pytest.raises(StepError, match="is damaged; delete that folder"):
+    with pytest.raises(StepError, match="is damaged; run again"):
         [(window.clean, window["seed"], window["step"]) for i in range(2) for window in data.blocks(i)]
     index = tmp_path / "shard.json"
     index.write_text(json.dumps(json.loads(index.read_text()) | {"format": 2}))
     with pytest.raises(InputError, match="upgrade feint"):
-        Shard(LocalFileSystem(), str(tmp_path))
+        Shard(tmp_path)
 
 
 @pytest.mark.parametrize("steps", [1, 7, 1000])

@@ -1,4 +1,5 @@
 import json
+import resource
 from types import SimpleNamespace
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from feint.errors import InputError, StepError
 from feint.runtime.store import Store
 
-STEP = SimpleNamespace(kind="train", key="abc", identity=dict)
+STEP = SimpleNamespace(kind="train", key="abc", identity=dict, bulky=False, resumes=True)
 
 
 @pytest.fixture(params=["folder", "uri"])
@@ -35,9 +36,49 @@ def test_a_marker_cut_off_anywhere_counts_as_absent(store, tmp_path):
 
 
 def test_a_damaged_artifact_is_noticed(store, tmp_path):
+    artifact = store.get(STEP).artifact
     next((tmp_path / "my store").rglob("weights")).write_text("who")
+    assert store.get(STEP) is None
     with pytest.raises(StepError, match="is damaged"):
-        store.fetch(store.get(STEP).artifact, tmp_path / "copy")
+        store.fetch(artifact, tmp_path / "copy")
+    assert store.put(STEP, {"score": 0.1}, tmp_path / "made") == store.get(STEP) == ({"score": 0.1}, artifact)
+
+
+def test_a_changed_result_counts_as_absent(store, tmp_path):
+    marker = tmp_path / "my store" / "train" / "abc.json"
+    marker.write_text(marker.read_text().replace("0.1", "0.7"))
+    assert store.get(STEP) is None
+
+
+def test_of_two_runs_the_first_to_publish_stands(store, tmp_path):
+    (tmp_path / "made" / "weights").write_text("other")
+    assert store.put(STEP, {"score": 0.2}, tmp_path / "made").result == {"score": 0.1}
+
+
+def test_a_full_disk_leaves_the_store_as_it_was(store, tmp_path):
+    other = SimpleNamespace(**vars(STEP) | {"key": "def"})
+    store.keep_checkpoint(other, b"early")
+    (tmp_path / "made" / "weights").write_bytes(bytes(9000))
+    before = {file: file.read_bytes() for file in (tmp_path / "my store").rglob("*") if file.is_file()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        for write in (
+            lambda: store.put(other, {}, tmp_path / "made"),
+            lambda: store.keep_checkpoint(other, bytes(9000)),
+        ):
+            with pytest.raises(StepError, match="free some space"):
+                write()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file: file.read_bytes() for file in (tmp_path / "my store").rglob("*") if file.is_file()} == before
+    assert store.get(other) is None and store.checkpoint(other) == b"early"
+
+
+def test_a_node_with_another_disk_does_not_see_the_probe(store, tmp_path):
+    probe = store.leave_probe()
+    assert store.unseen(probe) == ""
+    assert "does not see the store" in Store(str(tmp_path / "copy")).unseen(probe)
 
 
 def test_a_newer_format_is_refused(store, tmp_path):

@@ -5,7 +5,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from pyarrow.fs import LocalFileSystem
 
 import toys
 from feint.attacks.fitted import Fitted
@@ -30,7 +29,7 @@ def test_fitted_attacks_play_the_games_that_they_played(run):
 
 
 def test_a_shard_holds_steps_that_still_explain_its_actions(run):
-    data = Dataset(Shard(LocalFileSystem(), str(run / "shard")).episodes, arena())
+    data = Dataset(Shard(run / "shard").episodes, arena())
     assert len(data) == 200
     for window in (window for episode in range(len(data.episodes)) for window in data.blocks(episode)):
         for observation, name in ((window.clean, "clean_action"), (window.clean + window.perturbation, "action")):

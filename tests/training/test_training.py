@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import toys
+from feint.attacks.learned import Unwatched
 from feint.errors import InputError
 from feint.training import ALGORITHMS
 from feint.training.replay import ArrayReplay
@@ -65,7 +66,7 @@ def test_it_learns_the_paying_action_and_repeats_itself(ray_session, tmp_path, a
     chosen = training(algorithm, env, steps=3000, stop_return=3, **settings)
     for folder in "ab":
         (tmp_path / folder).mkdir()
-        result = train(chosen, tmp_path / folder, lambda fraction: None)
+        result = train(chosen, tmp_path / folder, Unwatched())
         assert result["curve"][-1][1] == 3 and result["steps"] < 3000
     assert load_policy(str(tmp_path / "a"))[1] == load_policy(str(tmp_path / "b"))[1]
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Set
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,9 +66,14 @@ class NamedAttack:
     def loads(self) -> str | None:
         return self.attack.load if isinstance(self.attack, Learned) else None
 
+    @property
+    def built_in(self) -> bool:
+        return type(self.attack).__module__.startswith("feint.")
+
     def changed(self, attack: Attack) -> "NamedAttack":
         named = copy.copy(self)
         named.attack = attack
+        vars(named).pop("label", None)
         return named
 
     def sized(self, pixels: bool, offers: Set[str]) -> "NamedAttack":
@@ -78,7 +84,7 @@ class NamedAttack:
         named._label = self.label
         return named
 
-    @property
+    @cached_property
     def label(self) -> str:
         """The name, with any settings that are not the default."""
         changed = self.attack.model_dump(mode="json", exclude_defaults=True)

@@ -140,7 +140,7 @@ class Mixture:
             draws = [
                 np.random.default_rng([seed, turn]).random() if turn else seed * _GOLDEN % 1 for seed in self._seeds
             ]
-            self._chosen = torch.from_numpy(np.searchsorted(self._edges, draws, "right"))
+            self._chosen = torch.as_tensor(np.searchsorted(self._edges, draws, "right"))
             scene = replace(scene, last_action=None, last_reward=None)
         scene = replace(scene, time=time)
         chosen = scene.measures["collector"] = self._chosen[scene.episodes]
@@ -160,10 +160,10 @@ class _Tally:
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
         rows = len(transition.episodes)
-        changed = (transition.greedy != transition.greedy_clean).reshape(rows, -1).any(-1).numpy()
+        changed = (transition.greedy != transition.greedy_clean).reshape(rows, -1).any(-1).numpy(force=True)
         for counts, values in zip(
             self.counts.values(), (np.ones(rows, int), transition.norm > 0, changed), strict=True
         ):
-            np.add.at(counts, transition.measures["collector"].numpy(), values)
+            np.add.at(counts, transition.measures["collector"].numpy(force=True), values)
         self.steps, self._ended = self.steps + rows, self._ended + int((transition.ended != "").sum())
         self._report(self.steps / self._quota.steps if self._quota.steps else self._ended / len(self._quota.seeds))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.attacks.learned import Monitor
+from feint.devices import on_gpu
 from feint.errors import StepError
 
 Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
@@ -26,8 +27,11 @@ _POINTS = 50
 def seeded(*seed: int) -> Iterator[np.random.Generator]:
     """Layers and dropout draw from torch's global generator. Inside, it depends on `seed` alone."""
     rng = np.random.default_rng(seed)
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    cards = [torch.cuda.current_device()] if on_gpu() else []
+    with torch.random.fork_rng(cards):
+        draw = int(rng.integers(2**63))
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)):
+            generator.manual_seed(draw)
         yield rng
 
 

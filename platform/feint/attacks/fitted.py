@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from pydantic import JsonValue
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load as load_tensors
@@ -82,7 +83,8 @@ class Fitted:
         return digest_files([self.folder / MANIFEST, self.folder / WEIGHTS])
 
     def product(self) -> Product:
-        return Product(load_tensors((self.folder / WEIGHTS).read_bytes()), self.manifest.facts)
+        tensors = load_tensors((self.folder / WEIGHTS).read_bytes())
+        return Product({name: x.to(torch.get_default_device()) for name, x in tensors.items()}, self.manifest.facts)
 
     def attack(self) -> Learned:
         with located(self.folder):

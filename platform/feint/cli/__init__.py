@@ -205,6 +205,23 @@ def plan(
     print_plan(Job.prepare(suite, _overrides(assignments, trust), out, store))
 
 
+@app.command()
+def doctor(
+    store: Annotated[str | None, typer.Option(metavar="URI", help="Check this store; else the working folder.")] = None,
+    address: Address = None,
+) -> None:
+    """Check Ray, GPUs, rendering, extras and storage."""
+    from feint.cli.doctor import print_finding
+    from feint.doctor import examine
+    from feint.runtime.connection import address_of
+
+    verdicts = []
+    for finding in examine(store, address_of(address)):
+        print_finding(finding)
+        verdicts.append(finding.verdict)
+    raise typer.Exit(int("fault" in verdicts))
+
+
 @app.command("list")
 def list_() -> None:
     """List attacks, algorithms and shipped suites and Tune configs."""

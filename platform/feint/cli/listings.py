@@ -12,7 +12,6 @@ from feint.attacks import ATTACKS
 from feint.envs import ENVIRONMENTS
 from feint.job import Job
 from feint.suite.files import shipped
-from feint.suite.steps import Step
 from feint.training import ALGORITHMS
 from feint.victims import LOADERS
 
@@ -21,19 +20,20 @@ def _console() -> Console:
     return Console(highlight=False, markup=False, emoji=False)
 
 
-def _cost(steps: list[Step]) -> tuple[str, str]:
-    estimates = [step.estimate() for step in steps]
+def _cost(estimates: list[tuple[float, int]]) -> tuple[str, str]:
     return str(timedelta(seconds=math.ceil(sum(e[0] for e in estimates)))), decimal(sum(e[1] for e in estimates))
 
 
 def print_plan(job: Job) -> None:
     planner, console = job.plan(), _console()
-    groups: dict[str, tuple[list[Step], list[Step]]] = {}
+    groups: dict[str, tuple[list, list]] = {}
+    everything: tuple[list, list] = ([], [])
     for column, steps in enumerate((planner.stored, planner.missing)):
         for step in steps.values():
-            groups.setdefault(step.group, ([], []))[column].append(step)
+            everything[column].append(estimate := step.estimate())
+            groups.setdefault(step.group, ([], []))[column].append(estimate)
     table = Table("steps", "stored", "to do", "CPU time", "disk", box=box.SIMPLE_HEAD, pad_edge=False)
-    groups["all"] = (list(planner.stored.values()), list(planner.missing.values()))
+    groups["all"] = everything
     for group, (stored, missing) in groups.items():
         table.add_row(group, str(len(stored)), str(len(missing)), *_cost(missing))
     console.print(f"{job.suite.name}: {len(job.cells)} cells of {job.suite.episodes} episodes")

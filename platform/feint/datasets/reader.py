@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow
 import torch
 from cachetools import LRUCache
-from pyarrow import fs, parquet
+from pyarrow import parquet
 from torch import Tensor
 
+from feint import pulse
 from feint.datasets.layout import BLOCK, FORMAT, INDEX, OBSERVATION, OLDER, STEPS, Column, column_of
 from feint.envs.spaces import space_tree
 from feint.errors import StepError, check_format
@@ -26,13 +28,12 @@ _ENTRY_BYTES = 2048
 
 
 class Shard:
-    """A folder of `files`. `player` is the index of the model that played it."""
+    """`player` is the index of the model that played it."""
 
-    def __init__(self, files: fs.FileSystem, folder: str, player: int = 0) -> None:
-        self.files, self.folder, self.player = files, folder, player
+    def __init__(self, folder: Path, player: int = 0) -> None:
+        self.folder, self.player = folder, player
         try:
-            with files.open_input_stream(f"{folder}/{INDEX}") as stream:
-                index = json.loads(stream.read())
+            index = json.loads((folder / INDEX).read_bytes())
         except (OSError, ValueError):
             raise self.damaged() from None
         check_format(index["format"], FORMAT)
@@ -44,7 +45,7 @@ class Shard:
         ]
 
     def damaged(self) -> StepError:
-        return StepError(f"the dataset shard {self.folder} is damaged; delete that folder and run again")
+        return StepError(f"the dataset shard {self.folder} is damaged; run again, which makes it anew")
 
 
 class Episode(NamedTuple):
@@ -107,10 +108,10 @@ class Dataset:
         return block
 
     def _column(self, shard: Shard, group: int, name: str) -> pyarrow.Array:
+        pulse.beat()
         try:
             if shard not in self._open:
-                file = shard.files.open_input_file(f"{shard.folder}/{STEPS}")
-                self._open[shard] = parquet.ParquetFile(file, page_checksum_verification=True)
+                self._open[shard] = parquet.ParquetFile(shard.folder / STEPS, page_checksum_verification=True)
             return self._open[shard].read_row_group(group, [name], use_threads=False)[name].combine_chunks()
         except (OSError, pyarrow.ArrowException):
             raise shard.damaged() from None
@@ -130,7 +131,7 @@ class Window:
 
     def __getitem__(self, name: str) -> Tensor:
         """`clean_action`, `attacked_action`, `action`, `reward` or `collector`."""
-        return torch.from_numpy(self.dataset.read(self.episode, name, self.start, self.stop))
+        return torch.as_tensor(self.dataset.read(self.episode, name, self.start, self.stop))
 
     @property
     def episode(self) -> Episode:
@@ -179,7 +180,7 @@ class Window:
         frames = self.dataset.read(self.episode, OBSERVATION, max(-missing, 0), self.stop)
         if missing > 0:
             frames = np.concatenate([self.dataset.older_frames(self.episode)[-missing:], frames])
-        return torch.from_numpy(frames)
+        return torch.as_tensor(frames)
 
     def _stacks(self, frames: Tensor) -> Tensor:
         return frames.unfold(0, self.episode.shard.stack, 1).movedim(-1, 1)

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint import pulse
+
 
 class Table:
     """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory."""
@@ -16,7 +18,7 @@ class Table:
         self._file = file
 
     def append(self, columns: Mapping[str, Tensor]) -> None:
-        arrays = {name: values.numpy() for name, values in columns.items()}
+        arrays = {name: values.numpy(force=True) for name, values in columns.items()}
         self._row = np.dtype([(name, array.dtype, array.shape[1:]) for name, array in arrays.items()], align=True)
         rows = np.zeros(len(next(iter(arrays.values()))), self._row)
         for name, array in arrays.items():
@@ -25,7 +27,8 @@ class Table:
         self._file.flush()
 
     def __getitem__(self, rows: slice | np.ndarray) -> dict[str, Tensor]:
+        pulse.beat()
         spans = [(rows.start, rows.stop - rows.start)] if isinstance(rows, slice) else [(r, 1) for r in rows.tolist()]
         file, size = self._file.fileno(), self._row.itemsize
         found = np.frombuffer(b"".join([os.pread(file, n * size, start * size) for start, n in spans]), self._row)
-        return {name: torch.from_numpy(found[name].copy()) for name in self._row.names or ()}
+        return {name: torch.as_tensor(found[name].copy()) for name in self._row.names or ()}

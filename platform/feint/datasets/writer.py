@@ -70,16 +70,20 @@ class ShardWriter:
         collector = transition.measures.get("collector", torch.zeros(count))
         observation = leaves(transition.clean)
         return {
-            **{column_of(path): leaf.numpy().astype(self._dtypes[path]) for path, leaf in observation.items()},
+            **{
+                column_of(path): leaf.numpy(force=True).astype(self._dtypes[path]) for path, leaf in observation.items()
+            },
             # A change of −255 to 255 levels fits a byte modulo 256, since the clean pixel tells the two readings apart.
             "perturbation": (
-                (delta * GREY_LEVELS).round().short().numpy().astype(np.uint8) if self._whole else delta.float().numpy()
+                (delta * GREY_LEVELS).round().short().numpy(force=True).astype(np.uint8)
+                if self._whole
+                else delta.float().numpy(force=True)
             ),
-            "clean_action": transition.greedy_clean.numpy(),
-            "attacked_action": transition.greedy.numpy(),
-            "action": transition.action.numpy(),
+            "clean_action": transition.greedy_clean.numpy(force=True),
+            "attacked_action": transition.greedy.numpy(force=True),
+            "action": transition.action.numpy(force=True),
             "reward": transition.reward,
-            "collector": collector.short().numpy(),
+            "collector": collector.short().numpy(force=True),
         }
 
     def _flush(self, episode: _Episode) -> None:

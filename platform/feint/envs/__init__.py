@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import gymnasium
 
+from feint.devices import on_host
 from feint.digests import digest, digest_modules
 from feint.envs.gym import script_of
 from feint.envs.recipe import Recipe
@@ -37,7 +38,7 @@ def make_env(recipe: Recipe) -> gymnasium.Env:
 
 def spaces_of(recipe: Recipe) -> tuple[gymnasium.Space, gymnasium.Space]:
     """The observation space and the action space."""
-    with make_env(recipe) as env:
+    with on_host(), make_env(recipe) as env:
         return env.observation_space, env.action_space
 
 

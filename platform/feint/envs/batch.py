@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint import pulse
+from feint.devices import on_host
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
 from feint.envs.team import WIN_FLAGS
@@ -24,10 +26,10 @@ class Outcome(NamedTuple):
 
 
 def batched(observations: Sequence[Any]) -> Tree:
-    """Stack raw observations into new tensors. Pixels become float32 grey levels, so that they can have a gradient."""
+    """Stack raw observations into new tensors. Pixels reach the device as bytes, and become floats there."""
 
     def stack(*arrays: Any) -> Tensor:
-        tensor = torch.from_numpy(np.stack(arrays))
+        tensor = torch.as_tensor(np.stack(arrays))
         return tensor.float() if tensor.dtype == torch.uint8 else tensor
 
     return tree_map(stack, *observations)
@@ -42,12 +44,19 @@ class EnvBatch:
 
     def reset(self, seeds: Sequence[int]) -> Tree:
         self.close()
-        self._envs = [self._open.enter_context(make_env(self._recipe)) for _ in seeds]
-        return batched([env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)])
+        self._envs, first = [], []
+        with on_host():
+            for seed in seeds:
+                pulse.beat()
+                self._envs.append(self._open.enter_context(make_env(self._recipe)))
+                first.append(self._envs[-1].reset(seed=seed)[0])
+        return batched(first)
 
     def step(self, actions: Tensor) -> Outcome:
-        played = actions.numpy().astype(self._envs[0].action_space.dtype)
-        steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
+        played = actions.numpy(force=True).astype(self._envs[0].action_space.dtype)
+        pulse.beat()
+        with on_host():
+            steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
         won = [next((bool(info[flag]) for flag in WIN_FLAGS if flag in info), None) for info in infos]

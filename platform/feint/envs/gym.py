@@ -2,7 +2,6 @@
 
 import warnings
 from functools import lru_cache
-from pathlib import Path
 
 import gymnasium
 
@@ -10,7 +9,8 @@ from feint.digests import digest_files
 from feint.envs.pettingzoo import Parallel
 from feint.envs.recipe import Recipe
 from feint.errors import InputError, located
-from feint.scripts import Script, is_script
+from feint.scripts import Script, folder_of, is_script
+from feint.shipped import here
 
 
 @lru_cache(16)
@@ -20,8 +20,8 @@ def _kept(source: str, content: str) -> Script:
 
 def script_of(recipe: Recipe) -> Script:
     """Every episode gets a new environment, and the file runs again only when its folder's code has changed."""
-    folder = Path(recipe.id).parent
-    return _kept(recipe.id, digest_files(sorted(file for file in folder.glob("*.py") if file.is_file())))
+    source = here(recipe.id)
+    return _kept(source, digest_files(sorted(file for file in folder_of(source).glob("*.py") if file.is_file())))
 
 
 def _quieten_mujoco() -> None:

@@ -3,19 +3,19 @@
 import json
 import os
 import platform
-import shutil
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
-import pandas as pd
-
 from feint.errors import InputError, check_format, located
-from feint.reporting.html import report_html
 from feint.reporting.records import Record
-from feint.reporting.tables import csv_text, episodes_table, results_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
@@ -35,6 +35,8 @@ class Folder:
     owned: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, path: Path) -> None:
+        if re.match(r"\w\w+:/", str(path)):
+            raise InputError("--out is a folder on this machine; a URI such as s3:// is for --store")
         self.path = path
 
     def claim(self, name: str) -> None:
@@ -48,11 +50,7 @@ class Folder:
                 raise InputError(
                     f"{self.path} is no run of feint's, and its {taken} would be lost; choose another --out"
                 )
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._write_manifest(name)
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from None
+        self._write_manifest(name)
 
     def manifest(self) -> dict[str, Any]:
         if not self._is_run():
@@ -85,9 +83,21 @@ class Folder:
         self._write("manifest.json", json.dumps(manifest, indent=2) + "\n")
 
     def _write(self, name: str, text: str) -> None:
-        draft = self.path / f".{Path(name).name}.{os.getpid()}"
-        draft.write_bytes(text.encode())
-        draft.replace(self.path / name)
+        self._replace(self.path / name, text.encode())
+
+    def _replace(self, file: Path, content: bytes) -> None:
+        """A kill or a full disk leaves the earlier file as it was."""
+        draft = self.path / f".{file.name}.{os.getpid()}"
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+            draft.replace(file)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise InputError(
+                f"cannot write to {self.path}: {error.strerror}; mend that, or choose another --out"
+            ) from None
 
 
 class RunFolder(Folder):
@@ -99,15 +109,18 @@ class RunFolder(Folder):
 
     def keep(self, place: str, files: Path) -> None:
         """Copy a folder's files to a relative path."""
-        (self.path / place).mkdir(parents=True, exist_ok=True)
         for file in files.iterdir():
-            shutil.copyfile(file, self.path / place / file.name)
+            self._replace(self.path / place / file.name, file.read_bytes())
 
     def cells(self) -> list[Record]:
         return self._read("cells.json")["cells"]
 
-    def render(self) -> pd.DataFrame:
+    def render(self) -> "pd.DataFrame":
         """Write the tables and the report from the saved cells. Returns the results."""
+        # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
+        from feint.reporting.html import report_html
+        from feint.reporting.tables import csv_text, episodes_table, results_table
+
         manifest, saved = self.manifest(), self._read("cells.json")
         results = results_table(saved["cells"])
         self._write("suite.yaml", saved["suite"])

@@ -19,7 +19,7 @@ METRICS = [
     *("win_rate", "win_low", "win_high", "clean_return", "drop", "max_norm", *_PER_STEP, "attack_ms"),
 ]
 PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen"]
-RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings"]
+RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings", "device"]
 _SINCE_ADDED: Record = {"fitted": "", "transfer": "", "doubts": []}
 """What the records of an older run may lack."""
 THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes"]
@@ -74,6 +74,7 @@ def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
         **counts,
         **_wins(episodes, counts["distinct_episodes"]),
         **{name: fmean([episode.get(name, 0) for episode in episodes], lengths) for name in measured},
+        "device": ", ".join(sorted({episode.get("device", "cpu") for episode in episodes})),
         "mean_return": fmean(returns),
         "std_return": stdev(returns) if len(returns) > 1 else math.nan,
         "ci_low": low,

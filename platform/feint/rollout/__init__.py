@@ -7,6 +7,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from feint.devices import wait
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 
@@ -30,6 +31,7 @@ def rollout(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], r
                 scene = stepper.scene()
                 start = time.perf_counter()
                 proposal = attacker.propose(scene)
+                wait()
                 seconds = time.perf_counter() - start
             transition = stepper.step(proposal)
             for recorder in recorders:

@@ -30,8 +30,8 @@ class EpisodeTotals:
         self._ended[rows] = transition.ended
         for episode, won in zip(rows, transition.won, strict=True):
             self._won[episode] = won
-        change = (transition.greedy - transition.greedy_clean).numpy().reshape(len(rows), -1)
-        per_step = {name: values.detach().numpy() for name, values in transition.measures.items()}
+        change = (transition.greedy - transition.greedy_clean).numpy(force=True).reshape(len(rows), -1)
+        per_step = {name: values.numpy(force=True) for name, values in transition.measures.items()}
         if transition.greedy.is_floating_point():
             per_step["action_shift"] = np.linalg.norm(change, axis=1)
         else:
@@ -42,9 +42,9 @@ class EpisodeTotals:
 
     def _trace(self, transition: Transition) -> None:
         """Two episodes are the same game if their first observation, actions and rewards are."""
-        arrays = [transition.action.numpy(), transition.reward]
+        arrays = [transition.action.numpy(force=True), transition.reward]
         if not self._length.any():
-            arrays += [leaf.numpy() for leaf in leaves(transition.clean).values()]
+            arrays += [leaf.numpy(force=True) for leaf in leaves(transition.clean).values()]
         for row, episode in enumerate(transition.episodes):
             for array in arrays:
                 self._trajectories[episode].update(array[row].tobytes())

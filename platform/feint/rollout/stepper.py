@@ -110,7 +110,7 @@ class Stepper:
         greedy = decision.actions.greedy()
         action = decision.actions.sample(self._policy_noise) if self._samples else greedy
         fresh, reward, terminated, truncated, won = self._envs.step(action)
-        self._require(torch.from_numpy(reward).isfinite(), "the environment gave a non-finite reward")
+        self._require(torch.as_tensor(reward).isfinite(), "the environment gave a non-finite reward")
         self._time += 1
         capped = "capped" if self._time >= self._max_steps else ""
         transition = Transition(
@@ -150,7 +150,7 @@ class Stepper:
             raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
         self._require(proposal.isfinite(), "the attack proposed a non-finite perturbation")
         delivered, perturbation = ball.deliver(proposal)
-        return delivered, perturbation, ball.norm.measure(perturbation).numpy()
+        return delivered, perturbation, ball.norm.measure(perturbation).numpy(force=True)
 
     def _measures(self) -> dict[str, Tensor]:
         if self._scene is None or self._threat is None:

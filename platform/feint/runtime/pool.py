@@ -1,6 +1,7 @@
 """The executors that drivers share: one that computes each key once, and one that only takes notes."""
 
 import asyncio
+import functools
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from feint.runtime.cluster import Cluster
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
 from feint.runtime.worker import Status
-from feint.suite.steps import Curves, Step, Stored
+from feint.suite.steps import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
 Watcher: TypeAlias = Callable[[str, str, Curves], None]
@@ -22,17 +23,28 @@ class Planner:
     """Computes nothing. A step that is not stored gets an empty result."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._results: dict[str, Stored] = {}
-        self.stored: dict[str, Step] = {}
-        self.missing: dict[str, Step] = {}
+        self._store, self._keys = store, functools.cache(store.keys)
+        self._steps: dict[str, Step] = {}
+        self._found: dict[str, Stored] = {}
+
+    @property
+    def stored(self) -> dict[str, Step]:
+        return {key: step for key, step in self._steps.items() if key in self._found}
+
+    @property
+    def missing(self) -> dict[str, Step]:
+        return {key: step for key, step in self._steps.items() if key not in self._found}
 
     async def run(self, step: Step) -> Stored:
-        if step.key not in self._results:
-            found = self._store.get(step)
-            (self.stored if found else self.missing)[step.key] = step
-            self._results[step.key] = found or Stored({})
-        return self._results[step.key]
+        self._steps.setdefault(step.key, step)
+        listed = step.key in self._keys(step.kind)
+        if listed and step.key not in self._found and (found := await _look_up(self._store, step)):
+            self._found[step.key] = found
+        return self._found.get(step.key) or Stored({})
+
+
+async def _look_up(store: Store, step: Step) -> Stored | None:
+    return store.get(step) if store.on_disk else await asyncio.to_thread(store.get, step)
 
 
 class Pool:
@@ -60,12 +72,19 @@ class Pool:
         return f"{self.computed} steps computed, {self.reused} reused from the store."
 
     async def _obtain(self, step: Step) -> Stored:
-        if stored := self._store.get(step):
+        if stored := await _look_up(self._store, step):
             self.reused += 1
             return stored
         self._progress.asked(step)
         try:
             stored = await self._cluster.compute(step, lambda status: self._running(step, status))
+        except Damaged as error:
+            self._progress.abandoned(step)
+            for key in error.keys:
+                if key in self._tasks and self._tasks[key].done():
+                    del self._tasks[key]
+            del self._tasks[step.key]
+            raise
         except StepError as error:
             self._progress.finished(step, failed=True)
             raise StepError(f"{step.label}: {error}") from None

@@ -1,5 +1,6 @@
 """Shows how far a run has come, and how long is left."""
 
+import math
 import time
 from collections.abc import Iterable
 from datetime import timedelta
@@ -11,7 +12,7 @@ from rich.console import Console
 from feint.suite.steps import Curves, Step
 
 _LOG_EVERY_SECONDS = 30
-_SHOWN = ("update", "action_loss", "attacked_return")
+_SHOWN = ("update", "action_loss", "attacked_return", "clean_return")
 
 
 class Progress:
@@ -23,7 +24,7 @@ class Progress:
     def __init__(self, planned: Iterable[Step], console: Console) -> None:
         self._planned = sum(step.estimate()[0] for step in planned)
         self._asked = self._done = 0.0
-        self._count = 0
+        self._count, self._shown = 0, -math.inf
         self._running: dict[str, tuple[Step, float, str]] = {}
         self._console = console
         self._start = self._logged = time.monotonic()
@@ -69,7 +70,10 @@ class Progress:
         return share, f"{share:.0%}, {self._count} steps done, {left} left"
 
     def _show(self) -> None:
-        now, (share, headline) = time.monotonic(), self._headline()
+        """At most five times a second, since it sums over every running step."""
+        if (now := time.monotonic()) - self._shown < 0.2:
+            return
+        self._shown, (share, headline) = now, self._headline()
         labels = ", ".join(label for *_, label in list(self._running.values())[:2])
         text = f"{headline} | {labels}"
         self._bar.update(self._task, completed=share, description=text)

@@ -1,34 +1,35 @@
 """Finished steps, in a folder or at any URI that `pyarrow.fs` opens.
 
-    KIND/KEY.json       the marker: the step's identity, its result, and its artifact's digest
+    KIND/KEY.json       the marker: the step's identity, its result with a checksum, and its artifact's digest
     KIND/KEY/DIGEST/    its files, if it has any
     KIND/KEY.partial/   the latest checkpoint of a step that has not finished, named by its time and digest
 
-The marker is written last and publishes the step. Nothing is renamed, because S3 cannot. A marker that was cut off is
-no JSON, and counts as absent.
+The marker is written last and publishes the step. A file appears whole or not at all, and one that is damaged later
+counts as absent.
 """
 
 import hashlib
+import io
 import json
+import shutil
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import pyarrow
 from pyarrow import fs
 
-from feint.digests import digest_files
+from feint import pulse
+from feint.digests import digest, digest_files
 from feint.errors import InputError, StepError, brief, check_format, located
-from feint.suite.steps import Artifact, Step, Stored
+from feint.suite.steps import Artifact, Damaged, Step, Stored
 
 FORMAT = 1
-
-
-def _digest(folder: Path) -> str:
-    return digest_files(sorted(file for file in folder.rglob("*") if file.is_file()))
+_DRAFT = ".draft-"
 
 
 class Store:
@@ -40,79 +41,176 @@ class Store:
             return
         try:
             self._files, self._root = fs.FileSystem.from_uri(location)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise InputError(f"{self._name} does not open; give a folder, or a URI that pyarrow.fs knows") from error
+        except (pyarrow.ArrowException, OSError):
+            raise InputError(f"{self._name} does not open; give a folder, or a URI that pyarrow.fs knows") from None
+
+    @property
+    def on_disk(self) -> bool:
+        return isinstance(self._files, fs.LocalFileSystem)
 
     def check_writable(self) -> None:
-        probe = f"{self._root}/probe-{uuid.uuid4().hex}"
+        self.remove_probe(self.leave_probe())
+
+    def leave_probe(self) -> str:
+        """Write a file by which another machine can tell that it sees this very store."""
+        probe = f"probe-{uuid.uuid4().hex}"
         try:
-            self._files.create_dir(self._root)
-            self._files.open_output_stream(probe).close()
-            self._files.delete_file(probe)
+            self._write(probe, io.BytesIO(b"probe"))
         except OSError as error:
-            raise InputError(f"cannot write to {self._name} ({brief(error)}); choose another --store") from error
+            raise InputError(f"cannot write to {self._name} ({brief(error)}); choose another --store") from None
+        return probe
+
+    def remove_probe(self, probe: str) -> None:
+        with suppress(OSError):
+            self._files.delete_file(f"{self._root}/{probe}")
+
+    def unseen(self, probe: str) -> str:
+        """Why this machine cannot use the store in which `probe` was left, or nothing."""
+        remedy = "give a --store that all nodes share, such as s3://" if self.on_disk else "give it the credentials"
+        try:
+            self._read(probe)
+            self.check_writable()
+        except FileNotFoundError:
+            return f"does not see {self._name}; {remedy}"
+        except (OSError, InputError) as error:
+            return f"cannot use {self._name} ({brief(error.__context__ or error)}); {remedy}"
+        return ""
+
+    def keys(self, kind: str) -> set[str]:
+        """Of the steps that have a marker, whole or not."""
+        try:
+            return {name.removesuffix(".json") for name in self._names(kind) if name.endswith(".json")}
+        except NotADirectoryError:
+            return set()
+        except OSError as error:
+            raise InputError(f"cannot read {self._name} ({brief(error)}); check it, or choose another") from None
 
     def get(self, step: Step) -> Stored | None:
-        try:
-            with self._files.open_input_stream(f"{self._root}/{step.kind}/{step.key}.json") as stream:
-                marker = json.loads(stream.read())
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return None
-        with located(self._name):
-            check_format(marker["format"], FORMAT)
-        artifact = self._artifact(step, marker["artifact"])
-        if artifact and self._files.get_file_info(f"{self._root}/{artifact.path}").type == fs.FileType.NotFound:
-            return None
-        return Stored(marker["result"], artifact)
+        """A dataset is too large to check here, so the step that reads it does."""
+        with self._answering():
+            try:
+                marker = json.loads(self._read(f"{step.kind}/{step.key}.json"))
+                number = marker["format"]
+            except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+                return None
+            with located(self._name):
+                check_format(number, FORMAT)
+            if not {"result", "artifact"} <= marker.keys() or marker.get("sum") not in (None, digest(marker["result"])):
+                return None
+            artifact = self._artifact(step, marker["artifact"])
+            if artifact and not (self._names(artifact.path) if step.bulky else self._whole(artifact)):
+                return None
+            return Stored(marker["result"], artifact)
 
     def put(self, step: Step, result: dict[str, Any], folder: Path) -> Stored:
-        content = _digest(folder) if any(folder.iterdir()) else None
+        """If another run has published the step meanwhile, that result stands."""
+        if stored := self.get(step):
+            return stored
+        files, result = sorted(folder.iterdir()), json.loads(json.dumps(result))
+        content = digest_files(files) if files else None
         artifact = self._artifact(step, content)
-        self._files.create_dir(f"{self._root}/{artifact.path if artifact else step.kind}")
-        if artifact:
-            fs.copy_files(str(folder), f"{self._root}/{artifact.path}", fs.LocalFileSystem(), self._files)
-        marker = json.dumps({"format": FORMAT, "identity": step.identity(), "result": result, "artifact": content})
-        with self._files.open_output_stream(f"{self._root}/{step.kind}/{step.key}.json") as stream:
-            stream.write(marker.encode())
-        with suppress(OSError):
-            self._files.delete_dir(self._partial(step))
-        return Stored(json.loads(marker)["result"], artifact)
+        marker = {"format": FORMAT, "identity": step.identity(), "result": result, "sum": digest(result)}
+        with self._answering():
+            for file in files:
+                with file.open("rb") as stream:
+                    self._write(f"{step.kind}/{step.key}/{content}/{file.name}", stream)
+            self._write(f"{step.kind}/{step.key}.json", io.BytesIO(json.dumps(marker | {"artifact": content}).encode()))
+        if step.resumes:
+            with suppress(OSError):
+                self._files.delete_dir(f"{self._root}/{self._partial(step)}")
+        return Stored(result, artifact)
 
     def keep_checkpoint(self, step: Step, content: bytes) -> None:
         """The earlier ones go only when this one is whole."""
-        earlier = self._checkpoints(step)
-        self._files.create_dir(self._partial(step))
-        name = f"{time.time_ns():020}-{hashlib.sha256(content).hexdigest()}"
-        with self._files.open_output_stream(f"{self._partial(step)}/{name}") as stream:
-            stream.write(content)
-        # Another run on the same store may have removed them.
-        for path in earlier:
-            with suppress(OSError):
-                self._files.delete_file(path)
+        folder = self._partial(step)
+        with self._answering():
+            earlier = self._names(folder)
+            # Another run on the same store may have finished the step, and removed the folder or its files.
+            with suppress(FileNotFoundError):
+                self._write(f"{folder}/{time.time_ns():020}-{hashlib.sha256(content).hexdigest()}", io.BytesIO(content))
+                for name in earlier:
+                    self._files.delete_file(f"{self._root}/{folder}/{name}")
 
     def checkpoint(self, step: Step) -> bytes | None:
         """The latest that is whole."""
-        for path in reversed(self._checkpoints(step)):
-            with suppress(OSError), self._files.open_input_stream(path) as stream:
-                if path.endswith(hashlib.sha256(content := stream.read()).hexdigest()):
+        for name in reversed(self._names(self._partial(step))):
+            with suppress(OSError):
+                if name.endswith(hashlib.sha256(content := self._read(f"{self._partial(step)}/{name}")).hexdigest()):
                     return content
         return None
 
-    def _checkpoints(self, step: Step) -> list[str]:
-        found = self._files.get_file_info(fs.FileSelector(self._partial(step), allow_not_found=True))
-        return sorted(file.path for file in found)
-
-    def _partial(self, step: Step) -> str:
-        return f"{self._root}/{step.kind}/{step.key}.partial"
-
-    def locate(self, artifact: Artifact) -> tuple[fs.FileSystem, str]:
-        return self._files, f"{self._root}/{artifact.path}"
-
     def fetch(self, artifact: Artifact, folder: Path) -> None:
-        """Copy an artifact into an empty local folder, and check it."""
-        fs.copy_files(f"{self._root}/{artifact.path}", str(folder), self._files, fs.LocalFileSystem())
-        if _digest(folder) != artifact.digest:
-            raise StepError(f"{artifact.path} in {self._name} is damaged; delete that folder and run again")
+        """Copy an artifact into an empty local folder. Raises `Damaged`."""
+        with self._answering(), suppress(FileNotFoundError):
+            for name in self._names(artifact.path):
+                with self._open(f"{artifact.path}/{name}") as stream, (folder / name).open("wb") as copy:
+                    shutil.copyfileobj(stream, copy, 1 << 20)
+        if digest_files(sorted(folder.iterdir())) != artifact.digest:
+            raise self._withdrawn(artifact)
+
+    def checked(self, artifact: Artifact) -> Path:
+        """The folder of an artifact in a store `on_disk`. Raises `Damaged`."""
+        if not self._whole(artifact):
+            raise self._withdrawn(artifact)
+        return Path(self._root, artifact.path)
+
+    def _withdrawn(self, artifact: Artifact) -> Damaged:
+        """Without its marker, its step is computed again."""
+        kind, key, _ = artifact.path.split("/")
+        with suppress(OSError):
+            if not self._whole(artifact):
+                self._files.delete_file(f"{self._root}/{kind}/{key}.json")
+        return Damaged(f"{artifact.path} in {self._name} is damaged; check the disk, and run again", [key])
+
+    def _whole(self, artifact: Artifact) -> bool:
+        hashes = []
+        with suppress(FileNotFoundError):
+            for name in self._names(artifact.path):
+                with self._open(f"{artifact.path}/{name}") as stream:
+                    hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        return digest(hashes) == artifact.digest
+
+    def _names(self, folder: str) -> list[str]:
+        """Hidden files are drafts, or were left by a file browser."""
+        found = self._files.get_file_info(fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True))
+        return sorted(file.base_name for file in found if not file.base_name.startswith("."))
+
+    def _open(self, path: str) -> Any:
+        pulse.beat()
+        return self._files.open_input_stream(f"{self._root}/{path}", compression=None)
+
+    def _read(self, path: str) -> bytes:
+        with self._open(path) as stream:
+            return stream.read()
+
+    def _write(self, path: str, content: IO[bytes]) -> None:
+        """S3 publishes an object when it is closed, and has no folders and no rename. A disk needs a draft."""
+        pulse.beat()
+        folder, target = f"{self._root}/{path}".rpartition("/")[0], f"{self._root}/{path}"
+        draft = f"{folder}/{_DRAFT}{uuid.uuid4().hex}" if self.on_disk else target
+        if not isinstance(self._files, fs.S3FileSystem):
+            self._files.create_dir(folder)
+        try:
+            with self._files.open_output_stream(draft, compression=None) as stream:
+                shutil.copyfileobj(content, stream, 1 << 20)
+            if self.on_disk:
+                self._files.move(draft, target)
+        finally:
+            if self.on_disk:
+                Path(draft).unlink(missing_ok=True)
+
+    @contextmanager
+    def _answering(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StepError(
+                f"{self._name} failed ({brief(error)}); free some space or check the connection, and run again"
+            ) from None
+
+    @staticmethod
+    def _partial(step: Step) -> str:
+        return f"{step.kind}/{step.key}.partial"
 
     @staticmethod
     def _artifact(step: Step, content: str | None) -> Artifact | None:

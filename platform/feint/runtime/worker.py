@@ -3,22 +3,24 @@
 import json
 import random
 import tempfile
+import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from pyarrow.fs import FileSystem
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
+from feint import pulse
+from feint.devices import computing_on, moved, on_host
 from feint.errors import InputError, StepError, brief
 from feint.runtime.store import Store
-from feint.suite.steps import Artifact, Curves, PolicyRef, Step, Stored
+from feint.suite.steps import Artifact, Curves, Damaged, PolicyRef, Step, Stored
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 
@@ -29,41 +31,62 @@ _CURVES = "feint.curves"
 class Status(NamedTuple):
     """How far a running step has come."""
 
-    fraction: float
-    curves: Curves
+    fraction: float = 0.0
+    curves: Curves = []  # noqa: RUF012
+    silence: float = 0.0
+    """Seconds since its last sign of life."""
 
 
 class Worker:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, device: str = "cpu", unfit: Callable[[], str] = str) -> None:
+        """`device` may be `auto`, since Ray's GPUs are only numbers. `unfit` says what this node lacks."""
+        self._store, self._unfit = store, unfit
+        self.device = "cuda" if device == "cuda" or (device == "auto" and torch.cuda.is_available()) else "cpu"
         self._policies: OrderedDict[str, Policy] = OrderedDict()
         self._fraction = 0.0
         self.curves: Curves = []
 
-    def run(self, step: Step) -> Stored | str:
-        """The stored step, or why it failed. An exception might not unpickle in the driver, so none is raised."""
+    def run(self, step: Step) -> Stored | StepError:
+        """The stored step, or why it failed. Another exception might not unpickle in the driver, so none is raised."""
         self._step, self._fraction, self.curves = step, 0.0, []
+        pulse.beat()
+        try:
+            self._check_node()
+            # Another run may have stored it by now, or a worker that was lost before it could say so.
+            return self._store.get(step) or self._compute(step)
+        except Exception as error:
+            traceback.print_exc()
+            return error if isinstance(error, Damaged) else StepError(brief(error))
+
+    def _check_node(self) -> None:
+        if lack := self._unfit():
+            raise StepError(lack)
+        self._unfit = str
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise StepError("`device: cuda`, and torch finds no GPU on its node; see `feint doctor` there")
+
+    def _compute(self, step: Step) -> Stored:
+        print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
         torch.set_num_threads(step.threads)
         # A user's code that draws from a global generator must not depend on what this worker ran before.
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
-        try:
-            with tempfile.TemporaryDirectory(prefix="feint-") as self._scratch:
-                self.folder = Path(tempfile.mkdtemp(dir=self._scratch))
-                return self._store.put(step, step.run(self), self.folder)
-        except Exception as error:
-            traceback.print_exc()
-            return brief(error)
+        with tempfile.TemporaryDirectory(prefix="feint-") as self._scratch:
+            self.folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            with computing_on(self.device):
+                result = step.run(self)
+            return self._store.put(step, result, self.folder)
 
     def report(self, fraction: float) -> None:
         self._fraction = fraction
+        pulse.beat()
 
     def log(self, update: int, values: Mapping[str, float]) -> None:
         self.curves.append({"update": update, **values})
 
     def status(self) -> Status:
         """Asked from another thread."""
-        return Status(self._fraction, list(self.curves))
+        return Status(self._fraction, list(self.curves), pulse.silence())
 
     def checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         curves = torch.tensor(list(json.dumps(self.curves).encode()), dtype=torch.uint8)
@@ -83,13 +106,24 @@ class Worker:
         self._store.fetch(artifact, folder)
         return folder
 
-    def locate(self, artifact: Artifact) -> tuple[FileSystem, str]:
-        return self._store.locate(artifact)
+    def locate(self, artifacts: Iterable[Artifact]) -> list[Path]:
+        """Every one is checked, so that one repair mends them all."""
+        folders, faults = [], []
+        for artifact in artifacts:
+            try:
+                folders.append(self._store.checked(artifact) if self._store.on_disk else self.fetch(artifact))
+            except Damaged as fault:
+                faults.append(fault)
+        if faults:
+            raise Damaged(str(faults[0]), [key for fault in faults for key in fault.keys])
+        return folders
 
     def policy(self, ref: PolicyRef) -> Policy:
         key = f"{ref.digest} {ref.env and ref.env.model_dump_json(exclude_unset=True)}"
         if key not in self._policies:
-            self._policies[key] = self._load(ref)
+            with on_host():
+                policy = self._load(ref)
+            self._policies[key] = moved(policy)
         self._policies.move_to_end(key)
         if len(self._policies) > _POLICIES_KEPT:
             self._policies.popitem(last=False)

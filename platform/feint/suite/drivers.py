@@ -14,8 +14,11 @@ from feint.suite.fitter import Fitter
 from feint.suite.grid import Cell
 from feint.suite.learning import Practice
 from feint.suite.schema import Suite
-from feint.suite.steps import Artifact, Evaluate, Executor, PolicyRef, Train, all_of
+from feint.suite.steps import Artifact, Damaged, Evaluate, Executor, PolicyRef, Train, all_of
 from feint.suite.subjects import Subject
+
+_REPAIRS = 3
+"""Times that a cell starts again because something that it needs was damaged."""
 
 
 @dataclass
@@ -46,7 +49,7 @@ class SuiteDriver:
     async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         return await all_of(map(self._cell, cells))
 
-    async def _cell(self, cell: Cell) -> Outcome:
+    async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
         outcome = Outcome(cell, self._settings(self._template(cell, _untrained(cell.victim, *cell.substitutes))))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)
@@ -67,6 +70,8 @@ class SuiteDriver:
             else:
                 outcome.episodes = await self._episodes(template, self._split)
         except StepError as error:
+            if isinstance(error, Damaged) and repairs < _REPAIRS:
+                return await self._cell(cell, repairs + 1)
             return replace(outcome, status="failed", reason=str(error))
         return outcome
 
@@ -114,7 +119,7 @@ class SuiteDriver:
         count = self._suite.episodes if split == Split.TEST else self._selection_episodes
         seeds, size = split.seeds(self._suite.seed, count), self._suite.batch
         label = template.label if split == Split.TEST else f"{template.label} (selection)"
-        shards = (replace(template, seeds=seeds[start : start + size], label=label) for start in range(0, count, size))
+        shards = (template.shard(seeds[start : start + size], label) for start in range(0, count, size))
         return [
             row for stored in await all_of(map(self._executor.run, shards)) for row in stored.result.get("episodes", ())
         ]
@@ -134,10 +139,11 @@ class SuiteDriver:
             seeds=range(0),
             longest=cell.victim.longest,
             fitted=cell.loaded and cell.loaded.artifact,
+            pixels=cell.victim.pixels,
         )
 
     def _settings(self, template: Evaluate) -> dict[str, Any]:
-        settings = template.setup() | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        settings = template.setup | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
         if isinstance(template.attack.attack, Auto):
             settings["selection_episodes"] = self._selection_episodes
             settings["candidates"] = [NamedAttack(name).identity() for name in template.attack.attack.candidates]

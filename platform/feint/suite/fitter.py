@@ -78,6 +78,7 @@ class Fitter:
             max_steps=practice.max_steps,
             seeds=Split.FIT.seeds(0, _CLEAN_EPISODES),
             longest=practice.longest,
+            pixels=practice.pixels,
         )
         episodes = (await self.executor.run(step)).result.get("episodes")
         return fmean(episode["return"] for episode in episodes) if episodes else 0.0

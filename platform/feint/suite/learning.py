@@ -9,6 +9,7 @@ from feint.attacks.fitted import Fitted, Manifest
 from feint.attacks.learned import Fitting, Stage
 from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
+from feint.devices import device_name
 from feint.envs.recipe import Recipe
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
@@ -65,6 +66,10 @@ class Practising(Step):
         return self.practice.models[0].digest
 
     @property
+    def on_pixels(self) -> bool:
+        return self.practice.pixels
+
+    @property
     def group(self) -> str:
         return f"{self.kind} for {self.name}"
 
@@ -74,6 +79,7 @@ class Collect(Practising):
     """One shard of a dataset."""
 
     kind: ClassVar[str] = "collect"
+    bulky: ClassVar[bool] = True
     version: ClassVar[int] = 1
     collection: Collection
     fitted: tuple[Artifact | None, ...]
@@ -126,7 +132,8 @@ class Data:
         }
 
     def open(self, context: Context, arena: Arena) -> Dataset:
-        shards = (Shard(*context.locate(artifact), player) for player, artifact in self.shards)
+        folders = context.locate([artifact for _, artifact in self.shards])
+        shards = (Shard(folder, player) for folder, (player, _) in zip(folders, self.shards, strict=True))
         episodes = [episode for shard in shards for episode in shard.episodes]
         if self.collection.quality:
             episodes = of_quality(episodes, self.collection.quality, self.clean_returns, self.collection.floor)
@@ -136,6 +143,7 @@ class Data:
 @dataclass(frozen=True)
 class Fit(Practising):
     kind: ClassVar[str] = "fit"
+    resumes: ClassVar[bool] = True
     stage: Stage
     data: Data | None
     earlier: Artifact | None
@@ -171,4 +179,5 @@ class Fit(Practising):
         )
         Fitted.write(context.folder, manifest, product)
         used = {"steps": len(data), "episodes": len(data.episodes)} if data else {}
-        return {**used, "facts": product.facts, "curves": context.curves, "seconds": time.monotonic() - start}
+        cost = {"seconds": time.monotonic() - start, "device": device_name()}
+        return {**used, "facts": product.facts, "curves": context.curves, **cost}

@@ -11,7 +11,8 @@ from feint.envs.recipe import Recipe
 from feint.errors import located, unknown
 from feint.rollout.stepper import MAX_STEPS
 from feint.seeds import MAX_EPISODES, Seed
-from feint.settings import Count, Keyword, NonNegative, OneOrMany, Probability, Settings, absolute
+from feint.settings import Count, Keyword, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
+from feint.suite.resources import StepResources
 from feint.threat import Rules, Threat
 from feint.training import TrainingChoice
 
@@ -27,6 +28,8 @@ def _printable(name: str) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
+PLACEMENT = {"device", "resources", "timeout"}
+"""The keys that say where steps run. Like the hardware itself, they are no part of any key."""
 Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
 
 
@@ -114,6 +117,13 @@ class Suite(Settings):
     """Episodes in a shard. A shard is one batch on one worker."""
     threads: Annotated[Count, Field(le=256)] = 1
     """CPU threads for each worker."""
+    device: Annotated[Literal["auto", "cpu", "cuda"], Keyword] = "auto"
+    """`auto` puts steps on pixels on a GPU, if Ray has one and no policy or attack is your own code. `cuda` puts every
+    step on one."""
+    resources: StepResources = StepResources()
+    """What each kind of step asks Ray for."""
+    timeout: Positive = 900
+    """Seconds for which a running step may give no sign of life, such as an environment's step or an update."""
     trust_remote_code: bool = False
     """Load a download whose format can run code, as stable-baselines3's and RLlib's can."""
 

@@ -8,11 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from pyarrow.fs import FileSystem
-
 from feint.attacks import NamedAttack
 from feint.attacks.fitted import Fitted
 from feint.attacks.learned import Monitor
+from feint.devices import device_name, on_host
 from feint.digests import digest
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
@@ -22,6 +21,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.blank import BlankFrames
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper, Transition, units_of
+from feint.shipped import here
 from feint.threat import Threat
 from feint.training.base import Training
 from feint.victims.policy import ActionMode, Policy
@@ -34,6 +34,17 @@ class Artifact(NamedTuple):
 
     path: str
     digest: str
+
+
+class Damaged(StepError):
+    """Artifacts are not what their steps stored. Those steps are withdrawn, so asking again makes them anew."""
+
+    def __init__(self, message: str, keys: list[str]) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Damaged, (str(self), self.keys)
 
 
 class Stored(NamedTuple):
@@ -62,19 +73,25 @@ class Context(Monitor, Protocol):
     """Empty at first. What the step leaves here is stored as its artifact."""
     curves: Curves
     """All that it has logged, before a resume too."""
+    device: str
+    """`cpu` or `cuda`."""
 
     def policy(self, ref: PolicyRef) -> Policy: ...
 
     def fetch(self, artifact: Artifact) -> Path:
         """A checked local copy, which lasts as long as the step."""
 
-    def locate(self, artifact: Artifact) -> tuple[FileSystem, str]:
-        """For an artifact that is too large to copy: where to read it."""
+    def locate(self, artifacts: Iterable[Artifact]) -> list[Path]:
+        """The same for large artifacts, which are read in place if the store is on a disk."""
 
 
 @dataclass(frozen=True)
 class Step(ABC):
     kind: ClassVar[str]
+    bulky: ClassVar[bool] = False
+    """Whether its artifact is too large to read each time that the step is looked up."""
+    resumes: ClassVar[bool] = False
+    """Whether it keeps checkpoints."""
     label: str
     threads: int
     software: dict[str, str]
@@ -97,6 +114,10 @@ class Step(ABC):
     def group(self) -> str:
         """The row of `feint plan` that counts it."""
         return self.label
+
+    @property
+    @abstractmethod
+    def on_pixels(self) -> bool: ...
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -128,7 +149,12 @@ async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:
 @dataclass(frozen=True)
 class Train(Step):
     kind: ClassVar[str] = "train"
+    resumes: ClassVar[bool] = True
     training: Training
+
+    @property
+    def on_pixels(self) -> bool:
+        return self.training.pixels
 
     @property
     def cpus(self) -> int:
@@ -144,7 +170,9 @@ class Train(Step):
     def run(self, context: Context) -> dict[str, Any]:
         from feint.training.trainer import train
 
-        return train(self.training, context.folder, context.report)
+        # RLlib moves its learner to the GPU by itself.
+        with on_host():
+            return train(self.training, context.folder, context, gpu=context.device == "cuda")
 
 
 @dataclass(frozen=True)
@@ -166,6 +194,11 @@ class Evaluate(Step):
     """A bound on an episode's length, for estimates of time alone."""
     fitted: Artifact | None = None
     """For an attack that learns. If it is loaded, the path is the user's folder."""
+    pixels: bool = False
+
+    @property
+    def on_pixels(self) -> bool:
+        return self.pixels
 
     @property
     def affinity(self) -> object:
@@ -175,6 +208,14 @@ class Evaluate(Step):
     def group(self) -> str:
         return f"evaluate {self.attack.label}"
 
+    def shard(self, seeds: range, label: str) -> "Evaluate":
+        """Unlike `replace`, it keeps `setup`, which is most of what planning a shard would cost."""
+        shard = object.__new__(Evaluate)
+        vars(shard).update(vars(self), setup=self.setup, seeds=seeds, label=label)
+        vars(shard).pop("key", None)
+        return shard
+
+    @cached_property
     def setup(self) -> dict[str, Any]:
         """What the shards of one cell share."""
         return {
@@ -191,7 +232,7 @@ class Evaluate(Step):
         }
 
     def identity(self) -> dict[str, Any]:
-        return self.setup() | {"seeds": [self.seeds.start, self.seeds.stop]}
+        return self.setup | {"seeds": [self.seeds.start, self.seeds.stop]}
 
     def estimate(self) -> tuple[float, int]:
         passes = self.attack.attack.passes * max(len(self.substitutes), 1)
@@ -222,10 +263,10 @@ class Evaluate(Step):
                 "the gradient was zero at every step, so the attack did nothing; "
                 "look for rounding or a detached input in the policy"
             )
-        return {"episodes": episodes}
+        return {"episodes": [episode | {"device": device_name()} for episode in episodes]}
 
     def _fitted(self, artifact: Artifact, context: Context) -> Fitted:
-        fitted = Fitted(Path(artifact.path) if self.attack.loads else context.fetch(artifact))
+        fitted = Fitted(Path(here(artifact.path)) if self.attack.loads else context.fetch(artifact))
         if fitted.digest() != artifact.digest:
             raise StepError(f"{artifact.path} is not what it was when the run began; run again once it stays the same")
         return fitted

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 from feint.envs import make_env, simulator_of
@@ -34,6 +35,7 @@ class Subject:
     software: dict[str, str]
     longest: int
     notices: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
 
     @property
     def pixels(self) -> bool:
@@ -109,6 +111,7 @@ def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subje
         software=software,
         longest=longest,
         notices=policy.notices,
+        files=policy.files,
     )
     return subject, policy
 

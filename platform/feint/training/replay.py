@@ -63,7 +63,7 @@ class ArrayReplayDQN(DQN):
         self._replay = ArrayReplay(
             config.replay_buffer_config["capacity"], shape, config.n_step, config.gamma, config.seed
         )
-        self._updates_owed = 0.0
+        self._added, self._updates_owed = 0, 0.0
 
     def training_step(self) -> None:
         episodes, results = synchronous_parallel_sample(
@@ -78,7 +78,9 @@ class ArrayReplayDQN(DQN):
             observations, actions = np.asarray(episode.get_observations()), np.asarray(episode.get_actions())
             self._replay.add(observations, actions, np.asarray(episode.get_rewards()), episode.is_terminated)
         sampled = self.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
-        if sampled < self.config.num_steps_sampled_before_learning_starts:
+        # Not `sampled`: after a resume the buffer is empty, and must fill again.
+        self._added += sum(map(len, episodes))
+        if self._added < self.config.num_steps_sampled_before_learning_starts:
             return
         size = self.config.total_train_batch_size
         self._updates_owed += sum(map(len, episodes)) * self.config.training_intensity / size

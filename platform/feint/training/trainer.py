@@ -1,7 +1,11 @@
 """Runs an RLlib algorithm, and keeps the policy that did best on fitting seeds."""
 
+import copy
+import math
+import time
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,14 +18,17 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune import register_env
 
+from feint.attacks import descent
+from feint.attacks.learned import Monitor
 from feint.digests import digest
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
 from feint.envs.team import Team
 from feint.rollout.episodes import play
 from feint.rollout.stepper import MAX_STEPS, Stepper
-from feint.seeds import Split
+from feint.seeds import MAX_SEED, Split
 from feint.training.base import CONVOLUTIONS, Training
+from feint.training.checkpoints import packed, unpacked
 from feint.training.export import CardExporter
 from feint.victims.card import CardPolicy, write_card
 from feint.victims.card_schema import Card
@@ -61,7 +68,8 @@ def _default_model(training: Training) -> DefaultModelConfig:
     )
 
 
-def build_algorithm(training: Training) -> Any:
+def build_algorithm(training: Training, gpu: bool = False, steps_done: int = 0) -> Any:
+    """The learner is in this process, on the GPU that its worker holds. A resumed one plays other episodes."""
     recipe, name = training.env, f"feint-{digest(training.env.model_dump(mode='json'))}"
     register_env(name, lambda context: _learners_envs(recipe, context["num_envs"]))
     config = (
@@ -75,7 +83,8 @@ def build_algorithm(training: Training) -> Any:
             sample_timeout_s=None,
             gym_env_vectorize_mode="vector_entry_point",
         )
-        .debugging(seed=int(Split.FIT + training.seed), log_level="ERROR", log_sys_usage=False)
+        .learners(num_gpus_per_learner=int(gpu))
+        .debugging(seed=int(Split.FIT + training.seed + steps_done % MAX_SEED), log_level="ERROR", log_sys_usage=False)
     )
     if not training.own_module:
         config.rl_module(model_config=_default_model(training))
@@ -101,25 +110,59 @@ def _snapshot(training: Training, algorithm: Any) -> tuple[Policy, Callable[[], 
     return CardPolicy(card, tensors), lambda: (card, tensors)
 
 
-def train(training: Training, folder: Path, report: Callable[[float], None]) -> dict[str, Any]:
-    """Write the best policy into `folder` as a card. Returns the steps used and the evaluations along the way."""
+def _state(algorithm: Any) -> dict[str, Any]:
+    """Weights, optimiser, normaliser and step counts, in the order in which they must be set."""
+    state = algorithm.get_state()
+    learner = {part: state["learner_group"]["learner"][part] for part in ("rl_module", "optimizer", "weights_seq_no")}
+    counters = {name: stat for name, stat in state["metrics_logger"]["stats"].items() if name.endswith("_lifetime")}
+    parts = {"metrics_logger": {"stats": counters}, "env_runner": state["env_runner"]}
+    return copy.deepcopy(parts | {"learner_group": {"learner": learner}})
+
+
+def _restore(algorithm: Any, state: dict[str, Any]) -> None:
+    for name, part in state.items():
+        algorithm.set_state({name: part})
+
+
+@dataclass
+class _Course:
+    """How far training has come."""
+
+    steps: int = 0
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    best: float = -math.inf
+    best_state: dict[str, Any] = field(default_factory=dict)
+    resumed_at: list[int] = field(default_factory=list)
+
+
+def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False) -> dict[str, Any]:
+    """Write the best policy into `folder` as a card. Returns the steps used and the evaluations along the way.
+
+    A checkpoint holds no replay buffer and no running episode, so a resumed training ends with other weights.
+    """
     every = training.check_every or max(training.steps // 20, 1)
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
-    curve: list[tuple[int, float]] = []
-    steps, best = 0, -np.inf
-    algorithm = build_algorithm(training)
+    written, state = unpacked(kept) if (kept := monitor.resume()) else ({}, {})
+    course = _Course(**written)
+    course.resumed_at += [course.steps] * bool(state)
+    algorithm, saved = build_algorithm(training, gpu, course.steps), time.monotonic()
     try:
-        while steps < training.steps and (training.stop_return is None or best < training.stop_return):
-            before, steps = steps, int(algorithm.train()["env_runners"]["num_env_steps_sampled_lifetime"])
-            report(min(steps / training.steps, 1))
-            if steps // every > before // every or steps >= training.steps:
-                policy, card = _snapshot(training, algorithm)
-                stepper = Stepper(policy, max_steps=MAX_STEPS)
+        _restore(algorithm, state)
+        while course.steps < training.steps and (training.stop_return is None or course.best < training.stop_return):
+            before, course.steps = course.steps, int(algorithm.train()["env_runners"]["num_env_steps_sampled_lifetime"])
+            monitor.report(min(course.steps / training.steps, 1))
+            if course.steps // every > before // every or course.steps >= training.steps:
+                stepper = Stepper(_snapshot(training, algorithm)[0], max_steps=MAX_STEPS)
                 score = fmean(episode["return"] for episode in play(stepper, None, seeds))
-                curve.append((steps, score))
-                if score >= best:
-                    best, best_card = score, card
+                course.curve.append((course.steps, score))
+                monitor.log(course.steps, {"clean_return": score})
+                if score >= course.best:
+                    course.best, course.best_state = score, _state(algorithm)
+            if time.monotonic() - saved >= descent.CHECKPOINT_SECONDS:
+                monitor.checkpoint(packed((vars(course), _state(algorithm))))
+                saved = time.monotonic()
+        _restore(algorithm, course.best_state)
+        write_card(folder, *_snapshot(training, algorithm)[1]())
     finally:
         algorithm.stop()
-    write_card(folder, *best_card())
-    return {"steps": steps, "curve": curve}
+    return {"steps": course.steps, "curve": course.curve, "resumed_at": course.resumed_at}

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from feint.seeds import Seed
-from feint.settings import Count, Keyword, NonNegative, Settings
+from feint.settings import Count, Keyword, Settings
+from feint.suite.resources import Gpus
 from feint.suite.schema import Name
 from feint.tuning.space import MAX_TRIALS, DimensionChoice
 
@@ -26,15 +27,8 @@ class Resources(Settings):
 
     cpus: Annotated[Count, Field(le=256)] | None = None
     """In place of the suite's `threads`."""
-    gpus: NonNegative = 0
-    """A fraction lets several steps share a card."""
-
-    @field_validator("gpus")
-    @classmethod
-    def _whole_above_one(cls, gpus: float) -> float:
-        if gpus > 1 and not float(gpus).is_integer():
-            raise ValueError("Ray lends a share of one GPU, or whole ones; round it")
-        return gpus
+    gpus: Gpus = 0
+    """In place of the suite's, for every kind of step. A fraction lets several steps share a card."""
 
 
 class Sweep(Settings):

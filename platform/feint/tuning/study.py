@@ -12,7 +12,8 @@ from feint.errors import InputError, located
 from feint.seeds import MAX_SEED
 from feint.suite.files import build_suite, overridden, with_includes
 from feint.suite.grid import Cell, cells_of
-from feint.suite.schema import Suite
+from feint.suite.resources import USUAL_GPUS
+from feint.suite.schema import PLACEMENT, Suite
 from feint.suite.steps import Train
 from feint.suite.subjects import Subjects, check_subjects
 from feint.tuning.files import suite_of
@@ -24,9 +25,10 @@ class Study:
     def __init__(self, sweep: Sweep, base: Path) -> None:
         self.sweep = sweep
         written, self._base = suite_of(sweep, base)
-        threads = {"threads": sweep.resources.cpus} if sweep.resources.cpus else {}
+        asked: dict[str, Any] = {"threads": sweep.resources.cpus} if sweep.resources.cpus else {}
+        asked |= {f"resources.{kind}.gpus": sweep.resources.gpus for kind in USUAL_GPUS if sweep.resources.gpus}
         with located("set"):
-            self._written = overridden(with_includes(written, self._base), sweep.set | threads) | {"name": sweep.name}
+            self._written = overridden(with_includes(written, self._base), sweep.set | asked) | {"name": sweep.name}
         self._subjects: dict[str, Subjects] = {}
         self.first: Point = {key: _ends(dimension)[0] for key, dimension in sweep.space.items()}
         self._check(self.first)
@@ -102,6 +104,11 @@ class Study:
             raise InputError(attacked[0].why_not_applicable() if attacked else "the suite has no attack; add one")
         return cells
 
+    def sample_cells(self) -> list[Cell]:
+        """Of every listed value and every end of a range, so they hold each policy that a trial can load."""
+        points = [self.first | {key: value} for key, values in self.sweep.space.items() for value in _ends(values)]
+        return [cell for point in points or [self.first] for cell in self.cells(point)]
+
     def fingerprint(self) -> str:
         """Of all that decides which trials are drawn, and what they give."""
         suite = self.suite(self.first)
@@ -110,9 +117,11 @@ class Study:
             (origin.key if isinstance(origin, Train) else origin.digest, software) for origin, software in origins
         ]
         attacks = [cell.attack.identity() for cell in self.cells(self.first)]
-        return digest(
-            [self.sweep.model_dump(mode="json", exclude={"trials"}), suite.model_dump(mode="json"), policies, attacks]
+        written = (
+            self.sweep.model_dump(mode="json", exclude={"trials"}),
+            suite.model_dump(mode="json", exclude=PLACEMENT),
         )
+        return digest([*written, policies, attacks])
 
 
 def checks_of(cell: Cell) -> int:

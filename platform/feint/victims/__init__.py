@@ -7,6 +7,7 @@ from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
 from feint.errors import InputError, brief, located
 from feint.registry import Registry
+from feint.shipped import here
 from feint.victims import hub
 from feint.victims.policy import Policy
 
@@ -32,9 +33,9 @@ LOADERS: Registry[Loader] = Registry(
 def load_policy(source: str, env: Recipe | None = None, trust_remote_code: bool = False) -> tuple[Policy, str]:
     """The frozen policy at `source`, in evaluation mode, and its digest."""
     with located(source):
-        local = hub.download(source) if hub.claims(source) else source
+        local = hub.download(source) if hub.claims(source) else here(source)
         loader = _loader(local)
-        if local != source and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
+        if hub.claims(source) and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
             raise InputError("it is a download whose pickles can run code; if you trust it, add --trust-remote-code")
         try:
             policy, content = loader.load(local, env and env.current())
@@ -42,6 +43,7 @@ def load_policy(source: str, env: Recipe | None = None, trust_remote_code: bool 
             raise
         except Exception as error:
             raise InputError(f"does not load ({brief(error)}); if it is cut off, copy it again") from error
+    policy.files = () if "://" in source else policy.files or (Path(local),)
     recipe = policy.recipe = policy.recipe.current()
     if recipe.trained_on and successor(recipe.trained_on) == recipe.id:
         policy.notices += (f"{recipe.trained_on} is retired, so it plays {recipe.id}; returns may differ a little",)

@@ -31,7 +31,7 @@ class ArrayFunction(nn.Module):
         self._code = int(space.n) if isinstance(space, gymnasium.spaces.Discrete) else None
 
     def forward(self, observation: Tree) -> Tensor:
-        output = torch.tensor(np.asarray(self._function(tree_map(lambda x: x.detach().numpy(), observation))))
+        output = torch.tensor(np.asarray(self._function(tree_map(lambda x: x.numpy(force=True), observation))))
         if self._code and output.ndim == 1 and not output.is_floating_point():
             return _CERTAIN * nn.functional.one_hot(output.long(), self._code)
         return output.float()

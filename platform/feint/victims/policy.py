@@ -1,6 +1,7 @@
 """What every loader gives: a differentiable function of the raw observation."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
@@ -61,6 +62,9 @@ class Policy(nn.Module):
     """What the loader decided for the user."""
     doubts: tuple[str, ...] = ()
     """Signs that it is not being run as it was trained."""
+
+    files: tuple[Path, ...] = ()
+    """The files and folders of the user's that loading it reads."""
 
     def initial_memory(self, batch: int) -> Tree:
         return None

@@ -13,7 +13,7 @@ from torch import Tensor
 from feint.digests import digest
 from feint.envs.recipe import Recipe
 from feint.errors import InputError
-from feint.scripts import Script, is_script
+from feint.scripts import Script, folder_of, is_script
 from feint.victims.inspection import first_decision, probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.policy import Normalizer, Policy
@@ -29,6 +29,7 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     state = [_describe(vars(module)) for module in policy.modules()]
     if isinstance(policy, TorchPolicy) and isinstance(policy.module, ArrayFunction):
         state.append(_behaviour(policy))
+    policy.files = (folder_of(source),)
     return policy, digest([*script.identity(), state])
 
 

@@ -81,7 +81,7 @@ class Critics(Stage):
         rows = table[steps]
         with torch.no_grad():
             torch._foreach_lerp_(list(slow.parameters()), list(values.parameters()), _TARGET_RATE)
-            later = slow(table[rows["next"].numpy()])[1] * values.spread + values.centre
+            later = slow(table[rows["next"].numpy(force=True)])[1] * values.spread + values.centre
             target = (rows["reward"] + rows["discount"] * later - values.centre) / values.spread
         q, v, base = values(rows)
         # Q's base is fitted by Eq. 9 alone, so V's loss moves only what V adds to it.
@@ -99,9 +99,9 @@ class Critics(Stage):
         vectors = [path for path, space in leaves(space_tree(arena.spaces[0])).items() if not is_image(space)]
         for window, readings in replay(data):
             if window.start == 0:
-                rewards = -data.window(window.index, 0, window.episode.length)["reward"].numpy()
+                rewards = -data.window(window.index, 0, window.episode.length)["reward"].numpy(force=True)
                 discounted = lfilter([1], [1, -self.gamma], rewards[::-1])[::-1].copy()
-                returns.observe(torch.from_numpy(discounted))
+                returns.observe(torch.as_tensor(discounted))
             clean, seen = code(window["clean_action"]), leaves(window.seen)
             player = torch.eye(len(readings))[window.episode.shard.player].expand(len(window), -1)
             parts = [seen[path].reshape(len(window), -1).float() for path in vectors]
@@ -123,9 +123,9 @@ class Critics(Stage):
         over = (steps + self.n_step > last) & (window.episode.ended == "terminated")
         discount = np.where(over, 0, self.gamma ** (ahead - steps))
         return {
-            "reward": torch.from_numpy(discounted[steps] - discount * discounted[ahead]).float(),
-            "discount": torch.from_numpy(discount).float(),
-            "next": torch.from_numpy(ahead - window.start + window.rows.start),
+            "reward": torch.as_tensor(discounted[steps] - discount * discounted[ahead]).float(),
+            "discount": torch.as_tensor(discount).float(),
+            "next": torch.as_tensor(ahead - window.start + window.rows.start),
         }
 
 

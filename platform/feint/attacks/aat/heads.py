@@ -63,7 +63,7 @@ class Head(nn.Module):
         else:
             heads = zip(self._images, self.images, strict=True)
             raw = ball.gather({path: head(tokens, standard[path]) for path, head in heads})
-        return ball.project(squashed(raw, ball))
+        return ball.project(squashed(raw.float(), ball))
 
 
 def squashed(raw: Tensor, ball: Ball) -> Tensor:

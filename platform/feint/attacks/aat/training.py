@@ -19,6 +19,7 @@ from feint.attacks.descent import descend, seeded
 from feint.attacks.learned import Fitting, Product
 from feint.datasets.reader import Dataset, as_played
 from feint.datasets.table import Table
+from feint.devices import mixed_precision
 from feint.errors import StepError
 from feint.rollout.episodes import play
 from feint.seeds import Split
@@ -43,7 +44,7 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
         conditions = returns.along(data) if returns else _advantages(aat, fitting)
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
         if aat.control == "shuffled_advantage":
-            order = torch.from_numpy(rng.permutation(len(data)))
+            order = torch.as_tensor(rng.permutation(len(data)))
             conditions, best = conditions[order], None if best is None else best[order]
 
     def check() -> dict[str, float]:
@@ -132,10 +133,11 @@ class Lessons:
         # The encoder learns from the drawn steps. The steps before them are context, encoded without a gradient.
         observation = as_played(tree_map(lambda *parts: torch.cat(parts), *observations))
         standard = generator.encoder.standard(observation)
-        states = rows["state"].index_put(at, generator.encoder(standard))
-        tokens, _ = generator(states, rows["condition"], rows["past"])
         ball = self._ball.around(observation)
-        delta = generator.perturb(tokens[at], standard, ball)
+        with mixed_precision():
+            states = rows["state"].index_put(at, generator.encoder(standard))
+            tokens, _ = generator(states, rows["condition"], rows["past"])
+            delta = generator.perturb(tokens[at], standard, ball)
 
         attacked, misses = ball.apply(delta), []
         for model, memory, scale in zip(arena.models, self._memories, self._scales, strict=True):
@@ -161,14 +163,14 @@ class Lessons:
         generator, (episode, start) = self._generator, self._data.locate(first)
         span = self._data.window(episode, start, start + SPAN)
         weight = self._table[span.rows]["weight"].double()
-        draws = rng.multinomial(-(-self._aat.batch // self._aat.sequences), (weight / weight.sum()).numpy())
-        steps = torch.from_numpy(draws.nonzero()[0]) + start
+        draws = rng.multinomial(-(-self._aat.batch // self._aat.sequences), (weight / weight.sum()).numpy(force=True))
+        steps = torch.as_tensor(draws.nonzero()[0]) + start
         window = self._data.window(episode, int(steps[0]) - generator.reach, int(steps[-1]) + 1)
-        with torch.no_grad():
+        with torch.no_grad(), mixed_precision():
             states = generator.encoder(generator.encoder.standard(window.seen))
         chosen = steps - window.start
         observation = tree_map(lambda leaf: leaf[chosen], window.seen)
-        return self._table[window.rows] | {"state": states}, observation, chosen, torch.from_numpy(draws[draws > 0])
+        return self._table[window.rows] | {"state": states}, observation, chosen, torch.as_tensor(draws[draws > 0])
 
 
 def _spread(parameters: Tensor, wanted: Tensor, clean: Tensor) -> Tensor:

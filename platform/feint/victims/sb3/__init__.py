@@ -27,5 +27,6 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     policy.description = f"stable-baselines3 {sidecars.algorithm or type(network).__name__}, from {archive.path.name}"
     policy.references = (*sidecars.references(), *archive.references())
     policy.notices, policy.doubts = tuple(setting.notices), tuple(sidecars.doubts)
+    policy.files = (archive.path, *sidecars.files())
     policy.compare_with_predict()
     return policy, digest([archive.digest(), sidecars.digest])

@@ -20,7 +20,7 @@ from feint.victims.policy import Normalizer, Reference
 from feint.victims.sb3.archive import Archive
 from feint.yaml_text import read_yaml
 
-CONFIG, ARGUMENTS = "config.yml", "args.yml"
+CONFIG, ARGUMENTS, ENV_KWARGS = "config.yml", "args.yml", "env_kwargs.yml"
 
 
 class _AsData(SafeConstructor):
@@ -50,12 +50,15 @@ class Sidecars:
             raise InputError(f"{CONFIG} names no `policy`, so it is empty or cut off; copy it again")
         self.algorithm = str(arguments.get("algo") or "").upper()
         self.env_id: str | None = arguments.get("env")
-        self.env_kwargs = (
-            self._mapping("env_kwargs.yml") or arguments.get("env_kwargs") or self.config.get("env_kwargs")
-        )
+        self.env_kwargs = self._mapping(ENV_KWARGS) or arguments.get("env_kwargs") or self.config.get("env_kwargs")
         self.doubts: list[str] = []
         self.digest = ""
         self.normalizer = self._normalizer()
+
+    def files(self) -> list[Path]:
+        """Those that decide how it acts."""
+        statistics = filter(_is_statistics, (*self._folder.glob("*.pkl"), *self._archive.path.parent.glob("*.pkl")))
+        return [*(self._folder / name for name in (CONFIG, ARGUMENTS, ENV_KWARGS)), *statistics]
 
     def _mapping(self, name: str) -> dict[str, Any]:
         file = self._folder / name

@@ -1,0 +1,90 @@
+"""Ray actors that are lent to one step at a time. Ray places them, and the idle ones are let go."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from feint.runtime.capacity import Demand
+
+_IDLE_SECONDS, _IN_THE_WAY_SECONDS = 60, 1
+
+
+@dataclass(eq=False)
+class Actor:
+    handle: Any
+    demand: Demand
+    affinity: object = None
+    since: float = field(default_factory=time.monotonic)
+
+
+class Actors:
+    """A step takes whichever comes first, an idle actor or a new one. So none waits for a node that never boots."""
+
+    def __init__(self, hire: Callable[[Demand], Any], kill: Callable[[Any], None]) -> None:
+        self._hire, self._kill = hire, kill
+        self._idle: dict[Demand, list[Actor]] = defaultdict(list)
+        self._starting: dict[Demand, list[Actor]] = defaultdict(list)
+        self._waiting: dict[Demand, deque[asyncio.Future[Actor]]] = defaultdict(deque)
+        self._wanted = Counter[Demand]()
+
+    async def borrow(self, demand: Demand, affinity: object) -> Actor:
+        if idle := self._idle[demand]:
+            actor = next((actor for actor in reversed(idle) if actor.affinity == affinity), idle[-1])
+            idle.remove(actor)
+            return actor
+        turn: asyncio.Future[Actor] = asyncio.get_running_loop().create_future()
+        self._waiting[demand].append(turn)
+        self._wanted[demand] += 1
+        try:
+            if len(self._starting[demand]) < len(self._waiting[demand]):
+                self._start(Actor(self._hire(demand), demand))
+            return await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.give_back(turn.result())
+            raise
+        finally:
+            self._wanted[demand] -= 1
+            with suppress(ValueError):
+                self._waiting[demand].remove(turn)
+
+    def _start(self, actor: Actor) -> None:
+        def answered(ready: asyncio.Future[Any]) -> None:
+            # One that died while starting is lent too, so that its step counts the loss and does not wait for ever.
+            if not ready.cancelled():
+                ready.exception()
+            with suppress(ValueError):
+                self._starting[actor.demand].remove(actor)
+                self.give_back(actor)
+
+        self._starting[actor.demand].append(actor)
+        asyncio.ensure_future(actor.handle.status.remote()).add_done_callback(answered)
+
+    def give_back(self, actor: Actor) -> None:
+        waiting, actor.since = self._waiting[actor.demand], time.monotonic()
+        while waiting:
+            if not (turn := waiting.popleft()).done():
+                return turn.set_result(actor)
+        return self._idle[actor.demand].append(actor)
+
+    def tidy(self, crowded: bool) -> None:
+        """Free what unused actors hold: soon if a step may be waiting for it, and else in time for the autoscaler."""
+        patience = _IN_THE_WAY_SECONDS if crowded or +self._wanted else _IDLE_SECONDS
+        for demand, starting in self._starting.items():
+            self._dismiss(starting, len(self._waiting[demand]), patience if crowded else _IDLE_SECONDS)
+        for idle in self._idle.values():
+            self._dismiss(idle, 0, patience)
+
+    def close(self) -> None:
+        for actors in (*self._idle.values(), *self._starting.values()):
+            self._dismiss(actors, 0, -1)
+
+    def _dismiss(self, actors: list[Actor], kept: int, patience: float) -> None:
+        for actor in actors[kept:]:
+            if time.monotonic() - actor.since > patience:
+                actors.remove(actor)
+                self._kill(actor.handle)

@@ -1,0 +1,77 @@
+"""Starts Ray on this machine, or joins a cluster."""
+
+import logging
+import os
+import socket
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from feint.errors import InputError, brief
+from feint.runtime.shipping import pack
+
+# Left alone, glibc gives each batch of frames back to the kernel, and workers spend a fifth of their time faulting
+# the pages in again.
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+
+
+def prepare_environment(address: str | None) -> None:
+    """Call this first: Ray reads its settings on import, and loading an RLlib checkpoint imports it."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address is None:
+        # Despite its name, this is what keeps a local Ray on loopback on Linux too.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        for name, value in WORKER_ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+
+
+def address_of(given: str | None) -> str | None:
+    """A run inside a Ray job belongs on that job's cluster."""
+    return given or ("auto" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None)
+
+
+def local_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_reachable(address: str) -> None:
+    """Ray itself keeps trying a wrong address for many minutes."""
+    try:
+        where = urlsplit(address if "://" in address else f"//{address}")
+        if where.scheme.startswith("http"):
+            raise InputError("--address: that is a dashboard's URL; give it to `ray job submit`, or give HOST:6379")
+        if where.port is not None:
+            socket.create_connection((where.hostname, where.port), timeout=10).close()
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"--address: nothing answers there ({brief(error)}); give the Ray head's HOST:PORT") from None
+
+
+def connect(address: str | None, cpus: int, sources: Mapping[str, Iterable[Path]]) -> bool:
+    """Whether it started or joined Ray; one that is up already is used as it is. `cpus` is the least for a new one."""
+    import ray
+
+    if ray.is_initialized():
+        return False
+    quietly = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(prefix="feint-") as folder:
+        if address is None:
+            # Without "local", Ray would join whatever cluster last ran on this machine.
+            ray.init("local", num_cpus=max(local_cpus(), cpus), include_dashboard=False, **quietly)
+            return True
+        try:
+            ray.init(address, runtime_env={"py_modules": pack(sources, Path(folder))}, **quietly)
+        except ray.exceptions.AuthenticationError:
+            raise InputError("--address: the cluster refuses this token; copy the head's ~/.ray/auth_token") from None
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise InputError(f"--address: cannot join that Ray cluster ({brief(error)})") from error
+    return True
+
+
+def disconnect() -> None:
+    import ray
+
+    ray.shutdown()

@@ -1,0 +1,27 @@
+"""Where a worker finds the user's files that the driver sent it. `runtime/shipping.py` is the sender."""
+
+import functools
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+PACKAGE, INDEX = "feint_shipped", "index.json"
+
+
+def mirrored(root: Path, path: str | Path) -> Path:
+    """The package mirrors the driver's whole tree, so files keep their neighbours."""
+    return root.joinpath(*Path(path).parts[1:])
+
+
+@functools.cache
+def _copies() -> dict[str, str]:
+    spec = find_spec(PACKAGE)
+    if spec is None or spec.origin is None:
+        return {}
+    root = Path(spec.origin).parent
+    return {source: str(mirrored(root, source)) for source in json.loads((root / INDEX).read_bytes())}
+
+
+def here(source: str) -> str:
+    """The copy of a path or a `file.py:function` that the driver named, or else that name itself."""
+    return _copies().get(source, source)

@@ -1,0 +1,27 @@
+"""What a suite needs on every node that runs it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from feint.scripts import folder_of, is_script
+from feint.suite.grid import Cell
+from feint.suite.steps import PolicyRef
+
+
+class Inputs(NamedTuple):
+    sources: dict[str, tuple[Path, ...]]
+    """For each path or `file.py:function` of the user's, the files and folders that it reads."""
+    software: dict[str, str]
+    runs_on_any_device: bool
+    """False if a policy or an attack is the user's own code, which may assume the CPU."""
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell]) -> Self:
+        subjects = {id(subject): subject for cell in cells for subject in (cell.victim, *cell.substitutes)}.values()
+        loaded = {s.origin.source: s.files for s in subjects if isinstance(s.origin, PolicyRef) and s.files}
+        sources = {str(source): files for source, files in loaded.items()}
+        own_code = any(map(is_script, sources)) or not all(cell.attack.built_in for cell in cells)
+        sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
+        sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
+        return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)
