@@ -22,7 +22,7 @@ from feint.suite.learning import Fit
 from feint.suite.steps import Step, Stored
 
 
-def _in_new_process(worker: Worker, step: Step) -> tuple[Stored | str, float]:
+def _in_new_process(worker: Worker, step: Step) -> tuple[Stored | StepError, float]:
     """The result, and the peak resident megabytes. Linux only."""
     stored = worker.run(step)
     (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
@@ -45,8 +45,8 @@ class Measures:
             print(f"{step.label}: {peak:.0f} MB", flush=True)
         else:
             stored = self._store.get(step) or Worker(self._store).run(step)
-        if isinstance(stored, str):
-            raise StepError(stored)
+        if isinstance(stored, StepError):
+            raise stored
         return stored
 
 
@@ -78,7 +78,7 @@ def main() -> None:
             print(f"that was {data['steps']} steps, {data['bytes'] / 1e6:.0f} MB on disk", flush=True)
         return
     alone = {"steps": arguments.steps, "switch_every": 0}
-    mixes = {name: alone | {"mix": name} for name in ("none", "random", "fgsm", "skip", "st", "edge")}
+    mixes: dict[str, Any] = {name: alone | {"mix": name} for name in ("none", "random", "fgsm", "skip", "st", "edge")}
     for name, settings in (mixes | {"the default data": {}}).items():
         data = collected(arguments, {"data": settings})
         attacked = sum(part["attacked"] for part in data["collectors"]) / data["steps"]

@@ -178,6 +178,16 @@ def test_an_address_where_nothing_listens_is_refused(folder):
     assert done.returncode == 2 and "--address: nothing answers" in done.stderr
 
 
+def test_doctor_names_a_remedy_for_each_fault(folder):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        done = feint(folder, "doctor", "--store", "demo.yaml/store", "--address", address, COLUMNS="300")
+    found = {tuple(line.split()[:2]): line for line in done.stdout.splitlines()}
+    assert done.returncode == 1 and "sb3" in found["ok", "extras"]
+    assert "choose another --store" in found["fault", "storage"] and "HOST:PORT" in found["fault", "Ray"]
+
+
 def test_help_imports_nothing_heavy(folder):
     done = feint(folder, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert "audit" in done.stdout and not {"torch", "numpy", "pandas", "pydantic"} & set(done.stderr.split())

@@ -104,6 +104,16 @@ def test_one_worker_and_a_fresh_store_give_the_same_attack(home, first):
     assert (home / "again" / "episodes.csv").read_bytes() == (home / "first" / "episodes.csv").read_bytes()
 
 
+def test_damaged_data_and_weights_are_made_again(home, first):
+    store = shutil.copytree(home / "store", home / "damaged")
+    for file in (*store.glob("collect/*/*/steps.parquet"), *store.glob("fit/*/*/weights.safetensors")):
+        file.write_bytes(file.read_bytes()[:-1] + b"?")
+    again = run(home, "mended", store="damaged")
+    assert list(again["cell"]) == list(first["cell"]) and list(again["status"]) == ["ok", "ok"]
+    for file in (*store.glob("collect/*/*/*"), *store.glob("fit/*/*/*")):
+        assert file.read_bytes() == (home / "store" / file.relative_to(store)).read_bytes()
+
+
 def test_a_killed_fit_resumes_from_the_store_past_a_cut_off_checkpoint(home, first, monkeypatch):
     job = Job.prepare(suite(home, AAT | {"seed": 1, "updates": 8, "checks": 0}), {}, home / "plan", home / "store")
     (step,) = (step for step in job.plan().missing.values() if isinstance(step, Fit))

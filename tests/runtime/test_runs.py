@@ -12,7 +12,7 @@ from feint.reporting import tracking
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 POLICIES = """
-import os, pathlib, torch, feint, toys
+import os, pathlib, time, torch, feint, toys
 
 HERE = pathlib.Path(__file__).parent
 
@@ -35,6 +35,9 @@ def dies_once():
         (HERE / "died").touch()
         os._exit(1)
     return toys.balancer()
+
+def hangs():
+    return altered(lambda s: (time.sleep(999) if in_worker() and s.requires_grad else None, s)[1])
 
 def nan():
     return altered(lambda s: torch.where(s[:, :1].abs() > 0.3, torch.nan, s))
@@ -79,6 +82,17 @@ def test_a_failed_cell_is_a_row_and_stops_no_other(tmp_path, policies):
     assert "nan random linf 0.5: the victim gave a non-finite action at step 0" in cells["nan", "random"][1]
     assert "gradient was zero at every step" in cells["rounded", "fgsm"][1]
     assert (tmp_path / "died").exists()
+
+
+def test_a_step_that_hangs_times_out_and_the_rest_goes_on(tmp_path, policies):
+    results = run(tmp_path, {"v": f"{policies}:hangs"}, workers=1, attacks=["fgsm", "random"], timeout=5)
+    assert results["status"].tolist() == ["ok", "failed", "ok"] and "no sign of life for 5 s" in results["reason"][1]
+
+
+@pytest.mark.parametrize("asked", [{"gpus": 99}, {"memory_gb": 1e6}, {"custom": {"moon": 1}}])
+def test_a_request_that_no_node_can_meet_is_an_error(tmp_path, asked):
+    with pytest.raises(feint.InputError, match=r"no node of Ray's has that; lower resources\.evaluate"):
+        run(tmp_path, {"v": str(toys.write_balancer_card(tmp_path / "card"))}, resources={"evaluate": asked})
 
 
 def test_a_worker_loads_its_victim_once_for_many_shards(tmp_path, policies):

@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load, save
 
 import toys
+from feint.attacks import descent
 from feint.attacks.learned import Unwatched
 from feint.errors import InputError
 from feint.training import ALGORITHMS
+from feint.training.checkpoints import unpacked
 from feint.training.replay import ArrayReplay
 from feint.training.trainer import build_algorithm, export, train
+from feint.trees import leaves
 from feint.victims import load_policy
 from feint.victims.card import write_card
 
@@ -69,6 +73,31 @@ def test_it_learns_the_paying_action_and_repeats_itself(ray_session, tmp_path, a
         result = train(chosen, tmp_path / folder, Unwatched())
         assert result["curve"][-1][1] == 3 and result["steps"] < 3000
     assert load_policy(str(tmp_path / "a"))[1] == load_policy(str(tmp_path / "b"))[1]
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_a_killed_training_goes_on_from_its_checkpoint(ray_session, tmp_path, monkeypatch, algorithm):
+    class Killed(Unwatched):
+        def checkpoint(self, tensors):
+            kept.append(load(save(tensors)))
+            if len(kept) == 2:
+                raise KeyboardInterrupt
+
+        def resume(self):
+            return kept[-1] if kept else {}
+
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
+    size, kept = {"ppo": 64, "dqn": 1024}[algorithm], []
+    chosen = training(algorithm, "CartPole-v1", steps=3 * size, normalize=True, check_episodes=1, lr=1e-6)
+    with pytest.raises(KeyboardInterrupt):
+        train(chosen, tmp_path, Killed())
+    result = train(chosen, tmp_path, Killed())
+    assert [steps // size for steps in (*result["resumed_at"], *dict(result["curve"]))] == [2, 1, 2, 3]
+    first, second, third = (leaves(unpacked(tensors)[1]) for tensors in kept)
+    for name in (name for name in third if name.endswith(("state.0.step", "num_pushes"))):
+        assert third[name] - second[name] == pytest.approx(second[name] - first[name], rel=0.3), name
+    weights = [name for name in third if name.endswith("weight")]
+    assert weights and all(np.allclose(third[name], second[name], atol=1e-4) for name in weights)
 
 
 def test_replay_gives_n_step_returns_that_stop_at_the_end_of_a_run():

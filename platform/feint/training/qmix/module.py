@@ -53,7 +53,8 @@ class QMIXModule(TorchRLModule, TargetNetworkAPI, QNetAPI):
 
     def _forward_train(self, batch: dict[str, Any], **keywords: Any) -> dict[str, Any]:
         """The team's Q for each step's joint action; and by double Q-learning, the value after it."""
-        for mixer in (self.mixer, self.targets[1]):
+        mixers: list[Any] = [self.mixer, self.targets[1]]
+        for mixer in mixers:
             mixer.observe(batch[STATE][:, :-1][batch["real"] > 0])
         q_values = self._unrolled(self.agents, batch)
         chosen = q_values[:, :-1].gather(-1, batch["actions"].long().unsqueeze(-1)).squeeze(-1)
