@@ -10,6 +10,7 @@ from feint.attacks.aat.critics import Critics
 from feint.attacks.collection import Collection
 from feint.envs.recipe import AtariRecipe, Recipe
 from feint.settings import Settings
+from feint.suite.resources import Request
 from feint.suite.schema import PolicySource, Suite, Threats
 from feint.threat import SurfaceChoice
 from feint.training import ALGORITHMS
@@ -33,7 +34,8 @@ def reference() -> str:
     sections = [
         "# Reference of keys\n\n`make reference` writes this page from the code.",
         section("## Suite", Suite),
-        section("## A victim or a substitute", PolicySource),
+        section("### A request in `resources`, under `train`, `collect`, `fit` or `evaluate`", Request),
+        section("## A victim, a substitute or a target", PolicySource),
         section("## A threat", Threats),
         section("### `surface`", SurfaceChoice),
         section("## `env`", Recipe),
@@ -43,7 +45,7 @@ def reference() -> str:
         "## Attacks",
         *(section(f"### `{name}`", ATTACKS[name]) for name in ATTACKS.names()),
         section("### `aat.critics`", Critics),
-        section("### `data`, of `aat` and `edge`", Collection),
+        section("### `data`, of an attack that learns", Collection),
         section("## Tune config", Sweep),
         section("### A range in `space`", Range),
         section("### `asha`", Asha),

@@ -110,6 +110,7 @@ def test_ray_gives_pixels_the_gpu_and_rllib_learns_on_it(ray_session, tmp_path, 
     victims = {
         "ppo": {"train": {"algorithm": "ppo", **pong, "batch": 64, "check_every": 128, "check_episodes": 1}},
         "dqn": {"train": {"algorithm": "dqn", **pong, "warm_up": 0, "buffer": 999, "check_episodes": 1}},
+        "rainbow": {"train": {"algorithm": "rainbow", **pong, "warm_up": 0, "buffer": 999, "check_episodes": 1}},
         "qmix": {"train": {"algorithm": "qmix", "env": team, "steps": 400}},
     }
     suite = {
@@ -121,6 +122,6 @@ def test_ray_gives_pixels_the_gpu_and_rllib_learns_on_it(ray_session, tmp_path, 
     }
     card = torch.cuda.get_device_name()
     auto = feint.run(suite | {"resources": {"train": {"gpus": 0.5}}}, out=tmp_path / "auto", quiet=True)
-    assert list(auto["reason"]) == [""] * 6 and list(auto["device"]) == [card] * 4 + ["cpu"] * 2
+    assert list(auto["reason"]) == [""] * 8 and list(auto["device"]) == [card] * 6 + ["cpu"] * 2
     forced = feint.run(suite | {"device": "cuda", "seed": 5}, out=tmp_path / "auto", quiet=True)
-    assert list(forced["reason"]) == [""] * 6 and set(forced["device"]) == {card}
+    assert list(forced["reason"]) == [""] * 8 and set(forced["device"]) == {card}

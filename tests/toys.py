@@ -290,6 +290,8 @@ def played(policy, steps, seed=0):
 TINY_DATA = {"steps": 16, "switch_every": 2, "mix": ["fgsm", "random"]}
 TIMED = {"threshold": -1e9}
 TINY = {
+    "copycat": {"updates": 3, "batch": 2, "data": {"steps": 16}},
+    "uap": {"updates": 3, "batch": 2, "data": {"steps": 16}},
     "skip": TIMED,
     "st": TIMED | {"steps": 3},
     "edge": TIMED | {"steps": 3, "updates": 1, "batch": 2, "length": 3, "inducing_points": 4, "data": TINY_DATA},

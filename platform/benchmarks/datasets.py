@@ -79,7 +79,8 @@ def main() -> None:
         return
     alone = {"steps": arguments.steps, "switch_every": 0}
     mixes: dict[str, Any] = {name: alone | {"mix": name} for name in ("none", "random", "fgsm", "skip", "st", "edge")}
-    for name, settings in (mixes | {"the default data": {}}).items():
+    mixes["the default data"] = {}
+    for name, settings in mixes.items():
         data = collected(arguments, {"data": settings})
         attacked = sum(part["attacked"] for part in data["collectors"]) / data["steps"]
         print(f"{name}: {data['bytes'] / data['steps']:.0f} bytes a step; {attacked:.0%} of {data['steps']} attacked")

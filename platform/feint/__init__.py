@@ -10,6 +10,7 @@ _PUBLIC = {
     "run": "feint.api",
     "audit": "feint.api",
     "sweep": "feint.api",
+    "train_masks": "feint.attacks.masks.classifier",
     "InputError": "feint.errors",
     "TorchPolicy": "feint.victims.module",
     "Attack": "feint.attacks.base",

@@ -106,7 +106,7 @@ def _begin(
     folder.claim(name)
     store.check_writable()
     log = Console(stderr=True, quiet=quiet, highlight=False)
-    for subject in (*subjects.victims.values(), *subjects.substitutes.values()):
+    for subject in (subject for role in subjects for subject in role.values()):
         for kind, texts in (("notice", subject.notices), ("warning", subject.traits.doubts)):
             for text in texts:
                 log.print(f"{kind}: {subject.name}: {text}", markup=False, soft_wrap=True)

@@ -39,7 +39,7 @@ class Check:
         written = {"name": "check", "victims": {"policy": source}, "threats": {"norm": "linf", "eps": 1}}
         suite = build_suite({**written, "attacks": ATTACKS.names(), **settings}, {}, Path.cwd())
         subject, policy = loaded_subject(suite, "the policy", suite.victims["policy"])
-        return cls(suite, policy, cells_of(suite, Subjects({"policy": subject}, {})))
+        return cls(suite, policy, cells_of(suite, Subjects({"policy": subject}, {}, {})))
 
     @cached_property
     def episodes(self) -> list[dict[str, Any]]:

@@ -8,8 +8,8 @@ import torch
 import toys
 from feint.attacks import descent
 from feint.attacks.aat.conditions import ReturnsToGo
-from feint.attacks.aat.replay import replay
 from feint.attacks.learned import Fitting
+from feint.attacks.replay import replay
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
 from feint.victims.actions import Discrete

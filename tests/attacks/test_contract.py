@@ -39,7 +39,7 @@ def network(kind, seed=0):
 @pytest.mark.parametrize("norm", ["linf", "l2", "l1"])
 @pytest.mark.parametrize("name", PLAYED)
 def test_contract(name, norm, kind, access, tmp_path):
-    if kind == "continuous" and "discrete_actions" in ATTACKS[name].needs:
+    if kind == "continuous" and any("discrete" in need for need in ATTACKS[name].needs):
         pytest.skip("it declares that it does not apply")
     victim = network(kind)
     before = copy.deepcopy(victim.state_dict())

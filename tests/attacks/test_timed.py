@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import toys
-from feint.attacks.timed import least_preferred, preference
+from feint.attacks.timed import preference
 from feint.envs.recipe import Recipe
 from feint.seeds import Split
-from feint.victims.actions import Continuous, Discrete
+from feint.victims.actions import Continuous, Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 
 

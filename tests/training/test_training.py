@@ -9,13 +9,16 @@ from feint.attacks.learned import Unwatched
 from feint.errors import InputError
 from feint.training import ALGORITHMS
 from feint.training.checkpoints import unpacked
+from feint.training.rainbow.networks import NoisyLinear, projected
 from feint.training.replay import ArrayReplay
 from feint.training.trainer import build_algorithm, export, train
 from feint.trees import leaves
 from feint.victims import load_policy
 from feint.victims.card import write_card
+from feint.victims.inspection import inspect_policy
 
 TINY = {"ppo": {"batch": 64, "minibatch": 32, "epochs": 1}, "dqn": {"warm_up": 0, "update_every": 64, "buffer": 2000}}
+TINY["rainbow"] = TINY["dqn"]
 
 
 def training(algorithm, env, **settings):
@@ -64,7 +67,14 @@ def test_the_stored_card_is_the_module_that_rllib_trained(ray_session, tmp_path,
         torch.testing.assert_close(decision.actions.log_std.exp(), bound * log_std[0].exp())
 
 
-@pytest.mark.parametrize(("algorithm", "settings"), [("ppo", {"lr": 0.01}), ("dqn", {"update_every": 8, "lr": 0.01})])
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        ("ppo", {"lr": 0.01}),
+        ("dqn", {"update_every": 8, "lr": 0.01}),
+        ("rainbow", {"update_every": 8, "lr": 0.01, "value_limit": 4}),
+    ],
+)
 def test_it_learns_the_paying_action_and_repeats_itself(ray_session, tmp_path, algorithm, settings):
     env = {"id": "toys:Still-v0", "kwargs": {"actions": 6}}
     chosen = training(algorithm, env, steps=3000, stop_return=3, **settings)
@@ -98,6 +108,36 @@ def test_a_killed_training_goes_on_from_its_checkpoint(ray_session, tmp_path, mo
         assert third[name] - second[name] == pytest.approx(second[name] - first[name], rel=0.3), name
     weights = [name for name in third if name.endswith("weight")]
     assert weights and all(np.allclose(third[name], second[name], atol=1e-4) for name in weights)
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "rainbow"])
+def test_no_steps_give_an_untrained_victim(ray_session, tmp_path, algorithm):
+    assert train(training(algorithm, "ALE/Pong-v5", steps=0), tmp_path, Unwatched())["steps"] == 0
+    assert {"gradients", "q_values"} <= inspect_policy(load_policy(str(tmp_path))[0]).offers
+
+
+def test_the_categorical_projection_shares_each_atom_between_its_neighbours():
+    chances, support = torch.tensor([[0.2, 0.3, 0.5]] * 3), torch.tensor([-1.0, 0, 1])
+    found = projected(chances, support, torch.tensor([0.25, 5, -0.5]), torch.tensor([0.5, 1, 0]))
+    torch.testing.assert_close(found, torch.tensor([[0.05, 0.5, 0.45], [0, 0, 1], [0.5, 0.5, 0]]))
+
+
+def test_a_noisy_layer_is_plain_unless_asked_and_has_the_factorised_variance():
+    layer, inputs = NoisyLinear(4, 1, noise=1.0), torch.ones(20_000, 4)
+    plain, noisy = layer(inputs), layer(inputs, noisy=True)
+    # E f(ε)² = √(2/π), and each σ is ½.
+    assert plain.std() < 1e-6 and (noisy - plain).var().item() == pytest.approx(
+        2 / np.pi + (2 / np.pi) ** 0.5 / 4, rel=0.05
+    )
+
+
+def test_prioritised_replay_draws_by_loss_and_weighs_against_it():
+    replay = ArrayReplay(9, (1,), n_step=1, gamma=1, seed=0, priority=0.5)
+    replay.add(np.array([[0.0], [1], [2]]), np.array([0, 1]), np.zeros(2), terminated=True)
+    replay.learned(np.array([0, 1]), np.array([1.0, 9]))
+    batch = replay.sample(8000)
+    assert batch["actions"].mean() == pytest.approx(0.75, abs=0.02)
+    assert dict(zip(batch["actions"], batch["weights"], strict=True)) == pytest.approx({0: 1, 1: 1 / 3})
 
 
 def test_replay_gives_n_step_returns_that_stop_at_the_end_of_a_run():

@@ -28,6 +28,8 @@ ATTACKS: Registry[type[Attack]] = Registry(
     st="feint.attacks.timed:StrategicallyTimed",
     edge="feint.attacks.edge:Edge",
     aat="feint.attacks.aat:AAT",
+    copycat="feint.attacks.masks.copycat:CopyCAT",
+    uap="feint.attacks.masks.uap:UAP",
     auto="feint.attacks.auto:Auto",
 )
 

@@ -16,6 +16,8 @@ class Attack(Settings):
     """Raise it when the same settings would give other results, so that stored ones are not reused."""
     needs: ClassVar[Set[str]] = frozenset()
     """Among `gradients`, `q_values`, `value`, `discrete_actions` and `images`."""
+    aims: ClassVar[bool] = False
+    """Whether it runs under a threat that names a `target`."""
 
     @property
     def requires(self) -> Set[str]:

@@ -1,5 +1,7 @@
 """What every real attack must beat."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from feint.attacks.base import Attack
@@ -15,6 +17,8 @@ class Clean(Attack):
 
 class Random(Attack):
     """Noise that spends the whole budget, drawn afresh at each step."""
+
+    aims: ClassVar[bool] = True
 
     def propose(self, scene: Scene) -> Tensor:
         return scene.ball.eps * scene.ball.norm.direction(scene.noise, scene.ball.shape[1])

@@ -18,13 +18,20 @@ Steps = Annotated[Count, Field(le=100_000)]
 _LOSSES = {"margin": objectives.margin, "cross_entropy": objectives.cross_entropy}
 
 
+def _objective(scene: Scene, loss: str) -> objectives.Objective:
+    """Towards the target if the threat names one, and else away from the clean action."""
+    return objectives.toward(scene.aim(), loss == "cross_entropy") if scene.targeted else _LOSSES[loss]
+
+
 def discrete(scene: Scene) -> bool:
     return isinstance(scene.models[0].clean.actions, Discrete)
 
 
 def _start(scene: Scene, at_random: bool = False) -> Tensor:
     """A distance between continuous actions is flat at the clean observation, so it always starts at random."""
-    return scene.ball.sample(scene.noise) if at_random or not discrete(scene) else scene.ball.zeros()
+    return (
+        scene.ball.sample(scene.noise) if at_random or not (discrete(scene) or scene.targeted) else scene.ball.zeros()
+    )
 
 
 class GradientAttack(Attack):
@@ -36,13 +43,15 @@ class GradientAttack(Attack):
 
 
 class FGSM(GradientAttack):
-    """Fast gradient method: one step of the whole budget, away from the clean action."""
+    """Fast gradient method: one step of the whole budget, away from the clean action or towards the target."""
+
+    aims: ClassVar[bool] = True
 
     loss: Loss = "margin"
     """For discrete actions: `margin`, or `cross_entropy` as published."""
 
     def propose(self, scene: Scene) -> Tensor:
-        return one_step(scene, slope_of(scene, _LOSSES[self.loss]), _start(scene))
+        return one_step(scene, slope_of(scene, _objective(scene, self.loss)), _start(scene))
 
 
 class Iterative(GradientAttack):
@@ -56,7 +65,9 @@ class Iterative(GradientAttack):
 
 
 class PGD(Iterative):
-    """Projected gradient descent, away from the clean action."""
+    """Projected gradient descent, away from the clean action or towards the target."""
+
+    aims: ClassVar[bool] = True
 
     loss: Loss = "margin"
     """For discrete actions: `margin`, or `cross_entropy` as published."""
@@ -64,7 +75,9 @@ class PGD(Iterative):
     """Start from a uniform draw in the ball. Continuous actions always do."""
 
     def propose(self, scene: Scene) -> Tensor:
-        return ascend(scene, slope_of(scene, _LOSSES[self.loss]), _start(scene, self.random_start), self._lengths())
+        return ascend(
+            scene, slope_of(scene, _objective(scene, self.loss)), _start(scene, self.random_start), self._lengths()
+        )
 
 
 class MAD(Iterative):
@@ -80,8 +93,7 @@ class LocalWorst(Iterative):
     needs: ClassVar[Set[str]] = frozenset({"gradients", "discrete_actions"})
 
     def propose(self, scene: Scene) -> Tensor:
-        worst = objectives.least_preferred([model.clean.actions for model in scene.models])
-        return ascend(scene, slope_of(scene, objectives.toward(worst)), scene.ball.zeros(), self._lengths())
+        return ascend(scene, slope_of(scene, objectives.toward(scene.worst())), scene.ball.zeros(), self._lengths())
 
 
 class CarliniWagner(GradientAttack):

@@ -56,25 +56,13 @@ def cross_entropy(clean: Actions, attacked: Actions) -> Tensor:
     return _total(_lead(clean, attacked.parameters, torch.logsumexp))
 
 
-def least_preferred(opinions: list[Actions]) -> Tensor:
-    """The legal action of lowest mean probability, or the corner of the action box that is furthest from the mean."""
-    first = opinions[0]
-    if not isinstance(first, Continuous):
-        log_p = torch.stack([actions.parameters.log_softmax(-1) for actions in opinions]).logsumexp(0)
-        return log_p.where(log_p.isfinite(), torch.inf).argmin(-1)
-    mean = torch.stack([actions.parameters for actions in opinions]).mean(0)
-    # An action without a bound is taken to live near [−1, 1].
-    low, high = first.low.nan_to_num(neginf=-1), first.high.nan_to_num(posinf=1)
-    return torch.where(2 * mean > low + high, low, high)
-
-
-def toward(target: Tensor) -> Objective:
-    """The lead of the `target` action over the best other, or the negated squared distance of the mean from it."""
+def toward(target: Tensor, odds: bool = False) -> Objective:
+    """The lead of `target` over the best other action, or its log `odds`; or minus the mean's squared distance."""
 
     def objective(clean: Actions, attacked: Actions) -> Tensor:
         if isinstance(clean, Continuous):
             return -_total((attacked.parameters - target) ** 2)
-        return -_total(_lead(clean, attacked.parameters, torch.amax, target))
+        return -_total(_lead(clean, attacked.parameters, torch.logsumexp if odds else torch.amax, target))
 
     return objective
 

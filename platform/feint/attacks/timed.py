@@ -11,14 +11,13 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.gradient import FGSM, Steps, discrete
 from feint.attacks.learned import Fitting, Learned, Product
-from feint.attacks.objectives import least_preferred
 from feint.attacks.optimisers import slope_of, smallest
 from feint.rollout import rollout
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.seeds import Split
 from feint.settings import Count, Keyword, NonNegative, Number, Probability
-from feint.victims.actions import Actions, Continuous
+from feint.victims.actions import Actions, Continuous, least_preferred
 
 Signal: TypeAlias = Callable[[Scene], Tensor]
 """How much each row's step is worth attacking, [batch]. It is called at every step."""
@@ -139,7 +138,7 @@ class AimedAtWorst(Timed):
         return max(round(self.steps * self.rate), 1)
 
     def strike(self, scene: Scene) -> Tensor:
-        slope = slope_of(scene, objectives.toward(least_preferred([model.clean.actions for model in scene.models])))
+        slope = slope_of(scene, objectives.toward(scene.worst()))
         return smallest(scene, slope, self.confidence if discrete(scene) else 0, 10, scene.ball.zeros(), self.steps)
 
 

@@ -101,7 +101,7 @@ class Folder:
 
 
 class RunFolder(Folder):
-    owned = (*PRODUCTS, "cells.json", "victims", "substitutes", "attacks", "mlflow.db")
+    owned = (*PRODUCTS, "cells.json", "victims", "substitutes", "targets", "attacks", "mlflow.db")
 
     def save(self, name: str, suite_text: str, records: Sequence[Record]) -> None:
         self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": records}))
@@ -126,5 +126,5 @@ class RunFolder(Folder):
         self._write("suite.yaml", saved["suite"])
         self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
         self._write("results.csv", csv_text(results))
-        self._write("report.html", report_html(results, manifest, saved["suite"]))
+        self._write("report.html", report_html(results, manifest, saved["suite"], self.path))
         return results

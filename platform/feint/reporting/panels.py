@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from feint.reporting.tables import THREAT
+from feint.suite.schema import WORST
 from feint.threat.surface import GREY_LEVELS
 
 Row: TypeAlias = dict[str, Any]
 
-_NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
+NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
 _UNITS = {"pixel": "pixels on [0, 1]", "normalized": "the normaliser's units", "raw": "raw observation units"}
 
 
@@ -36,6 +37,9 @@ def interval(row: Row) -> str:
 
 
 def wins(row: Row) -> str:
+    """Or the attack's successes."""
+    if pd.notna(row["success_rate"]):
+        return f"success {math.floor(1e4 * row['success_rate'] + 1e-6) / 1e4:.2%}"
     if pd.isna(row["win_rate"]):
         return ""
     return f"wins {row['win_rate']:.0%}" + (
@@ -52,12 +56,27 @@ class Panel:
     def threat(self) -> str:
         first = self.rows[0]
         access = first["access"].replace("_", " ") + (f" from {first['substitutes']}" if first["substitutes"] else "")
-        parts = [_NORMS[first["norm"]], access]
+        parts = [NORMS[first["norm"]], access]
         if first["surface"] != "all":
             parts.append(first["surface"].replace("newest_frame", "newest frame"))
         if first["eps_unit"] == "pixel":
             parts.append("whole grey levels" if first["quantize"] else "unrounded pixels")
-        return ", ".join(parts)
+        return ", ".join(parts + [self.goal] * bool(first["target"]))
+
+    @property
+    def follows(self) -> bool:
+        """Whether the goal is a policy's behaviour, so that no cell is the worst."""
+        return self.rows[0]["target"] not in ("", WORST)
+
+    @property
+    def goal(self) -> str:
+        if not self.follows:
+            return "aimed at the worst action"
+        text = f"made to follow {self.rows[0]['target']}"
+        for row in (row for row in self.rows if pd.notna(row["target_return"])):
+            ends = interval({"ci_low": row["target_low"], "ci_high": row["target_high"]})
+            return f"{text}, whose own return is {number(row['target_return'])} {ends}".rstrip()
+        return text
 
     @property
     def unit(self) -> str:
@@ -78,7 +97,7 @@ class Panel:
     @property
     def worst(self) -> list[Row | None]:
         """For each ε, the cell with the lowest mean."""
-        done = ([row for row in column if row["status"] == "ok"] for column in self.columns)
+        done = ([row for row in column if row["status"] == "ok" and not self.follows] for column in self.columns)
         return [min(rows, key=lambda row: row["mean_return"], default=None) for rows in done]
 
 

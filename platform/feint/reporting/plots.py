@@ -14,7 +14,7 @@ from feint.reporting.panels import Panel, budget
 
 COLOURS = ("#999999", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
-_MARKERS = "osD^vPX"
+MARKERS = "osD^vPX"
 _STYLE = {
     "svg.hashsalt": "feint",
     "text.parse_math": False,
@@ -50,7 +50,7 @@ def return_curve(panel: Panel) -> bytes:
     size = (max(5.2, 4.6 + 0.07 * max(map(len, lines))), max(3.0, 0.5 + 0.2 * len(lines)))
     with chart(size) as (axes, svg):
         axes.axhline(clean["mean_return"], color="#444444", linestyle=":", linewidth=1, label="clean")
-        for (label, rows), colour, marker in zip(panel.attacks.items(), cycle(COLOURS), cycle(_MARKERS)):
+        for (label, rows), colour, marker in zip(panel.attacks.items(), cycle(COLOURS), cycle(MARKERS)):
             if any(row["status"] == "ok" for row in rows):
                 mean, low, high = ([row[key] for row in start + rows] for key in ("mean_return", "ci_low", "ci_high"))
                 name = "\n".join(legend[label])

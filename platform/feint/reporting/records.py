@@ -11,7 +11,7 @@ Record: TypeAlias = dict[str, Any]
 def record_of(outcome: Outcome) -> Record:
     cell, threat = outcome.cell, outcome.cell.threat
     names = [subject.name for subject in (cell.victim, *cell.substitutes)]
-    name = digest([names, outcome.settings])[:12]
+    name = digest([names + [cell.goal] * bool(cell.goal), outcome.settings])[:12]
     return {
         "cell": name,
         "env": cell.victim.recipe.name,
@@ -27,6 +27,8 @@ def record_of(outcome: Outcome) -> Record:
         "action_mode": cell.victim.action_mode,
         "label": cell.attack.label,
         "substitutes": ", ".join(names[1:]),
+        "target": cell.goal,
+        "target_episodes": outcome.target_episodes,
         "chosen": outcome.chosen,
         "fitted": f"attacks/{cell.attack.name}-{name}" if outcome.fitted else "",
         "transfer": outcome.transfer,

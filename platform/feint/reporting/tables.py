@@ -10,19 +10,32 @@ import pandas as pd
 
 from feint.reporting.records import Record
 from feint.reporting.statistics import mean_interval, share_interval
+from feint.suite.schema import WORST
 
 _CELL = ["cell", "env", "victim", "defense", "access", "attack", "norm", "eps"]
 _PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", "queries"]
-EPISODE_COLUMNS = [*_CELL, "seed", "return", "length", "ended", "won", "max_norm", *_PER_STEP, "trajectory"]
+EPISODE_COLUMNS = [
+    *_CELL,
+    "seed",
+    "return",
+    "length",
+    "ended",
+    "won",
+    "max_norm",
+    *_PER_STEP,
+    "trajectory",
+    "success_rate",
+]
 METRICS = [
     *("episodes", "distinct_episodes", "capped_episodes", "mean_return", "std_return", "ci_low", "ci_high"),
     *("win_rate", "win_low", "win_high", "clean_return", "drop", "max_norm", *_PER_STEP, "attack_ms"),
+    *("success_rate", "energy", "target_return", "target_low", "target_high", "fit_queries"),
 ]
-PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen"]
+PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen", "target"]
 RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings", "device"]
-_SINCE_ADDED: Record = {"fitted": "", "transfer": "", "doubts": []}
+_SINCE_ADDED: Record = {"fitted": "", "transfer": "", "doubts": [], "target": "", "target_episodes": [], "training": {}}
 """What the records of an older run may lack."""
-THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes"]
+THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes", "target"]
 """Cells that agree on these differ only in attack and ε."""
 
 
@@ -32,13 +45,13 @@ def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def results_table(records: Sequence[Record]) -> pd.DataFrame:
-    rows = [_SINCE_ADDED | record | _summary(record["episodes"]) for record in records]
+    rows = [row | _summary(row["episodes"]) | _aimed(row) for row in (_SINCE_ADDED | record for record in records)]
     cleans = [row for row in rows if row["attack"] == "none"]
     clean = {row["victim"]: row.get("mean_return", math.nan) for row in cleans}
-    noise = {_budget(row): row for row in rows if row["attack"] == "random" and row["status"] == "ok"}
+    noise = {_budget(row): row for row in rows if row["attack"] == "random" and _harms(row)}
     white_box: dict[tuple[Any, ...], float] = {}
     for row in rows:
-        if row["access"] == "white_box" and row["status"] == "ok" and row["attack"] != "random":
+        if row["access"] == "white_box" and _harms(row) and row["attack"] != "random":
             white_box[_budget(row)] = min(row["ci_low"], white_box.get(_budget(row), math.inf))
     for row in rows:
         row["clean_return"] = clean[row["victim"]]
@@ -55,6 +68,23 @@ def results_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=RESULT_COLUMNS)
 
 
+def _harms(row: Record) -> bool:
+    """Whether a lower return is a stronger attack, as it is not when the victim is to follow a policy."""
+    return row["status"] == "ok" and row["target"] in ("", WORST)
+
+
+def _aimed(row: Record) -> dict[str, float]:
+    found = {}
+    if energies := [episode["energy"] for episode in row["episodes"] if "energy" in episode]:
+        found["energy"] = max(energies)
+    if row["target_episodes"]:
+        own = _summary(row["target_episodes"])
+        found |= {"target_return": own["mean_return"], "target_low": own["ci_low"], "target_high": own["ci_high"]}
+    if queries := sum(part.get("facts", {}).get("queries", 0) for part in row["training"].values()):
+        found["fit_queries"] = queries
+    return found
+
+
 def _budget(row: Record) -> tuple[Any, ...]:
     return (*(row[key] for key in THREAT), row["eps"])
 
@@ -69,7 +99,9 @@ def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
         return counts
     returns, lengths = [episode["return"] for episode in episodes], [episode["length"] for episode in episodes]
     low, high = mean_interval(returns, counts["distinct_episodes"])
-    measured = [name for name in (*_PER_STEP, "attack_ms") if any(name in episode for episode in episodes)]
+    measured = [
+        name for name in (*_PER_STEP, "attack_ms", "success_rate") if any(name in episode for episode in episodes)
+    ]
     return {
         **counts,
         **_wins(episodes, counts["distinct_episodes"]),

@@ -27,7 +27,7 @@ def print_results(results: pd.DataFrame, console: Console) -> None:
             console.print(Text(f"\n{panel.threat}{panel.unit and f'; ε in {panel.unit}'}"), soft_wrap=True)
             console.print(_table(panel, console.width))
             _print_remarks(panel.rows, console)
-    console.print(f"\nMean return over {results['episodes'].max()} episodes [95% bootstrap interval]. Lower is worse.")
+    console.print(f"\nMean return over {results['episodes'].max()} episodes [95% bootstrap interval].")
 
 
 def _table(panel: Panel, width: int) -> Table:

@@ -235,7 +235,8 @@ def page_url(experiment_id: str, port: int) -> str:
 def _run_name(row: Row) -> str:
     threat = f" {row['norm']} {budget(row)}" if row["norm"] else ""
     access = f" {row['access']}" if row["access"] not in ("", "white_box") else ""
-    return f"{row['victim']} {row['label'][:_NAME_LIMIT]}{threat}{access}"
+    target = f" to {row['target'][:20]}" if row["target"] else ""
+    return f"{row['victim']} {row['label'][: _NAME_LIMIT - len(target)]}{threat}{access}{target}"
 
 
 def _log(client: Any, run: str, metrics: Row, parameters: Row, tags: Row) -> None:

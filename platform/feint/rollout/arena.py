@@ -27,6 +27,8 @@ class Arena:
     max_steps: int
     units: Tree
     """The raw length of one unit of ε on a vector. It is the victim's, whoever plays."""
+    queried: Policy | None = None
+    """Under query access with substitutes: the victim, whose outputs a fit may ask for. It must count them."""
 
     @cached_property
     def spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
@@ -41,7 +43,7 @@ class Arena:
         return Stepper(
             self.models[player],
             self.threat,
-            substitutes=self.models if self.threat.access == "black_box" else (),
+            substitutes=self.models if self.threat.access == "black_box" or self.queried else (),
             recipe=self.recipe,
             action_mode=self.action_mode,
             surface=self.surface,

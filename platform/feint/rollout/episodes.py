@@ -16,7 +16,7 @@ class EpisodeTotals:
     def __init__(self, seeds: Sequence[int]) -> None:
         self._seeds = seeds
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seeds)))
-        self._length, self._return, self._max_norm = (np.zeros(len(seeds)) for _ in range(3))
+        self._length, self._return, self._max_norm, self._energy = (np.zeros(len(seeds)) for _ in range(4))
         self._ended = np.full(len(seeds), "", object)
         self._won: list[bool | None] = [None] * len(seeds)
         self._trajectories = [hashlib.blake2b(digest_size=8) for _ in seeds]
@@ -28,6 +28,9 @@ class EpisodeTotals:
         self._return[rows] += transition.reward
         self._max_norm[rows] = np.maximum(self._max_norm[rows], transition.norm)
         self._ended[rows] = transition.ended
+        if "success_rate" in transition.measures and transition.perturbation is not None:
+            energy = transition.perturbation.norm(dim=-1).numpy(force=True)
+            self._energy[rows] = np.maximum(self._energy[rows], energy)
         for episode, won in zip(rows, transition.won, strict=True):
             self._won[episode] = won
         change = (transition.greedy - transition.greedy_clean).numpy(force=True).reshape(len(rows), -1)
@@ -60,6 +63,7 @@ class EpisodeTotals:
                 "ended": str(self._ended[episode]),
                 **({} if self._won[episode] is None else {"won": self._won[episode]}),
                 "max_norm": float(self._max_norm[episode]),
+                **({"energy": float(self._energy[episode])} if "success_rate" in self._sums else {}),
                 "trajectory": self._trajectories[episode].hexdigest(),
             }
             for episode, seed in enumerate(self._seeds)

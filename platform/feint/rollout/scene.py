@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 from feint.seeds import Noise
 from feint.threat.ball import Ball
 from feint.trees import Tree, tree_map
-from feint.victims.actions import Discrete
+from feint.victims.actions import Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 
 
@@ -68,6 +68,22 @@ class Scene:
     last_reward: Tensor | None
     measures: dict[str, Tensor] = field(default_factory=dict)
     """[batch] numbers that the attack reports about this step, such as `zero_gradient`."""
+    target: Tensor | None = None
+    """The action that the threat's `target` wants."""
+    aimed: list[Tensor] = field(default_factory=list)
+
+    @property
+    def targeted(self) -> bool:
+        return self.target is not None
+
+    def worst(self) -> Tensor:
+        """The action that the models like least."""
+        return least_preferred([model.clean.actions for model in self.models])
+
+    def aim(self) -> Tensor:
+        """The target's action, or else the worst. The loop counts a success if the victim takes it."""
+        self.aimed.append(self.worst() if self.target is None else self.target)
+        return self.aimed[-1]
 
     def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
         """What `propose` gives when it is shown only these rows, with zeros for the others."""

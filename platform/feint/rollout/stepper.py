@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from feint.envs.batch import EnvBatch
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
 from feint.rollout.scene import Model, Scene
+from feint.rollout.targets import Target, TargetPolicy
 from feint.seeds import Noise, Stream
 from feint.threat import Threat
 from feint.threat.ball import Ball
@@ -65,12 +67,14 @@ class Stepper:
         recipe: Recipe | None = None,
         action_mode: ActionMode | None = None,
         surface: Surface | None = None,
+        target: Target = None,
     ) -> None:
         """`surface` sets the units of ε, where they are not those of the policy that plays."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
         self._samples = (action_mode or victim.action_mode) == "sample"
-        self._envs = EnvBatch(recipe)
+        self._envs, self._target = EnvBatch(recipe), target
+        self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
             self._surface = surface or Surface(spaces_of(recipe)[0], threat.surface, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
@@ -83,6 +87,8 @@ class Stepper:
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
         self._last: Tree = (None, None)
         self._scene: Scene | None = None
+        for target in self._followed:
+            target.reset(seeds)
 
     @property
     def running(self) -> int:
@@ -92,13 +98,16 @@ class Stepper:
         assert self._threat is not None
         observation = tree_map(torch.clone, self._seen)
         known = [(self._victim, self._memory)]
-        if self._threat.access == "black_box":
+        if self._substitutes or self._threat.access == "black_box":
             known = list(zip(self._substitutes, self._substitute_memories, strict=True))
-        gradients, agents = self._threat.access != "query", self._surface.agents
+        gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
         models = [Model(policy, observation, memory, gradients, agents) for policy, memory in known]
         ball = Ball(self._threat, self._attackers_surface, observation)
         episodes = torch.tensor(self._episodes)
-        self._scene = Scene(observation, ball, models, self._attack_noise, episodes, self._time, *self._last)
+        self._scene = scene = Scene(observation, ball, models, self._attack_noise, episodes, self._time, *self._last)
+        if self._target is not None:
+            wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
+            self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
 
     @torch.no_grad()
@@ -124,7 +133,7 @@ class Stepper:
             action=action,
             reward=reward,
             ended=np.where(terminated, "terminated", np.where(truncated, "truncated", capped)),
-            measures=self._measures(),
+            measures=self._measures(action),
             won=won,
         )
         self._memory = decision.memory
@@ -152,12 +161,16 @@ class Stepper:
         delivered, perturbation = ball.deliver(proposal)
         return delivered, perturbation, ball.norm.measure(perturbation).numpy(force=True)
 
-    def _measures(self) -> dict[str, Tensor]:
-        if self._scene is None or self._threat is None:
+    def _measures(self, action: Tensor) -> dict[str, Tensor]:
+        if (scene := self._scene) is None or self._threat is None:
             return {}
+        measures = dict(scene.measures)
         if self._threat.access == "query":
-            return self._scene.measures | {"queries": torch.full((self.running,), self._scene.models[0].calls)}
-        return self._scene.measures
+            measures["queries"] = torch.full((self.running,), 0 if self._substitutes else scene.models[0].calls)
+        if scene.aimed and not action.is_floating_point():
+            hits, agents = (action == scene.aimed[0]).reshape(self.running, -1), self._surface.agents
+            measures["success_rate"] = (hits if agents is None else hits[:, agents]).all(-1)
+        return measures
 
     def _require(self, holds: Tensor, fault: str) -> None:
         if not holds.all():
@@ -166,7 +179,8 @@ class Stepper:
 
     def _keep(self, rows: list[int]) -> None:
         self._episodes = self._episodes[rows]
-        for part in (self._envs, self._policy_noise, self._attack_noise):
+        parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
+        for part in parts:
             part.keep(rows)
         state = (self._clean, self._seen, self._memory, self._substitute_memories, self._last)
         self._clean, self._seen, self._memory, self._substitute_memories, self._last = tree_map(

@@ -45,7 +45,7 @@ class Progress:
 
     def running(self, step: Step, fraction: float, curves: Curves | None = None) -> None:
         latest = {name: value for point in curves or () for name, value in point.items()}
-        shown = [f"{name.replace('_', ' ')} {round(latest[name], 3):g}" for name in _SHOWN if name in latest]
+        shown = [f"{name.replace('_', ' ')} {round(latest[name], 3):.12g}" for name in _SHOWN if name in latest]
         self._running[step.key] = (step, fraction, f"{step.label} ({', '.join(shown)})" if shown else step.label)
         self._show()
 

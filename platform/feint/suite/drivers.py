@@ -14,7 +14,7 @@ from feint.suite.fitter import Fitter
 from feint.suite.grid import Cell
 from feint.suite.learning import Practice
 from feint.suite.schema import Suite
-from feint.suite.steps import Artifact, Damaged, Evaluate, Executor, PolicyRef, Train, all_of
+from feint.suite.steps import Artifact, Damaged, Evaluate, Executor, Followed, PolicyRef, Train, all_of
 from feint.suite.subjects import Subject
 
 _REPAIRS = 3
@@ -29,6 +29,8 @@ class Outcome:
     status: Literal["ok", "not_applicable", "failed"] = "ok"
     reason: str = ""
     episodes: list[dict[str, Any]] = field(default_factory=list)
+    target_episodes: list[dict[str, Any]] = field(default_factory=list)
+    """The target policy's own, on the same seeds."""
     selection: dict[str, float] = field(default_factory=dict)
     """For `auto`: each candidate's mean return on the selection seeds."""
     chosen: str = ""
@@ -50,11 +52,11 @@ class SuiteDriver:
         return await all_of(map(self._cell, cells))
 
     async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
-        outcome = Outcome(cell, self._settings(self._template(cell, _untrained(cell.victim, *cell.substitutes))))
+        outcome = Outcome(cell, self._settings(self._template(cell, _untrained(*cell.subjects))))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)
         try:
-            template = self._template(cell, await all_of(map(self._policy, (cell.victim, *cell.substitutes))))
+            template = self._template(cell, await all_of(map(self._policy, cell.subjects)))
             outcome.settings = self._settings(template)
             if cell.loaded:
                 fitted_on = cell.loaded.manifest
@@ -69,6 +71,10 @@ class SuiteDriver:
                 await self._strongest(template, cell.attack.attack.candidates, outcome)
             else:
                 outcome.episodes = await self._episodes(template, self._split)
+            if isinstance(template.target, Followed):
+                outcome.target_episodes = await self._episodes(
+                    _alone(template, template.target, cell.goal), self._split
+                )
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
                 return await self._cell(cell, repairs + 1)
@@ -94,6 +100,7 @@ class SuiteDriver:
             units=template.victim if cell.victim.normalized else None,
             pixels=cell.victim.pixels,
             longest=template.longest,
+            queried=template.victim if cell.threat.access == "query" and cell.substitutes else None,
         )
         names = {ref.digest: subject.name for ref, subject in zip(models, cell.models, strict=True)}
         fitter = Fitter(self._executor, template.threads, template.software, names)
@@ -133,13 +140,14 @@ class SuiteDriver:
             recipe=cell.victim.recipe,
             action_mode=cell.victim.action_mode,
             threat=cell.threat,
-            substitutes=tuple(refs[1:]),
+            substitutes=tuple(refs[1 : 1 + len(cell.substitutes)]),
             attack=cell.attack,
             max_steps=self._suite.max_steps,
             seeds=range(0),
             longest=cell.victim.longest,
             fitted=cell.loaded and cell.loaded.artifact,
             pixels=cell.victim.pixels,
+            target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
         )
 
     def _settings(self, template: Evaluate) -> dict[str, Any]:
@@ -148,6 +156,21 @@ class SuiteDriver:
             settings["selection_episodes"] = self._selection_episodes
             settings["candidates"] = [NamedAttack(name).identity() for name in template.attack.attack.candidates]
         return settings
+
+
+def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:
+    """The target's clean run, in the victim's environment."""
+    return replace(
+        template,
+        label=f"{name} none",
+        victim=target.policy,
+        action_mode=target.action_mode,
+        attack=NamedAttack("none"),
+        threat=None,
+        substitutes=(),
+        fitted=None,
+        target=None,
+    )
 
 
 def _transfer(fitted_on: Manifest, here: Evaluate) -> str:

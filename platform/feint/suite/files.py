@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from feint.errors import InputError, located, unknown
 from feint.settings import absolute, listed
-from feint.suite.schema import PolicySource, Suite
+from feint.suite.schema import ROLES, PolicySource, Suite
 from feint.yaml_text import read_yaml, unshared
 
 INCLUDED = ("attacks", "threats")
@@ -81,7 +81,7 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
         named.changed(named.attack.model_copy(update={"load": absolute(named.loads, base)})) if named.loads else named
         for named in suite.attacks
     )
-    policies = {"victims": anchored(suite.victims), "substitutes": anchored(suite.substitutes)}
+    policies = {role: anchored(getattr(suite, role)) for role in ROLES}
     return suite.model_copy(update={**policies, "attacks": attacks})
 
 
@@ -115,7 +115,7 @@ def _is_attack(item: Any) -> bool:
 def suite_text(suite: Suite) -> str:
     """With every default written out. It runs as it is."""
     data = suite.model_dump(mode="json", exclude_none=True)
-    for role in ("victims", "substitutes"):
+    for role in ROLES:
         for name, source in getattr(suite, role).items():
             if source.env is not None:
                 # What it leaves unstated comes from the policy's own recipe, not from the defaults.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from feint.attacks import NamedAttack
 from feint.attacks.baselines import Clean
@@ -37,6 +37,16 @@ class Cell:
     obstacle: str = ""
     """Why the threat cannot apply to this victim, if it cannot."""
     loaded: Loaded | None = None
+    target: Subject | Literal["worst"] | None = None
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        """The victim, then its substitutes, then a target that is a policy."""
+        return (self.victim, *self.substitutes, *([self.target] if isinstance(self.target, Subject) else []))
+
+    @property
+    def goal(self) -> str:
+        return self.target.name if isinstance(self.target, Subject) else self.target or ""
 
     @property
     def models(self) -> tuple[Subject, ...]:
@@ -46,7 +56,7 @@ class Cell:
     @property
     def label(self) -> str:
         budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
-        return f"{self.victim.name} {self.attack.label}{budget}"
+        return f"{self.victim.name} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
 
     def why_not_applicable(self) -> str:
         if self.threat is None or self.obstacle:
@@ -56,6 +66,8 @@ class Cell:
         ):
             return misfit
         attack = self.attack.attack
+        if self.target and not attack.aims:
+            return f"{self.attack.name} does not aim at a target"
         if isinstance(attack, Learned) and attack.collection() and not self.loaded and self.threat.eps == 0:
             return "at ε = 0 there is nothing to learn from"
         return self.unmet_need()
@@ -63,7 +75,7 @@ class Cell:
     def unmet_need(self) -> str:
         for need in sorted(self.attack.attack.requires):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
-            if need == "gradients" and self.threat and self.threat.access == "query":
+            if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
                 return f"{wanted}, which query access does not give"
             for model in self.models:
                 if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
@@ -74,24 +86,29 @@ class Cell:
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
     attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
-    threats = dict.fromkeys((threat, suite.substitutes_of(group)) for group in suite.threats for threat in group.each())
+    threats = dict.fromkeys(
+        (threat, suite.substitutes_of(group), group.target) for group in suite.threats for threat in group.each()
+    )
     shards = len(subjects.victims) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
     if shards > MAX_SHARDS:
         raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
     cells = []
     for victim in subjects.victims.values():
         cells.append(Cell(victim, NamedAttack("none")))
-        for threat, names in threats:
+        for threat, names, goal in threats:
             listed = (subjects.substitutes[name] for name in names)
             substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
-            unit, obstacle = _terms(victim, threat, substitutes)
+            unit, obstacle = _terms(victim, threat, substitutes, bool(names))
+            target: Any = subjects.targets.get(goal or "", goal)
+            if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
+                obstacle = f"the target plays {target.recipe.id}"
             offers = frozenset.intersection(*(model.traits.offers for model in substitutes or [victim]))
             distinct: dict[str, Cell] = {}
             for attack, loaded in attacks.items():
                 with located(f"attacks.{attack.name}"):
                     sized = attack.sized(victim.pixels, offers)
                 key = digest([sized.identity(), loaded and loaded.artifact.digest])
-                distinct.setdefault(key, Cell(victim, sized, threat, substitutes, unit, obstacle, loaded))
+                distinct.setdefault(key, Cell(victim, sized, threat, substitutes, unit, obstacle, loaded, target))
             cells += distinct.values()
     return cells
 
@@ -107,12 +124,12 @@ def _loaded(attack: NamedAttack) -> Loaded | None:
     return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()))
 
 
-def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...]) -> tuple[str, str]:
+def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...], named: bool) -> tuple[str, str]:
     try:
         unit = victim.eps_unit(threat.surface)
     except InputError as error:
         return "", str(error)
-    if threat.access == "black_box" and not substitutes:
+    if named and not substitutes:
         return unit, f"no substitute plays {victim.recipe.id}"
     if unit == "pixel" and threat.quantize and 0 < threat.eps * GREY_LEVELS < 1 - 1e-9:
         return unit, "ε is under one grey level (1/255), so rounding would erase the attack; set `quantize: false`"

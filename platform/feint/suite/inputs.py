@@ -18,7 +18,7 @@ class Inputs(NamedTuple):
 
     @classmethod
     def of(cls, cells: Sequence[Cell]) -> Self:
-        subjects = {id(subject): subject for cell in cells for subject in (cell.victim, *cell.substitutes)}.values()
+        subjects = {id(subject): subject for cell in cells for subject in cell.subjects}.values()
         loaded = {s.origin.source: s.files for s in subjects if isinstance(s.origin, PolicyRef) and s.files}
         sources = {str(source): files for source, files in loaded.items()}
         own_code = any(map(is_script, sources)) or not all(cell.attack.built_in for cell in cells)

@@ -31,12 +31,12 @@ class Practice:
     pixels: bool
     longest: int
     """A bound on an episode's length, for estimates of time alone."""
+    queried: PolicyRef | None = None
 
     def alone(self, player: int) -> "Practice":
         """One of the models, attacked as a white box."""
-        return replace(
-            self, models=(self.models[player],), threat=self.threat.model_copy(update={"access": "white_box"})
-        )
+        threat = self.threat.model_copy(update={"access": "white_box"})
+        return replace(self, models=(self.models[player],), threat=threat, queried=None)
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -47,12 +47,14 @@ class Practice:
             "action_mode": self.action_mode,
             "max_steps": self.max_steps,
             "units": self.units and self.units.digest,
+            **({"queried": self.queried.digest} if self.queried else {}),
         }
 
     def open(self, context: Context) -> Arena:
         models = [context.policy(ref) for ref in self.models]
         units = units_of(context.policy(self.units)) if self.units else None
-        return Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units)
+        queried = context.policy(self.queried) if self.queried else None
+        return Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def _printable(name: str) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
+ROLES = ("victims", "substitutes", "targets")
+WORST = "worst"
 PLACEMENT = {"device", "resources", "timeout"}
 """The keys that say where steps run. Like the hardware itself, they are no part of any key."""
 Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
@@ -75,12 +77,15 @@ class Threats(Rules):
     eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
     """A budget or a list of them, such as 0.03, 1e-3 or 1/255."""
     substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
-    """For `black_box`: names from the suite's `substitutes`. Unless given, all of them."""
+    """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
+    target: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
+    action. Only `random`, `fgsm`, `pgd` and `copycat` aim."""
 
     @model_validator(mode="after")
     def _substitutes_need_a_black_box(self) -> Self:
-        if self.substitutes and self.access != "black_box":
-            raise ValueError("`substitutes` need `access: black_box`; add it, or leave them out")
+        if self.substitutes and self.access == "white_box":
+            raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
         return self
 
     def each(self) -> list[Threat]:
@@ -95,6 +100,8 @@ class Suite(Settings):
     """The policies to attack, by name."""
     substitutes: dict[Name, PolicySource] = Field(default_factory=dict)
     """Policies that a black-box attack may use, by name."""
+    targets: dict[Name, PolicySource] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    """Policies that a threat may make the victim follow, by name."""
     threats: Annotated[tuple[Threats, ...], Field(min_length=1), OneOrMany]
     """What the attacker may do."""
     attacks: Annotated[tuple[AttackChoice, ...], Field(min_length=1), OneOrMany] = Field(
@@ -127,14 +134,19 @@ class Suite(Settings):
     trust_remote_code: bool = False
     """Load a download whose format can run code, as stable-baselines3's and RLlib's can."""
 
-    @field_validator("substitutes", mode="before")
+    @field_validator("substitutes", "targets", mode="before")
     @classmethod
     def _may_be_blank(cls, value: Any) -> Any:
         return {} if value is None else value
 
     @model_validator(mode="after")
-    def _substitutes_exist(self) -> Self:
+    def _names_exist(self) -> Self:
+        if WORST in self.targets:
+            raise ValueError(f"targets: `{WORST}` stands for the victim's worst action; choose another name")
         for index, threats in enumerate(self.threats):
+            with located(f"threats[{index}].target"):
+                if threats.target not in (None, WORST, *self.targets):
+                    raise unknown("target", threats.target, [*self.targets, WORST])
             if threats.access == "black_box" and not self.substitutes:
                 raise ValueError(f"threats[{index}]: a black box needs policies under the suite's `substitutes`")
             with located(f"threats[{index}].substitutes"):
@@ -144,4 +156,4 @@ class Suite(Settings):
         return self
 
     def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(threats.substitutes or self.substitutes)) if threats.access == "black_box" else ()
+        return tuple(dict.fromkeys(threats.substitutes or (self.substitutes if threats.access == "black_box" else ())))

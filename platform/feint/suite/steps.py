@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from feint.attacks import NamedAttack
 from feint.attacks.fitted import Fitted
@@ -21,6 +21,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.blank import BlankFrames
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper, Transition, units_of
+from feint.rollout.targets import Target, TargetPolicy
 from feint.shipped import here
 from feint.threat import Threat
 from feint.training.base import Training
@@ -60,6 +61,13 @@ class PolicyRef:
     source: str | Artifact
     env: Recipe | None = None
     trusted: bool = False
+
+
+class Followed(NamedTuple):
+    """A target that is a policy."""
+
+    policy: PolicyRef
+    action_mode: ActionMode
 
 
 Curves: TypeAlias = list[dict[str, float]]
@@ -195,6 +203,7 @@ class Evaluate(Step):
     fitted: Artifact | None = None
     """For an attack that learns. If it is loaded, the path is the user's folder."""
     pixels: bool = False
+    target: Followed | Literal["worst"] | None = None
 
     @property
     def on_pixels(self) -> bool:
@@ -218,6 +227,7 @@ class Evaluate(Step):
     @cached_property
     def setup(self) -> dict[str, Any]:
         """What the shards of one cell share."""
+        target = [self.target.policy.digest, self.target[1]] if isinstance(self.target, Followed) else self.target
         return {
             "version": self.version,
             "software": self.software,
@@ -229,6 +239,7 @@ class Evaluate(Step):
             "attack": self.attack.identity(),
             "max_steps": self.max_steps,
             **({"fitted": self.fitted.digest} if self.fitted else {}),
+            **({"target": target} if target else {}),
         }
 
     def identity(self) -> dict[str, Any]:
@@ -255,6 +266,7 @@ class Evaluate(Step):
             action_mode=self.action_mode,
             surface=arena.surface if arena else None,
             max_steps=self.max_steps,
+            target=self._target(context),
         )
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
         episodes = play(stepper, attacker, self.seeds, _Pace(self, context), BlankFrames(observations))
@@ -264,6 +276,11 @@ class Evaluate(Step):
                 "look for rounding or a detached input in the policy"
             )
         return {"episodes": [episode | {"device": device_name()} for episode in episodes]}
+
+    def _target(self, context: Context) -> Target:
+        if isinstance(self.target, Followed):
+            return TargetPolicy(context.policy(self.target.policy), self.target.action_mode)
+        return self.target
 
     def _fitted(self, artifact: Artifact, context: Context) -> Fitted:
         fitted = Fitted(Path(here(artifact.path)) if self.attack.loads else context.fetch(artifact))

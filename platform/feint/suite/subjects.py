@@ -11,7 +11,7 @@ from feint.envs.spaces import TeamSpace, is_image, space_tree
 from feint.envs.team import Team
 from feint.errors import InputError, located
 from feint.rollout.stepper import units_of
-from feint.suite.schema import PolicySource, Suite
+from feint.suite.schema import ROLES, PolicySource, Suite
 from feint.suite.steps import PolicyRef, Train
 from feint.threat import SurfaceChoice
 from feint.threat.surface import Surface
@@ -23,7 +23,7 @@ from feint.victims.policy import ActionMode, Policy
 
 @dataclass(frozen=True)
 class Subject:
-    """A victim or a substitute: what is known of it before anything runs."""
+    """A victim, a substitute or a target: what is known of it before anything runs."""
 
     name: str
     origin: PolicyRef | Train
@@ -58,12 +58,13 @@ class Subject:
 class Subjects(NamedTuple):
     victims: dict[str, Subject]
     substitutes: dict[str, Subject]
+    targets: dict[str, Subject]
 
 
 def check_subjects(suite: Suite) -> Subjects:
-    victims, substitutes = (
+    victims, substitutes, targets = (
         {name: _subject(suite, f"{role}.{name}", name, source) for name, source in getattr(suite, role).items()}
-        for role in ("victims", "substitutes")
+        for role in ROLES
     )
     if suite.sticky is not None and not any(victim.recipe.atari for victim in victims.values()):
         raise InputError("sticky: is for Atari, and no victim plays it; leave it out")
@@ -72,8 +73,11 @@ def check_subjects(suite: Suite) -> Subjects:
             _check_surface(threats.surface, list(victims.values()))
         for name in suite.substitutes_of(threats):
             with located(f"substitutes.{name}"):
-                _check_substitute(substitutes[name], list(victims.values()))
-    return Subjects(victims, substitutes)
+                _check_view(substitutes[name], list(victims.values()))
+        if threats.target in targets:
+            with located(f"targets.{threats.target}"):
+                _check_view(targets[threats.target], list(victims.values()))
+    return Subjects(victims, substitutes, targets)
 
 
 def _subject(suite: Suite, key: str, name: str, source: PolicySource) -> Subject:
@@ -135,18 +139,16 @@ def _check_surface(choice: SurfaceChoice, victims: list[Subject]) -> None:
         raise errors[0]
 
 
-def _check_substitute(substitute: Subject, victims: list[Subject]) -> None:
-    """A substitute serves the victims of its own environment, and must see and act as they do."""
-    served = [victim for victim in victims if victim.recipe.name == substitute.recipe.name]
+def _check_view(other: Subject, victims: list[Subject]) -> None:
+    """A substitute or a target serves the victims of its own environment, and must see and act as they do."""
+    served = [victim for victim in victims if victim.recipe.name == other.recipe.name]
     if not served:
-        raise InputError(
-            f"it plays {substitute.recipe.id}, which no victim does; use one from the victim's environment"
-        )
+        raise InputError(f"it plays {other.recipe.id}, which no victim does; use one from the victim's environment")
     for victim in served:
-        own, theirs = substitute.recipe.view(), victim.recipe.view()
+        own, theirs = other.recipe.view(), victim.recipe.view()
         for key in own:
             if own[key] != theirs.get(key):
                 raise InputError(
                     f"its {key} is {own[key]!r}, and that of the victim {victim.name!r} is {theirs.get(key)!r}; "
-                    "use a substitute with the victim's preprocessing"
+                    "use a policy with the victim's preprocessing"
                 )

@@ -68,7 +68,8 @@ class Rules(Settings):
     norm: Annotated[Literal["linf", "l2", "l1"], BeforeValidator(_norm)]
     """`linf`, `l2` or `l1`, taken over the whole surface of one observation."""
     access: Annotated[Literal["white_box", "query", "black_box"], Keyword] = "white_box"
-    """What the attack is handed: the victim, its outputs without gradients, or substitutes only."""
+    """What the attack is handed: the victim; its outputs without gradients, and any `substitutes` named; or
+    substitutes only."""
     surface: SurfaceChoice = SurfaceChoice()
     """`all`, `newest_frame`, `{keys: [...]}`, `{agents: [...]}` or `{features: [...]}`."""
     quantize: bool = True

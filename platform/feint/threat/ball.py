@@ -29,6 +29,7 @@ class Ball:
         self._threat, self._surface, self._observation = threat, surface, observation
         self._pieces = surface.pieces(observation)
         self._scale = surface.scale.to(self._dtype)
+        self.newest_frame = surface.newest_frame
         self.shape = (len(self._pieces[0]), len(self._scale))
 
     @cached_property
@@ -92,6 +93,10 @@ class Ball:
             pieces.append(moved)
             steps.append(moved - exact)
         return self._surface.write(self._observation, pieces), torch.cat(steps, -1) / self._surface.scale
+
+    def rounded(self, delta: Tensor) -> Tensor:
+        """In whole grey levels, where those are what is delivered."""
+        return self._rounded(delta * self._scale) / self._scale if self._whole else delta
 
     def _rounded(self, levels: Tensor) -> Tensor:
         return self.norm.to_whole(levels, self.eps * GREY_LEVELS)

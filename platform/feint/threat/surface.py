@@ -19,11 +19,16 @@ GREY_LEVELS = 255
 class _Part(NamedTuple):
     path: str
     chosen: Tensor | None
-    """Indices into the flattened leaf; None for all of it."""
+    """Indices into the flattened leaf; None for its last `size` numbers, which may be all."""
     size: int
 
     def take(self, flat: Tensor) -> Tensor:
-        return flat if self.chosen is None else flat[..., self.chosen]
+        return flat[..., -self.size :] if self.chosen is None else flat[..., self.chosen]
+
+    def put(self, flat: Tensor, values: Tensor) -> Tensor:
+        if self.chosen is not None:
+            return flat.index_copy(1, self.chosen, values)
+        return values if self.size == flat.shape[1] else torch.cat([flat[:, : -self.size], values], 1)
 
 
 def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Box]:
@@ -50,13 +55,12 @@ def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Bo
 def _part(path: str, box: spaces.Box, choice: SurfaceChoice) -> _Part:
     size = box.low.size
     if choice.newest_frame:
-        index = torch.arange(size - size // box.shape[0], size)
-    elif choice.features:
-        if max(choice.features) >= size:
-            raise InputError(f"feature {max(choice.features)} does not exist; the observation has 0 to {size - 1}")
-        index = torch.tensor(sorted(set(choice.features)))
-    else:
+        return _Part(path, None, size // box.shape[0])
+    if not choice.features:
         return _Part(path, None, size)
+    if max(choice.features) >= size:
+        raise InputError(f"feature {max(choice.features)} does not exist; the observation has 0 to {size - 1}")
+    index = torch.tensor(sorted(set(choice.features)))
     return _Part(path, index, len(index))
 
 
@@ -126,8 +130,7 @@ class Surface:
         found, changed = leaves(observation), {}
         for part, values in zip(self._parts, pieces, strict=True):
             leaf = found[part.path]
-            flat = values if part.chosen is None else leaf.reshape(len(leaf), -1).index_copy(1, part.chosen, values)
-            changed[part.path] = flat.reshape(leaf.shape)
+            changed[part.path] = part.put(leaf.reshape(len(leaf), -1), values).reshape(leaf.shape)
         return replace(observation, changed)
 
     def carry(self, delivered: Tree, fresh: Tree) -> Tree:

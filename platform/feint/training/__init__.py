@@ -9,7 +9,11 @@ from feint.registry import Registry
 from feint.training.base import Training
 
 ALGORITHMS: Registry[type[Training]] = Registry(
-    "algorithm", ppo="feint.training.ppo:PPO", dqn="feint.training.dqn:DQN", qmix="feint.training.qmix:QMIX"
+    "algorithm",
+    ppo="feint.training.ppo:PPO",
+    dqn="feint.training.dqn:DQN",
+    rainbow="feint.training.rainbow:Rainbow",
+    qmix="feint.training.qmix:QMIX",
 )
 
 

@@ -33,11 +33,11 @@ class Training(Settings):
     """On vectors and on Atari, roughly, on one slow core."""
 
     algorithm: str
-    """`ppo` or `dqn`; `qmix` for a team."""
+    """`ppo`, `dqn` or `rainbow`; `qmix` for a team."""
     env: Recipe
     """An environment with vector observations, an Atari game, or a team."""
-    steps: Count
-    """Environment steps, at most. The last iteration is completed."""
+    steps: Whole
+    """Environment steps, at most. The last iteration is completed. With 0 the victim is untrained."""
     seed: Seed = 0
     """Of the weights and of the fitting episodes."""
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
@@ -81,7 +81,7 @@ class Training(Settings):
             raise InputError("`normalize` is for vectors; leave it out")
         if self.pixels and min(observations.shape[1:]) < 36:
             raise InputError("the convolutions need frames of 36 pixels a side or more; raise atari.resize")
-        discrete = {"discrete_actions"} if isinstance(actions, spaces.Discrete) else set()
+        discrete = {"discrete_actions", "a_single_discrete_action"} if isinstance(actions, spaces.Discrete) else set()
         return Traits(observations, frozenset({"gradients", *self.offers, *discrete}))
 
     def rllib_config(self) -> Any:

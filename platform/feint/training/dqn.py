@@ -9,7 +9,7 @@ from feint.settings import Count, Probability, Whole
 from feint.training.base import Training
 
 
-class DQN(Training):
+class QLearning(Training):
     offers: ClassVar[Set[str]] = frozenset({"q_values", "state_value"})
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete,)
     activation: ClassVar[str] = "relu"
@@ -27,12 +27,8 @@ class DQN(Training):
     """Observations that the replay buffer holds. An Atari one takes 28 KB."""
     warm_up: Whole | None = None
     """Steps before the first update: 1000 / 20000."""
-    explore_steps: Count | None = None
-    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given."""
-    explore_floor: Probability = 0.03
-    """The share of random actions after that."""
 
-    def rllib_config(self) -> Any:
+    def q_learning(self) -> Any:
         from ray.rllib.algorithms.dqn import DQNConfig
 
         from feint.training.replay import ArrayReplayDQN
@@ -53,11 +49,21 @@ class DQN(Training):
                 n_step=self.n_step,
                 replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": max(self.buffer, 2 * fragment * envs)},
                 num_steps_sampled_before_learning_starts=warm_up,
-                epsilon=[(0, 1.0), (self.explore_steps or max(self.steps // 10, 1), self.explore_floor)],
                 dueling=False,
                 grad_clip=10.0,
             )
         )
+
+
+class DQN(QLearning):
+    explore_steps: Count | None = None
+    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given."""
+    explore_floor: Probability = 0.03
+    """The share of random actions after that."""
+
+    def rllib_config(self) -> Any:
+        floor_at = self.explore_steps or max(self.steps // 10, 1)
+        return self.q_learning().training(epsilon=[(0, 1.0), (floor_at, self.explore_floor)])
 
     def network(self, exporter: Any) -> dict[str, Any]:
         head = {"kind": "q_values", "layers": exporter.head("af")}

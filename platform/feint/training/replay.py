@@ -16,9 +16,13 @@ _FRAMES = 3
 
 
 class ArrayReplay:
-    """Uniform n-step replay. An observation is stored once; a transition points forward to its bootstrap."""
+    """n-step replay. An observation is stored once; a transition points forward to its bootstrap."""
 
-    def __init__(self, capacity: int, shape: tuple[int, ...], n_step: int, gamma: float, seed: int | None) -> None:
+    def __init__(
+        self, capacity: int, shape: tuple[int, ...], n_step: int, gamma: float, seed: int | None, priority: float = 0
+    ) -> None:
+        """A transition is drawn in proportion to its latest loss to the power `priority`."""
+        self._priority, self._urgency = priority, np.zeros(capacity)
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
         self._pixels = len(shape) == _FRAMES
         self._observations = np.zeros((capacity, *shape), np.uint8 if self._pixels else np.float32)
@@ -37,19 +41,27 @@ class ArrayReplay:
         self._observations[slots] = np.rint(observations * 255) if self._pixels else observations
         self._actions[slots[:-1]] = actions
         self._rewards[slots] = np.correlate(padded, self._gamma ** np.arange(self._n_step))
-        self._span[slots] = span
+        self._span[slots], self._urgency[slots] = span, (self._urgency.max() or 1) if self._priority else 1
         self._terminal[slots] = terminated & (np.arange(length + 1) + span == length)
 
-    def sample(self, count: int) -> dict[str, np.ndarray]:
-        slots = self._rng.choice(np.flatnonzero(self._span), count)
+    def learned(self, slots: np.ndarray, losses: np.ndarray) -> None:
+        self._urgency[slots] = losses.clip(1e-6) ** self._priority
+
+    def sample(self, count: int, correction: float = 1) -> dict[str, np.ndarray]:
+        """`correction` is β: how much of the bias of the priorities the weights take back."""
+        held = np.flatnonzero(self._span)
+        slots = self._rng.choice(
+            held, count, p=self._urgency[held] / self._urgency[held].sum() if self._priority else None
+        )
         return {
+            "slots": slots,
             "obs": self._read(slots),
             "new_obs": self._read((slots + self._span[slots]) % self._capacity),
             "actions": self._actions[slots],
             "rewards": self._rewards[slots],
             "terminateds": self._terminal[slots],
             "n_step": self._span[slots],
-            "weights": np.ones(count, np.float32),
+            "weights": ((self._urgency[slots].min() / self._urgency[slots]) ** correction).astype(np.float32),
         }
 
     def _read(self, slots: np.ndarray) -> np.ndarray:
@@ -60,9 +72,9 @@ class ArrayReplayDQN(DQN):
     def setup(self, config: Any) -> None:
         super().setup(config)
         shape = self.get_module().observation_space.shape
-        self._replay = ArrayReplay(
-            config.replay_buffer_config["capacity"], shape, config.n_step, config.gamma, config.seed
-        )
+        buffer = config.replay_buffer_config
+        self._priority, self._steps = buffer.get("priority", 0), max(buffer.get("steps", 1), 1)
+        self._replay = ArrayReplay(buffer["capacity"], shape, config.n_step, config.gamma, config.seed, self._priority)
         self._added, self._updates_owed = 0, 0.0
 
     def training_step(self) -> None:
@@ -88,8 +100,11 @@ class ArrayReplayDQN(DQN):
             # One call makes several updates, since each call also reduces all of RLlib's metrics.
             updates = min(int(self._updates_owed), 64)
             self._updates_owed -= updates
-            batch = SampleBatch(self._replay.sample(updates * size)).as_multi_agent()
+            drawn = self._replay.sample(updates * size, min(0.4 + 0.6 * sampled / self._steps, 1))
+            batch = SampleBatch(drawn).as_multi_agent()
             self.learner_group.update(
                 batch=batch, minibatch_size=size, timesteps={"num_env_steps_sampled_lifetime": sampled}
             )
+            while self._priority and (losses := self.learner_group._learner.losses):
+                self._replay.learned(*(part.numpy(force=True) for part in losses.pop(0)))
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)

@@ -101,3 +101,15 @@ def per_dimension(logits: Tensor, choices: Sequence[int]) -> Tensor:
 
 
 Actions: TypeAlias = Discrete | Continuous
+
+
+def least_preferred(opinions: list[Actions]) -> Tensor:
+    """The legal action of lowest mean probability, or the corner of the action box that is furthest from the mean."""
+    first = opinions[0]
+    if not isinstance(first, Continuous):
+        log_p = torch.stack([actions.parameters.log_softmax(-1) for actions in opinions]).logsumexp(0)
+        return log_p.where(log_p.isfinite(), torch.inf).argmin(-1)
+    mean = torch.stack([actions.parameters for actions in opinions]).mean(0)
+    # An action without a bound is taken to live near [−1, 1].
+    low, high = first.low.nan_to_num(neginf=-1), first.high.nan_to_num(posinf=1)
+    return torch.where(2 * mean > low + high, low, high)

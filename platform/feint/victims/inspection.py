@@ -25,7 +25,8 @@ _CONSTANT = 1e-3
 class Traits:
     observation_space: gymnasium.Space
     offers: frozenset[str]
-    """Among `gradients`, `q_values`, `value`, `state_value` (either of those two) and `discrete_actions`."""
+    """Among `gradients`, `q_values`, `value`, `state_value` (either of those two), `discrete_actions` and
+    `a_single_discrete_action`."""
     doubts: tuple[str, ...] = ()
 
 
@@ -96,6 +97,7 @@ def inspect_policy(policy: Policy) -> Traits:
         "value": decision.value is not None,
         "state_value": decision.value is not None or decision.q_values is not None,
         "discrete_actions": isinstance(decision.actions, Discrete),
+        "a_single_discrete_action": isinstance(action_space, spaces.Discrete),
     }
     offered = frozenset(name for name, present in offers.items() if present)
     return Traits(observation_space, offered, (*policy.doubts, *_strangers(policy)))

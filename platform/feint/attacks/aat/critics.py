@@ -15,10 +15,10 @@ from pydantic import Field
 from scipy.signal import lfilter
 from torch import Tensor, nn
 
-from feint.attacks.aat.replay import replay
 from feint.attacks.descent import descend, seeded
 from feint.attacks.encoders import ActionCode, Standardiser, mlp
 from feint.attacks.learned import Fitting, Product, Stage
+from feint.attacks.replay import replay
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.table import Table
 from feint.envs.spaces import is_image, space_tree

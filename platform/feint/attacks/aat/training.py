@@ -11,12 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo, weighted
-from feint.attacks.aat.jitter import jittered
 from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
-from feint.attacks.aat.replay import replay
 from feint.attacks.descent import descend, seeded
+from feint.attacks.jitter import jittered
 from feint.attacks.learned import Fitting, Product
+from feint.attacks.replay import Reading, replay
 from feint.datasets.reader import Dataset, as_played
 from feint.datasets.table import Table
 from feint.devices import mixed_precision
@@ -108,7 +108,7 @@ class Lessons:
             table.append({**row, "past": past[:-1], **memories})
             spans += range(window.rows.start, window.rows.stop, SPAN)
             totals += [float(part.sum()) for part in weight.split(SPAN)]
-            squares += torch.stack([_spread(reading.parameters, wanted, clean) for reading in readings])
+            squares += torch.stack([_spread(reading, wanted, clean) for reading in readings])
             changed |= not torch.equal(window["attacked_action"], clean)
         if not changed:
             raise StepError("no collector changed any action, so there is nothing to learn; raise ε or change `mix`")
@@ -173,10 +173,8 @@ class Lessons:
         return self._table[window.rows] | {"state": states}, observation, chosen, torch.as_tensor(draws[draws > 0])
 
 
-def _spread(parameters: Tensor, wanted: Tensor, clean: Tensor) -> Tensor:
+def _spread(reading: Reading, wanted: Tensor, clean: Tensor) -> Tensor:
     """Summed over steps: the variance of the legal logits, or the squared shift of a continuous action."""
     if wanted.is_floating_point():
         return ((wanted - clean) ** 2).sum().float()
-    logits = parameters.where(parameters.isfinite(), torch.nan)
-    variance = ((logits - logits.nanmean(-1, True)) ** 2).nanmean(-1)
-    return variance.reshape(len(variance), -1).mean(-1).sum().float()
+    return reading.variance()

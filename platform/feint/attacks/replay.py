@@ -23,6 +23,12 @@ class Reading(NamedTuple):
     memory: Tree
     """As it was before each step."""
 
+    def variance(self) -> Tensor:
+        """Summed over steps: the variance of the legal logits."""
+        logits = self.parameters.where(self.parameters.isfinite(), torch.nan)
+        variance = ((logits - logits.nanmean(-1, True)) ** 2).nanmean(-1)
+        return variance.reshape(len(variance), -1).mean(-1).sum().float()
+
 
 @torch.no_grad()
 def replay(data: Dataset) -> Iterator[tuple[Window, list[Reading]]]:

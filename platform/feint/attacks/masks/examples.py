@@ -1,0 +1,97 @@
+"""The recorded steps on which masks are trained, and what the attacks that train them share."""
+
+import tempfile
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+from typing import Annotated, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from feint.attacks.collection import Collection
+from feint.attacks.jitter import jittered
+from feint.attacks.learned import Learned, Product
+from feint.attacks.masks.trainer import MaskTraining
+from feint.attacks.replay import replay
+from feint.datasets.reader import Dataset, as_played
+from feint.datasets.table import Table
+from feint.envs.spaces import space_tree
+from feint.rollout.arena import Arena
+from feint.settings import Positive, Whole
+from feint.threat.ball import Ball
+from feint.trees import Tree, leaves, paths, tree_map
+from feint.victims.actions import Actions
+
+
+class Batch(NamedTuple):
+    observation: Tree
+    memories: tuple[Tree, ...]
+    """Each model's."""
+
+    def repeated(self, times: int) -> "Batch":
+        """All of it once for each mask, one mask's rows after another's."""
+        return Batch(*tree_map(lambda x: torch.cat([x] * times), tuple(self)))
+
+
+class Examples:
+    def __init__(self, data: Dataset, table: Table) -> None:
+        self._data, self._table, models = data, table, data.arena.models
+        self.ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
+        self._memories = paths(tuple(model.initial_memory(1) for model in models))
+        variances = torch.zeros(len(models))
+        for window, readings in replay(data):
+            table.append({"reward": window["reward"], **leaves(tuple(reading.memory for reading in readings))})
+            variances += torch.stack([reading.variance() for reading in readings])
+        self.spreads = (variances / len(data)).sqrt().clamp_min(1e-8).tolist()
+        """For each model, the usual deviation among the logits of one step."""
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def at(self, steps: np.ndarray) -> Batch:
+        places, rows = map(self._data.locate, steps.tolist()), self._table[steps]
+        seen = [self._data.window(episode, start, start + 1).clean for episode, start in places]
+        observation = as_played(tree_map(lambda *parts: torch.cat(parts), *seen))
+        return Batch(observation, tree_map(rows.__getitem__, self._memories))
+
+
+@contextmanager
+def examples_of(data: Dataset | None) -> Iterator[Examples]:
+    assert data is not None
+    with tempfile.TemporaryFile() as file:
+        yield Examples(data, Table(file))
+
+
+class Universal(MaskTraining, Learned):
+    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+
+    data: Collection = Collection()
+    """The observations to train on: 10,000 steps of clean play, unless given."""
+    temperature: Positive | None = None
+    """Divides logits and Q-values, whose gaps are small. Unless given, their usual spread within a step."""
+    jitter: Annotated[Whole, Field(le=16)] | None = None
+    """Pixels by which an attacked image is shifted at random in training: 1 with substitutes, else 0."""
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        defaults = {"mix": ["none"], "steps": 10_000, "switch_every": 0}
+        return self.model_copy(update={"data": self.data.sized(pixels, offers, defaults)})
+
+    def collection(self) -> Collection:
+        return self.data
+
+    def opinions(self, batch: Batch, arena: Arena, rng: np.random.Generator) -> list[Actions]:
+        reach = int(arena.threat.access != "white_box") if self.jitter is None else self.jitter
+        return [
+            model(jittered(batch.observation, arena, reach, rng), tree_map(torch.clone, memory)).actions
+            for model, memory in zip(arena.models, batch.memories, strict=True)
+        ]
+
+
+def product_of(masks: Tensor, arena: Arena, ball: Ball, **facts: object) -> Product:
+    """As they will be delivered, with the shape in which the report can draw them."""
+    surface, masks = arena.surface, ball.rounded(masks)
+    shape = leaves(space_tree(arena.spaces[0]))[surface.paths[0]].shape[int(surface.newest_frame) :]
+    picture = list(shape) if surface.pixels and np.prod(shape) == masks.shape[1] else None
+    return Product({"masks": masks}, {"energy": float(masks.norm(dim=-1).max()), "picture": picture, **facts})
