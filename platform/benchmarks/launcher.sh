@@ -3,6 +3,7 @@
 # Each has an sshd, and a network, a process table, a home and a /tmp of its own, so `ray stop` ends nothing outside.
 # They use this clone's .venv in place of installing one. Run it as root, in a network namespace of its own.
 set -euo pipefail
+[ -n "${OWN_TMP:-}" ] || OWN_TMP=1 exec unshare --mount bash -c 'mount -t tmpfs none /tmp && exec "$0"' "$0"
 project=$(realpath "$(dirname "$0")/../..")
 scratch=$(mktemp -d /var/tmp/launcher-XXXX)
 machines=()
@@ -37,7 +38,7 @@ echo '{victims: {v: .}, threats: {norm: linf, eps: 0.1}, attacks: [random, pgd],
 sed -i -e 's/, 192.0.2.12//' -e 's/ssh_user: ubuntu/ssh_user: root/' -e "s|~/.ssh/feint_cluster|$scratch/key|" \
   -e 's|\./suites|./mine|' -e '/pip install/d' -e "s|python3 -m venv ~/feint-venv|ln -sfn $project/.venv ~/feint-venv|" \
   platform/cluster/machines.yaml
-export HOME=$scratch/laptop RAY_TMPDIR=$scratch/laptop PATH=$project/.venv/bin:$PATH RAY_USAGE_STATS_ENABLED=0
+export HOME=$scratch/laptop PATH=$project/.venv/bin:$PATH RAY_USAGE_STATS_ENABLED=0
 cluster=platform/cluster/machines.yaml
 
 ray up --yes --no-config-cache $cluster >"$scratch/up.log" 2>&1 || { tail -40 "$scratch/up.log"; exit 1; }
