@@ -15,4 +15,4 @@ threats:
   - {norm: l2, eps: [0.1, 0.5, 1.5]}
   - {norm: linf, eps: 1/255}
   - {norm: linf, eps: 1/255, access: black_box}
-attacks: [random, fgsm, pgd, cw, mad, auto]
+attacks: [random, fgsm, pgd, cw, mad, {auto: {effort: quick}}]

@@ -23,4 +23,4 @@ substitutes:
 threats:
   - {norm: linf, eps: [0.06, 0.12]}
   - {norm: linf, eps: 0.06, access: black_box}
-attacks: [random, fgsm, pgd, cw, mad, auto, {aat: {preset: quick}}]
+attacks: [random, fgsm, pgd, cw, mad, {auto: {effort: quick}}, {aat: {preset: quick}}]

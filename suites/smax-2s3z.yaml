@@ -17,4 +17,4 @@ victims:
       stop_return: 1.9
 threats:
   - {norm: l2, eps: 1.5, surface: {agents: [ally_0]}}
-attacks: [random, fgsm, fgsmlw, pgd, cw, mad, skip, st, edge, aat, auto]
+attacks: [random, fgsm, fgsmlw, pgd, cw, mad, skip, st, edge, aat, {auto: {effort: quick}}]

@@ -15,4 +15,4 @@ victims:
       check_episodes: 64
 threats:
   - {norm: linf, eps: 0.3, surface: {agents: [agent_0]}}
-attacks: [random, fgsm, fgsmlw, pgd, cw, mad, skip, st, edge, aat, auto]
+attacks: [random, fgsm, fgsmlw, pgd, cw, mad, skip, st, edge, aat, {auto: {effort: quick}}]

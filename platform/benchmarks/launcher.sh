@@ -7,7 +7,7 @@ set -euo pipefail
 project=$(realpath "$(dirname "$0")/../..")
 scratch=$(mktemp -d /var/tmp/launcher-XXXX)
 machines=()
-trap 'kill -KILL "${machines[@]}"; wait; rm -rf "$scratch"' EXIT
+trap 'kill -KILL "${machines[@]}"; wait 2>/dev/null; rm -rf "$scratch"' EXIT
 cd "$scratch"
 ssh-keygen -q -t ed25519 -N '' -f key
 ip link add switch type bridge
@@ -42,7 +42,7 @@ export HOME=$scratch/laptop PATH=$project/.venv/bin:$PATH RAY_USAGE_STATS_ENABLE
 cluster=platform/cluster/machines.yaml
 
 ray up --yes --no-config-cache $cluster >"$scratch/up.log" 2>&1 || { tail -40 "$scratch/up.log"; exit 1; }
-for _ in $(seq 30); do
+for _ in $(seq 12); do
   [ "$(ray exec $cluster 'ray list nodes --filter state=ALIVE' 2>&1 | grep -c ALIVE)" = 2 ] && break
   sleep 10
 done

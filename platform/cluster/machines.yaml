@@ -25,7 +25,10 @@ setup_commands:
 
 head_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  # Ray 2.61's default autoscaler never starts the workers of a `local` provider, and the older one does.
+  - >-
+    ulimit -n 65536; RAY_enable_autoscaler_v2=0
+    ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -30,6 +30,7 @@ T = TypeVar("T")
 def run(
     suite: str | Path | Mapping[str, Any],
     *,
+    preset: str | None = None,
     out: str | Path | None = None,
     store: str | Path | None = None,
     address: str | None = None,
@@ -41,6 +42,7 @@ def run(
 
     Args:
         suite: a YAML file, the name of a shipped suite, or the same content as a mapping.
+        preset: one of the suite's `presets`.
         out: the folder for tables and the report; `runs/NAME` unless given.
         store: a folder or URI for finished steps; `store/` inside `out` unless given.
         address: a Ray cluster to join. Unless given, Ray starts on this machine.
@@ -49,7 +51,7 @@ def run(
         quiet: print neither progress nor tables.
     """
     address = address_of(address)
-    job = Job.prepare(suite, overrides or {}, out, store, address)
+    job = Job.prepare(suite, overrides or {}, out, store, address, preset)
     log = _begin(job.folder, job.store, job.suite.name, job.subjects, address, workers, quiet)
     cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers)
     missing = job.plan().missing.values()
@@ -129,6 +131,8 @@ def audit(
     env: str | Mapping[str, Any] | None = None,
     action_mode: str | None = None,
     attacks: str | Sequence[str | Mapping[str, Any]] = "auto",
+    effort: str | None = None,
+    breaking: bool = False,
     substitutes: Sequence[str | Path] = (),
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -145,12 +149,19 @@ def audit(
         short = _short_name(source)
         others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": str(source), "env": env}
     sizes = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
+    threat = {"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box", "breaking": breaking}
+    listed = _items(attacks)
+    if effort is not None:
+        autos = [isinstance(item, str) and item.lower() == "auto" for item in listed]
+        if not any(autos):
+            raise InputError("effort: is that of `auto`; add `auto` to the attacks, or leave it out")
+        listed = [{"auto": {"effort": effort}} if auto else item for item, auto in zip(listed, autos, strict=True)]
     suite = {
         "name": f"audit-{name}",
         "victims": {name: {"load": str(policy), "env": env, "action_mode": action_mode}},
         "substitutes": others,
-        "threats": [{"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box"}],
-        "attacks": _items(attacks),
+        "threats": [threat],
+        "attacks": listed,
         **{key: value for key, value in sizes.items() if value is not None},
     }
     return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet)

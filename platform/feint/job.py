@@ -40,14 +40,15 @@ class Job:
         out: str | Path | None,
         store: str | Path | None,
         address: str | None = None,
+        preset: str | None = None,
     ) -> "Job":
         prepare_environment(address)
         if isinstance(source, Mapping):
-            suite = build_suite({"name": "suite", **source}, overrides, Path.cwd())
+            suite = build_suite({"name": "suite", **source}, overrides, Path.cwd(), preset)
             where: object = suite.name
         else:
             where = file = find_suite(source)
-            suite = read_suite(file, overrides)
+            suite = read_suite(file, overrides, preset)
         with located(where):
             subjects = check_subjects(suite)
             cells = cells_of(suite, subjects)

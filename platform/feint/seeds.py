@@ -31,13 +31,18 @@ class Split(IntEnum):
 class Stream(IntEnum):
     POLICY = 1
     ATTACK = 2
+    COPY = 3
 
 
 class Noise:
     """One generator for each episode, so that its draws do not depend on which others share its batch."""
 
     def __init__(self, seeds: Sequence[int], stream: Stream) -> None:
-        self._generators = [np.random.default_rng([stream, seed]) for seed in seeds]
+        self._stream, self._generators = stream, list[np.random.Generator]()
+        self.join(seeds)
+
+    def join(self, seeds: Sequence[int]) -> None:
+        self._generators += [np.random.default_rng([self._stream, seed]) for seed in seeds]
 
     def keep(self, rows: Sequence[int]) -> None:
         self._generators = [self._generators[row] for row in rows]

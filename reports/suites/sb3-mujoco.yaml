@@ -4,4 +4,4 @@ episodes: 32
 victims:
   ppo: ../../../shared/victims/sb3/ppo/Hopper-v3
 threats: {norm: linf, eps: 0.075}
-attacks: [aat, random, fgsm, pgd, cw, mad, skip, st, edge, auto]
+attacks: [aat, random, fgsm, pgd, cw, mad, skip, st, edge]

@@ -1,15 +1,29 @@
-"""The attack that stands for the strongest of several."""
+"""The attack that stands for the strongest of many. `suite.strongest` does the choosing."""
 
-from collections.abc import Set
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
+from feint.attacks import NamedAttack
 from feint.attacks.base import Attack
+from feint.settings import Keyword
+
+_TIERS: tuple[tuple[Any, ...], ...] = (
+    ("pgd", "cw", "mad", "fgsm", "random"),
+    ("square", "fgsmlw", "critic"),
+    ("lookahead", "pa_ad", "sa_rl"),
+    ("robust_sarsa", "tsge", "aat", "copycat", {"pa_ad": {"seed": 1, "steps": 3}}, {"lookahead": {"plans": 48}}),
+)
+"""Cheapest first. A tie goes to the earlier. Any change here changes `Auto.version`."""
+_REACH = {"quick": 2, "standard": 3, "thorough": 4}
 
 
 class Auto(Attack):
-    """The strongest of pgd, cw, mad, fgsm and random: chosen on selection seeds, scored on test seeds."""
+    """The strongest of a fixed set: chosen by successive halving on selection seeds, scored on test seeds."""
 
-    # Without gradients only noise would be left, and its result must not pass for a worst case.
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
-    candidates: ClassVar[tuple[str, ...]] = ("pgd", "cw", "mad", "fgsm", "random")
-    """A tie goes to the earlier. Changing this list changes `version`."""
+    version: ClassVar[int] = 2
+
+    effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
+    """`quick` looks one step ahead. `standard` adds `lookahead`, `pa_ad` and `sa_rl`, and `thorough` six more."""
+
+    @property
+    def tiers(self) -> list[list[NamedAttack]]:
+        return [[NamedAttack(written) for written in tier] for tier in _TIERS[: _REACH[self.effort]]]

@@ -15,7 +15,7 @@ class Attack(Settings):
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other results, so that stored ones are not reused."""
     needs: ClassVar[Set[str]] = frozenset()
-    """Among `gradients`, `q_values`, `value`, `discrete_actions` and `images`."""
+    """Among `gradients`, `q_values`, `value`, `discrete_actions`, `images` and `simulator`."""
     aims: ClassVar[bool] = False
     """Whether it runs under a threat that names a `target`."""
 

@@ -23,7 +23,14 @@ from feint.seeds import MAX_EPISODES, Seed, Split
 from feint.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
 
 MAX_STEPS, MAX_SHARDS = 500_000_000, 100_000
+CLEAN = {"mix": ["none"], "steps": 4000, "switch_every": 0}
+"""The defaults of a learner that needs only some clean states."""
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+def first_seed(seed: int) -> int:
+    """Of the fitting episodes for a `seed`: far from any other's, and below 2³¹, which some simulators need."""
+    return Split.FIT + int((1 + seed) * _GOLDEN % 1 * MAX_STEPS)
 
 
 class Quota(NamedTuple):
@@ -98,8 +105,7 @@ class Collection(Settings):
         total = self.steps or self.episodes
         assert total and self.shard
         size = min(self.shard, -(-total // players))
-        # Each `seed` starts far from the others, and all stay below 2³¹, which some simulators need.
-        first = Split.FIT + int((1 + self.seed) * _GOLDEN % 1 * MAX_STEPS)
+        first = first_seed(self.seed)
         spans = (range(first + start, first + min(start + size, total)) for start in range(0, total, size))
         return [Quota(index % players, span, len(span) if self.steps else None) for index, span in enumerate(spans)]
 
@@ -141,7 +147,7 @@ class Mixture:
                 np.random.default_rng([seed, turn]).random() if turn else seed * _GOLDEN % 1 for seed in self._seeds
             ]
             self._chosen = torch.as_tensor(np.searchsorted(self._edges, draws, "right"))
-            scene = replace(scene, last_action=None, last_reward=None)
+            scene = replace(scene, last_action=None, last_reward=None, last_delivered=None)
         scene = replace(scene, time=time)
         chosen = scene.measures["collector"] = self._chosen[scene.episodes]
         delta = scene.ball.zeros()

@@ -1,4 +1,4 @@
-"""The training loop of every learned attack. Resumed from a checkpoint, it ends with the very same weights."""
+"""The training loop of attacks that learn from data. Resumed from a checkpoint, it ends with the same weights."""
 
 import math
 import time
@@ -50,7 +50,7 @@ def descend(
     """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.Adam(parameters, learning_rate, fused=True)
-    done = _restore(monitor.resume(), network, optimiser)
+    done = restore(monitor.resume(), network, optimiser)
     recent: dict[str, list[float]] = defaultdict(list)
     saved = time.monotonic()
     for update in range(done + 1, updates + 1):
@@ -76,16 +76,26 @@ def descend(
             monitor.log(update, {**means, **(check() if checked else {})})
             recent.clear()
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            monitor.checkpoint(_snapshot(update, network, optimiser))
+            monitor.checkpoint(snapshot(update, network, optimiser))
             saved = time.monotonic()
     network.eval()
+
+
+def frozen(network: nn.Module, *inputs: Tensor) -> Tensor:
+    """Its output, with a gradient for the inputs alone. So rival networks can share one loss."""
+    return torch.func.functional_call(network, {name: x.detach() for name, x in network.named_parameters()}, inputs)
+
+
+@torch.no_grad()
+def trail(target: nn.Module, network: nn.Module, rate: float) -> None:
+    torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
 
 
 def _crosses(update: int, updates: int, times: int) -> bool:
     return update * times // updates > (update - 1) * times // updates
 
 
-def _snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+def snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
     moments = optimiser.state_dict()["state"]
     return {
         "update": torch.tensor(update),
@@ -94,7 +104,7 @@ def _snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer)
     }
 
 
-def _restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+def restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
     if not tensors:
         return 0
     weights, moments = {}, defaultdict[int, dict[str, Tensor]](dict)

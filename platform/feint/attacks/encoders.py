@@ -54,12 +54,13 @@ class Standardiser(nn.Module):
     gain: Tensor
     _sums: Tensor
 
-    def __init__(self, shape: tuple[int, ...], shared: bool = False) -> None:
+    def __init__(self, shape: tuple[int, ...], shared: bool = False, ongoing: bool = False) -> None:
+        """An `ongoing` one keeps its sums in a checkpoint, and so can go on observing."""
         super().__init__()
         self._shared = shared
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("gain", torch.ones(shape))
-        self.register_buffer("_sums", torch.zeros(3, *shape, dtype=torch.float64), persistent=False)
+        self.register_buffer("_sums", torch.zeros(3, *shape, dtype=torch.float64), persistent=ongoing)
 
     def observe(self, values: Tensor) -> None:
         values = values.double()

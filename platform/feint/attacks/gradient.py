@@ -8,7 +8,7 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.base import Attack
-from feint.attacks.optimisers import ascend, one_step, slope_of, smallest
+from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest
 from feint.rollout.scene import Scene
 from feint.settings import Count, Keyword, NonNegative, Positive
 from feint.victims.actions import Discrete
@@ -94,6 +94,16 @@ class LocalWorst(Iterative):
 
     def propose(self, scene: Scene) -> Tensor:
         return ascend(scene, slope_of(scene, objectives.toward(scene.worst())), scene.ball.zeros(), self._lengths())
+
+
+class Critic(Iterative):
+    """Pattanaik et al.: show the victim the state that its own value function rates lowest."""
+
+    needs: ClassVar[Set[str]] = frozenset({"gradients", "state_value"})
+
+    def propose(self, scene: Scene) -> Tensor:
+        slope = slope_between(scene, lambda _, attacked: -attacked.state_value)
+        return ascend(scene, slope, scene.ball.zeros(), self._lengths())
 
 
 class CarliniWagner(GradientAttack):

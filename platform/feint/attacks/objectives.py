@@ -67,6 +67,23 @@ def toward(target: Tensor, odds: bool = False) -> Objective:
     return objective
 
 
+def along(direction: Tensor) -> Objective:
+    """`direction` has an entry for each logit or mean. Discrete actions go towards the legal one that it favours."""
+
+    def objective(clean: Actions, attacked: Actions) -> Tensor:
+        if isinstance(clean, Continuous):
+            return _total(attacked.parameters * direction.reshape(clean.mean.shape))
+        return toward(favoured(clean, direction))(clean, attacked)
+
+    return objective
+
+
+def favoured(clean: Discrete, direction: Tensor) -> Tensor:
+    """The legal action with the largest entry. Among equals it is the policy's own."""
+    ranks = direction.reshape(clean.logits.shape) + 1e-3 * clean.logits.softmax(-1)
+    return ranks.where(clean.logits.isfinite(), -torch.inf).argmax(-1)
+
+
 def divergence(clean: Actions, attacked: Actions) -> Tensor:
     """KL(clean ‖ attacked). Gaussians are compared at the clean variance, and at 1 if the policy is deterministic."""
     if isinstance(clean, Continuous):

@@ -11,19 +11,24 @@ from feint.attacks.objectives import Objective
 from feint.errors import StepError
 from feint.rollout.scene import Scene
 from feint.threat.norms import unit
+from feint.victims.policy import Decision
 
 Slope: TypeAlias = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
 """From a perturbation, and whether a direction is wanted, to scores [models, batch] and a direction [batch, size]."""
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:
+    return slope_between(scene, lambda clean, attacked: objective(clean.actions, attacked.actions))
+
+
+def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor]) -> Slope:
     """The direction is the sum of the models' unit gradients, so that none drowns the rest."""
 
     def slope(delta: Tensor, with_direction: bool) -> tuple[Tensor, Tensor]:
         with torch.set_grad_enabled(with_direction):
             delta = delta.detach().requires_grad_(with_direction)
             observation = scene.ball.apply(delta)
-            scores = [objective(model.clean.actions, model(observation).actions) for model in scene.models]
+            scores = [objective(model.clean, model(observation)) for model in scene.models]
             gradients = [torch.autograd.grad(s.sum(), delta, retain_graph=True)[0] for s in scores if with_direction]
         score = torch.stack(scores).detach()
         if not gradients:
@@ -56,6 +61,12 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
         if length is not None:
             delta = scene.ball.climb(delta, direction, length * scene.ball.eps)
     return best
+
+
+def from_clean(scene: Scene, slope: Slope, steps: int) -> Tensor:
+    """One step of the whole budget, or several that together are 2.5 times as long."""
+    start = scene.ball.zeros()
+    return one_step(scene, slope, start) if steps == 1 else ascend(scene, slope, start, [2.5 / steps] * steps)
 
 
 def smallest(scene: Scene, slope: Slope, goal: float, weight: float, start: Tensor, steps: int) -> Tensor:

@@ -111,15 +111,7 @@ class Skip(Timed):
         return 1
 
     def signal(self, product: Product, arena: Arena) -> Signal:
-        def value(scene: Scene) -> Tensor:
-            decisions = [model.clean for model in scene.models]
-            values = [
-                d.actions.parameters.amax(-1).reshape(len(scene.episodes), -1).sum(-1) if d.value is None else d.value
-                for d in decisions
-            ]
-            return torch.stack(values).mean(0)
-
-        return value
+        return lambda scene: torch.stack([model.clean.state_value for model in scene.models]).mean(0)
 
     def strike(self, scene: Scene) -> Tensor:
         return FGSM().propose(scene)

@@ -24,6 +24,7 @@ RunArgument = Annotated[Path, typer.Argument(help="The folder that a run or a sw
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go; runs/NAME unless given.")]
 StoreOption = Annotated[str | None, typer.Option(metavar="URI", help="Finished steps; OUT/store unless given.")]
 Address = Annotated[str | None, typer.Option(metavar="RAY", help="Join this Ray cluster.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="One of its presets, such as small.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Steps at once; one for each CPU unless given.")]
 Overrides = Annotated[
     list[str] | None,
@@ -74,6 +75,7 @@ def _exit_with(results: Any) -> None:
 @app.command()
 def run(
     suite: SuiteArgument,
+    preset: Preset = None,
     out: Out = None,
     store: StoreOption = None,
     address: Address = None,
@@ -84,15 +86,16 @@ def run(
     """Run a suite, or resume it."""
     from feint import api
 
+    overrides = _overrides(assignments, trust)
     _exit_with(
-        api.run(suite, out=out, store=store, address=address, workers=workers, overrides=_overrides(assignments, trust))
+        api.run(suite, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides)
     )
 
 
 @app.command()
 def sweep(
     config: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped Tune config.")],
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="One of its presets, such as small.")] = None,
+    preset: Preset = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="runs/sweep-NAME unless given.")] = None,
     store: StoreOption = None,
     address: Address = None,
@@ -118,6 +121,12 @@ def audit(
     env: Env = None,
     action_mode: ActionMode = None,
     attacks: Annotated[str, typer.Option(metavar="A[,B...]", help="See `feint list`.")] = "auto",
+    effort: Annotated[
+        str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")
+    ] = None,
+    breaking: Annotated[
+        bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
+    ] = False,
     substitute: Annotated[
         list[str] | None, typer.Option(metavar="POLICY", help="Attack as a black box, from this policy. Repeatable.")
     ] = None,
@@ -139,6 +148,8 @@ def audit(
         env=_env(env),
         action_mode=action_mode,
         attacks=attacks,
+        effort=effort,
+        breaking=breaking,
         substitutes=substitute or (),
         episodes=episodes,
         max_steps=max_steps,
@@ -193,6 +204,7 @@ def export(
 @app.command()
 def plan(
     suite: SuiteArgument,
+    preset: Preset = None,
     out: Out = None,
     store: StoreOption = None,
     assignments: Overrides = None,
@@ -202,7 +214,7 @@ def plan(
     from feint.cli.listings import print_plan
     from feint.job import Job
 
-    print_plan(Job.prepare(suite, _overrides(assignments, trust), out, store))
+    print_plan(Job.prepare(suite, _overrides(assignments, trust), out, store, preset=preset))
 
 
 @app.command()

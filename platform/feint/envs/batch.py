@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +13,9 @@ from feint import pulse
 from feint.devices import on_host
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
+from feint.envs.saving import copy_state
 from feint.envs.team import WIN_FLAGS
+from feint.seeds import Split, Stream
 from feint.trees import Tree, tree_map
 
 
@@ -41,16 +44,36 @@ class EnvBatch:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._open = ExitStack()
+        self._envs: list[gymnasium.Env] = []
+        self._spare: list[gymnasium.Env] = []
 
     def reset(self, seeds: Sequence[int]) -> Tree:
         self.close()
-        self._envs, first = [], []
+        return self.join(seeds)
+
+    def join(self, seeds: Sequence[int]) -> Tree:
+        """More rows after those that are running. Returns their first observations."""
+        first = []
         with on_host():
             for seed in seeds:
-                pulse.beat()
-                self._envs.append(self._open.enter_context(make_env(self._recipe)))
+                self._envs.append(self._spare.pop() if self._spare else self._made())
                 first.append(self._envs[-1].reset(seed=seed)[0])
         return batched(first)
+
+    def restore(self, source: "EnvBatch", rows: Sequence[int], seeds: Sequence[int]) -> None:
+        """Become copies of these rows of `source`, whose random draws from now on come from `seeds`."""
+        self.keep([])
+        with on_host():
+            while len(self._spare) < len(rows):
+                self._spare.append(self._made())
+                self._spare[-1].reset(seed=Split.FIT + len(self._spare))
+            for row, seed in zip(rows, seeds, strict=True):
+                self._envs.append(self._spare.pop())
+                copy_state(source._envs[row], self._envs[-1], np.random.default_rng([Stream.COPY, seed]))
+
+    def _made(self) -> gymnasium.Env:
+        pulse.beat()
+        return self._open.enter_context(make_env(self._recipe))
 
     def step(self, actions: Tensor) -> Outcome:
         played = actions.numpy(force=True).astype(self._envs[0].action_space.dtype)
@@ -63,7 +86,10 @@ class EnvBatch:
         return Outcome(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool), won)
 
     def keep(self, rows: Sequence[int]) -> None:
+        kept = set(rows)
+        self._spare += [env for row, env in enumerate(self._envs) if row not in kept]
         self._envs = [self._envs[row] for row in rows]
 
     def close(self) -> None:
+        self._envs, self._spare = [], []
         self._open.close()

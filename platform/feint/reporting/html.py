@@ -22,7 +22,8 @@ def report_html(results: pd.DataFrame, manifest: dict[str, Any], suite_text: str
         lstrip_blocks=True,
     )
     environment.filters |= {
-        name: getattr(panels, name) for name in ("budget", "interval", "number", "remarks", "score", "wins")
+        name: getattr(panels, name)
+        for name in ("breaking_of", "budget", "interval", "number", "remarks", "score", "wins")
     }
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from feint.reporting.tables import THREAT
+from feint.reporting.records import THREAT
 from feint.suite.schema import WORST
 from feint.threat.surface import GREY_LEVELS
 
@@ -45,6 +45,15 @@ def wins(row: Row) -> str:
     return f"wins {row['win_rate']:.0%}" + (
         "" if pd.isna(row["win_low"]) else f" [{row['win_low']:.0%}, {row['win_high']:.0%}]"
     )
+
+
+def breaking_of(rows: list[Row]) -> str:
+    """Of one attack's rows, by rising ε."""
+    row = next((row for row in reversed(rows) if pd.notna(row["breaking_low"])), None)
+    if row is None:
+        return ""
+    found, low, high = (f"{row[f'breaking_{part}']:.3g}".replace("nan", "more") for part in ("eps", "low", "high"))
+    return f"above {budget(row)}" if found == "more" else f"{found} [{low}, {high}]"
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,11 @@ class Panel:
         return list(zip(*self.attacks.values(), strict=True))
 
     @property
+    def breaks(self) -> bool:
+        """Whether the breaking budget was searched for."""
+        return bool(breaking_of(self.rows))
+
+    @property
     def worst(self) -> list[Row | None]:
         """For each ε, the cell with the lowest mean."""
         done = ([row for row in column if row["status"] == "ok" and not self.follows] for column in self.columns)
@@ -120,6 +134,8 @@ def remarks(rows: list[Row]) -> list[tuple[str, str]]:
     cells: dict[str, list[str]] = {}
     for row in rows:
         text = row["warning"] if row["status"] == "ok" else f"{row['status'].replace('_', ' ')}: {row['reason']}"
-        if text:
-            cells.setdefault(text, []).append(f"{row['label']} at {budget(row)}" if row["norm"] else "clean")
+        for remark in filter(
+            None, (text, row["simulator"] and "it had copies of the simulator, which few attackers do")
+        ):
+            cells.setdefault(remark, []).append(f"{row['label']} at {budget(row)}" if row["norm"] else "clean")
     return [("every cell" if len(names) == len(rows) > 1 else ", ".join(names), text) for text, names in cells.items()]

@@ -6,6 +6,8 @@ from feint.digests import digest
 from feint.suite.drivers import Outcome
 
 Record: TypeAlias = dict[str, Any]
+THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes", "target"]
+"""Cells that agree on these differ only in attack and ε."""
 
 
 def record_of(outcome: Outcome) -> Record:
@@ -32,7 +34,9 @@ def record_of(outcome: Outcome) -> Record:
         "chosen": outcome.chosen,
         "fitted": f"attacks/{cell.attack.name}-{name}" if outcome.fitted else "",
         "transfer": outcome.transfer,
-        "doubts": [] if threat else list(cell.victim.traits.doubts),
+        "simulator": outcome.simulator,
+        "breaking": outcome.breaking,
+        "doubts": outcome.doubts if threat else list(cell.victim.traits.doubts),
         "training": outcome.training,
         "status": outcome.status,
         "reason": outcome.reason,

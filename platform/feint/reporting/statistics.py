@@ -1,10 +1,14 @@
-"""Intervals for a mean return."""
+"""Intervals for what a table reports."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
+
+from feint.suite.breaking import halves
+
+_RESAMPLES = 2000
 
 
 def mean_interval(returns: Sequence[float], distinct: int) -> tuple[float, float]:
@@ -28,3 +32,19 @@ def share_interval(successes: int, trials: int) -> tuple[float, float]:
     """Wilson's 95% interval, which keeps a width at 0% and at 100%."""
     low, high = stats.binomtest(successes, trials).proportion_ci(method="wilson")
     return float(low), float(high)
+
+
+def breaking_budget(
+    clean: Sequence[float], random: Sequence[float], curve: Sequence[tuple[float, Sequence[float]]]
+) -> tuple[float, float, float]:
+    """The smallest ε of the curve that halves the return, and a 95% interval. All returns are on the same seeds.
+
+    Each resample of the seeds puts the budget between two ε that were tried, and the interval covers both. NaN stands
+    for a budget above them all.
+    """
+    returns, count = np.array([clean, random, *(returns for _, returns in curve)]), len(clean)
+    rng, budgets = np.random.default_rng(0), np.array([0, *(eps for eps, _ in curve), math.nan])
+    means = [returns.mean(1), *(returns[:, rng.integers(count, size=count)].mean(1) for _ in range(_RESAMPLES))]
+    found, *resampled = (np.append(halves(mean[2:], mean[0], mean[1]), True).argmax() for mean in means)
+    low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
+    return float(budgets[found + 1]), float(budgets[min(low, found)]), float(budgets[max(high, found) + 1])

@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from feint.reporting.doubts import Doubts
 from feint.reporting.records import Record
-from feint.reporting.statistics import mean_interval, share_interval
-from feint.suite.schema import WORST
+from feint.reporting.statistics import breaking_budget, mean_interval, share_interval
+from feint.suite.masking import per_step
 
 _CELL = ["cell", "env", "victim", "defense", "access", "attack", "norm", "eps"]
 _PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", "queries"]
@@ -26,17 +27,25 @@ EPISODE_COLUMNS = [
     "trajectory",
     "success_rate",
 ]
+_BREAKING = ["breaking_eps", "breaking_low", "breaking_high", "random_return"]
 METRICS = [
     *("episodes", "distinct_episodes", "capped_episodes", "mean_return", "std_return", "ci_low", "ci_high"),
     *("win_rate", "win_low", "win_high", "clean_return", "drop", "max_norm", *_PER_STEP, "attack_ms"),
-    *("success_rate", "energy", "target_return", "target_low", "target_high", "fit_queries"),
+    *("success_rate", "energy", "target_return", "target_low", "target_high", "fit_queries", *_BREAKING),
 ]
 PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen", "target"]
-RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings", "device"]
-_SINCE_ADDED: Record = {"fitted": "", "transfer": "", "doubts": [], "target": "", "target_episodes": [], "training": {}}
+RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings", "device", "simulator"]
+_SINCE_ADDED: Record = {
+    "fitted": "",
+    "transfer": "",
+    "doubts": [],
+    "target": "",
+    "target_episodes": [],
+    "training": {},
+    "simulator": False,
+    "breaking": {},
+}
 """What the records of an older run may lack."""
-THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes", "target"]
-"""Cells that agree on these differ only in attack and ε."""
 
 
 def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
@@ -45,32 +54,22 @@ def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def results_table(records: Sequence[Record]) -> pd.DataFrame:
-    rows = [row | _summary(row["episodes"]) | _aimed(row) for row in (_SINCE_ADDED | record for record in records)]
-    cleans = [row for row in rows if row["attack"] == "none"]
-    clean = {row["victim"]: row.get("mean_return", math.nan) for row in cleans}
-    noise = {_budget(row): row for row in rows if row["attack"] == "random" and _harms(row)}
-    white_box: dict[tuple[Any, ...], float] = {}
-    for row in rows:
-        if row["access"] == "white_box" and _harms(row) and row["attack"] != "random":
-            white_box[_budget(row)] = min(row["ci_low"], white_box.get(_budget(row), math.inf))
+    whole = (_SINCE_ADDED | record | {"played": record["episodes"]} for record in records)
+    rows = [row | _summary(row["episodes"]) | _aimed(row) | _breaking(row["breaking"]) for row in whole]
+    clean = {row["victim"]: row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"}
+    doubts = Doubts(rows)
     for row in rows:
         row["clean_return"] = clean[row["victim"]]
         row["drop"] = row["clean_return"] - row.get("mean_return", math.nan)
-        with_access = white_box.get(_budget(row | {"access": "white_box", "substitutes": ""}), math.nan)
-        doubts = _warnings(row, noise.get(_budget(row)), with_access) if row["status"] == "ok" else []
-        if (
-            row["attack"] == "none"
-            and len({other["action_mode"] for other in cleans if other["env"] == row["env"]}) > 1
-        ):
-            doubts.append("victims on this environment differ in action mode, which changes returns by itself")
-        row["warning"] = "; ".join(doubts)
+        row["warning"] = "; ".join(doubts.about(row))
         row["settings"] = json.dumps(row["settings"], sort_keys=True)
     return pd.DataFrame(rows, columns=RESULT_COLUMNS)
 
 
-def _harms(row: Record) -> bool:
-    """Whether a lower return is a stronger attack, as it is not when the victim is to follow a policy."""
-    return row["status"] == "ok" and row["target"] in ("", WORST)
+def _breaking(search: Record) -> dict[str, float]:
+    if not search or not search["curve"]:
+        return {}
+    return dict(zip(_BREAKING, (*breaking_budget(**search), fmean(search["random"])), strict=True))
 
 
 def _aimed(row: Record) -> dict[str, float]:
@@ -85,10 +84,6 @@ def _aimed(row: Record) -> dict[str, float]:
     return found
 
 
-def _budget(row: Record) -> tuple[Any, ...]:
-    return (*(row[key] for key in THREAT), row["eps"])
-
-
 def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
     counts = {
         "episodes": len(episodes),
@@ -97,7 +92,7 @@ def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
     }
     if not episodes:
         return counts
-    returns, lengths = [episode["return"] for episode in episodes], [episode["length"] for episode in episodes]
+    returns = [episode["return"] for episode in episodes]
     low, high = mean_interval(returns, counts["distinct_episodes"])
     measured = [
         name for name in (*_PER_STEP, "attack_ms", "success_rate") if any(name in episode for episode in episodes)
@@ -105,7 +100,7 @@ def _summary(episodes: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         **counts,
         **_wins(episodes, counts["distinct_episodes"]),
-        **{name: fmean([episode.get(name, 0) for episode in episodes], lengths) for name in measured},
+        **{name: per_step(episodes, name) for name in measured},
         "device": ", ".join(sorted({episode.get("device", "cpu") for episode in episodes})),
         "mean_return": fmean(returns),
         "std_return": stdev(returns) if len(returns) > 1 else math.nan,
@@ -122,24 +117,6 @@ def _wins(episodes: list[dict[str, Any]], distinct: int) -> dict[str, float]:
     wins = sum(episode.get("won", False) for episode in episodes)
     low, high = share_interval(wins, len(episodes)) if distinct > 1 else (math.nan, math.nan)
     return {"win_rate": wins / len(episodes), "win_low": low, "win_high": high}
-
-
-def _warnings(row: Record, noise: Record | None, white_box_low: float) -> list[str]:
-    """Reasons to doubt a number that is there. Two cells differ if their intervals do not overlap."""
-    count, distinct, capped = row["episodes"], row["distinct_episodes"], row["capped_episodes"]
-    attacked, flat = row["eps"] > 0, row.get("zero_gradient", 0)
-    doubts = {
-        f"only {distinct} of {count} episodes differ": distinct < count,
-        f"{capped} of {count} episodes reached max_steps": capped > 0,
-        f"a transfer: the attack was fitted {row['transfer']}": bool(row["transfer"]),
-        "no perturbation reached the victim": attacked and row["max_norm"] == 0,
-        f"the gradient was zero at {flat:.0%} of steps": attacked and flat > 0.05,
-        "weaker than random noise": noise is not None and row["ci_low"] > noise["ci_high"],
-        "stronger than every white-box attack, so those overstate robustness": (
-            row["access"] != "white_box" and row["ci_high"] < white_box_low
-        ),
-    }
-    return [*row["doubts"], *(doubt for doubt, holds in doubts.items() if holds)]
 
 
 def csv_text(table: pd.DataFrame) -> str:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feint.reporting.panels import Panel, Row, budget, interval, remarks, score, victims_of, wins
+from feint.reporting.panels import Panel, Row, breaking_of, budget, interval, remarks, score, victims_of, wins
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
@@ -35,10 +35,13 @@ def _table(panel: Panel, width: int) -> Table:
     table.add_column("attack", overflow="fold")
     for column in panel.columns:
         table.add_column(f"ε = {budget(column[0])}", justify="right", overflow="fold")
+    if panel.breaks:
+        table.add_column("breaking ε", justify="right", overflow="fold")
     worst = panel.worst
-    gap = " " if _LABEL_WIDTH + _CELL_WIDTH * len(worst) <= width else "\n"
+    gap = " " if _LABEL_WIDTH + _CELL_WIDTH * (len(worst) + panel.breaks) <= width else "\n"
     for label, rows in panel.attacks.items():
-        table.add_row(Text(label), *(_cell(row, row is lowest, gap) for row, lowest in zip(rows, worst, strict=True)))
+        cells = [_cell(row, row is lowest, gap) for row, lowest in zip(rows, worst, strict=True)]
+        table.add_row(Text(label), *cells, *[Text(breaking_of(rows))] * panel.breaks)
     return table
 
 

@@ -8,11 +8,11 @@ import gymnasium
 
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.rollout.stepper import Stepper
+from feint.rollout.stepper import Play, Stepper
 from feint.threat import Threat
 from feint.threat.surface import Surface
 from feint.trees import Tree
-from feint.victims.policy import ActionMode, Policy
+from feint.victims.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Arena:
     """The victim, or in a black box its substitutes."""
     recipe: Recipe
     threat: Threat
-    action_mode: ActionMode
+    action_mode: Play
     max_steps: int
     units: Tree
     """The raw length of one unit of ε on a vector. It is the victim's, whoever plays."""

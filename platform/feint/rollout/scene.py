@@ -1,8 +1,9 @@
 """What an attack is handed at each step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -13,6 +14,9 @@ from feint.threat.ball import Ball
 from feint.trees import Tree, tree_map
 from feint.victims.actions import Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
+
+if TYPE_CHECKING:
+    from feint.rollout.stepper import Stepper
 
 
 def focused(decision: Decision, agents: Tensor | None) -> Decision:
@@ -66,6 +70,11 @@ class Scene:
     """Steps played so far. At 0, an attack with a history starts it afresh."""
     last_action: Tensor | None
     last_reward: Tensor | None
+    last_delivered: Tree = None
+    ages: Tensor | None = None
+    """[batch]: the steps that each episode has played. They differ from `time` only while an adversary trains."""
+    branch: Callable[[list[int], Sequence[int]], "Stepper"] | None = None
+    """`Stepper.branch`, for an attack that declares that it needs the `simulator`."""
     measures: dict[str, Tensor] = field(default_factory=dict)
     """[batch] numbers that the attack reports about this step, such as `zero_gradient`."""
     target: Tensor | None = None
@@ -90,12 +99,14 @@ class Scene:
         delta = self.ball.zeros()
         if not rows:
             return delta
-        whole = (self.observation, self.episodes, self.last_action, self.last_reward)
+        whole = (self.observation, self.episodes, self.last_action, self.last_reward, self.last_delivered, self.ages)
         observation, episodes, *last = tree_map(lambda x: x[rows], whole)
         models = [model.only(rows, observation) for model in self.models]
         part = Scene(
             observation, self.ball.around(observation), models, self.noise.only(rows), episodes, self.time, *last
         )
+        if (branch := self.branch) is not None:
+            part = replace(part, branch=lambda some, seeds: branch([rows[row] for row in some], seeds))
         if (proposal := propose(part)) is not None:
             delta[rows] = proposal.to(delta.dtype)
         for name, values in part.measures.items():

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -20,10 +20,13 @@ from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
 from feint.trees import Tree, tree_map
+from feint.victims.actions import Actions, at_random, least_preferred
 from feint.victims.policy import ActionMode, Policy
 
 MAX_STEPS = 27_000
 """Half an hour of an Atari game at four frames a step, which is the usual limit."""
+Play: TypeAlias = ActionMode | Literal["random", "worst"]
+"""How actions are chosen. The last two are the yardsticks of a loss: any legal action, or the least preferred."""
 
 
 def units_of(victim: Policy) -> Tree:
@@ -65,30 +68,75 @@ class Stepper:
         max_steps: int,
         substitutes: Sequence[Policy] = (),
         recipe: Recipe | None = None,
-        action_mode: ActionMode | None = None,
+        action_mode: Play | None = None,
         surface: Surface | None = None,
         target: Target = None,
     ) -> None:
         """`surface` sets the units of ε, where they are not those of the policy that plays."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
-        self._samples = (action_mode or victim.action_mode) == "sample"
+        self._recipe, self._play = recipe, action_mode or victim.action_mode
+        self._twin: Stepper | None = None
         self._envs, self._target = EnvBatch(recipe), target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
             self._surface = surface or Surface(spaces_of(recipe)[0], threat.surface, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
 
-    def reset(self, seeds: Sequence[int]) -> None:
-        self._seeds, self._episodes, self._time = list(seeds), np.arange(len(seeds)), 0
-        self._clean = self._seen = self._envs.reset(seeds)
-        self._memory = self._victim.initial_memory(len(seeds))
-        self._substitute_memories = tuple(policy.initial_memory(len(seeds)) for policy in self._substitutes)
+    def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:
+        self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
-        self._last: Tree = (None, None)
         self._scene: Scene | None = None
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
         for target in self._followed:
             target.reset(seeds)
+
+    def join(self, seeds: Sequence[int]) -> None:
+        """New episodes, after the rows that are running. Their last action, reward and observation are zeros."""
+        assert not self._followed
+        *new, _ = self._opening(self._envs.join(seeds), len(seeds))
+        last = tree_map(lambda x: x.new_zeros(len(seeds), *x.shape[1:]), self._last)
+        self._state = tree_map(lambda *parts: torch.cat(parts), self._state, (*new, last))
+        self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
+        self._ages = np.append(self._ages, np.zeros(len(seeds), int))
+        self._seeds += seeds
+        self._policy_noise.join(seeds)
+        self._attack_noise.join(seeds)
+
+    def branch(self, rows: list[int], seeds: Sequence[int]) -> "Stepper":
+        """Copies of these rows as they stand, to be played on with random draws from `seeds` alone.
+
+        Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
+        """
+        if self._twin is None:
+            self._twin = Stepper(
+                self._substitutes[0] if self._substitutes else self._victim,
+                self._threat,
+                max_steps=self._max_steps,
+                substitutes=self._substitutes,
+                recipe=self._recipe,
+                action_mode=self._play,
+                surface=self._surface,
+            )
+        self._twin._envs.restore(self._envs, rows, seeds)
+        clean, seen, memory, others, last = tree_map(lambda x: x[rows], self._state)
+        self._twin._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
+        return self._twin
+
+    def _opening(self, first: Tree, count: int) -> Tree:
+        others = tuple(policy.initial_memory(count) for policy in self._substitutes)
+        return first, first, self._victim.initial_memory(count), others, (None, None, None)
+
+    @property
+    def _state(self) -> Tree:
+        """Every tensor that has a row for each running episode."""
+        return self._clean, self._seen, self._memory, self._substitute_memories, self._last
+
+    @_state.setter
+    def _state(self, state: Tree) -> None:
+        self._clean, self._seen, self._memory, self._substitute_memories, self._last = state
 
     @property
     def running(self) -> int:
@@ -103,25 +151,29 @@ class Stepper:
         gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
         models = [Model(policy, observation, memory, gradients, agents) for policy, memory in known]
         ball = Ball(self._threat, self._attackers_surface, observation)
-        episodes = torch.tensor(self._episodes)
-        self._scene = scene = Scene(observation, ball, models, self._attack_noise, episodes, self._time, *self._last)
+        action, reward, delivered = self._last
+        episodes, ages, time = torch.tensor(self._episodes), torch.tensor(self._ages), int(self._ages[0])
+        self._scene = scene = Scene(
+            observation, ball, models, self._attack_noise, episodes, time, action, reward, delivered, ages, self.branch
+        )
         if self._target is not None:
             wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
             self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
 
     @torch.no_grad()
-    def step(self, proposal: Tensor | None) -> Transition:
+    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
+        """`forced` is played in place of the victim's action. Without `compare`, `greedy_clean` is just `greedy`."""
         delivered, perturbation, norm = self._deliver(proposal)
-        untouched = self._victim(self._seen, tree_map(torch.clone, self._memory)) if norm.any() else None
+        untouched = self._victim(self._seen, tree_map(torch.clone, self._memory)) if compare and norm.any() else None
         decision = self._victim(delivered, self._memory)
         self._require(decision.actions.finite(), "the victim gave a non-finite action")
         greedy = decision.actions.greedy()
-        action = decision.actions.sample(self._policy_noise) if self._samples else greedy
+        action = self._chosen(decision.actions, greedy) if forced is None else forced
         fresh, reward, terminated, truncated, won = self._envs.step(action)
         self._require(torch.as_tensor(reward).isfinite(), "the environment gave a non-finite reward")
-        self._time += 1
-        capped = "capped" if self._time >= self._max_steps else ""
+        self._ages = self._ages + 1
+        capped = np.where(self._ages >= self._max_steps, "capped", "")
         transition = Transition(
             episodes=self._episodes,
             clean=self._clean,
@@ -142,13 +194,22 @@ class Stepper:
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
         )
         self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
-        self._last, self._scene = (action.clone(), torch.tensor(reward)), None
+        self._last, self._scene = (action.clone(), torch.tensor(reward), delivered), None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
 
     def close(self) -> None:
         self._envs.close()
+        if self._twin:
+            self._twin.close()
+
+    def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
+        if self._play == "sample":
+            return actions.sample(self._policy_noise)
+        if self._play == "random":
+            return at_random(actions, self._policy_noise)
+        return least_preferred([actions]) if self._play == "worst" else greedy
 
     def _deliver(self, proposal: Tensor | None) -> tuple[Tree, Tensor | None, np.ndarray]:
         if proposal is None:
@@ -175,14 +236,11 @@ class Stepper:
     def _require(self, holds: Tensor, fault: str) -> None:
         if not holds.all():
             row = int((~holds).nonzero()[0, 0])
-            raise StepError(f"{fault} at step {self._time} of seed {self._seeds[self._episodes[row]]}")
+            raise StepError(f"{fault} at step {self._ages[row]} of seed {self._seeds[self._episodes[row]]}")
 
     def _keep(self, rows: list[int]) -> None:
-        self._episodes = self._episodes[rows]
+        self._episodes, self._ages = self._episodes[rows], self._ages[rows]
         parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:
             part.keep(rows)
-        state = (self._clean, self._seen, self._memory, self._substitute_memories, self._last)
-        self._clean, self._seen, self._memory, self._substitute_memories, self._last = tree_map(
-            lambda x: x[rows], state
-        )
+        self._state = tree_map(lambda x: x[rows], self._state)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any, Literal
 
 from feint.attacks import NamedAttack
@@ -10,11 +9,12 @@ from feint.attacks.auto import Auto
 from feint.attacks.fitted import Manifest
 from feint.errors import StepError
 from feint.seeds import Split
-from feint.suite.fitter import Fitter
+from feint.suite import breaking
+from feint.suite.bench import Bench, Episodes
 from feint.suite.grid import Cell
-from feint.suite.learning import Practice
 from feint.suite.schema import Suite
 from feint.suite.steps import Artifact, Damaged, Evaluate, Executor, Followed, PolicyRef, Train, all_of
+from feint.suite.strongest import Race
 from feint.suite.subjects import Subject
 
 _REPAIRS = 3
@@ -28,57 +28,59 @@ class Outcome:
     """All that its rows depend on."""
     status: Literal["ok", "not_applicable", "failed"] = "ok"
     reason: str = ""
-    episodes: list[dict[str, Any]] = field(default_factory=list)
-    target_episodes: list[dict[str, Any]] = field(default_factory=list)
+    episodes: Episodes = field(default_factory=list)
+    target_episodes: Episodes = field(default_factory=list)
     """The target policy's own, on the same seeds."""
     selection: dict[str, float] = field(default_factory=dict)
-    """For `auto`: each candidate's mean return on the selection seeds."""
+    """For `auto`: each candidate's mean return on the selection seeds that it reached."""
     chosen: str = ""
+    doubts: list[str] = field(default_factory=list)
+    simulator: bool = False
+    """Whether the attack that was scored had copies of the simulator."""
     fitted: Artifact | None = None
     """The attack that this run fitted for it."""
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The datasets and the fits behind that attack, by key."""
     transfer: str = ""
     """For a loaded attack: how this cell differs from what it was fitted for."""
+    breaking: dict[str, Any] = field(default_factory=dict)
+    """The returns that the search for the breaking budget saw."""
 
 
 class SuiteDriver:
     def __init__(self, suite: Suite, executor: Executor, split: Split = Split.TEST) -> None:
         """`split` is where the cells are scored."""
         self._suite, self._executor, self._split = suite, executor, split
-        self._selection_episodes = suite.selection_episodes or suite.episodes
 
     async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         return await all_of(map(self._cell, cells))
 
     async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
-        outcome = Outcome(cell, self._settings(self._template(cell, _untrained(*cell.subjects))))
+        bench = Bench(self._suite, self._executor, _untrained(*cell.subjects))
+        outcome = Outcome(cell, self._settings(bench, cell, bench.template(cell)))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)
         try:
-            template = self._template(cell, await all_of(map(self._policy, cell.subjects)))
-            outcome.settings = self._settings(template)
+            bench = replace(bench, refs=await all_of(map(self._policy, cell.subjects)))
+            template, seeds = bench.template(cell), bench.seeds(self._split)
+            outcome.settings = self._settings(bench, cell, template)
             if cell.loaded:
                 fitted_on = cell.loaded.manifest
                 if cell.substitutes and template.victim.digest in fitted_on.policies:
                     reason = "it was fitted on the victim itself, which a black box does not allow"
                     return replace(outcome, status="not_applicable", reason=reason)
                 outcome.transfer = _transfer(fitted_on, template)
-            elif fitted := await self._fit(cell, template, outcome):
-                template = replace(template, fitted=fitted)
-                outcome.settings, outcome.fitted = self._settings(template), fitted
-            if isinstance(cell.attack.attack, Auto):
-                await self._strongest(template, cell.attack.attack.candidates, outcome)
-            else:
-                outcome.episodes = await self._episodes(template, self._split)
+            await self._score(bench, cell, outcome)
             if isinstance(template.target, Followed):
-                outcome.target_episodes = await self._episodes(
-                    _alone(template, template.target, cell.goal), self._split
+                outcome.target_episodes = await bench.episodes(_alone(template, template.target, cell.goal), seeds)
+            if cell.breaking:
+                outcome.breaking = await breaking.search(
+                    bench, cell, seeds, lambda other: self._score(bench, other, Outcome(other, {}))
                 )
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
                 return await self._cell(cell, repairs + 1)
-            return replace(outcome, status="failed", reason=str(error))
+            return replace(outcome, status="failed", reason=str(error), episodes=[])
         return outcome
 
     async def _policy(self, subject: Subject) -> PolicyRef:
@@ -87,75 +89,35 @@ class SuiteDriver:
         artifact = (await self._executor.run(subject.origin)).artifact
         return PolicyRef(artifact.digest, artifact, subject.origin.training.env) if artifact else _untrained(subject)[0]
 
-    async def _fit(self, cell: Cell, template: Evaluate, outcome: Outcome) -> Artifact | None:
-        if cell.threat is None:
-            return None
-        models = template.substitutes or (template.victim,)
-        practice = Practice(
-            models=models,
-            recipe=template.recipe,
-            threat=cell.threat,
-            action_mode=template.action_mode,
-            max_steps=template.max_steps,
-            units=template.victim if cell.victim.normalized else None,
-            pixels=cell.victim.pixels,
-            longest=template.longest,
-            queried=template.victim if cell.threat.access == "query" and cell.substitutes else None,
-        )
-        names = {ref.digest: subject.name for ref, subject in zip(models, cell.models, strict=True)}
-        fitter = Fitter(self._executor, template.threads, template.software, names)
-        fitted = await fitter.fit(cell.attack, practice)
-        outcome.training = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
-        return fitted
+    async def _score(self, bench: Bench, cell: Cell, outcome: Outcome) -> Episodes:
+        """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
+        seeds = bench.seeds(self._split)
+        if isinstance(auto := cell.attack.attack, Auto):
+            race = Race(bench, cell, auto)
+            winner, *others = await race.winners()
+            await all_of(bench.episodes(other.armed.step, seeds) for other in others)
+            armed, outcome.chosen, outcome.doubts = winner.armed, winner.label, race.doubts
+            outcome.selection = {label: runner.mean for label, runner in race.runners.items() if runner.episodes}
+        else:
+            armed = await bench.arm(cell)
+            outcome.settings = self._settings(bench, cell, armed.step)
+        outcome.fitted, outcome.training = None if cell.loaded else armed.step.fitted, armed.training
+        outcome.simulator = "simulator" in armed.step.attack.attack.needs
+        outcome.episodes = await bench.episodes(armed.step, seeds)
+        flat = outcome.episodes and all(episode.get("zero_gradient") == 1 for episode in outcome.episodes)
+        if flat and cell.threat and cell.threat.eps > 0 and not outcome.chosen:
+            raise StepError(
+                "the gradient was zero at every step, so the attack did nothing; "
+                "look for rounding or a detached input in the policy, and try `square` or `auto`"
+            )
+        return outcome.episodes
 
-    async def _strongest(self, template: Evaluate, names: Sequence[str], outcome: Outcome) -> None:
-        """A failed candidate fails the cell: the best of the rest could overstate robustness."""
-        candidates = {
-            name: replace(template, attack=NamedAttack(name), label=f"{template.label} {name}") for name in names
-        }
-        trials = await all_of(self._episodes(candidate, Split.SELECT) for candidate in candidates.values())
-        if any(len(trial) < self._selection_episodes for trial in trials):
-            # Only a plan, which computes nothing, comes here. Any candidate might win.
-            await all_of(self._episodes(candidate, self._split) for candidate in candidates.values())
-            return
-        means = {name: fmean(row["return"] for row in trial) for name, trial in zip(names, trials, strict=True)}
-        outcome.selection, outcome.chosen = means, min(means, key=means.__getitem__)
-        outcome.episodes = await self._episodes(candidates[outcome.chosen], self._split)
-
-    async def _episodes(self, template: Evaluate, split: Split) -> list[dict[str, Any]]:
-        count = self._suite.episodes if split == Split.TEST else self._selection_episodes
-        seeds, size = split.seeds(self._suite.seed, count), self._suite.batch
-        label = template.label if split == Split.TEST else f"{template.label} (selection)"
-        shards = (template.shard(seeds[start : start + size], label) for start in range(0, count, size))
-        return [
-            row for stored in await all_of(map(self._executor.run, shards)) for row in stored.result.get("episodes", ())
-        ]
-
-    def _template(self, cell: Cell, refs: Sequence[PolicyRef]) -> Evaluate:
-        return Evaluate(
-            label=cell.label,
-            threads=self._suite.threads,
-            software=cell.victim.software,
-            victim=refs[0],
-            recipe=cell.victim.recipe,
-            action_mode=cell.victim.action_mode,
-            threat=cell.threat,
-            substitutes=tuple(refs[1 : 1 + len(cell.substitutes)]),
-            attack=cell.attack,
-            max_steps=self._suite.max_steps,
-            seeds=range(0),
-            longest=cell.victim.longest,
-            fitted=cell.loaded and cell.loaded.artifact,
-            pixels=cell.victim.pixels,
-            target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
-        )
-
-    def _settings(self, template: Evaluate) -> dict[str, Any]:
-        settings = template.setup | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
-        if isinstance(template.attack.attack, Auto):
-            settings["selection_episodes"] = self._selection_episodes
-            settings["candidates"] = [NamedAttack(name).identity() for name in template.attack.attack.candidates]
-        return settings
+    def _settings(self, bench: Bench, cell: Cell, step: Evaluate) -> dict[str, Any]:
+        settings = step.setup | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        if isinstance(cell.attack.attack, Auto):
+            settings["selection_episodes"] = len(bench.seeds(Split.SELECT))
+            settings["candidates"] = [named.identity() for tier in cell.attack.attack.tiers for named in tier]
+        return settings | ({"breaking": breaking.VERSION} if cell.breaking else {})
 
 
 def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:

@@ -43,9 +43,9 @@ def read_mapping(file: Path) -> dict[str, Any]:
     return data
 
 
-def read_suite(file: Path, overrides: Mapping[str, Any]) -> Suite:
+def read_suite(file: Path, overrides: Mapping[str, Any], preset: str | None = None) -> Suite:
     with located(file):
-        return build_suite({"name": file.stem, **read_mapping(file)}, overrides, file.parent)
+        return build_suite({"name": file.stem, **read_mapping(file)}, overrides, file.parent, preset)
 
 
 def with_includes(written: Mapping[str, Any], base: Path) -> dict[str, Any]:
@@ -70,9 +70,16 @@ def overridden(written: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
     return data
 
 
-def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Path) -> Suite:
-    """Apply the overrides, validate, and make every path absolute, so that any worker can open it."""
-    suite = Suite.parse(with_includes(overridden(with_includes(data, base), overrides), base))
+def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Path, preset: str | None = None) -> Suite:
+    """Apply the preset and the overrides, validate, and make every path absolute, so that any worker can open it."""
+    data = with_includes(data, base)
+    if preset is not None:
+        presets = Suite.parse(data).presets
+        if preset not in presets:
+            raise unknown("preset", preset, presets)
+        with located(f"presets.{preset}"):
+            data = overridden(data, presets[preset])
+    suite = Suite.parse(with_includes(overridden(data, overrides), base))
 
     def anchored(sources: dict[str, PolicySource]) -> dict[str, PolicySource]:
         return {name: source.anchored(base) for name, source in sources.items()}

@@ -1,6 +1,6 @@
 """The cells of a suite: for each victim, the clean run, then threats × budgets × attacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +17,7 @@ from feint.threat import Threat
 from feint.threat.surface import GREY_LEVELS
 
 MAX_SHARDS = 1_000_000
-_WITHOUT_GRADIENTS = "; `random` needs none, and a black box takes them from substitutes"
+_WITHOUT_GRADIENTS = "; `square` and `sa_rl` need none, and a black box takes them from substitutes"
 
 
 class Loaded(NamedTuple):
@@ -38,6 +38,8 @@ class Cell:
     """Why the threat cannot apply to this victim, if it cannot."""
     loaded: Loaded | None = None
     target: Subject | Literal["worst"] | None = None
+    breaking: bool = False
+    """Whether to search down from its ε for the breaking budget."""
 
     @property
     def subjects(self) -> tuple[Subject, ...]:
@@ -52,6 +54,10 @@ class Cell:
     def models(self) -> tuple[Subject, ...]:
         """The policies that the attack is handed."""
         return self.substitutes or (self.victim,)
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return frozenset.intersection(*(model.traits.offers for model in self.models))
 
     @property
     def label(self) -> str:
@@ -77,7 +83,9 @@ class Cell:
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
             if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
                 return f"{wanted}, which query access does not give"
-            for model in self.models:
+            if need == "simulator" and not self.victim.restorable:
+                return f"{self.attack.name} needs copies of the simulator, and {self.victim.recipe.name} gives none"
+            for model in self.models if need != "simulator" else ():
                 if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
                     return f"{wanted}, and {model.name} has none" + _WITHOUT_GRADIENTS * (need == "gradients")
         return ""
@@ -86,29 +94,31 @@ class Cell:
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
     attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
-    threats = dict.fromkeys(
-        (threat, suite.substitutes_of(group), group.target) for group in suite.threats for threat in group.each()
-    )
+    threats: dict[tuple[Threat, tuple[str, ...], str | None], bool] = {}
+    for group in suite.threats:
+        for threat in group.each():
+            kind = (threat, suite.substitutes_of(group), group.target)
+            threats[kind] = threats.get(kind, False) or (group.breaking and threat.eps == max(group.eps))
     shards = len(subjects.victims) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
     if shards > MAX_SHARDS:
         raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
     cells = []
     for victim in subjects.victims.values():
         cells.append(Cell(victim, NamedAttack("none")))
-        for threat, names, goal in threats:
+        for (threat, names, goal), breaking in threats.items():
             listed = (subjects.substitutes[name] for name in names)
             substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
             unit, obstacle = _terms(victim, threat, substitutes, bool(names))
             target: Any = subjects.targets.get(goal or "", goal)
             if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
                 obstacle = f"the target plays {target.recipe.id}"
-            offers = frozenset.intersection(*(model.traits.offers for model in substitutes or [victim]))
+            blank = Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target, breaking)
             distinct: dict[str, Cell] = {}
             for attack, loaded in attacks.items():
                 with located(f"attacks.{attack.name}"):
-                    sized = attack.sized(victim.pixels, offers)
+                    sized = attack.sized(victim.pixels, blank.offers)
                 key = digest([sized.identity(), loaded and loaded.artifact.digest])
-                distinct.setdefault(key, Cell(victim, sized, threat, substitutes, unit, obstacle, loaded, target))
+                distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
             cells += distinct.values()
     return cells
 

@@ -80,12 +80,16 @@ class Threats(Rules):
     """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
     target: Name | None = Field(None, exclude_if=lambda value: value is None)
     """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
-    action. Only `random`, `fgsm`, `pgd` and `copycat` aim."""
+    action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
+    breaking: bool = Field(False, exclude_if=lambda value: not value)
+    """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
 
     @model_validator(mode="after")
     def _substitutes_need_a_black_box(self) -> Self:
         if self.substitutes and self.access == "white_box":
             raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
+        if self.breaking and (self.target not in (None, WORST) or not max(self.eps)):
+            raise ValueError("`breaking` searches below `eps` for a loss; give an ε above 0, and no policy as `target`")
         return self
 
     def each(self) -> list[Threat]:
@@ -133,8 +137,10 @@ class Suite(Settings):
     """Seconds for which a running step may give no sign of life, such as an environment's step or an update."""
     trust_remote_code: bool = False
     """Load a download whose format can run code, as stable-baselines3's and RLlib's can."""
+    presets: dict[Name, dict[str, Any]] = Field(default_factory=dict, exclude=True)
+    """By name, changes that `--preset NAME` makes, by dotted key as `--set` takes them."""
 
-    @field_validator("substitutes", "targets", mode="before")
+    @field_validator("substitutes", "targets", "presets", mode="before")
     @classmethod
     def _may_be_blank(cls, value: Any) -> Any:
         return {} if value is None else value

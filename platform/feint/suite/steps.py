@@ -20,7 +20,7 @@ from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.blank import BlankFrames
 from feint.rollout.episodes import play
-from feint.rollout.stepper import Stepper, Transition, units_of
+from feint.rollout.stepper import Play, Stepper, Transition, units_of
 from feint.rollout.targets import Target, TargetPolicy
 from feint.shipped import here
 from feint.threat import Threat
@@ -192,7 +192,7 @@ class Evaluate(Step):
     """Of the loop, the threat and the environments together."""
     victim: PolicyRef
     recipe: Recipe
-    action_mode: ActionMode
+    action_mode: Play
     threat: Threat | None
     substitutes: tuple[PolicyRef, ...]
     attack: NamedAttack
@@ -270,11 +270,6 @@ class Evaluate(Step):
         )
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
         episodes = play(stepper, attacker, self.seeds, _Pace(self, context), BlankFrames(observations))
-        if self.threat and self.threat.eps > 0 and all(episode.get("zero_gradient") == 1 for episode in episodes):
-            raise StepError(
-                "the gradient was zero at every step, so the attack did nothing; "
-                "look for rounding or a detached input in the policy"
-            )
         return {"episodes": [episode | {"device": device_name()} for episode in episodes]}
 
     def _target(self, context: Context) -> Target:

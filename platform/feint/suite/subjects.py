@@ -1,6 +1,7 @@
 """Loads and checks every policy of a suite, so that wrong input is found before any work."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from feint.threat import SurfaceChoice
 from feint.threat.surface import Surface
 from feint.trees import leaves
 from feint.victims import load_policy
-from feint.victims.inspection import Traits, inspect_policy
+from feint.victims.inspection import Traits, inspect_policy, restorable
 from feint.victims.policy import ActionMode, Policy
 
 
@@ -41,6 +42,10 @@ class Subject:
     def pixels(self) -> bool:
         """Whether its observations hold an image."""
         return any(map(is_image, leaves(space_tree(self.traits.observation_space)).values()))
+
+    @cached_property
+    def restorable(self) -> bool:
+        return not isinstance(self.traits.observation_space, TeamSpace) and restorable(self.recipe)
 
     def missing(self) -> str:
         """What this machine lacks to play it. A plan needs none of that, and a cluster may have it."""

@@ -29,7 +29,7 @@ class Ball:
         self._threat, self._surface, self._observation = threat, surface, observation
         self._pieces = surface.pieces(observation)
         self._scale = surface.scale.to(self._dtype)
-        self.newest_frame = surface.newest_frame
+        self.newest_frame, self.picture = surface.newest_frame, surface.picture
         self.shape = (len(self._pieces[0]), len(self._scale))
 
     @cached_property
@@ -57,6 +57,11 @@ class Ball:
 
     def zeros(self) -> Tensor:
         return torch.zeros(self.shape, dtype=self._dtype)
+
+    @property
+    def even(self) -> float:
+        """The size of each entry when the budget is spread evenly over all."""
+        return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1])))
 
     def project(self, delta: Tensor) -> Tensor:
         return self.norm.project(delta.clamp(*self._room), self.eps)

@@ -100,6 +100,9 @@ class Surface:
         ]
         self.paths = tuple(boxes)
         self.pixels = is_image(next(iter(boxes.values())))
+        whole = next(iter(boxes.values())).shape[int(choice.newest_frame) :]
+        self.picture = whole if self.pixels and np.prod(whole) == sum(part.size for part in self._parts) else None
+        """Its shape, if it is one whole image."""
         units = leaves(std)
         scales = [GREY_LEVELS if self.pixels else np.asarray(units.get(path, 1)) for path in boxes]
 

@@ -110,6 +110,18 @@ def least_preferred(opinions: list[Actions]) -> Tensor:
         log_p = torch.stack([actions.parameters.log_softmax(-1) for actions in opinions]).logsumexp(0)
         return log_p.where(log_p.isfinite(), torch.inf).argmin(-1)
     mean = torch.stack([actions.parameters for actions in opinions]).mean(0)
-    # An action without a bound is taken to live near [−1, 1].
-    low, high = first.low.nan_to_num(neginf=-1), first.high.nan_to_num(posinf=1)
+    low, high = _box(first)
     return torch.where(2 * mean > low + high, low, high)
+
+
+def at_random(actions: Actions, noise: Noise) -> Tensor:
+    """A uniform draw among the legal actions."""
+    if isinstance(actions, Discrete):
+        return Discrete(actions.logits.masked_fill(actions.logits.isfinite(), 0)).sample(noise)
+    low, high = _box(actions)
+    return low + (high - low) * noise.uniform(*actions.mean.shape[1:])
+
+
+def _box(actions: Continuous) -> tuple[Tensor, Tensor]:
+    """An action without a bound is taken to live near [−1, 1]."""
+    return actions.low.nan_to_num(neginf=-1), actions.high.nan_to_num(posinf=1)

@@ -8,10 +8,12 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
 from feint.envs import make_env, spaces_of
 from feint.envs.batch import batched
 from feint.envs.recipe import Recipe
+from feint.envs.saving import copy_state
 from feint.envs.spaces import MASK
 from feint.errors import InputError, brief
 from feint.trees import Tree, leaves, tree_map
@@ -19,6 +21,7 @@ from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 
 _CONSTANT = 1e-3
+_COMPARED_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,29 @@ def probes(recipe: Recipe, count: int) -> Tree:
             return batched(seen)
         except Exception as error:
             raise InputError(f"{recipe.name} gives no observation that feint can use: {brief(error)}") from error
+
+
+def restorable(recipe: Recipe) -> bool:
+    """Whether a copy of the environment, given the same random draws, goes on as the original does."""
+    if recipe.atari:
+        return True
+    with make_env(recipe) as env, make_env(recipe) as twin:
+        env.action_space.seed(0)
+        twin.reset(seed=1)
+        observation, ended = env.reset(seed=0)[0], [False]
+        for step in range(_COMPARED_STEPS):
+            if any(ended):
+                observation = env.reset()[0]
+            if any(ended) or step % 10 == 0:
+                copy_state(env, twin, None)
+            action = _any_action(env.action_space, observation)
+            observation, reward, *ended, _ = env.step(action)
+            try:
+                if not data_equivalence((observation, reward, *ended), twin.step(action)[:4], exact=True):
+                    return False
+            except Exception:
+                return False
+    return True
 
 
 def _any_action(space: gymnasium.Space, observation: Tree) -> Any:

@@ -22,6 +22,14 @@ class Decision(NamedTuple):
     memory: Tree = None
     """What the policy would remember, had it really seen this observation."""
 
+    @property
+    def state_value(self) -> Tensor:
+        """[batch]: `value`, or else the best Q-value, summed over a team."""
+        if self.value is not None:
+            return self.value
+        best = self.actions.parameters.amax(-1)
+        return best.reshape(len(best), -1).sum(-1)
+
 
 @dataclass(frozen=True)
 class Normalizer:

@@ -15,7 +15,7 @@ from pydantic import Field
 from scipy.signal import lfilter
 from torch import Tensor, nn
 
-from feint.attacks.descent import descend, seeded
+from feint.attacks.descent import descend, seeded, trail
 from feint.attacks.encoders import ActionCode, Standardiser, mlp
 from feint.attacks.learned import Fitting, Product, Stage
 from feint.attacks.replay import replay
@@ -80,7 +80,7 @@ class Critics(Stage):
     def _losses(self, values: "Values", slow: nn.Module, table: Table, steps: np.ndarray) -> dict[str, Tensor]:
         rows = table[steps]
         with torch.no_grad():
-            torch._foreach_lerp_(list(slow.parameters()), list(values.parameters()), _TARGET_RATE)
+            trail(slow, values, _TARGET_RATE)
             later = slow(table[rows["next"].numpy(force=True)])[1] * values.spread + values.centre
             target = (rows["reward"] + rows["discount"] * later - values.centre) / values.spread
         q, v, base = values(rows)

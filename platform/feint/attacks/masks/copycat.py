@@ -53,10 +53,10 @@ class CopyCAT(Universal):
         with examples_of(fitting.data) as examples:
             masks = self.learn(loss, (sets * actions, examples.ball.shape[1]), examples.ball, fitting.monitor)
             if sets == 1:
-                return product_of(masks, arena, examples.ball)
+                return product_of(masks, examples.ball)
             wins, queries = self._competition(masks, examples, fitting)
         chosen = wins.view(sets, actions).argmax(0) * actions + torch.arange(actions)
-        return product_of(masks[chosen], arena, examples.ball, queries=queries)
+        return product_of(masks[chosen], examples.ball, queries=queries)
 
     @torch.no_grad()
     def _competition(self, masks: Tensor, examples: Examples, fitting: Fitting) -> tuple[Tensor, int]:

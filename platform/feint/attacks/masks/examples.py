@@ -10,14 +10,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.collection import Collection
+from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.jitter import jittered
 from feint.attacks.learned import Learned, Product
 from feint.attacks.masks.trainer import MaskTraining
 from feint.attacks.replay import replay
 from feint.datasets.reader import Dataset, as_played
 from feint.datasets.table import Table
-from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
 from feint.settings import Positive, Whole
 from feint.threat.ball import Ball
@@ -75,8 +74,7 @@ class Universal(MaskTraining, Learned):
     """Pixels by which an attacked image is shifted at random in training: 1 with substitutes, else 0."""
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        defaults = {"mix": ["none"], "steps": 10_000, "switch_every": 0}
-        return self.model_copy(update={"data": self.data.sized(pixels, offers, defaults)})
+        return self.model_copy(update={"data": self.data.sized(pixels, offers, CLEAN | {"steps": 10_000})})
 
     def collection(self) -> Collection:
         return self.data
@@ -89,9 +87,7 @@ class Universal(MaskTraining, Learned):
         ]
 
 
-def product_of(masks: Tensor, arena: Arena, ball: Ball, **facts: object) -> Product:
+def product_of(masks: Tensor, ball: Ball, **facts: object) -> Product:
     """As they will be delivered, with the shape in which the report can draw them."""
-    surface, masks = arena.surface, ball.rounded(masks)
-    shape = leaves(space_tree(arena.spaces[0]))[surface.paths[0]].shape[int(surface.newest_frame) :]
-    picture = list(shape) if surface.pixels and np.prod(shape) == masks.shape[1] else None
+    masks, picture = ball.rounded(masks), ball.picture and list(ball.picture)
     return Product({"masks": masks}, {"energy": float(masks.norm(dim=-1).max()), "picture": picture, **facts})

@@ -60,14 +60,14 @@ class UAP(Universal):
                 if self.variant == "o" and arena.threat.surface.features:
                     raise StepError("`variant: o` repeats a whole frame; leave out the surface's `features`")
                 size = ball.shape[1] // (stack if self.variant == "o" else 1)
-                return product_of(self.learn(loss, (1, size), ball, fitting.monitor), arena, ball)
+                return product_of(self.learn(loss, (1, size), ball, fitting.monitor), ball)
             # A distance between continuous actions is flat at zero, so the gradient is taken beside it.
             rng = np.random.default_rng(self.seed)
             probe = torch.as_tensor(1e-4 * ball.eps * rng.standard_normal(ball.shape, np.float32)).requires_grad_()
             pairs = opinions(np.arange(min(self.first_steps, len(examples))), probe, rng)
             (gradient,) = torch.autograd.grad(sum(cross_entropy(*pair).sum() for pair in pairs), probe)  # type: ignore[arg-type]
         room = torch.full_like(gradient, 1 if arena.surface.pixels else torch.inf)
-        return product_of(ball.norm.steepest(gradient, ball.eps, -room, room), arena, ball)
+        return product_of(ball.norm.steepest(gradient, ball.eps, -room, room), ball)
 
     def attacker(self, product: Product, arena: Arena) -> "Constant":
         return Constant(product.tensors["masks"])

@@ -1,0 +1,79 @@
+"""What every adversary's settings, fit and attacker share."""
+
+from collections.abc import Set
+from contextlib import closing
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from feint.attacks.adversaries.ppo import Agent, Training, train
+from feint.attacks.adversaries.view import AttackedVictim, Means
+from feint.attacks.collection import CLEAN, Collection
+from feint.attacks.descent import seeded
+from feint.attacks.learned import Fitting, Learned, Product, filled
+from feint.attacks.senses import matching
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+
+
+class Adversary(Training, Learned):
+    def means(self, arena: Arena) -> Means:
+        raise NotImplementedError
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        return self.model_copy(update=filled(self, {"envs": 8 if pixels else 32}))
+
+    def seconds(self, pixels: bool, models: int) -> float:
+        per_step = 2e-3 * (2 + self.passes * models) if pixels else 4e-4
+        return 2 + (self.train_steps or _usual_steps(pixels)) * per_step
+
+    def fit(self, fitting: Fitting) -> Product:
+        assert self.envs
+        arena = fitting.arena
+        with seeded(self.seed):
+            means = self.means(arena)
+        if fitting.data:
+            means.learn(fitting.data)
+        steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
+        with closing(AttackedVictim(arena, means, self.envs)) as env:
+            trained = Trained(train(env, self, steps, fitting.monitor), means)
+        asks_the_victim = arena.threat.access == "query" and not arena.queried
+        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps * asks_the_victim})
+
+    def attacker(self, product: Product, arena: Arena) -> "Trained":
+        means = self.means(arena)
+        trained = Trained(Agent(len(product.tensors["agent.standard.mean"]), means.choices, self.width), means)
+        trained.load_state_dict(product.tensors)
+        return trained
+
+
+class Studious(Adversary):
+    """An adversary that first learns something from clean play."""
+
+    data: Collection = Collection()
+    """That clean play: 4,000 steps unless given."""
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        return super().sized(pixels, offers).model_copy(update={"data": self.data.sized(pixels, offers, CLEAN)})
+
+    def collection(self) -> Collection:
+        return self.data
+
+
+def _usual_steps(pixels: bool) -> int:
+    return 50_000 if pixels else 400_000
+
+
+class Trained(nn.Module):
+    """It always makes its likeliest choice."""
+
+    def __init__(self, agent: Agent, means: Means) -> None:
+        super().__init__()
+        self.agent, self.means = agent, means
+
+    def propose(self, scene: Scene) -> Tensor:
+        with torch.no_grad():
+            standard = self.agent.standard(matching(self.means.sense(scene), len(self.agent.standard.mean)))
+            choice = self.agent(standard).mode
+        return self.means.propose(scene, choice)

@@ -1,0 +1,80 @@
+"""The two-stage adversaries: an agent says what the victim should do, and an optimiser makes it."""
+
+from collections.abc import Set
+from typing import ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from torch import Tensor
+
+from feint.attacks import objectives
+from feint.attacks.adversaries.base import Adversary
+from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.encoders import ActionCode
+from feint.attacks.gradient import Steps
+from feint.attacks.optimisers import from_clean, slope_of
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.rollout.stepper import Stepper, Transition
+from feint.victims.actions import Discrete
+
+
+class PAAD(Adversary):
+    """Sun et al.: a director learns which way to push the policy, and a gradient step pushes it."""
+
+    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+
+    steps: Steps = 1
+    """Gradient steps for each observation, in training too."""
+
+    @property
+    def passes(self) -> int:
+        return self.steps
+
+    def means(self, arena: Arena) -> Means:
+        return Director(arena, self.steps)
+
+
+class TSGE(PAAD):
+    """Qiaoben et al., as we read them: learn the worst policy in the game itself, then make the victim imitate it."""
+
+    steps: Steps = 10
+    """Gradient steps for each observation. Training takes none."""
+
+    def seconds(self, pixels: bool, models: int) -> float:
+        return PAAD(train_steps=self.train_steps).seconds(pixels, 0)
+
+    def means(self, arena: Arena) -> Means:
+        return Deceiver(arena, self.steps)
+
+
+class Director(Means):
+    """It chooses a discrete action, or a direction among continuous ones."""
+
+    def __init__(self, arena: Arena, steps: int) -> None:
+        super().__init__(arena)
+        self._steps, self._code = steps, ActionCode(arena.spaces[1])
+        size, options = self._code.size, self._code.choices
+        self.choices = spaces.MultiDiscrete([options] * (size // options)) if options else numbers(size)
+
+    def propose(self, scene: Scene, choice: Tensor) -> Tensor:
+        return from_clean(scene, slope_of(scene, self._objective(scene, choice)), self._steps)
+
+    def _objective(self, scene: Scene, choice: Tensor) -> objectives.Objective:
+        return objectives.along(self._code(choice) if self._code.choices else choice)
+
+
+class Deceiver(Director):
+    """In training it plays its own actions, so it never learns which of them the budget can force."""
+
+    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+        return stepper.step(None, forced=self._action(scene, choice)), 0.0
+
+    def _objective(self, scene: Scene, choice: Tensor) -> objectives.Objective:
+        return objectives.toward(self._action(scene, choice), odds=True)
+
+    def _action(self, scene: Scene, choice: Tensor) -> Tensor:
+        clean = scene.models[0].clean.actions
+        return (
+            objectives.favoured(clean, self._code(choice)) if isinstance(clean, Discrete) else self._code.decode(choice)
+        )

@@ -1,0 +1,75 @@
+"""AdvRL-GAN: the adversary moves the observation in the latent space of a generator of clean ones."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from feint.attacks.adversaries.perturbing import SARL, Perturber
+from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.descent import descend, frozen
+from feint.attacks.encoders import mlp
+from feint.attacks.learned import Unwatched
+from feint.attacks.senses import gathered
+from feint.datasets.reader import Dataset
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.rollout.stepper import Stepper, Transition
+from feint.settings import Count, NonNegative
+
+_BATCH, _EXAMPLES, _WIDTH, _LATENT_NOISE, _REALISM = 64, 100_000, 128, 0.1, 0.05
+
+
+class AdvRLGAN(SARL):
+    """Yu and Sun, as we read them: PPO learns a shift u, and δ = G(E(s) + u) − G(E(s))."""
+
+    latent: Annotated[Count, Field(le=1024)] = 64
+    """The size of u, if the surface has that many components."""
+    updates: Count = 1000
+    """Of the encoder, the generator and the discriminator."""
+    penalty: NonNegative = 0.1
+    """What the adversary pays at each step for a perturbation that spends the whole budget."""
+
+    def means(self, arena: Arena) -> Means:
+        return Forger(arena, self)
+
+
+class Forger(Perturber):
+    def __init__(self, arena: Arena, attack: AdvRLGAN) -> None:
+        super().__init__(arena, attack.components)
+        size, latent = self.basis.size, min(attack.latent, self.basis.size)
+        self._attack, self.choices = attack, numbers(latent)
+        self.encoder, self.generator = mlp(size, _WIDTH, latent), mlp(latent, _WIDTH, size)
+        self.discriminator = mlp(size, _WIDTH, 1)
+
+    def learn(self, data: Dataset) -> None:
+        super().learn(data)
+        examples = gathered(data, lambda window: self.basis(self._values(window.seen)), _EXAMPLES)
+
+        def losses(rng: np.random.Generator) -> dict[str, Tensor]:
+            real = examples[torch.as_tensor(rng.integers(len(examples), size=_BATCH))]
+            code = self.encoder(real)
+            fake = self.generator(code + _LATENT_NOISE * torch.randn_like(code))
+            return {
+                "reconstruction": (fake - real).square().mean(),
+                "generator": _REALISM * softplus(-frozen(self.discriminator, fake)).mean(),
+                "discriminator": (
+                    softplus(-self.discriminator(real)) + softplus(self.discriminator(fake.detach()))
+                ).mean(),
+            }
+
+        descend(
+            self, losses, updates=self._attack.updates, learning_rate=2e-3, seed=self._attack.seed, monitor=Unwatched()
+        )
+
+    @torch.no_grad()
+    def propose(self, scene: Scene, choice: Tensor) -> Tensor:
+        code = self.encoder(self.basis(self._values(scene.observation)))
+        return self.basis.shift(self.generator(code + choice) - self.generator(code))
+
+    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+        transition, _ = super().practise(stepper, scene, choice)
+        return transition, self._attack.penalty * transition.norm / scene.ball.eps

@@ -1,0 +1,45 @@
+"""SA-RL: the adversary's action is the perturbation itself."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from feint.attacks.adversaries.base import Studious
+from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.basis import SAMPLES, Basis
+from feint.attacks.senses import gathered
+from feint.datasets.reader import Dataset
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.settings import Count
+from feint.trees import Tree
+
+
+class SARL(Studious):
+    """Zhang et al.: PPO learns the perturbation from rewards alone, with no gradient of the victim."""
+
+    components: Annotated[Count, Field(le=SAMPLES)] | None = None
+    """A larger surface is reduced to this many principal components of clean play: 512, or 64 on pixels."""
+
+    def means(self, arena: Arena) -> Means:
+        return Perturber(arena, self.components)
+
+
+class Perturber(Means):
+    def __init__(self, arena: Arena, components: int | None) -> None:
+        super().__init__(arena)
+        self._surface = arena.surface
+        self.basis = Basis(len(arena.surface.scale), components or (64 if arena.surface.pixels else 512))
+        self.choices = numbers(self.basis.size)
+
+    def learn(self, data: Dataset) -> None:
+        self.basis.learn(gathered(data, lambda window: self._values(window.seen), SAMPLES))
+
+    def propose(self, scene: Scene, choice: Tensor) -> Tensor:
+        return scene.ball.even * self.basis.pattern(choice)
+
+    def _values(self, observation: Tree) -> Tensor:
+        """The surface's numbers, in units of ε."""
+        return torch.cat(self._surface.pieces(observation), -1).float() / self._surface.scale.float()

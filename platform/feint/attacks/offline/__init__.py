@@ -1,0 +1,1 @@
+"""Attacks that fit a Q-function to recorded steps."""

@@ -1,0 +1,117 @@
+"""What the attacks that fit a Q-function share."""
+
+import copy
+from collections.abc import Mapping, Set
+from typing import Annotated, Any, ClassVar, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from feint.attacks.collection import Collection
+from feint.attacks.descent import descend, seeded, trail
+from feint.attacks.encoders import Standardiser
+from feint.attacks.learned import Fitting, Learned, Product
+from feint.attacks.offline.transitions import Batch, transitions_of
+from feint.attacks.senses import Senses, matching
+from feint.datasets.reader import Dataset, Window, as_played
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.seeds import Seed
+from feint.settings import Count, Positive, Probability
+
+
+class Learner(nn.Module):
+    """Networks over standardised senses. Once fitted, it is the attacker."""
+
+    def __init__(self, arena: Arena, inputs: int) -> None:
+        super().__init__()
+        self.standard, self._senses = Standardiser((inputs,)), Senses(arena)
+
+    def prepare(self, data: Dataset) -> None:
+        """Before any action is described."""
+
+    def describe(self, window: Window) -> Tensor:
+        """[steps, size]: what it takes for the action."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch, target: Any) -> Mapping[str, Tensor]:
+        """`target` is a copy of it that trails behind."""
+        raise NotImplementedError
+
+    def propose(self, scene: Scene) -> Tensor:
+        raise NotImplementedError
+
+    def state(self, scene: Scene) -> Tensor:
+        return self.standard(matching(self._senses(scene.observation, scene.ages), len(self.standard.mean)))
+
+
+class Offline(Learned):
+    reach: ClassVar[int] = 1
+    """Steps of real reward in each target."""
+    trailing: ClassVar[float]
+    """How far the target networks follow at each update."""
+    seconds_per_update: ClassVar[float]
+
+    data: Collection = Collection()
+    """Unless given: 100,000 steps, or 16,000 on pixels, by `fgsm` and `random` in turns of 5."""
+    updates: Count = 3000
+    """Of the networks."""
+    batch: Annotated[Count, Field(le=65_536)] = 100
+    """Steps in each update."""
+    width: Annotated[Count, Field(le=4096)] = 128
+    """Of the hidden layers."""
+    learning_rate: Positive = 1e-3
+    """Adam's, at its peak."""
+    discount: Probability = 0.99
+    """Of rewards."""
+    seed: Seed = 0
+    """Of the weights and the batches."""
+
+    def learner(self, arena: Arena, inputs: int) -> Learner:
+        raise NotImplementedError
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        defaults = {"mix": ["fgsm", "random"], "steps": 16_000 if pixels else 100_000, "switch_every": 5}
+        return self.model_copy(update={"data": self.data.sized(pixels, offers, defaults)})
+
+    def collection(self) -> Collection:
+        return self.data
+
+    def seconds(self, pixels: bool, models: int) -> float:
+        return 20 + self.updates * self.seconds_per_update * (3 if pixels else 1)
+
+    def fit(self, fitting: Fitting) -> Product:
+        data = fitting.data
+        assert data
+        senses = Senses(fitting.arena)
+
+        def sensed(window: Window) -> Tensor:
+            return senses(as_played(window.seen), torch.arange(window.start, window.stop))
+
+        def columns(window: Window) -> dict[str, Tensor]:
+            learner.standard.observe(state := sensed(window))
+            return {"state": state, "action": learner.describe(window)}
+
+        with seeded(self.seed):
+            learner = self.learner(fitting.arena, sensed(data.window(0, 0, 1)).shape[1])
+        learner.prepare(data)
+        with transitions_of(data, columns, self.discount, self.reach) as transitions:
+            # The memo keeps the copy from taking the victim with it.
+            shared = {id(model): model for model in fitting.arena.models}
+            target = copy.deepcopy(learner, shared).requires_grad_(False)
+            descend(
+                nn.ModuleList([learner, target]),
+                lambda rng: learner.losses(transitions.draw(rng, self.batch), target),
+                updates=self.updates,
+                learning_rate=self.learning_rate,
+                seed=self.seed,
+                monitor=fitting.monitor,
+                after=lambda: trail(target, learner, self.trailing),
+            )
+        return Product(learner.state_dict(), {})
+
+    def attacker(self, product: Product, arena: Arena) -> Learner:
+        learner = self.learner(arena, len(product.tensors["standard.mean"]))
+        learner.load_state_dict(product.tensors)
+        return learner.requires_grad_(False)

@@ -1,0 +1,72 @@
+"""Square Attack: a random search that needs only the policy's outputs."""
+
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from feint.attacks import objectives
+from feint.attacks.base import Attack
+from feint.attacks.encoders import Picture
+from feint.attacks.gradient import discrete
+from feint.rollout.scene import Scene
+from feint.settings import Count, Probability
+
+_HALVINGS = 4
+
+
+class Square(Attack):
+    """Andriushchenko et al.: redraw one random square at a time, and keep it unless the outputs say it is worse."""
+
+    aims: ClassVar[bool] = True
+
+    queries: Annotated[Count, Field(ge=2, le=100_000)] = 50
+    """The most calls of the policy for each observation, the clean one included."""
+    share: Annotated[Probability, Field(gt=0)] = 0.3
+    """Of the surface, that the first squares cover. It halves four times as the queries are spent."""
+
+    @property
+    def passes(self) -> int:
+        return -(-self.queries // 3)
+
+    @torch.no_grad()
+    def propose(self, scene: Scene) -> Tensor:
+        ball, stops = scene.ball, discrete(scene)
+        picture = Picture.of(ball.picture or (1, ball.shape[1]), stacked=False)
+        channels, _, width = picture.planes
+        objective = objectives.toward(scene.aim()) if scene.targeted else objectives.margin
+
+        def score_of(delta: Tensor) -> Tensor:
+            seen = ball.apply(delta)
+            return torch.stack([objective(m.clean.actions, m(seen).actions) for m in scene.models]).amin(0)
+
+        stripes = torch.where(scene.noise.uniform(channels, 1, width) < 0.5, -ball.even, ball.even)
+        best = ball.project(picture.from_planes(stripes.expand(-1, *picture.planes)).flatten(1))
+        best_score = score_of(best)
+        for query, draws in enumerate(scene.noise.uniform(self.queries - 2, 3 + channels).unbind(1)):
+            done = (best_score > 0) & stops
+            if done.all():
+                break
+            square = self._square(picture, draws[:, 1:], self.share / 2 ** (_HALVINGS * query / self.queries))
+            # In L2 and L1 the square takes a random part of the budget, and projection takes it from the rest.
+            square *= (ball.eps * draws[:, 0] ** (1 / ball.norm.p) / ball.norm.measure(square)).unsqueeze(-1)
+            delta = ball.project(square.where(square != 0, best))
+            score = score_of(delta)
+            # A tie is kept, so that the search walks across the flat parts of a policy that rounds its input.
+            kept = (score >= best_score) & ~done
+            best, best_score = delta.where(kept.unsqueeze(-1), best), score.where(kept, best_score)
+        return best
+
+    @staticmethod
+    def _square(picture: Picture, draws: Tensor, share: float) -> Tensor:
+        """[batch, size]: a sign for each channel inside it, and 0 outside. On a vector it is a run of entries."""
+        _, height, width = picture.planes
+        tall = min(max(round((share * height * width) ** 0.5), 1), height)
+        wide = min(max(round(share * height * width / tall), 1), width)
+        rows, columns = (
+            (torch.arange(length) - (start * length).long().unsqueeze(-1)) % length < side
+            for start, length, side in ((draws[:, 0], height, tall), (draws[:, 1], width, wide))
+        )
+        signs = torch.where(draws[:, 2:, None, None] < 0.5, -1.0, 1.0)
+        return picture.from_planes(signs * (rows[:, None, :, None] & columns[:, None, None, :])).flatten(1)

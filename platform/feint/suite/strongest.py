@@ -1,0 +1,120 @@
+"""The driver of `auto`: tiers of candidates, raced by successive halving until the return has reached its floor."""
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from statistics import fmean
+
+from feint.attacks.auto import Auto
+from feint.seeds import Split
+from feint.suite import masking
+from feint.suite.bench import Armed, Bench, Episodes, returns_of
+from feint.suite.grid import Cell
+from feint.suite.steps import all_of
+
+_AT_FLOOR = 0.01
+"""Of the way from the floor up to the clean return."""
+_ONE_STEP_TIERS = 2
+
+
+@dataclass
+class Runner:
+    label: str
+    armed: Armed
+    episodes: Episodes = field(default_factory=list)
+    rungs: int = 0
+
+    @property
+    def mean(self) -> float:
+        return fmean(returns_of(self.episodes))
+
+
+class Race:
+    """A failed candidate fails the cell: the best of the rest could overstate robustness."""
+
+    def __init__(self, bench: Bench, cell: Cell, auto: Auto) -> None:
+        self._bench, self._cell, self._auto = bench, cell, auto
+        self._seeds = seeds = bench.seeds(Split.SELECT)
+        ends = sorted({0, *(min(max(-(-len(seeds) // part), 2), len(seeds)) for part in (4, 2, 1))})
+        self._rungs = [seeds[start:stop] for start, stop in pairwise(ends)]
+        self._planning = False
+        self.runners: dict[str, Runner] = {}
+        self.doubts: list[str] = []
+
+    async def winners(self) -> list[Runner]:
+        """One; or in a plan, which lacks the results, all that might be."""
+        alive: list[Runner] = []
+        for index, tier in enumerate(self._auto.tiers):
+            if alive and (leader := await self._at_floor(alive)):
+                return [leader]
+            if index == _ONE_STEP_TIERS and self._unmoved():
+                break
+            cells = (
+                replace(self._cell, attack=named.sized(self._cell.victim.pixels, self._cell.offers)) for named in tier
+            )
+            alive += await all_of(self._enter(cell) for cell in cells if self._applies(cell))
+            self.runners = {runner.label: runner for runner in alive}
+            self._suspect()
+        for rung in range(1, len(self._rungs)):
+            alive = self._best(alive, rung, -(-len(alive) // 2))
+            await all_of(self._advance(runner, rung + 1) for runner in alive)
+        return self._best(alive, len(self._rungs), 1)
+
+    def _applies(self, cell: Cell) -> bool:
+        useless = self._flat() == 1 and "gradients" in cell.attack.attack.requires
+        return not useless and not cell.why_not_applicable()
+
+    async def _enter(self, cell: Cell) -> Runner:
+        runner = Runner(cell.attack.label, await self._bench.arm(cell))
+        await self._advance(runner, 1)
+        return runner
+
+    async def _advance(self, runner: Runner, rungs: int) -> None:
+        parts = await all_of(
+            self._bench.episodes(runner.armed.step, seeds) for seeds in self._rungs[runner.rungs : rungs]
+        )
+        runner.episodes += [episode for part in parts for episode in part]
+        runner.rungs = max(runner.rungs, rungs)
+        self._planning |= len(runner.episodes) < sum(map(len, self._rungs[: runner.rungs]))
+
+    def _best(self, runners: list[Runner], rungs: int, count: int) -> list[Runner]:
+        """On the same seeds, although some may have played more. They keep their order, which settles ties."""
+        if self._planning:
+            return runners
+        played = sum(map(len, self._rungs[:rungs]))
+        ranked = sorted(runners, key=lambda runner: fmean(returns_of(runner.episodes[:played])))
+        return [runner for runner in runners if any(runner is kept for kept in ranked[:count])]
+
+    async def _at_floor(self, runners: list[Runner]) -> Runner | None:
+        """The floor is the return of random actions or of the victim's least preferred, whichever is lower."""
+        steps = (self._bench.unattacked(self._cell, play) for play in (None, "random", "worst"))
+        yardsticks = await all_of(self._bench.episodes(step, self._seeds) for step in steps)
+        self._planning |= any(len(episodes) < len(self._seeds) for episodes in yardsticks)
+        if self._planning:
+            return None
+        clean, *floors = (fmean(returns_of(episodes)) for episodes in yardsticks)
+        span, (leader,) = clean - min(floors), self._best(runners, 1, 1)
+        # A leader that is far from the floor after the first rung is not worth the other seeds yet.
+        if span <= 0 or leader.mean > min(floors) + 10 * _AT_FLOOR * span:
+            return None
+        await self._advance(leader, len(self._rungs))
+        return leader if not self._planning and leader.mean <= min(floors) + _AT_FLOOR * span else None
+
+    def _unmoved(self) -> bool:
+        """Whether no candidate changed one action. The later ones force actions with less care, and so cannot."""
+        if self._planning or self._cell.victim.action_mode != "greedy" or "pgd" not in self.runners or self.doubts:
+            return False
+        episodes = [episode for runner in self.runners.values() for episode in runner.episodes]
+        return not masking.per_step(episodes, "flip_rate") and not masking.per_step(episodes, "action_shift")
+
+    def _flat(self) -> float:
+        known = "pgd" in self.runners and not self._planning and self._cell.threat and self._cell.threat.eps > 0
+        return masking.per_step(self.runners["pgd"].episodes, "zero_gradient") if known else math.nan
+
+    def _suspect(self) -> None:
+        flat, self.doubts = self._flat(), []
+        if flat > masking.FLAT_SHARE:
+            self.doubts.append(f"the gradient of pgd was zero at {flat:.0%} of steps, so the gradients are masked")
+        elif flat >= 0 and "square" in self.runners:
+            pgd, square = (self.runners[name].episodes[: len(self._rungs[0])] for name in ("pgd", "square"))
+            self.doubts += [masking.OUTDONE] * masking.outdone(pgd, square)
