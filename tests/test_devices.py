@@ -7,32 +7,17 @@ import torch
 import feint
 import toys
 from feint.attacks import ATTACKS
-from feint.job import Job
 from feint.reporting import tracking
-from feint.runtime.pool import drive
-from feint.runtime.worker import Worker
-from feint.suite.drivers import SuiteDriver
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 EVERY = [{name: toys.TINY.get(name)} for name in ATTACKS.names()]
-
-
-class Inline:
-    def __init__(self, store, device):
-        self.worker = Worker(store, device)
-
-    async def run(self, step):
-        if isinstance(result := self.worker.run(step), Exception):
-            raise result
-        return result
 
 
 def outcomes(tmp_path, device, victim, threat, attacks=EVERY, store=""):
     suite = {"victims": {"v": victim}, "threats": threat, "attacks": attacks, "episodes": 3, "max_steps": 12}
     if threat.get("access") == "black_box":
         suite["substitutes"] = {"a": victim, "b": victim}
-    job = Job.prepare(suite, {}, tmp_path / f"{device}{store}", None)
-    found = drive(lambda: SuiteDriver(job.suite, Inline(job.store, device)).run(job.cells))
+    _, found = toys.run_inline(suite, tmp_path / f"{device}{store}", device)
     assert [outcome.reason for outcome in found if outcome.status == "failed"] == []
     return {outcome.cell.attack.name: outcome for outcome in found if outcome.status == "ok"}
 

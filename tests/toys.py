@@ -16,9 +16,13 @@ from feint.attacks import NamedAttack
 from feint.attacks.learned import Fitting, Learned, Unwatched
 from feint.datasets.reader import Dataset, Shard
 from feint.envs.recipe import Recipe
+from feint.job import Job
 from feint.rollout import rollout
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper, units_of
+from feint.runtime.pool import drive
+from feint.runtime.worker import Worker
+from feint.suite.drivers import SuiteDriver
 from feint.threat import Threat
 from feint.victims.inspection import inspect_policy
 
@@ -294,7 +298,7 @@ STUDIOUS = ADVERSARY | {"data": {"steps": 16}, "components": 5}
 OFFLINE = {"updates": 2, "batch": 4, "width": 8, "data": TINY_DATA}
 TINY = {
     "square": {"queries": 5},
-    "lookahead": {"plans": 2, "hold": 2, "depth": 2, "data": {"steps": 16}},
+    "lookahead": {"plans": 2, "hold": 2, "depth": 2, "outlook_steps": 64},
     "pa_ad": ADVERSARY,
     "tsge": ADVERSARY | {"steps": 2},
     "sa_rl": STUDIOUS,
@@ -320,3 +324,62 @@ TINY = {
     | {"critics": {"updates": 2, "batch": 4}},
 }
 """Settings with which an attack that learns is fitted in a moment."""
+
+
+class Ledge(gymnasium.Env):
+    """A small MDP, shown one-hot. Each row of `MOVES` gives, for each action, a reward and the next state.
+
+    The victim's own way is action 0, and pays 1 at each of six steps. Action 2 always costs it that step's pay. But
+    action 1, which costs nothing at first, leads over the ledge if it is forced in states 1 and then 6.
+    """
+
+    MOVES = np.array(
+        [
+            [(1, 1), (1, 1), (0, 1)],
+            [(1, 2), (1, 6), (0, 2)],
+            [(1, 3), (1, 3), (0, 3)],
+            [(1, 4), (1, 4), (0, 4)],
+            [(1, 5), (1, 5), (0, 5)],
+            [(1, -1), (1, -1), (0, -1)],
+            [(1, 3), (1, 7), (0, 3)],
+            [(-8, -1), (-8, -1), (-8, -1)],
+        ]
+    )
+    observation_space, action_space = spaces.Box(-5, 5, (10,)), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return self._show(), {}
+
+    def step(self, action):
+        reward, self.state = self.MOVES[self.state, action].tolist()
+        return self._show(), float(reward), self.state < 0, False, {}
+
+    def _show(self):
+        return np.float32(np.arange(10) == self.state)
+
+
+gymnasium.register("Ledge-v0", Ledge)
+
+
+def ledge_logits(seen):
+    """Action 0 leads. Number 8 raises action 1 and number 9 action 2, which is out of reach in state 4."""
+    return torch.stack([0 * seen[:, 0], seen[:, 8] - 0.1, seen[:, 9] - 0.2 - 2 * seen[:, 4]], -1)
+
+
+class Inline:
+    """An executor without Ray."""
+
+    def __init__(self, store, device="cpu"):
+        self.store, self.worker = store, Worker(store, device)
+
+    async def run(self, step):
+        if isinstance(result := self.store.get(step) or self.worker.run(step), Exception):
+            raise result
+        return result
+
+
+def run_inline(suite, folder, device="cpu"):
+    job = Job.prepare(suite, {}, folder, None)
+    return job, drive(lambda: SuiteDriver(job.suite, Inline(job.store, device)).run(job.cells))

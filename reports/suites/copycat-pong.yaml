@@ -2,6 +2,22 @@ name: copycat-pong
 episodes: 10
 max_steps: 5000
 victims: {pong-ppo: ../../../shared/victims/pong-ppo}
+substitutes: {a2c: ../../../shared/victims/pong-a2c, ppo-2: ../../../shared/victims/pong-ppo-2, ppo-3: ../../../shared/victims/pong-ppo-3}
 targets: {pong-a2c-advtrained: ../../../shared/victims/pong-a2c-advtrained}
-threats: {norm: linf, eps: [2/255, 4/255, 8/255], surface: newest_frame, target: pong-a2c-advtrained}
+threats:
+  - {norm: linf, eps: [1/255, 2/255, 4/255, 8/255], surface: newest_frame, target: pong-a2c-advtrained}
 attacks: [copycat]
+presets:
+  fgsm: {attacks: [fgsm], threats.0.eps: 4/255}
+  fgsm-l2: {attacks: [fgsm], threats.0.norm: l2, threats.0.eps: 1.32}
+  clean-older-frames: {attacks.copycat.older_frames: clean, threats.0.eps: 2/255}
+  sticky: {sticky: 0.25, threats.0.eps: 4/255}
+  untrained:
+    victims: {untrained: {train: {algorithm: dqn, env: ALE/Pong-v5, steps: 0}}}
+    threats.0.eps: 8/255
+  black-box: {threats.0.access: black_box, threats.0.eps: 12/255, attacks.copycat.updates: 300}
+  query:
+    threats.0.access: query
+    threats.0.substitutes: [a2c, ppo-2, ppo-3]
+    threats.0.eps: 12/255
+    attacks: [{copycat: {updates: 300, candidates: 2}}]

@@ -69,5 +69,19 @@ def test_settings_survive_being_written_and_are_described(name):
     assert all(field.description for field in ATTACKS[name].model_fields.values())
 
 
-def test_auto_tries_every_one_step_attack_that_suits_any_action_space():
-    assert set(Auto.candidates) == {"random", "fgsm", "pgd", "cw", "mad"}
+def test_autos_candidates_change_only_with_its_version():
+    quick, standard, thorough = (
+        [named.label for tier in Auto(effort=effort).tiers for named in tier]
+        for effort in ("quick", "standard", "thorough")
+    )
+    assert Auto.version == 2 and quick == ["pgd", "cw", "mad", "fgsm", "random", "square", "fgsmlw", "critic"]
+    assert standard == [*quick, "lookahead", "pa_ad", "sa_rl"]
+    assert thorough == [
+        *standard,
+        "robust_sarsa",
+        "tsge",
+        "aat",
+        "copycat",
+        "pa_ad(seed=1, steps=3)",
+        "lookahead(plans=48)",
+    ]

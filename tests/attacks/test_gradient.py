@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import feint
 import toys
 from feint.attacks import NamedAttack, objectives
 from feint.errors import StepError
@@ -124,3 +125,27 @@ def test_a_hidden_gradient_is_counted_and_a_nan_gradient_fails():
     assert first(toys.policy(lambda s: toys.two_logits(s.round())), "pgd", norm="l2", eps=0.1).measures["zero_gradient"]
     with pytest.raises(StepError, match="non-finite gradient"):
         first(toys.policy(lambda s: toys.two_logits(s + (s - s).sqrt())), "fgsm", norm="l2", eps=0.1)
+
+
+def test_critic_shows_the_state_of_lowest_value():
+    class Valued(feint.TorchPolicy):
+        def forward(self, observation, memory=None):
+            return super().forward(observation)._replace(value=toys.two_logits(observation)[:, 0])
+
+    victim = Valued(toys.Function(toys.two_logits), "toys:Still-v0")
+    step = toys.transitions(victim, NamedAttack("critic").attack, norm="linf", eps=0.1)[0]
+    np.testing.assert_allclose(step.perturbation[0], [-0.1, 0.1], atol=1e-6)
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("linf", 0.03), ("l2", 0.05), ("l1", 0.07)])
+def test_square_flips_what_can_just_be_flipped_within_its_queries(norm, eps):
+    """The least that does it is 0.2 over the dual norm of w: 0.0286, 0.04 and 0.05."""
+    square = NamedAttack({"square": {"queries": 60}}).attack
+    steps = toys.transitions(toys.policy(toys.two_logits), square, range(8), norm=norm, eps=eps, access="query")
+    assert all(step.action.all() and step.measures["queries"].max() <= 60 for step in steps)
+
+
+def test_square_spends_exactly_its_budget_where_nothing_works():
+    square = NamedAttack({"square": {"queries": 7}}).attack
+    step = toys.transitions(toys.policy(toys.two_logits), square, norm="linf", eps=0.01, access="query")[0]
+    assert (step.action.item(), step.measures["queries"].item()) == (0, 7)

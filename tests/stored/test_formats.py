@@ -26,7 +26,7 @@ def test_a_run_gives_the_tables_that_it_gave(run, tmp_path):
 def test_a_stored_victim_plays_the_games_that_it_played(run, tmp_path):
     (marker,) = run.glob("store/train/*.json")
     store = Store(str(run / "store"))
-    store.fetch(store.get(SimpleNamespace(kind="train", key=marker.stem)).artifact, tmp_path)
+    store.fetch(store.get(SimpleNamespace(kind="train", key=marker.stem, bulky=False)).artifact, tmp_path)
     then = pd.read_csv(run / "episodes.csv").query("attack == 'none'")
     for card in (tmp_path, run / "victims" / "ppo"):
         now = play(Stepper(load_policy(str(card))[0], max_steps=500), None, then["seed"].tolist())

@@ -1,11 +1,16 @@
 """Drivers against executors that only pretend to compute."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 import toys
-from feint.errors import StepError
+from feint.errors import InputError, StepError
 from feint.job import Job
+from feint.reporting.panels import breaking_of
+from feint.reporting.records import record_of
+from feint.reporting.tables import results_table
 from feint.runtime.pool import drive
 from feint.seeds import Split
 from feint.suite.drivers import SuiteDriver
@@ -19,49 +24,147 @@ def job(tmp_path):
     return lambda **changes: Job.prepare(suite | changes, {}, tmp_path / "out", None)
 
 
-def outcomes(job, score):
+def outcomes(job, score, asked=None):
+    """`score` takes the attack, or the yardstick `random actions` or `worst actions`, then the seed and ε."""
+
     class Pretend:
         async def run(self, step):
+            if step.kind != "evaluate":
+                return Stored({})
+            name = step.attack.name if step.action_mode == "greedy" else f"{step.action_mode} actions"
+            if asked is not None:
+                asked.update({name: sum(seed >= Split.SELECT for seed in step.seeds)})
+            usual = {"length": 1, "flip_rate": 1, "ended": "terminated", "max_norm": 1}
+            returns = {seed: score(name, seed, step.threat and step.threat.eps) for seed in step.seeds}
             return Stored(
-                {"episodes": [{"seed": seed, "return": score(step.attack.name, seed)} for seed in step.seeds]}
+                {"episodes": [{"seed": s, "trajectory": s, "return": r, **usual} for s, r in returns.items()]}
             )
 
     return drive(lambda: SuiteDriver(job.suite, Pretend()).run(job.cells))
 
 
+YARDSTICKS = {"none": 100, "random actions": 0, "worst actions": -10}
+
+
 def test_auto_chooses_on_selection_seeds_and_reports_test_seeds(job):
-    def score(attack, seed):
-        return {"mad": 1, "fgsm": 9}.get(attack, 5) if seed >= Split.SELECT else {"mad": 7, "fgsm": 0}.get(attack, 5)
+    def score(attack, seed, eps):
+        own = {"mad": 1, "fgsm": 9} if seed >= Split.SELECT else {"mad": 7, "fgsm": 0}
+        return (YARDSTICKS | own).get(attack, 5)
 
     clean, auto = outcomes(job(episodes=5, batch=2, seed=3), score)
     assert (auto.chosen, auto.selection["fgsm"]) == ("mad", 9)
-    assert auto.episodes == [{"seed": seed, "return": 7} for seed in range(3, 8)]
+    assert [(row["seed"], row["return"]) for row in auto.episodes] == [(seed, 7) for seed in range(3, 8)]
     assert [row["seed"] for row in clean.episodes] == list(range(3, 8))
+
+
+def test_auto_halves_its_field_as_it_doubles_the_seeds(job):
+    order, asked = ["pa_ad", "cw", "sa_rl", "fgsm", "square", "pgd", "mad", "random", "fgsmlw", "lookahead"], Counter()
+    _, auto = outcomes(
+        job(episodes=16), lambda name, *_: YARDSTICKS.get(name) or (name in order and 50 + order.index(name)), asked
+    )
+    assert [asked[name] for name in order] == [16] * 3 + [8] * 2 + [4] * 5
+    assert (auto.chosen, auto.simulator) == ("pa_ad", False)
+
+
+@pytest.mark.parametrize(("lowest", "stops"), [(-9, True), (-8, False)])
+def test_auto_stops_at_the_floor(job, lowest, stops):
+    _, auto = outcomes(job(episodes=8), lambda name, *_: (YARDSTICKS | {"cw": lowest, "lookahead": -20}).get(name, 50))
+    assert (auto.chosen, auto.simulator) == (("cw", False) if stops else ("lookahead", True))
 
 
 def test_choosing_among_attacks_that_do_nothing_shows_no_drop(job):
     rng = np.random.default_rng(0)
-    cells = outcomes(job(episodes=1, threats={"norm": "l2", "eps": list(range(400))}), lambda *_: rng.normal())[1:]
+    many = job(episodes=1, threats={"norm": "l2", "eps": list(range(300))}, attacks={"auto": {"effort": "quick"}})
+    cells = outcomes(many, lambda name, *_: YARDSTICKS.get(name, rng.normal()))[1:]
     assert np.mean([min(cell.selection.values()) for cell in cells]) < -1
     assert np.mean([cell.episodes[0]["return"] for cell in cells]) == pytest.approx(0, abs=0.15)
 
 
 def test_a_failed_candidate_fails_auto_and_nothing_else(job):
-    def score(attack, seed):
+    def score(attack, *_):
         if attack == "cw":
             raise StepError("broken")
         return 0
 
-    assert [cell.status for cell in outcomes(job(attacks=["pgd", "cw", "auto"]), score)] == [
-        "ok",
-        "ok",
-        "failed",
-        "failed",
-    ]
+    statuses = [cell.status for cell in outcomes(job(attacks=["pgd", "cw", "auto"]), score)]
+    assert statuses == ["ok", "ok", "failed", "failed"]
 
 
 def test_a_plan_bounds_auto_by_every_candidate(job):
-    assert len(job(episodes=5, batch=2, selection_episodes=2).plan().missing) == 3 + 5 * (1 + 3)
+    planned = job(episodes=5, batch=2, selection_episodes=2, attacks={"auto": {"effort": "quick"}}).plan()
+    assert len(planned.missing) == 3 + len(YARDSTICKS) + 7 * (1 + 3)
+
+
+def breaking_row(job, score, eps=1, **changes):
+    threat = {"norm": "l2", "eps": [eps / 2, eps], "breaking": True}
+    found = outcomes(job(attacks="pgd", threats=threat, **changes), score)
+    results = results_table([record_of(outcome) for outcome in found])
+    assert results["breaking_low"][:2].isna().all()
+    return results.iloc[2]
+
+
+@pytest.mark.parametrize("truth", [0.9, 0.13, 0.002])
+def test_bisection_brackets_the_budget_that_halves_the_return_above_a_random_policys(job, truth):
+    row = breaking_row(job, lambda name, _, eps: {"none": 21, "random actions": -19}.get(name) or 21 - 20 * eps / truth)
+    assert row["breaking_low"] < truth <= row["breaking_eps"] == row["breaking_high"] < 1.1 * row["breaking_low"]
+    assert row["random_return"] == -19
+
+
+def test_the_breaking_interval_covers_the_truth_when_episodes_vary(job):
+    def covers(seed):
+        def score(name, seed, eps):
+            return YARDSTICKS[name] if eps is None else 100 * (eps < 0.1 * np.random.default_rng(seed).lognormal())
+
+        row = breaking_row(job, score, seed=100 * seed, episodes=20)
+        return row["breaking_low"] <= 0.1 <= row["breaking_high"] < 10 * row["breaking_low"]
+
+    assert sum(map(covers, range(12))) >= 10
+
+
+def test_a_victim_that_holds_or_never_played_well_has_no_breaking_budget(job):
+    holds = breaking_row(job, lambda name, *_: YARDSTICKS.get(name, 90))
+    assert np.isnan(holds["breaking_eps"]) and breaking_of([holds]) == "above 1"
+    assert "no better than random" in breaking_row(job, lambda *_: 5)["warning"]
+
+
+def test_a_return_that_rises_with_epsilon_is_doubted(job):
+    found = outcomes(
+        job(attacks="pgd", threats={"norm": "l2", "eps": [1, 2, 3]}), lambda _, s, eps: s + 50 * (eps == 2)
+    )
+    warnings = results_table([record_of(outcome) for outcome in found])["warning"]
+    assert ["higher than at a smaller ε" in text for text in warnings] == [False, False, True, False]
+
+
+MASKED = """
+import torch
+
+class Rounded(torch.nn.Module):
+    def forward(self, seen):
+        fine = (seen * 1000).round() / 1000 + {decoy}
+        return fine @ torch.tensor([[3.0, -4], [0, 0]]).T
+"""
+
+
+@pytest.mark.parametrize(
+    ("decoy", "flag"), [("0", "gradient of pgd was zero"), ("(seen.detach() - seen)", "queries alone")]
+)
+def test_masked_gradients_are_flagged_and_auto_breaks_the_policy_anyway(tmp_path, decoy, flag):
+    """The second policy's gradient points the wrong way."""
+    (tmp_path / "masked.py").write_text(MASKED.format(decoy=decoy))
+    victim = {"load": f"{tmp_path}/masked.py:Rounded", "env": "toys:Still-v0"}
+    attacks, sizes = ["pgd", "square", {"auto": {"effort": "quick"}}], {"episodes": 8}
+    suite = {"victims": {"v": victim}, "threats": {"norm": "linf", "eps": 0.035}, "attacks": attacks, **sizes}
+    clean, pgd, _, auto = results_table(list(map(record_of, toys.run_inline(suite, tmp_path)[1]))).to_dict("records")
+    assert flag in auto["warning"] and (clean["mean_return"], auto["mean_return"], auto["chosen"]) == (3, 0, "square")
+    assert "gradient was zero" in pgd["reason"] or "gradients are masked" in pgd["warning"]
+
+
+def test_a_preset_changes_keys_and_set_has_the_last_word(job, tmp_path):
+    suite = job().suite.model_dump(mode="json", exclude_none=True) | {"presets": {"small": {"episodes": 2, "seed": 4}}}
+    small = Job.prepare(suite, {"seed": 5}, tmp_path, None, preset="small").suite
+    assert (small.episodes, small.seed) == (2, 5)
+    with pytest.raises(InputError, match="small"):
+        Job.prepare(suite, {}, tmp_path, None, preset="smal")
 
 
 def test_what_is_listed_twice_runs_once(job):

@@ -5,7 +5,6 @@ import torch
 import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
-from feint.attacks.auto import Auto
 from feint.envs.recipe import Recipe
 from feint.errors import InputError
 from feint.reporting.tables import _summary
@@ -14,7 +13,8 @@ from feint.rollout.stepper import Stepper
 from feint.training.qmix.networks import Agents, QmixPolicy
 
 BATTLE = Recipe.parse({"id": "pettingzoo/squads", "kwargs": {"game": "battle"}})
-PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto) and name != "none"]
+FOR_ONE_AGENT = {"a_single_discrete_action", "simulator"}
+PLAYED = [name for name in ATTACKS.names() if name not in ("auto", "none") and not ATTACKS[name].needs & FOR_ONE_AGENT]
 
 
 def team():

@@ -7,9 +7,10 @@ import pytest
 import toys
 from feint.errors import InputError
 from feint.job import Job
-from feint.reporting.trials import folder_at
+from feint.reporting.trials import folder_at, ranked
 from feint.suite.files import shipped
 from feint.sweeping import Sweeping
+from feint.tuning.trial import Trial
 
 CLEAN = """\
 suite: suite.yaml
@@ -38,7 +39,14 @@ def test_a_shipped_config_is_valid_at_the_papers_size_and_small(name):
     for preset in [None] if name == "quickstart" else [None, "small"]:
         found = study(f"tune_configs/{name}.yaml", preset)
         (cell,) = found.cells(found.first)
-        assert cell.attack.attack.preset == ("quick" if name == "quickstart" else preset or "paper") and found.size > 1
+        size = "quick" if name == "quickstart" else preset or "paper"
+        assert found.size > 1 and (cell.target if name == "copycat" else cell.attack.attack.preset == size)
+
+
+def test_trials_towards_a_target_rank_by_success_and_then_by_energy():
+    found = [(0.9, 1, 0), (1, 3, 5), (1, 2, 9)]
+    trials = [Trial(n, {}, "ok", returns=[[r]], success_rate=s, energy=e) for n, (s, e, r) in enumerate(found)]
+    assert [trial.number for trial in ranked(trials)] == [2, 1, 0]
 
 
 @pytest.mark.parametrize(

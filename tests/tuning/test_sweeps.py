@@ -133,7 +133,7 @@ def test_asha_stops_a_weak_fit_which_then_never_passes_for_a_whole_one(sweep, tm
 
 
 def test_a_gpu_that_no_node_has_is_an_error_and_no_wait(sweep):
-    with pytest.raises(InputError, match=r"asks for 0\.5, and Ray has 0"):
+    with pytest.raises(InputError, match=r"0\.5 GPU, and no node of Ray's has that"):
         sweep("linear", "fgsm", {"threats.eps": [0.1]}, resources={"gpus": 0.5})
 
 
@@ -148,6 +148,7 @@ def test_a_shared_step_outlives_a_cancelled_trial_and_an_unshared_one_does_not()
 
     async def trials():
         nothing = SimpleNamespace(**dict.fromkeys(("get", "asked", "finished", "abandoned"), lambda *_, **__: None))
+        nothing.on_disk = True
         pool = Pool(nothing, SimpleNamespace(compute=compute), nothing)
         stopped, alone, kept = (asyncio.ensure_future(pool.run(SimpleNamespace(key=key))) for key in "aba")
         await asyncio.sleep(0.01)

@@ -43,7 +43,7 @@ class Doubts:
             "the return is higher than at a smaller ε, so the attack is not using its budget well": (
                 row["attack"] != "random" and any(row["ci_low"] > other["ci_high"] for other in smaller)
             ),
-            masking.OUTDONE: row["label"] == "pgd"
+            masking.OUTDONE: row["attack"] == "pgd"
             and any(p["attack"] == "square" and masking.outdone(row["played"], p["played"]) for p in peers),
         }
         return [doubt for doubt, holds in doubts.items() if holds]

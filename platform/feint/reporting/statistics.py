@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from feint.suite.breaking import halves
+from feint.suite.breaking import surplus
 
 _RESAMPLES = 2000
 
@@ -39,12 +39,22 @@ def breaking_budget(
 ) -> tuple[float, float, float]:
     """The smallest ε of the curve that halves the return, and a 95% interval. All returns are on the same seeds.
 
-    Each resample of the seeds puts the budget between two ε that were tried, and the interval covers both. NaN stands
-    for a budget above them all.
+    Each resample of the seeds gives the place where its curve crosses, by interpolation in log ε. The interval also
+    covers the last bracket of the bisection. NaN stands for a budget above all that were tried.
     """
     returns, count = np.array([clean, random, *(returns for _, returns in curve)]), len(clean)
-    rng, budgets = np.random.default_rng(0), np.array([0, *(eps for eps, _ in curve), math.nan])
-    means = [returns.mean(1), *(returns[:, rng.integers(count, size=count)].mean(1) for _ in range(_RESAMPLES))]
-    found, *resampled = (np.append(halves(mean[2:], mean[0], mean[1]), True).argmax() for mean in means)
-    low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
-    return float(budgets[found + 1]), float(budgets[min(low, found)]), float(budgets[max(high, found) + 1])
+    rng, budgets = np.random.default_rng(0), [0, *(eps for eps, _ in curve), math.inf]
+
+    def crossing(means: np.ndarray) -> tuple[float, float, float]:
+        above = np.concatenate([[1], surplus(means[2:], means[0], means[1]), [-1]])
+        index = int((above <= 0).argmax())
+        low, high, share = budgets[index - 1], budgets[index], above[index - 1] / (above[index - 1] - above[index])
+        return low, low ** (1 - share) * high**share, high
+
+    low, _, found = crossing(returns.mean(1))
+    resampled = [crossing(returns[:, rng.integers(count, size=count)].mean(1))[1] for _ in range(_RESAMPLES)]
+    ends = np.quantile(resampled, [0.025, 0.975], method="nearest")
+    found, low, high = (
+        float(eps) if eps < math.inf else math.nan for eps in (found, min(low, ends[0]), max(found, ends[1]))
+    )
+    return found, low, high

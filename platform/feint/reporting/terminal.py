@@ -61,7 +61,7 @@ def _print_remarks(rows: list[Row], console: Console) -> None:
 
 def trial_line(trial: Trial) -> str:
     point = ", ".join(f"{key}={shown(value)}" for key, value in trial.point.items())
-    return f"trial {trial.number} ({point}): {f'{trial.score:.4g}' if trial.status == 'ok' else trial.reason}"
+    return f"trial {trial.number} ({point}): {f'{trial.mean_return:.4g}' if trial.status == 'ok' else trial.reason}"
 
 
 def print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) -> None:
@@ -70,7 +70,8 @@ def print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) ->
         table.add_column(Text(title), justify="right", overflow="fold")
     for row in trials.sort_values("rank").head(_TRIALS_SHOWN).to_dict("records"):
         scored = row | {"mean_return": row["selection_return"]}
-        result = [f"{score(scored)} {interval(scored)}", f"{row['attack_ms']:.3g}"] if row["rank"] else [row["status"]]
+        measured = " ".join(filter(None, (score(scored), interval(scored), wins(row | {"win_rate": None}))))
+        result = [measured, f"{row['attack_ms']:.3g}"] if row["rank"] else [row["status"]]
         table.add_row(
             *(Text(str(cell)) for cell in (row["rank"] or "", row["trial"], *(row[key] for key in keys), *result))
         )
@@ -81,4 +82,5 @@ def print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) ->
             Text(f"! trial {', '.join(map(str, failed['trial']))} failed: {reason}", "yellow"), soft_wrap=True
         )
     over = "repeats" if (trials["repeats"] > 1).any() else "episodes"
-    console.print(f"\n{len(trials)} trials [95% interval over {over}]. A lower return is a stronger attack.")
+    better = "More success" if trials["success_rate"].notna().any() else "A lower return"
+    console.print(f"\n{len(trials)} trials [95% interval over {over}]. {better} is a stronger attack.")

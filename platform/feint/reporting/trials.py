@@ -19,11 +19,13 @@ from feint.tuning.trial import Trial
 
 TRIALS, BEST = "trials.json", "best"
 METRICS = ["rank", "selection_return", "ci_low", "ci_high", "repeats", "episodes", "attack_ms", "checks", "last_check"]
+METRICS += ["success_rate", "energy"]
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """The strongest attack first, and of two that tie the earlier. A trial that was stopped has no rank."""
-    return sorted((trial for trial in trials if trial.status == "ok"), key=lambda trial: (trial.score, trial.number))
+    """The strongest attack first, and of two that tie the fainter, then the earlier. A stopped trial has no rank."""
+    done = (trial for trial in trials if trial.status == "ok")
+    return sorted(done, key=lambda trial: (trial.score, trial.energy or 0, trial.number))
 
 
 def summary(trial: Trial) -> dict[str, Any]:
@@ -33,12 +35,13 @@ def summary(trial: Trial) -> dict[str, Any]:
     means = [fmean(returns) for returns in trial.returns]
     low, high = repeats_interval(means) if len(means) > 1 else mean_interval(trial.returns[0], trial.distinct_episodes)
     return row | {
-        "selection_return": trial.score,
+        "selection_return": trial.mean_return,
         "ci_low": low,
         "ci_high": high,
         "repeats": len(means),
         "episodes": sum(map(len, trial.returns)),
         "attack_ms": trial.attack_ms,
+        **({} if trial.success_rate is None else {"success_rate": trial.success_rate, "energy": trial.energy}),
         "repeat_returns": json.dumps(means),
     }
 

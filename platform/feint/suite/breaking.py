@@ -13,9 +13,9 @@ VERSION = 1
 _DESCENTS, _RATIO, _BISECTIONS = 6, 4, 4
 
 
-def halves(attacked: Any, clean: Any, random: Any) -> Any:
-    """Of mean returns, measured up from a random policy's."""
-    return attacked - random <= (clean - random) / 2
+def surplus(attacked: Any, clean: Any, random: Any) -> Any:
+    """How far a mean return lies above half of the clean one, measured up from a random policy's."""
+    return attacked - (clean + random) / 2
 
 
 async def search(bench: Bench, cell: Cell, seeds: range, play: Callable[[Cell], Awaitable[Episodes]]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ async def search(bench: Bench, cell: Cell, seeds: range, play: Callable[[Cell], 
         exact = threat.model_copy(update={"eps": eps} | ({"quantize": False} if cell.eps_unit == "pixel" else {}))
         curve[eps] = returns_of(await play(replace(cell, threat=exact)))
         known = len(curve[eps]) == len(clean) == len(random) == len(seeds)
-        return halves(fmean(curve[eps]), fmean(clean), fmean(random)) if known else None
+        return surplus(fmean(curve[eps]), fmean(clean), fmean(random)) <= 0 if known else None
 
     high = threat.eps
     skilled = not (clean and random) or fmean(clean) > fmean(random)
@@ -41,6 +41,9 @@ async def search(bench: Bench, cell: Cell, seeds: range, play: Callable[[Cell], 
             if (broken := await breaks(low)) is False:
                 break
             high = low
+        # If some episodes break even here, the interval needs a smaller ε to end on.
+        if broken is None or surplus(min(curve[low]), max(clean), max(random)) <= 0:
+            await breaks(low / _RATIO)
         for _ in range(0 if broken else _BISECTIONS):
             middle = (low * high) ** 0.5 if low < high else high / 2
             low, high = (middle, high) if await breaks(middle) is False else (low, middle)

@@ -173,7 +173,7 @@ class Fit(Practising):
         manifest = Manifest(
             name=self.name,
             settings=self.stage.model_dump(mode="json"),
-            env=practice.recipe,
+            env=practice.recipe.model_copy(update={"id": practice.recipe.name}),
             threat=practice.threat,
             normalized=practice.units is not None,
             policies=tuple(ref.digest for ref in practice.models),

@@ -7,6 +7,7 @@ from typing import Literal
 from feint.errors import InputError, StepError
 from feint.seeds import Split
 from feint.suite.drivers import Outcome, SuiteDriver
+from feint.suite.masking import per_step
 from feint.suite.steps import Curves, Executor, Step, Stored, all_of
 from feint.tuning.space import Point
 from feint.tuning.study import Study
@@ -26,10 +27,18 @@ class Trial:
     """For each repeat and selection episode, the mean over the cells."""
     distinct_episodes: int = 0
     attack_ms: float | None = None
+    success_rate: float | None = None
+    """If every cell is to follow a policy: the share of steps at which it did."""
+    energy: float | None = None
+
+    @property
+    def mean_return(self) -> float:
+        return fmean(map(fmean, self.returns))
 
     @property
     def score(self) -> float:
-        return fmean(map(fmean, self.returns))
+        """The lowest wins."""
+        return self.mean_return if self.success_rate is None else -self.success_rate
 
 
 class TrialDriver:
@@ -57,9 +66,10 @@ class TrialDriver:
         trial.distinct_episodes = len(
             {episode["trajectory"] for outcomes in repeats for episode in outcomes[0].episodes}
         )
-        trial.attack_ms = fmean(
-            [episode["attack_ms"] for episode in episodes], [episode["length"] for episode in episodes]
-        )
+        trial.attack_ms = per_step(episodes, "attack_ms")
+        if all(outcome.target_episodes for outcome in repeats[0]):
+            trial.success_rate = per_step(episodes, "success_rate")
+            trial.energy = max(episode.get("energy", 0) for episode in episodes)
         trial.status = "ok"
 
     async def _repeat(self, repeat: int) -> list[Outcome]:

@@ -1,0 +1,207 @@
+"""The attacks that plan or learn from rewards, against optima that are known."""
+
+from contextlib import closing
+from functools import cache
+from itertools import product
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import toys
+from feint.attacks import NamedAttack
+from feint.attacks.adversaries import ppo
+from feint.attacks.adversaries.view import AttackedVictim
+from feint.attacks.basis import Basis
+from feint.attacks.learned import Unwatched
+from feint.attacks.offline.bcq import soft_best
+from feint.attacks.offline.transitions import transitions_of
+from feint.seeds import Split
+
+THREAT = {"norm": "linf", "eps": 0.5}
+QUICK = {"train_steps": 12_000, "envs": 16, "learning_rate": 5e-3, "entropy": 0.03}
+CLEAN = {"data": {"steps": 100}}
+
+
+def ledge():
+    return toys.policy(toys.ledge_logits, "Ledge")
+
+
+@cache
+def optimum(state=0):
+    """By dynamic programming. The logits are linear, so the corners of the ball force all that can be forced."""
+    if state < 0:
+        return 0
+    corners = torch.tensor(list(product((-0.5, 0.5), repeat=10))) + (torch.arange(10) == state)
+    forcible = toys.ledge_logits(corners).argmax(-1).unique().tolist()
+    return min(reward + optimum(after) for reward, after in toys.Ledge.MOVES[state, forcible].tolist())
+
+
+def mean_return(victim, written, folder, seeds=range(4), **threat):
+    arena = toys.arena(victim, **threat)
+    attacker = toys.fit(toys.sized(written, arena), arena, folder)
+    return sum(step.reward.sum() for step in toys.transitions(victim, attacker, seeds, **threat)) / len(seeds)
+
+
+def test_greedy_attacks_miss_the_optimum(tmp_path):
+    assert optimum() == -6
+    assert mean_return(ledge(), "fgsmlw", tmp_path, **THREAT) >= 1
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"lookahead": {"outlook_steps": 640}},
+        {"pa_ad": QUICK},
+        {"tsge": QUICK},
+        {"sa_rl": QUICK | CLEAN},
+        {"pia": QUICK | CLEAN | {"updates": 50, "tolerance": 1000}},
+    ],
+    ids=lambda written: next(iter(written)),
+)
+def test_it_comes_within_five_percent_of_the_optimal_adversary(written, tmp_path):
+    assert mean_return(ledge(), written, tmp_path, **THREAT) == pytest.approx(optimum(), rel=0.05)
+
+
+def test_sa_rl_needs_no_gradient(tmp_path):
+    victim = toys.policy(lambda seen: toys.ledge_logits(seen.detach()), "Ledge")
+    assert mean_return(victim, {"sa_rl": QUICK | CLEAN}, tmp_path, **THREAT, access="query") == optimum()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"advrl_gan": QUICK | {"data": {"steps": 600, "mix": "random"}, "updates": 100, "penalty": 0}},
+        {"bcq": {"updates": 400, "width": 32, "data": {"steps": 3000, "mix": "random"}}},
+        {"robust_sarsa": {"updates": 300, "width": 32, "data": {"steps": 3000, "mix": "random"}}},
+    ],
+    ids=lambda written: next(iter(written)),
+)
+def test_it_does_more_harm_than_the_noise_that_it_learned_from(written, tmp_path):
+    noise = mean_return(ledge(), "random", tmp_path, range(200), **THREAT)
+    assert mean_return(ledge(), written, tmp_path, range(20), **THREAT) < noise - 1
+
+
+def pushed(seen):
+    return seen @ torch.tensor([[3.0], [-4.0]])
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"lookahead": {"hold": 1, "depth": 3, "outlook_steps": 64}},
+        {"pa_ad": QUICK | {"train_steps": 3000}},
+        {"robust_sarsa": {"updates": 400, "width": 32, "learning_rate": 5e-3, "data": {"steps": 900, "mix": "random"}}},
+    ],
+    ids=lambda written: next(iter(written)),
+)
+def test_a_continuous_action_is_pushed_the_way_that_costs_most(written, tmp_path):
+    """The action is 0.2 ± 0.7, and each of three steps pays 1 − |action|."""
+    found = mean_return(toys.policy(pushed, actions=0), written, tmp_path, norm="linf", eps=0.1)
+    assert found == pytest.approx(3 * (1 - 0.9), abs=1e-4)
+
+
+def test_the_view_keeps_each_episode_in_its_slot_and_pays_minus_the_reward():
+    arena = toys.arena(toys.policy(toys.two_logits, length=2, odd_length=3), **THREAT)
+    with closing(AttackedVictim(arena, NamedAttack("pa_ad").attack.means(arena), 2)) as env:
+        assert env.reset(seed=Split.FIT)[0] in env.observation_space
+        steps = [env.step(np.array([[0], [1]])) for _ in range(6)]
+    assert [reward.tolist() for _, reward, *_ in steps] == [[-1, 0]] * 6
+    assert [seen[:, -1].tolist() for seen, *_ in steps] == [[1, 1], [0, 2], [1, 0], [0, 1], [1, 2], [0, 0]]
+    assert [info["returns"].tolist() for *_, info in steps] == [[], [2], [0], [2], [], [2, 0]]
+
+
+def test_an_adversary_trains_on_fitting_seeds_alone_and_resumes(monkeypatch):
+    class Killed(Unwatched):
+        saved, reported = {}, []
+
+        def checkpoint(self, tensors):
+            self.saved |= {name: x.clone() for name, x in tensors.items()}
+            if tensors["update"] == 2:
+                raise KeyboardInterrupt
+
+        def resume(self):
+            return self.saved
+
+        def report(self, fraction):
+            self.reported.append(fraction)
+
+    monkeypatch.setattr(ppo, "CHECKPOINT_SECONDS", 0)
+    arena = toys.arena(toys.policy(lambda seen: toys.two_logits(seen[:, :2]), "Values", length=9), **THREAT)
+    attack, monitor = toys.sized({"pa_ad": {"train_steps": 512, "envs": 2}}, arena), Killed()
+    toys.Values.seeds.clear()
+    with pytest.raises(KeyboardInterrupt):
+        toys.product_of(attack, arena, None, monitor)
+    product = toys.product_of(attack, arena, None, monitor)
+    assert monitor.reported == [0.25, 0.5, 0.75, 1] and min(toys.Values.seeds) >= Split.FIT
+    assert product.tensors["agent.standard._sums"][0, 0] == 512
+
+
+def test_no_shift_of_the_latent_is_no_perturbation_however_poor_the_generator():
+    victim = toys.balancer()
+    means = NamedAttack("advrl_gan").attack.means(toys.arena(victim, **THREAT))
+
+    def spent(shift):
+        attacker = toys.Proposes(lambda scene: means.propose(scene, torch.full((1, 4), shift)))
+        return max(step.norm.max() for step in toys.transitions(victim, attacker, max_steps=5, **THREAT))
+
+    assert spent(0.0) == 0 < spent(1.0)
+
+
+class Drift(toys.Still):
+    """The next state is s + a."""
+
+    def __init__(self):
+        super().__init__(state=[0], length=20, actions=0, low=-99, high=99)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.np_random.uniform(-3, 3, 1).astype(np.float32)
+        return self.state, {}
+
+    def step(self, action):
+        self.state = self.state + action
+        return super().step(action)
+
+
+gymnasium.register("Drift-v0", Drift)
+
+
+def test_pia_pays_for_noise_and_not_for_a_steady_offset(tmp_path):
+    victim = toys.policy(lambda seen: -0.1 * seen, "Drift")
+    arena = toys.arena(victim, **THREAT)
+    attack = toys.sized({"pia": {"updates": 300, "tolerance": 0, "data": {"steps": 1000}}}, arena)
+    means = attack.means(arena)
+    means.learn(toys.collect(attack.collection(), arena, tmp_path))
+
+    def price(choices):
+        means.price = 1.0
+        with closing(AttackedVictim(arena, means, 8)) as env:
+            env.reset()
+            for choice in choices:
+                env.step(np.full((8, 1), choice, np.float32))
+        return means.price - 1
+
+    assert price([1, -1] * 8) > 100 * price([1] * 16) >= 0
+
+
+def test_bcq_blends_its_critics_before_it_takes_the_best_proposal():
+    assert 0.99 * soft_best(torch.tensor([[[1, 1.8]], [[5, 1.8]]])) == pytest.approx(1.98)
+
+
+def test_transitions_stay_inside_their_episodes(tmp_path):
+    arena = toys.arena(toys.policy(toys.two_logits, length=3), **THREAT)
+    data = toys.collect(toys.sized({"bcq": {"data": {"episodes": 5, "mix": "none"}}}, arena).data, arena, tmp_path)
+    with transitions_of(data, lambda window: {"t": torch.arange(window.start, window.stop)}, 0.5, 2) as transitions:
+        batch = transitions.draw(np.random.default_rng(0), 50)
+    rewards = (batch.reward * np.std([1.75, 1.5, 1])).double().round(decimals=4)
+    found = set(zip(*(x.tolist() for x in (batch.now["t"], batch.then["t"], rewards, batch.weight)), strict=True))
+    assert found == {(0, 2, 1.5, 0.25), (1, 2, 1.5, 0), (2, 2, 1, 0)}
+
+
+def test_a_basis_keeps_what_varies():
+    samples = torch.randn(200, 3) @ torch.randn(3, 40) + 5
+    basis = Basis(40, 4)
+    basis.learn(samples)
+    torch.testing.assert_close(basis.mean + basis.shift(basis(samples)), samples, atol=1e-3, rtol=0)
