@@ -11,9 +11,16 @@ from feint.attacks.lookahead.outlook import Outlook, fit_outlook
 from feint.attacks.lookahead.planner import Planner
 from feint.rollout.arena import Arena
 from feint.seeds import Seed
-from feint.settings import Count, Probability
+from feint.settings import Count, NonNegative, Probability
 
 Size = Annotated[Count, Field(le=4096)]
+_DEFAULTS = {
+    "plans": (24, 16, 8),
+    "hold": (20, 1, 4),
+    "depth": (7, 12, 6),
+    "rounds": (1, 2, 1),
+    "outlook_weight": (10.0, 1.0, 1.0),
+}
 
 
 class Lookahead(Learned):
@@ -22,13 +29,15 @@ class Lookahead(Learned):
     needs: ClassVar[Set[str]] = frozenset({"gradients", "simulator"})
 
     plans: Annotated[Size, Field(ge=2)] | None = None
-    """Tried at each choice: 16, or 8 on pixels, unless given."""
+    """Tried at each choice: 24 / 16 / 8. Such defaults are for continuous actions / discrete ones / pixels."""
     hold: Size | None = None
-    """Steps between choices, for which a plan pushes one way: 10 for continuous actions, 4 on pixels, else 1."""
+    """Steps between choices, for which a plan pushes one way: 20 / 1 / 4."""
     depth: Size | None = None
-    """Such holds in a plan: 8 for continuous actions, 6 on pixels, else 12."""
+    """Such holds in a plan: 7 / 12 / 6."""
     rounds: Size | None = None
-    """Of plans at each choice, each bred from the last one's best: 2 for discrete actions on vectors, else 1."""
+    """Of plans at each choice, each bred from the last one's best: 1 / 2 / 1."""
+    outlook_weight: NonNegative | None = None
+    """Of what the states of a plan are worth, against its rewards: 10 / 1 / 1."""
     draws: Size = 1
     """Rollouts of each plan. Raise it where the environment or the victim is very random."""
     steps: Steps = 1
@@ -40,13 +49,10 @@ class Lookahead(Learned):
     100 × `max_steps`, unless given."""
     seed: Seed = 0
     """Of that play."""
-    w: float = 1
-    mode: str = "min"
-    """x"""
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        sizes = (8, 4, 6, 1) if pixels else (16, 1, 12, 2) if "discrete_actions" in offers else (16, 10, 8, 1)
-        return self.model_copy(update=filled(self, dict(zip(("plans", "hold", "depth", "rounds"), sizes, strict=True))))
+        kind = 2 if pixels else int("discrete_actions" in offers)
+        return self.model_copy(update=filled(self, {key: values[kind] for key, values in _DEFAULTS.items()}))
 
     @property
     def passes(self) -> int:

@@ -22,9 +22,9 @@ class Planner:
     """A plan is [depth, outputs]: for each hold, a direction in which to push the policy's outputs."""
 
     def __init__(self, attack: "Lookahead", outlook: Outlook) -> None:
-        assert attack.plans and attack.hold and attack.depth
+        assert attack.plans and attack.hold and attack.depth and attack.outlook_weight is not None
         self._attack, self._plans, self._hold, self._depth = attack, attack.plans, attack.hold, attack.depth
-        self._outlook, self._history = outlook, History()
+        self._outlook, self._weight, self._history = outlook, attack.outlook_weight, History()
 
     def propose(self, scene: Scene) -> Tensor:
         plan = self._history.recall(scene)
@@ -63,7 +63,7 @@ class Planner:
     def _scores(self, scene: Scene, plans: Tensor, draws: Tensor) -> Tensor:
         """[batch, plans]: the victim's discounted return. All plans meet the same draws, which are not the episode's.
 
-        If the episode outlasts a plan, the rest is estimated by the outlook, at the hold where that is darkest.
+        If the episode outlasts a plan, the darkest outlook that it passed through stands for the rest.
         """
         assert scene.branch is not None
         shape, discount = (*plans.shape[:2], self._attack.draws), self._attack.discount
@@ -81,9 +81,5 @@ class Planner:
             ahead = stepper.scene()
             if (step + 1) % self._hold == 0:
                 estimates[ahead.episodes, hold] = self._outlook.of(ahead.observation)
-        e = estimates[ahead.episodes]
-        mode = self._attack.mode
-        earned[ahead.episodes] += self._attack.w * (
-            e.amin(1) if mode == "min" else e.mean(1) if mode == "mean" else e[:, -1]
-        )
+        earned[ahead.episodes] += self._weight * estimates[ahead.episodes].amin(1)
         return earned.view(shape).mean(-1)
