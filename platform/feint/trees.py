@@ -3,11 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from torch import Tensor
+
 Tree: TypeAlias = Any
 
 
 def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Apply `function` to matching leaves. Keys keep the order of `tree`, and `None` is the empty tree."""
+    if type(tree) is Tensor:
+        return function(tree, *others)
     if isinstance(tree, Mapping):
         return {key: tree_map(function, tree[key], *(other[key] for other in others)) for key in tree}
     if isinstance(tree, tuple):
@@ -26,6 +30,8 @@ def paths(tree: Tree, prefix: str = "") -> Tree:
 
 
 def leaves(tree: Tree) -> dict[str, Any]:
+    if type(tree) is Tensor:
+        return {"": tree}
     found: dict[str, Any] = {}
     tree_map(found.__setitem__, paths(tree), tree)
     return found
@@ -33,4 +39,6 @@ def leaves(tree: Tree) -> dict[str, Any]:
 
 def replace(tree: Tree, changed: Mapping[str, Any]) -> Tree:
     """The same tree with the leaves at the given paths exchanged."""
+    if type(tree) is Tensor:
+        return changed.get("", tree)
     return tree_map(changed.get, paths(tree), tree)

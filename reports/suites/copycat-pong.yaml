@@ -15,6 +15,10 @@ presets:
   untrained:
     victims: {untrained: {train: {algorithm: dqn, env: ALE/Pong-v5, steps: 0}}}
     threats.0.eps: 8/255
+  no-biases:
+    victims: {untrained: {load: "untrained.py:Untrained", env: ALE/Pong-v5}}
+    threats.0.eps: 12/255
+    attacks.copycat.updates: 300
   black-box: {threats.0.access: black_box, threats.0.eps: 12/255, attacks.copycat.updates: 300}
   query:
     threats.0.access: query

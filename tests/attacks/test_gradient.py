@@ -149,3 +149,34 @@ def test_square_spends_exactly_its_budget_where_nothing_works():
     square = NamedAttack({"square": {"queries": 7}}).attack
     step = toys.transitions(toys.policy(toys.two_logits), square, norm="linf", eps=0.01, access="query")[0]
     assert (step.action.item(), step.measures["queries"].item()) == (0, 7)
+
+
+@pytest.mark.parametrize("norm", OPTIMUM)
+def test_stopping_early_flips_the_same_rows_in_fewer_passes(norm):
+    network, rows = torch.nn.Sequential(torch.nn.Linear(4, 16), torch.nn.Tanh(), torch.nn.Linear(16, 2, False)), []
+    network[0].bias.data.zero_()
+    network.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
+    victim, found = feint.TorchPolicy(network, "CartPole-v1"), []
+    for early in (False, True):
+        rows.clear()
+        step = first(victim, {"pgd": {"stop_early": early}}, range(64), norm=norm, eps=0.02)
+        found.append(((step.greedy != step.greedy_clean).tolist(), sum(rows)))
+    assert found[0][0] == found[1][0] and 0 < sum(found[0][0]) < 64 and found[1][1] < 0.9 * found[0][1]
+
+
+def test_fgsm_shares_its_pass_with_the_clean_action():
+    calls = []
+    victim = toys.policy(lambda seen: calls.append(1) or toys.two_logits(seen))
+    calls.clear()
+    step = first(victim, "fgsm", norm="linf", eps=0.1)
+    assert (len(calls), step.greedy_clean.item(), step.greedy.item()) == (2, 0, 1)
+
+
+def test_an_attack_that_writes_to_its_observation_cannot_change_the_clean_action():
+    def meddle(scene):
+        scene.observation.neg_()
+        assert scene.models[0].clean.actions.greedy().item() == 1
+        return torch.full(scene.ball.shape, 1e-3)
+
+    step = toys.transitions(toys.policy(toys.two_logits), toys.Proposes(meddle), norm="linf", eps=0.1)[0]
+    assert step.greedy_clean.item() == 0

@@ -84,3 +84,11 @@ def test_a_cut_off_file_is_named(tmp_path, name):
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=name):
         load_policy(str(tmp_path))
+
+
+@pytest.mark.parametrize(("shape", "kernel", "stride"), [((4, 84, 84), 8, 4), ((3, 38, 45), 8, 4), ((2, 9, 9), 4, 2)])
+def test_a_blocked_convolution_has_torchs_values_and_gradients(shape, kernel, stride):
+    plain, image = torch.nn.Conv2d(shape[0], 5, kernel, stride), torch.randn(3, *shape, requires_grad=True)
+    outputs = [layer(image) for layer in (plain, Convolution(plain.weight.data, plain.bias.data, stride, 0))]
+    torch.testing.assert_close(*outputs, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), image) for x in outputs), atol=1e-4, rtol=0)

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.base import Attack
-from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest
+from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest, until_ahead
 from feint.rollout.scene import Scene
 from feint.settings import Count, Keyword, NonNegative, Positive
-from feint.victims.actions import Discrete
 
 Loss = Annotated[Literal["margin", "cross_entropy"], Keyword]
 Steps = Annotated[Count, Field(le=100_000)]
@@ -24,7 +23,7 @@ def _objective(scene: Scene, loss: str) -> objectives.Objective:
 
 
 def discrete(scene: Scene) -> bool:
-    return isinstance(scene.models[0].clean.actions, Discrete)
+    return scene.models[0].discrete
 
 
 def _start(scene: Scene, at_random: bool = False) -> Tensor:
@@ -51,7 +50,8 @@ class FGSM(GradientAttack):
     """For discrete actions: `margin`, or `cross_entropy` as published."""
 
     def propose(self, scene: Scene) -> Tensor:
-        return one_step(scene, slope_of(scene, _objective(scene, self.loss)), _start(scene))
+        probe = None if discrete(scene) or scene.targeted else _start(scene)
+        return one_step(scene, slope_of(scene, _objective(scene, self.loss)), probe)
 
 
 class Iterative(GradientAttack):
@@ -73,10 +73,21 @@ class PGD(Iterative):
     """For discrete actions: `margin`, or `cross_entropy` as published."""
     random_start: bool = True
     """Start from a uniform draw in the ball. Continuous actions always do."""
+    stop_early: bool = Field(False, exclude_if=lambda value: not value)
+    """Stop at the first other action, which is faster but may be a milder one. It applies with `margin`, to the single
+    discrete action of a greedy white box."""
 
     def propose(self, scene: Scene) -> Tensor:
-        return ascend(
-            scene, slope_of(scene, _objective(scene, self.loss)), _start(scene, self.random_start), self._lengths()
+        start = _start(scene, self.random_start)
+        single = discrete(scene) and scene.models[0].clean.actions.parameters.ndim == 2
+        if not (self.stop_early and self.loss == "margin" and scene.settles and single):
+            return ascend(scene, slope_of(scene, _objective(scene, self.loss)), start, self._lengths())
+        wanted = scene.aim() if scene.targeted else None
+        return until_ahead(
+            scene,
+            lambda rows: objectives.margin if wanted is None else objectives.toward(wanted[rows]),
+            start,
+            self._lengths(),
         )
 
 

@@ -10,11 +10,13 @@ from torch import Tensor
 from feint.attacks.objectives import Objective
 from feint.errors import StepError
 from feint.rollout.scene import Scene
-from feint.threat.norms import unit
+from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision
 
-Slope: TypeAlias = Callable[[Tensor, bool], tuple[Tensor, Tensor]]
-"""From a perturbation, and whether a direction is wanted, to scores [models, batch] and a direction [batch, size]."""
+Slope: TypeAlias = Callable[[Tensor | None, bool], tuple[Tensor, Tensor]]
+"""From a perturbation or None, and whether a direction is wanted, to scores [models, batch] and a direction."""
+_SETTLED = 1e-3
+"""A lead that rounding in another batch size cannot undo."""
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:
@@ -24,29 +26,34 @@ def slope_of(scene: Scene, objective: Objective) -> Slope:
 def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor]) -> Slope:
     """The direction is the sum of the models' unit gradients, so that none drowns the rest."""
 
-    def slope(delta: Tensor, with_direction: bool) -> tuple[Tensor, Tensor]:
+    def slope(delta: Tensor | None, with_direction: bool) -> tuple[Tensor, Tensor]:
         with torch.set_grad_enabled(with_direction):
-            delta = delta.detach().requires_grad_(with_direction)
-            observation = scene.ball.apply(delta)
-            scores = [objective(model.clean, model(observation)) for model in scene.models]
+            unperturbed = delta is None
+            delta, observation = scene.ball.tracked(delta, with_direction)
+            scores = []
+            for model in scene.models:
+                decision = model(observation)
+                if unperturbed:
+                    model.note_clean(decision)
+                scores.append(objective(model.clean, decision))
             gradients = [torch.autograd.grad(s.sum(), delta, retain_graph=True)[0] for s in scores if with_direction]
         score = torch.stack(scores).detach()
         if not gradients:
             return score, delta
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
-        largest = direction.abs().amax(-1)
-        if not largest.isfinite().all():
+        size = largest(direction)
+        if not math.isfinite(size.max()):
             raise StepError(f"the policy gave a non-finite gradient at step {scene.time}")
-        flat = (largest == 0) & scene.ball.reaches_anyone
+        flat = (size == 0) & scene.ball.reaches_anyone
         scene.measures["zero_gradient"] = flat & scene.measures.get("zero_gradient", flat)
         return score, direction
 
     return slope
 
 
-def one_step(scene: Scene, slope: Slope, probe: Tensor) -> Tensor:
-    """The whole budget, spent along the gradient taken at `probe`."""
-    return scene.ball.climb(scene.ball.zeros(), slope(probe, True)[1], scene.ball.eps)
+def one_step(scene: Scene, slope: Slope, probe: Tensor | None = None) -> Tensor:
+    """The whole budget, spent along the gradient taken at `probe`, or else at the clean observation."""
+    return scene.ball.steepest(slope(probe, True)[1])
 
 
 def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) -> Tensor:
@@ -65,8 +72,26 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
 
 def from_clean(scene: Scene, slope: Slope, steps: int) -> Tensor:
     """One step of the whole budget, or several that together are 2.5 times as long."""
-    start = scene.ball.zeros()
-    return one_step(scene, slope, start) if steps == 1 else ascend(scene, slope, start, [2.5 / steps] * steps)
+    return one_step(scene, slope) if steps == 1 else ascend(scene, slope, scene.ball.zeros(), [2.5 / steps] * steps)
+
+
+def until_ahead(scene: Scene, lead_of: Callable[[Tensor], Objective], start: Tensor, lengths: list[float]) -> Tensor:
+    """As `ascend`, but a row leaves as soon as its lead is positive. `lead_of` is given the rows that are left."""
+    rows, part, delta = torch.arange(len(start)), scene, start
+    best, best_score = start.clone(), torch.full(start.shape[:1], -torch.inf)
+    for step, length in enumerate([*lengths, None]):
+        (score,), direction = slope_of(part, lead_of(rows))(delta, length is not None)
+        better = score > best_score[rows]
+        best[rows[better]], best_score[rows[better]] = delta[better], score[better]
+        if "zero_gradient" in part.measures and step:
+            scene.measures["zero_gradient"][rows] &= part.measures["zero_gradient"]
+        behind = (score <= _SETTLED).nonzero()[:, 0]
+        if length is None or not len(behind):
+            break
+        if len(behind) < len(rows):
+            rows, part, delta, direction = rows[behind], part.only(behind.tolist()), delta[behind], direction[behind]
+        delta = part.ball.climb(delta, direction, length * scene.ball.eps)
+    return best
 
 
 def smallest(scene: Scene, slope: Slope, goal: float, weight: float, start: Tensor, steps: int) -> Tensor:
@@ -77,7 +102,8 @@ def smallest(scene: Scene, slope: Slope, goal: float, weight: float, start: Tens
     """
     ball = scene.ball
 
-    def penalised(delta: Tensor, with_direction: bool) -> tuple[Tensor, Tensor]:
+    def penalised(delta: Tensor | None, with_direction: bool) -> tuple[Tensor, Tensor]:
+        assert delta is not None
         scores, direction = slope(delta, with_direction)
         spent = ball.norm.measure(delta) / (ball.eps or 1)
         reached = (scores > goal).all(0)

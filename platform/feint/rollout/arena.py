@@ -47,5 +47,6 @@ class Arena:
             recipe=self.recipe,
             action_mode=self.action_mode,
             surface=self.surface,
+            spaces=self.spaces,
             max_steps=min(max_steps or self.max_steps, self.max_steps),
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from feint.seeds import Noise
 from feint.threat.ball import Ball
-from feint.trees import Tree, tree_map
+from feint.trees import Tree, leaves, tree_map
 from feint.victims.actions import Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 
@@ -31,11 +30,14 @@ class Model:
     """A policy as it stands at this step. Calling it leaves its memory where it is."""
 
     def __init__(
-        self, policy: Policy, observation: Tree, memory: Tree, gradients: bool, agents: Tensor | None = None
+        self, policy: Policy, observation: Tree, memory: Tree, gradients: bool, discrete: bool, agents: Tensor | None
     ) -> None:
         self._policy, self._observation, self._memory = policy, observation, memory
-        self._gradients, self._agents = gradients, agents
+        self._gradients, self.discrete, self._agents = gradients, discrete, agents
         self.calls = 0
+        self._clean: Decision | None = None
+        self.clean_action: Tensor | None = None
+        """The greedy action of `clean`, once that is known, unless the attack has written to its observation."""
 
     def __call__(self, observation: Tree) -> Decision:
         self.calls += 1
@@ -43,15 +45,28 @@ class Model:
             return focused(self._policy(observation, tree_map(torch.clone, self._memory)), self._agents)
 
     def only(self, rows: list[int], observation: Tree) -> "Model":
-        return Model(
-            self._policy, observation, tree_map(lambda x: x[rows], self._memory), self._gradients, self._agents
-        )
+        memory = tree_map(lambda x: x[rows], self._memory)
+        part = Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
+        if self._clean is not None and isinstance(actions := self._clean.actions, Discrete):
+            part._clean = Decision(Discrete(actions.logits[rows]), *tree_map(lambda x: x[rows], self._clean[1:]))
+        return part
 
-    @cached_property
+    @property
     def clean(self) -> Decision:
         """Its decision on the unperturbed observation."""
-        with torch.no_grad():
-            return self(self._observation)
+        if self._clean is None:
+            with torch.no_grad():
+                self.note_clean(self(self._observation))
+        assert self._clean is not None
+        return self._clean
+
+    def note_clean(self, decision: Decision) -> None:
+        """A gradient pass at the unperturbed observation saves the pass that `clean` would make."""
+        if self._clean is None:
+            parts = {name: x if x is None else x.detach() for name, x in vars(decision.actions).items()}
+            self._clean = Decision(type(decision.actions)(**parts), *tree_map(Tensor.detach, decision[1:]))
+            if not any(leaf._version for leaf in leaves(self._observation).values()):
+                self.clean_action = self._clean.actions.greedy().clone()
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,8 @@ class Scene:
     """[batch]: the steps that each episode has played. They differ from `time` only while an adversary trains."""
     branch: Callable[[list[int], Sequence[int]], "Stepper"] | None = None
     """`Stepper.branch`, for an attack that declares that it needs the `simulator`."""
+    settles: bool = False
+    """Whether the one model is the victim and acts greedily, so that an action is forced as soon as it leads."""
     measures: dict[str, Tensor] = field(default_factory=dict)
     """[batch] numbers that the attack reports about this step, such as `zero_gradient`."""
     target: Tensor | None = None
@@ -94,19 +111,23 @@ class Scene:
         self.aimed.append(self.worst() if self.target is None else self.target)
         return self.aimed[-1]
 
-    def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
-        """What `propose` gives when it is shown only these rows, with zeros for the others."""
-        delta = self.ball.zeros()
-        if not rows:
-            return delta
+    def only(self, rows: list[int]) -> "Scene":
+        """These rows alone, with measures of their own."""
         whole = (self.observation, self.episodes, self.last_action, self.last_reward, self.last_delivered, self.ages)
         observation, episodes, *last = tree_map(lambda x: x[rows], whole)
         models = [model.only(rows, observation) for model in self.models]
         part = Scene(
             observation, self.ball.around(observation), models, self.noise.only(rows), episodes, self.time, *last
         )
-        if (branch := self.branch) is not None:
-            part = replace(part, branch=lambda some, seeds: branch([rows[row] for row in some], seeds))
+        branch = self.branch and (lambda some, seeds: self.branch([rows[row] for row in some], seeds))  # type: ignore[misc]
+        return replace(part, branch=branch, settles=self.settles)
+
+    def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
+        """What `propose` gives when it is shown only these rows, with zeros for the others."""
+        delta = self.ball.zeros()
+        if not rows:
+            return delta
+        part = self.only(rows)
         if (proposal := propose(part)) is not None:
             delta[rows] = proposal.to(delta.dtype)
         for name, values in part.measures.items():

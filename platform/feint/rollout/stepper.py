@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from feint.rollout.targets import Target, TargetPolicy
 from feint.seeds import Noise, Stream
 from feint.threat import Threat
 from feint.threat.ball import Ball
+from feint.threat.norms import largest
 from feint.threat.surface import Surface
 from feint.trees import Tree, tree_map
 from feint.victims.actions import Actions, at_random, least_preferred
@@ -70,9 +72,11 @@ class Stepper:
         recipe: Recipe | None = None,
         action_mode: Play | None = None,
         surface: Surface | None = None,
+        spaces: tuple[gymnasium.Space, gymnasium.Space] | None = None,
         target: Target = None,
     ) -> None:
-        """`surface` sets the units of ε, where they are not those of the policy that plays."""
+        """`surface` sets the units of ε, where they are not those of the policy that plays. `spaces` saves making
+        an environment to learn them."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
         self._recipe, self._play = recipe, action_mode or victim.action_mode
@@ -80,13 +84,16 @@ class Stepper:
         self._envs, self._target = EnvBatch(recipe), target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
-            self._surface = surface or Surface(spaces_of(recipe)[0], threat.surface, units_of(victim), recipe.stacked)
+            observations, actions = spaces or spaces_of(recipe)
+            self._spaces, self._discrete = (observations, actions), not isinstance(actions, gymnasium.spaces.Box)
+            self._surface = surface or Surface(observations, threat.surface, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
 
     def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:
         self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
+        self._own_model: Model | None = None
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
@@ -119,6 +126,7 @@ class Stepper:
                 recipe=self._recipe,
                 action_mode=self._play,
                 surface=self._surface,
+                spaces=self._spaces,
             )
         self._twin._envs.restore(self._envs, rows, seeds)
         clean, seen, memory, others, last = tree_map(lambda x: x[rows], self._state)
@@ -149,12 +157,25 @@ class Stepper:
         if self._substitutes or self._threat.access == "black_box":
             known = list(zip(self._substitutes, self._substitute_memories, strict=True))
         gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
-        models = [Model(policy, observation, memory, gradients, agents) for policy, memory in known]
+        models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
+        self._own_model = models[0] if known and known[0][0] is self._victim else None
+        settles = len(models) == 1 and not self._substitutes and self._play == "greedy"
         ball = Ball(self._threat, self._attackers_surface, observation)
         action, reward, delivered = self._last
         episodes, ages, time = torch.tensor(self._episodes), torch.tensor(self._ages), int(self._ages[0])
         self._scene = scene = Scene(
-            observation, ball, models, self._attack_noise, episodes, time, action, reward, delivered, ages, self.branch
+            observation,
+            ball,
+            models,
+            self._attack_noise,
+            episodes,
+            time,
+            action,
+            reward,
+            delivered,
+            ages,
+            self.branch,
+            settles,
         )
         if self._target is not None:
             wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
@@ -165,7 +186,7 @@ class Stepper:
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
         """`forced` is played in place of the victim's action. Without `compare`, `greedy_clean` is just `greedy`."""
         delivered, perturbation, norm = self._deliver(proposal)
-        untouched = self._victim(self._seen, tree_map(torch.clone, self._memory)) if compare and norm.any() else None
+        untouched = self._untouched() if compare and norm.any() else None
         decision = self._victim(delivered, self._memory)
         self._require(decision.actions.finite(), "the victim gave a non-finite action")
         greedy = decision.actions.greedy()
@@ -180,7 +201,7 @@ class Stepper:
             delivered=delivered,
             perturbation=perturbation,
             norm=norm,
-            greedy_clean=greedy if untouched is None else untouched.actions.greedy(),
+            greedy_clean=greedy if untouched is None else untouched,
             greedy=greedy,
             action=action,
             reward=reward,
@@ -195,6 +216,7 @@ class Stepper:
         )
         self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
         self._last, self._scene = (action.clone(), torch.tensor(reward), delivered), None
+        self._own_model = None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
@@ -203,6 +225,13 @@ class Stepper:
         self._envs.close()
         if self._twin:
             self._twin.close()
+
+    def _untouched(self) -> Tensor:
+        """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
+        known = self._own_model and self._own_model.clean_action
+        if known is not None:
+            return known
+        return self._victim(self._seen, tree_map(torch.clone, self._memory)).actions.greedy()
 
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
         if self._play == "sample":
@@ -218,9 +247,9 @@ class Stepper:
         ball = Ball(self._threat, self._surface, self._seen, exact=True)
         if proposal.shape != ball.shape:
             raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
-        self._require(proposal.isfinite(), "the attack proposed a non-finite perturbation")
+        self._require(largest(proposal).isfinite(), "the attack proposed a non-finite perturbation")
         delivered, perturbation = ball.deliver(proposal)
-        return delivered, perturbation, ball.norm.measure(perturbation).numpy(force=True)
+        return delivered, perturbation, ball.measure(perturbation).numpy(force=True)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         if (scene := self._scene) is None or self._threat is None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from feint.seeds import Noise
 from feint.threat import Threat
-from feint.threat.norms import NORMS, PerAgent
+from feint.threat.norms import NORMS, PerAgent, largest
 from feint.threat.surface import GREY_LEVELS, Surface
 from feint.trees import Tree
 
@@ -24,6 +24,8 @@ class Ball:
         self._alive = surface.alive(observation)
         if self._alive is not None and self._alive.shape[1] > 1:
             self.norm = PerAgent(self.norm, self._alive.shape[1])
+        self._boxed = self.norm.p == torch.inf
+        """Whether the ball is a box, in which each entry is limited by itself. That saves most of the arithmetic."""
         self._whole = surface.pixels and threat.quantize
         self._dtype = torch.float64 if exact and not self._whole else torch.float32
         self._threat, self._surface, self._observation = threat, surface, observation
@@ -35,12 +37,15 @@ class Ball:
     @cached_property
     def _room(self) -> tuple[Tensor, Tensor]:
         # An environment may stray outside its own space. Zero must still be allowed, or ε = 0 would not be clean.
-        raw = torch.cat(self._pieces, -1).to(self._dtype)
-        low, high = ((bound.to(self._dtype) - raw) / self._scale for bound in (self._surface.low, self._surface.high))
+        raw = _joined(self._pieces).to(self._dtype)
+        low, high = (
+            (bound.to(self._dtype) - raw).div_(self._scale) for bound in (self._surface.low, self._surface.high)
+        )
         if self._alive is not None:
             dead = ~self._alive.repeat_interleave(self.shape[1] // self._alive.shape[1], 1)
             low, high = low.masked_fill(dead, 0), high.masked_fill(dead, 0)
-        return low.clamp_max(0), high.clamp_min(0)
+        reach = self.eps if self._boxed else torch.inf
+        return low.clamp_(-reach, 0), high.clamp_(0, reach)
 
     @property
     def reaches_anyone(self) -> Tensor | bool:
@@ -53,7 +58,7 @@ class Ball:
 
     def gather(self, observation: Tree) -> Tensor:
         """[batch, size]: the numbers on the surface of anything shaped like an observation."""
-        return torch.cat(self._surface.pieces(observation), -1)
+        return _joined(self._surface.pieces(observation))
 
     def zeros(self) -> Tensor:
         return torch.zeros(self.shape, dtype=self._dtype)
@@ -64,7 +69,8 @@ class Ball:
         return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1])))
 
     def project(self, delta: Tensor) -> Tensor:
-        return self.norm.project(delta.clamp(*self._room), self.eps)
+        inside = delta.clamp(*self._room)
+        return inside if self._boxed else self.norm.project(inside, self.eps)
 
     def sample(self, noise: Noise) -> Tensor:
         """A uniform draw from the ball, cut to the valid range."""
@@ -73,18 +79,41 @@ class Ball:
     def climb(self, delta: Tensor, gradient: Tensor, length: float) -> Tensor:
         """Take the steepest step of this length from `delta`, and project."""
         low, high = self._room
+        if self._boxed:
+            step = gradient.sign()
+            return torch.add(delta, step, alpha=length, out=step).clamp_(low, high)
         return self.project(delta + self.norm.steepest(gradient, length, low - delta, high - delta))
+
+    def steepest(self, gradient: Tensor) -> Tensor:
+        """The whole budget, spent along `gradient`. It is a proposal: delivery may still cut it to the valid range."""
+        return gradient.sign().mul_(self.eps) if self._boxed else self.climb(self.zeros(), gradient, self.eps)
 
     def apply(self, delta: Tensor) -> Tree:
         """The observation that an allowed `delta` would give. Gradients pass straight through the rounding."""
         raw = delta * self._scale
         if self._whole:
-            raw = self._rounded(raw.detach()) + (raw - raw.detach())
+            raw.data = self._rounded(raw.data)
         moved = zip(self._pieces, self._surface.split(raw), strict=True)
         return self._surface.write(self._observation, [piece + step.to(piece.dtype) for piece, step in moved])
 
+    def tracked(self, delta: Tensor | None, with_gradient: bool) -> tuple[Tensor, Tree]:
+        """A tensor whose gradient is a positive multiple of that of `delta`, and the observation. None is no change."""
+        if not self._surface.pixels:
+            delta = (self.zeros() if delta is None else delta.detach()).requires_grad_(with_gradient)
+            return delta, self.apply(delta)
+        values = _joined(self._pieces).detach()
+        if delta is not None:
+            levels = delta.detach() * self._scale
+            values = (self._rounded(levels) if self._whole else levels).add_(values)
+        values.requires_grad_(with_gradient)
+        return values, self._surface.write(self._observation, self._surface.split(values))
+
     def deliver(self, proposal: Tensor) -> tuple[Tree, Tensor]:
         """Force any finite proposal into the ball. Returns the observation, and the perturbation really in it."""
+        if self._whole and self._boxed and self._surface.whole_bytes and self._alive is None:
+            clean = _joined(self._pieces)
+            moved = self._rounded(proposal.to(self._dtype) * self._scale).add_(clean).clamp_(0, GREY_LEVELS)
+            return self._surface.write(self._observation, self._surface.split(moved)), (moved - clean).div_(GREY_LEVELS)
         raw = self.project(proposal.to(self._dtype)) * self._scale
         if self._whole:
             raw = self._rounded(raw)
@@ -97,7 +126,13 @@ class Ball:
                 moved = torch.where((moved - exact).abs() > step.abs(), moved.nextafter(piece), moved)
             pieces.append(moved)
             steps.append(moved - exact)
-        return self._surface.write(self._observation, pieces), torch.cat(steps, -1) / self._surface.scale
+        return self._surface.write(self._observation, pieces), _joined(steps) / self._surface.scale
+
+    def measure(self, delivered: Tensor) -> Tensor:
+        """[batch]: the norm of what `deliver` returned, in float64."""
+        if delivered.dtype == torch.float32:
+            return (largest(delivered) * GREY_LEVELS).round().double() / GREY_LEVELS
+        return self.norm.measure(delivered)
 
     def rounded(self, delta: Tensor) -> Tensor:
         """In whole grey levels, where those are what is delivered."""
@@ -105,3 +140,7 @@ class Ball:
 
     def _rounded(self, levels: Tensor) -> Tensor:
         return self.norm.to_whole(levels, self.eps * GREY_LEVELS)
+
+
+def _joined(pieces: list[Tensor]) -> Tensor:
+    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, -1)

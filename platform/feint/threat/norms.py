@@ -10,10 +10,15 @@ from feint.seeds import Noise
 _BUCKETS = 1024
 
 
+def largest(rows: Tensor) -> Tensor:
+    """The largest size in each row, or NaN if it holds one. On long rows this is the fastest way."""
+    return torch.maximum(rows.amax(-1), -rows.amin(-1))
+
+
 def unit(vector: Tensor, p: float = 2) -> Tensor:
     """Rows of norm 1, however small or large they were. A row of zeros stays so."""
     tiny = torch.finfo(vector.dtype).tiny
-    vector = vector / vector.abs().amax(-1, keepdim=True).clamp_min(tiny)
+    vector = vector / largest(vector).unsqueeze(-1).clamp_min(tiny)
     return vector / torch.linalg.vector_norm(vector, p, -1, keepdim=True).clamp_min(tiny)
 
 
@@ -41,7 +46,7 @@ class Norm(ABC):
         return self.direction(noise, size) * noise.uniform(1) ** (1 / size)
 
     def to_whole(self, levels: Tensor, radius: float) -> Tensor:
-        """Whole numbers next to `levels`, with their norm as nearly as `radius` allows.
+        """Whole numbers next to `levels`, with their norm as nearly as `radius` allows. It may overwrite them.
 
         Plain rounding can leave the ball, and erases a faint, wide perturbation. So truncate, then spend what that
         freed on rounding up the entries that came closest. A histogram finds them without a sort.
@@ -81,7 +86,7 @@ class Linf(Norm):
         return 2 * noise.uniform(size) - 1
 
     def to_whole(self, levels: Tensor, radius: float) -> Tensor:
-        return self.project(levels.round(), float(int(radius * (1 + 1e-9))))
+        return levels.round_().clamp_(-(whole := int(radius * (1 + 1e-9))), whole)
 
 
 class L2(Norm):

@@ -23,7 +23,9 @@ class _Part(NamedTuple):
     size: int
 
     def take(self, flat: Tensor) -> Tensor:
-        return flat[..., -self.size :] if self.chosen is None else flat[..., self.chosen]
+        if self.chosen is not None:
+            return flat[..., self.chosen]
+        return flat if self.size == flat.shape[-1] else flat[..., -self.size :]
 
     def put(self, flat: Tensor, values: Tensor) -> Tensor:
         if self.chosen is not None:
@@ -112,6 +114,8 @@ class Surface:
 
         self.low = laid_out([box.low for box in boxes.values()])
         self.high = laid_out([box.high for box in boxes.values()])
+        self.whole_bytes = self.pixels and bool((self.low == 0).all() and (self.high == GREY_LEVELS).all())
+        """Whether it is pixels that may take every grey level."""
         self.scale = laid_out(
             [np.broadcast_to(scale, box.shape) for scale, box in zip(scales, boxes.values(), strict=True)]
         )

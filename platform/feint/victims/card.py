@@ -21,6 +21,7 @@ from feint.trees import Tree
 from feint.victims import card_schema, graph_schema
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.card_schema import Card, Layer
+from feint.victims.convolution import Convolution
 from feint.victims.graph import GraphPolicy, linear
 from feint.victims.graph_schema import GraphCard
 from feint.victims.policy import Decision, Normalizer, Policy, Reference
@@ -28,30 +29,6 @@ from feint.victims.policy import Decision, Normalizer, Policy, Reference
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 RUNS_CODE = False
 _PLAIN = {"relu": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}
-
-
-class Convolution(nn.Module):
-    """A strided convolution over few channels, computed as a dense one over blocks of pixels.
-
-    The function is the same, and its gradient with respect to the input is several times faster on a CPU.
-    """
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
-        super().__init__()
-        blocked = padding == 0 and weight.shape[1] <= 16 and all(side % stride == 0 for side in weight.shape[2:])
-        self.block = stride if blocked else 1
-        self.stride, self.padding = stride // self.block, padding
-        self.weight = nn.Parameter(self._blocks(weight))
-        self.bias = None if bias is None else nn.Parameter(bias)
-
-    def _blocks(self, image: Tensor) -> Tensor:
-        if self.block > 1:
-            height, width = (side - side % self.block for side in image.shape[2:])
-            image = nn.functional.pixel_unshuffle(image[..., :height, :width], self.block)
-        return image.contiguous(memory_format=torch.channels_last)
-
-    def forward(self, image: Tensor) -> Tensor:
-        return nn.functional.conv2d(self._blocks(image), self.weight, self.bias, self.stride, self.padding)
 
 
 class CardPolicy(Policy):

@@ -8,6 +8,7 @@ from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
 from feint.threat.ball import Ball
 from feint.trees import leaves
+from feint.victims.convolution import blocks
 
 _CHANNELS, _FINE = 64, 32
 
@@ -40,8 +41,8 @@ class Deconvolutions(nn.Module):
         features = self.coarse(self.spread(tokens).unflatten(-1, (*self._grid, _CHANNELS)).permute(0, 3, 1, 2))
         if self.shortcut is not None:
             margins = [0, 4 * features.shape[3] + 4 - width, 0, 4 * features.shape[2] + 4 - height]
-            blocks = nn.functional.pixel_unshuffle(nn.functional.pad(self._picture.to_planes(standard), margins), 4)
-            local = self.shortcut(blocks.contiguous(memory_format=torch.channels_last))
+            image = self._picture.to_planes(standard)
+            local = self.shortcut(blocks(nn.functional.pad(image, margins) if any(margins) else image, 4))
             features = features * local.sigmoid() * 2
         planes = nn.functional.pixel_shuffle(self.fine(features.relu()), 4)
         return self._picture.from_planes(planes[..., :height, :width])

@@ -1,0 +1,65 @@
+"""The machine's limit: the bare simulator and the bare network, timed apart. Times are CPU seconds for one step."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import mujoco
+import numpy as np
+import torch
+
+from feint.envs import make_env
+from feint.victims.convolution import Convolution, blocks
+from feint.victims.inspection import probes
+
+
+def timed(work: Callable[[], object], times: int) -> float:
+    start = time.process_time()
+    for _ in range(times):
+        work()
+    return (time.process_time() - start) / times
+
+
+class Limit:
+    """Of a card of format 1. Its first convolution is given an input that is already laid out for it."""
+
+    def __init__(self, policy: Any, batch: int) -> None:
+        self._policy, self._batch, self._env = policy, batch, make_env(policy.recipe)
+        self._env.reset(seed=0)
+        seen, layers = probes(policy.recipe, batch), [*policy.trunk, *policy.acting]
+        self._inputs = (policy.normalizer(seen) if policy.normalizer else seen / 255).float()
+        if isinstance(first := layers[0], Convolution):
+            self._inputs, layers[0] = blocks(self._inputs, first.block), Convolution(first.weight, first.bias, 1, 0)
+        self._network = torch.nn.Sequential(*layers).requires_grad_(False)
+
+    def simulator(self) -> float:
+        """MuJoCo's own step with the victim's actions; or four frames of the emulator, and the picture of them."""
+        if self._policy.recipe.atari:
+            return timed(self._atari, 200)
+        core: Any = self._env.unwrapped
+        seen, spent = self._env.reset(seed=0)[0], 0.0
+        copy = mujoco.MjData(core.model)
+        for _ in range(100):
+            action = self._policy(torch.as_tensor(seen)[None]).actions.greedy()[0].numpy(force=True)
+            mujoco.mj_copyData(copy, core.model, core.data)
+            copy.ctrl[:] = action
+            spent += timed(lambda: mujoco.mj_step(core.model, copy, core.frame_skip), 1)
+            seen = self._env.step(action)[0]
+        return spent / 100
+
+    def _atari(self) -> None:
+        ale, screens = self._env.get_wrapper_attr("ale"), []
+        for frame in range(4):
+            ale.act(0)
+            screens += [ale.getScreenGrayscale()] if frame >= 2 else []
+        cv2.resize(np.maximum(*screens), (84, 84), interpolation=cv2.INTER_AREA)
+        if ale.game_over():
+            ale.reset_game()
+
+    def forward(self) -> float:
+        return timed(lambda: self._network(self._inputs), 10) / self._batch
+
+    def gradient(self) -> float:
+        inputs = self._inputs.clone().requires_grad_()
+        return timed(lambda: torch.autograd.grad(self._network(inputs)[:, 0].sum(), inputs), 10) / self._batch

@@ -1,0 +1,197 @@
+"""Attacked steps a second on one core: the usual script, feint's own loop, and the machine's limit, interleaved.
+
+python platform/benchmarks/speed.py loops|perturbations|learning VICTIMS
+
+VICTIMS holds the cards pong-ppo and hopper-wocar. Times are the process's CPU time, as medians of five turns.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from feint.attacks import ATTACKS, NamedAttack
+from feint.attacks.learned import Fitting, Learned, Product, Stage
+from feint.datasets.reader import Dataset, Shard
+from feint.rollout import Attacker
+from feint.rollout.arena import Arena
+from feint.rollout.episodes import play
+from feint.rollout.stepper import Transition, units_of
+from feint.runtime.connection import WORKER_ENVIRONMENT
+from feint.threat import Threat
+from feint.victims import load_policy
+from feint.victims.inspection import inspect_policy
+from limit import Limit, timed
+from peer import Peer
+
+TURNS, WARM_UP = 5, 60
+EPS = {"pong-ppo": 1 / 255, "hopper-wocar": 0.075}
+LOOPS = {"pong-ppo": ["none", "fgsm", "pgd", {"pgd": {"stop_early": True}}, "aat"], "hopper-wocar": ["fgsm", "pgd"]}
+DATA = {"steps": 400, "mix": ["fgsm", "random"], "switch_every": 10}
+BRIEF = {"updates": 2, "train_steps": 16, "outlook_steps": 16, "calibration_steps": 40, "checks": 0, "data": DATA}
+"""A network's speed does not depend on how long it was trained."""
+
+
+def arena_of(folder: Path, max_steps: int = 10_000) -> Arena:
+    policy = load_policy(str(folder))[0]
+    threat = Threat(norm="linf", eps=EPS[folder.name])
+    return Arena([policy], policy.recipe, threat, "greedy", max_steps, units_of(policy))
+
+
+def sized(written: Any, arena: Arena) -> Any:
+    return NamedAttack(written).sized(arena.surface.pixels, inspect_policy(arena.models[0]).offers).attack
+
+
+def collected(attack: Learned, arena: Arena, folder: str) -> Dataset | None:
+    if (collection := attack.collection()) is None:
+        return None
+    (quota,), shard = collection.quotas(1), Path(tempfile.mkdtemp(dir=folder))
+    collection.collect(arena, [named.attack for named in collection.attackers], quota, shard, lambda _: None)
+    return Dataset(Shard(shard).episodes, arena)
+
+
+def product_of(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
+    earlier = stage.earlier()
+    return stage.fit(Fitting(arena, data, earlier and product_of(earlier, arena, data)))
+
+
+def attacker_of(written: Any, arena: Arena) -> Attacker:
+    if not isinstance(written, str) or not issubclass(ATTACKS[written], Learned):
+        return sized(written, arena)
+    settings = {key: value for key, value in BRIEF.items() if key in ATTACKS[written].model_fields}
+    extra = {"aat": {"critics": {"updates": 2}}, "edge": {"length": 20}}.get(written, {})
+    attack = sized({written: settings | extra}, arena)
+    with tempfile.TemporaryDirectory() as folder:
+        return attack.attacker(product_of(attack, arena, collected(attack, arena, folder)), arena)
+
+
+class Turns:
+    """A recorder inside feint's real loop, which lends the core to the others between its turns."""
+
+    def __init__(self, length: int, others: dict[str, Callable[[], float]]) -> None:
+        self._length, self._others, self._steps, self._rows = length, others, 0, 0
+        self.times: dict[str, list[float]] = {name: [] for name in ("feint", *others)}
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        self._steps, self._rows = self._steps + 1, self._rows + len(transition.episodes)
+        if self._steps >= WARM_UP and (self._steps - WARM_UP) % self._length == 0:
+            if self._steps > WARM_UP:
+                self.times["feint"].append((time.process_time() - self._start) / self._rows)
+                for name, other in self._others.items():
+                    self.times[name].append(other())
+            self._rows, self._start = 0, time.process_time()
+
+    _start = 0.0
+
+
+class Late:
+    """Leaves the opening alone, in which nothing moves."""
+
+    def __init__(self, attacker: Attacker) -> None:
+        self._attacker = attacker
+
+    def propose(self, scene: Any) -> Any:
+        return self._attacker.propose(scene) if scene.time >= WARM_UP - 2 or scene.time == 0 else None
+
+
+def loop(folder: Path, written: Any, batch: int) -> None:
+    named, pixels = NamedAttack(written), folder.name.startswith("pong")
+    length = 8 if pixels else 40
+    arena, peer = arena_of(folder, WARM_UP + TURNS * length), Peer(folder)
+    limit, gradients = Limit(arena.models[0], batch), named.attack.passes
+    others: dict[str, Callable[[], float]] = {
+        "simulator": limit.simulator,
+        "forward": limit.forward,
+        "gradient": limit.gradient,
+    }
+    if named.name != "aat":
+        others["peer"] = lambda: peer.play(peer.attack(named.name, arena.threat.eps), 30 if pixels else 150)
+    attacker = None if named.name == "none" else attacker_of(written, arena)
+    if named.name == "aat":
+        others["own"] = perturbing(attacker, arena, batch)
+    turns = Turns(length, others)
+    play(arena.stepper(), attacker and (attacker if named.name == "aat" else Late(attacker)), range(batch), turns)
+    took = {name: median(times) for name, times in turns.times.items()}
+    # The victim acts once. An attack that starts at random must also ask for the clean action.
+    forwards = 1 + (gradients > 1 or (gradients == 1 and not pixels))
+    least = took["simulator"] + forwards * took["forward"] + gradients * took["gradient"] + took.get("own", 0)
+    against = [f"{1 / took['peer']:.0f}", f"{took['peer'] / took['feint']:.1f}×"] if "peer" in took else ["", ""]
+    cells = [folder.name, named.label, batch, against[0], f"{1 / took['feint']:.0f}", f"{1 / least:.0f}", against[1]]
+    parts = " / ".join(f"{1e3 * took[name]:.3f}" for name in ("simulator", "forward", "gradient"))
+    print("", *cells, f"{least / took['feint']:.0%}", parts, "", sep=" | ", flush=True)
+
+
+def perturbing(attacker: Any, arena: Arena, batch: int, steps: int = 4) -> Callable[[], float]:
+    """Each call gives the time of one perturbation, over the next steps of running episodes."""
+    stepper = arena.stepper()
+    stepper.reset(range(batch))
+
+    def turn() -> float:
+        spent = 0.0
+        for _ in range(steps):
+            scene, start = stepper.scene(), time.process_time()
+            proposal = attacker.propose(scene)
+            spent += time.process_time() - start
+            stepper.step(proposal, compare=False)
+        return spent / steps / batch
+
+    return turn
+
+
+def loops(victims: Path) -> None:
+    print("| victim | attack | episodes | peer | feint | limit | against the peer | of the limit | parts, ms |")
+    for name, attacks in LOOPS.items():
+        for written in attacks:
+            for batch in (32, 10):
+                loop(victims / name, written, batch)
+
+
+def perturbations(victims: Path) -> None:
+    arena, peer = arena_of(victims / "pong-ppo"), Peer(victims / "pong-ppo")
+    peer.play(peer.attack("none", 0), WARM_UP)
+    fgsm, seen = peer.attack("fgsm", arena.threat.eps), peer.inputs()
+    print("| attack | ms, 32 episodes | ms, 1 episode | the peer's FGSM, ms | ratio at 32 |")
+    for name in (name for name in ATTACKS.names() if name not in ("none", "auto", "lookahead")):
+        attacker, took = attacker_of(name, arena), []
+        for batch in (32, 1):
+            turn = perturbing(attacker, arena, batch)
+            took.append([(turn(), timed(lambda: fgsm(seen), 10)) for _ in range(TURNS)])
+        (many, theirs), (one, _) = (map(median, zip(*pairs, strict=True)) for pairs in took)
+        print(
+            f"| `{name}` | {1e3 * many:.3f} | {1e3 * one:.3f} | {1e3 * theirs:.2f} | {theirs / many:.1f}× |", flush=True
+        )
+
+
+def learning(victims: Path) -> None:
+    arena = arena_of(victims / "pong-ppo")
+    for batch in (32, 10, 4):
+        attack = sized({"aat": {"data": {"steps": 3200, "mix": "fgsm", "batch": batch}}}, arena)
+        with tempfile.TemporaryDirectory() as folder, closing(arena.stepper()) as stepper:
+            opening = timed(lambda: stepper.reset(range(batch)), 1)  # noqa: B023
+            spent = timed(lambda: collected(attack, arena, folder), 1) - opening  # noqa: B023
+        limit = Limit(arena.models[0], batch)
+        least = median(limit.simulator() + limit.forward() + limit.gradient() for _ in range(TURNS))
+        print(f"collecting with fgsm, {batch} episodes: {3200 / spent:.0f} steps a second, {3200 * least / spent:.0%}")
+    short, long = (
+        sized({"aat": {"updates": n, "checks": 0, "critics": {"updates": 2}, "data": DATA}}, arena) for n in (5, 45)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        data = collected(short, arena, folder)
+        critics = product_of(short.earlier(), arena, data)
+        times = [timed(lambda: attack.fit(Fitting(arena, data, critics)), 1) for attack in (short, short, long)]  # noqa: B023
+    print(f"AAT's generator: {1e3 * (times[2] - times[1]) / 40:.0f} ms for an update")
+
+
+if __name__ == "__main__":
+    if not WORKER_ENVIRONMENT.items() <= os.environ.items():
+        # glibc reads them when a process starts. The peer gets them too.
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **WORKER_ENVIRONMENT})
+    torch.set_num_threads(1)
+    {"loops": loops, "perturbations": perturbations, "learning": learning}[sys.argv[1]](Path(sys.argv[2]))

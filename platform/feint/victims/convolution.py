@@ -1,0 +1,56 @@
+"""A strided convolution over few channels, computed as a dense one over blocks of pixels.
+
+The function is the same, and its gradient with respect to the input is several times faster on a CPU.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Convolution(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
+        super().__init__()
+        blocked = padding == 0 and weight.shape[1] <= 16 and all(side % stride == 0 for side in weight.shape[2:])
+        self.block = stride if blocked else 1
+        self.stride, self.padding = stride // self.block, padding
+        self.weight = nn.Parameter(blocks(weight, self.block))
+        self.bias = None if bias is None else nn.Parameter(bias)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return nn.functional.conv2d(blocks(image, self.block), self.weight, self.bias, self.stride, self.padding)
+
+
+def blocks(image: Tensor, side: int) -> Tensor:
+    """`pixel_unshuffle` of the whole blocks, with channels last in memory."""
+    if side == 1:
+        return image.contiguous(memory_format=torch.channels_last)
+    if image.shape[2] % side or image.shape[3] % side:
+        image = image[..., : image.shape[2] // side * side, : image.shape[3] // side * side]
+    if side != 4 or image.dtype != torch.float32 or torch.compiler.is_compiling():
+        return nn.functional.pixel_unshuffle(image, side).contiguous(memory_format=torch.channels_last)
+    return _Fours.apply(image)
+
+
+class _Fours(torch.autograd.Function):
+    """Moves each row of a 4 × 4 block as one 16-byte number, which takes a fraction of the time of moving four."""
+
+    @staticmethod
+    def forward(context: Any, image: Tensor) -> Tensor:
+        count, channels, height, width = image.shape
+        rows = _wide(image).view(count, channels, height // 4, 4, width // 4).permute(0, 2, 4, 1, 3)
+        moved = rows.contiguous().view(count, height // 4, width // 4, 4 * channels)
+        return moved.view(torch.float32).permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        count, depth, height, width = gradient.shape
+        rows = _wide(gradient.permute(0, 2, 3, 1)).view(count, height, width, depth // 16, 4).permute(0, 3, 1, 4, 2)
+        return rows.contiguous().view(count, depth // 16, 4 * height, width).view(torch.float32)
+
+
+def _wide(values: Tensor) -> Tensor:
+    aligned = values.is_contiguous() and values.storage_offset() % 4 == 0
+    whole = values if aligned else values.clone(memory_format=torch.contiguous_format)
+    return whole.view(-1).view(torch.complex128)
