@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import feint
 import toys
 from feint.envs.recipe import Recipe
 from feint.errors import InputError
@@ -92,3 +93,13 @@ def test_a_blocked_convolution_has_torchs_values_and_gradients(shape, kernel, st
     outputs = [layer(image) for layer in (plain, Convolution(plain.weight.data, plain.bias.data, stride, 0))]
     torch.testing.assert_close(*outputs, atol=1e-5, rtol=0)
     torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), image) for x in outputs), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"padding": 2}, {"dilation": 2}, {"groups": 2}, {"stride": (4, 2)}], ids=str)
+def test_any_policys_gradient_pass_has_torchs_values_and_may_view_its_features(options):
+    layer = torch.nn.Conv2d(4, 6, 8, **{"stride": 4} | options)
+    victim = feint.TorchPolicy(toys.Function(lambda x: layer(x).view(len(x), 6, -1).square().mean(-1)), "ALE/Pong-v5")
+    image = torch.rand(2, 4, 84, 84, requires_grad=True)
+    outputs = [victim(image).actions.logits, layer(image).square().mean((2, 3))]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), image) for x in outputs))

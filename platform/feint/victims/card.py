@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from safetensors import SafetensorError
@@ -32,6 +32,8 @@ _PLAIN = {"relu": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}
 
 
 class CardPolicy(Policy):
+    blocks_itself: ClassVar[bool] = True
+
     def __init__(self, card: Card, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self._tensors = tensors

@@ -7,19 +7,39 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 
 class Convolution(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
         super().__init__()
-        blocked = padding == 0 and weight.shape[1] <= 16 and all(side % stride == 0 for side in weight.shape[2:])
-        self.block = stride if blocked else 1
+        self.block = _block(weight, stride, padding)
         self.stride, self.padding = stride // self.block, padding
         self.weight = nn.Parameter(blocks(weight, self.block))
         self.bias = None if bias is None else nn.Parameter(bias)
 
     def forward(self, image: Tensor) -> Tensor:
         return nn.functional.conv2d(blocks(image, self.block), self.weight, self.bias, self.stride, self.padding)
+
+
+class Blocked(TorchFunctionMode):
+    """Inside, anyone's convolution of that kind is computed in that way. No module is changed."""
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if function in (torch.conv2d, torch.ops.aten.conv2d.default) and not keywords and len(arguments) > 3:
+            image, weight, bias, *rest = arguments
+            stride, padding, *others = (
+                {*part} if isinstance(part, list | tuple) else {part} for part in (*rest, 0)[: max(len(rest), 2)]
+            )
+            plain = image.ndim == 4 and len(stride) == 1 and padding == {0} and all(part == {1} for part in others)
+            if plain and (side := _block(weight, min(stride), 0)) > 1:
+                return function(blocks(image, side), blocks(weight, side), bias).contiguous()
+        return function(*arguments, **(keywords or {}))
+
+
+def _block(weight: Tensor, stride: int, padding: int) -> int:
+    fits = padding == 0 and weight.shape[1] <= 16 and all(side % stride == 0 for side in weight.shape[2:])
+    return stride if fits else 1
 
 
 def blocks(image: Tensor, side: int) -> Tensor:

@@ -1,14 +1,16 @@
 """What every loader gives: a differentiable function of the raw observation."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
 from feint.envs.recipe import Recipe
 from feint.trees import Tree, leaves, replace
 from feint.victims.actions import Actions
+from feint.victims.convolution import Blocked
 
 ActionMode: TypeAlias = Literal["greedy", "sample"]
 
@@ -73,6 +75,15 @@ class Policy(nn.Module):
 
     files: tuple[Path, ...] = ()
     """The files and folders of the user's that loading it reads."""
+
+    blocks_itself: ClassVar[bool] = False
+    """Whether its convolutions are `Convolution`s already."""
+
+    def __call__(self, observation: Tree, memory: Tree = None) -> Decision:
+        """Only a pass that seeks the gradient of an image is computed by blocks, so it acts as its own library does."""
+        images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
+        with Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext():
+            return super().__call__(observation, memory)
 
     def initial_memory(self, batch: int) -> Tree:
         return None
