@@ -35,7 +35,6 @@ presets:
     attacks.aat.preset: quick
     attacks.aat.data: {steps: 8000, mix: [fgsm, random]}
     attacks.copycat.updates: 200
-    attacks.lookahead.plans: 8
     attacks.pa_ad.train_steps: 20000
     attacks.tsge.train_steps: 20000
     attacks.sa_rl.train_steps: 20000

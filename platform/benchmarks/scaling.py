@@ -47,9 +47,7 @@ def start(victims: Path) -> None:
         times.append(time.monotonic() - began)
     print(f"feint --help: {sorted(times)[2]:.2f} s")
     cost = audit(victims / "pong-ppo", "--eps", "1/255", "--episodes", 1, "--max-steps", 1)
-    print(
-        f"a first step is stored after {cost.first_shard:.1f} s, and the audit ends after {cost.seconds:.1f} s"
-    )
+    print(f"a first step is stored after {cost.first_shard:.1f} s, and the audit ends after {cost.seconds:.1f} s")
 
 
 def workers(victims: Path) -> None:

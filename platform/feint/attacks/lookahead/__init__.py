@@ -14,12 +14,12 @@ from feint.seeds import Seed
 from feint.settings import Count, NonNegative, Probability
 
 Size = Annotated[Count, Field(le=4096)]
-_DEFAULTS = {
+_DEFAULTS: dict[str, tuple[float | None, ...]] = {
     "plans": (24, 16, 8),
-    "hold": (20, 1, 4),
-    "depth": (7, 12, 6),
+    "hold": (20, None, 4),
+    "depth": (7, 10, 6),
     "rounds": (1, 2, 1),
-    "outlook_weight": (10.0, 1.0, 1.0),
+    "outlook_weight": (10.0, 10.0, 1.0),
 }
 
 
@@ -31,13 +31,13 @@ class Lookahead(Learned):
     plans: Annotated[Size, Field(ge=2)] | None = None
     """Tried at each choice: 24 / 16 / 8. Such defaults are for continuous actions / discrete ones / pixels."""
     hold: Size | None = None
-    """Steps between choices, for which a plan pushes one way: 20 / 1 / 4."""
+    """Steps between choices, for which a plan pushes one way: 20 / a tenth of an episode, from 1 to 10 / 4."""
     depth: Size | None = None
-    """Such holds in a plan: 7 / 12 / 6."""
+    """Such holds in a plan: 7 / 10 / 6."""
     rounds: Size | None = None
     """Of plans at each choice, each bred from the last one's best: 1 / 2 / 1."""
     outlook_weight: NonNegative | None = None
-    """Of what the states of a plan are worth, against its rewards: 10 / 1 / 1."""
+    """Of what the states of a plan are worth, against its rewards: 10 / 10 / 1."""
     draws: Size = 1
     """Rollouts of each plan. Raise it where the environment or the victim is very random."""
     steps: Steps = 1
@@ -64,12 +64,14 @@ class Lookahead(Learned):
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
         steps = self.outlook_steps or min(_usual_steps(arena.surface.pixels), 100 * arena.max_steps)
-        return Product(fit_outlook(arena, steps, self.discount, self.seed, fitting.monitor).state_dict(), {})
+        outlook, length = fit_outlook(arena, steps, self.discount, self.seed, fitting.monitor)
+        return Product(outlook.state_dict(), {"episode_length": length})
 
     def attacker(self, product: Product, arena: Arena) -> Planner:
         outlook = Outlook(arena, len(product.tensors["standard.mean"]))
         outlook.load_state_dict(product.tensors)
-        return Planner(self, outlook)
+        hold = self.hold or min(max(round(product.facts["episode_length"] / 10), 1), 10)
+        return Planner(self.model_copy(update={"hold": hold}), outlook)
 
 
 def _usual_steps(pixels: bool) -> int:

@@ -74,8 +74,8 @@ def _shaken_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, T
     return torch.as_tensor(np.array(seen)), rewards, going
 
 
-def fit_outlook(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> Outlook:
-    """By regression on λ-returns, which are worked out afresh a few times."""
+def fit_outlook(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[Outlook, float]:
+    """By regression on λ-returns, worked out afresh a few times. Also gives the mean length of an episode."""
     senses, rewards, going = _shaken_play(arena, steps, seed)
     with seeded(seed):
         outlook = Outlook(arena, senses.shape[-1])
@@ -102,4 +102,4 @@ def fit_outlook(arena: Arena, steps: int, discount: float, seed: int, monitor: M
 
     updates = max(steps // 32, 1)
     descend(outlook, loss, updates=updates, learning_rate=2e-3, seed=seed, monitor=monitor, checks=_ROUNDS, check=again)
-    return outlook
+    return outlook, going.numel() / max(float((1 - going).sum()), 1)
