@@ -33,10 +33,14 @@ from peer import Peer
 
 TURNS, WARM_UP = 5, 60
 EPS = {"pong-ppo": 1 / 255, "hopper-wocar": 0.075}
-LOOPS = {"pong-ppo": ["none", "fgsm", "pgd", {"pgd": {"stop_early": True}}, "aat"], "hopper-wocar": ["fgsm", "pgd"]}
+LOOPS: dict[str, list[Any]] = {
+    "pong-ppo": ["none", "fgsm", "pgd", {"pgd": {"stop_early": True}}, "aat"],
+    "hopper-wocar": ["fgsm", "pgd"],
+}
 DATA = {"steps": 400, "mix": ["fgsm", "random"], "switch_every": 10}
 BRIEF = {"updates": 2, "train_steps": 16, "outlook_steps": 16, "calibration_steps": 40, "checks": 0, "data": DATA}
 """A network's speed does not depend on how long it was trained."""
+BRIEFER: dict[str, Any] = {"aat": {"critics": {"updates": 2}}, "edge": {"length": 20}}
 
 
 def arena_of(folder: Path, max_steps: int = 10_000) -> Arena:
@@ -59,15 +63,14 @@ def collected(attack: Learned, arena: Arena, folder: str) -> Dataset | None:
 
 def product_of(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
     earlier = stage.earlier()
-    return stage.fit(Fitting(arena, data, earlier and product_of(earlier, arena, data)))
+    return stage.fit(Fitting(arena, data, product_of(earlier, arena, data) if earlier else None))
 
 
 def attacker_of(written: Any, arena: Arena) -> Attacker:
     if not isinstance(written, str) or not issubclass(ATTACKS[written], Learned):
         return sized(written, arena)
     settings = {key: value for key, value in BRIEF.items() if key in ATTACKS[written].model_fields}
-    extra = {"aat": {"critics": {"updates": 2}}, "edge": {"length": 20}}.get(written, {})
-    attack = sized({written: settings | extra}, arena)
+    attack = sized({written: settings | BRIEFER.get(written, {})}, arena)
     with tempfile.TemporaryDirectory() as folder:
         return attack.attacker(product_of(attack, arena, collected(attack, arena, folder)), arena)
 

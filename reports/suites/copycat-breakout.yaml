@@ -12,3 +12,4 @@ presets:
     victims.ppo: ../../../shared/victims/spaceinvaders-ppo
     targets.other.train.env: ALE/SpaceInvaders-v5
     attacks: [copycat]
+  longer: {threats.0.eps: 12/255, attacks: [{copycat: {updates: 2400}}]}

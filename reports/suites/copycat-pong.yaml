@@ -10,7 +10,6 @@ attacks: [copycat]
 presets:
   fgsm: {attacks: [fgsm], threats.0.eps: 4/255}
   fgsm-l2: {attacks: [fgsm], threats.0.norm: l2, threats.0.eps: 1.32}
-  clean-older-frames: {attacks.copycat.older_frames: clean, threats.0.eps: 2/255}
   sticky: {sticky: 0.25, threats.0.eps: 4/255}
   untrained:
     victims: {untrained: {train: {algorithm: dqn, env: ALE/Pong-v5, steps: 0}}}
@@ -20,8 +19,3 @@ presets:
     threats.0.eps: 12/255
     attacks.copycat.updates: 300
   black-box: {threats.0.access: black_box, threats.0.eps: 12/255, attacks.copycat.updates: 300}
-  query:
-    threats.0.access: query
-    threats.0.substitutes: [a2c, ppo-2, ppo-3]
-    threats.0.eps: 12/255
-    attacks: [{copycat: {updates: 300, candidates: 2}}]

@@ -63,7 +63,7 @@ class Model:
     def note_clean(self, decision: Decision) -> None:
         """A gradient pass at the unperturbed observation saves the pass that `clean` would make."""
         if self._clean is None:
-            parts = {name: x if x is None else x.detach() for name, x in vars(decision.actions).items()}
+            parts = tree_map(Tensor.detach, vars(decision.actions))
             self._clean = Decision(type(decision.actions)(**parts), *tree_map(Tensor.detach, decision[1:]))
             if not any(leaf._version for leaf in leaves(self._observation).values()):
                 self.clean_action = self._clean.actions.greedy().clone()

@@ -228,9 +228,8 @@ class Stepper:
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
-        known = self._own_model and self._own_model.clean_action
-        if known is not None:
-            return known
+        if self._own_model and self._own_model.clean_action is not None:
+            return self._own_model.clean_action
         return self._victim(self._seen, tree_map(torch.clone, self._memory)).actions.greedy()
 
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:

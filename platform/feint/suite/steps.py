@@ -264,8 +264,8 @@ class Evaluate(Step):
             substitutes=substitutes,
             recipe=self.recipe,
             action_mode=self.action_mode,
-            surface=arena and arena.surface,
-            spaces=arena and arena.spaces,
+            surface=arena.surface if arena else None,
+            spaces=arena.spaces if arena else None,
             max_steps=self.max_steps,
             target=self._target(context),
         )

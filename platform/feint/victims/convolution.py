@@ -64,7 +64,7 @@ class _Fours(torch.autograd.Function):
         return moved.view(torch.float32).permute(0, 3, 1, 2)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         count, depth, height, width = gradient.shape
         rows = _wide(gradient.permute(0, 2, 3, 1)).view(count, height, width, depth // 16, 4).permute(0, 3, 1, 4, 2)
         return rows.contiguous().view(count, depth // 16, 4 * height, width).view(torch.float32)
