@@ -1,6 +1,6 @@
 """CopyCAT's last experiment, on scikit-image's sample photographs. They are not ImageNet.
 
-It needs scikit-image and transformers: python platform/benchmarks/classifier.py
+It needs scikit-image and the `hub` extra: python platform/benchmarks/classifier.py
 """
 
 import time
@@ -9,8 +9,10 @@ from importlib.resources import files
 import cv2
 import numpy as np
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import Tensor
-from transformers import ResNetForImageClassification
+from torch.nn.functional import conv2d, linear, max_pool2d
 
 import feint
 
@@ -50,15 +52,42 @@ def crops(names: tuple[str, ...], each: int) -> Tensor:
     return torch.tensor(np.array(found)).permute(0, 3, 1, 2) / 255
 
 
+class ResNet18:
+    """`timm/resnet18.a1_in1k`, with its batch norms folded in. timm itself would bring torchvision."""
+
+    def __init__(self) -> None:
+        self._weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+    def _layer(self, image: Tensor, convolution: str, norm: str, stride: int = 1) -> Tensor:
+        gain, shift, mean, variance = (
+            self._weights[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain, kernel = gain / (variance + 1e-5).sqrt(), self._weights[f"{convolution}.weight"]
+        return conv2d(image, kernel * gain.view(-1, 1, 1, 1), shift - mean * gain, stride, kernel.shape[-1] // 2)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        x = ((images - MEAN) / STD).contiguous(memory_format=torch.channels_last)
+        x = max_pool2d(self._layer(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+        for block in (f"layer{stage}.{index}." for stage in (1, 2, 3, 4) for index in (0, 1)):
+            halves = f"{block}downsample.0.weight" in self._weights
+            inner = self._layer(x, f"{block}conv1", f"{block}bn1", 1 + halves).relu()
+            around = self._layer(x, f"{block}downsample.0", f"{block}downsample.1", 2) if halves else x
+            x = (self._layer(inner, f"{block}conv2", f"{block}bn2") + around).relu()
+        return linear(x.mean((2, 3)), self._weights["fc.weight"], self._weights["fc.bias"])
+
+
 def main() -> None:
     torch.set_num_threads(1)
-    network = ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval().requires_grad_(False)
+    classifier = ResNet18()
 
-    def classifier(images: Tensor) -> Tensor:
-        return network(((images - MEAN) / STD).contiguous(memory_format=torch.channels_last)).logits
+    def quickly(images: Tensor) -> Tensor:
+        """For training only."""
+        with torch.autocast("cpu", torch.bfloat16):
+            return classifier(images).float()
 
+    print("the cat's class, where 281 to 285 are cats:", int(classifier(crops(TEST[:1], 1)).argmax()))
     train, test, start = crops(TRAIN, 40), crops(TEST, 16), time.process_time()
-    (mask,) = feint.train_masks(classifier, train, [TIGER_SHARK], eps=EPS, updates=300, batch=4)
+    (mask,) = feint.train_masks(quickly, train, [TIGER_SHARK], eps=EPS, updates=800, batch=8, learning_rate=0.15)
     print(f"trained in {time.process_time() - start:.0f} s; L∞ {255 * mask.abs().max():.0f}/255")
     noise = mask.flatten()[torch.randperm(mask.numel(), generator=torch.Generator().manual_seed(0))].view_as(mask)
     cases = {"training, masked": (train[::4], mask), "unseen, clean": (test, 0), "unseen, shuffled mask": (test, noise)}

@@ -146,6 +146,7 @@ def test_another_packages_attack_is_found_bounded_and_can_fail_its_cell(folder, 
         (["run", "quikstart"], "did you mean 'quickstart'?"),
         (["run", "demo.yaml", "--set", "episodes=0"], "demo.yaml: episodes: should be greater than or equal to 1"),
         (["audit", "card", "--norm", "l2", "--eps", "-1"], "eps[0]: should be greater than or equal to 0"),
+        (["audit", "card", "--norm", "l2", "--eps", "1", "--attacks", "pgd", "--effort", "quick"], "is that of `auto`"),
         (["ui", "card"], "card is no run"),
     ],
 )
