@@ -14,7 +14,7 @@ run: install
 	$(WRAP) $(VENV)/bin/feint run suites/quickstart.yaml
 
 test: install
-	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(VENV)/bin/ruff check .
