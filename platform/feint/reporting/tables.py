@@ -11,7 +11,7 @@ import pandas as pd
 from feint.reporting.doubts import Doubts
 from feint.reporting.records import Record
 from feint.reporting.statistics import breaking_budget, mean_interval, share_interval
-from feint.suite.masking import per_step
+from feint.suite.bench import per_step
 
 _CELL = ["cell", "env", "victim", "defense", "access", "attack", "norm", "eps"]
 _PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", "queries"]

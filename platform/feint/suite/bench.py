@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any, TypeAlias
 
 from feint.attacks import NamedAttack
@@ -93,3 +94,8 @@ class Bench:
 
 def returns_of(episodes: Episodes) -> list[float]:
     return [episode["return"] for episode in episodes]
+
+
+def per_step(episodes: Episodes, name: str) -> float:
+    """The mean of a measure over all their steps."""
+    return fmean([episode.get(name, 0) for episode in episodes], [episode["length"] for episode in episodes])

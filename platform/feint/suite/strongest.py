@@ -8,7 +8,7 @@ from statistics import fmean
 from feint.attacks.auto import Auto
 from feint.seeds import Split
 from feint.suite import masking
-from feint.suite.bench import Armed, Bench, Episodes, returns_of
+from feint.suite.bench import Armed, Bench, Episodes, per_step, returns_of
 from feint.suite.grid import Cell
 from feint.suite.steps import all_of
 
@@ -105,11 +105,11 @@ class Race:
         if self._planning or self._cell.victim.action_mode != "greedy" or "pgd" not in self.runners or self.doubts:
             return False
         episodes = [episode for runner in self.runners.values() for episode in runner.episodes]
-        return not masking.per_step(episodes, "flip_rate") and not masking.per_step(episodes, "action_shift")
+        return not per_step(episodes, "flip_rate") and not per_step(episodes, "action_shift")
 
     def _flat(self) -> float:
         known = "pgd" in self.runners and not self._planning and self._cell.threat and self._cell.threat.eps > 0
-        return masking.per_step(self.runners["pgd"].episodes, "zero_gradient") if known else math.nan
+        return per_step(self.runners["pgd"].episodes, "zero_gradient") if known else math.nan
 
     def _suspect(self) -> None:
         flat, self.doubts = self._flat(), []

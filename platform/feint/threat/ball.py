@@ -63,7 +63,7 @@ class Ball:
     def zeros(self) -> Tensor:
         return torch.zeros(self.shape, dtype=self._dtype)
 
-    @property
+    @cached_property
     def even(self) -> float:
         """The size of each entry when the budget is spread evenly over all."""
         return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1])))

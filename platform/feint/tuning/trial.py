@@ -6,8 +6,8 @@ from typing import Literal
 
 from feint.errors import InputError, StepError
 from feint.seeds import Split
+from feint.suite.bench import per_step
 from feint.suite.drivers import Outcome, SuiteDriver
-from feint.suite.masking import per_step
 from feint.suite.steps import Curves, Executor, Step, Stored, all_of
 from feint.tuning.space import Point
 from feint.tuning.study import Study

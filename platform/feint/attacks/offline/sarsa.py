@@ -73,10 +73,9 @@ class Sarsa(Learner):
         # Q is always given the true state. Given the perturbed one, it would steer the other way.
         state = self.state(scene)
 
-        def objective(clean: Any, attacked: Any) -> Tensor:
-            if self._code.choices:
-                return objectives.along(-1e3 * self.network(state)[:, 1:])(clean, attacked)
+        def lower_q(clean: Any, attacked: Any) -> Tensor:
             held = attacked.mean + (attacked.greedy() - attacked.mean).detach()
             return -self.q(state, self._code(held))
 
+        objective = objectives.along(-1e3 * self.network(state)[:, 1:]) if self._code.choices else lower_q
         return from_clean(scene, slope_of(scene, objective), self._attack.steps)
