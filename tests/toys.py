@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 from safetensors.torch import save_file
@@ -16,6 +17,7 @@ from feint.attacks import NamedAttack
 from feint.attacks.learned import Fitting, Learned, Unwatched
 from feint.datasets.reader import Dataset, Shard
 from feint.envs.recipe import Recipe
+from feint.envs.rendering import backend
 from feint.job import Job
 from feint.rollout import rollout
 from feint.rollout.arena import Arena
@@ -383,3 +385,78 @@ class Inline:
 def run_inline(suite, folder, device="cpu"):
     job = Job.prepare(suite, {}, folder, None)
     return job, drive(lambda: SuiteDriver(job.suite, Inline(job.store, device)).run(job.cells))
+
+
+class Sign(gymnasium.Env):
+    """Four steps. Each shows ±1, and pays 1 for naming the sign."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (1,)), spaces.Discrete(2)
+
+    def __init__(self, length=4):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.length
+        return self._show(), {}
+
+    def step(self, action):
+        reward, self.left = self._pay(action), self.left - 1
+        return self._show(), reward, self.left == 0, False, {}
+
+    def _pay(self, action):
+        return float(action == (self.sign > 0))
+
+    def _show(self):
+        self.sign = self.np_random.choice([-1, 1])
+        return np.float32([self.sign])
+
+
+class Mirror(Sign):
+    """The action that pays 1 is half the sign."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def _pay(self, action):
+        return 1 - abs(float(action[0]) - self.sign / 2)
+
+
+gymnasium.register("Sign-v0", Sign)
+gymnasium.register("Mirror-v0", Mirror)
+
+
+def needs_opengl():
+    try:
+        backend()
+    except feint.InputError as error:
+        pytest.skip(str(error))
+
+
+class Spot(Still):
+    """A bright square at a random place on a grey image."""
+
+    def __init__(self):
+        super().__init__(np.full((12, 12), 80), 0, 255, length=40, dtype="uint8")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._show(), {}
+
+    def step(self, action):
+        _, reward, over, *_ = super().step(action)
+        return self._show(), reward, over, False, {}
+
+    def _show(self):
+        image, (row, column) = self.state.copy(), self.np_random.integers(10, size=2)
+        image[row : row + 2, column : column + 2] = 220
+        return image
+
+
+gymnasium.register("Spot-v0", Spot)
+
+
+def spotter():
+    """Three layers of random weights."""
+    nn = torch.nn
+    layers = [nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(400, 16), nn.ReLU(), nn.Linear(16, 2)]
+    return feint.TorchPolicy(nn.Sequential(Function(lambda x: x[:, None] / 64 - 1), *layers), "toys:Spot-v0")

@@ -14,6 +14,7 @@ _PUBLIC = {
     "InputError": "feint.errors",
     "TorchPolicy": "feint.victims.module",
     "Attack": "feint.attacks.base",
+    "Defense": "feint.defenses.base",
     "Scene": "feint.rollout.scene",
 }
 __all__ = list(_PUBLIC)

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import torch
 
+from feint.envs.rendering import backend
 from feint.errors import InputError, brief
 from feint.runtime.capacity import Capacity
 from feint.runtime.connection import check_reachable, connect, disconnect, prepare_environment
@@ -22,6 +21,8 @@ EXTRAS = {
     "sb3": ("sb3_contrib", "stable-baselines3 zips"),
     "hub": ("huggingface_hub", "hf:// policies"),
     "box2d": ("Box2D", "LunarLander and its like"),
+    "dmc": ("dm_control", "DeepMind Control"),
+    "football": ("envpool", "Google Research Football"),
     "teams": ("pettingzoo", "PettingZoo teams"),
     "smax": ("jaxmarl", "SMAX maps"),
     "smac": ("pysc2", "StarCraft II maps"),
@@ -29,15 +30,6 @@ EXTRAS = {
 """For each, a module that it installs, and what it is for."""
 _SHARED_PACKAGES = ("torch", "gymnasium", "ale-py", "mujoco")
 _LOW_DISK = 2e9
-_RENDER = """
-import mujoco
-model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><geom size='1'/></worldbody></mujoco>")
-data = mujoco.MjData(model)
-mujoco.mj_forward(model, data)
-with mujoco.Renderer(model, 32, 32) as renderer:
-    renderer.update_scene(data)
-    assert renderer.render().std() > 0
-"""
 
 
 class Finding(NamedTuple):
@@ -79,16 +71,10 @@ def _gpus() -> Finding:
 
 
 def _rendering() -> Finding:
-    """Each backend in a process of its own, since a wrong one can abort."""
-    chosen = os.environ.get("MUJOCO_GL")
-    for backend in dict.fromkeys([chosen, "egl", "osmesa"]):
-        environment = os.environ | ({"MUJOCO_GL": backend} if backend else {})
-        if not subprocess.run([sys.executable, "-c", _RENDER], env=environment, capture_output=True).returncode:
-            if backend == chosen:
-                return Finding("rendering", "ok", "MuJoCo draws frames")
-            return Finding("rendering", "note", f"MuJoCo's pixel tasks need MUJOCO_GL={backend}; set it")
-    remedy = "install OSMesa (Debian: libosmesa6) and set MUJOCO_GL=osmesa"
-    return Finding("rendering", "note", f"MuJoCo cannot draw, which only its pixel tasks need; {remedy}")
+    try:
+        return Finding("rendering", "ok", f"MuJoCo draws frames with {backend()}")
+    except InputError as error:
+        return Finding("rendering", "note", f"for its pixel tasks alone: {error}")
 
 
 def _extras() -> Iterator[Finding]:

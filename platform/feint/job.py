@@ -18,8 +18,9 @@ from feint.suite.drivers import Outcome, SuiteDriver
 from feint.suite.files import build_suite, find_suite, read_suite, suite_text
 from feint.suite.grid import Cell, cells_of
 from feint.suite.schema import Suite
-from feint.suite.steps import Artifact, Train
+from feint.suite.steps import Artifact
 from feint.suite.subjects import Subjects, check_subjects
+from feint.suite.train_step import Train
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Job:
 
     def save(self, outcomes: Sequence[Outcome]) -> None:
         """Write the cells into the run's folder, with each policy that the suite trained and each attack it fitted."""
-        records = [record_of(outcome) for outcome in outcomes]
+        records = [record_of(outcome, self.suite.published) for outcome in outcomes]
         self.folder.save(self.suite.name, suite_text(self.suite), records)
         for role, subjects in self.subjects._asdict().items():
             for name, subject in subjects.items():

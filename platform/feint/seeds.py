@@ -32,6 +32,8 @@ class Stream(IntEnum):
     POLICY = 1
     ATTACK = 2
     COPY = 3
+    DEFENSE = 4
+    SAMPLE = 5
 
 
 class Noise:
@@ -60,3 +62,19 @@ class Noise:
     def normal(self, *shape: int) -> Tensor:
         """[batch, *shape], standard normal."""
         return torch.as_tensor(np.stack([rng.standard_normal(shape, np.float32) for rng in self._generators]))
+
+
+class PooledNoise(Noise):
+    """One generator for all rows, for a batch whose rows are no episodes."""
+
+    def __init__(self, rows: int, rng: np.random.Generator) -> None:
+        self._rows, self._rng = rows, rng
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._rows = len(rows)
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.as_tensor(self._rng.random((self._rows, *shape), np.float32))
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.as_tensor(self._rng.standard_normal((self._rows, *shape), np.float32))

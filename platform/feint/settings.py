@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from feint.errors import InputError, unknown
 
@@ -32,6 +32,16 @@ def _keyword(value: Any) -> Any:
     return re.sub(r"[\s-]+", "_", value.strip().lower()) if isinstance(value, str) else value
 
 
+def _text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _printable(name: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name) or not name.strip() or len(name.encode()) > 80:
+        raise ValueError("a name is one line of 1 to 80 bytes")
+    return name
+
+
 def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -49,6 +59,7 @@ Keyword = BeforeValidator(_keyword)
 """Reads `White-Box` as `white_box`."""
 OneOrMany = BeforeValidator(listed)
 
+Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
 Number = Annotated[float, Field(allow_inf_nan=False), Numeric]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]

@@ -19,7 +19,7 @@ from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training.qmix import QMIX
 from feint.training.qmix.networks import MonotonicMixer, lambda_returns
-from feint.training.trainer import build_algorithm
+from feint.training.rllib import RLlibTrainer
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 
@@ -48,7 +48,7 @@ def test_the_two_step_game_needs_the_monotonic_mixer(ray_session, mixer, best):
     """As in the paper, every action in training is random. The last policy is scored, not the best on the way."""
     settings = {"algorithm": "qmix", "env": TWO_STEP, "steps": 3000, "mixer": mixer, "td_lambda": 0, "explore_floor": 1}
     training = QMIX.parse(settings | {"lr": 3e-3, "update_every": 4, "target_every": 100, "hidden": [32]})
-    algorithm = build_algorithm(training)
+    algorithm = RLlibTrainer(training).algorithm
     for _ in range(2):
         algorithm.train()
     policy = training.policy(algorithm.get_module())
@@ -58,7 +58,7 @@ def test_the_two_step_game_needs_the_monotonic_mixer(ray_session, mixer, best):
 
 def test_a_qmix_checkpoint_restores_in_rllib_and_loads_in_feint(ray_session, tmp_path):
     training = QMIX.parse({"algorithm": "qmix", "env": BATTLE, "steps": 500, "minibatch": 8})
-    algorithm, restored = build_algorithm(training), build_algorithm(training.model_copy(update={"seed": 1}))
+    algorithm, restored = (RLlibTrainer(training.model_copy(update={"seed": seed})).algorithm for seed in (0, 1))
     algorithm.train()
     algorithm.save_to_path(str(tmp_path))
     restored.restore_from_path(str(tmp_path))

@@ -8,10 +8,12 @@ from feint.attacks import descent
 from feint.attacks.learned import Unwatched
 from feint.errors import InputError
 from feint.training import ALGORITHMS
+from feint.training.categorical import projected
 from feint.training.checkpoints import unpacked
-from feint.training.rainbow.networks import NoisyLinear, projected
+from feint.training.rainbow.networks import NoisyLinear
 from feint.training.replay import ArrayReplay
-from feint.training.trainer import build_algorithm, export, train
+from feint.training.rllib import RLlibTrainer
+from feint.training.trainer import train
 from feint.trees import leaves
 from feint.victims import load_policy
 from feint.victims.card import write_card
@@ -39,9 +41,10 @@ def training(algorithm, env, **settings):
 )
 def test_the_stored_card_is_the_module_that_rllib_trained(ray_session, tmp_path, algorithm, env, normalize):
     settings = training(algorithm, env, normalize=normalize)
-    trainer = build_algorithm(settings)
-    trainer.train()
-    write_card(tmp_path, *export(settings, trainer))
+    running = RLlibTrainer(settings)
+    running.advance()
+    write_card(tmp_path, *running.card())
+    trainer = running.algorithm
     policy, _ = load_policy(str(tmp_path))
     raw = torch.cat([step.clean for step in toys.transitions(policy, None, [0, 1], 5)])
     seen = raw.permute(0, 2, 3, 1) / 255 if settings.pixels else raw

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from feint.attacks import AttackChoice, NamedAttack
+from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
 from feint.attacks.learned import filled
 from feint.datasets.writer import ShardWriter
@@ -44,7 +44,7 @@ class Quota(NamedTuple):
 class Collection(Settings):
     """Give `steps` or `episodes`. In a black box the substitutes take turns to play, a shard each."""
 
-    mix: Annotated[tuple[AttackChoice, ...], Field(min_length=1, max_length=100), OneOrMany] | None = None
+    mix: Annotated[tuple[NamedAttack, ...], Field(min_length=1, max_length=100), OneOrMany] | None = None
     """The attackers, written as in a suite's `attacks`."""
     shares: Annotated[tuple[Positive, ...], OneOrMany] | None = None
     """How often each of `mix` takes a turn, relative to the others; equally often unless given."""

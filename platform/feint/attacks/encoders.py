@@ -2,7 +2,6 @@
 
 import math
 from itertools import pairwise
-from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -12,39 +11,12 @@ from torch import Tensor, nn
 
 from feint.datasets.layout import BLOCK
 from feint.datasets.reader import Dataset
-from feint.envs.spaces import is_image, space_tree
+from feint.envs.spaces import Picture, is_image, space_tree
 from feint.rollout.arena import Arena
 from feint.trees import Tree, leaves
 
 PATCH = 14
 _SAMPLED_WINDOWS = 48
-
-
-class Picture(NamedTuple):
-    """How an image leaf is seen as [channels, height, width]. Stacked frames count as channels."""
-
-    shape: tuple[int, ...]
-    colour_last: bool
-
-    @classmethod
-    def of(cls, shape: tuple[int, ...], stacked: bool) -> "Picture":
-        frame = shape[1:] if stacked else shape
-        return cls(shape, len(frame) > 2 and frame[-1] <= frame[0])
-
-    @property
-    def _ordered(self) -> tuple[int, ...]:
-        return (*self.shape[:-3], self.shape[-1], *self.shape[-3:-1]) if self.colour_last else self.shape
-
-    @property
-    def planes(self) -> tuple[int, int, int]:
-        return math.prod(self._ordered[:-2]), *self._ordered[-2:]  # type: ignore[return-value]
-
-    def to_planes(self, leaf: Tensor) -> Tensor:
-        return (leaf.movedim(-1, -3) if self.colour_last else leaf).reshape(-1, *self.planes)
-
-    def from_planes(self, planes: Tensor) -> Tensor:
-        leaf = planes.reshape(-1, *self._ordered)
-        return leaf.movedim(-3, -1) if self.colour_last else leaf
 
 
 class Standardiser(nn.Module):

@@ -5,8 +5,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import pad
 
-from feint.attacks.encoders import Picture
-from feint.envs.spaces import is_image, space_tree
+from feint.envs.spaces import Picture, is_image, space_tree
 from feint.rollout.arena import Arena
 from feint.trees import Tree, tree_map
 

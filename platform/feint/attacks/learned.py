@@ -68,6 +68,8 @@ class Stage(Settings):
     """Something that is fitted and stored. It is fitted again only if its own settings or its inputs change."""
 
     version: ClassVar[int] = 1
+    shared_as: ClassVar[str] = ""
+    """Its name in the store, if whatever needs it is to share one fit."""
 
     def collection(self) -> "Collection | None":
         return None

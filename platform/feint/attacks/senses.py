@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from feint.attacks.encoders import Picture
 from feint.attacks.replay import read
 from feint.datasets.reader import Dataset, Window
-from feint.envs.spaces import is_image, space_tree
+from feint.envs.spaces import Picture, is_image, space_tree
 from feint.errors import StepError
 from feint.rollout.arena import Arena
 from feint.trees import Tree, leaves

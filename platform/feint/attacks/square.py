@@ -8,8 +8,8 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.base import Attack
-from feint.attacks.encoders import Picture
 from feint.attacks.gradient import discrete
+from feint.envs.spaces import Picture
 from feint.rollout.scene import Scene
 from feint.settings import Count, Probability
 

@@ -9,7 +9,7 @@ from feint.devices import on_host
 from feint.digests import digest, digest_modules
 from feint.envs.gym import script_of
 from feint.envs.recipe import Recipe
-from feint.envs.team import Team
+from feint.envs.simulator import Simulator
 from feint.envs.wrappers import wrap
 from feint.errors import InputError, brief
 from feint.registry import Registry
@@ -19,6 +19,8 @@ ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     "environment",
     gymnasium="feint.envs.gym:make",
     atari="feint.envs.atari:make",
+    dmc="feint.envs.dmc:make",
+    football="feint.envs.football:make",
     pettingzoo="feint.envs.pettingzoo:make",
     smac="feint.envs.smac:make",
     smax="feint.envs.smax:make",
@@ -47,7 +49,7 @@ def simulator_of(recipe: Recipe, env: gymnasium.Env) -> dict[str, str]:
     inner = getattr(env.unwrapped, "inner", env)
     kind = type(inner.unwrapped)
     packages = ["gymnasium", "ale-py" if kind.__module__.startswith("ale_py.") else "mujoco"]
-    packages += env.unwrapped.packages if isinstance(env.unwrapped, Team) else ()
+    packages += env.unwrapped.packages if isinstance(env.unwrapped, Simulator) else ()
     found = {package: version(package) for package in packages}
     if is_script(recipe.id):
         found["script"] = digest(script_of(recipe).identity())

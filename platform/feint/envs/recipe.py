@@ -68,9 +68,10 @@ class Recipe(Settings):
 
     id: str
     """A Gymnasium id. `package:Name-v0` imports the package first. Or `file.py:function`, which returns the
-    environment. Or a team: `pettingzoo/MODULE`, `smac/MAP` or `smax/MAP`."""
+    environment. Or `dmc/DOMAIN-TASK` or `football/SCENARIO`. Or a team: `pettingzoo/MODULE`,
+    `smac/MAP` or `smax/MAP`."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
-    """Arguments for `gymnasium.make`, or for that function."""
+    """Arguments for `gymnasium.make`, for that function, or for the family."""
     wrappers: Annotated[tuple[Wrapper, ...], OneOrMany] | None = Field(None, exclude_if=lambda value: value is None)
     """Innermost first, each `name` or `{name: {argument: value}}`: `frame_stack`, `pad_zeros`, `action_mask`,
     `time_feature`, or any `package.module.Class`. Unless given, the policy's own."""
@@ -89,8 +90,8 @@ class Recipe(Settings):
             return data
         if data.get("atari") is not None or is_atari(str(data.get("id"))):
             return {**data, "family": "atari", "atari": data.get("atari") or {}}
-        team = re.match(r"(pettingzoo|smac|smax)/", str(data.get("id")))
-        return {**data, "family": team[1]} if team and not is_script(data["id"]) else data
+        family = re.match(r"(dmc|football|pettingzoo|smac|smax)/", str(data.get("id")))
+        return {**data, "family": family[1]} if family and not is_script(data["id"]) else data
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -135,7 +136,12 @@ class Recipe(Settings):
     @property
     def stacked(self) -> bool:
         """Whether the first axis of an observation holds frames, oldest first."""
-        return self.atari is not None
+        return self.atari is not None or (self.family == "dmc" and self.kwargs.get("pixels") is True)
+
+    @property
+    def pixels(self) -> bool:
+        """Whether its family shows images. Only the spaces tell that of any other environment."""
+        return self.stacked or self.family == "football"
 
     def with_sticky(self, probability: float | None) -> "Recipe":
         if probability is None or self.atari is None:

@@ -1,10 +1,13 @@
-"""Observation spaces as trees, and that of a team."""
+"""Observation spaces as trees, that of a team, and the layout of an image."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from torch import Tensor
 
 from feint.trees import Tree
 
@@ -28,3 +31,30 @@ def space_tree(space: gymnasium.Space) -> Tree:
 
 def is_image(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) > 1
+
+
+class Picture(NamedTuple):
+    """How an image leaf is seen as [channels, height, width]. Stacked frames count as channels."""
+
+    shape: tuple[int, ...]
+    colour_last: bool
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], stacked: bool) -> "Picture":
+        frame = shape[1:] if stacked else shape
+        return cls(shape, len(frame) > 2 and frame[-1] <= frame[0])
+
+    @property
+    def _ordered(self) -> tuple[int, ...]:
+        return (*self.shape[:-3], self.shape[-1], *self.shape[-3:-1]) if self.colour_last else self.shape
+
+    @property
+    def planes(self) -> tuple[int, int, int]:
+        return math.prod(self._ordered[:-2]), *self._ordered[-2:]  # type: ignore[return-value]
+
+    def to_planes(self, leaf: Tensor) -> Tensor:
+        return (leaf.movedim(-1, -3) if self.colour_last else leaf).reshape(-1, *self.planes)
+
+    def from_planes(self, planes: Tensor) -> Tensor:
+        leaf = planes.reshape(-1, *self._ordered)
+        return leaf.movedim(-3, -1) if self.colour_last else leaf

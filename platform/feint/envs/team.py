@@ -1,7 +1,7 @@
 """A team as one Gymnasium environment: observations with an agent axis, one joint action, and one reward."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -9,19 +9,15 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TransformObservation
 
+from feint.envs.simulator import Simulator
 from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace
 
 WON, STATE = "battle_won", "state"
 WIN_FLAGS = (WON, "won", "is_success")
 
 
-class Team(gymnasium.Env):
+class Team(Simulator):
     """The global `state` is for training alone. No policy acts on it, so no attack sees it or changes it."""
-
-    packages: ClassVar[tuple[str, ...]] = ()
-    """Those whose versions can change its episodes."""
-    limit: int | None = None
-    """The most steps in an episode, where it says."""
 
     def __init__(self, names: Sequence[str], seen: spaces.Box, actions: gymnasium.Space, state_size: int) -> None:
         """`seen` has the agents on its first axis."""

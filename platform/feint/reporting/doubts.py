@@ -62,6 +62,7 @@ def _own(row: Record) -> list[str]:
         f"a transfer: the attack was fitted {row['transfer']}": bool(row["transfer"]),
         "no perturbation reached the victim": attacked and row["max_norm"] == 0,
         f"the gradient was zero at {flat:.0%} of steps": attacked and flat > masking.FLAT_SHARE,
+        f"no certificate: {row['certificate'].get('reason')}": "reason" in row["certificate"],
         "no breaking budget, since the victim is no better than random actions": (
             row["breaking"] and not row["breaking"]["curve"]
         ),

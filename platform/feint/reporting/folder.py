@@ -101,7 +101,7 @@ class Folder:
 
 
 class RunFolder(Folder):
-    owned = (*PRODUCTS, "cells.json", "victims", "substitutes", "targets", "attacks", "mlflow.db")
+    owned = (*PRODUCTS, "cells.json", "detections.csv", "victims", "substitutes", "targets", "attacks", "mlflow.db")
 
     def save(self, name: str, suite_text: str, records: Sequence[Record]) -> None:
         self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": records}))
@@ -118,11 +118,18 @@ class RunFolder(Folder):
     def render(self) -> "pd.DataFrame":
         """Write the tables and the report from the saved cells. Returns the results."""
         # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
+        import pandas as pd
+
+        from feint.reporting.detections import DETECTION_COLUMNS, detections_of
         from feint.reporting.html import report_html
-        from feint.reporting.tables import csv_text, episodes_table, results_table
+        from feint.reporting.tables import RESULT_COLUMNS, csv_text, episodes_table, rows_of
 
         manifest, saved = self.manifest(), self._read("cells.json")
-        results = results_table(saved["cells"])
+        results = pd.DataFrame(rows := rows_of(saved["cells"]), columns=RESULT_COLUMNS)
+        if detections := detections_of(rows):
+            self._write("detections.csv", csv_text(pd.DataFrame(detections, columns=DETECTION_COLUMNS)))
+        else:
+            (self.path / "detections.csv").unlink(missing_ok=True)
         self._write("suite.yaml", saved["suite"])
         self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
         self._write("results.csv", csv_text(results))

@@ -28,6 +28,10 @@ def budget(row: Row) -> str:
     return f"{row['eps']:.6g}"
 
 
+def subject(row: Row) -> str:
+    return row["victim"] + ("" if row["defense"] == "none" else f" with {row['defense']}")
+
+
 def score(row: Row) -> str:
     return number(row["mean_return"]) if row["status"] == "ok" else {"failed": "failed"}.get(row["status"], "n/a")
 
@@ -66,6 +70,8 @@ class Panel:
         first = self.rows[0]
         access = first["access"].replace("_", " ") + (f" from {first['substitutes']}" if first["substitutes"] else "")
         parts = [NORMS[first["norm"]], access]
+        if first["adaptive"] in (True, False):
+            parts.append("adaptive" if first["adaptive"] else "not adaptive")
         if first["surface"] != "all":
             parts.append(first["surface"].replace("newest_frame", "newest frame"))
         if first["eps_unit"] == "pixel":
@@ -123,7 +129,7 @@ def victims_of(results: pd.DataFrame) -> list[tuple[Row, list[Panel]]]:
         if row["attack"] != "none":
             groups.setdefault(tuple(str(row[key]) for key in THREAT), []).append(row)
     return [
-        (clean, [Panel(clean, group) for group in groups.values() if group[0]["victim"] == clean["victim"]])
+        (clean, [Panel(clean, group) for group in groups.values() if subject(group[0]) == subject(clean)])
         for clean in rows
         if clean["attack"] == "none"
     ]

@@ -1,24 +1,30 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from feint.digests import digest
 from feint.suite.drivers import Outcome
+from feint.suite.grid import Cell
+from feint.suite.published import Published
 
 Record: TypeAlias = dict[str, Any]
-THREAT = ["victim", "access", "norm", "surface", "quantize", "substitutes", "target"]
+THREAT = ["victim", "defense", "access", "norm", "surface", "quantize", "substitutes", "target"]
 """Cells that agree on these differ only in attack and ε."""
 
 
-def record_of(outcome: Outcome) -> Record:
+def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
     cell, threat = outcome.cell, outcome.cell.threat
     names = [subject.name for subject in (cell.victim, *cell.substitutes)]
-    name = digest([names + [cell.goal] * bool(cell.goal), outcome.settings])[:12]
+    name = digest(
+        [names + [cell.goal] * bool(cell.goal) + ([cell.defense.label] if cell.defense else []), outcome.settings]
+    )[:12]
     return {
         "cell": name,
         "env": cell.victim.recipe.name,
         "victim": cell.victim.name,
-        "defense": "none",
+        "defense": cell.defended_by,
+        "adaptive": cell.defense.settings.adaptive if cell.defense and threat else None,
         "access": threat.access if threat else "",
         "attack": cell.attack.name,
         "norm": threat.norm if threat else "",
@@ -38,9 +44,25 @@ def record_of(outcome: Outcome) -> Record:
         "breaking": outcome.breaking,
         "doubts": outcome.doubts if threat else list(cell.victim.traits.doubts),
         "training": outcome.training,
+        "certificate": outcome.certificate,
+        "glimpse": outcome.glimpse,
+        "curve": outcome.curve,
+        "published": _published(cell, published),
         "status": outcome.status,
         "reason": outcome.reason,
         "settings": outcome.settings,
         "selection": outcome.selection,
         "episodes": outcome.episodes,
     }
+
+
+def _published(cell: Cell, columns: Sequence[Published]) -> dict[str, list[Any]]:
+    """For each metric, the figure and its source."""
+    found: dict[str, list[Any]] = {}
+    for column in (column for column in columns if column.victim == cell.victim.name):
+        here = {"defense": cell.defense.name if cell.defense else "none"}
+        here |= cell.threat.model_dump(include={"access", "eps"}) if cell.threat else {}
+        value = column.values.get(cell.attack.label, column.values.get(cell.attack.name))
+        if value is not None and all(getattr(column, key) in (None, own) for key, own in here.items()):
+            found.setdefault(column.metric, [value, column.source])
+    return found

@@ -26,14 +26,28 @@ EPISODE_COLUMNS = [
     *_PER_STEP,
     "trajectory",
     "success_rate",
+    "mse",
+    "ssim",
 ]
 _BREAKING = ["breaking_eps", "breaking_low", "breaking_high", "random_return"]
 METRICS = [
     *("episodes", "distinct_episodes", "capped_episodes", "mean_return", "std_return", "ci_low", "ci_high"),
     *("win_rate", "win_low", "win_high", "clean_return", "drop", "max_norm", *_PER_STEP, "attack_ms"),
     *("success_rate", "energy", "target_return", "target_low", "target_high", "fit_queries", *_BREAKING),
+    *("mse", "ssim", "certified_share", "shift_bound", "gwc_return", "published", "fit_seconds"),
 ]
-PARAMETERS = [*_CELL, "eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen", "target"]
+PARAMETERS = [
+    *_CELL,
+    "eps_unit",
+    "surface",
+    "quantize",
+    "action_mode",
+    "substitutes",
+    "label",
+    "chosen",
+    "target",
+    "adaptive",
+]
 RESULT_COLUMNS = [*PARAMETERS, "status", *METRICS, "reason", "warning", "fitted", "settings", "device", "simulator"]
 _SINCE_ADDED: Record = {
     "fitted": "",
@@ -44,6 +58,11 @@ _SINCE_ADDED: Record = {
     "training": {},
     "simulator": False,
     "breaking": {},
+    "adaptive": None,
+    "certificate": {},
+    "glimpse": {},
+    "curve": [],
+    "published": {},
 }
 """What the records of an older run may lack."""
 
@@ -54,16 +73,42 @@ def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def results_table(records: Sequence[Record]) -> pd.DataFrame:
+    return pd.DataFrame(rows_of(records), columns=RESULT_COLUMNS)
+
+
+def rows_of(records: Sequence[Record]) -> list[Record]:
+    """Every column of the results, with the rest of each record. `played` holds its episodes."""
     whole = (_SINCE_ADDED | record | {"played": record["episodes"]} for record in records)
-    rows = [row | _summary(row["episodes"]) | _aimed(row) | _breaking(row["breaking"]) for row in whole]
-    clean = {row["victim"]: row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"}
+    rows = [
+        dict.fromkeys(RESULT_COLUMNS, math.nan)
+        | row
+        | _summary(row["episodes"])
+        | _aimed(row)
+        | _breaking(row["breaking"])
+        | _extras(row)
+        for row in whole
+    ]
+    clean = {
+        (row["victim"], row["defense"]): row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"
+    }
     doubts = Doubts(rows)
     for row in rows:
-        row["clean_return"] = clean[row["victim"]]
+        row["clean_return"] = clean[row["victim"], row["defense"]]
         row["drop"] = row["clean_return"] - row.get("mean_return", math.nan)
         row["warning"] = "; ".join(doubts.about(row))
         row["settings"] = json.dumps(row["settings"], sort_keys=True)
-    return pd.DataFrame(rows, columns=RESULT_COLUMNS)
+    return rows
+
+
+def _extras(row: Record) -> Record:
+    certificate, fits = row["certificate"], [part["seconds"] for part in row["training"].values() if "seconds" in part]
+    found = {key: certificate[key] for key in ("certified_share", "shift_bound") if key in certificate}
+    found |= {"gwc_return": fmean(certificate["returns"])} if certificate.get("returns") else {}
+    found |= {"fit_seconds": sum(fits)} if fits else {}
+    if pictured := [episode for episode in row["episodes"] if "ssim" in episode]:
+        weights = [episode["length"] * episode["attacked_fraction"] for episode in pictured]
+        found |= {name: fmean([episode[name] for episode in pictured], weights) for name in ("mse", "ssim")}
+    return found | {"papers": row["published"], "published": row["published"].get("mean_return", [math.nan])[0]}
 
 
 def _breaking(search: Record) -> dict[str, float]:

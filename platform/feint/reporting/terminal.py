@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feint.reporting.panels import Panel, Row, breaking_of, budget, interval, remarks, score, victims_of, wins
+from feint.reporting.panels import Panel, Row, breaking_of, budget, interval, remarks, score, subject, victims_of, wins
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
@@ -21,7 +21,7 @@ def print_results(results: pd.DataFrame, console: Console) -> None:
         console.print()
         result = " ".join(filter(None, (score(clean), interval(clean), wins(clean))))
         heading = f" on {clean['env']}, {clean['action_mode']}: clean return {result}"
-        console.print(Text.assemble((clean["victim"], "bold"), heading), soft_wrap=True)
+        console.print(Text.assemble((subject(clean), "bold"), heading), soft_wrap=True)
         _print_remarks([clean], console)
         for panel in panels:
             console.print(Text(f"\n{panel.threat}{panel.unit and f'; ε in {panel.unit}'}"), soft_wrap=True)

@@ -20,7 +20,7 @@ import pandas as pd
 from feint.digests import digest_files
 from feint.errors import InputError
 from feint.reporting.folder import PRODUCTS, Folder, RunFolder
-from feint.reporting.panels import Row, budget
+from feint.reporting.panels import Row, budget, subject
 from feint.reporting.tables import METRICS, PARAMETERS
 from feint.reporting.trials import METRICS as TRIAL_METRICS
 from feint.reporting.trials import SweepFolder
@@ -236,7 +236,7 @@ def _run_name(row: Row) -> str:
     threat = f" {row['norm']} {budget(row)}" if row["norm"] else ""
     access = f" {row['access']}" if row["access"] not in ("", "white_box") else ""
     target = f" to {row['target'][:20]}" if row["target"] else ""
-    return f"{row['victim']} {row['label'][: _NAME_LIMIT - len(target)]}{threat}{access}{target}"
+    return f"{subject(row)[:80]} {row['label'][: _NAME_LIMIT - len(target)]}{threat}{access}{target}"
 
 
 def _log(client: Any, run: str, metrics: Row, parameters: Row, tags: Row) -> None:

@@ -98,6 +98,12 @@ class Scene:
     """The action that the threat's `target` wants."""
     aimed: list[Tensor] = field(default_factory=list)
 
+    @classmethod
+    def still(cls, policy: Policy, ball: Ball, observation: Tree, noise: Noise, discrete: bool) -> "Scene":
+        """Of observations outside any episode, for a white box without memory."""
+        models, rows = [Model(policy, observation, None, True, discrete, None)], torch.arange(ball.shape[0])
+        return cls(observation, ball, models, noise, rows, 0, None, None)
+
     @property
     def targeted(self) -> bool:
         return self.target is not None

@@ -23,7 +23,7 @@ from feint.threat.norms import largest
 from feint.threat.surface import Surface
 from feint.trees import Tree, tree_map
 from feint.victims.actions import Actions, at_random, least_preferred
-from feint.victims.policy import ActionMode, Policy
+from feint.victims.policy import ActionMode, Decision, Policy
 
 MAX_STEPS = 27_000
 """Half an hour of an Atari game at four frames a step, which is the usual limit."""
@@ -93,7 +93,6 @@ class Stepper:
         self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
-        self._own_model: Model | None = None
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
@@ -158,8 +157,7 @@ class Stepper:
             known = list(zip(self._substitutes, self._substitute_memories, strict=True))
         gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
         models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
-        self._own_model = models[0] if known and known[0][0] is self._victim else None
-        settles = len(models) == 1 and not self._substitutes and self._play == "greedy"
+        settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
         ball = Ball(self._threat, self._attackers_surface, observation)
         action, reward, delivered = self._last
         episodes, ages, time = torch.tensor(self._episodes), torch.tensor(self._ages), int(self._ages[0])
@@ -187,7 +185,7 @@ class Stepper:
         """`forced` is played in place of the victim's action. Without `compare`, `greedy_clean` is just `greedy`."""
         delivered, perturbation, norm = self._deliver(proposal)
         untouched = self._untouched() if compare and norm.any() else None
-        decision = self._victim(delivered, self._memory)
+        decision = self._decide(delivered, self._memory)
         self._require(decision.actions.finite(), "the victim gave a non-finite action")
         greedy = decision.actions.greedy()
         action = self._chosen(decision.actions, greedy) if forced is None else forced
@@ -216,7 +214,6 @@ class Stepper:
         )
         self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
         self._last, self._scene = (action.clone(), torch.tensor(reward), delivered), None
-        self._own_model = None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
@@ -228,9 +225,19 @@ class Stepper:
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
-        if self._own_model and self._own_model.clean_action is not None:
-            return self._own_model.clean_action
-        return self._victim(self._seen, tree_map(torch.clone, self._memory)).actions.greedy()
+        if self._scene and not self._substitutes and not self._victim.draws:
+            for model in self._scene.models:
+                if model.clean_action is not None:
+                    return model.clean_action
+        return self._decide(self._seen, tree_map(torch.clone, self._memory)).actions.greedy()
+
+    def _decide(self, observation: Tree, memory: Tree) -> Decision:
+        if not self._victim.draws:
+            return self._victim(observation, memory)
+        moments = [
+            self._seeds[episode] << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
+        ]
+        return self._victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
         if self._play == "sample":

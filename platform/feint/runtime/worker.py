@@ -6,7 +6,8 @@ import tempfile
 import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from safetensors.torch import save as save_tensors
 from torch import Tensor
 
 from feint import pulse
+from feint.attacks.fitted import Fitted
 from feint.devices import computing_on, moved, on_host
 from feint.errors import InputError, StepError, brief
 from feint.runtime.store import Store
@@ -53,7 +55,11 @@ class Worker:
         try:
             self._check_node()
             # Another run may have stored it by now, or a worker that was lost before it could say so.
-            return self._store.get(step) or self._compute(step)
+            if stored := self._store.get(step):
+                return stored
+            print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
+            with self.prepared(step):
+                return self._store.put(step, step.run(self), self.folder)
         except Exception as error:
             traceback.print_exc()
             return error if isinstance(error, Damaged) else StepError(brief(error))
@@ -65,17 +71,15 @@ class Worker:
         if self.device == "cuda" and not torch.cuda.is_available():
             raise StepError("`device: cuda`, and torch finds no GPU on its node; see `feint doctor` there")
 
-    def _compute(self, step: Step) -> Stored:
-        print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
+    @contextmanager
+    def prepared(self, step: Step) -> Iterator[None]:
         torch.set_num_threads(step.threads)
         # A user's code that draws from a global generator must not depend on what this worker ran before.
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
-        with tempfile.TemporaryDirectory(prefix="feint-") as self._scratch:
+        with tempfile.TemporaryDirectory(prefix="feint-") as self._scratch, computing_on(self.device):
             self.folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            with computing_on(self.device):
-                result = step.run(self)
-            return self._store.put(step, result, self.folder)
+            yield
 
     def report(self, fraction: float) -> None:
         self._fraction = fraction
@@ -119,9 +123,11 @@ class Worker:
         return folders
 
     def policy(self, ref: PolicyRef) -> Policy:
-        key = f"{ref.digest} {ref.env and ref.env.model_dump_json(exclude_unset=True)}"
+        bare = ref.source if isinstance(ref.source, PolicyRef) else ref
+        key = f"{ref.digest} {bare.env and bare.env.model_dump_json(exclude_unset=True)}"
         if key not in self._policies:
-            with on_host():
+            # Making a network draws from torch's generator, and the step must not depend on what was loaded already.
+            with nullcontext() if ref.shield else on_host(), torch.random.fork_rng([]):
                 policy = self._load(ref)
             self._policies[key] = moved(policy)
         self._policies.move_to_end(key)
@@ -130,6 +136,10 @@ class Worker:
         return self._policies[key]
 
     def _load(self, ref: PolicyRef) -> Policy:
+        if isinstance(ref.source, PolicyRef):
+            assert ref.shield
+            product = ref.shield.fitted and Fitted(self.fetch(ref.shield.fitted)).product()
+            return ref.shield.defense.settings.wrap(self.policy(ref.source), product).eval()
         if isinstance(ref.source, Artifact):
             return load_policy(str(self.fetch(ref.source)), ref.env)[0]
         try:

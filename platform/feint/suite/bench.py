@@ -1,19 +1,23 @@
 """One cell's policies, ready to be played under any attack and any budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, TypeAlias
 
 from feint.attacks import NamedAttack
+from feint.attacks.learned import Stage
+from feint.named import Named
 from feint.rollout.stepper import Play
 from feint.seeds import Split
+from feint.suite.evaluating import Evaluate, Watcher
 from feint.suite.fitter import Fitter
 from feint.suite.grid import Cell
 from feint.suite.learning import Practice
 from feint.suite.schema import Suite
-from feint.suite.steps import Evaluate, Executor, Followed, PolicyRef, all_of
+from feint.suite.steps import Artifact, Executor, Followed, PolicyRef, Shield, all_of
 from feint.suite.subjects import Subject
+from feint.threat import Threat
 
 Episodes: TypeAlias = list[dict[str, Any]]
 
@@ -32,23 +36,27 @@ class Bench:
     suite: Suite
     executor: Executor
     refs: Sequence[PolicyRef]
-    """Of the cell's `subjects`."""
+    """Of the cell's `subjects`, bare."""
+    shield: Shield | None = None
 
     def seeds(self, split: Split) -> range:
         selecting = split == Split.SELECT and self.suite.selection_episodes
         return split.seeds(self.suite.seed, selecting or self.suite.episodes)
 
     def template(self, cell: Cell) -> Evaluate:
-        refs = self.refs
+        refs, known = self.refs, tuple(self.refs[1 : 1 + len(cell.substitutes)])
+        if self.shield and cell.threat:
+            adaptive = self.shield.defense.settings.adaptive
+            known = tuple(ref.behind(self.shield) for ref in known) if adaptive else known or (refs[0],)
         return Evaluate(
             label=cell.label,
             threads=self.suite.threads,
             software=cell.victim.software,
-            victim=refs[0],
+            victim=refs[0].behind(self.shield),
             recipe=cell.victim.recipe,
             action_mode=cell.victim.action_mode,
             threat=cell.threat,
-            substitutes=tuple(refs[1 : 1 + len(cell.substitutes)]),
+            substitutes=known,
             attack=cell.attack,
             max_steps=self.suite.max_steps,
             seeds=range(0),
@@ -59,7 +67,7 @@ class Bench:
         )
 
     def unattacked(self, cell: Cell, play: Play | None = None) -> Evaluate:
-        step = self.template(Cell(cell.victim, NamedAttack("none")))
+        step = self.template(Cell(cell.victim, NamedAttack("none"), defense=cell.defense))
         return replace(step, action_mode=play, label=f"{cell.victim.name} with {play} actions") if play else step
 
     async def arm(self, cell: Cell) -> Armed:
@@ -67,29 +75,60 @@ class Bench:
         if cell.threat is None or cell.loaded:
             return Armed(step)
         models = step.substitutes or (step.victim,)
-        practice = Practice(
-            models=models,
-            recipe=step.recipe,
-            threat=cell.threat,
-            action_mode=cell.victim.action_mode,
-            max_steps=step.max_steps,
-            units=step.victim if cell.victim.normalized else None,
-            pixels=cell.victim.pixels,
-            longest=step.longest,
-            queried=step.victim if cell.threat.access == "query" and cell.substitutes else None,
+        queried = step.victim if cell.threat.access == "query" and cell.substitutes else None
+        fitter = self._fitter(cell, models, cell.models)
+        fitted = await fitter.fit(cell.attack, self._practice(cell, models, cell.threat, queried))
+        history = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
+        return Armed(replace(step, fitted=fitted), history)
+
+    async def defended(self, cell: Cell) -> "Bench":
+        if cell.defense is None:
+            return self
+        stage = cell.defense.settings.stage()
+        return replace(
+            self, shield=Shield(cell.defense, stage and await self._on_clean_play(cell, stage, cell.defense))
         )
-        names = {ref.digest: subject.name for ref, subject in zip(models, cell.models, strict=True)}
-        fitter = Fitter(self.executor, step.threads, step.software, names)
-        step = replace(step, fitted=await fitter.fit(cell.attack, practice))
-        return Armed(step, dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0]))))
+
+    async def watchers(self, cell: Cell) -> tuple[Watcher, ...]:
+        fitted = await all_of(self._on_clean_play(cell, named.settings, named) for named in cell.detectors)
+        shares = (-(-named.settings.states // self.suite.episodes) for named in cell.detectors)
+        return tuple(map(Watcher, cell.detectors, fitted, shares))
+
+    async def _on_clean_play(self, cell: Cell, stage: Stage, named: Named) -> Artifact:
+        """Of the bare victim, so that every threat shares it."""
+        practice = self._practice(cell, (self.refs[0],), Threat(norm="linf", eps=0), None)
+        return await self._fitter(cell, practice.models, [cell.victim]).chain(stage, named.name, named.label, practice)
+
+    def _fitter(self, cell: Cell, refs: Sequence[PolicyRef], subjects: Sequence[Subject]) -> Fitter:
+        names = {ref.digest: subject.name for ref, subject in zip(refs, subjects, strict=True)}
+        return Fitter(self.executor, self.suite.threads, cell.victim.software, names)
+
+    def _practice(
+        self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None
+    ) -> Practice:
+        return Practice(
+            models=models,
+            recipe=cell.victim.recipe,
+            threat=threat,
+            action_mode=cell.victim.action_mode,
+            max_steps=self.suite.max_steps,
+            units=self.refs[0] if cell.victim.normalized else None,
+            pixels=cell.victim.pixels,
+            longest=cell.victim.longest,
+            queried=queried,
+        )
+
+    def shards(self, step: Evaluate, seeds: range, label: str) -> Iterator[Evaluate]:
+        return (step.shard(seeds[at : at + self.suite.batch], label) for at in range(0, len(seeds), self.suite.batch))
+
+    async def played(self, step: Evaluate, seeds: range) -> tuple[Episodes, dict[str, Any]]:
+        """The episodes, and a glimpse of the first. A plan computes nothing, and so gets only what is stored."""
+        label = f"{step.label} (selection)" if seeds.start >= Split.SELECT else step.label
+        results = [stored.result for stored in await all_of(map(self.executor.run, self.shards(step, seeds, label)))]
+        return [row for result in results for row in result.get("episodes", ())], results[0].get("glimpse", {})
 
     async def episodes(self, step: Evaluate, seeds: range) -> Episodes:
-        """A plan computes nothing, and so gets only those that are stored."""
-        label, size = f"{step.label} (selection)" if seeds.start >= Split.SELECT else step.label, self.suite.batch
-        shards = (step.shard(seeds[start : start + size], label) for start in range(0, len(seeds), size))
-        return [
-            row for stored in await all_of(map(self.executor.run, shards)) for row in stored.result.get("episodes", ())
-        ]
+        return (await self.played(step, seeds))[0]
 
 
 def returns_of(episodes: Episodes) -> list[float]:

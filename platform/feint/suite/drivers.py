@@ -11,11 +11,14 @@ from feint.errors import StepError
 from feint.seeds import Split
 from feint.suite import breaking
 from feint.suite.bench import Bench, Episodes
+from feint.suite.certifying import certificate
+from feint.suite.evaluating import Evaluate, Watcher
 from feint.suite.grid import Cell
 from feint.suite.schema import Suite
-from feint.suite.steps import Artifact, Damaged, Evaluate, Executor, Followed, PolicyRef, Train, all_of
+from feint.suite.steps import Artifact, Damaged, Executor, Followed, PolicyRef, all_of
 from feint.suite.strongest import Race
 from feint.suite.subjects import Subject
+from feint.suite.train_step import Train
 
 _REPAIRS = 3
 """Times that a cell starts again because something that it needs was damaged."""
@@ -45,6 +48,13 @@ class Outcome:
     """For a loaded attack: how this cell differs from what it was fitted for."""
     breaking: dict[str, Any] = field(default_factory=dict)
     """The returns that the search for the breaking budget saw."""
+    certificate: dict[str, Any] = field(default_factory=dict)
+    glimpse: dict[str, Any] = field(default_factory=dict)
+    """Of the first episode."""
+    curve: list[list[float]] = field(default_factory=list)
+    """For the clean cell of a victim that was trained: steps, and the return that it had reached."""
+    step: Evaluate | None = None
+    """Its episodes came from shards of this."""
 
 
 class SuiteDriver:
@@ -61,16 +71,20 @@ class SuiteDriver:
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)
         try:
-            bench = replace(bench, refs=await all_of(map(self._policy, cell.subjects)))
+            bench = await replace(bench, refs=await all_of(map(self._policy, cell.subjects))).defended(cell)
             template, seeds = bench.template(cell), bench.seeds(self._split)
             outcome.settings = self._settings(bench, cell, template)
             if cell.loaded:
                 fitted_on = cell.loaded.manifest
-                if cell.substitutes and template.victim.digest in fitted_on.policies:
+                if cell.substitutes and bench.refs[0].digest in fitted_on.policies:
                     reason = "it was fitted on the victim itself, which a black box does not allow"
                     return replace(outcome, status="not_applicable", reason=reason)
                 outcome.transfer = _transfer(fitted_on, template)
-            await self._score(bench, cell, outcome)
+            await self._score(bench, cell, outcome, await bench.watchers(cell))
+            if cell.threat is None and isinstance(cell.victim.origin, Train):
+                outcome.curve = (await self._executor.run(cell.victim.origin)).result.get("curve", [])
+            if cell.certify:
+                outcome.certificate = await certificate(bench, cell, seeds)
             if isinstance(template.target, Followed):
                 outcome.target_episodes = await bench.episodes(_alone(template, template.target, cell.goal), seeds)
             if cell.breaking:
@@ -89,13 +103,13 @@ class SuiteDriver:
         artifact = (await self._executor.run(subject.origin)).artifact
         return PolicyRef(artifact.digest, artifact, subject.origin.training.env) if artifact else _untrained(subject)[0]
 
-    async def _score(self, bench: Bench, cell: Cell, outcome: Outcome) -> Episodes:
+    async def _score(self, bench: Bench, cell: Cell, outcome: Outcome, watchers: tuple[Watcher, ...] = ()) -> Episodes:
         """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
         seeds = bench.seeds(self._split)
         if isinstance(auto := cell.attack.attack, Auto):
             race = Race(bench, cell, auto)
             winner, *others = await race.winners()
-            await all_of(bench.episodes(other.armed.step, seeds) for other in others)
+            await all_of(bench.episodes(replace(other.armed.step, watchers=watchers), seeds) for other in others)
             armed, outcome.chosen, outcome.doubts = winner.armed, winner.label, race.doubts
             outcome.selection = {label: runner.mean for label, runner in race.runners.items() if runner.episodes}
         else:
@@ -103,7 +117,8 @@ class SuiteDriver:
             outcome.settings = self._settings(bench, cell, armed.step)
         outcome.fitted, outcome.training = None if cell.loaded else armed.step.fitted, armed.training
         outcome.simulator = "simulator" in armed.step.attack.attack.needs
-        outcome.episodes = await bench.episodes(armed.step, seeds)
+        outcome.step = replace(armed.step, watchers=watchers) if watchers else armed.step
+        outcome.episodes, outcome.glimpse = await bench.played(outcome.step, seeds)
         flat = outcome.episodes and all(episode.get("zero_gradient") == 1 for episode in outcome.episodes)
         if flat and cell.threat and cell.threat.eps > 0 and not outcome.chosen:
             raise StepError(

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from feint.errors import InputError, located, unknown
+from feint.named import name_of
 from feint.settings import absolute, listed
 from feint.suite.schema import ROLES, PolicySource, Suite
 from feint.yaml_text import read_yaml, unshared
@@ -93,17 +94,17 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
 
 
 def _override(node: Any, path: list[str], value: Any) -> None:
-    """A list is entered by index, or by the name of an attack in it."""
+    """A list is entered by index, or by a name, which stands for every item that has it."""
     step: Any = path[0]
     if isinstance(node, list):
         if not (step.isdecimal() and int(step) < len(node)):
-            named = [item if isinstance(item, str) else next(iter(item), None) for item in node if _is_attack(item)]
-            if len(named) != len(node) or named.count(step) != 1:
-                raise InputError(f"{step!r} is not one item of that list; use an index from 0 to {len(node) - 1}")
-            index = named.index(step)
-            if isinstance(node[index], str):
-                node[index] = {step: {}}
-            return _override(node[index], path, value)
+            places = [index for index, item in enumerate(node) if name_of(item) == step]
+            if not places:
+                raise InputError(f"{step!r} is no item of that list; use an index from 0 to {len(node) - 1}")
+            for index in places:
+                node[index] = {step: {}} if isinstance(node[index], str) else node[index]
+                _override(node[index], path, unshared(value))
+            return None
         step = int(step)
     elif not isinstance(node, dict):
         raise InputError(f"{node!r} has no key {step!r}; set the whole value instead")
@@ -113,10 +114,6 @@ def _override(node: Any, path: list[str], value: Any) -> None:
     if isinstance(node, dict) and node.get(step) is None:
         node[step] = {}
     return _override(node[step], path[1:], value)
-
-
-def _is_attack(item: Any) -> bool:
-    return isinstance(item, str) or (isinstance(item, dict) and len(item) == 1)
 
 
 def suite_text(suite: Suite) -> str:

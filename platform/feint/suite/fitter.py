@@ -1,4 +1,4 @@
-"""The driver that fits a learned attack: its collectors, then its data, then each of its stages."""
+"""The driver that fits whatever learns: its collectors, then its data, then each of its stages."""
 
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -9,8 +9,9 @@ from feint.attacks.collection import Collection, Quota
 from feint.attacks.learned import Learned, Stage
 from feint.digests import digest
 from feint.seeds import Split
+from feint.suite.evaluating import Evaluate
 from feint.suite.learning import Collect, Data, Fit, Practice
-from feint.suite.steps import Artifact, Evaluate, Executor, Step, all_of
+from feint.suite.steps import Artifact, Executor, Step, all_of
 
 _CLEAN_EPISODES = 10
 
@@ -27,14 +28,19 @@ class Fitter:
 
     async def fit(self, named: NamedAttack, practice: Practice) -> Artifact | None:
         """None for an attack that does not learn."""
-        if not isinstance(named.attack, Learned):
-            return None
-        collection = named.attack.collection()
-        data = await self._data(collection, practice, named.name) if collection else None
-        return await self._stage(named.attack, named.name, named.label, practice, data)
+        return (
+            await self.chain(named.attack, named.name, named.label, practice)
+            if isinstance(named.attack, Learned)
+            else None
+        )
+
+    async def chain(self, stage: Stage, name: str, label: str, practice: Practice) -> Artifact:
+        """The stage, after its data and those before it."""
+        data = await self._data(collection, practice, name) if (collection := stage.collection()) else None
+        return await self._stage(stage, name, label, practice, data)
 
     async def _stage(self, stage: Stage, name: str, label: str, practice: Practice, data: Data | None) -> Artifact:
-        earlier = None
+        earlier, name, label = None, stage.shared_as or name, stage.shared_as or label
         if (before := stage.earlier()) is not None:
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, practice, data)
@@ -90,7 +96,7 @@ class Fitter:
 
     def _where(self, practice: Practice) -> str:
         players = "+".join(self.names[ref.digest] for ref in practice.models)
-        return f"on {players} {practice.threat.norm} {practice.threat.eps:.4g}"
+        return f"on {players} {practice.threat.norm} {practice.threat.eps:.4g}".removesuffix(" linf 0")
 
 
 def _total(collection: Collection, shards: tuple[dict[str, Any], ...]) -> dict[str, Any]:

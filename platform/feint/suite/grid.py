@@ -1,4 +1,4 @@
-"""The cells of a suite: for each victim, the clean run, then threats × budgets × attacks."""
+"""The cells of a suite: for each victim and defence, the clean run, then threats × budgets × attacks."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,15 +8,20 @@ from feint.attacks import NamedAttack
 from feint.attacks.baselines import Clean
 from feint.attacks.fitted import Fitted, Manifest
 from feint.attacks.learned import Learned
+from feint.defenses import NamedDefense
+from feint.detectors import NamedDetector
 from feint.digests import digest
 from feint.errors import InputError, located
 from feint.suite.schema import Suite
 from feint.suite.steps import Artifact
 from feint.suite.subjects import Subject, Subjects
+from feint.suite.train_step import Train
 from feint.threat import Threat
 from feint.threat.surface import GREY_LEVELS
 
 MAX_SHARDS = 1_000_000
+_Kind = tuple[Threat, tuple[str, ...], str | None]
+"""A threat, its substitutes and its target."""
 _WITHOUT_GRADIENTS = "; `square` and `sa_rl` need none, and a black box takes them from substitutes"
 
 
@@ -40,6 +45,16 @@ class Cell:
     target: Subject | Literal["worst"] | None = None
     breaking: bool = False
     """Whether to search down from its ε for the breaking budget."""
+    certify: bool = False
+    defense: NamedDefense | None = None
+    detectors: tuple[NamedDetector, ...] = ()
+    """Those that apply to its victim."""
+
+    @property
+    def defended_by(self) -> str:
+        """In training, at test time, or both."""
+        trained = self.victim.origin.training.hardening if isinstance(self.victim.origin, Train) else None
+        return " + ".join(named.label for named in (trained, self.defense) if named) or "none"
 
     @property
     def subjects(self) -> tuple[Subject, ...]:
@@ -62,11 +77,16 @@ class Cell:
     @property
     def label(self) -> str:
         budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
-        return f"{self.victim.name} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
+        victim = f"{self.victim.name} behind {self.defense.label}" if self.defense else self.victim.name
+        return f"{victim} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
 
     def why_not_applicable(self) -> str:
+        if self.defense and (lack := self.victim.lacks(self.defense.settings.needs)):
+            return f"{self.defense.name} {lack}"
         if self.threat is None or self.obstacle:
             return self.obstacle
+        if self.defense and not self.defense.settings.adaptive and self.threat.access == "query":
+            return "queries are answered through the defence, so they are always adaptive"
         if self.loaded and (
             misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, bool(self.victim.normalized))
         ):
@@ -94,33 +114,48 @@ class Cell:
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
     attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
-    threats: dict[tuple[Threat, tuple[str, ...], str | None], bool] = {}
+    threats: dict[_Kind, tuple[bool, bool]] = {}
     for group in suite.threats:
         for threat in group.each():
-            kind = (threat, suite.substitutes_of(group), group.target)
-            threats[kind] = threats.get(kind, False) or (group.breaking and threat.eps == max(group.eps))
-    shards = len(subjects.victims) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
+            breaking, certify = threats.get(kind := (threat, suite.substitutes_of(group), group.target), (False, False))
+            threats[kind] = breaking or (group.breaking and threat.eps == max(group.eps)), certify or group.certify
+    defenses = dict.fromkeys(None if named.name == "none" else named for named in suite.defenses) or [None]
+    shards = (
+        len(subjects.victims) * len(defenses) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
+    )
     if shards > MAX_SHARDS:
         raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
     cells = []
     for victim in subjects.victims.values():
-        cells.append(Cell(victim, NamedAttack("none")))
-        for (threat, names, goal), breaking in threats.items():
-            listed = (subjects.substitutes[name] for name in names)
-            substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
-            unit, obstacle = _terms(victim, threat, substitutes, bool(names))
-            target: Any = subjects.targets.get(goal or "", goal)
-            if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
-                obstacle = f"the target plays {target.recipe.id}"
-            blank = Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target, breaking)
-            distinct: dict[str, Cell] = {}
-            for attack, loaded in attacks.items():
-                with located(f"attacks.{attack.name}"):
-                    sized = attack.sized(victim.pixels, blank.offers)
-                key = digest([sized.identity(), loaded and loaded.artifact.digest])
-                distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
-            cells += distinct.values()
+        own = [Cell(victim, NamedAttack("none"))]
+        for kind, (breaking, certify) in threats.items():
+            own += _armed(replace(_blank(victim, kind, subjects), breaking=breaking, certify=certify), attacks)
+        detectors = tuple(
+            named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
+        )
+        cells += [replace(cell, defense=defense, detectors=detectors) for defense in defenses for cell in own]
     return cells
+
+
+def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:
+    threat, names, goal = kind
+    listed = (subjects.substitutes[name] for name in names)
+    substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
+    unit, obstacle = _terms(victim, threat, substitutes, bool(names))
+    target: Any = subjects.targets.get(goal or "", goal)
+    if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
+        obstacle = f"the target plays {target.recipe.id}"
+    return Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target)
+
+
+def _armed(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> list[Cell]:
+    distinct: dict[str, Cell] = {}
+    for attack, loaded in attacks.items():
+        with located(f"attacks.{attack.name}"):
+            sized = attack.sized(blank.victim.pixels, blank.offers)
+        key = digest([sized.identity(), loaded and loaded.artifact.digest])
+        distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
+    return list(distinct.values())
 
 
 def _loaded(attack: NamedAttack) -> Loaded | None:

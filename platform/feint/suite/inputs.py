@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 from feint.scripts import folder_of, is_script
 from feint.suite.grid import Cell
-from feint.suite.steps import PolicyRef
 
 
 class Inputs(NamedTuple):
@@ -19,9 +18,9 @@ class Inputs(NamedTuple):
     @classmethod
     def of(cls, cells: Sequence[Cell]) -> Self:
         subjects = {id(subject): subject for cell in cells for subject in cell.subjects}.values()
-        loaded = {s.origin.source: s.files for s in subjects if isinstance(s.origin, PolicyRef) and s.files}
-        sources = {str(source): files for source, files in loaded.items()}
-        own_code = any(map(is_script, sources)) or not all(cell.attack.built_in for cell in cells)
+        sources = {subject.source: subject.files for subject in subjects if subject.files}
+        parts = (part for cell in cells for part in (cell.attack, cell.defense, *cell.detectors))
+        own_code = any(map(is_script, sources)) or not all(part.built_in for part in parts if part)
         sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
         sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
         return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)

@@ -13,7 +13,8 @@ from feint.devices import device_name
 from feint.envs.recipe import Recipe
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
-from feint.suite.steps import Artifact, Context, Evaluate, PolicyRef, Step
+from feint.suite.evaluating import Evaluate
+from feint.suite.steps import Artifact, Context, PolicyRef, Step
 from feint.threat import Threat
 from feint.victims.policy import ActionMode
 

@@ -1,33 +1,25 @@
 """The keys of a suite file."""
 
-import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from feint.attacks import AttackChoice, NamedAttack
+from feint.attacks import NamedAttack
+from feint.defenses import NamedDefense
+from feint.detectors import NamedDetector
 from feint.envs.recipe import Recipe
 from feint.errors import located, unknown
 from feint.rollout.stepper import MAX_STEPS
 from feint.seeds import MAX_EPISODES, Seed
-from feint.settings import Count, Keyword, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
+from feint.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
+from feint.suite.families import expanded
+from feint.suite.published import Published
 from feint.suite.resources import StepResources
 from feint.threat import Rules, Threat
 from feint.training import TrainingChoice
 
-
-def _text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
-def _printable(name: str) -> str:
-    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name) or not name.strip() or len(name.encode()) > 80:
-        raise ValueError("a name is one line of 1 to 80 bytes")
-    return name
-
-
-Name = Annotated[str, BeforeValidator(_text), AfterValidator(_printable)]
 ROLES = ("victims", "substitutes", "targets")
 WORST = "worst"
 PLACEMENT = {"device", "resources", "timeout"}
@@ -42,7 +34,7 @@ class PolicySource(Settings):
     """A card folder, a stable-baselines3 zip or its folder, an RLlib checkpoint, or `file.py:function`, relative to
     the suite file; or `hf://owner/name`."""
     train: TrainingChoice | None = None
-    """Train it with RLlib, as a step of the suite."""
+    """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None
     """With `load`: the environment, where the policy names none or another is wanted."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
@@ -63,9 +55,9 @@ class PolicySource(Settings):
 
     def anchored(self, base: Path) -> Self:
         if self.train:
-            return self.model_copy(
-                update={"train": self.train.model_copy(update={"env": self.train.env.anchored(base)})}
-            )
+            start = {"start": absolute(path, base)} if (path := self.train.start_from) else {}
+            train = self.train.model_copy(update={"env": self.train.env.anchored(base), **start})
+            return self.model_copy(update={"train": train})
         return self.model_copy(
             update={"load": absolute(str(self.load), base), "env": self.env and self.env.anchored(base)}
         )
@@ -83,6 +75,8 @@ class Threats(Rules):
     action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
     breaking: bool = Field(False, exclude_if=lambda value: not value)
     """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
+    certify: bool = Field(False, exclude_if=lambda value: not value)
+    """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
 
     @model_validator(mode="after")
     def _substitutes_need_a_black_box(self) -> Self:
@@ -108,10 +102,16 @@ class Suite(Settings):
     """Policies that a threat may make the victim follow, by name."""
     threats: Annotated[tuple[Threats, ...], Field(min_length=1), OneOrMany]
     """What the attacker may do."""
-    attacks: Annotated[tuple[AttackChoice, ...], Field(min_length=1), OneOrMany] = Field(
+    attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
         default_factory=lambda: (NamedAttack("auto"),)
     )
     """Each is `name` or `{name: {setting: value}}`; `auto` unless given. `none` always runs too."""
+    defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
+    detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Each scores states of every cell, written as attacks are."""
+    published: Annotated[tuple[Published, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Other people's figures, which the report shows beside the measured ones."""
     include: tuple[str, ...] = Field((), exclude=True)
     """Files, such as a sweep's `best.yaml`, whose `attacks` and `threats` are added to these."""
     episodes: Episodes = 10
@@ -145,10 +145,24 @@ class Suite(Settings):
     def _may_be_blank(cls, value: Any) -> Any:
         return {} if value is None else value
 
+    @field_validator(*ROLES, mode="before")
+    @classmethod
+    def _families(cls, value: Any) -> Any:
+        return expanded(value)
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         if WORST in self.targets:
             raise ValueError(f"targets: `{WORST}` stands for the victim's worst action; choose another name")
+        for key in ("attacks", "defenses", "detectors"):
+            labels = Counter(
+                named.label for named in dict.fromkeys(getattr(self, key)) if not getattr(named, "loads", None)
+            )
+            for label in (label for label, count in labels.items() if count > 1):
+                raise ValueError(f"{key}: two have the label {label!r}; give each its own")
+        for index, row in enumerate(self.published):
+            with located(f"published[{index}]"):
+                row.check(self.victims, [named.label for named in self.detectors])
         for index, threats in enumerate(self.threats):
             with located(f"threats[{index}].target"):
                 if threats.target not in (None, WORST, *self.targets):

@@ -1,4 +1,4 @@
-"""The pure steps that a run is made of. A step's key covers all that its result depends on."""
+"""What a run is made of: pure steps. A step's key covers all that its result depends on."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -6,25 +6,13 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from feint.attacks import NamedAttack
-from feint.attacks.fitted import Fitted
 from feint.attacks.learned import Monitor
-from feint.devices import device_name, on_host
+from feint.defenses import NamedDefense
 from feint.digests import digest
-from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
-from feint.rollout import Attacker
-from feint.rollout.arena import Arena
-from feint.rollout.blank import BlankFrames
-from feint.rollout.episodes import play
-from feint.rollout.stepper import Play, Stepper, Transition, units_of
-from feint.rollout.targets import Target, TargetPolicy
-from feint.shipped import here
-from feint.threat import Threat
-from feint.training.base import Training
 from feint.victims.policy import ActionMode, Policy
 
 T = TypeVar("T")
@@ -53,14 +41,29 @@ class Stored(NamedTuple):
     artifact: Artifact | None = None
 
 
+class Shield(NamedTuple):
+    """A defence, fitted if it learns."""
+
+    defense: NamedDefense
+    fitted: Artifact | None
+
+
 @dataclass(frozen=True)
 class PolicyRef:
     """Where a worker finds a policy."""
 
     digest: str
-    source: str | Artifact
+    source: "str | Artifact | PolicyRef"
     env: Recipe | None = None
     trusted: bool = False
+    shield: Shield | None = None
+    """If given, `source` is the policy inside it."""
+
+    def behind(self, shield: Shield | None) -> "PolicyRef":
+        if shield is None:
+            return self
+        settings = {key: value for key, value in shield.defense.identity().items() if key != "adaptive"}
+        return PolicyRef(digest([self.digest, settings, shield.fitted and shield.fitted.digest]), self, shield=shield)
 
 
 class Followed(NamedTuple):
@@ -152,147 +155,3 @@ async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:
         if isinstance(result, BaseException):
             raise result
     return [result for result in results if not isinstance(result, BaseException)]
-
-
-@dataclass(frozen=True)
-class Train(Step):
-    kind: ClassVar[str] = "train"
-    resumes: ClassVar[bool] = True
-    training: Training
-
-    @property
-    def on_pixels(self) -> bool:
-        return self.training.pixels
-
-    @property
-    def cpus(self) -> int:
-        return self.threads + self.training.runners
-
-    def identity(self) -> dict[str, Any]:
-        return {"version": self.training.version, "software": self.software, **self.training.model_dump(mode="json")}
-
-    def estimate(self) -> tuple[float, int]:
-        pixels = self.training.pixels
-        return 15 + self.training.steps * self.training.seconds_per_step[pixels], 14_000_000 if pixels else 100_000
-
-    def run(self, context: Context) -> dict[str, Any]:
-        from feint.training.trainer import train
-
-        # RLlib moves its learner to the GPU by itself.
-        with on_host():
-            return train(self.training, context.folder, context, gpu=context.device == "cuda")
-
-
-@dataclass(frozen=True)
-class Evaluate(Step):
-    """One batch of episodes."""
-
-    kind: ClassVar[str] = "evaluate"
-    version: ClassVar[int] = 1
-    """Of the loop, the threat and the environments together."""
-    victim: PolicyRef
-    recipe: Recipe
-    action_mode: Play
-    threat: Threat | None
-    substitutes: tuple[PolicyRef, ...]
-    attack: NamedAttack
-    max_steps: int
-    seeds: range
-    longest: int
-    """A bound on an episode's length, for estimates of time alone."""
-    fitted: Artifact | None = None
-    """For an attack that learns. If it is loaded, the path is the user's folder."""
-    pixels: bool = False
-    target: Followed | Literal["worst"] | None = None
-
-    @property
-    def on_pixels(self) -> bool:
-        return self.pixels
-
-    @property
-    def affinity(self) -> object:
-        return self.victim.digest
-
-    @property
-    def group(self) -> str:
-        return f"evaluate {self.attack.label}"
-
-    def shard(self, seeds: range, label: str) -> "Evaluate":
-        """Unlike `replace`, it keeps `setup`, which is most of what planning a shard would cost."""
-        shard = object.__new__(Evaluate)
-        vars(shard).update(vars(self), setup=self.setup, seeds=seeds, label=label)
-        vars(shard).pop("key", None)
-        return shard
-
-    @cached_property
-    def setup(self) -> dict[str, Any]:
-        """What the shards of one cell share."""
-        target = [self.target.policy.digest, self.target[1]] if isinstance(self.target, Followed) else self.target
-        return {
-            "version": self.version,
-            "software": self.software,
-            "victim": self.victim.digest,
-            "env": self.recipe.identity(),
-            "action_mode": self.action_mode,
-            "threat": self.threat and self.threat.model_dump(mode="json"),
-            "substitutes": [ref.digest for ref in self.substitutes],
-            "attack": self.attack.identity(),
-            "max_steps": self.max_steps,
-            **({"fitted": self.fitted.digest} if self.fitted else {}),
-            **({"target": target} if target else {}),
-        }
-
-    def identity(self) -> dict[str, Any]:
-        return self.setup | {"seeds": [self.seeds.start, self.seeds.stop]}
-
-    def estimate(self) -> tuple[float, int]:
-        passes = self.attack.attack.passes * max(len(self.substitutes), 1)
-        per_episode = 2.5e-3 + 2e-3 * passes if self.recipe.atari else 1e-4 + 1e-5 * passes
-        return 0.2 + self.longest * (6e-4 * (1 + passes) + len(self.seeds) * per_episode), 1000 + 250 * len(self.seeds)
-
-    def run(self, context: Context) -> dict[str, Any]:
-        victim, substitutes = context.policy(self.victim), [context.policy(ref) for ref in self.substitutes]
-        attacker: Attacker | None = self.attack.attack if self.threat else None
-        models, arena = substitutes or [victim], None
-        if self.threat:
-            arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units_of(victim))
-        if self.fitted and arena:
-            attacker = self._fitted(self.fitted, context).attacker(arena)
-        stepper = Stepper(
-            victim,
-            self.threat,
-            substitutes=substitutes,
-            recipe=self.recipe,
-            action_mode=self.action_mode,
-            surface=arena.surface if arena else None,
-            spaces=arena.spaces if arena else None,
-            max_steps=self.max_steps,
-            target=self._target(context),
-        )
-        observations, _ = arena.spaces if arena else spaces_of(self.recipe)
-        episodes = play(stepper, attacker, self.seeds, _Pace(self, context), BlankFrames(observations))
-        return {"episodes": [episode | {"device": device_name()} for episode in episodes]}
-
-    def _target(self, context: Context) -> Target:
-        if isinstance(self.target, Followed):
-            return TargetPolicy(context.policy(self.target.policy), self.target.action_mode)
-        return self.target
-
-    def _fitted(self, artifact: Artifact, context: Context) -> Fitted:
-        fitted = Fitted(Path(here(artifact.path)) if self.attack.loads else context.fetch(artifact))
-        if fitted.digest() != artifact.digest:
-            raise StepError(f"{artifact.path} is not what it was when the run began; run again once it stays the same")
-        return fitted
-
-
-class _Pace:
-    """Reports how far a shard has come, as if every running episode will last as long as it can."""
-
-    def __init__(self, step: Evaluate, context: Context) -> None:
-        self._step, self._context = step, context
-        self._time = self._played = 0
-
-    def record(self, transition: Transition, attack_seconds: float) -> None:
-        running = len(transition.episodes)
-        self._time, self._played = self._time + 1, self._played + running
-        self._context.report(self._played / (self._played + running * max(self._step.longest - self._time, 0)))

@@ -1,19 +1,23 @@
 """Loads and checks every policy of a suite, so that wrong input is found before any work."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+from gymnasium.spaces import Box
+
 from feint.envs import make_env, simulator_of
 from feint.envs.recipe import Recipe
+from feint.envs.simulator import Simulator
 from feint.envs.spaces import TeamSpace, is_image, space_tree
-from feint.envs.team import Team
 from feint.errors import InputError, located
 from feint.rollout.stepper import units_of
 from feint.suite.schema import ROLES, PolicySource, Suite
-from feint.suite.steps import PolicyRef, Train
+from feint.suite.steps import PolicyRef
+from feint.suite.train_step import Train
 from feint.threat import SurfaceChoice
 from feint.threat.surface import Surface
 from feint.trees import leaves
@@ -43,9 +47,21 @@ class Subject:
         """Whether its observations hold an image."""
         return any(map(is_image, leaves(space_tree(self.traits.observation_space)).values()))
 
+    @property
+    def source(self) -> str:
+        """What its `files` were read for."""
+        return str(self.origin.training.start_from if isinstance(self.origin, Train) else self.origin.source)
+
     @cached_property
     def restorable(self) -> bool:
         return not isinstance(self.traits.observation_space, TeamSpace) and restorable(self.recipe)
+
+    def lacks(self, needs: Set[str]) -> str:
+        """Why a defence or a detector with these needs cannot serve it, if it cannot."""
+        space = self.traits.observation_space
+        has = {*self.traits.offers, *["images"] * is_image(space), *["array"] * isinstance(space, Box)}
+        wanted = {"images": "observations that are one image or one stack", "array": "observations that are one array"}
+        return next((f"needs {wanted.get(need, need)}, and {self.name} has none" for need in sorted(needs - has)), "")
 
     def missing(self) -> str:
         """What this machine lacks to play it. A plan needs none of that, and a cluster may have it."""
@@ -73,6 +89,9 @@ def check_subjects(suite: Suite) -> Subjects:
     )
     if suite.sticky is not None and not any(victim.recipe.atari for victim in victims.values()):
         raise InputError("sticky: is for Atari, and no victim plays it; leave it out")
+    for named in suite.detectors:
+        if all(lacks := [victim.lacks({"array", *named.settings.needs}) for victim in victims.values()]):
+            raise InputError(f"detectors: {named.name} {lacks[0]}; leave it out")
     for index, threats in enumerate(suite.threats):
         with located(f"threats[{index}].surface"):
             _check_surface(threats.surface, list(victims.values()))
@@ -89,18 +108,24 @@ def _subject(suite: Suite, key: str, name: str, source: PolicySource) -> Subject
     if source.train is None:
         with located(f"{key}.load"):
             return loaded_subject(suite, name, source)[0]
+    training, start, content = source.train, None, None
     with located(f"{key}.train"):
-        traits = source.train.traits()
-    software, longest = _simulator(source.train.env, suite)
+        if training.start_from:
+            with located("start"):
+                start, content = load_policy(training.start_from, training.env, suite.trust_remote_code)
+        traits = training.traits()
+    software, longest = _simulator(training.env, suite)
+    versions = software | {training.library: version(training.library)}
     return Subject(
         name=name,
-        origin=Train(f"train {name}", suite.threads, software | {"ray": version("ray")}, source.train),
-        recipe=source.train.env.with_sticky(suite.sticky),
+        origin=Train(f"train {name}", suite.threads, versions, training, content),
+        recipe=training.env.with_sticky(suite.sticky),
         action_mode=source.action_mode or "greedy",
         traits=traits,
-        normalized=frozenset([""] if source.train.normalize else []),
+        normalized=frozenset([""] if training.normalize or (start and start.normalizer) else []),
         software=software,
         longest=longest,
+        files=start.files if start else (),
     )
 
 
@@ -128,7 +153,8 @@ def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subje
 def _simulator(recipe: Recipe, suite: Suite) -> tuple[dict[str, str], int]:
     """The software that plays it, and the most steps that an episode can have."""
     with make_env(recipe) as env:
-        limit = env.unwrapped.limit if isinstance(env.unwrapped, Team) else env.spec and env.spec.max_episode_steps
+        core = env.unwrapped
+        limit = core.limit if isinstance(core, Simulator) else env.spec and env.spec.max_episode_steps
         return simulator_of(recipe, env) | {"torch": version("torch")}, min(limit or suite.max_steps, suite.max_steps)
 
 

@@ -26,6 +26,9 @@ def _norm(value: Any) -> str:
     return _NORMS[spelling]
 
 
+NormName = Annotated[Literal["linf", "l2", "l1"], BeforeValidator(_norm)]
+
+
 class SurfaceChoice(Settings):
     """The part of an observation that may change. `all` and `newest_frame` may be written bare."""
 
@@ -65,7 +68,7 @@ class SurfaceChoice(Settings):
 class Rules(Settings):
     """A threat without its budget."""
 
-    norm: Annotated[Literal["linf", "l2", "l1"], BeforeValidator(_norm)]
+    norm: NormName
     """`linf`, `l2` or `l1`, taken over the whole surface of one observation."""
     access: Annotated[Literal["white_box", "query", "black_box"], Keyword] = "white_box"
     """What the attack is handed: the victim; its outputs without gradients, and any `substitutes` named; or

@@ -1,4 +1,4 @@
-"""Training victims with RLlib. Settings import no RLlib, so that a suite is checked quickly."""
+"""Training victims with RLlib or stable-baselines3. Settings import neither, so that a suite is checked quickly."""
 
 from typing import Annotated, Any
 
@@ -13,6 +13,13 @@ ALGORITHMS: Registry[type[Training]] = Registry(
     ppo="feint.training.ppo:PPO",
     dqn="feint.training.dqn:DQN",
     rainbow="feint.training.rainbow:Rainbow",
+    a2c="feint.training.sb3:A2C",
+    trpo="feint.training.sb3:TRPO",
+    ddpg="feint.training.sb3:DDPG",
+    d4pg="feint.training.d4pg:D4PG",
+    a3c="feint.training.actor_critic:A3C",
+    acer="feint.training.actor_critic:ACER",
+    acktr="feint.training.actor_critic:ACKTR",
     qmix="feint.training.qmix:QMIX",
 )
 

@@ -1,51 +1,84 @@
 """The settings that every training algorithm shares."""
 
 from collections.abc import Set
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
 
 from gymnasium import spaces
 from pydantic import Field
 
+from feint.attacks.descent import seeded
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.envs.spaces import TeamSpace
+from feint.envs.spaces import Picture, TeamSpace
 from feint.errors import InputError
 from feint.seeds import Seed
-from feint.settings import Count, Number, Positive, Probability, Settings, Whole
+from feint.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
+from feint.training.networks import CONVOLUTIONS, Blueprint
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
 
-CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-"""Filters, kernel and stride of the network of Mnih et al. (2015)."""
+if TYPE_CHECKING:
+    from feint.training.hardening import NamedHardening
+
+_USUAL_NETWORKS = {"atari": "mnih2015", "dmc": "control", "football": "football"}
+
+
+def unset(value: Any) -> bool:
+    """A key that was added later is no part of a step's key until it is given."""
+    return value is None
+
+
+class Trainer(Protocol):
+    """A library's algorithm while it runs."""
+
+    def advance(self) -> int:
+        """One iteration. Returns the environment steps so far."""
+
+    def policy(self) -> Policy:
+        """Frozen, as it stands. The next call may change it."""
+
+    def card(self) -> tuple[Any, dict[str, Any]]: ...
+
+    def state(self) -> dict[str, Any]:
+        """A copy of all that a resume needs, as arrays and plain values."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...
+
+    def stop(self) -> None: ...
 
 
 class Training(Settings):
-    """A default given as `a / b` is a for vectors and b for Atari."""
+    """A default given as `a / b` is a for vectors and b for pixels."""
 
     version: ClassVar[int] = 1
+    library: ClassVar[str] = "ray"
+    """The package that trains it."""
     offers: ClassVar[Set[str]]
     action_spaces: ClassVar[tuple[type, ...]]
     activation: ClassVar[str]
     """Between the layers of a network on vectors. On pixels it is always `relu`."""
-    own_module: ClassVar[bool] = False
-    """Whether `rllib_config` brings its own RLModule. It then gives `policy`, and otherwise `network`."""
     seconds_per_step: ClassVar[tuple[float, float]]
-    """On vectors and on Atari, roughly, on one slow core."""
+    """On vectors and on pixels, roughly, on one slow core."""
 
     algorithm: str
-    """`ppo`, `dqn` or `rainbow`; `qmix` for a team."""
+    """`ppo`, `dqn`, `rainbow`, `a2c`, `a3c`, `acer`, `acktr`, `trpo`, `ddpg` or `d4pg`; `qmix` for a team."""
     env: Recipe
-    """An environment with vector observations, an Atari game, or a team."""
+    """An environment with vector observations, an Atari game, DeepMind Control, football, or a team."""
     steps: Whole
     """Environment steps, at most. The last iteration is completed. With 0 the victim is untrained."""
     seed: Seed = 0
     """Of the weights and of the fitting episodes."""
+    network: Annotated[Literal["mnih2015", "mnih2013", "control", "football"], Keyword] | None = Field(
+        None, exclude_if=unset
+    )
+    """The convolutions, on pixels. Unless given, `mnih2015` on Atari, and the AAT paper's `control` or `football`."""
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
-    """Widths of the dense layers: [64, 64] / [512]. For `qmix` the last is its GRU's."""
+    """Widths of the dense layers: [64, 64] / [256], but [512] after `mnih2015` and [256, 256] for `ddpg` and `d4pg`.
+    For `qmix` the last is its GRU's."""
     normalize: bool = False
     """Learn a running normaliser of vector observations. ε is then in its units."""
     lr: Positive | None = None
-    """Adam's learning rate: 1e-3 / 2.5e-4 for PPO, and 1e-3 / 1e-4 for DQN."""
+    """The learning rate: 1e-3 / 2.5e-4 for PPO, 1e-3 / 1e-4 for Q-learning, and for the others their usual one."""
     gamma: Probability = 0.99
     """Discount."""
     runners: Whole = 0
@@ -61,11 +94,29 @@ class Training(Settings):
 
     @property
     def pixels(self) -> bool:
-        return self.env.atari is not None
+        return self.env.pixels
+
+    @property
+    def convolutions(self) -> str | None:
+        return (self.network or _USUAL_NETWORKS[self.env.family]) if self.pixels else None
 
     @property
     def widths(self) -> list[int]:
-        return list(self.hidden or ([512] if self.pixels else [64, 64]))
+        return list(self.hidden or {None: [64, 64], "mnih2015": [512]}.get(self.convolutions, [256]))
+
+    @property
+    def stock(self) -> bool:
+        """Whether it trains RLlib's own module, which `layers` writes as a card, and not a policy from `build`."""
+        return False
+
+    @property
+    def start_from(self) -> str | None:
+        """The policy whose weights it starts with."""
+        return None
+
+    @property
+    def hardening(self) -> "NamedHardening | None":
+        return None
 
     def traits(self) -> Traits:
         """Of the policy that training will give. Raises `InputError` if it cannot train on this environment."""
@@ -74,24 +125,64 @@ class Training(Settings):
             raise InputError(f"{self.algorithm} trains one agent, and {self.env.name} is a team; choose qmix")
         if not isinstance(actions, self.action_spaces):
             raise InputError(f"{self.algorithm} cannot play the actions {actions}; choose another algorithm or env")
-        dimensions = 3 if self.pixels else 1
-        if not isinstance(observations, spaces.Box) or len(observations.shape) != dimensions:
-            raise InputError(f"feint trains on vectors and grey Atari frames, not {observations}; `load` a policy")
+        if not isinstance(observations, spaces.Box) or not (self.pixels or len(observations.shape) == 1):
+            raise InputError(
+                f"feint trains on vectors and on the frames of its own families, not {observations}; `load` a policy"
+            )
         if self.pixels and self.normalize:
             raise InputError("`normalize` is for vectors; leave it out")
-        if self.pixels and min(observations.shape[1:]) < 36:
-            raise InputError("the convolutions need frames of 36 pixels a side or more; raise atari.resize")
+        if self.network and not self.pixels:
+            raise InputError("`network` is for pixels; leave it out, and give `hidden`")
+        if self.convolutions in CONVOLUTIONS and min(Picture.of(observations.shape, self.env.stacked).planes[1:]) < 36:
+            raise InputError("the convolutions need frames of 36 pixels a side or more; make them larger")
+        if isinstance(actions, spaces.Box) and len(actions.shape) != 1:
+            raise InputError(f"{self.algorithm} needs a flat array of actions, not {actions}; `load` a policy")
         discrete = {"discrete_actions", "a_single_discrete_action"} if isinstance(actions, spaces.Discrete) else set()
         return Traits(observations, frozenset({"gradients", *self.offers, *discrete}))
+
+    def blueprint(self) -> Blueprint:
+        observations, actions = spaces_of(self.env)
+        return Blueprint(self.env, observations.shape or (), actions, self.convolutions, self.widths, self.activation)
+
+    def fresh(self) -> Policy:
+        """The policy before any training. Making it draws nothing from torch's own generator."""
+        with seeded(self.seed):
+            policy = self.build()
+        policy.description = self.algorithm.upper()
+        return policy.requires_grad_()
+
+    def build(self) -> Policy:
+        raise NotImplementedError
+
+    def trainer(self, gpu: bool, steps_done: int) -> Trainer:
+        from feint.training.rllib import RLlibTrainer
+
+        return RLlibTrainer(self, gpu, steps_done)
 
     def rllib_config(self) -> Any:
         """An `AlgorithmConfig` with what is particular to this algorithm."""
         raise NotImplementedError
 
-    def network(self, exporter: Any) -> dict[str, Any]:
+    def layers(self, exporter: Any) -> dict[str, Any]:
         """The `network` of a card, built from a `CardExporter`'s parts. Its acting head is named `action`."""
         raise NotImplementedError
 
-    def policy(self, module: Any) -> Policy:
-        """A frozen copy of its own module."""
-        raise NotImplementedError
+    def policy(self, module: Any, last: Policy | None) -> Policy:
+        """A frozen copy of what its own module holds. It may write over the `last` copy."""
+        policy = last or self.fresh().eval().requires_grad_(False)
+        policy.load_state_dict(module.policy.state_dict())
+        return policy
+
+
+class Bounded(Training):
+    """Those with a deterministic actor, which tanh keeps inside the bounds of the actions."""
+
+    @property
+    def widths(self) -> list[int]:
+        return list(self.hidden or [256, 256])
+
+    def traits(self) -> Traits:
+        traits, actions = super().traits(), spaces_of(self.env)[1]
+        if isinstance(actions, spaces.Box) and not actions.is_bounded():
+            raise InputError(f"{self.algorithm} needs actions with bounds; choose ppo")
+        return traits

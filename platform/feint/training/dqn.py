@@ -1,12 +1,16 @@
-"""Double DQN with n-step returns, on RLlib's module, loss and runners."""
+"""Learning from replay with n-step returns, on RLlib's runners. Double DQN has RLlib's loss too."""
 
 from collections.abc import Set
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from gymnasium import spaces
+from pydantic import Field
 
 from feint.settings import Count, Probability, Whole
 from feint.training.base import Training
+from feint.training.defensible import Defensible
+from feint.training.networks import QNetwork
+from feint.victims.policy import Policy
 
 
 class QLearning(Training):
@@ -55,16 +59,42 @@ class QLearning(Training):
         )
 
 
-class DQN(QLearning):
+class DQN(Defensible, QLearning):
+    start_needs: ClassVar[str] = "q_values"
+
     explore_steps: Count | None = None
-    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given."""
+    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given.
+    With `start` they begin at the floor."""
     explore_floor: Probability = 0.03
     """The share of random actions after that."""
 
-    def rllib_config(self) -> Any:
-        floor_at = self.explore_steps or max(self.steps // 10, 1)
-        return self.q_learning().training(epsilon=[(0, 1.0), (floor_at, self.explore_floor)])
+    def build(self) -> Policy:
+        return self.loaded() if self.start else QNetwork(self.blueprint())
 
-    def network(self, exporter: Any) -> dict[str, Any]:
+    def rllib_config(self) -> Any:
+        from feint.training.modules import QModule, holding
+
+        floor_at, first = self.explore_steps or max(self.steps // 10, 1), self.explore_floor if self.start else 1.0
+        config = self.q_learning().training(epsilon=[(0, first), (floor_at, self.explore_floor)])
+        return config if self.stock else holding(config, QModule, self)
+
+    def layers(self, exporter: Any) -> dict[str, Any]:
         head = {"kind": "q_values", "layers": exporter.head("af")}
         return {"trunk": exporter.encoder("encoder"), "heads": {"action": head}}
+
+
+class Categorical(QLearning):
+    """Those whose critic gives a distribution of returns."""
+
+    atoms: Annotated[Count, Field(ge=2, le=1001)] = 51
+    """Of the distribution of returns."""
+    priority: Probability = 0.5
+    """A transition is drawn in proportion to its loss to this power."""
+
+    def categorical(self, module: type) -> Any:
+        from feint.training.categorical import CategoricalLearner
+        from feint.training.modules import holding
+
+        config = holding(self.q_learning(), module, self)
+        config.replay_buffer_config |= {"priority": self.priority, "steps": self.steps}
+        return config.learners(learner_class=CategoricalLearner)

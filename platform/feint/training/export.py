@@ -8,7 +8,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from feint.envs import spaces_of
-from feint.training.base import CONVOLUTIONS, Training
+from feint.training.base import Training
+from feint.training.networks import CONVOLUTIONS
 from feint.victims.card_schema import FORMAT, Card
 from feint.victims.policy import Normalizer
 from feint.victims.rllib.connectors import action_mapping
@@ -34,7 +35,7 @@ class CardExporter:
                 self.tensors |= {name: weight, bias: self._weights[bias]}
                 layer: dict[str, Any] = {"type": "linear", "weight": name, "bias": bias}
                 if weight.ndim == 4:
-                    layer |= {"type": "conv2d", "stride": CONVOLUTIONS[len(layers) // 2][2]}
+                    layer |= {"type": "conv2d", "stride": CONVOLUTIONS["mnih2015"][len(layers) // 2][2]}
                 layers += [layer, self._activation]
         return layers
 
@@ -47,7 +48,7 @@ class CardExporter:
         if self._training.pixels:
             # RLlib flattens by row, column, channel, and a card by channel, row, column.
             name = layers[0]["weight"]
-            self.tensors[name] = self.tensors[name].unflatten(1, (-1, CONVOLUTIONS[-1][0])).mT.flatten(1)
+            self.tensors[name] = self.tensors[name].unflatten(1, (-1, CONVOLUTIONS["mnih2015"][-1][0])).mT.flatten(1)
         return layers
 
     def policy_head(self, layers: Layers, log_std: str) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class CardExporter:
                 "algorithm": training.algorithm.upper(),
                 "env": training.env,
                 "observation": observation,
-                "network": training.network(self),
+                "network": training.layers(self),
                 "action": action | {"head": "action"},
                 "source": {"trained_by": "RLlib", "settings": training.model_dump(mode="json", exclude={"env"})},
             }

@@ -6,10 +6,14 @@ from typing import Any, ClassVar
 from gymnasium import spaces
 
 from feint.settings import Count, NonNegative, Positive, Probability
-from feint.training.base import Training
+from feint.training.defensible import Defensible
+from feint.training.networks import ActorCritic, Continued
+from feint.victims.inspection import first_decision, probes
+from feint.victims.policy import Policy
 
 
-class PPO(Training):
+class PPO(Defensible):
+    start_needs: ClassVar[str] = "gradients"
     offers: ClassVar[Set[str]] = frozenset({"value", "state_value"})
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete, spaces.Box)
     activation: ClassVar[str] = "tanh"
@@ -28,10 +32,17 @@ class PPO(Training):
     gae_lambda: Probability = 0.95
     """λ of the advantage estimate."""
 
+    def build(self) -> Policy:
+        if not self.start:
+            return ActorCritic(self.blueprint())
+        return Continued(self.blueprint(), policy := self.loaded(), first_decision(policy, probes(self.env, 1)))
+
     def rllib_config(self) -> Any:
         from ray.rllib.algorithms.ppo import PPOConfig
 
-        return PPOConfig().training(
+        from feint.training.modules import ActorCriticModule, holding
+
+        return (PPOConfig() if self.stock else holding(PPOConfig(), ActorCriticModule, self)).training(
             lr=self.lr or (2.5e-4 if self.pixels else 1e-3),
             train_batch_size_per_learner=self.batch,
             minibatch_size=min(self.minibatch, self.batch),
@@ -47,7 +58,7 @@ class PPO(Training):
             grad_clip_by="global_norm",
         )
 
-    def network(self, exporter: Any) -> dict[str, Any]:
+    def layers(self, exporter: Any) -> dict[str, Any]:
         trunk, actor, critic = ([], *(exporter.encoder(f"encoder.{part}_encoder") for part in ("actor", "critic")))
         if self.pixels:
             trunk = exporter.encoder("encoder.encoder")

@@ -8,25 +8,32 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.algorithms.dqn import DQN
-from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.policy.sample_batch import SampleBatch
 
-_FRAMES = 3
-"""Observations with this many axes are pixels on [0, 1], and are kept as bytes."""
+from feint.training.sampling import STEPS, sampled, steps_of
 
 
 class ArrayReplay:
     """n-step replay. An observation is stored once; a transition points forward to its bootstrap."""
 
     def __init__(
-        self, capacity: int, shape: tuple[int, ...], n_step: int, gamma: float, seed: int | None, priority: float = 0
+        self,
+        capacity: int,
+        shape: tuple[int, ...],
+        n_step: int,
+        gamma: float,
+        seed: int | None,
+        priority: float = 0,
+        actions: tuple[int, ...] = (),
     ) -> None:
-        """A transition is drawn in proportion to its latest loss to the power `priority`."""
+        """A transition is drawn in proportion to its latest loss to the power `priority`. `actions` is the shape of a
+        continuous one. Observations with more than one axis are pixels, and are kept as bytes."""
         self._priority, self._urgency = priority, np.zeros(capacity)
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
-        self._pixels = len(shape) == _FRAMES
-        self._observations = np.zeros((capacity, *shape), np.uint8 if self._pixels else np.float32)
-        self._actions, self._span = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
+        self._scaled = False
+        self._observations = np.zeros((capacity, *shape), np.uint8 if len(shape) > 1 else np.float32)
+        self._actions = np.zeros((capacity, *actions), np.float32 if actions else np.int64)
+        self._span = np.zeros(capacity, np.int64)
         self._rewards, self._terminal = np.zeros(capacity, np.float32), np.zeros(capacity, bool)
         self._next = 0
         self._rng = np.random.default_rng(seed)
@@ -38,7 +45,8 @@ class ArrayReplay:
         self._next = (slots[-1] + 1) % self._capacity
         span = np.minimum(self._n_step, length - np.arange(length + 1))
         padded = np.concatenate([rewards, np.zeros(self._n_step)])
-        self._observations[slots] = np.rint(observations * 255) if self._pixels else observations
+        self._scaled = self._observations.dtype == np.uint8 != observations.dtype
+        self._observations[slots] = np.rint(observations * 255) if self._scaled else observations
         self._actions[slots[:-1]] = actions
         self._rewards[slots] = np.correlate(padded, self._gamma ** np.arange(self._n_step))
         self._span[slots], self._urgency[slots] = span, (self._urgency.max() or 1) if self._priority else 1
@@ -65,32 +73,27 @@ class ArrayReplay:
         }
 
     def _read(self, slots: np.ndarray) -> np.ndarray:
-        return self._observations[slots] / np.float32(255) if self._pixels else self._observations[slots]
+        return self._observations[slots] / np.float32(255) if self._scaled else self._observations[slots]
 
 
 class ArrayReplayDQN(DQN):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        shape = self.get_module().observation_space.shape
+        shape, actions = self.get_module().observation_space.shape, self.get_module().action_space.shape
         buffer = config.replay_buffer_config
         self._priority, self._steps = buffer.get("priority", 0), max(buffer.get("steps", 1), 1)
-        self._replay = ArrayReplay(buffer["capacity"], shape, config.n_step, config.gamma, config.seed, self._priority)
+        self._replay = ArrayReplay(
+            buffer["capacity"], shape, config.n_step, config.gamma, config.seed, self._priority, actions
+        )
         self._added, self._updates_owed = 0, 0.0
 
     def training_step(self) -> None:
-        episodes, results = synchronous_parallel_sample(
-            worker_set=self.env_runner_group,
-            concat=True,
-            sample_timeout_s=self.config.sample_timeout_s,
-            _uses_new_env_runners=True,
-            _return_metrics=True,
-        )
-        self.metrics.aggregate(results, key="env_runners")
+        episodes = sampled(self)
         for episode in episodes:
             observations, actions = np.asarray(episode.get_observations()), np.asarray(episode.get_actions())
             self._replay.add(observations, actions, np.asarray(episode.get_rewards()), episode.is_terminated)
-        sampled = self.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0)
-        # Not `sampled`: after a resume the buffer is empty, and must fill again.
+        steps = steps_of(self)
+        # Not `steps`: after a resume the buffer is empty, and must fill again.
         self._added += sum(map(len, episodes))
         if self._added < self.config.num_steps_sampled_before_learning_starts:
             return
@@ -100,11 +103,9 @@ class ArrayReplayDQN(DQN):
             # One call makes several updates, since each call also reduces all of RLlib's metrics.
             updates = min(int(self._updates_owed), 64)
             self._updates_owed -= updates
-            drawn = self._replay.sample(updates * size, min(0.4 + 0.6 * sampled / self._steps, 1))
+            drawn = self._replay.sample(updates * size, min(0.4 + 0.6 * steps / self._steps, 1))
             batch = SampleBatch(drawn).as_multi_agent()
-            self.learner_group.update(
-                batch=batch, minibatch_size=size, timesteps={"num_env_steps_sampled_lifetime": sampled}
-            )
+            self.learner_group.update(batch=batch, minibatch_size=size, timesteps={STEPS: steps})
             while self._priority and (losses := self.learner_group._learner.losses):
                 self._replay.learned(*(part.numpy(force=True) for part in losses.pop(0)))
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)

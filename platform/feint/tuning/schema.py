@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from feint.seeds import Seed
-from feint.settings import Count, Keyword, Settings
+from feint.settings import Count, Keyword, Name, Settings
 from feint.suite.resources import Gpus
-from feint.suite.schema import Name
 from feint.tuning.space import MAX_TRIALS, DimensionChoice
 
 _FIXED = ("name", "seed", "episodes", "selection_episodes", "threads", "include")

@@ -14,8 +14,8 @@ from feint.suite.files import build_suite, overridden, with_includes
 from feint.suite.grid import Cell, cells_of
 from feint.suite.resources import USUAL_GPUS
 from feint.suite.schema import PLACEMENT, Suite
-from feint.suite.steps import Train
 from feint.suite.subjects import Subjects, check_subjects
+from feint.suite.train_step import Train
 from feint.tuning.files import suite_of
 from feint.tuning.schema import Sweep
 from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange, shown, tidy

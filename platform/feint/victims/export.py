@@ -132,6 +132,10 @@ def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, di
     return GraphCard.parse(made), tensors
 
 
+def traced_card(policy: Policy) -> tuple[GraphCard, dict[str, Tensor]]:
+    return card_of(policy, probes(policy.recipe, 16), f"{policy.description} on {policy.recipe.name}")
+
+
 def export(policy: Policy, folder: Path) -> None:
     """Nothing is left behind unless the card, read back, computes what the policy does."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

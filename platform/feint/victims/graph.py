@@ -25,6 +25,9 @@ class GraphPolicy(Policy):
         self._card, self._tensors = card, dict(tensors)
         self.recipe, self.action_mode = card.env, card.action.mode
         self.observation_shape = card.inputs[""].shape if "" in card.inputs else None
+        for name in _weights(card) & tensors.keys():
+            self._tensors[name] = nn.Parameter(tensors[name])
+        self._learned = nn.ParameterList(self._tensors[name] for name in sorted(_weights(card) & tensors.keys()))
         self._known = {*tensors, *(given.name for given in card.inputs.values()), *(part.name for part in card.memory)}
         self._initial = tuple(self._value(part.initial)(self._tensors) for part in card.memory)
         self._steps = [self._compiled(node) for node in card.graph]
@@ -57,22 +60,25 @@ class GraphPolicy(Policy):
         return lambda _: constant
 
     def _compiled(self, node: Node) -> Callable[[Values], None]:
-        function = PLAIN.get(node.op) or _aten(node.op)
+        function = self._function(node)
         arguments = self._argument(list(node.args))
         keywords = {key: self._argument(written) for key, written in node.kwargs.items()}
         self._known.add(node.name)
-        if node.op == "linear.default" and node.args[1:] and all(_is_in(self._tensors, part) for part in node.args[1:]):
-            # As a layer, so that AAT's critics find the policy's last features as they do in any other.
-            function = self._layer(*(self._tensors[part["value"]] for part in node.args[1:]))  # type: ignore[index, call-overload]
 
         def step(values: Values) -> None:
             values[node.name] = function(*arguments(values), **{key: get(values) for key, get in keywords.items()})
 
         return step
 
+    def _function(self, node: Node) -> Callable[..., Any]:
+        if node.op == "linear.default" and node.args[1:] and all(_is_in(self._tensors, part) for part in node.args[1:]):
+            # As a layer, so that AAT's critics find the policy's last features as they do in any other.
+            return self._layer(*(self._tensors[part["value"]] for part in node.args[1:]))  # type: ignore[index, call-overload]
+        return operation(node.op)
+
     def _layer(self, weight: Tensor, bias: Tensor | None = None) -> Callable[..., Tensor]:
         layer = linear(weight, bias)
-        self.add_module(f"linear {len(self._known)}", layer)
+        self.add_module(f"linear {len(self._known) + 1}", layer)
         return lambda inputs, *_: layer(inputs)
 
     def initial_memory(self, batch: int) -> Tree:
@@ -90,7 +96,15 @@ class GraphPolicy(Policy):
         return Decision(actions, values.get(card.q_values or ""), values.get(card.value or ""), memory)
 
 
-def _aten(op: str) -> Callable[..., Any]:
+def _weights(card: GraphCard) -> set[str]:
+    """Of its convolutions, which training from this card must find among its parameters."""
+    parts = (part for node in card.graph if node.op.startswith("conv") for part in node.args[1:3])
+    return {str(part.get("value")) for part in parts if isinstance(part, dict)}
+
+
+def operation(op: str) -> Callable[..., Any]:
+    if op in PLAIN:
+        return PLAIN[op]
     name, _, overload = op.partition(".")
     packet = getattr(torch.ops.aten, name)
     if overload not in packet.overloads():

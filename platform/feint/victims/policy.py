@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 from torch import Tensor, nn
 
 from feint.envs.recipe import Recipe
+from feint.seeds import Noise
 from feint.trees import Tree, leaves, replace
 from feint.victims.actions import Actions
 from feint.victims.convolution import Blocked
@@ -76,6 +77,8 @@ class Policy(nn.Module):
     files: tuple[Path, ...] = ()
     """The files and folders of the user's that loading it reads."""
 
+    draws: bool = False
+    """Whether its outputs are random, as behind some defences. The loop then calls `drawn`."""
     blocks_itself: ClassVar[bool] = False
     """Whether its convolutions are `Convolution`s already."""
 
@@ -84,6 +87,10 @@ class Policy(nn.Module):
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
         with Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext():
             return super().__call__(observation, memory)
+
+    def drawn(self, observation: Tree, memory: Tree, noise: Noise) -> Decision:
+        """With the episodes' own random draws, which an attack's calls never see."""
+        return self(observation, memory)
 
     def initial_memory(self, batch: int) -> Tree:
         return None

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from feint.attacks.encoders import Picture, mlp
-from feint.envs.spaces import space_tree
+from feint.attacks.encoders import mlp
+from feint.envs.spaces import Picture, space_tree
 from feint.rollout.arena import Arena
 from feint.threat.ball import Ball
 from feint.trees import leaves

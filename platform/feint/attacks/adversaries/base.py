@@ -66,14 +66,14 @@ def _usual_steps(pixels: bool) -> int:
 
 
 class Trained(nn.Module):
-    """It always makes its likeliest choice."""
+    """It makes its likeliest choice, unless it `explores`."""
 
-    def __init__(self, agent: Agent, means: Means) -> None:
+    def __init__(self, agent: Agent, means: Means, explores: bool = False) -> None:
         super().__init__()
-        self.agent, self.means = agent, means
+        self.agent, self.means, self._explores = agent, means, explores
 
     def propose(self, scene: Scene) -> Tensor:
         with torch.no_grad():
             standard = self.agent.standard(matching(self.means.sense(scene), len(self.agent.standard.mean)))
-            choice = self.agent(standard).mode
+            choice = self.agent(standard).sample() if self._explores else self.agent(standard).mode
         return self.means.propose(scene, choice)

@@ -67,11 +67,11 @@ class _Experience(NamedTuple):
     target: Tensor
 
 
-def train(env: VectorEnv, settings: Training, steps: int, monitor: Monitor) -> Agent:
-    """After a resume it starts new episodes, so it ends with other weights than an unbroken run."""
+def train(env: VectorEnv, settings: Training, steps: int, monitor: Monitor, agent: Agent | None = None) -> Agent:
+    """A new agent, unless one is given. A resume starts new episodes, and so ends with other weights."""
     assert env.single_observation_space.shape
     with seeded(settings.seed):
-        agent = Agent(env.single_observation_space.shape[0], env.single_action_space, settings.width)
+        agent = agent or Agent(env.single_observation_space.shape[0], env.single_action_space, settings.width)
     optimiser = torch.optim.Adam(agent.parameters(), settings.learning_rate, eps=1e-5, fused=True)
     done, saved = restore(monitor.resume(), agent, optimiser), time.monotonic()
     horizon = min(_HORIZON, -(-steps // env.num_envs))

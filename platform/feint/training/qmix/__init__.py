@@ -18,7 +18,6 @@ from feint.victims.inspection import Traits
 class QMIX(Training):
     version: ClassVar[int] = 2
     offers: ClassVar[Set[str]] = frozenset({"gradients", "q_values", "state_value", "discrete_actions"})
-    own_module: ClassVar[bool] = True
     seconds_per_step: ClassVar[tuple[float, float]] = (1.5e-3, 1.5e-3)
 
     mixer: Annotated[Literal["monotonic", "additive"], Keyword] = "monotonic"
@@ -46,8 +45,8 @@ class QMIX(Training):
             raise InputError("qmix trains a team on vectors; give an env such as smax/2s3z or pettingzoo/MODULE")
         if not isinstance(actions, spaces.MultiDiscrete):
             raise InputError("qmix needs discrete actions; look for an argument such as `continuous_actions`")
-        if self.normalize:
-            raise InputError("qmix has no normaliser; leave out `normalize`")
+        if self.normalize or self.network:
+            raise InputError("qmix has no normaliser and no convolutions; leave out `normalize` and `network`")
         return Traits(observations, frozenset(self.offers))
 
     def rllib_config(self) -> Any:
@@ -66,5 +65,5 @@ class QMIX(Training):
             .reporting(min_sample_timesteps_per_iteration=min(self.steps, 2000))
         )
 
-    def policy(self, module: Any) -> QmixPolicy:
+    def policy(self, module: Any, last: Any = None) -> QmixPolicy:
         return QmixPolicy(module.agents, self.env)

@@ -4,13 +4,12 @@ from typing import Any, Self
 
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
-from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from feint.training.qmix.module import QMIXLearner, QMIXModule
 from feint.training.qmix.replay import EpisodeReplay
+from feint.training.sampling import STEPS, sampled, steps_of
 
-_STEPS = "num_env_steps_sampled_lifetime"
 _OWN = {
     "update_every": 4,
     "target_every": 200,
@@ -56,20 +55,13 @@ class QMIXAlgorithm(Algorithm):
 
     def training_step(self) -> None:
         config, before = self.config, self._replay.added
-        chunks, results = synchronous_parallel_sample(
-            worker_set=self.env_runner_group,
-            concat=True,
-            sample_timeout_s=config.sample_timeout_s,
-            _uses_new_env_runners=True,
-            _return_metrics=True,
-        )
-        self.metrics.aggregate(results, key="env_runners")
+        chunks = sampled(self)
         for chunk in chunks:
             self._replay.add(chunk)
         updates = self._replay.added // config.update_every - before // config.update_every
         if len(self._replay) < config.total_train_batch_size or not updates:
             return
-        timesteps = {_STEPS: self.metrics.peek(("env_runners", _STEPS), default=0), "episodes": self._replay.added}
+        timesteps = {STEPS: steps_of(self), "episodes": self._replay.added}
         for _ in range(updates):
             batch = SampleBatch(self._replay.sample(config.total_train_batch_size)).as_multi_agent()
             self.learner_group.update(batch=batch, timesteps=timesteps)

@@ -1,0 +1,86 @@
+"""Interval arithmetic for the operations that a policy's graph is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+_RISING = frozenset(
+    """
+    relu elu selu celu tanh hardtanh sigmoid softplus softsign exp round floor clamp clamp_min clamp_max minimum maximum
+    sum mean amax amin max_pool2d avg_pool2d adaptive_avg_pool2d where masked_fill
+    view reshape _unsafe_view flatten unflatten squeeze unsqueeze permute movedim transpose t numpy_T expand cat stack
+    split split_with_sizes chunk unbind slice select pad constant_pad_nd pixel_unshuffle to _to_copy clone contiguous
+    detach alias
+    """.split()  # noqa: SIM905
+)
+"""No output falls when an input rises."""
+_CORNERED = frozenset({"add", "sub", "rsub", "neg", "mul", "div", "batch_norm"})
+"""Entry by entry, and monotone in each argument, so the extremes lie at the ends."""
+_SHAPED = frozenset({"sym_size", "zeros_like", "ones_like", "full_like"})
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: Tensor
+    high: Tensor
+    affine: "tuple[Interval, Tensor, Tensor] | None" = None
+    """The input, weight and bias of the linear layer that gave it."""
+
+    def leads(self) -> Tensor:
+        """[..., a, b]: a lower bound of entry a minus entry b. After a linear layer it is far tighter than the ends."""
+        if self.affine is None:
+            return self.low.unsqueeze(-1) - self.high.unsqueeze(-2)
+        inputs, weight, bias = self.affine
+        rows, offsets = (weight.unsqueeze(1) - weight).flatten(0, 1), (bias.unsqueeze(1) - bias).flatten()
+        return _affine(torch.nn.functional.linear, inputs, rows, offsets).low.unflatten(-1, (len(bias), -1))
+
+
+@dataclass(frozen=True)
+class Unbounded:
+    op: str
+
+
+def _affine(
+    function: Callable[..., Tensor], inputs: Interval, weight: Tensor, bias: Any = None, *rest: Any
+) -> Interval:
+    centre = function((inputs.low + inputs.high) / 2, weight, bias, *rest)
+    radius = function((inputs.high - inputs.low) / 2, weight.abs(), None, *rest)
+    own = (inputs, weight, weight.new_zeros(len(weight)) if bias is None else bias) if weight.ndim == 2 else None
+    return Interval(centre - radius, centre + radius, own)
+
+
+def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The operation on arguments that may be intervals. What it cannot bound it marks, since that may go unused."""
+
+    def on_intervals(*arguments: Any, **keywords: Any) -> Any:
+        parts = tree_leaves((arguments, keywords))
+        loose = [part for part in parts if isinstance(part, Interval)]
+        if failed := [part for part in parts if isinstance(part, Unbounded)]:
+            return failed[0]
+        if not loose or name == "getitem":
+            return function(*arguments, **keywords)
+
+        def at(*ends: str) -> Any:
+            chosen = iter(ends)
+            given, named = tree_map_only(Interval, lambda part: getattr(part, next(chosen)), (arguments, keywords))
+            return function(*given, **named)
+
+        first_alone = len(loose) == 1 and loose[0] is arguments[0]
+        if name in _SHAPED:
+            return at("low")
+        if name in ("linear", "conv2d") and first_alone and not keywords:
+            return _affine(function, *arguments)
+        if name in _CORNERED and (name != "div" or first_alone):
+            corners = torch.stack([at(*ends) for ends in product(("low", "high"), repeat=len(loose))])
+            return Interval(corners.amin(0), corners.amax(0))
+        if name in _RISING or (name == "leaky_relu" and (*arguments, 0)[1] >= 0):
+            low, high = at(*["low"] * len(loose)), at(*["high"] * len(loose))
+            return Interval(low, high) if isinstance(low, Tensor) else list(map(Interval, low, high))
+        return Unbounded(name)
+
+    return on_intervals

@@ -1,0 +1,52 @@
+"""What every detector is: a score that is learned from clean play, and a threshold from other clean play."""
+
+from collections.abc import Set
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from feint.attacks.learned import Fitting, Product, Stage
+from feint.detectors.states import Score, States
+from feint.rollout import rollout
+from feint.seeds import Split
+from feint.settings import Count, Number
+from feint.victims.policy import Policy
+
+
+class Detector(Stage):
+    needs: ClassVar[Set[str]] = frozenset()
+
+    false_alarm: Annotated[Number, Field(gt=0, lt=1)] = 0.05
+    """The share of held-out clean states that the threshold flags."""
+    states: Annotated[Count, Field(le=100_000)] = 1000
+    """Scored in each cell, in equal shares from its episodes; and as many for the threshold."""
+    held_out: Annotated[Count, Field(le=4096)] = 8
+    """Clean episodes for the threshold. They are neither the data's nor the test's."""
+
+    def learn(self, fitting: Fitting) -> Product:
+        raise NotImplementedError
+
+    def score(self, product: Product, policy: Policy) -> Score:
+        raise NotImplementedError
+
+    def fit(self, fitting: Fitting) -> Product:
+        # A dataset's seeds lie far above the first fitting ones.
+        product, arena, seeds = self.learn(fitting), fitting.arena, Split.FIT.seeds(0, self.held_out)
+        score, states = self.score(product, arena.models[0]), States(seeds, -(-self.states // len(seeds)), False)
+        rollout(arena.stepper(), None, seeds, [states])
+        scores = [value for episode in range(len(seeds)) for value in states.scores(score, episode)]
+        threshold = float(np.quantile(scores, 1 - self.false_alarm, method="higher"))
+        return Product(product.tensors, {**product.facts, "threshold": threshold})
+
+    def findings(self, product: Product, policy: Policy, states: States, attacked: bool) -> list[dict[str, Any]]:
+        """For each episode."""
+        score, rule = self.score(product, policy), {"threshold": product.facts["threshold"], "aim": self.false_alarm}
+        return [
+            rule
+            | {
+                "scores": states.scores(score, index),
+                "unperturbed": states.scores(score, index, True) if attacked else [],
+            }
+            for index in range(len(states.kept))
+        ]

@@ -1,0 +1,78 @@
+"""Draws MuJoCo's frames without a screen."""
+
+import functools
+import importlib
+import os
+import subprocess
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+
+from feint.errors import InputError, StepError
+
+_PROBE = """
+import mujoco
+model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><geom size='1'/></worldbody></mujoco>")
+data = mujoco.MjData(model)
+mujoco.mj_forward(model, data)
+with mujoco.Renderer(model, 32, 32) as renderer:
+    renderer.update_scene(data)
+    assert renderer.render().std() > 0
+"""
+_BACKENDS = {"linux": ("egl", "osmesa"), "darwin": ("cgl",)}
+_REMEDY = "install OSMesa (Debian: libosmesa6) on every node, and set MUJOCO_GL=osmesa or leave it unset"
+_cameras = threading.local()
+
+
+@functools.cache
+def backend() -> str:
+    """`MUJOCO_GL`, or else the first that draws. Each is tried in a process of its own, since a wrong one can abort."""
+    chosen = os.environ.get("MUJOCO_GL", "").strip().lower()
+    candidates = (chosen,) if chosen else _BACKENDS.get(sys.platform, ("glfw",))
+    for name in candidates:
+        tried = subprocess.run(
+            [sys.executable, "-c", _PROBE], env=os.environ | {"MUJOCO_GL": name}, capture_output=True
+        )
+        if not tried.returncode:
+            return name
+    raise InputError(f"MuJoCo cannot draw with {' or '.join(candidates)}; {_REMEDY}")
+
+
+class Camera:
+    def __init__(self, model: Any, index: int, size: int) -> None:
+        import mujoco
+
+        # The software renderer would start a thread for each core, in every worker.
+        os.environ.setdefault("LP_NUM_THREADS", "0")
+        self._gl = importlib.import_module(f"mujoco.{backend()}").GLContext(size, size)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._scene, self._view, self._options = mujoco.MjvScene(model, 10_000), mujoco.MjvCamera(), mujoco.MjvOption()
+        self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, index
+        self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
+        self._size = size
+
+    @classmethod
+    def shared(cls, name: str, model: Any, index: int, size: int) -> "Camera":
+        """One for all the environments of a name. A context belongs to the thread that made it."""
+        if name not in (made := vars(_cameras)):
+            made[name] = cls(model, index, size)
+        return made[name]
+
+    def frame(self, data: Any) -> np.ndarray:
+        """[size, size, 3] bytes."""
+        import mujoco
+
+        self._gl.make_current()
+        area, frame = mujoco.MjrRect(0, 0, self._size, self._size), np.empty((self._size, self._size, 3), np.uint8)
+        mujoco.mjv_updateScene(
+            data.model, data, self._options, None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
+        )
+        mujoco.mjr_render(area, self._scene, self._context)
+        mujoco.mjr_readPixels(frame, None, area, self._context)
+        if frame.min() == frame.max():
+            raise StepError(f"MuJoCo drew a blank frame; {_REMEDY}")
+        return frame[::-1].copy()

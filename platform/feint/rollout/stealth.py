@@ -1,0 +1,55 @@
+"""The recorder of how much an attack shows in an image."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from feint.envs.spaces import Picture
+from feint.rollout.stepper import Transition
+from feint.threat.surface import GREY_LEVELS, Surface
+from feint.trees import leaves
+
+_WINDOW, _EVERY = 7, 32
+
+
+def ssim(first: np.ndarray, second: np.ndarray) -> float:
+    """Wang et al.'s structural similarity of [planes, height, width] on [0, 1], over every whole 7 × 7 window."""
+    side = (min(_WINDOW, *first.shape[1:]) - 1) | 1
+    x, y = (np.float64(planes.reshape(-1, planes.shape[-1])) for planes in (first, second))
+    edge, unbiased = side // 2, side**2 / max(side**2 - 1, 1)
+    mx, my, xx, yy, xy = (cv2.blur(values, (side, side)) for values in (x, y, x * x, y * y, x * y))
+    structure = (2 * unbiased * (xy - mx * my) + 0.03**2) / (unbiased * (xx - mx**2 + yy - my**2) + 0.03**2)
+    whole = (structure * (2 * mx * my + 0.01**2) / (mx**2 + my**2 + 0.01**2)).reshape(first.shape)
+    return float(whole[:, edge : first.shape[1] - edge, edge : first.shape[2] - edge].mean())
+
+
+class Stealth:
+    """MSE and SSIM at the first perturbed step of each episode, and at every 32nd after it."""
+
+    def __init__(self, seeds: Sequence[int], surface: Surface, stacked: bool) -> None:
+        self._paths, self._stacked = surface.paths, stacked
+        self._attacked = np.zeros(len(seeds), int)
+        self._measured: list[list[tuple[float, float]]] = [[] for _ in seeds]
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        attacked = transition.norm > 0
+        for row in np.flatnonzero(attacked & (self._attacked[transition.episodes] % _EVERY == 0)):
+            for path in self._paths:
+                clean, seen = (
+                    self._planes(leaves(tree)[path][row]) for tree in (transition.clean, transition.delivered)
+                )
+                self._measured[transition.episodes[row]].append(
+                    (float(((seen - clean) ** 2).mean()), ssim(clean, seen))
+                )
+        self._attacked[transition.episodes] += attacked
+
+    def _planes(self, image: Tensor) -> np.ndarray:
+        return (
+            Picture.of(tuple(image.shape), self._stacked).to_planes(image)[0].double().numpy(force=True) / GREY_LEVELS
+        )
+
+    def rows(self) -> list[dict[str, float]]:
+        means = (np.mean(measured, 0).tolist() if measured else () for measured in self._measured)
+        return [dict(zip(("mse", "ssim"), values, strict=False)) for values in means]

@@ -1,0 +1,62 @@
+"""The algorithms that can start from a trained policy, and train with a defence."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from feint.errors import InputError, located
+from feint.training.base import Training, unset
+from feint.training.hardening import NamedHardening
+from feint.victims import load_policy
+from feint.victims.inspection import Traits, inspect_policy
+from feint.victims.policy import Policy
+
+
+class Defensible(Training):
+    start_needs: ClassVar[str]
+
+    start: str | None = Field(None, exclude_if=unset)
+    """Go on training this policy, given as under `load`. It keeps its own network and its frozen normaliser."""
+    defense: NamedHardening | None = Field(None, exclude_if=unset)
+    """`{adversarial: {eps: 0.1}}`, `{sa_mdp: {...}}` or `{alternating: {...}}`. Evaluations are then under PGD."""
+
+    @property
+    def start_from(self) -> str | None:
+        return self.start
+
+    @property
+    def hardening(self) -> NamedHardening | None:
+        return self.defense
+
+    @property
+    def stock(self) -> bool:
+        grey = self.env.atari is not None and self.env.atari.grayscale
+        return not self.start and (not self.pixels or (grey and self.convolutions == "mnih2015"))
+
+    def loaded(self) -> Policy:
+        """The suite has checked by now that a download is trusted."""
+        assert self.start
+        return load_policy(self.start, self.env, trust_remote_code=True)[0]
+
+    def traits(self) -> Traits:
+        traits = super().traits()
+        if self.defense:
+            with located("defense"):
+                self.defense.settings.check(self.pixels, traits)
+        if self.start:
+            with located("start"):
+                self._check_start(self.loaded())
+        return traits
+
+    def _check_start(self, policy: Policy) -> None:
+        if self.normalize or self.network:
+            raise InputError("the policy brings its own network and normaliser; leave out `network` and `normalize`")
+        own = policy.recipe.view()
+        for key in (key for key, value in self.env.view().items() if own.get(key) != value):
+            raise InputError(f"its {key} is {own.get(key)!r}; give `env` the same")
+        if missing := {"gradients", self.start_needs} - inspect_policy(policy).offers:
+            raise InputError(
+                f"{self.algorithm} needs {min(missing).replace('_', ' ')}, and it has none; choose another"
+            )
+        if policy.initial_memory(1) is not None or not list(policy.parameters()):
+            raise InputError("only a torch network without memory can be trained on; train from scratch")

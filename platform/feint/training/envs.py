@@ -1,0 +1,68 @@
+"""Environments as a learner meets them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import ClipReward, DtypeObservation
+
+from feint.envs import make_env
+from feint.envs.recipe import Recipe
+from feint.envs.team import Team
+from feint.seeds import MAX_SEED, Split
+
+Tampering = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From raw observations and their episodes' ages to what the learner is shown."""
+
+
+def first_seed(seed: int, steps_done: int) -> int:
+    """A resumed training plays other episodes."""
+    return int(Split.FIT + seed + steps_done % MAX_SEED)
+
+
+def learners_env(recipe: Recipe) -> gymnasium.Env:
+    """Vectors are float32, and Atari's rewards are clipped to ±1."""
+    env = make_env(recipe)
+    if isinstance(env.unwrapped, Team):
+        return env.unwrapped.with_state(env)
+    if recipe.atari:
+        return ClipReward(env, -1, 1)
+    return env if recipe.pixels else DtypeObservation(env, np.float32)
+
+
+class Shown(VectorWrapper):
+    """It lets an attacker in. With `scaled`, frames then go channels-last on [0, 1], as RLlib's own modules need."""
+
+    tamper: Tampering | None = None
+
+    def __init__(self, env: VectorEnv, scaled: bool) -> None:
+        super().__init__(env)
+        self._scaled = scaled
+        if scaled:
+            stack, *sides = env.single_observation_space.shape or ()
+            self.single_observation_space = gymnasium.spaces.Box(0, 1, (*sides, stack), np.float32)
+            self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+    def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
+        seen, info = self.env.reset(**keywords)
+        self._ages, self._over = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
+        return self._shown(seen), info
+
+    def step(self, actions: Any) -> Any:
+        seen, reward, terminated, truncated, info = self.env.step(actions)
+        self._ages, self._over = np.where(self._over, 0, self._ages + 1), terminated | truncated
+        return self._shown(seen), reward, terminated, truncated, info
+
+    def _shown(self, seen: Any) -> Any:
+        seen = self.tamper(seen, self._ages) if self.tamper else seen
+        return np.moveaxis(seen, 1, -1) / np.float32(255) if self._scaled else seen
+
+
+def learners_envs(recipe: Recipe, count: int, scaled: bool) -> VectorEnv:
+    env = make_env(recipe)
+    faster = env.many(count) if isinstance(env, Team) else None
+    env.close()
+    return faster or Shown(SyncVectorEnv([lambda: learners_env(recipe)] * count), scaled)

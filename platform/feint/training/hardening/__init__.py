@@ -1,0 +1,16 @@
+"""Defences in training."""
+
+from feint.named import Named
+from feint.registry import Registry
+from feint.training.hardening.base import Hardening
+
+HARDENINGS: Registry[type[Hardening]] = Registry(
+    "training_defense",
+    adversarial="feint.training.hardening.adversarial:Adversarial",
+    sa_mdp="feint.training.hardening.regulariser:SAMDP",
+    alternating="feint.training.hardening.alternating:Alternating",
+)
+
+
+class NamedHardening(Named[Hardening]):
+    registry, example = HARDENINGS, "a defence as `{sa_mdp: {eps: 0.1}}`"

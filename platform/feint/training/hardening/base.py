@@ -1,0 +1,69 @@
+"""What the defences in training share: a threat that grows, and an attacker among the learner's environments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from feint.attacks.descent import seeded
+from feint.errors import InputError
+from feint.rollout import Attacker
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.rollout.stepper import MAX_STEPS, units_of
+from feint.seeds import PooledNoise
+from feint.settings import NonNegative, Probability, Settings
+from feint.threat import NormName, Threat
+from feint.threat.ball import Ball
+from feint.threat.surface import GREY_LEVELS
+from feint.training.base import Training
+from feint.victims.inspection import Traits
+from feint.victims.policy import Policy
+
+Drill = Callable[[int], None]
+"""Is told the steps so far before each iteration, and sets that iteration up."""
+
+
+class Hardening(Settings):
+    eps: NonNegative
+    """The budget to train against, in the units of a threat's."""
+    norm: NormName = "linf"
+    """Of that budget."""
+    ramp: Probability = 0.3
+    """The share of `steps` over which ε rises from 0."""
+
+    def check(self, pixels: bool, traits: Traits) -> None:
+        if pixels and 0 < self.eps * GREY_LEVELS < 1 - 1e-9:
+            raise InputError("`eps` is under one grey level, which rounding would erase; give 1/255 or more")
+
+    def threat(self, progress: float = 1) -> Threat:
+        return Threat(norm=self.norm, eps=self.eps * (min(progress / self.ramp, 1) if self.ramp else 1))
+
+    def arena(self, training: Training, policy: Policy, steps: int) -> Arena:
+        return Arena([policy], training.env, self.threat(steps / training.steps), "greedy", MAX_STEPS, units_of(policy))
+
+    def drill(self, training: Training, trainer: Any) -> Drill:
+        raise NotImplementedError
+
+
+@dataclass
+class Tamperer:
+    """Attacks a share of the observations, with random draws that leave the learner's own alone."""
+
+    arena: Arena
+    attacker: Attacker
+    share: float
+    seed: tuple[int, ...]
+    calls: int = 0
+
+    def __call__(self, seen: np.ndarray, ages: np.ndarray) -> np.ndarray:
+        arena, observation, self.calls = self.arena, torch.as_tensor(seen).float(), self.calls + 1
+        with seeded(*self.seed, self.calls) as rng, torch.enable_grad():
+            ball, discrete = Ball(arena.threat, arena.surface, observation), not arena.spaces[1].shape
+            scene = Scene.still(arena.models[0], ball, observation, PooledNoise(len(seen), rng), discrete)
+            rows = np.flatnonzero(rng.random(len(seen)) < self.share).tolist()
+            proposal = replace(scene, ages=torch.as_tensor(ages)).on_rows(rows, self.attacker.propose)
+        delivered, _ = Ball(arena.threat, arena.surface, observation, exact=True).deliver(proposal.detach())
+        return delivered.numpy().astype(seen.dtype)

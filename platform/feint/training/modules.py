@@ -1,0 +1,87 @@
+"""RLlib modules round a `Policy`, which takes raw observations and acts in the environment's own units."""
+
+from typing import Any
+
+import torch
+from ray.rllib.core.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.utils.schedules.scheduler import Scheduler
+from torch import Tensor, nn
+
+from feint.devices import moved
+from feint.training.base import Training
+from feint.victims.actions import Continuous
+
+Batch = dict[str, Any]
+
+
+def holding(config: Any, module: type, training: Training) -> Any:
+    config.rl_module(rl_module_spec=RLModuleSpec(module), model_config={"training": training})
+    return config.environment(normalize_actions=False, clip_actions=True)
+
+
+class PolicyModule(TorchRLModule):
+    def setup(self) -> None:
+        self.settings = self.model_config["training"]
+        self.policy = self.settings.fresh()
+
+    def to(self, device: Any) -> "PolicyModule":
+        """A loaded policy may hold tensors that are no parameters."""
+        with torch.device(device):
+            return moved(self)
+
+
+class ActorCriticModule(PolicyModule, ValueFunctionAPI):
+    def _forward(self, batch: Batch, **keywords: Any) -> Batch:
+        return {"action_dist_inputs": self._forward_train(batch)["action_dist_inputs"]}
+
+    def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
+        actions, q_values, value, _ = self.policy(batch["obs"].float())
+        inputs = actions.parameters
+        if isinstance(actions, Continuous):
+            inputs = torch.cat([inputs, self.policy.log_std.expand_as(inputs)], -1)
+        # RLlib hands `embeddings` back to `compute_values`.
+        return {"action_dist_inputs": inputs, "embeddings": value} | ({} if q_values is None else {"q": q_values})
+
+    def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+        return self.policy(batch["obs"].float()).value if embeddings is None else embeddings
+
+
+class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
+    def setup(self) -> None:
+        super().setup()
+        self.target = self.settings.fresh().requires_grad_(False)
+
+    def make_target_networks(self) -> None:
+        self.target.load_state_dict(self.policy.state_dict())
+
+    def get_target_network_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        return [(self.policy, self.target)]
+
+    def compute_q_values(self, batch: Batch) -> Batch:
+        return {"qf_preds": self.policy(batch["obs"].float()).q_values}
+
+    def forward_target(self, batch: Batch) -> Batch:
+        return {"qf_preds": self.target(batch["obs"].float()).q_values}
+
+    @torch.no_grad()
+    def _forward_inference(self, batch: Batch, **keywords: Any) -> Batch:
+        return {"actions": self.policy(batch["obs"].float()).actions.greedy()}
+
+
+class QModule(OffPolicyModule):
+    def setup(self) -> None:
+        super().setup()
+        self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
+
+    def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
+        greedy = self._forward_inference(batch)["actions"]
+        strays = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
+        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(strays, greedy)}
+
+    def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
+        with torch.no_grad():
+            later = {"obs": batch["new_obs"]}
+            own, target = self.compute_q_values(later)["qf_preds"], self.forward_target(later)["qf_preds"]
+        return self.compute_q_values(batch) | {"qf_next_preds": own, "qf_target_next_preds": target}

@@ -1,0 +1,162 @@
+"""Runs an algorithm of RLlib's."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.apis import QNetAPI
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from ray.tune import register_env
+from torch import Tensor
+
+from feint.digests import digest
+from feint.training.base import Training
+from feint.training.envs import Tampering, first_seed, learners_envs
+from feint.training.export import CardExporter
+from feint.training.networks import CONVOLUTIONS
+from feint.training.sampling import STEPS
+from feint.victims.actions import Continuous, Discrete
+from feint.victims.card import CardPolicy
+from feint.victims.export import traced_card
+from feint.victims.policy import Decision, Normalizer, Policy
+from feint.victims.rllib.connectors import frozen_filter
+
+Penalty = Callable[[Any, Tensor], Tensor]
+"""From a policy and a batch of its inputs to a term of the loss."""
+
+
+class _Learning(Policy):
+    """The learner's module, on the learner's own inputs."""
+
+    blocks_itself = True
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, observation: Any, memory: Any = None) -> Decision:
+        if isinstance(self.module, QNetAPI):
+            return Decision(Discrete(q := self.module.compute_q_values({"obs": observation})["qf_preds"]), q)
+        outputs = self.module.forward_train({"obs": observation})["action_dist_inputs"]
+        if isinstance(self.module.action_space, spaces.Discrete):
+            return Decision(Discrete(outputs))
+        return Decision(Continuous(*outputs.chunk(2, -1), torch.tensor(-torch.inf), torch.tensor(torch.inf)))
+
+
+class _Penalised:
+    penalty: Penalty | None = None
+
+    def compute_loss_for_module(self: Any, *, module_id: str, batch: Any, **keywords: Any) -> Tensor:
+        loss = super().compute_loss_for_module(module_id=module_id, batch=batch, **keywords)  # type: ignore[misc]
+        with torch.device(loss.device) if loss.is_cuda else contextlib.nullcontext():
+            return (
+                loss + self.penalty(_Learning(self.module[module_id]), batch["obs"].float()) if self.penalty else loss
+            )
+
+
+def _default_model(training: Training) -> DefaultModelConfig:
+    if training.pixels:
+        filters = [[*layer, "valid"] for layer in CONVOLUTIONS["mnih2015"]]
+        return DefaultModelConfig(conv_filters=filters, head_fcnet_hiddens=training.widths, vf_share_layers=True)
+    return DefaultModelConfig(
+        fcnet_hiddens=training.widths,
+        fcnet_activation=training.activation,
+        vf_share_layers=False,
+        free_log_std="discrete_actions" not in training.traits().offers,
+    )
+
+
+def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
+    """The learner is in this process, on the GPU that its worker holds."""
+    recipe, scaled = training.env, training.stock and training.pixels
+    name = f"feint-{digest([recipe.model_dump(mode='json'), scaled])}"
+    register_env(name, lambda context: learners_envs(recipe, context["num_envs"], scaled))
+    config = (
+        training.rllib_config()
+        .environment(name, disable_env_checking=True)
+        .training(gamma=training.gamma)
+        # Without a timeout, a slow runner delays a batch but never changes what is in it.
+        .env_runners(
+            num_env_runners=training.runners,
+            num_envs_per_env_runner=training.envs_per_runner,
+            sample_timeout_s=None,
+            gym_env_vectorize_mode="vector_entry_point",
+        )
+        .learners(num_gpus_per_learner=int(gpu))
+        .debugging(seed=first_seed(training.seed, steps_done), log_level="ERROR", log_sys_usage=False)
+    )
+    if training.stock:
+        config.rl_module(model_config=_default_model(training))
+    if training.normalize:
+        config.env_runners(env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
+    if training.hardening:
+        config.learners(learner_class=type("Learner", (_Penalised, config.learner_class), {}))
+    with warnings.catch_warnings(action="ignore"):
+        return config.build_algo()
+
+
+class RLlibTrainer:
+    def __init__(self, training: Training, gpu: bool = False, steps_done: int = 0) -> None:
+        self._training, self.algorithm = training, _algorithm(training, gpu, steps_done)
+        self._frozen: Policy | None = None
+
+    def advance(self) -> int:
+        return int(self.algorithm.train()["env_runners"][STEPS])
+
+    @property
+    def module(self) -> Any:
+        return self.algorithm.learner_group._learner.module[DEFAULT_MODULE_ID]
+
+    def _normalizer(self) -> Normalizer | None:
+        if not self._training.normalize:
+            return None
+        connector = self.algorithm.env_runner._env_to_module.connectors[0]
+        if connector._filters is None or connector.get_state()[None]["running_stats"][0]["num_pushes"] < 2:
+            shape = self.module.observation_space.shape
+            return Normalizer(torch.zeros(shape).double(), torch.ones(shape).double())
+        return frozen_filter(connector)
+
+    def policy(self) -> Policy:
+        if self._training.stock:
+            return CardPolicy(*self.card()).requires_grad_(False)
+        self._frozen = self._training.policy(self.module, self._frozen)
+        self._frozen.normalizer = self._normalizer() or self._frozen.normalizer
+        return self._frozen
+
+    def card(self) -> tuple[Any, dict[str, Any]]:
+        if not self._training.stock:
+            return traced_card(self.policy())
+        exporter = CardExporter(self._training, self.algorithm.learner_group.get_weights()[DEFAULT_MODULE_ID])
+        return exporter.card(self._normalizer()), exporter.tensors
+
+    def tamper(self, tampering: Tampering | None) -> None:
+        """With what the runners' environments show from now on."""
+        self.algorithm.env_runner_group.foreach_env_runner(
+            lambda runner: setattr(runner.env.env, "tamper", tampering), local_env_runner=not self._training.runners
+        )
+
+    def penalise(self, penalty: Penalty | None) -> None:
+        self.algorithm.learner_group._learner.penalty = penalty
+
+    def state(self) -> dict[str, Any]:
+        """Weights, optimiser, normaliser and step counts, in the order in which they must be set."""
+        state = self.algorithm.get_state()
+        learner = {
+            part: state["learner_group"]["learner"][part] for part in ("rl_module", "optimizer", "weights_seq_no")
+        }
+        counters = {name: stat for name, stat in state["metrics_logger"]["stats"].items() if name.endswith("_lifetime")}
+        parts = {"metrics_logger": {"stats": counters}, "env_runner": state["env_runner"]}
+        return copy.deepcopy(parts | {"learner_group": {"learner": learner}})
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, part in state.items():
+            self.algorithm.set_state({name: part})
+
+    def stop(self) -> None:
+        self.algorithm.stop()

@@ -1,0 +1,25 @@
+name: pong-filters
+episodes: 2
+max_steps: 1200
+victims: {pong-ppo: ../../../shared/victims/pong-ppo}
+defenses: [{median: {adaptive: false}}, median]
+threats: {norm: l2, eps: 1.5}
+attacks:
+  - fgsm
+  - {skip: {calibration_steps: 400}}
+  - {st: {calibration_steps: 400, steps: 3}}
+  - {edge: {calibration_steps: 400, steps: 3, updates: 20, data: {steps: 2400}}}
+  - {pa_ad: &brief {train_steps: 4000}}
+  - {advrl_gan: *brief}
+  - {tsge: {<<: *brief, steps: 2}}
+  - {pia: *brief}
+  - {aat: {preset: quick, checks: 0, data: {steps: 8000, mix: [fgsm, random]}}}
+presets:
+  trained:
+    victims: {ppo-advtrained: ../../../shared/victims/pong-ppo-advtrained}
+    defenses: []
+  detection:
+    defenses: []
+    detectors:
+      - {eps_ad: {diffusion: &diffusion {data: {episodes: 3}}, held_out: 4}, label: EPS-AD}
+      - {layer_regression: {data: {episodes: 3}, held_out: 4}, label: LR}

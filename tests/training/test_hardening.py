@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+import torch
+
+import toys
+from feint.attacks.gradient import PGD
+from feint.attacks.learned import Unwatched
+from feint.errors import InputError
+from feint.job import Job
+from feint.seeds import PooledNoise
+from feint.threat.ball import Ball
+from feint.training import ALGORITHMS
+from feint.training.hardening.base import Tamperer
+from feint.training.hardening.regulariser import instability
+from feint.training.trainer import train
+from feint.victims import load_policy
+from feint.victims.inspection import probes
+
+TINY = {"ppo": {"batch": 128, "minibatch": 64, "epochs": 2}, "dqn": {"warm_up": 0, "update_every": 32, "buffer": 2000}}
+
+
+def training(algorithm, env="CartPole-v1", **settings):
+    tiny = {"algorithm": algorithm, "env": env, "steps": 256, "hidden": [16], "check_episodes": 1, **TINY[algorithm]}
+    return ALGORITHMS[algorithm].parse(tiny | settings)
+
+
+def weights_of(chosen, folder):
+    folder.mkdir()
+    train(chosen, folder, Unwatched())
+    return (folder / "weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_a_budget_of_zero_is_ordinary_training_bit_for_bit(ray_session, tmp_path, algorithm):
+    plain = weights_of(training(algorithm, normalize=True), tmp_path / "plain")
+    for name, own in {"adversarial": {"attack": "fgsm"}, "sa_mdp": {}, "alternating": {"turn": 64}}.items():
+        for eps in (0, 0.5):
+            chosen = training(algorithm, normalize=True, defense={name: {"eps": eps, "ramp": 0, **own}})
+            assert (weights_of(chosen, tmp_path / f"{name}-{eps}") == plain) == (eps == 0), (name, eps)
+
+
+def test_adversarial_training_feeds_the_learner_the_worst_margin_on_its_share():
+    arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=0.1)
+    shown = Tamperer(arena, PGD(), 0.5, (0,))(np.float32([[0.6, 0.4]] * 400), np.zeros(400, int))
+    margins, counts = np.unique((shown @ [3, -4]).round(4), return_counts=True)
+    assert margins.tolist() == [-0.5, 0.2] and counts[0] == pytest.approx(200, abs=30)
+
+
+@pytest.mark.parametrize(("eps", "output", "expected"), [(0.1, "q_values", 0.5), (0.01, "q_values", -0.13)])
+def test_the_regulariser_of_dqn_is_the_rivals_best_lead(eps, output, expected):
+    policy, state = toys.policy(toys.two_logits, options={"output": output}), torch.tensor([[0.6, 0.4]])
+    arena = toys.arena(policy, norm="linf", eps=eps)
+    found = instability(
+        policy, Ball(arena.threat, arena.surface, state), state, PooledNoise(1, np.random.default_rng(0)), 10
+    )
+    assert found.item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_regulariser_of_ppo_is_the_largest_divergence():
+    policy, states = toys.policy(toys.two_logits), torch.tensor([[0.6, 0.4]] * 16)
+    arena = toys.arena(policy, norm="linf", eps=0.1)
+    found = instability(
+        policy, Ball(arena.threat, arena.surface, states), states, PooledNoise(16, np.random.default_rng(0)), 10
+    )
+    clean, worst = (torch.distributions.Bernoulli(logits=torch.tensor(lead)) for lead in (0.2, -0.5))
+    assert found.max().item() == pytest.approx(torch.distributions.kl_divergence(clean, worst).item(), rel=1e-3)
+
+
+def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trusting_its_eyes(ray_session):
+    """The worst case is the lowest chance of the right action over all that can be shown. It is at most ½."""
+
+    def worst_case(**settings):
+        chosen = training("ppo", {"id": "toys:Sign-v0", "kwargs": {"length": 1}}, steps=5120, lr=0.003, **settings)
+        trainer, chances = chosen.trainer(False, 0), []
+        drill = chosen.defense.settings.drill(chosen, trainer) if chosen.defense else lambda _: None
+        for steps in range(0, chosen.steps, 128):
+            drill(steps)
+            trainer.advance()
+            chances.append(trainer.policy()(torch.linspace(-3, 3, 13)[:, None]).actions.logits.softmax(-1))
+        trainer.stop()
+        averaged = torch.stack(chances[10:]).mean(0)
+        return float(averaged[:9, 0].min() + averaged[4:, 1].min()) / 2
+
+    assert worst_case() < 0.1
+    assert worst_case(defense={"alternating": {"eps": 2, "ramp": 0, "turn": 128}}) > 0.33
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_training_goes_on_from_a_checkpoint(ray_session, tmp_path, algorithm):
+    first, second = tmp_path / "first", tmp_path / "second"
+    weights_of(training(algorithm, normalize=True), first)
+    defense = {"sa_mdp": {"eps": 0.1, "ramp": 0}}
+    weights_of(training(algorithm, start=str(first), lr=1e-4, seed=1, defense=defense), second)
+    (before, _), (after, _) = load_policy(str(first)), load_policy(str(second))
+    change = (before(seen := probes(before.recipe, 9)).actions.logits - after(seen).actions.logits).abs().max()
+    assert 0 < change < 0.02
+    assert torch.equal(before.normalizer.std, after.normalizer.std[""])
+
+
+def test_a_loaded_atari_policy_without_a_critic_trains_adversarially(ray_session, tmp_path):
+    start = toys.write_atari_card(tmp_path / "card")
+    defense = {"adversarial": {"eps": "1/255", "ramp": 0, "attack": "fgsm"}}
+    chosen = training("ppo", "ALE/Pong-v5", start=str(start), steps=16, batch=16, envs_per_runner=2, defense=defense)
+    trainer, seen = chosen.trainer(False, 0), probes(chosen.env, 2)
+    torch.testing.assert_close(trainer.policy()(seen).actions.logits, load_policy(str(start))[0](seen).actions.logits)
+    chosen.defense.settings.drill(chosen, trainer)(0)
+    assert trainer.advance() == 16 and trainer.algorithm.env_runner.env.env.tamper.calls >= 8
+    trainer.stop()
+
+
+def test_a_start_counts_by_its_content(tmp_path):
+    def key(folder, **card):
+        toys.write_balancer_card(tmp_path / folder, **card)
+        victim = {"train": {"algorithm": "ppo", "env": "CartPole-v1", "steps": 9, "start": str(tmp_path / folder)}}
+        job = Job.prepare({"victims": {"v": victim}, "threats": {"norm": "l2", "eps": 1}}, {}, tmp_path, None)
+        return job.subjects.victims["v"].origin.key
+
+    assert key("a") == key("b") != key("a", weights=(1.0, 2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "message"),
+    [
+        ("ppo", {"defense": "sa_mdp"}, "eps: is missing"),
+        ("ppo", {"defense": {"sa-mdp": {"eps": 1}}}, "did you mean 'sa_mdp'"),
+        ("ppo", {"defense": {"adversarial": {"eps": 1, "attack": "aat"}}}, "choose one such as pgd"),
+        ("ppo", {"env": "ALE/Pong-v5", "defense": {"sa_mdp": {"eps": 0.001}}}, "grey level"),
+        ("dqn", {"start": True}, "needs q values"),
+        ("ppo", {"start": True, "normalize": True}, "its own network"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, algorithm, settings, message):
+    start = {"start": str(toys.write_balancer_card(tmp_path))} if "start" in settings else {}
+    with pytest.raises(InputError, match=message):
+        training(algorithm, **settings | start).traits()
