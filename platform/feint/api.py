@@ -11,7 +11,8 @@ from feint.errors import InputError, brief
 from feint.job import Job
 from feint.reporting import tracking
 from feint.reporting.folder import Folder, RunFolder
-from feint.reporting.terminal import print_results, print_trials
+from feint.reporting.sections import findings
+from feint.reporting.terminal import print_results, print_table, print_trials
 from feint.reporting.trials import folder_at
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
@@ -174,6 +175,8 @@ def report(path: str | Path, *, quiet: bool = False) -> pd.DataFrame:
     console = Console(quiet=quiet, highlight=False, markup=False)
     if isinstance(folder, RunFolder):
         print_results(results, console)
+        for table in findings(folder.rows()) if not quiet else ():
+            print_table(table, console)
         console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
     else:
         print_trials(results, folder.keys(), console)

@@ -1,6 +1,6 @@
 name: football
-episodes: 10
-max_steps: 200
+episodes: 4
+max_steps: 100
 victims:
   ppo:
     train:
@@ -15,4 +15,25 @@ victims:
       check_every: 4000
       check_episodes: 4
 threats: {norm: l2, eps: 2}
-attacks: [random, fgsm]
+attacks:
+  - random
+  - fgsm
+  - pgd
+  - cw
+  - mad
+  - fgsmlw
+  - critic
+  - {square: {queries: 20}}
+  - {skip: &timed {calibration_steps: 80}}
+  - {st: *timed}
+  - {edge: {<<: *timed, length: 10, updates: 30, data: &mixed {steps: 1200, mix: [fgsmlw, random], switch_every: 5}}}
+  - {aat: {preset: quick, checks: 0, updates: 120, data: *mixed}}
+  - {copycat: &masks {updates: 100, batch: 19, data: &clean {steps: 200}}}
+  - {uap: *masks}
+  - {pa_ad: &brief {train_steps: 3000}}
+  - {tsge: *brief}
+  - {sa_rl: &studious {<<: *brief, data: *clean}}
+  - {pia: *studious}
+  - {advrl_gan: *studious}
+  - {robust_sarsa: &offline {updates: 300, data: *mixed}}
+  - {bcq: *offline}

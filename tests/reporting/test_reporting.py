@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cells import record, run_of
 from feint import api
 from feint.errors import InputError
 from feint.reporting import tracking
@@ -14,30 +15,13 @@ from feint.reporting.statistics import mean_interval
 from feint.reporting.tables import results_table
 
 
-def record(attack, returns, victim="v", same=False, **changes):
-    episodes = [
-        {"seed": seed, "return": value, "length": 1 + 2 * seed, "ended": "terminated", "max_norm": 0.1}
-        | {"attacked_fraction": seed % 2, "attack_ms": 1, "trajectory": "t" if same else f"t{seed}"}
-        for seed, value in enumerate(returns)
-    ]
-    threat = {"access": "white_box", "norm": "l2", "eps": 0.1, "eps_unit": "raw", "surface": "all"}
-    if attack == "none":
-        threat = dict.fromkeys(threat, "") | {"eps": 0.0}
-    names = {"cell": attack, "env": "Env-v0", "victim": victim, "defense": "none", "attack": attack, "label": attack}
-    rest = {"quantize": None, "action_mode": "greedy", "substitutes": "", "chosen": "", "status": "ok", "reason": ""}
-    return names | threat | rest | {"settings": {}, "selection": {}, "episodes": episodes} | changes
-
-
 def saved(path, victim="v"):
     records = [
         record("none", [-150, -160, -140], victim),
         record("pgd", [-1200, -1100, -1300], victim),
         record("cw", [], victim, status="failed", reason=f"{victim} broke"),
     ]
-    folder = RunFolder(path)
-    folder.claim(victim)
-    folder.save(victim, f"name: {victim}\n", records)
-    return folder
+    return run_of(path, *records)
 
 
 def test_the_interval_covers_the_true_mean_about_95_times_in_100():
@@ -73,7 +57,7 @@ def test_a_name_stays_text(tmp_path, capsys, monkeypatch, name):
     monkeypatch.setattr(tracking, "mirror", lambda *_: None)
     api.report(saved(tmp_path, name).path)
     page = (tmp_path / "report.html").read_text()
-    assert "<script" not in page and not re.search(r'(src|href)="(?!data:)', page) and "data:image/svg" in page
+    assert "<script" not in page and not re.search(r'(src|href)="(?!data:|#)', page) and "data:image/svg" in page
     assert "1 of 3 cells failed" in page
     for table in ("results.csv", "episodes.csv"):
         assert set(pd.read_csv(tmp_path / table)["victim"]) == {"'=1+1" if name == "=1+1" else name}

@@ -9,10 +9,13 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from feint.attacks import ATTACKS
+from feint.defenses import DEFENSES
+from feint.detectors import DETECTORS
 from feint.envs import ENVIRONMENTS
 from feint.job import Job
 from feint.suite.files import shipped
 from feint.training import ALGORITHMS
+from feint.training.hardening import HARDENINGS
 from feint.victims import LOADERS
 
 
@@ -54,6 +57,9 @@ def print_catalogue() -> None:
         table.add_row(name, (kind.__doc__ or "").strip().partition("\n")[0], ", ".join(kind.model_fields))
     console.print(table)
     lists = {
+        "defences": DEFENSES.names(),
+        "defences in training": HARDENINGS.names(),
+        "detectors": DETECTORS.names(),
         "algorithms": ALGORITHMS.names(),
         "loaders": LOADERS.names(),
         "environment families": ENVIRONMENTS.names(),

@@ -65,9 +65,8 @@ class Control(Simulator):
         self._options, self._name, self.limit = options, f"{name} {options}", -(-_CONTROL_STEPS // options.repeat)
         self._data = self._task.physics.data.ptr
         actions = self._task.action_spec()
-        self.action_space = spaces.Box(
-            *(np.float32(np.full(actions.shape, x)) for x in (actions.minimum, actions.maximum))
-        )
+        low, high = (np.full(actions.shape, end, np.float32) for end in (actions.minimum, actions.maximum))
+        self.action_space = spaces.Box(low, high)
         size = sum(int(np.prod(part.shape)) for part in self._task.observation_spec().values())
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,))
         if options.pixels:

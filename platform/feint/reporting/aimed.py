@@ -2,20 +2,25 @@
 
 import io
 import json
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from feint.attacks.fitted import MANIFEST, WEIGHTS
 from feint.reporting.panels import NORMS, Panel, Row
-from feint.reporting.plots import COLOURS, MARKERS, chart
+from feint.reporting.style import chart, strokes
 
-_AXES = {"eps": "ε", "energy": "largest L2 norm of a perturbation", "success_rate": "success rate"}
+AXES = {
+    "mean_return": "mean return",
+    "eps": "ε",
+    "energy": "largest L2 norm of a perturbation",
+    "success_rate": "success rate",
+}
 _PICTURES = 18
 
 
@@ -29,24 +34,24 @@ def goals_of(panels: list[Panel]) -> dict[str, list[Row]]:
     return goals
 
 
-def goal_curve(rows: list[Row], x: str, y: str) -> bytes:
-    """An SVG, with a line for each attack and norm."""
+def goal_curve(rows: list[Row], x: str, y: str) -> Figure:
+    """A line for each attack and norm."""
     lines: dict[str, list[Row]] = {}
     for row in sorted(rows, key=lambda row: row["eps"]):
         parts = (row["label"][:40], NORMS[row["norm"]], row["access"].replace("white_box", "").replace("_", " "))
         whole = (*parts, row["surface"] * (len({row["surface"] for row in rows}) > 1))
         lines.setdefault(", ".join(filter(None, whole)), []).append(row)
-    with chart((5.4, 3.0)) as (axes, svg):
-        for (label, line), colour, marker in zip(lines.items(), cycle(COLOURS[1:]), cycle(MARKERS)):
+    with chart((5.4, 3.0)) as axes:
+        for (label, line), stroke in zip(lines.items(), strokes(), strict=False):
             points = ([row[key] for row in line] for key in (x, y))
-            axes.plot(*points, color=colour, marker=marker, markersize=4.5, linewidth=1.4, label=label)
+            axes.plot(*points, label=label, **stroke)
         for key, style in (("clean_return", ":"), ("target_return", "--")) if y == "mean_return" else ():
             if pd.notna(rows[0][key]):
                 axes.axhline(rows[0][key], color="#444444", linestyle=style, linewidth=1, label=key.split("_")[0])
         scale = "log" if x == "eps" and len({row["norm"] for row in rows}) > 1 else "linear"
-        axes.set(xlabel=_AXES[x], ylabel=_AXES.get(y, "mean return"), xscale=scale)
+        axes.set(xlabel=AXES[x], ylabel=AXES[y], xscale=scale)
         axes.figure.legend(loc="outside right upper", frameon=False)
-        return svg()
+        return axes.figure
 
 
 def mask_pictures(folder: Path) -> list[bytes]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
 from feint.reporting.records import Record
+from feint.reporting.statistics import auroc
 
 DETECTION_COLUMNS = [
     *("cell", "env", "victim", "defense", "access", "attack", "label", "norm", "eps", "detector", "states"),
@@ -37,13 +37,6 @@ def detections_of(rows: Sequence[Record]) -> list[Record]:
                 | {"threshold": first["threshold"], "false_alarm_aim": first["aim"]}
             )
     return found
-
-
-def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | np.ndarray) -> float:
-    """The chance that a draw of the first is above one of the second. A tie counts a half."""
-    if not (pairs := len(positives) * len(negatives)):
-        return math.nan
-    return float(stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / pairs
 
 
 def _pooled(row: Record, detector: str, name: str) -> np.ndarray:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
+_UNFINISHED = ".unfinished"
 _PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
 
 
@@ -106,6 +107,37 @@ class RunFolder(Folder):
     def save(self, name: str, suite_text: str, records: Sequence[Record]) -> None:
         self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": records}))
         self._write_manifest(name)
+        (self.path / _UNFINISHED).unlink(missing_ok=True)
+
+    def claim(self, name: str) -> None:
+        super().claim(name)
+        self._write(
+            _UNFINISHED, "The last run in this folder has not finished. Any tables here are from an earlier one.\n"
+        )
+
+    @property
+    def finished(self) -> bool:
+        """Whether its cells are those of the last run that began in it."""
+        return bool(self.manifest()) and not (self.path / _UNFINISHED).exists()
+
+    def rows(self) -> list[Record]:
+        from feint.reporting.tables import rows_of
+
+        if self.manifest().get("kind", "run") != self.kind:
+            raise InputError(f"{self.path} holds a sweep; give its winner's run, {self.path / 'best'}")
+        return rows_of(self.cells())
+
+    def export(self, formats: str) -> Path:
+        """Returns the folder."""
+        from feint.reporting.exports import writers
+        from feint.reporting.sections import sections_of
+
+        with located("--export"):
+            chosen = writers(formats)
+        title, sections = self.manifest()["name"], sections_of(self.rows())
+        for name, content in (file for write in chosen for file in write(title, sections)):
+            self._replace(self.path / "export" / name, content)
+        return self.path / "export"
 
     def keep(self, place: str, files: Path) -> None:
         """Copy a folder's files to a relative path."""
@@ -133,5 +165,5 @@ class RunFolder(Folder):
         self._write("suite.yaml", saved["suite"])
         self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
         self._write("results.csv", csv_text(results))
-        self._write("report.html", report_html(results, manifest, saved["suite"], self.path))
+        self._write("report.html", report_html(rows, manifest, saved["suite"], self.path))
         return results

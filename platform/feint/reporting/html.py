@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
-from feint.reporting import panels
-from feint.reporting.aimed import goal_curve, goals_of, mask_pictures
-from feint.reporting.plots import return_curve
+from feint.reporting.aimed import mask_pictures
+from feint.reporting.blocks import Table
+from feint.reporting.panels import Row, budget, subject
+from feint.reporting.sections import sections_of
+from feint.reporting.style import saved
 
 
-def report_html(results: pd.DataFrame, manifest: dict[str, Any], suite_text: str, folder: Path) -> str:
+def report_html(rows: list[Row], manifest: dict[str, Any], suite_text: str, folder: Path) -> str:
     """`folder` is the run's, which holds its fitted attacks."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("feint.reporting", "."),
@@ -21,21 +22,13 @@ def report_html(results: pd.DataFrame, manifest: dict[str, Any], suite_text: str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        name: getattr(panels, name)
-        for name in ("breaking_of", "budget", "interval", "number", "remarks", "score", "wins")
-    }
-    environment.filters |= {
-        "base64": lambda content: base64.b64encode(content).decode(),
-        "curve": return_curve,
-        "goals": goals_of,
-        "goal_curve": goal_curve,
-        "masks": lambda row: mask_pictures(folder / row["fitted"]) if row["fitted"] else [],
-    }
+    environment.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "svg": saved}
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    masks = ((row, mask_pictures(folder / row["fitted"])) for row in rows if row["fitted"])
     return environment.get_template("report.html.jinja").render(
-        victims=panels.victims_of(results),
-        statuses=results["status"].value_counts().to_dict(),
-        episodes=results["episodes"].max(),
+        sections=sections_of(rows),
+        masks=[(f"{row['label']} on {subject(row)} at ε = {budget(row)}", found) for row, found in masks if found],
+        episodes=max(row["episodes"] for row in rows),
         manifest=manifest,
         suite_text=suite_text,
     )

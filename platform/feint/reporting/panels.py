@@ -36,8 +36,17 @@ def score(row: Row) -> str:
     return number(row["mean_return"]) if row["status"] == "ok" else {"failed": "failed"}.get(row["status"], "n/a")
 
 
+def between(low: float, high: float) -> str:
+    return "" if pd.isna(low) else f"[{number(low)}, {number(high)}]"
+
+
 def interval(row: Row) -> str:
-    return "" if pd.isna(row["ci_low"]) else f"[{number(row['ci_low'])}, {number(row['ci_high'])}]"
+    return between(row["ci_low"], row["ci_high"])
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "" if pd.isna(share) else f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
 
 
 def wins(row: Row) -> str:
@@ -89,7 +98,7 @@ class Panel:
             return "aimed at the worst action"
         text = f"made to follow {self.rows[0]['target']}"
         for row in (row for row in self.rows if pd.notna(row["target_return"])):
-            ends = interval({"ci_low": row["target_low"], "ci_high": row["target_high"]})
+            ends = between(row["target_low"], row["target_high"])
             return f"{text}, whose own return is {number(row['target_return'])} {ends}".rstrip()
         return text
 
@@ -110,6 +119,15 @@ class Panel:
         return list(zip(*self.attacks.values(), strict=True))
 
     @property
+    def strongest(self) -> list[Row]:
+        """The cells that ran at the largest ε."""
+        return [row for row in self.columns[-1] if row["status"] == "ok"]
+
+    @property
+    def title(self) -> str:
+        return f"{subject(self.clean)}: {self.threat}"
+
+    @property
     def breaks(self) -> bool:
         """Whether the breaking budget was searched for."""
         return bool(breaking_of(self.rows))
@@ -121,9 +139,8 @@ class Panel:
         return [min(rows, key=lambda row: row["mean_return"], default=None) for rows in done]
 
 
-def victims_of(results: pd.DataFrame) -> list[tuple[Row, list[Panel]]]:
-    """Each victim's clean row, with its panels."""
-    rows = results.to_dict("records")
+def victims_of(rows: list[Row]) -> list[tuple[Row, list[Panel]]]:
+    """The clean row of each victim and defence, with its panels."""
     groups: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         if row["attack"] != "none":

@@ -1,7 +1,7 @@
 """Intervals for what a table reports."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import stats
@@ -9,6 +9,8 @@ from scipy import stats
 from feint.suite.breaking import surplus
 
 _RESAMPLES = 2000
+Estimate = tuple[float, float, float]
+"""A value, and the ends of its 95% interval."""
 
 
 def mean_interval(returns: Sequence[float], distinct: int) -> tuple[float, float]:
@@ -32,6 +34,39 @@ def share_interval(successes: int, trials: int) -> tuple[float, float]:
     """Wilson's 95% interval, which keeps a width at 0% and at 100%."""
     low, high = stats.binomtest(successes, trials).proportion_ci(method="wilson")
     return float(low), float(high)
+
+
+def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | np.ndarray) -> float:
+    """The chance that a draw of the first is above one of the second. A tie counts a half."""
+    if not (pairs := len(positives) * len(negatives)):
+        return math.nan
+    return float(stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / pairs
+
+
+def interquartile_mean(tasks: Sequence[Sequence[float]]) -> Estimate:
+    """Agarwal et al. (2021). Each task holds the scores of its independently trained policies."""
+    return _stratified(lambda *scores: stats.trim_mean(np.concatenate(scores, -1), 0.25, -1), tasks)
+
+
+def chance_of_lower(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Estimate:
+    """That a score of `first` is below one of `second` on a task drawn at random. The two hold the same policies,
+    so those are resampled together."""
+
+    def chance(*chosen: np.ndarray) -> np.ndarray:
+        pairs = zip(first, second, (indices.astype(int) for indices in chosen), strict=True)
+        signs = (np.sign(np.take(b, at)[..., None, :] - np.take(a, at)[..., None]) for a, b, at in pairs)
+        return np.mean([(sign.mean((-1, -2)) + 1) / 2 for sign in signs], 0)
+
+    return _stratified(chance, [range(len(task)) for task in first])
+
+
+def _stratified(statistic: Callable[..., np.ndarray], tasks: Sequence[Sequence[float]]) -> Estimate:
+    """Policies are resampled within each task. With one policy for every task there is no interval."""
+    arrays, rng = [np.array(task, float) for task in tasks], np.random.default_rng(0)
+    if max(map(len, arrays)) < 2:
+        return float(statistic(*arrays)), math.nan, math.nan
+    low, high = np.quantile(statistic(*(rng.choice(x, (_RESAMPLES, len(x))) for x in arrays)), [0.025, 0.975])
+    return float(statistic(*arrays)), float(low), float(high)
 
 
 def breaking_budget(

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feint.reporting import blocks
 from feint.reporting.panels import Panel, Row, breaking_of, budget, interval, remarks, score, subject, victims_of, wins
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
@@ -17,7 +18,7 @@ _TRIALS_SHOWN = 30
 
 
 def print_results(results: pd.DataFrame, console: Console) -> None:
-    for clean, panels in victims_of(results):
+    for clean, panels in victims_of(results.to_dict("records")):
         console.print()
         result = " ".join(filter(None, (score(clean), interval(clean), wins(clean))))
         heading = f" on {clean['env']}, {clean['action_mode']}: clean return {result}"
@@ -57,6 +58,18 @@ def _cell(row: Row, worst: bool, gap: str) -> Text:
 def _print_remarks(rows: list[Row], console: Console) -> None:
     for cells, text in remarks(rows):
         console.print(Text(f"! {cells}: {text}", "yellow"), soft_wrap=True)
+
+
+def print_table(block: blocks.Table, console: Console) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, title in enumerate(block.header):
+        table.add_column(Text(title), justify="left" if index in block.words else "right", overflow="fold")
+    for row in block.rows:
+        table.add_row(*(Text(str(entry), "bold" if entry.strong else "") for entry in row))
+    console.print(Text(f"\n{block.title}"), soft_wrap=True)
+    console.print(table)
+    for note in block.notes:
+        console.print(Text(note, "dim"), soft_wrap=True)
 
 
 def trial_line(trial: Trial) -> str:

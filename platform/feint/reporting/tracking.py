@@ -205,8 +205,8 @@ def _mirror_run(folder: RunFolder, results: pd.DataFrame) -> str:
             notes,
         )
         client.set_terminated(child, "FAILED" if row["status"] == "failed" else "FINISHED")
-    for name in PRODUCTS:
-        client.log_artifact(parent, str(folder.path / name))
+    for file in filter(Path.exists, (folder.path / name for name in (*PRODUCTS, "detections.csv"))):
+        client.log_artifact(parent, str(file))
     client.log_table(parent, results.drop(columns="settings"), "results.json")
     columns = [f"metrics.`{name}`" for name in ("mean_return", "ci_low", "ci_high", "clean_return")]
     client.set_experiment_tag(experiment_id, _VIEW_TAG, _view(content, columns, "params.`victim`"))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from feint.reporting.plots import COLOURS, chart
+from feint.reporting.style import COLOURS, chart, saved
 
 _LABELLED = 12
 _TRIAL, _WINNER = COLOURS[2], COLOURS[5]
@@ -26,7 +26,7 @@ def setting_plot(trials: pd.DataFrame, key: str) -> bytes:
     """Listed values are evenly spaced. Trials that share one differ in another setting, and stand side by side."""
     values, numeric = trials[key], pd.api.types.is_numeric_dtype(trials[key])
     distinct = sorted(values.unique()) if numeric else list(values.unique())
-    with chart((max(5.2, 0.5 * min(len(distinct), 24)), 3.4)) as (axes, svg):
+    with chart((max(5.2, 0.5 * min(len(distinct), 24)), 3.4)) as axes:
         if numeric and len(distinct) > _LABELLED:
             x = values.to_numpy(float)
             axes.set_xscale("log" if x.min() > 0 and x.max() > 30 * x.min() else "linear")
@@ -39,11 +39,11 @@ def setting_plot(trials: pd.DataFrame, key: str) -> bytes:
             axes.set_xlim(-0.5, len(distinct) - 0.5)
         _points(axes, x, trials)
         axes.set_xlabel(key)
-        return svg()
+        return saved(axes.figure)
 
 
 def cost_plot(trials: pd.DataFrame, keys: Sequence[str]) -> bytes:
-    with chart((5.2, 3.4)) as (axes, svg):
+    with chart((5.2, 3.4)) as axes:
         _points(axes, trials["attack_ms"].to_numpy(float), trials)
         for row in trials.to_dict("records") if len(trials) <= _LABELLED else ():
             label = textwrap.shorten(", ".join(str(row[key]) for key in keys), 24, placeholder="…")
@@ -52,4 +52,4 @@ def cost_plot(trials: pd.DataFrame, keys: Sequence[str]) -> bytes:
             )
         axes.margins(x=0.15)
         axes.set_xlabel("milliseconds for each step's perturbation")
-        return svg()
+        return saved(axes.figure)

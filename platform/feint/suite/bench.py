@@ -86,7 +86,7 @@ class Bench:
             return self
         stage = cell.defense.settings.stage()
         return replace(
-            self, shield=Shield(cell.defense, stage and await self._on_clean_play(cell, stage, cell.defense))
+            self, shield=Shield(cell.defense, await self._on_clean_play(cell, stage, cell.defense) if stage else None)
         )
 
     async def watchers(self, cell: Cell) -> tuple[Watcher, ...]:

@@ -1,6 +1,6 @@
 """The step that certifies a batch of clean episodes, and its driver."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from feint.certificates import Bounds, Certifier, Pessimist
@@ -56,7 +56,7 @@ async def certificate(bench: Bench, cell: Cell, seeds: range) -> dict[str, Any]:
     if cell.defense or cell.victim.action_mode != "greedy":
         return {"reason": "it is for a greedy policy with no defence wrapped round it"}
     clean, threat = bench.unattacked(cell), cell.threat.model_copy(update={"access": "white_box"})
-    step = Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)} | {"threat": threat})
+    step = replace(Certify(*(getattr(clean, part.name) for part in fields(clean))), threat=threat)
     shards = bench.shards(step, seeds, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
     results = [stored.result for stored in await all_of(map(bench.executor.run, shards))]
     if not all("sums" in result for result in results):

@@ -132,7 +132,14 @@ class Evaluate(Step):
             [Stealth(self.seeds, surface, stacked)] if surface and surface.pixels else [],
         )
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.watchers}
-        watching = (_Pace(self, context), BlankFrames(observations), glimpse, *stealth, *samples.values(), *recorders)
+        watching: tuple[Recorder, ...] = (
+            _Pace(self, context),
+            BlankFrames(observations),
+            glimpse,
+            *stealth,
+            *samples.values(),
+            *recorders,
+        )
         episodes = [episode | {"device": device_name()} for episode in play(stepper, attacker, self.seeds, *watching)]
         for more in (*(recorder.rows() for recorder in stealth), self._detections(context, samples)):
             episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]

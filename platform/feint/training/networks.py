@@ -119,7 +119,7 @@ class ActorCritic(Trainee):
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 # Orthogonal initialisation has this scale, and takes seconds on a wide layer.
-                gain = {self.actor: 0.01, self.critic: 1}.get(layer, 2**0.5)  # type: ignore[call-overload]
+                gain = 0.01 if layer is self.actor else 1 if layer is self.critic else 2**0.5
                 nn.init.normal_(layer.weight, std=gain / max(layer.weight[0].numel(), len(layer.weight)) ** 0.5)
                 nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
 

@@ -46,7 +46,8 @@ class _Learning(Policy):
         outputs = self.module.forward_train({"obs": observation})["action_dist_inputs"]
         if isinstance(self.module.action_space, spaces.Discrete):
             return Decision(Discrete(outputs))
-        return Decision(Continuous(*outputs.chunk(2, -1), torch.tensor(-torch.inf), torch.tensor(torch.inf)))
+        mean, log_std = outputs.chunk(2, -1)
+        return Decision(Continuous(mean, log_std, torch.tensor(-torch.inf), torch.tensor(torch.inf)))
 
 
 class _Penalised:

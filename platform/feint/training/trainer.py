@@ -33,7 +33,9 @@ class _Course:
 def _score(training: Training, policy: Policy) -> float:
     threat = training.hardening.settings.threat() if training.hardening else None
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
-    return fmean(row["return"] for row in play(Stepper(policy, threat, max_steps=MAX_STEPS), threat and PGD(), seeds))
+    return fmean(
+        row["return"] for row in play(Stepper(policy, threat, max_steps=MAX_STEPS), PGD() if threat else None, seeds)
+    )
 
 
 def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False) -> dict[str, Any]:

@@ -29,10 +29,9 @@ class KFAC(torch.optim.Optimizer):
         slopes = torch.autograd.grad(log_likelihood.sum(), outputs, retain_graph=True)
         for layer, slope in zip(self._layers, slopes, strict=True):
             inputs = self._passed.pop(layer)[0].detach()
-            if isinstance(layer, nn.Conv2d):
-                inputs = nn.functional.unfold(inputs, layer.kernel_size, 1, layer.padding, layer.stride).mT.flatten(
-                    0, 1
-                )  # type: ignore[arg-type]
+            if slope.ndim == 4:
+                patches = nn.functional.unfold(inputs, layer.kernel_size, 1, layer.padding, layer.stride)
+                inputs = patches.mT.flatten(0, 1)
                 slope = slope.movedim(1, -1).flatten(0, -2)
             inputs, state = nn.functional.pad(inputs, (0, 1), value=1), self.state[layer.weight]
             # A convolution sums over its places, so one factor is a sum over them and the other a mean.

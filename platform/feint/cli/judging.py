@@ -1,0 +1,39 @@
+"""What `feint compare` and `feint gate` print."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from feint.errors import InputError
+from feint.reporting.comparison import comparison
+from feint.reporting.folder import RunFolder
+from feint.reporting.gate import Gate, junit
+from feint.reporting.terminal import print_table
+
+
+def print_comparison(a: Path, b: Path) -> None:
+    for path in (path for path in (a, b) if not RunFolder(path).finished):
+        raise InputError(f"the last run in {path} has not finished; run it again")
+    tables, console = (
+        comparison(RunFolder(a).rows(), RunFolder(b).rows()),
+        Console(highlight=False, markup=False, emoji=False),
+    )
+    console.print(f"A is {a}, and B is {b}.", soft_wrap=True)
+    for table in tables:
+        print_table(table, console)
+    console.print("\nMean returns, and their difference [95% bootstrap interval over paired seeds].")
+
+
+def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:
+    checks = gate.checks(run)
+    if report:
+        try:
+            report.parent.mkdir(parents=True, exist_ok=True)
+            report.write_bytes(junit(run.manifest()["name"], checks))
+        except OSError as error:
+            raise InputError(f"--junit: cannot write {report} ({error.strerror}); choose another") from None
+    for check in checks:
+        print(f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.text}")
+    failed = sum(not check.passed for check in checks)
+    print(f"The gate fails: {failed} of {len(checks)} checks." if failed else "The gate passes.")
+    return not failed

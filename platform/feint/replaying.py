@@ -1,0 +1,91 @@
+"""`feint replay`: one episode of a run, played again and filmed."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from feint.errors import InputError, StepError, unknown
+from feint.job import Job
+from feint.reporting.folder import RunFolder
+from feint.reporting.panels import Row, budget, subject
+from feint.reporting.records import record_of
+from feint.reporting.video import CODECS, Film
+from feint.runtime.pool import Planner, drive
+from feint.runtime.worker import Worker
+from feint.suite.drivers import SuiteDriver
+from feint.suite.evaluating import Evaluate
+
+_LISTED = 8
+
+
+def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
+    """The one cell that ran and matches. `attack` is a name or a label, and with none given it is the worst."""
+    found = [row for row in rows if row["status"] == "ok"]
+    for key, value in wanted.items():
+        columns = ("attack", "label") if key == "attack" else (key,)
+        if not (left := [row for row in found if any(row[column] == value for column in columns)]):
+            raise InputError(f"--{key}: {unknown(key, value, {str(row[key]) for row in found})}")
+        found = left
+    if not found:
+        raise InputError("no cell of the run has episodes; run it again")
+    if "attack" not in wanted and len({subject(row) for row in found}) == 1:
+        return min(found, key=lambda row: row["mean_return"])
+    if len(found) > 1:
+        cells = "".join(f"\n  {row['cell']}  {described(row)}" for row in found[:_LISTED])
+        raise InputError(f"{len(found)} cells match; add --victim or --eps, or give one as --cell:{cells}")
+    return found[0]
+
+
+def described(row: Row) -> str:
+    threat = f", {row['norm']} {budget(row)}, {row['access'].replace('_', ' ')}" if row["norm"] else ""
+    return f"{subject(row)}, {row['label']}{threat}"
+
+
+def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
+    """The step behind a cell, with its trained policies and fits as the store holds them."""
+    job = Job.prepare(run / "suite.yaml", {}, run, store)
+    cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row["victim"], row["attack"])]
+    for outcome in drive(lambda: SuiteDriver(job.suite, Planner(job.store)).run(cells)):
+        if outcome.step and outcome.chosen == row["chosen"] and record_of(outcome)["cell"] == row["cell"]:
+            return job, replace(outcome.step, watchers=())
+    raise InputError(
+        "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
+    )
+
+
+def replay(
+    run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float
+) -> str:
+    """It plays the episode's whole batch, since floats depend on that. Returns what to tell the user."""
+    row = chosen(RunFolder(run).rows(), wanted)
+    episodes = {episode["seed"]: episode for episode in row["played"]}
+    seed = min(episodes, key=lambda own: episodes[own]["return"]) if seed is None else seed
+    if seed not in episodes:
+        raise InputError(f"--seed: the cell has the seeds {min(episodes)} to {max(episodes)}; choose one of them")
+    out = out or run / f"replay-{row['cell']}-{seed}.mp4"
+    if out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir():
+        raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
+    job, step = stored_step(run, row, store)
+    first = seed - (seed - min(episodes)) % job.suite.batch
+    shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
+    worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
+    space = job.subjects.victims[row["victim"]].traits.observation_space
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder) / f"film{out.suffix.lower()}"
+        with closing(Film(draft, fps, seed - first, space, step.recipe.stacked)) as film, worker.prepared(shard):
+            now = shard.run(worker, film)["episodes"][seed - first]
+        if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):
+            raise StepError(
+                f"this is another episode, with the return {now['return']:g} where the run has {then['return']:g}, so "
+                "no video was written; replay on the run's hardware, in an environment that follows its seed"
+            )
+        try:
+            shutil.copyfile(draft, out)
+        except OSError as error:
+            raise InputError(f"--out: cannot write {out} ({error.strerror}); choose another") from None
+    found = f"{film.steps} steps and a return of {now['return']:g}, as recorded"
+    return f"{described(row)}, seed {seed}: {found}.\nWrote {out}"

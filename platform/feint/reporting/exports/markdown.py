@@ -1,0 +1,33 @@
+"""`report.md`, in GitHub's dialect."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from feint.reporting.blocks import Entry, Section, Table
+from feint.reporting.exports.names import named
+
+
+def escaped(text: str) -> str:
+    """Brackets alone make no link, and an underscore inside a word no emphasis."""
+    return re.sub(r"[\\`*<>|&~$#!@]|(?<=\])[(:\[]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", text)
+
+
+def _cell(entry: Entry) -> str:
+    text = escaped(entry.text)
+    return f"{f'**{text}**' if entry.strong else text} {escaped(entry.aside)}".strip()
+
+
+def table(block: Table) -> str:
+    rule = ["---" if index in block.words else "--:" for index in range(len(block.header))]
+    rows = [list(map(escaped, block.header)), rule, *(list(map(_cell, row)) for row in block.rows)]
+    notes = "".join(f"\n- {escaped(note)}" for note in block.notes)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (notes and f"\n{notes}")
+
+
+def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
+    parts = [f"# {escaped(title)}"]
+    for section in sections:
+        parts += filter(None, [f"## {section.title}", escaped(section.preface)])
+        for name, block in named(section):
+            parts += [f"### {escaped(block.title)}", table(block) if isinstance(block, Table) else f"![]({name}.svg)"]
+    yield "report.md", ("\n\n".join(parts) + "\n").encode()

@@ -1,0 +1,99 @@
+"""The recorder that films one episode: the clean view, the attacked one, the perturbation, and the actions."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.envs.spaces import is_image, space_tree
+from feint.errors import InputError
+from feint.rollout.glimpse import views
+from feint.rollout.stepper import Transition
+from feint.trees import Tree, leaves
+
+CODECS = {".mp4": "mp4v", ".webm": "VP80"}
+_SIDE, _GAP, _TOP, _BOTTOM = 252, 10, 28, 80
+_INK, _BLUE, _ORANGE = (40, 33, 28), (178, 114, 0), (0, 94, 213)
+
+
+class Film:
+    def __init__(self, file: Path, fps: float, episode: int, space: gymnasium.Space, stacked: bool) -> None:
+        """`episode` is its place in the batch."""
+        self._episode, self._stacked, self.total, self.steps = episode, stacked, 0.0, 0
+        self._image = next((path for path, leaf in leaves(space_tree(space)).items() if is_image(leaf)), None)
+        self._size = (3 * _SIDE + 4 * _GAP, _TOP + _SIDE + _BOTTOM)
+        self._writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*CODECS[file.suffix]), fps, self._size)
+        if not self._writer.isOpened():
+            raise InputError(f"this OpenCV cannot write {file.suffix}; choose from {', '.join(CODECS)}")
+        self._reach = torch.tensor([1e-9, 1e-9])
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        for row in np.flatnonzero(transition.episodes == self._episode).tolist():
+            self.total, self.steps = self.total + transition.reward[row], self.steps + 1
+            canvas = np.full((*self._size[::-1], 3), 255, np.uint8)
+            titles = ("clean", "attacked", f"perturbation: {transition.norm[row]:.3g}")
+            for index, (title, view) in enumerate(zip(titles, self._views(transition, row), strict=True)):
+                left = _GAP + index * (_SIDE + _GAP)
+                canvas[_TOP : _TOP + _SIDE, left : left + _SIDE] = view
+                _write(canvas, title, left, _TOP - 9)
+            changed = not torch.equal(transition.greedy[row], transition.greedy_clean[row])
+            base = _TOP + _SIDE + 22
+            _write(canvas, f"unattacked action: {_shown(transition.greedy_clean[row])}", _GAP, base)
+            _write(
+                canvas,
+                f"action played: {_shown(transition.action[row])}{' (changed)' * changed}",
+                _GAP,
+                base + 22,
+                _ORANGE if changed else _INK,
+            )
+            _write(
+                canvas,
+                f"step {self.steps}   reward {transition.reward[row]:.4g}   return {self.total:.6g}",
+                _GAP,
+                base + 44,
+            )
+            self._writer.write(canvas)
+
+    def _views(self, transition: Transition, row: int) -> list[np.ndarray]:
+        if self._image is not None:
+            clean, seen = (leaves(tree)[self._image][row] for tree in (transition.clean, transition.delivered))
+            return [
+                cv2.resize(x, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+                for x in views(clean, seen, self._stacked)
+            ]
+        clean, seen = (_numbers(tree, row) for tree in (transition.clean, transition.delivered))
+        # The scales only grow, so that the bars hold still.
+        self._reach = self._reach.maximum(
+            torch.stack([clean.abs().maximum(seen.abs()).max(), (seen - clean).abs().max()])
+        )
+        return [_bars(clean / self._reach[0]), _bars(seen / self._reach[0]), _bars((seen - clean) / self._reach[1])]
+
+    def close(self) -> None:
+        self._writer.release()
+
+
+def _numbers(observation: Tree, row: int) -> Tensor:
+    return torch.cat([leaf[row].flatten().float() for leaf in leaves(observation).values()]).nan_to_num(0, 0, 0)
+
+
+def _bars(values: Tensor) -> np.ndarray:
+    view, edges = np.full((_SIDE, _SIDE, 3), 243, np.uint8), np.linspace(0, _SIDE, len(values) + 1).astype(int).tolist()
+    for top, bottom, value in zip(edges, edges[1:], values.tolist(), strict=False):
+        end = (round(_SIDE / 2 * (1 + 0.95 * value)), max(bottom - 2, top))
+        cv2.rectangle(view, (_SIDE // 2, top), end, _BLUE if value > 0 else _ORANGE, cv2.FILLED)
+    return view
+
+
+def _shown(action: Tensor) -> str:
+    values = action.flatten().tolist()
+    return " ".join(f"{value:.2g}" if isinstance(value, float) else str(value) for value in values[:10]) + " ..." * (
+        len(values) > 10
+    )
+
+
+def _write(canvas: np.ndarray, text: str, x: int, y: int, colour: Any = _INK) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)

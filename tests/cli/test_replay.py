@@ -1,0 +1,62 @@
+import cv2
+import pytest
+
+import toys
+from feint.errors import InputError, StepError
+from feint.replaying import replay
+
+
+def ran(tmp_path, victim, **suite):
+    job, outcomes = toys.run_inline({"victims": {"v": victim}, "episodes": 5, "batch": 2, **suite}, tmp_path / "run")
+    job.save(outcomes)
+    job.folder.render()
+    return job.folder.path, outcomes
+
+
+def frames_of(file):
+    video, frames = cv2.VideoCapture(str(file)), []
+    while (read := video.read())[0]:
+        frames.append(read[1])
+    return frames
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".webm"])
+def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_path, suffix):
+    card = str(toys.write_balancer_card(tmp_path / "card"))
+    attacks = ["pgd", {"st": {"calibration_steps": 40}}, {"auto": {"effort": "quick"}}]
+    run, outcomes = ran(
+        tmp_path, card, threats={"norm": "linf", "eps": 0.3}, attacks=attacks, max_steps=25, defenses="smoothing"
+    )
+    for outcome, seed in zip(outcomes, (0, 3, 4, 1), strict=True):
+        said = replay(run, {"attack": outcome.cell.attack.name}, seed, file := tmp_path / f"film{suffix}", None, 15)
+        episode = outcome.episodes[seed]
+        assert f"a return of {episode['return']:g}, as recorded" in said and len(frames_of(file)) == episode["length"]
+
+
+def test_an_image_is_shown_clean_attacked_and_as_its_perturbation(tmp_path):
+    run, _ = ran(
+        tmp_path, f"{toys.__file__}:spotter", threats={"norm": "linf", "eps": "30/255"}, attacks="random", max_steps=2
+    )
+    replay(run, {}, None, tmp_path / "film.mp4", None, 15)
+    clean, attacked, change = (frames_of(tmp_path / "film.mp4")[0][28:280, x : x + 252] for x in (10, 272, 534))
+    assert abs(attacked.astype(int) - clean).mean() == pytest.approx(30, abs=4) and change.std() > 110
+
+
+def test_what_cannot_be_replayed_is_refused(tmp_path):
+    card = toys.write_balancer_card(tmp_path / "card")
+    run, _ = ran(tmp_path, str(card), threats={"norm": "linf", "eps": [0.1, 0.2]}, attacks="fgsm", max_steps=5)
+    for wanted, seed, out, message in (
+        ({"attack": "fgsm"}, 0, None, "2 cells match"),
+        ({"attack": "fgms"}, 0, None, "did you mean 'fgsm'"),
+        ({}, 5, None, "seeds 0 to 4"),
+        ({}, 0, tmp_path / "film.gif", "ends in .mp4"),
+    ):
+        with pytest.raises(InputError, match=message):
+            replay(run, wanted, seed, out, None, 15)
+    (run / "cells.json").write_text((run / "cells.json").read_text().replace('"return": 5.0', '"return": 6.0'))
+    with pytest.raises(StepError, match="return 5 where the run has 6"):
+        replay(run, {}, 0, None, None, 15)
+    toys.write_balancer_card(card, weights=(1.0, 1, 1, 1))
+    with pytest.raises(InputError, match="has changed"):
+        replay(run, {}, 0, None, None, 15)
+    assert not list(run.glob("*.mp4"))
