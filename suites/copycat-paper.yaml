@@ -1,6 +1,6 @@
-# CopyCAT's experiments at the paper's size, for a GPU cluster: a DQN is made to follow Rainbow on three games with
-# sticky actions, 80 episodes for each cell. The paper's five seeds are five runs, with `--set attacks.copycat.seed=N`.
-# For its untrained victims, add `--preset untrained`.
+# Figures 5 to 8 of the CopyCAT paper, at its size, for a GPU cluster: a DQN is made to follow Rainbow on three games
+# with sticky actions, 80 episodes for each cell. The paper's five seeds are five runs, with
+# `--set attacks.copycat.seed=N`. For the untrained victims of Figures 10 to 12, add `--preset untrained`.
 name: copycat-paper
 episodes: 80
 victims:
@@ -22,3 +22,13 @@ threats:
 attacks: [copycat, fgsm]
 presets:
   untrained: {victims.invaders.train.steps: 0, victims.hero.train.steps: 0, victims.air-raid.train.steps: 0}
+  # One untrained network follows another for a few hundred steps.
+  small:
+    episodes: 2
+    max_steps: 200
+    victims: {invaders: {train: &idle {algorithm: dqn, env: *invaders, steps: 0, buffer: 1000}}}
+    targets: {other: {train: {<<: *idle, seed: 1}, action_mode: sample}}
+    threats:
+      - {norm: linf, eps: 0.05, surface: newest_frame, target: other}
+      - {norm: l2, eps: 2, surface: newest_frame, target: other}
+    attacks.copycat: {updates: 60, data: {steps: 400}}

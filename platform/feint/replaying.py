@@ -33,7 +33,7 @@ def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
     if not found:
         raise InputError("no cell of the run has episodes; run it again")
     if "attack" not in wanted and len({subject(row) for row in found}) == 1:
-        return min(found, key=lambda row: row["mean_return"])
+        return min(found, key=lambda row: (row["attack"] == "none", row["mean_return"]))
     if len(found) > 1:
         cells = "".join(f"\n  {row['cell']}  {described(row)}" for row in found[:_LISTED])
         raise InputError(f"{len(found)} cells match; add --victim or --eps, or give one as --cell:{cells}")

@@ -19,7 +19,12 @@ presets:
     victims: {ppo-advtrained: ../../../shared/victims/pong-ppo-advtrained}
     defenses: []
   detection:
+    episodes: 4
     defenses: []
     detectors:
-      - {eps_ad: {diffusion: &diffusion {data: {episodes: 3}}, held_out: 4}, label: EPS-AD}
-      - {layer_regression: {data: {episodes: 3}, held_out: 4}, label: LR}
+      - {eps_ad: {diffusion: &diffusion {data: {episodes: 3}}, held_out: 12}, label: EPS-AD}
+      - {layer_regression: {data: {episodes: 3}, held_out: 12}, label: LR}
+  purified:
+    episodes: 1
+    defenses: [{mimic_diffusion: {diffusion: *diffusion, adaptive: false}}, {mimic_diffusion: {diffusion: *diffusion}}]
+    attacks: [fgsm]

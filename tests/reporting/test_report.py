@@ -37,13 +37,13 @@ def hostile(tmp_path_factory):
 
 
 def test_the_aggregates_are_rliables():
-    """rliable 1.2.0 gave these, from `aggregate_iqm`, `probability_of_improvement` and 50,000 stratified resamples."""
+    """rliable 1.2.0 gave these, from `aggregate_iqm`, `probability_of_improvement` and its stratified bootstrap."""
     rng = np.random.default_rng(0)
     first, second = rng.random((10, 4)) + [0, 0.2, 0.4, 0.6], (rng.random((10, 4)) + [0.3, 0.2, 0.5, 0.4]).round(1)  # noqa: RUF005
     mean, low, high = interquartile_mean(first.T)
-    assert mean == pytest.approx(IQM) and (low, high) == pytest.approx(IQMCI, abs=0.01)
+    assert mean == pytest.approx(0.85238766) and (low, high) == pytest.approx((0.747, 0.951), abs=0.01)
     chance, low, high = chance_of_lower(first.T.round(1), second.T)
-    assert chance == pytest.approx(POI) and (low, high) == pytest.approx(POICI, abs=0.025)
+    assert chance == pytest.approx(0.50625) and (low, high) == pytest.approx((0.411, 0.598), abs=0.025)
 
 
 def test_many_episodes_of_two_unlike_victims_stay_uncertain(tmp_path):

@@ -39,7 +39,7 @@ class MimicDiffusion(Defense):
 
     diffusion: Diffusion = Diffusion()
     """The model."""
-    sigma: Annotated[Number, Field(ge=SIGMAS[0], le=SIGMAS[1])] = 0.03
+    sigma: Annotated[Number, Field(ge=SIGMAS[0], le=SIGMAS[1])] = 0.05
     """The noise that it starts from, on [0, 1]. The paper starts from pure noise, which needs a far larger model."""
     steps: Annotated[Count, Field(le=1000)] = 3
     """Of the reverse process."""

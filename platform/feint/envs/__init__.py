@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import NamedTuple
 
 import gymnasium
 
@@ -40,8 +41,31 @@ def make_env(recipe: Recipe) -> gymnasium.Env:
 
 def spaces_of(recipe: Recipe) -> tuple[gymnasium.Space, gymnasium.Space]:
     """The observation space and the action space."""
+    return outline_of(recipe)[:2]
+
+
+class Outline(NamedTuple):
+    observations: gymnasium.Space
+    actions: gymnasium.Space
+    limit: int | None
+    """The most steps in an episode, where it says."""
+    software: dict[str, str]
+
+
+_outlines: dict[str, Outline] = {}
+"""Of the families with frames, which are slow to make and are no user's code."""
+
+
+def outline_of(recipe: Recipe) -> Outline:
+    if (key := recipe.model_dump_json() + str(recipe.atari and recipe.atari.action_meanings)) in _outlines:
+        return _outlines[key]
     with on_host(), make_env(recipe) as env:
-        return env.observation_space, env.action_space
+        core = env.unwrapped
+        limit = core.limit if isinstance(core, Simulator) else env.spec.max_episode_steps if env.spec else None
+        outline = Outline(env.observation_space, env.action_space, limit, simulator_of(recipe, env))
+    if recipe.pixels and not recipe.wrappers:
+        _outlines[key] = outline
+    return outline
 
 
 def simulator_of(recipe: Recipe, env: gymnasium.Env) -> dict[str, str]:

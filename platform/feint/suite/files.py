@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from feint.errors import InputError, located, unknown
 from feint.named import name_of
-from feint.settings import absolute, listed
+from feint.settings import Name, Settings, absolute, listed
 from feint.suite.schema import ROLES, PolicySource, Suite
 from feint.yaml_text import read_yaml, unshared
 
@@ -50,17 +50,30 @@ def read_suite(file: Path, overrides: Mapping[str, Any], preset: str | None = No
 
 
 def with_includes(written: Mapping[str, Any], base: Path) -> dict[str, Any]:
-    """With the attacks and the threats of the files that it includes after its own."""
+    """With the attacks and the threats of the files that it includes after its own, and their presets before."""
     data = dict(written)
     if "attacks" in data:
         data["attacks"] = listed(data["attacks"])
+    presets: dict[str, dict[str, Any]] = {}
     for name in listed(data.pop("include", None) or []):
         with located(f"include: {name}"):
             for key, items in read_mapping(Path(absolute(str(name), base))).items():
-                if key not in INCLUDED:
-                    raise InputError(f"has `{key}`, and an included file holds only `attacks` and `threats`")
-                data[key] = [*listed(data.get(key, [])), *listed(items)]
-    return data
+                if key in INCLUDED:
+                    data[key] = [*listed(data.get(key, [])), *listed(items)]
+                elif key == "presets":
+                    presets = _merged(presets, items)
+                else:
+                    raise InputError(f"has `{key}`, and an included file holds only `attacks`, `threats` and `presets`")
+    return data | {"presets": _merged(presets, data.get("presets"))} if presets else data
+
+
+class _Presets(Settings):
+    presets: dict[Name, dict[str, Any]]
+
+
+def _merged(first: Mapping[str, dict[str, Any]], written: Any) -> dict[str, dict[str, Any]]:
+    then = _Presets.parse({"presets": written or {}}).presets
+    return {name: first.get(name, {}) | then.get(name, {}) for name in (*first, *then)}
 
 
 def overridden(written: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

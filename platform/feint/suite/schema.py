@@ -113,7 +113,7 @@ class Suite(Settings):
     published: Annotated[tuple[Published, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
     """Other people's figures, which the report shows beside the measured ones."""
     include: tuple[str, ...] = Field((), exclude=True)
-    """Files, such as a sweep's `best.yaml`, whose `attacks` and `threats` are added to these."""
+    """Files, such as a sweep's `best.yaml`, whose `attacks`, `threats` and `presets` are added to these."""
     episodes: Episodes = 10
     """Test episodes in each cell."""
     selection_episodes: Episodes | None = None

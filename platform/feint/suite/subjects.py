@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from gymnasium.spaces import Box
 
-from feint.envs import make_env, simulator_of
+from feint.envs import make_env, outline_of
 from feint.envs.recipe import Recipe
-from feint.envs.simulator import Simulator
 from feint.envs.spaces import TeamSpace, is_image, space_tree
 from feint.errors import InputError, located
 from feint.rollout.stepper import units_of
@@ -152,10 +151,8 @@ def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subje
 
 def _simulator(recipe: Recipe, suite: Suite) -> tuple[dict[str, str], int]:
     """The software that plays it, and the most steps that an episode can have."""
-    with make_env(recipe) as env:
-        core = env.unwrapped
-        limit = core.limit if isinstance(core, Simulator) else env.spec and env.spec.max_episode_steps
-        return simulator_of(recipe, env) | {"torch": version("torch")}, min(limit or suite.max_steps, suite.max_steps)
+    *_, limit, software = outline_of(recipe)
+    return software | {"torch": version("torch")}, min(limit or suite.max_steps, suite.max_steps)
 
 
 def _check_surface(choice: SurfaceChoice, victims: list[Subject]) -> None:

@@ -56,7 +56,7 @@ class AAT(Learned):
 
     preset: Annotated[Literal["quick", "small", "paper"], Keyword] | None = None
     """Fills every setting that has no default here: `paper` is Table A.1, `small` suits a CPU, and `quick` is
-    for a first look. Unless given, the one that suits the device that trains."""
+    for a first look. Unless given, `small`."""
     data: Collection = Collection()
     """The trajectories that it learns from."""
     critics: Critics = Critics()
