@@ -8,13 +8,19 @@ from pydantic_core import to_json
 from feint.attacks import ATTACKS
 from feint.attacks.aat.critics import Critics
 from feint.attacks.collection import Collection
+from feint.defenses import DEFENSES
+from feint.defenses.diffusion import Diffusion
+from feint.detectors import DETECTORS
+from feint.envs.dmc import ControlOptions
 from feint.envs.recipe import AtariRecipe, Recipe
 from feint.settings import Settings
+from feint.suite.published import Published
 from feint.suite.resources import Request
 from feint.suite.schema import PolicySource, Suite, Threats
 from feint.threat import SurfaceChoice
 from feint.training import ALGORITHMS
 from feint.training.base import Training
+from feint.training.hardening import HARDENINGS
 from feint.tuning.schema import Asha, Resources, Sweep
 from feint.tuning.space import Range
 
@@ -40,12 +46,21 @@ def reference() -> str:
         section("### `surface`", SurfaceChoice),
         section("## `env`", Recipe),
         section("### `env.atari`", AtariRecipe),
+        section("### `env.kwargs`, of DeepMind Control", ControlOptions),
+        section("## An item of `published`", Published),
         section("## `train`", Training),
         *(section(f"### `algorithm: {name}`", ALGORITHMS[name], without=Training) for name in ALGORITHMS.names()),
+        "## Defences in training",
+        *(section(f"### `{name}`", HARDENINGS[name]) for name in HARDENINGS.names()),
         "## Attacks",
         *(section(f"### `{name}`", ATTACKS[name]) for name in ATTACKS.names()),
         section("### `aat.critics`", Critics),
         section("### `data`, of an attack that learns", Collection),
+        "## Defences at test time",
+        *(section(f"### `{name}`", DEFENSES[name]) for name in DEFENSES.names()[1:]),
+        section("### `diffusion`", Diffusion),
+        "## Detectors",
+        *(section(f"### `{name}`", DETECTORS[name]) for name in DETECTORS.names()),
         section("## Tune config", Sweep),
         section("### A range in `space`", Range),
         section("### `asha`", Asha),

@@ -18,6 +18,9 @@ presets:
   trained:
     victims: {ppo-advtrained: ../../../shared/victims/pong-ppo-advtrained}
     defenses: []
+  trained-a2c:
+    victims: {a2c-advtrained: ../../../shared/victims/pong-a2c-advtrained}
+    defenses: []
   detection:
     episodes: 4
     defenses: []

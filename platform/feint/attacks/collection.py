@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -150,10 +151,8 @@ class Mixture:
             scene = replace(scene, last_action=None, last_reward=None, last_delivered=None)
         scene = replace(scene, time=time)
         chosen = scene.measures["collector"] = self._chosen[scene.episodes]
-        delta = scene.ball.zeros()
-        for index in chosen.unique().tolist():
-            delta += scene.on_rows((chosen == index).nonzero()[:, 0].tolist(), self._attackers[index].propose)
-        return delta
+        turns = {index: (chosen == index).nonzero()[:, 0].tolist() for index in chosen.unique().tolist()}
+        return reduce(torch.add, (scene.on_rows(rows, self._attackers[index].propose) for index, rows in turns.items()))
 
 
 class _Tally:

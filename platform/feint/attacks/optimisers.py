@@ -20,11 +20,12 @@ _SETTLED = 1e-3
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:
-    return slope_between(scene, lambda clean, attacked: objective(clean.actions, attacked.actions))
+    return slope_between(scene, lambda clean, attacked: objective(clean.actions, attacked.actions), actions_only=True)
 
 
-def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor]) -> Slope:
+def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor], actions_only: bool = False) -> Slope:
     """The direction is the sum of the models' unit gradients, so that none drowns the rest."""
+    none = torch.zeros(scene.ball.shape[0], dtype=torch.bool)
 
     def slope(delta: Tensor | None, with_direction: bool) -> tuple[Tensor, Tensor]:
         with torch.set_grad_enabled(with_direction):
@@ -32,20 +33,21 @@ def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor
             delta, observation = scene.ball.tracked(delta, with_direction)
             scores = []
             for model in scene.models:
-                decision = model(observation)
+                decision = model(observation, actions_only and not unperturbed)
                 if unperturbed:
                     model.note_clean(decision)
                 scores.append(objective(model.clean, decision))
-            gradients = [torch.autograd.grad(s.sum(), delta, retain_graph=True)[0] for s in scores if with_direction]
+            shared = len(scores) > 1
+            gradients = [torch.autograd.grad(s.sum(), delta, retain_graph=shared)[0] for s in scores if with_direction]
         score = torch.stack(scores).detach()
         if not gradients:
             return score, delta
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
-        size = largest(direction)
-        if not math.isfinite(size.max()):
+        sizes = largest(direction).tolist()
+        if not math.isfinite(sum(sizes)):
             raise StepError(f"the policy gave a non-finite gradient at step {scene.time}")
-        flat = (size == 0) & scene.ball.reaches_anyone
-        scene.measures["zero_gradient"] = flat & scene.measures.get("zero_gradient", flat)
+        flat = (torch.tensor(sizes) == 0) & scene.ball.reaches_anyone if 0 in sizes else none
+        scene.measures["zero_gradient"] = flat if flat is none else flat & scene.measures.get("zero_gradient", flat)
         return score, direction
 
     return slope
@@ -62,9 +64,11 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
     best_score = torch.full(start.shape[:1], -torch.inf)
     for length in [*lengths, None]:
         scores, direction = slope(delta, length is not None)
-        score = scores.mean(0)
-        better = score > best_score
-        best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)
+        score = scores[0] if len(scores) == 1 else scores.mean(0)
+        if (better := score > best_score).all():
+            best, best_score = delta, score
+        else:
+            best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)
         if length is not None:
             delta = scene.ball.climb(delta, direction, length * scene.ball.eps)
     return best

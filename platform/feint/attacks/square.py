@@ -39,7 +39,9 @@ class Square(Attack):
 
         def score_of(delta: Tensor) -> Tensor:
             seen = ball.apply(delta)
-            return torch.stack([objective(m.clean.actions, m(seen).actions) for m in scene.models]).amin(0)
+            return torch.stack(
+                [objective(m.clean.actions, m(seen, actions_only=True).actions) for m in scene.models]
+            ).amin(0)
 
         stripes = torch.where(scene.noise.uniform(channels, 1, width) < 0.5, -ball.even, ball.even)
         best = ball.project(picture.from_planes(stripes.expand(-1, *picture.planes)).flatten(1))

@@ -39,10 +39,11 @@ class Model:
         self.clean_action: Tensor | None = None
         """The greedy action of `clean`, once that is known, unless the attack has written to its observation."""
 
-    def __call__(self, observation: Tree) -> Decision:
+    def __call__(self, observation: Tree, actions_only: bool = False) -> Decision:
         self.calls += 1
+        decide = self._policy.acts if actions_only else self._policy
         with torch.set_grad_enabled(self._gradients and torch.is_grad_enabled()):
-            return focused(self._policy(observation, tree_map(torch.clone, self._memory)), self._agents)
+            return focused(decide(observation, tree_map(torch.clone, self._memory)), self._agents)
 
     def only(self, rows: list[int], observation: Tree) -> "Model":
         memory = tree_map(lambda x: x[rows], self._memory)
@@ -130,6 +131,9 @@ class Scene:
 
     def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
         """What `propose` gives when it is shown only these rows, with zeros for the others."""
+        if len(rows) == self.ball.shape[0]:
+            whole = propose(replace(self, target=None, aimed=[]))
+            return self.ball.zeros() if whole is None else whole.float()
         delta = self.ball.zeros()
         if not rows:
             return delta

@@ -233,7 +233,7 @@ class Stepper:
 
     def _decide(self, observation: Tree, memory: Tree) -> Decision:
         if not self._victim.draws:
-            return self._victim(observation, memory)
+            return self._victim.acts(observation, memory)
         moments = [
             self._seeds[episode] << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
         ]

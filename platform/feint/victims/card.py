@@ -70,10 +70,21 @@ class CardPolicy(Policy):
         return linear(weight, bias)
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        inputs = self.normalizer(observation) if self.normalizer else observation * self._scale
-        features = self.trunk(inputs.float())
-        output = self.acting(features)
-        value = None if self.value is None else self.value(features).squeeze(-1)
+        features = self.trunk(self._inputs(observation))
+        return self._decision(self.acting(features), None if self.value is None else self.value(features).squeeze(-1))
+
+    def acts(self, observation: Tree, memory: Tree) -> Decision:
+        """The same numbers without the critic, and without the hooks, which cost more than a small layer does."""
+        output, convolved = self._inputs(observation), False
+        for layer in (*self.trunk, *self.acting):
+            output = output.relu_() if convolved and type(layer) is nn.ReLU else layer.forward(output)
+            convolved = type(layer) is Convolution
+        return self._decision(output, None)
+
+    def _inputs(self, observation: Tensor) -> Tensor:
+        return (self.normalizer(observation) if self.normalizer else observation * self._scale).float()
+
+    def _decision(self, output: Tensor, value: Tensor | None) -> Decision:
         if self._kind == "gaussian_mean":
             return Decision(Continuous(output, self._log_std, *self._bounds), value=value)
         return Decision(Discrete(output), output if self._kind == "q_values" else None, value)

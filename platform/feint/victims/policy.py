@@ -44,6 +44,9 @@ class Normalizer:
     clip: float | None = None
 
     def __call__(self, raw: Tree) -> Tree:
+        if type(self.mean) is Tensor and type(raw) is Tensor:
+            standard = (raw - self.mean) / self.std
+            return standard.clamp(-self.clip, self.clip) if self.clip else standard
         found, std = leaves(raw), leaves(self.std)
         scaled = {path: (found[path] - mean) / std[path] for path, mean in leaves(self.mean).items()}
         return replace(
@@ -87,6 +90,10 @@ class Policy(nn.Module):
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
         with Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext():
             return super().__call__(observation, memory)
+
+    def acts(self, observation: Tree, memory: Tree) -> Decision:
+        """Only its `actions` and `memory` need be there. The loop and the optimisers ask for no more."""
+        return self(observation, memory)
 
     def drawn(self, observation: Tree, memory: Tree, noise: Noise) -> Decision:
         """With the episodes' own random draws, which an attack's calls never see."""
