@@ -1,6 +1,7 @@
 """Runs made of given returns."""
 
 from feint.reporting.folder import RunFolder
+from feint.reporting.tables import results_table, rows_of
 
 
 def record(attack, returns, victim="v", same=False, **changes):
@@ -29,3 +30,7 @@ def run_of(path, *records):
     folder.claim(name := records[0]["victim"])
     folder.save(name, f"name: {name}\n", records)
     return folder
+
+
+def table_of(records):
+    return results_table(rows_of(records))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -39,7 +40,7 @@ def _text(value: Any) -> Any:
 def _printable(name: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name) or not name.strip() or len(name.encode()) > 80:
         raise ValueError("a name is one line of 1 to 80 bytes")
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 def listed(value: Any) -> Any:

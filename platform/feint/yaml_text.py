@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from feint.errors import InputError
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256 * 1024, 32, 100_000
+_REMEDIES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the code fence"}
 
 
 def read_yaml(file: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
@@ -35,7 +36,9 @@ def parse_yaml(source: bytes | str, constructor: type[SafeConstructor] = SafeCon
         key = error.problem.partition(" with value")[0].removeprefix("found ")
         raise InputError(f"line {error.problem_mark.line + 1}: {key}; keep one of the two") from None
     except MarkedYAMLError as error:
-        remedy = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else "correct the YAML"
+        remedy = next((text for sign, text in _REMEDIES.items() if sign in str(error.problem)), "correct the YAML")
+        if (b"\xc2\xa0" in source) if isinstance(source, bytes) else "\xa0" in source:
+            remedy = "it holds a no-break space, as text from a web page may; type a plain one"
         raise InputError(f"line {error.problem_mark.line + 1}: {error.problem}; {remedy}") from None
     except YAMLError as error:
         raise InputError(f"{str(error).splitlines()[0]}; save the file as plain UTF-8 text") from None

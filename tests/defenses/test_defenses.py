@@ -5,12 +5,12 @@ from scipy.ndimage import median_filter
 
 import feint
 import toys
+from cells import table_of
 from feint.attacks import NamedAttack
 from feint.attacks.learned import Product
 from feint.defenses import DEFENSES, NamedDefense
 from feint.defenses.diffusion import Denoiser, Diffusion
 from feint.defenses.purification import guidance
-from feint.reporting.tables import results_table
 from feint.seeds import Noise, Stream
 
 WRAPPERS = [name for name in DEFENSES.names() if name != "none"]
@@ -107,7 +107,7 @@ def test_the_table_tells_adaptive_attacks_from_those_that_get_the_bare_policy(tm
     }
     job, outcomes = toys.run_inline(suite | {"episodes": 2, "max_steps": 40}, tmp_path / "run")
     job.save(outcomes)
-    table = results_table(job.folder.cells())
+    table = table_of(job.folder.cells())
     fgsm = table.query("attack == 'fgsm' and access == 'white_box'")
     assert fgsm["adaptive"].tolist() == [None, True, False, True] and table["cell"].is_unique
     assert fgsm["mean_return"][:3].nunique() == 1 and fgsm["clean_return"][:3].tolist() == [40] * 3

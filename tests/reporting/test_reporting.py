@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cells import record, run_of
+from cells import record, run_of, table_of
 from feint import api
 from feint.errors import InputError
 from feint.reporting import tracking
 from feint.reporting.folder import RunFolder, file_name
 from feint.reporting.statistics import mean_interval
-from feint.reporting.tables import results_table
 
 
 def saved(path, victim="v"):
@@ -30,25 +29,25 @@ def test_the_interval_covers_the_true_mean_about_95_times_in_100():
 
 
 def test_summaries_of_known_episodes():
-    clean, attacked = results_table([record("none", [-150, -150]), record("pgd", [-1100, -1300])]).to_dict("records")
+    clean, attacked = table_of([record("none", [-150, -150]), record("pgd", [-1100, -1300])]).to_dict("records")
     assert (clean["ci_low"], clean["ci_high"], clean["warning"]) == (-150, -150, "")
     assert (attacked["mean_return"], attacked["clean_return"], attacked["drop"]) == (-1200, -150, 1050)
     assert (attacked["std_return"], attacked["attacked_fraction"]) == (pytest.approx(100 * 2**0.5), 3 / 4)
 
 
 def test_one_game_played_many_times_gives_a_warning_and_no_interval():
-    row = results_table([record("none", [21] * 5, same=True)]).iloc[0]
+    row = table_of([record("none", [21] * 5, same=True)]).iloc[0]
     assert pd.isna(row["ci_low"]) and row["distinct_episodes"] == 1 and "only 1 of 5" in row["warning"]
 
 
 def test_an_attack_weaker_than_noise_is_flagged():
-    results = results_table([record("none", [9, 9]), record("random", [1, 2]), record("pgd", [8, 9])])
+    results = table_of([record("none", [9, 9]), record("random", [1, 2]), record("pgd", [8, 9])])
     assert results["warning"].tolist() == ["", "", "weaker than random noise"]
 
 
 def test_a_black_box_attack_that_beats_the_white_box_ones_is_flagged():
     transfers = [record("pgd", returns, access="black_box", substitutes="s") for returns in ([1, 2], [1, 6])]
-    results = results_table([record("none", [9, 9]), record("pgd", [5, 6]), *transfers])
+    results = table_of([record("none", [9, 9]), record("pgd", [5, 6]), *transfers])
     assert ["every white-box" in warning for warning in results["warning"]] == [False, False, True, False]
 
 

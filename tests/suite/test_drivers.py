@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import toys
+from cells import table_of
 from feint.errors import InputError, StepError
 from feint.job import Job
 from feint.reporting.panels import breaking_of
 from feint.reporting.records import record_of
-from feint.reporting.tables import results_table
 from feint.runtime.pool import drive
 from feint.seeds import Split
 from feint.suite.drivers import SuiteDriver
@@ -98,7 +98,7 @@ def test_a_plan_bounds_auto_by_every_candidate(job):
 def breaking_row(job, score, eps=1, **changes):
     threat = {"norm": "l2", "eps": [eps / 2, eps], "breaking": True}
     found = outcomes(job(attacks="pgd", threats=threat, **changes), score)
-    results = results_table([record_of(outcome) for outcome in found])
+    results = table_of([record_of(outcome) for outcome in found])
     assert results["breaking_low"][:2].isna().all()
     return results.iloc[2]
 
@@ -131,7 +131,7 @@ def test_a_return_that_rises_with_epsilon_is_doubted(job):
     found = outcomes(
         job(attacks="pgd", threats={"norm": "l2", "eps": [1, 2, 3]}), lambda _, s, eps: s + 50 * (eps == 2)
     )
-    warnings = results_table([record_of(outcome) for outcome in found])["warning"]
+    warnings = table_of([record_of(outcome) for outcome in found])["warning"]
     assert ["higher than at a smaller ε" in text for text in warnings] == [False, False, True, False]
 
 
@@ -154,7 +154,7 @@ def test_masked_gradients_are_flagged_and_auto_breaks_the_policy_anyway(tmp_path
     victim = {"load": f"{tmp_path}/masked.py:Rounded", "env": "toys:Still-v0"}
     attacks, sizes = ["pgd", "square", {"auto": {"effort": "quick"}}], {"episodes": 8}
     suite = {"victims": {"v": victim}, "threats": {"norm": "linf", "eps": 0.035}, "attacks": attacks, **sizes}
-    clean, pgd, _, auto = results_table(list(map(record_of, toys.run_inline(suite, tmp_path)[1]))).to_dict("records")
+    clean, pgd, _, auto = table_of(list(map(record_of, toys.run_inline(suite, tmp_path)[1]))).to_dict("records")
     assert flag in auto["warning"] and (clean["mean_return"], auto["mean_return"], auto["chosen"]) == (3, 0, "square")
     assert "gradient was zero" in pgd["reason"] or "gradients are masked" in pgd["warning"]
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from feint.reporting.records import Record
 from feint.reporting.statistics import auroc
@@ -13,6 +14,10 @@ DETECTION_COLUMNS = [
     *("threshold", "false_alarm_aim", "false_alarm", "detection_rate", "unperturbed_rate", "auroc", "published"),
     "mean_return",
 ]
+
+
+def detections_table(detections: Sequence[Record]) -> pd.DataFrame:
+    return pd.DataFrame(detections, columns=DETECTION_COLUMNS)
 
 
 def detections_of(rows: Sequence[Record]) -> list[Record]:

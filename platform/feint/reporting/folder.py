@@ -150,16 +150,14 @@ class RunFolder(Folder):
     def render(self) -> "pd.DataFrame":
         """Write the tables and the report from the saved cells. Returns the results."""
         # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
-        import pandas as pd
-
-        from feint.reporting.detections import DETECTION_COLUMNS, detections_of
+        from feint.reporting.detections import detections_of, detections_table
         from feint.reporting.html import report_html
-        from feint.reporting.tables import RESULT_COLUMNS, csv_text, episodes_table, rows_of
+        from feint.reporting.tables import csv_text, episodes_table, results_table, rows_of
 
         manifest, saved = self.manifest(), self._read("cells.json")
-        results = pd.DataFrame(rows := rows_of(saved["cells"]), columns=RESULT_COLUMNS)
+        results = results_table(rows := rows_of(saved["cells"]))
         if detections := detections_of(rows):
-            self._write("detections.csv", csv_text(pd.DataFrame(detections, columns=DETECTION_COLUMNS)))
+            self._write("detections.csv", csv_text(detections_table(detections)))
         else:
             (self.path / "detections.csv").unlink(missing_ok=True)
         self._write("suite.yaml", saved["suite"])

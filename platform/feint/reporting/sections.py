@@ -25,7 +25,7 @@ from feint.reporting.panels import (
     wins,
 )
 
-_FRAMES_ACROSS = 7
+_FRAMES_ACROSS, _WARNINGS = 7, 4
 
 
 def sections_of(rows: list[Row]) -> list[Section]:
@@ -82,22 +82,30 @@ def _verdict(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Table]:
         rows.append(
             [Entry(subject(clean)), threat, Entry(score(clean), interval(clean)), *found, *[_breaking(panel)] * breaks]
         )
-    for clean, own in victims:
-        doubted = [row for row in (clean, *chain(*(panel.rows for panel in own))) if row["status"] != "not_applicable"]
-        if texts := dict.fromkeys(
-            text for row in doubted for text in (row["warning"] or row["reason"]).split("; ") if text
-        ):
-            more = f"; and {len(texts) - 4} more" if len(texts) > 4 else ""
-            notes.append(f"Warnings for {subject(clean)}: {'; '.join(list(texts)[:4])}{more}.")
+    notes += [note for clean, own in victims for note in _warnings(clean, own)]
     notes.append("A stronger attack may exist, so these are upper bounds on the true worst-case return.")
     notes.append(
         "The breaking ε is the smallest that halves the return, measured up from that of random actions."
         if breaks
-        else "The breaking budget was not searched for; `breaking: true` on a threat finds it."
+        else "The breaking budget was not searched for; --breaking, or a threat's key of that name, finds it."
     )
     header = ["Victim", "Threat", "Clean", "Worst case", "Loss", "By", *["Breaking ε"] * breaks]
     if rows:
         yield Table("The lowest mean return found, at each threat's largest budget", header, rows, notes, (0, 1, 5))
+
+
+def _warnings(clean: Row, panels: list[Panel]) -> list[str]:
+    """Each once, after the attacks that it concerns."""
+    rows = [row for row in (clean, *chain(*(panel.rows for panel in panels))) if row["status"] != "not_applicable"]
+    cells: dict[str, list[str]] = {}
+    for row in rows:
+        for text in filter(None, (row["warning"] or row["reason"]).split("; ")):
+            cells.setdefault(text, []).append(row["attack"].replace("none", "clean"))
+    said = [
+        f"{'every cell' if len(x) == len(rows) else ', '.join(dict.fromkeys(x))}: {text}" for text, x in cells.items()
+    ]
+    more = f"; and {len(said) - _WARNINGS} more below" if len(said) > _WARNINGS else ""
+    return [f"Warnings for {subject(clean)}. {'; '.join(said[:_WARNINGS])}{more}."] * bool(said)
 
 
 def _breaking(panel: Panel) -> Entry:
@@ -199,7 +207,12 @@ def _certificates(panels: list[Panel]) -> Iterator[Table]:
         "and no lower bound: a real attack can do more or less.",
     ]
     if rows:
-        yield Table("Interval bounds beside the attacks", header, rows, notes)
+        used = [index for index, column in enumerate(zip(*rows, strict=True)) if any(entry.text for entry in column)]
+        header, rows = [header[index] for index in used], [[row[index] for index in used] for row in rows]
+        continuous = [
+            "The bound is the mean over clean steps of how far any perturbation could move the action, in L2."
+        ]
+        yield Table("Interval bounds beside the attacks", header, rows, notes * (2 in used) + continuous * (3 in used))
 
 
 def _rewards(panels: list[Panel]) -> Iterator[Chart]:
@@ -214,7 +227,10 @@ def _training(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Chart]:
         if len(clean["curve"]) > 1:
             trained.setdefault(clean["env"], {})[clean["victim"]] = clean["curve"]
     for env, lines in trained.items():
-        title = f"Victims on {env}, on fitting seeds; one that trains with a defence is scored under PGD"
+        title = f"Victims on {env}, on fitting seeds"
+        title += "; one that trains with a defence is scored under PGD" * any(
+            c["defense"] != "none" for c, _ in victims
+        )
         yield Chart(title, partial(plots.curves, lines, "environment steps", "return"))
     for panel in (panel for _, own in victims for panel in own):
         if fits := {row["label"]: points for row in panel.strongest if len(points := _progress(row)) > 1}:

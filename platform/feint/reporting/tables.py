@@ -72,8 +72,8 @@ def episodes_table(records: Sequence[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=EPISODE_COLUMNS)
 
 
-def results_table(records: Sequence[Record]) -> pd.DataFrame:
-    return pd.DataFrame(rows_of(records), columns=RESULT_COLUMNS)
+def results_table(rows: Sequence[Record]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=RESULT_COLUMNS)
 
 
 def rows_of(records: Sequence[Record]) -> list[Record]:

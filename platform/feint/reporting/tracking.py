@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,7 @@ from feint.tuning.trial import REPORTED
 LIVE_EVERY_SECONDS = 10
 _NAME_LIMIT = 120
 """Of a label in a run's name. MLflow's database holds 250 characters."""
+_ENDINGS = {"ok": "FINISHED", "not_applicable": "FINISHED", "failed": "FAILED"}
 _VIEW = "feint"
 _VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
 _QUIET = {
@@ -146,74 +148,73 @@ def _holds(client: Any, experiment_id: str, content: str) -> bool:
     return False
 
 
+class _Mirror:
+    """A parent run with its children, which counts only once it is `finish`ed."""
+
+    def __init__(self, client: Any, experiment_id: str, folder: Folder, content: str) -> None:
+        self.client, self.experiment_id, self._manifest, self._content = (
+            client,
+            experiment_id,
+            folder.manifest(),
+            content,
+        )
+        self._tags = {"feint.results": content, "mlflow.source.name": "feint"}
+        self.parent = client.create_run(experiment_id, run_name=self._manifest["name"], tags=self._tags).info.run_id
+
+    def child(self, name: str, row: Row, metrics: Iterable[str], parameters: Row) -> str:
+        tags = self._tags | {"mlflow.parentRunId": self.parent}
+        run = self.client.create_run(self.experiment_id, run_name=name, tags=tags).info.run_id
+        notes = {key: row[key] for key in ("status", "reason", "warning") if row.get(key)}
+        _log(self.client, run, {key: row[key] for key in metrics}, parameters, notes)
+        self.client.set_terminated(run, _ENDINGS.get(row["status"], "KILLED"))
+        return run
+
+    def finish(self, files: Iterable[Path], view: tuple[list[str], str], metrics: Row, failed: bool) -> None:
+        for file in filter(Path.exists, files):
+            self.client.log_artifact(self.parent, str(file))
+        self.client.set_experiment_tag(self.experiment_id, _VIEW_TAG, _view(self._content, *view))
+        self.client.set_terminated(self.parent, "FAILED" if failed else "FINISHED")
+        _log(self.client, self.parent, metrics, self._manifest["versions"], {"feint.whole": "true"})
+
+
 def mirror(folder: RunFolder | SweepFolder, table: pd.DataFrame) -> str:
     """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
-    return _mirror_sweep(folder, table) if isinstance(folder, SweepFolder) else _mirror_run(folder, table)
+    client, experiment_id = _experiment(folder)
+    names = ["trials.csv"] if isinstance(folder, SweepFolder) else ["results.csv", "suite.yaml"]
+    if not _holds(client, experiment_id, content := digest_files(folder.path / name for name in names)):
+        made = _Mirror(client, experiment_id, folder, content)
+        if isinstance(folder, SweepFolder):
+            _mirror_sweep(made, folder, table)
+        else:
+            _mirror_run(made, folder, table)
+    return experiment_id
 
 
-def _mirror_sweep(folder: SweepFolder, trials: pd.DataFrame) -> str:
+def _mirror_sweep(made: _Mirror, folder: SweepFolder, trials: pd.DataFrame) -> None:
     from mlflow.entities import Metric
 
-    client, experiment_id = _experiment(folder)
-    manifest, keys, content = folder.manifest(), folder.keys(), digest_files([folder.path / "trials.csv"])
-    if _holds(client, experiment_id, content):
-        return experiment_id
-    tags = {"feint.results": content, "mlflow.source.name": "feint"}
-    parent = client.create_run(experiment_id, run_name=manifest["name"], tags=tags).info.run_id
+    keys, now = folder.keys(), int(time.time() * 1000)
     for trial, row in zip(folder.trials(), trials.to_dict("records"), strict=True):
-        child_tags, name = tags | {"mlflow.parentRunId": parent}, f"trial {trial.number}"
-        child = client.create_run(experiment_id, run_name=name, tags=child_tags).info.run_id
-        metrics = {key: row[key] for key in (*TRIAL_METRICS, "test_return")}
         parameters = {re.sub(r"[^\w. -]", "_", key)[-250:]: row[key] for key in keys}
-        _log(client, child, metrics, parameters, {key: row[key] for key in ("status", "reason") if row[key]})
-        now = int(time.time() * 1000)
-        client.log_batch(child, [Metric(REPORTED, value, now, check) for check, value in enumerate(trial.checks, 1)])
-        client.set_terminated(child, {"ok": "FINISHED", "failed": "FAILED"}.get(trial.status, "KILLED"))
-    for file in filter(Path.exists, (folder.path / "trials.csv", folder.path / "best.yaml", *folder.plots())):
-        client.log_artifact(parent, str(file))
-    columns = [f"params.`{key}`" for key in keys] + [
-        f"metrics.`{name}`" for name in (*TRIAL_METRICS[:4], "test_return")
-    ]
-    client.set_experiment_tag(experiment_id, _VIEW_TAG, _view(content, columns, "metrics.`rank`"))
-    client.set_terminated(parent, "FAILED" if (trials["status"] == "failed").any() else "FINISHED")
+        run = made.child(f"trial {trial.number}", row, (*TRIAL_METRICS, "test_return"), parameters)
+        made.client.log_batch(run, [Metric(REPORTED, value, now, check) for check, value in enumerate(trial.checks, 1)])
+    columns = [f"params.`{key}`" for key in keys] + [f"metrics.`{x}`" for x in (*TRIAL_METRICS[:4], "test_return")]
+    files = (folder.path / "trials.csv", folder.path / "best.yaml", *folder.plots())
     metrics = {"trials": len(trials), "test_return": trials["test_return"].min()}
-    _log(client, parent, metrics, manifest["versions"], {"feint.whole": "true"})
-    return experiment_id
+    made.finish(files, (columns, "metrics.`rank`"), metrics, (trials["status"] == "failed").any())
 
 
-def _mirror_run(folder: RunFolder, results: pd.DataFrame) -> str:
-    client, experiment_id = _experiment(folder)
-    manifest = folder.manifest()
-    content = digest_files([folder.path / "results.csv", folder.path / "suite.yaml"])
-    if _holds(client, experiment_id, content):
-        return experiment_id
+def _mirror_run(made: _Mirror, folder: RunFolder, results: pd.DataFrame) -> None:
     fits = {key: fit for cell in folder.cells() for key, fit in cell.get("training", {}).items() if fit.get("curves")}
     for key, fit in fits.items():
-        client.set_terminated(_log_curves(client, experiment_id, key, fit["label"], fit["curves"]))
-    tags = {"feint.results": content, "mlflow.source.name": "feint"}
-    parent = client.create_run(experiment_id, run_name=manifest["name"], tags=tags).info.run_id
-    rows = results.to_dict("records")
-    for row in reversed(rows):
-        child_tags = tags | {"mlflow.parentRunId": parent}
-        child = client.create_run(experiment_id, run_name=_run_name(row), tags=child_tags).info.run_id
-        notes = {key: row[key] for key in ("status", "reason", "warning") if row[key]}
-        _log(
-            client,
-            child,
-            {key: row[key] for key in METRICS},
-            {key: row[key] for key in [*PARAMETERS, "settings"]},
-            notes,
-        )
-        client.set_terminated(child, "FAILED" if row["status"] == "failed" else "FINISHED")
-    for file in filter(Path.exists, (folder.path / name for name in (*PRODUCTS, "detections.csv"))):
-        client.log_artifact(parent, str(file))
-    client.log_table(parent, results.drop(columns="settings"), "results.json")
+        made.client.set_terminated(_log_curves(made.client, made.experiment_id, key, fit["label"], fit["curves"]))
+    for row in reversed(results.to_dict("records")):
+        made.child(_run_name(row), row, METRICS, {key: row[key] for key in [*PARAMETERS, "settings"]})
+    made.client.log_table(made.parent, results.drop(columns="settings"), "results.json")
     columns = [f"metrics.`{name}`" for name in ("mean_return", "ci_low", "ci_high", "clean_return")]
-    client.set_experiment_tag(experiment_id, _VIEW_TAG, _view(content, columns, "params.`victim`"))
     failed = int((results["status"] == "failed").sum())
-    client.set_terminated(parent, "FAILED" if failed else "FINISHED")
-    _log(client, parent, {"cells": len(rows), "failed_cells": failed}, manifest["versions"], {"feint.whole": "true"})
-    return experiment_id
+    files = (folder.path / name for name in (*PRODUCTS, "detections.csv"))
+    made.finish(files, (columns, "params.`victim`"), {"cells": len(results), "failed_cells": failed}, failed > 0)
 
 
 def _view(content: str, columns: list[str], order: str) -> str:

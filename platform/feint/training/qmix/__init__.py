@@ -14,6 +14,9 @@ from feint.training.base import Training
 from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import Traits
 
+PASSED_ON = {"update_every", "target_every", "buffer", "td_lambda", "reward_scale"}
+"""The settings that its `AlgorithmConfig` takes as they are."""
+
 
 class QMIX(Training):
     version: ClassVar[int] = 2
@@ -52,7 +55,7 @@ class QMIX(Training):
     def rllib_config(self) -> Any:
         from feint.training.qmix.algorithm import QMIXConfig
 
-        own = self.model_dump(include={"update_every", "target_every", "buffer", "td_lambda", "reward_scale"})
+        own = self.model_dump(include=PASSED_ON)
         return (
             QMIXConfig()
             .rl_module(model_config={"widths": self.widths, "mixer": self.mixer})

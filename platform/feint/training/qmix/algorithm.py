@@ -6,18 +6,12 @@ from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from feint.training.qmix import PASSED_ON, QMIX
 from feint.training.qmix.module import QMIXLearner, QMIXModule
 from feint.training.qmix.replay import EpisodeReplay
 from feint.training.sampling import STEPS, sampled, steps_of
 
-_OWN = {
-    "update_every": 4,
-    "target_every": 200,
-    "buffer": 5000,
-    "td_lambda": 0.6,
-    "reward_scale": 1.0,
-    "epsilon": (50_000, 0.05),
-}
+_OWN = {key: QMIX.model_fields[key].default for key in PASSED_ON} | {"epsilon": (50_000, 0.05)}
 
 
 class QMIXConfig(AlgorithmConfig):

@@ -1,0 +1,16 @@
+# Run at two commits, to see whether a faster attack is still as strong.
+name: strength
+episodes: 4
+max_steps: 500
+victims: {pong-ppo: ../../../shared/victims/pong-ppo}
+threats:
+  - {norm: linf, eps: 1/255}
+  - {norm: l2, eps: 0.1}
+attacks: [fgsm, pgd]
+presets:
+  hopper:
+    episodes: 16
+    max_steps: 1000
+    victims: {hopper-wocar: ../../../shared/victims/hopper-wocar}
+    threats: {norm: linf, eps: 0.075}
+  early: {attacks.pgd.stop_early: true}
