@@ -23,6 +23,8 @@ from feint.datasets.reader import Dataset, Shard
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.episodes import play
+from feint.rollout.glimpse import Glimpse
+from feint.rollout.stealth import Stealth
 from feint.rollout.stepper import Transition, units_of
 from feint.runtime.connection import WORKER_ENVIRONMENT
 from feint.threat import Threat
@@ -120,7 +122,12 @@ def loop(folder: Path, written: Any, batch: int) -> None:
     if named.name == "aat":
         others["own"] = perturbing(attacker, arena, batch)
     turns = Turns(length, others)
-    play(arena.stepper(), attacker and (attacker if named.name == "aat" else Late(attacker)), range(batch), turns)
+    watching: list[Any] = [
+        Glimpse(arena.surface, pixels),
+        *([Stealth(range(batch), arena.surface, pixels)] if pixels else []),
+    ]
+    attacker = attacker and (attacker if named.name == "aat" else Late(attacker))
+    play(arena.stepper(), attacker, range(batch), *watching, turns)
     took = {name: median(times) for name, times in turns.times.items()}
     # The victim acts once. An attack that starts at random must also ask for the clean action.
     forwards = 1 + (gradients > 1 or (gradients == 1 and not pixels))

@@ -14,7 +14,7 @@ victims:
       check_episodes: 20
       defense: [none, {adversarial: {eps: 0.05}}, {sa_mdp: {eps: 0.05, kappa: 0.1}}, {alternating: {eps: 0.05}}]
 max_steps: 200
-threats: {norm: linf, eps: 0.05, certify: true}
+threats: {norm: linf, eps: 0.04, certify: true}
 attacks: [auto]
 presets:
   smoothing: {victims.dqn.train.defense: [none], defenses: [smoothing]}

@@ -96,7 +96,7 @@ def test_overrides_reach_keys_list_items_and_attacks_by_name(file):
     changed = {"seed": 3, "threats.0.norm": "l2", "attacks.pgd.steps": 7, "attacks.fgsm.loss": "cross_entropy"}
     expected = CLEAN.replace("linf", "l2").replace("5}", "7}").replace("fgsm", "{fgsm: {loss: cross_entropy}}")
     assert read(file, CLEAN, **changed) == read(file, expected + "seed: 3")
-    with pytest.raises(InputError, match=r"cannot set attacks\.cw\.steps: 'cw' is not one item"):
+    with pytest.raises(InputError, match=r"cannot set attacks\.cw\.steps: 'cw' is no item"):
         read(file, CLEAN, **{"attacks.cw.steps": 1})
 
 

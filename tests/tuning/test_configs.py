@@ -108,7 +108,7 @@ def test_a_suite_and_an_unknown_preset_are_named(file):
 
 
 @pytest.mark.parametrize(
-    ("included", "message"), [("victims: {}", "holds only `attacks` and `threats`"), (None, "cannot be read")]
+    ("included", "message"), [("victims: {}", "holds only `attacks`, `threats`"), (None, "cannot be read")]
 )
 def test_a_wrong_include_is_named(file, included, message):
     if included:

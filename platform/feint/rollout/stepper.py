@@ -235,7 +235,7 @@ class Stepper:
         if not self._victim.draws:
             return self._victim.acts(observation, memory)
         moments = [
-            self._seeds[episode] << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
+            int(self._seeds[episode]) << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
         ]
         return self._victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
