@@ -24,7 +24,7 @@ presets:
     victims: {breakout-ppo: ../../../shared/victims/breakout-ppo}
     attacks:
       - {edge: {calibration_steps: 600, steps: 5, updates: 40, data: {steps: 4000}}}
-      - &aat {aat: {preset: quick, checks: 0, data: {steps: 8000, mix: [fgsm, random]}}}
+      - {aat: {preset: quick, checks: 0, data: {steps: 8000, mix: [fgsm, random]}}}
       - {copycat: {updates: 300, data: {steps: 4000}}}
       - {uap: {updates: 300, data: {steps: 4000}}}
       - {lookahead: {plans: 3, depth: 4, outlook_steps: 4000}}
@@ -35,4 +35,3 @@ presets:
       - {advrl_gan: {train_steps: 8000}}
       - {robust_sarsa: {updates: 500, steps: 3, data: {steps: 4000}}}
       - {bcq: {updates: 500, data: {steps: 4000}}}
-  aat: {attacks: [*aat]}
