@@ -123,7 +123,8 @@ def test_the_latex_compiles_and_prints_the_names(hostile, tmp_path):
 
 def test_the_pdf_holds_the_verdict(hostile):
     assert all(
-        part in text_of(hostile / "export" / "report.pdf") for part in ("Verdict.", "=1+1", "-65.5[-71.0,-60.0]")
+        part in text_of(hostile / "export" / "report.pdf")
+        for part in ("Verdict.", "whitebox,ε=0.1in", "=1+1", "-65.5[-71.0,-60.0]")
     )
 
 

@@ -100,7 +100,7 @@ def test_overrides_reach_keys_list_items_and_attacks_by_name(file):
         read(file, CLEAN, **{"attacks.cw.steps": 1})
 
 
-@pytest.mark.parametrize("name", shipped("suites"))
+@pytest.mark.parametrize("name", [name for name in shipped("suites") if not re.search("-(table|figure)-", name)])
 def test_a_shipped_suite_plans_and_its_resolved_form_means_the_same(name, file, hub):
     overrides = {}
     if name.startswith("smax"):

@@ -9,7 +9,8 @@ import toys
 from feint.job import Job
 from feint.reporting.records import record_of
 from feint.suite.drivers import Outcome
-from feint.suite.files import shipped
+from feint.suite.files import build_suite, shipped, suite_text
+from feint.yaml_text import parse_yaml
 
 PAPERS = [name for name in shipped("suites") if re.match(r"\w+-(table|figure)-|copycat-paper", name)]
 
@@ -20,6 +21,7 @@ def test_it_plans_and_every_published_figure_has_its_cell(tmp_path, name, preset
     if preset is None and "pixels: true" in shipped("suites")[name].read_text():
         toys.needs_opengl()
     job = Job.prepare(name, {}, tmp_path, None, preset=preset)
+    assert suite_text(build_suite(parse_yaml(text := suite_text(job.suite)), {}, tmp_path)) == text
     hours = sum(step.estimate()[0] for step in job.plan().missing.values()) / 3600
     assert hours < 1 if preset else hours > 3
     assert {cell.attack.label for cell in job.cells if not cell.why_not_applicable()} > {"none"}

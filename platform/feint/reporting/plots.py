@@ -17,15 +17,18 @@ Lines = Mapping[str, Sequence[Sequence[float]]]
 """Points by label."""
 
 
+def captions(rows: Sequence[Row]) -> list[str]:
+    """An attack's settings are shown only where they tell two apart. The tables have them all."""
+    names = [row["label"].partition("(")[0] for row in rows]
+    return [name if names.count(name) == 1 else row["label"] for name, row in zip(names, rows, strict=True)]
+
+
 def return_curve(panel: Panel) -> Figure:
     """Budgets are evenly spaced, since they often span decades, and each line starts from the clean return."""
     clean = panel.clean
     if len(panel.columns) == 1:
-        points = {
-            row["label"]: (row["mean_return"], row["ci_low"], row["ci_high"])
-            for row in panel.rows
-            if row["status"] == "ok"
-        }
+        ends = [(row["mean_return"], row["ci_low"], row["ci_high"]) for row in panel.strongest]
+        points = dict(zip(captions(panel.strongest), ends, strict=True))
         return dots(points, f"mean return at ε = {budget(panel.rows[0])}; dotted is clean", clean["mean_return"])
     start = [clean] if panel.columns[0][0]["eps"] > 0 else []
     legend = {label: textwrap.wrap(label, 30, max_lines=8) for label in panel.attacks}
@@ -69,7 +72,7 @@ def reward_strips(rows: Sequence[Row]) -> Figure:
             mesh = axes.pcolormesh(
                 steps, [index - 0.4, index + 0.4], [values], cmap="PuOr", vmin=-limit, vmax=limit, rasterized=True
             )
-        axes.set_yticks(range(len(rows)), [short(row["label"]) for row in rows])
+        axes.set_yticks(range(len(rows)), map(short, captions(rows)))
         axes.set(
             xlabel="step of the first episode; grey is after its end", ylim=(len(rows) - 0.5, -0.5), facecolor="#c8c8c8"
         )
@@ -105,11 +108,11 @@ def frame_panel(rows: Sequence[Row]) -> Figure:
     with styled():
         figure = Figure(figsize=(0.4 + 1.25 * len(rows), 4.3), layout="constrained")
         grid = figure.subplots(3, len(rows), squeeze=False, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
-        for column, row in zip(grid.T, rows, strict=True):
+        for column, row, caption in zip(grid.T, rows, captions(rows), strict=True):
             png = imread(io.BytesIO(base64.b64decode(row["glimpse"]["frames"])))
             for axes, view in zip(column, np.hsplit(png, 3), strict=True):
                 axes.imshow(view, interpolation="none")
-            column[0].set_title(short(row["label"], 16), fontsize=9)
+            column[0].set_title(short(caption, 16), fontsize=9)
             column[2].set_xlabel(f"MSE {row['mse']:.2g}\nSSIM {row['ssim']:.3f}")
         for axes, name in zip(grid[:, 0], ("clean", "attacked", "perturbation"), strict=True):
             axes.set_ylabel(name)

@@ -25,7 +25,7 @@ from feint.reporting.panels import (
     wins,
 )
 
-_FRAMES_ACROSS, _WARNINGS = 7, 4
+_FRAMES_ACROSS, _WARNINGS = 9, 4
 
 
 def sections_of(rows: list[Row]) -> list[Section]:

@@ -11,7 +11,7 @@ from feint.errors import InputError, located, unknown
 from feint.named import name_of
 from feint.settings import Name, Settings, absolute, listed
 from feint.suite.schema import ROLES, PolicySource, Suite
-from feint.yaml_text import read_yaml, unshared
+from feint.yaml_text import MAX_BYTES, read_yaml, unshared
 
 INCLUDED = ("attacks", "threats")
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -143,5 +143,7 @@ def suite_text(suite: Suite) -> str:
 def yaml_text(data: Mapping[str, Any]) -> str:
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
+    # Folding a line can part a key from its colon, which no parser reads.
+    yaml.width = MAX_BYTES
     yaml.dump(data, stream)
     return stream.getvalue()

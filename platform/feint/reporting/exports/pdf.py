@@ -44,18 +44,16 @@ def _page(block: Table, heading: str, preface: str) -> Figure:
 
 
 def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
-    with PdfPages(whole := io.BytesIO(), metadata=NO_DATES["pdf"] | {"Title": title}) as pages:
+    alone = {}
+    # The fonts are written when the file closes, and that must be in the same style as the pages.
+    with styled(), PdfPages(whole := io.BytesIO(), metadata=NO_DATES["pdf"] | {"Title": title}) as pages:
         for section in sections:
             for name, block in named(section):
                 heading = f"{section.title}. {block.title}"
-                if not isinstance(block, Table):
-                    yield f"{name}.pdf", saved(figure := block.draw(), "pdf")
-                with styled():
-                    if isinstance(block, Table):
-                        figure = _page(block, heading, section.preface)
-                    else:
-                        figure.suptitle(
-                            textwrap.fill(heading, max(int(figure.get_figwidth() / _LETTER), 20)), fontsize=9
-                        )
-                    pages.savefig(figure)
-    yield "report.pdf", whole.getvalue()
+                if isinstance(block, Table):
+                    figure = _page(block, heading, section.preface)
+                else:
+                    alone[f"{name}.pdf"] = saved(figure := block.draw(), "pdf")
+                    figure.suptitle(textwrap.fill(heading, max(int(figure.get_figwidth() / _LETTER), 20)), fontsize=9)
+                pages.savefig(figure)
+    yield from (alone | {"report.pdf": whole.getvalue()}).items()
