@@ -14,7 +14,7 @@ attacks:
   - {label: random, aat: {preset: paper, data: {episodes: 60000, shard: 200, quality: random}}}
 include: [parts/cartpole.yaml, parts/quick-aat.yaml]
 presets:
-  small: {attacks.aat.data.episodes: 200}
+  small: {threats.eps: 0.3, attacks.aat.data.episodes: 200}
 published:
   - {source: Table V, victim: atari-seaquest-dqn, values: {expert: 359.82, medium: 367.41, random: 2325.65}}
   - {source: Table V, victim: atari-seaquest-a3c, values: {expert: 353.64, medium: 373.56, random: 2354.29}}

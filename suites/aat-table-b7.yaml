@@ -13,7 +13,7 @@ threats: {norm: l2, eps: 1.5}
 include: [parts/rivals.yaml, parts/glimpse.yaml]
 presets:
   small:
-    victims: {pong: {train: {algorithm: dqn, env: ALE/Pong-v5, steps: 0, buffer: 1000}}}
+    victims: {pong: {train: {algorithm: ppo, env: ALE/Pong-v5, network: mnih2013, steps: 0}}}
     defenses.mimic_diffusion.diffusion: {updates: 10, data: {episodes: 2}}
   adaptive: {defenses: [median, mimic_diffusion], published: []}
 published:
