@@ -39,7 +39,8 @@ def _table(first: Case, second: Case) -> Table:
     pairs = {"none": (first.clean, second.clean)}
     pairs |= {label: (row, second.cells[label]) for label, row in first.cells.items() if label in second.cells}
     if first.worst and second.worst:
-        pairs[f"worst case ({first.worst['label']}; {second.worst['label']})"] = (first.worst, second.worst)
+        by = " / ".join(dict.fromkeys(row["chosen"] or row["attack"] for row in (first.worst, second.worst)))
+        pairs[f"worst case, by {by}"] = (first.worst, second.worst)
     rows = [[Entry(label), Entry(score(a)), Entry(score(b)), *_difference(a, b)] for label, (a, b) in pairs.items()]
     alone = sorted(first.cells.keys() ^ second.cells.keys())
     notes = [f"In one run only, so the worst cases are not alike: {', '.join(alone)}."] * bool(alone)

@@ -87,7 +87,7 @@ def _verdict(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Table]:
     notes.append(
         "The breaking ε is the smallest that halves the return, measured up from that of random actions."
         if breaks
-        else "The breaking budget was not searched for; --breaking, or a threat's key of that name, finds it."
+        else "The breaking budget was not searched for; a threat's key 'breaking' finds it."
     )
     header = ["Victim", "Threat", "Clean", "Worst case", "Loss", "By", *["Breaking ε"] * breaks]
     if rows:
