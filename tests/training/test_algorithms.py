@@ -47,7 +47,7 @@ def training(algorithm, env, **settings):
         *((name, "Sign", {"lr": 0.01}) for name in ("a2c", "trpo", "a3c", "acer")),
         ("acktr", "Sign", {}),
         ("a3c", "Mirror", {"lr": 0.003, "gamma": 0.5}),
-        ("acktr", "Mirror", {"gamma": 0.1, "trust": 0.01, "fragment": 32}),
+        ("acktr", "Mirror", {"gamma": 0.5}),
         *(
             (name, "Mirror", {"lr": 0.01, "minibatch": 64, "update_every": 4, "gamma": 0.5})
             for name in ("ddpg", "d4pg")

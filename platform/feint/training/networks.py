@@ -114,8 +114,10 @@ class ActorCritic(Trainee):
             nn.Linear(size, blueprint.outputs),
             nn.Linear(size, blueprint.outputs if q_values else 1),
         )
-        continuous = isinstance(blueprint.actions, spaces.Box)
-        self.log_std, self._q_values = nn.Parameter(torch.zeros(blueprint.outputs)) if continuous else None, q_values
+        self.log_std, self._q_values = None, q_values
+        if isinstance(blueprint.actions, spaces.Box):
+            # Where most draws are clipped, a mean far outside the bounds pays best, and training stays there.
+            self.log_std = nn.Parameter(((self.high - self.low).nan_to_num(posinf=6) / 6).clamp(1e-3, 1).log())
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 # Orthogonal initialisation has this scale, and takes seconds on a wide layer.
