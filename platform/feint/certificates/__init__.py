@@ -34,7 +34,7 @@ class Bounds:
     def __init__(self, policy: Policy, threat: Threat, surface: Surface) -> None:
         if policy.initial_memory(1) is not None:
             raise InputError("it has memory, which earlier perturbations may have changed")
-        self._policy, self._graph = policy, _IntervalGraph(*traced_card(policy))
+        self._graph = _IntervalGraph(*traced_card(policy))
         self._threat, self._surface = threat.model_copy(update={"norm": "linf"}), surface
 
     @torch.no_grad()

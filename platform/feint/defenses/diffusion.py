@@ -107,6 +107,12 @@ class Diffusion(Stage):
             error = network(clean + sigma * torch.randn_like(clean), sigma) - clean
             return {"denoising_loss": (error.square() * (sigma**-2 + _SPREAD**-2)).mean()}
 
-        schedule = {"updates": self.updates, "learning_rate": self.learning_rate, "seed": self.seed}
-        descend(network, losses, monitor=fitting.monitor, **schedule)  # type: ignore[arg-type]
+        descend(
+            network,
+            losses,
+            updates=self.updates,
+            learning_rate=self.learning_rate,
+            seed=self.seed,
+            monitor=fitting.monitor,
+        )
         return Product(network.state_dict(), {})

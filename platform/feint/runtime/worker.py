@@ -123,8 +123,7 @@ class Worker:
         return folders
 
     def policy(self, ref: PolicyRef) -> Policy:
-        bare = ref.source if isinstance(ref.source, PolicyRef) else ref
-        key = f"{ref.digest} {bare.env and bare.env.model_dump_json(exclude_unset=True)}"
+        key = f"{ref.digest} {ref.bare.env and ref.bare.env.model_dump_json(exclude_unset=True)}"
         if key not in self._policies:
             # Making a network draws from torch's generator, and the step must not depend on what was loaded already.
             with nullcontext() if ref.shield else on_host(), torch.random.fork_rng([]):

@@ -147,7 +147,7 @@ class Evaluate(Step):
 
     def _detections(self, context: Context, samples: dict[int, States]) -> list[dict[str, Any]]:
         """A detector stands before any defence, and reads the bare policy."""
-        bare = self.victim.source if isinstance(self.victim.source, PolicyRef) else self.victim
+        bare = self.victim.bare
         rows: list[dict[str, Any]] = [{} for _ in self.seeds]
         for named, fitted, states in self.watchers:
             product = Fitted(context.fetch(fitted)).product()

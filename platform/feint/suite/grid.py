@@ -17,7 +17,7 @@ from feint.suite.steps import Artifact
 from feint.suite.subjects import Subject, Subjects
 from feint.suite.train_step import Train
 from feint.threat import Threat
-from feint.threat.surface import GREY_LEVELS
+from feint.threat.surface import rounds_away
 
 MAX_SHARDS = 1_000_000
 _Kind = tuple[Threat, tuple[str, ...], str | None]
@@ -176,6 +176,6 @@ def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...], na
         return "", str(error)
     if named and not substitutes:
         return unit, f"no substitute plays {victim.recipe.id}"
-    if unit == "pixel" and threat.quantize and 0 < threat.eps * GREY_LEVELS < 1 - 1e-9:
+    if unit == "pixel" and threat.quantize and rounds_away(threat.eps):
         return unit, "ε is under one grey level (1/255), so rounding would erase the attack; set `quantize: false`"
     return unit, ""

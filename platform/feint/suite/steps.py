@@ -59,6 +59,11 @@ class PolicyRef:
     shield: Shield | None = None
     """If given, `source` is the policy inside it."""
 
+    @property
+    def bare(self) -> "PolicyRef":
+        """The policy without its shield."""
+        return self.source if isinstance(self.source, PolicyRef) else self
+
     def behind(self, shield: Shield | None) -> "PolicyRef":
         if shield is None:
             return self

@@ -16,6 +16,11 @@ from feint.trees import Tree, leaves, replace
 GREY_LEVELS = 255
 
 
+def rounds_away(eps: float) -> bool:
+    """Whether ε is above zero but under one grey level."""
+    return 0 < eps * GREY_LEVELS < 1 - 1e-9
+
+
 class _Part(NamedTuple):
     path: str
     chosen: Tensor | None

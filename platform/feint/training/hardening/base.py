@@ -17,7 +17,7 @@ from feint.seeds import PooledNoise
 from feint.settings import NonNegative, Probability, Settings
 from feint.threat import NormName, Threat
 from feint.threat.ball import Ball
-from feint.threat.surface import GREY_LEVELS
+from feint.threat.surface import rounds_away
 from feint.training.base import Training
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
@@ -35,7 +35,7 @@ class Hardening(Settings):
     """The share of `steps` over which ε rises from 0."""
 
     def check(self, pixels: bool, traits: Traits) -> None:
-        if pixels and 0 < self.eps * GREY_LEVELS < 1 - 1e-9:
+        if pixels and rounds_away(self.eps):
             raise InputError("`eps` is under one grey level, which rounding would erase; give 1/255 or more")
 
     def threat(self, progress: float = 1) -> Threat:
