@@ -61,6 +61,9 @@ def ppo(env):
 
 def saved(config, folder, train=True):
     algorithm = config.env_runners(num_env_runners=0).debugging(seed=0).build_algo()
+    if algorithm.local_replay_buffer is not None:
+        # RLlib's replay buffers ignore the configured seed.
+        algorithm.local_replay_buffer.rng = np.random.default_rng(0)
     if train:
         algorithm.train()
     algorithm.save_to_path(str(folder))
