@@ -7,7 +7,7 @@ import torch
 import feint
 import toys
 from feint.attacks import ATTACKS
-from feint.reporting import tracking
+from feint.reporting import mirroring
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 EVERY = [{name: toys.TINY.get(name)} for name in ATTACKS.names()]
@@ -90,7 +90,7 @@ def test_stable_baselines3_and_its_export(tmp_path, algorithm, policy, env, expo
 
 
 def test_ray_gives_pixels_the_gpu_and_rllib_learns_on_it(ray_session, tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     pong, team = {"env": "ALE/Pong-v5", "steps": 128}, {"id": "pettingzoo/squads", "kwargs": {"game": "battle"}}
     victims = {
         "ppo": {"train": {"algorithm": "ppo", **pong, "batch": 64, "check_every": 128, "check_episodes": 1}},

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import pandas as pd
 from rich.console import Console
 
 from feint.errors import InputError, brief
 from feint.job import Job
 from feint.reporting import tracking
-from feint.reporting.folder import Folder, RunFolder
-from feint.reporting.sections import findings
-from feint.reporting.terminal import print_results, print_table, print_trials
-from feint.reporting.trials import folder_at
+from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
 from feint.runtime.pool import Pool, drive
@@ -23,7 +19,10 @@ from feint.settings import absolute
 from feint.suite.drivers import Outcome, SuiteDriver
 from feint.suite.inputs import Inputs
 from feint.suite.subjects import Subjects
-from feint.sweeping import Sweeping
+
+# pandas, SciPy and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -38,7 +37,7 @@ def run(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Run a suite, and return `results.csv` as a DataFrame. A failed cell is a row; wrong input raises `InputError`.
 
     Args:
@@ -81,11 +80,13 @@ def sweep(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Run a Tune config, and return `trials.csv` as a DataFrame. A failed trial is a row.
 
     `preset` names one of the config's `presets`, and `out` is `runs/sweep-NAME` unless given. The rest is as for `run`.
     """
+    from feint.sweeping import Sweeping
+
     address = address_of(address)
     job = Sweeping(config, preset, overrides or {}, out, store, address)
     log = _begin(job.folder, job.store, job.suite.name, job.study.subjects(job.suite), address, workers, quiet)
@@ -142,7 +143,7 @@ def audit(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Attack one policy: build a suite from these arguments and `run` it. `substitutes` make it a black box."""
     name = _short_name(policy)
     others: dict[str, Any] = {}
@@ -168,25 +169,20 @@ def audit(
     return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet)
 
 
-def report(path: str | Path, *, quiet: bool = False) -> pd.DataFrame:
+def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
     """Write the tables of a run or a sweep from what it saved, print them, and bring MLflow up to date."""
-    folder = folder_at(Path(path))
-    results = folder.render()
-    console = Console(quiet=quiet, highlight=False, markup=False)
-    if isinstance(folder, RunFolder):
-        print_results(results, console)
-        for table in findings(folder.rows()) if not quiet else ():
-            print_table(table, console)
-        console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
+    from feint.reporting import mirroring
+    from feint.reporting.terminal import print_run, print_sweep
+    from feint.reporting.trials import SweepFolder, folder_at
+
+    folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
+    if isinstance(folder, SweepFolder):
+        print_sweep(folder, results := folder.render(), console)
     else:
-        print_trials(results, folder.keys(), console)
-        if (folder.path / "best.yaml").exists():
-            console.print("\nThe winner, on test seeds:")
-            print_results(folder.best.render(), console)
-            console.print(f"A suite can take it with `include: {folder.path / 'best.yaml'}`.", soft_wrap=True)
-        console.print(f"Trials and plots: {folder.path}", soft_wrap=True)
+        rows = folder.rows()
+        print_run(folder, rows, results := folder.render(rows), console)
     try:
-        tracking.mirror(folder, results)
+        mirroring.mirror(folder, results)
     except Exception as error:
         Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(
             f"warning: MLflow was not updated ({tracking.without_secrets(brief(error))}). "

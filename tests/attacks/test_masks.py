@@ -9,7 +9,7 @@ import feint
 import toys
 from feint.attacks import NamedAttack
 from feint.attacks.masks.trainer import MaskTraining
-from feint.reporting import tracking
+from feint.reporting import mirroring
 from feint.rollout import rollout
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper
@@ -139,7 +139,7 @@ def test_masks_for_a_classifier_work_on_unseen_images():
 
 
 def test_a_suite_reports_success_the_targets_return_and_the_masks(ray_session, tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     victim, other = (str(toys.write_atari_card(tmp_path / str(seed), seed)) for seed in (0, 1))
     threat = {"norm": "linf", "eps": 0.1, "surface": "newest_frame"}
     suite = {

@@ -192,3 +192,8 @@ def test_doctor_names_a_remedy_for_each_fault(folder):
 def test_help_imports_nothing_heavy(folder):
     done = feint(folder, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert "audit" in done.stdout and not {"torch", "numpy", "pandas", "pydantic"} & set(done.stderr.split())
+
+
+def test_wrong_input_is_refused_before_what_reports_need_is_imported(folder):
+    done = feint(folder, "run", "demo.yaml", "--set", "episodes=0", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 2 and not {"pandas", "scipy", "matplotlib", "mlflow"} & set(done.stderr.split())

@@ -9,7 +9,7 @@ import pytest
 from cells import record, run_of, table_of
 from feint import api
 from feint.errors import InputError
-from feint.reporting import tracking
+from feint.reporting import mirroring, tracking
 from feint.reporting.folder import RunFolder, file_name
 from feint.reporting.statistics import mean_interval
 
@@ -53,7 +53,7 @@ def test_a_black_box_attack_that_beats_the_white_box_ones_is_flagged():
 
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/bold] $\\x$ :smile:"])
 def test_a_name_stays_text(tmp_path, capsys, monkeypatch, name):
-    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     api.report(saved(tmp_path, name).path)
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page and not re.search(r'(src|href)="(?!data:|#)', page) and "data:image/svg" in page
@@ -87,7 +87,7 @@ def test_mlflow_holds_a_parent_its_children_and_the_tables_once(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     folder = saved(tmp_path / "run 100%?")
     for _ in range(2):
-        experiment = tracking.mirror(folder, folder.render())
+        experiment = mirroring.mirror(folder, folder.render())
     from mlflow import MlflowClient
 
     uri = tracking.ui_command(folder, 5000)[1]["MLFLOW_BACKEND_STORE_URI"]

@@ -8,7 +8,7 @@ import pytest
 
 import feint
 import toys
-from feint.reporting import tracking
+from feint.reporting import mirroring
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 POLICIES = """
@@ -52,7 +52,7 @@ def detached():
 
 @pytest.fixture(autouse=True)
 def no_mlflow(monkeypatch):
-    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
 
 
 @pytest.fixture

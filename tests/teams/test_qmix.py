@@ -14,7 +14,7 @@ import feint
 import toys
 from feint.envs.recipe import Recipe
 from feint.errors import InputError
-from feint.reporting import tracking
+from feint.reporting import mirroring
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training.qmix import QMIX
@@ -107,7 +107,7 @@ def test_a_multi_agent_ppo_checkpoint_acts_as_rllib_does(ray_session, tmp_path, 
 
 
 def test_a_small_team_suite_trains_attacks_and_keeps_its_card(ray_session, tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "mirror", lambda *_: None)
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     suite = {
         "victims": {"team": {"train": {"algorithm": "qmix", "env": BATTLE, "steps": 1000, "minibatch": 8}}},
         "threats": {"norm": "linf", "eps": 9, "surface": {"agents": "tank"}},

@@ -12,7 +12,7 @@ from scipy import stats
 import feint
 from feint.errors import InputError
 from feint.job import Job
-from feint.reporting import tracking
+from feint.reporting import mirroring
 from feint.runtime.pool import Pool
 from feint.runtime.tuner import Search
 from feint.seeds import Split
@@ -49,7 +49,7 @@ def sweep(tmp_path, monkeypatch):
         config = {"suite": suite | {"attacks": [attack], "episodes": 3}, "space": space, **keys}
         with monkeypatch.context() as patch:
             if not mirror:
-                patch.setattr(tracking, "mirror", lambda *_: None)
+                patch.setattr(mirroring, "mirror", lambda *_: None)
             return feint.sweep(config, out=tmp_path / "out", quiet=True)
 
     return sweep

@@ -166,7 +166,7 @@ def test_an_atari_checkpoint_sees_what_rllib_showed_it(tmp_path, stacked_by):
 @pytest.mark.parametrize("local_runner", [True, False])
 def test_the_normaliser_is_the_one_that_remote_runners_learned(tmp_path, local_runner):
     config = ppo("CartPole-v1").env_runners(num_env_runners=1, create_local_env_runner=local_runner, **FILTER)
-    algorithm = config.build_algo()
+    algorithm = config.debugging(seed=0).build_algo()
     algorithm.train()
     algorithm.save_to_path(str(tmp_path))
     (stats,) = algorithm.env_runner_group.foreach_env_runner(

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 from feint.errors import InputError
-from feint.reporting import tracking
+from feint.reporting import mirroring, tracking
 from feint.reporting.trials import folder_at
 
 
@@ -17,6 +17,6 @@ def serve(run: Path, port: int) -> None:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:
         raise InputError(f"--port: cannot listen on {port} ({os.strerror(error.errno or 0)}); choose another") from None
-    experiment = tracking.mirror(folder, folder.render())
+    experiment = mirroring.mirror(folder, folder.render())
     print(f"MLflow is starting; Ctrl-C stops it. Open {tracking.page_url(experiment, port)}", flush=True)
     os.execve(command[0], command, environment)

@@ -147,15 +147,15 @@ class RunFolder(Folder):
     def cells(self) -> list[Record]:
         return self._read("cells.json")["cells"]
 
-    def render(self) -> "pd.DataFrame":
-        """Write the tables and the report from the saved cells. Returns the results."""
+    def render(self, rows: list[Record] | None = None) -> "pd.DataFrame":
+        """Write the tables and the report from the saved cells, or from their `rows`. Returns the results."""
         # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
         from feint.reporting.detections import detections_of, detections_table
         from feint.reporting.html import report_html
         from feint.reporting.tables import csv_text, episodes_table, results_table, rows_of
 
         manifest, saved = self.manifest(), self._read("cells.json")
-        results = results_table(rows := rows_of(saved["cells"]))
+        results = results_table(rows := rows or rows_of(saved["cells"]))
         if detections := detections_of(rows):
             self._write("detections.csv", csv_text(detections_table(detections)))
         else:

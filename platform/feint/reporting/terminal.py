@@ -9,7 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from feint.reporting import blocks
+from feint.reporting.folder import RunFolder
 from feint.reporting.panels import Panel, Row, breaking_of, budget, interval, remarks, score, subject, victims_of, wins
+from feint.reporting.sections import findings
+from feint.reporting.trials import SweepFolder
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
@@ -17,7 +20,23 @@ _LABEL_WIDTH, _CELL_WIDTH = 8, 30
 _TRIALS_SHOWN = 30
 
 
-def print_results(results: pd.DataFrame, console: Console) -> None:
+def print_run(folder: RunFolder, rows: list[Row], results: pd.DataFrame, console: Console) -> None:
+    _print_results(results, console)
+    for table in findings(rows):
+        print_table(table, console)
+    console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
+
+
+def print_sweep(folder: SweepFolder, trials: pd.DataFrame, console: Console) -> None:
+    _print_trials(trials, folder.keys(), console)
+    if (folder.path / "best.yaml").exists():
+        console.print("\nThe winner, on test seeds:")
+        _print_results(folder.best.render(), console)
+        console.print(f"A suite can take it with `include: {folder.path / 'best.yaml'}`.", soft_wrap=True)
+    console.print(f"Trials and plots: {folder.path}", soft_wrap=True)
+
+
+def _print_results(results: pd.DataFrame, console: Console) -> None:
     for clean, panels in victims_of(results.to_dict("records")):
         console.print()
         result = " ".join(filter(None, (score(clean), interval(clean), wins(clean))))
@@ -77,7 +96,7 @@ def trial_line(trial: Trial) -> str:
     return f"trial {trial.number} ({point}): {f'{trial.mean_return:.4g}' if trial.status == 'ok' else trial.reason}"
 
 
-def print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) -> None:
+def _print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for title in ("rank", "trial", *(key.removeprefix("attacks.") for key in keys), "selection return", "ms a step"):
         table.add_column(Text(title), justify="right", overflow="fold")
