@@ -76,6 +76,17 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
         toys.run_inline(suite | {"published": {"source": "T", "victim": "w", "values": {}}}, tmp_path / "run")
 
 
+def test_a_run_with_only_a_target_has_a_verdict_that_tells_of_its_failures(tmp_path):
+    cells = [record(attack, [value, value + 2], target="t") for attack, value in (("fgsm", 1), ("copycat", 7))]
+    for cell, rate in zip(cells, (0.5, 0.75), strict=True):
+        cell["episodes"] = [episode | {"success_rate": rate} for episode in cell["episodes"]]
+    broken = record("pgd", [], target="t", status="failed", reason="it broke")
+    verdict, *_ = sections_of(run_of(tmp_path, record("none", [9, 9]), *cells, broken).rows())
+    ((*_, success, left, by),) = verdict.blocks[0].rows
+    assert (success.text, left.text, str(by)) == ("75.0%", "8", "copycat (not every attack ran)")
+    assert verdict.preface.startswith("1 of 4 cells failed") and "it broke" in verdict.blocks[0].notes[0]
+
+
 def test_in_a_narrow_browser_names_stay_text_and_nothing_is_fetched(hostile):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")

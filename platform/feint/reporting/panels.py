@@ -32,6 +32,10 @@ def subject(row: Row) -> str:
     return row["victim"] + ("" if row["defense"] == "none" else f" with {row['defense']}")
 
 
+def attacker(row: Row) -> str:
+    return row["label"] + (f": {row['chosen']}" if row["chosen"] else "")
+
+
 def score(row: Row) -> str:
     return number(row["mean_return"]) if row["status"] == "ok" else {"failed": "failed"}.get(row["status"], "n/a")
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 from feint.reporting import plots
 from feint.reporting.aggregates import aggregates
@@ -13,6 +12,7 @@ from feint.reporting.detections import detections_of
 from feint.reporting.panels import (
     Panel,
     Row,
+    attacker,
     breaking_of,
     budget,
     interval,
@@ -24,8 +24,9 @@ from feint.reporting.panels import (
     victims_of,
     wins,
 )
+from feint.reporting.verdict import verdict_of
 
-_FRAMES_ACROSS, _WARNINGS = 9, 4
+_FRAMES_ACROSS = 9
 
 
 def sections_of(rows: list[Row]) -> list[Section]:
@@ -33,7 +34,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
     victims = victims_of(rows)
     panels = [panel for _, own in victims for panel in own]
     sections = [
-        Section("Verdict", list(_verdict(victims)), _failures(rows)),
+        verdict_of(rows, victims),
         Section("Victims side by side", list(_side_by_side(panels))),
         Section("Over seeds and environments", list(aggregates(panels))),
         Section("Return against ε", [block for _, own in victims for block in _budgets(own)]),
@@ -54,66 +55,6 @@ def findings(rows: list[Row]) -> list[Table]:
         *_certificates(panels),
         *(block for panel in watched for block in _stealth(panel) if isinstance(block, Table)),
     ]
-
-
-def _failures(rows: list[Row]) -> str:
-    failed = sum(row["status"] == "failed" for row in rows)
-    return f"{failed} of {len(rows)} cells failed, so the worst cases below may be too kind." if failed else ""
-
-
-def _attacker(row: Row) -> str:
-    return row["label"] + (f": {row['chosen']}" if row["chosen"] else "")
-
-
-def _verdict(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Table]:
-    rows, notes = [], []
-    panels = [panel for _, own in victims for panel in own if not panel.follows]
-    breaks = any(panel.breaks for panel in panels)
-    for panel in panels:
-        clean, worst, last = panel.clean, panel.worst[-1], panel.columns[-1]
-        found = [Entry(""), Entry(""), Entry("no attack ran")]
-        if worst:
-            asides = ["with the simulator"] * worst["simulator"] + ["not every attack ran"] * (
-                len(panel.strongest) < len(last)
-            )
-            by = Entry(_attacker(worst), f"({'; '.join(asides)})" if asides else "")
-            found = [Entry(score(worst), interval(worst), True), Entry(number(worst["drop"])), by]
-        threat = Entry(f"{panel.threat}, ε = {budget(last[0])}", panel.unit and f"in {panel.unit}")
-        rows.append(
-            [Entry(subject(clean)), threat, Entry(score(clean), interval(clean)), *found, *[_breaking(panel)] * breaks]
-        )
-    notes += [note for clean, own in victims for note in _warnings(clean, own)]
-    notes.append("A stronger attack may exist, so these are upper bounds on the true worst-case return.")
-    notes.append(
-        "The breaking ε is the smallest that halves the return, measured up from that of random actions."
-        if breaks
-        else "The breaking budget was not searched for; a threat's key 'breaking' finds it."
-    )
-    header = ["Victim", "Threat", "Clean", "Worst case", "Loss", "By", *["Breaking ε"] * breaks]
-    if rows:
-        yield Table("The lowest mean return found, at each threat's largest budget", header, rows, notes, (0, 1, 5))
-
-
-def _warnings(clean: Row, panels: list[Panel]) -> list[str]:
-    """Each once, after the attacks that it concerns."""
-    rows = [row for row in (clean, *chain(*(panel.rows for panel in panels))) if row["status"] != "not_applicable"]
-    cells: dict[str, list[str]] = {}
-    for row in rows:
-        for text in filter(None, (row["warning"] or row["reason"]).split("; ")):
-            cells.setdefault(text, []).append(row["attack"].replace("none", "clean"))
-    said = [
-        f"{'every cell' if len(x) == len(rows) else ', '.join(dict.fromkeys(x))}: {text}" for text, x in cells.items()
-    ]
-    more = f"; and {len(said) - _WARNINGS} more below" if len(said) > _WARNINGS else ""
-    return [f"Warnings for {subject(clean)}. {'; '.join(said[:_WARNINGS])}{more}."] * bool(said)
-
-
-def _breaking(panel: Panel) -> Entry:
-    searched = [row for row in panel.rows if not math.isnan(row["breaking_low"])]
-    if not searched:
-        return Entry("")
-    first = min(searched, key=lambda row: (math.isnan(row["breaking_eps"]), row["breaking_eps"]))
-    return Entry(breaking_of([first]), "" if math.isnan(first["breaking_eps"]) else f"by {first['label']}")
 
 
 def _paper(row: Row, metric: str, show: Callable[[float], str] = "{:g}".format) -> str:
@@ -299,7 +240,7 @@ def _costs(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Table]:
         asks = panel.rows[0]["access"] == "query"
         rows = [
             [
-                Entry(_attacker(row)),
+                Entry(attacker(row)),
                 Entry(known(row["attack_ms"]).text, _paper(row, "attack_ms")),
                 known(row["fit_seconds"]),
                 Entry(percent(row["attacked_fraction"])),
