@@ -15,6 +15,7 @@ from feint.certificates import Bounds, Certifier, Pessimist
 from feint.errors import InputError
 from feint.rollout.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.training import ALGORITHMS
 from feint.victims import load_policy
 from feint.victims.inspection import probes
 
@@ -102,6 +103,22 @@ def test_bounds_hold_for_real_policies(shared_victims, name):
         ends, actions = bounds.outputs(step.clean), policy(step.delivered).actions
         found = actions.greedy() if step.action.is_floating_point() else actions.logits
         assert (ends.low <= found + 1e-5).all() and (found <= ends.high + 1e-5).all() and (ends.low < ends.high).any()
+
+
+@pytest.mark.parametrize("layer", [nn.Softmax(1), nn.LogSoftmax(-1)])
+def test_the_bounds_of_a_softmax_are_its_values_at_the_corners(layer):
+    corners = layer(STATE + 0.1 * torch.tensor([[-1.0, 1.0], [1.0, -1.0]]))
+    ends = bounds_of(toys.policy(layer, actions=2), 0.1).outputs(STATE)
+    torch.testing.assert_close(torch.cat([ends.low, ends.high]), corners.sort(0).values)
+
+
+def test_a_rainbow_has_bounds_that_hold_and_certify():
+    policy = ALGORITHMS["rainbow"].parse({"algorithm": "rainbow", "env": "CartPole-v1", "steps": 0}).fresh().eval()
+    wide, narrow = (bounds_of(policy.requires_grad_(False), eps) for eps in (0.05, 1e-6))
+    for step in toys.transitions(policy, NamedAttack("pgd").attack, range(4), 3, norm="linf", eps=0.05):
+        ends, found = wide.outputs(step.clean), policy(step.delivered).q_values
+        assert (ends.low <= found).all() and (found <= ends.high).all()
+        assert (narrow.possible(step.clean, policy(step.clean).q_values).sum(-1) == 1).all()
 
 
 def test_an_operation_without_a_bound_is_named():

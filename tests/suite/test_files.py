@@ -6,7 +6,7 @@ import toys
 import zoo
 from feint.errors import InputError
 from feint.job import Job
-from feint.suite.files import read_suite, shipped, suite_text
+from feint.suite.files import find_suite, read_suite, shipped, suite_text
 
 CLEAN = """\
 name: demo
@@ -122,3 +122,12 @@ def test_a_substitute_that_sees_otherwise_is_refused(file):
     suite = {"victims": {"v": trained(4)}, "substitutes": {"s": trained(2)}, "threats": threats}
     with pytest.raises(InputError, match=r"substitutes\.s: its stack is 2, and that of the victim 'v' is 4"):
         Job.prepare(suite, {}, file.parent, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [("mine.yaml", "; give the path of a suite$"), ("x/pong.yaml", "suite write pong$"), ("pnog", "mean 'pong'")],
+)
+def test_a_missing_suite_gets_a_short_remedy(name, remedy):
+    with pytest.raises(InputError, match=remedy):
+        find_suite(name)

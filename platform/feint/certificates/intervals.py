@@ -54,6 +54,17 @@ def _affine(
     return Interval(centre - radius, centre + radius, own)
 
 
+def _log_shares(logits: Interval, dim: int) -> Interval:
+    """Of log-softmax. An entry's share is least when it is at its low end and all the others at their high ends."""
+
+    def extreme(own: Tensor, others: Tensor) -> Tensor:
+        own, others = own.movedim(dim, -1), others.movedim(dim, -1)
+        itself = torch.eye(own.shape[-1], dtype=torch.bool, device=own.device)
+        return (own - own.unsqueeze(-1).where(itself, others.unsqueeze(-2)).logsumexp(-1)).movedim(-1, dim)
+
+    return Interval(extreme(logits.low, logits.high), extreme(logits.high, logits.low))
+
+
 def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The operation on arguments that may be intervals. What it cannot bound it marks, since that may go unused."""
 
@@ -75,6 +86,9 @@ def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             return at("low")
         if name in ("linear", "conv2d") and first_alone and not keywords:
             return _affine(function, *arguments)
+        if name in ("softmax", "log_softmax") and len(arguments) == 2 and not keywords:
+            logs = _log_shares(*arguments)
+            return Interval(logs.low.exp(), logs.high.exp()) if name == "softmax" else logs
         if name in _CORNERED and (name != "div" or first_alone):
             corners = torch.stack([at(*ends) for ends in product(("low", "high"), repeat=len(loose))])
             return Interval(corners.amin(0), corners.amax(0))

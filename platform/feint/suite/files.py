@@ -30,6 +30,9 @@ def find_file(name: str | Path, kind: str, noun: str, stem: str | None = None) -
         return path
     if stem in ready:
         return ready[stem]
+    if Path(stem).stem != stem:
+        named = f"for the shipped {noun} write {path.stem}" if path.stem in ready else f"give the path of a {noun}"
+        raise InputError(f"{name}: no such file; {named}")
     raise InputError(f"{name}: no such file, and {unknown(f'shipped {noun}', stem, ready)}")
 
 
