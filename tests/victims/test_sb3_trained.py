@@ -6,11 +6,13 @@ import pickle
 import warnings
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3
 import torch
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3.common.vec_env import VecNormalize
 
 import toys
@@ -53,6 +55,16 @@ def libraries_predict(name, recipe):
     return lambda raw: model.predict(VecNormalize.normalize_obs(stats, raw) if stats else raw, deterministic=True)[0]
 
 
+def libraries_return(name, predict, seed):
+    env = gym.make(KNOWN[name]["env"])
+    env = TimeFeatureWrapper(env) if KNOWN[name]["wrappers"] else env
+    observation, total, over = env.reset(seed=seed)[0], 0.0, False
+    while not over:
+        observation, reward, *ends, _ = env.step(predict(np.pad(observation, (0, 84 if "Ant" in name else 0))))
+        total, over = total + reward, any(ends)
+    return total
+
+
 @pytest.mark.parametrize("name", KNOWN)
 def test_it_acts_as_predict_does_and_earns_its_known_return(name):
     known, env = KNOWN[name], remedy() if "Ant" in name else None
@@ -65,9 +77,13 @@ def test_it_acts_as_predict_does_and_earns_its_known_return(name):
     tape, returns = toys.Tape(), []
     while len(tape) < 1000:
         returns.append(play(Stepper(policy, max_steps=1000), None, [len(returns)], tape)[0]["return"])
-    theirs = libraries_predict(name, policy.recipe)(torch.cat([step.clean for step in tape]).numpy())
+    predict = libraries_predict(name, policy.recipe)
+    theirs = predict(torch.cat([step.clean for step in tape]).numpy())
     np.testing.assert_allclose(torch.cat([step.action for step in tape]), theirs, atol=1e-4)
-    if known.get("returns"):
+    if "mujoco" in gym.spec(known["env"]).entry_point:
+        # MuJoCo magnifies the last bit of an action, so a return that another processor recorded can be 30% off.
+        assert returns == pytest.approx([libraries_return(name, predict, seed) for seed in range(len(returns))])
+    elif known.get("returns"):
         count = min(len(returns), 3)
         assert returns[:count] == pytest.approx(known["returns"][:count], rel=0.03, abs=0.5)
     else:
