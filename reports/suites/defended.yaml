@@ -12,13 +12,18 @@ victims:
       target_every: 128
       check_every: 2000
       check_episodes: 20
-      defense: [none, {adversarial: {eps: 0.05}}, {sa_mdp: {eps: 0.05, kappa: 0.1}}, {alternating: {eps: 0.05}}]
+      defense: &defenses [none, {adversarial: {eps: 0.05}}, {sa_mdp: {eps: 0.05, kappa: 0.1}}, {alternating: {eps: 0.05}}]
 max_steps: 200
 threats: {norm: linf, eps: 0.04, certify: true}
 attacks: [auto]
 presets:
   smoothing: {victims.dqn.train.defense: [none], defenses: [smoothing]}
   ppo:
+    victims:
+      ppo:
+        train: {algorithm: ppo, env: *env, steps: 80000, envs_per_runner: 32, check_every: 8000, check_episodes: 20, defense: *defenses}
+    threats.eps: [0.04, 0.1]
+  ppo-wide:
     victims:
       ppo:
         train:
