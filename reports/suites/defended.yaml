@@ -21,13 +21,11 @@ presets:
   ppo:
     victims:
       ppo:
-        train: {algorithm: ppo, env: *env, steps: 80000, envs_per_runner: 32, check_every: 8000, check_episodes: 20, defense: *defenses}
+        train: &ppo {algorithm: ppo, env: *env, steps: 80000, envs_per_runner: 32, check_every: 8000, check_episodes: 20, defense: *defenses}
     threats.eps: [0.04, 0.1]
   ppo-wide:
     victims:
       ppo:
-        train:
-          {algorithm: ppo, env: *env, steps: 80000, envs_per_runner: 32, check_every: 8000, check_episodes: 20,
-           defense: [none, {adversarial: {eps: 0.1}}, {sa_mdp: {eps: 0.1}}, {alternating: {eps: 0.1}}]}
+        train: {<<: *ppo, defense: [none, {adversarial: {eps: 0.1}}, {sa_mdp: {eps: 0.1}}, {alternating: {eps: 0.1}}]}
     threats.eps: 0.1
     attacks.auto.effort: quick
