@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 
+from feint.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
 from feint.errors import InputError, brief
+from feint.identity.plug_ins import plug_ins
 from feint.job import Job
 from feint.reporting import tracking
 from feint.reporting.folder import Folder
@@ -15,10 +17,10 @@ from feint.runtime.connection import address_of, check_reachable
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
-from feint.settings import absolute
 from feint.suite.drivers import Outcome, SuiteDriver
 from feint.suite.inputs import Inputs
-from feint.suite.subjects import Subjects
+from feint.suite.schema import Suite
+from feint.suite.subjects import Subjects, not_reused
 
 # pandas, SciPy and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ def run(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
+    fresh: bool = False,
 ) -> "pd.DataFrame":
     """Run a suite, and return `results.csv` as a DataFrame. A failed cell is a row; wrong input raises `InputError`.
 
@@ -49,11 +52,26 @@ def run(
         workers: how many steps run at once; as many as there are CPUs unless given.
         overrides: values by dotted key, such as `{"attacks.pgd.steps": 20}`.
         quiet: print neither progress nor tables.
+        fresh: compute every step again, in place of what the store holds of it.
     """
-    address = address_of(address)
-    job = Job.prepare(suite, overrides or {}, out, store, address, preset)
-    log = _begin(job.folder, job.store, job.suite.name, job.subjects, address, workers, quiet)
+    with attempt() as hold:
+        hold.expect(out_folder(out, str((overrides or {}).get("name") or written_name(suite, "suite"))))
+        address = address_of(address)
+        job = Job.prepare(suite, overrides or {}, out, store, address, preset)
+        log = _begin(hold, job.folder, job.store, job.suite, job.subjects, address, workers, quiet)
+        for text in job.changes():
+            log.print(f"notice: {text}", markup=False, soft_wrap=True)
+        job.save(_outcomes(job, address, workers, fresh, log))
+        results = report(job.folder.path, quiet=quiet)
+        hold.finish()
+    return results
+
+
+def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, log: Console) -> list[Outcome]:
     cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers)
+    # All at once, so that resuming an interrupted fresh run does not fall back on the old results.
+    for step in job.plan().stored.values() if fresh else ():
+        job.store.discard(step)
     missing = job.plan().missing.values()
 
     async def cells() -> list[Outcome]:
@@ -63,11 +81,10 @@ def run(
         return await SuiteDriver(job.suite, pool).run(job.cells)
 
     with Progress(missing, log) as progress, tracking.LiveCurves(job.folder) as curves:
-        pool = Pool(job.store, cluster, progress, curves.watch)
+        pool = Pool(job.store, cluster, progress, curves.watch, fresh)
         outcomes = _driven(cells, cluster, log)
-    job.save(outcomes)
     log.print(pool.tally())
-    return report(job.folder.path, quiet=quiet)
+    return outcomes
 
 
 def sweep(
@@ -80,6 +97,7 @@ def sweep(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
+    fresh: bool = False,
 ) -> "pd.DataFrame":
     """Run a Tune config, and return `trials.csv` as a DataFrame. A failed trial is a row.
 
@@ -87,16 +105,27 @@ def sweep(
     """
     from feint.sweeping import Sweeping
 
-    address = address_of(address)
-    job = Sweeping(config, preset, overrides or {}, out, store, address)
-    log = _begin(job.folder, job.store, job.suite.name, job.study.subjects(job.suite), address, workers, quiet)
-    cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers)
-    log.print(_driven(lambda: job.run(cluster, log), cluster, log).tally())
-    return report(job.folder.path, quiet=quiet)
+    with attempt() as hold:
+        hold.expect(out_folder(out, sweep_name(written_name(config, "sweep"), preset)))
+        address = address_of(address)
+        job = Sweeping(config, preset, overrides or {}, out, store, address)
+        log = _begin(hold, job.folder, job.store, job.suite, job.study.subjects(job.suite), address, workers, quiet)
+        cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers)
+        log.print(_driven(lambda: job.run(cluster, log, fresh), cluster, log).tally())
+        trials = report(job.folder.path, quiet=quiet)
+        hold.finish()
+    return trials
 
 
 def _begin(
-    folder: Folder, store: Store, name: str, subjects: Subjects, address: str | None, workers: int | None, quiet: bool
+    hold: Attempt,
+    folder: Folder,
+    store: Store,
+    suite: Suite,
+    subjects: Subjects,
+    address: str | None,
+    workers: int | None,
+    quiet: bool,
 ) -> Console:
     """The last checks before any work, and the log."""
     if workers is not None and workers < 1:
@@ -107,13 +136,18 @@ def _begin(
         if missing := subject.missing():
             raise InputError(f"victims.{subject.name}: {missing}")
     tracking.quieten()
-    folder.claim(name)
+    folder.check_free()
+    hold.take(folder.path)
+    folder.claim(suite.name)
     store.check_writable()
     log = Console(stderr=True, quiet=quiet, highlight=False)
     for subject in (subject for role in subjects for subject in role.values()):
         for kind, texts in (("notice", subject.notices), ("warning", subject.traits.doubts)):
             for text in texts:
                 log.print(f"{kind}: {subject.name}: {text}", markup=False, soft_wrap=True)
+    for name, fingerprint in plug_ins(suite).items():
+        for text in not_reused(name, fingerprint):
+            log.print(f"notice: {text}", markup=False, soft_wrap=True)
     return log
 
 
@@ -135,6 +169,8 @@ def audit(
     attacks: str | Sequence[str | Mapping[str, Any]] = "auto",
     effort: str | None = None,
     breaking: bool = False,
+    units: str | None = None,
+    scale_of: str | Path | None = None,
     substitutes: Sequence[str | Path] = (),
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -143,30 +179,37 @@ def audit(
     workers: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
+    fresh: bool = False,
 ) -> "pd.DataFrame":
     """Attack one policy: build a suite from these arguments and `run` it. `substitutes` make it a black box."""
-    name = _short_name(policy)
+    name = policy_name(policy)
     others: dict[str, Any] = {}
     for source in [substitutes] if isinstance(substitutes, str | Path) else substitutes:
-        short = _short_name(source)
+        short = policy_name(source)
         others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": str(source), "env": env}
     sizes = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
     threat = {"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box", "breaking": breaking}
-    listed = _items(attacks)
-    if effort is not None:
-        autos = [isinstance(item, str) and item.lower() == "auto" for item in listed]
-        if not any(autos):
-            raise InputError("effort: is that of `auto`; add `auto` to the attacks, or leave it out")
-        listed = [{"auto": {"effort": effort}} if auto else item for item, auto in zip(listed, autos, strict=True)]
-    suite = {
-        "name": f"audit-{name}",
+    scale = {"units": units, "scale_of": scale_of and str(scale_of)}
+    suite: dict[str, Any] = {
+        "name": audit_name(policy),
         "victims": {name: {"load": str(policy), "env": env, "action_mode": action_mode}},
         "substitutes": others,
-        "threats": [threat],
-        "attacks": listed,
+        "threats": [{**threat, **scale}],
         **{key: value for key, value in sizes.items() if value is not None},
     }
-    return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet)
+    with attempt() as hold:
+        hold.expect(out_folder(out, audit_name(policy)))
+        suite["attacks"] = _with_effort(_items(attacks), effort)
+        return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
+
+
+def _with_effort(attacks: list[Any], effort: str | None) -> list[Any]:
+    if effort is None:
+        return attacks
+    autos = [isinstance(item, str) and item.lower() == "auto" for item in attacks]
+    if not any(autos):
+        raise InputError("effort: is that of `auto`; add `auto` to the attacks, or leave it out")
+    return [{"auto": {"effort": effort}} if auto else item for item, auto in zip(attacks, autos, strict=True)]
 
 
 def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
@@ -180,7 +223,8 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
         print_sweep(folder, results := folder.render(), console)
     else:
         rows = folder.rows()
-        print_run(folder, rows, results := folder.render(rows), console)
+        results = folder.render(rows)
+        print_run(folder, rows, console)
     try:
         mirroring.mirror(folder, results)
     except Exception as error:
@@ -195,13 +239,3 @@ def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
     return [value] if isinstance(value, int | float | Mapping) else list(value)
-
-
-def _short_name(source: str | Path) -> str:
-    return (
-        Path(absolute(str(source), Path.cwd()))
-        .name.removesuffix(".zip")
-        .replace(".py:", "-")
-        .encode()[:60]
-        .decode(errors="ignore")
-    )

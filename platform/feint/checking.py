@@ -19,6 +19,7 @@ from feint.suite.files import build_suite
 from feint.suite.grid import Cell, cells_of
 from feint.suite.schema import Suite
 from feint.suite.subjects import Subjects, loaded_subject
+from feint.suite.trying import begin_afresh
 from feint.victims.policy import Policy
 
 _SHORTFALL = 0.2
@@ -35,8 +36,9 @@ class Check:
     def of(cls, source: Mapping[str, Any], settings: Mapping[str, Any]) -> "Check":
         """`source` is a suite's victim, and `settings` are keys of a suite."""
         prepare_environment(None)
+        begin_afresh()
         torch.set_num_threads(1)
-        written = {"name": "check", "victims": {"policy": source}, "threats": {"norm": "linf", "eps": 1}}
+        written = {"name": "check", "victims": {"policy": source}, "threats": {"norm": "linf", "eps": 0.5}}
         suite = build_suite({**written, "attacks": ATTACKS.names(), **settings}, {}, Path.cwd())
         subject, policy = loaded_subject(suite, "the policy", suite.victims["policy"])
         return cls(suite, policy, cells_of(suite, Subjects({"policy": subject}, {}, {})))

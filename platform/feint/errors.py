@@ -1,8 +1,12 @@
 """The two kinds of failure, and the wording that they share."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+
+from feint.origins import origin_of
 
 
 class InputError(ValueError):
@@ -48,6 +52,15 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def brief(error: BaseException) -> str:
-    """One line that says what went wrong, for an exception from anyone's code."""
+    """One line that says what went wrong, for an exception from anyone's code, and where if that is the user's."""
     text = " ".join(str(error).split())
-    return text if isinstance(error, InputError | StepError) else f"{type(error).__name__}: {text[:300]}"
+    if isinstance(error, InputError | StepError):
+        return text
+    frames = traceback.extract_tb(error.__traceback__)
+    # The frames start where the error was caught, so a script that called feint is not among them.
+    own = [frame for frame in frames if origin_of(frame.filename) == "own"]
+    shown = own[-1] if own else frames[-1] if frames and not text else None
+    if not text and frames:
+        text = f"`{frames[-1].line}`" if frames[-1].line else ""
+    place = f" ({Path(shown.filename).name}, line {shown.lineno})" if shown else ""
+    return ": ".join(filter(None, (type(error).__name__, text[:300]))) + place

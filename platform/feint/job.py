@@ -4,13 +4,15 @@ import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from feint.errors import StepError, located
-from feint.reporting.folder import RunFolder, file_name
-from feint.reporting.records import record_of
+from feint.attempts import file_name, out_folder
+from feint.errors import InputError, StepError, located
+from feint.reporting.folder import RunFolder
+from feint.reporting.records import differing_files, record_of, sources_of
+from feint.rollout.stepper import units_of
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import Planner, drive
 from feint.runtime.store import Store
@@ -21,6 +23,9 @@ from feint.suite.schema import Suite
 from feint.suite.steps import Artifact
 from feint.suite.subjects import Subjects, check_subjects
 from feint.suite.train_step import Train
+from feint.suite.trying import begin_afresh
+from feint.threat.units import listed_units
+from feint.victims import load_policy
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Job:
     cells: list[Cell]
     folder: RunFolder
     store: Store
+    _scales: dict[str, tuple[float, ...] | None] = field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -44,6 +50,7 @@ class Job:
         preset: str | None = None,
     ) -> "Job":
         prepare_environment(address)
+        begin_afresh()
         if isinstance(source, Mapping):
             suite = build_suite({"name": "suite", **source}, overrides, Path.cwd(), preset)
             where: object = suite.name
@@ -53,7 +60,7 @@ class Job:
         with located(where):
             subjects = check_subjects(suite)
             cells = cells_of(suite, subjects)
-        folder = Path(out).expanduser() if out else Path("runs") / file_name(suite.name)
+        folder = out_folder(out, suite.name)
         return cls(suite, subjects, cells, RunFolder(folder), Store(str(store or folder / "store")))
 
     def plan(self) -> Planner:
@@ -61,9 +68,23 @@ class Job:
         drive(lambda: SuiteDriver(self.suite, planner).run(self.cells))
         return planner
 
+    def changes(self) -> list[str]:
+        """The user's files that are not as the last run in the folder found them."""
+        try:
+            earlier = {record["victim"]: record for record in self.folder.cells()}
+        except InputError:
+            return []
+        notices = []
+        for name, victim in self.subjects.victims.items():
+            for part, now in sources_of(victim).items():
+                then = earlier.get(name, {}).get("sources", {}).get(part)
+                if then and (files := differing_files(then, now)):
+                    notices.append(f"{name}: {files} changed since the last run here, so this is another {part}")
+        return notices
+
     def save(self, outcomes: Sequence[Outcome]) -> None:
         """Write the cells into the run's folder, with each policy that the suite trained and each attack it fitted."""
-        records = [record_of(outcome, self.suite.published) for outcome in outcomes]
+        records = [record_of(self._with_scale(outcome), self.suite.published) for outcome in outcomes]
         self.folder.save(self.suite.name, suite_text(self.suite), records)
         for role, subjects in self.subjects._asdict().items():
             for name, subject in subjects.items():
@@ -73,6 +94,21 @@ class Job:
         for outcome, record in zip(outcomes, records, strict=True):
             if outcome.fitted:
                 self._copy(outcome.fitted, record["fitted"], {"training.json": list(outcome.training.values())})
+
+    def _with_scale(self, outcome: Outcome) -> Outcome:
+        """That of a victim that the suite trained is in its card."""
+        victim = outcome.cell.victim
+        if not isinstance(victim.origin, Train) or not victim.normalized:
+            return outcome
+        if victim.name not in self._scales:
+            self._scales[victim.name] = None
+            stored = self.store.get(victim.origin)
+            with suppress(StepError), tempfile.TemporaryDirectory() as files:
+                if stored and stored.artifact:
+                    self.store.fetch(stored.artifact, Path(files))
+                    policy = load_policy(files, victim.origin.training.env)[0]
+                    self._scales[victim.name] = listed_units(victim.traits.observation_space, units_of(policy))
+        return replace(outcome, cell=replace(outcome.cell, victim=replace(victim, scale=self._scales[victim.name])))
 
     def _copy(self, artifact: Artifact, place: str, notes: Mapping[str, Any]) -> None:
         # Cells that needed a damaged artifact have failed, and say so.

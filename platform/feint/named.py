@@ -10,6 +10,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from feint.digests import digest
 from feint.errors import InputError, located
+from feint.identity.plug_ins import code_of
 from feint.registry import Registry
 from feint.settings import Name, Settings
 
@@ -35,6 +36,7 @@ class Named(Generic[S]):
     registry: ClassVar[Registry[Any]]
     example: ClassVar[str]
     _label = ""
+    _unfilled: "Named[Any] | None" = None
 
     def __init__(self, written: Any) -> None:
         if (name := name_of(written)) is None:
@@ -63,7 +65,11 @@ class Named(Generic[S]):
         return self.settings.model_dump(mode="json")
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "version": getattr(self.settings, "version", 1), **self._stated()}
+        return {"name": self.name, "version": getattr(self.settings, "version", 1), **self._stated(), **code_of(self)}
+
+    def identity_as_written(self) -> dict[str, Any]:
+        """Without the settings that feint chose for the victim."""
+        return (self._unfilled or self).identity()
 
     @property
     def built_in(self) -> bool:
@@ -78,7 +84,7 @@ class Named(Generic[S]):
     def filled(self, settings: S) -> Self:
         """With settings that feint chose. It keeps the label of what the user wrote."""
         named = self.changed(settings)
-        named._label = self.label
+        named._label, named._unfilled = self.label, self._unfilled or self
         return named
 
     @cached_property

@@ -1,5 +1,6 @@
 """`feint replay`: one episode of a run, played again and filmed."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -8,16 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from feint.envs import FILE_DIGESTS
 from feint.errors import InputError, StepError, unknown
 from feint.job import Job
 from feint.reporting.folder import RunFolder
 from feint.reporting.panels import Row, budget, subject
-from feint.reporting.records import record_of
+from feint.reporting.records import THREAT, Record, record_of
 from feint.reporting.video import CODECS, Film
 from feint.runtime.pool import Planner, drive
 from feint.runtime.worker import Worker
 from feint.suite.drivers import SuiteDriver
 from feint.suite.evaluating import Evaluate
+from feint.suite.grid import Cell
+from feint.suite.steps import PolicyRef
+from feint.suite.subjects import Subject
+from feint.suite.train_step import Train
 
 _LISTED = 8
 
@@ -49,12 +55,46 @@ def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     """The step behind a cell, with its trained policies and fits as the store holds them."""
     job = Job.prepare(run / "suite.yaml", {}, run, store)
     cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row["victim"], row["attack"])]
+    cells = [_as_recorded(cell, row) for cell in cells]
     for outcome in drive(lambda: SuiteDriver(job.suite, Planner(job.store)).run(cells)):
-        if outcome.step and outcome.chosen == row["chosen"] and record_of(outcome)["cell"] == row["cell"]:
+        if outcome.step and outcome.chosen == row["chosen"] and _is_of(row, record_of(outcome)):
             return job, replace(outcome.step, watchers=())
     raise InputError(
         "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
     )
+
+
+def _as_recorded(cell: Cell, row: Row) -> Cell:
+    """With the identities that the run gave the user's code, by which the store knows its steps. They may be another
+    each time, and whether the code still does the same is what a replay then finds out."""
+    settings = json.loads(row["settings"])
+    digests = row["policies"] or [settings["victim"], *settings["substitutes"]] * (cell.defense is None)
+    subjects = list(cell.subjects)
+    for index, (own, then) in enumerate(zip(subjects, digests, strict=False)):
+        if isinstance(own.origin, PolicyRef) and own.origin.fingerprint:
+            subjects[index] = replace(own, origin=replace(own.origin, digest=then))
+    if not digests and isinstance(origin := cell.victim.origin, PolicyRef) and origin.content:
+        subjects[0] = replace(cell.victim, origin=replace(origin, digest=origin.content))
+    subjects = [_with_software(own, settings["software"]) for own in subjects]
+    target = subjects.pop() if isinstance(cell.target, Subject) else cell.target
+    return replace(cell, victim=subjects[0], substitutes=tuple(subjects[1:]), target=target)
+
+
+def _with_software(own: Subject, recorded: dict[str, str]) -> Subject:
+    def then(software: dict[str, str]) -> dict[str, str]:
+        versions = {name: found for name, found in software.items() if name not in FILE_DIGESTS}
+        return versions | {name: found for name, found in recorded.items() if name in (*FILE_DIGESTS, "torch")}
+
+    origin = replace(own.origin, software=then(own.origin.software)) if isinstance(own.origin, Train) else own.origin
+    return replace(own, origin=origin, software=then(own.software))
+
+
+def _is_of(row: Row, record: Record) -> bool:
+    """A plug-in's code is left out, as the rest of the user's is."""
+    then, now = json.loads(row["settings"]), json.loads(json.dumps(record["settings"]))
+    for settings in (then, now):
+        settings["attack"].pop("code", None)
+    return then == now and all(row[key] == record[key] for key in (*THREAT, "label"))
 
 
 def replay(

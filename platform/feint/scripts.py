@@ -27,10 +27,10 @@ class Script:
     def __init__(self, source: str, example: str) -> None:
         """`example` is a function name to suggest."""
         stem, _, name = source.rpartition(".py")
-        self.file, self._name = Path(f"{stem}.py").resolve(), name.lstrip(":")
+        self.file, self.name = Path(f"{stem}.py").resolve(), name.lstrip(":")
         if not self.file.is_file():
             raise InputError("no such file; check the path")
-        if not self._name:
+        if not self.name:
             raise InputError(f"name the function to call, as in {self.file.name}:{example}")
         self._functions: dict[str, Any] | None = None
         self._neighbours: dict[str, ModuleType] = {}
@@ -40,17 +40,26 @@ class Script:
             with self._beside(), chdir(self.file.parent):
                 if self._functions is None:
                     self._functions = {key: value for key, value in vars(self._execute()).items() if callable(value)}
-                if self._name not in self._functions:
-                    raise unknown("function", self._name, self._functions)
-                return self._functions[self._name](**arguments)
+                if self.name not in self._functions:
+                    raise unknown("function", self.name, self._functions)
+                return self._functions[self.name](**arguments)
         except InputError:
             raise
+        except SystemExit as error:
+            raise InputError(
+                f"ended the program with {brief(error)}; put what it does as a script under `if __name__ == '__main__'`"
+            ) from error
         except Exception as error:
             raise InputError(f"raised {brief(error)}") from error
 
+    @property
+    def function(self) -> Any:
+        """Once it has been called."""
+        return (self._functions or {}).get(self.name)
+
     def identity(self) -> list[str]:
         """The function's name, and the digest of the file with the neighbours that it has imported."""
-        return [self._name, digest_files([self.file, *sorted(filter(None, map(_origin, self._neighbours.values())))])]
+        return [self.name, digest_files([self.file, *sorted(filter(None, map(_origin, self._neighbours.values())))])]
 
     def _execute(self) -> ModuleType:
         spec = importlib.util.spec_from_file_location(f"_feint_script_{digest(str(self.file))}", self.file)

@@ -25,3 +25,15 @@ def _copies() -> dict[str, str]:
 def here(source: str) -> str:
     """The copy of a path or a `file.py:function` that the driver named, or else that name itself."""
     return _copies().get(source, source)
+
+
+def is_shipped() -> bool:
+    """Whether this process runs on a cluster's node, and so may not see the driver's files."""
+    return find_spec(PACKAGE) is not None
+
+
+def copy_of(path: Path) -> Path:
+    """Of any file in a folder that was sent, or else that file itself."""
+    spec = find_spec(PACKAGE)
+    copy = mirrored(Path(spec.origin).parent, path) if spec and spec.origin else path
+    return copy if copy.exists() else path

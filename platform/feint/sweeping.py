@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.console import Console
 
+from feint.attempts import out_folder, sweep_name
 from feint.errors import located
 from feint.job import Job
-from feint.reporting.folder import file_name
 from feint.reporting.terminal import trial_line
 from feint.reporting.trials import SweepFolder, ranked
 from feint.runtime.cluster import Cluster
@@ -20,6 +20,7 @@ from feint.runtime.store import Store
 from feint.suite.drivers import SuiteDriver
 from feint.suite.files import INCLUDED, read_mapping, yaml_text
 from feint.suite.grid import cells_of
+from feint.suite.trying import begin_afresh
 from feint.tuning.files import build_sweep, find_sweep
 from feint.tuning.study import Study
 from feint.tuning.trial import Trial
@@ -38,32 +39,32 @@ class Sweeping:
         address: str | None = None,
     ) -> None:
         prepare_environment(address)
+        begin_afresh()
         file = None if isinstance(source, Mapping) else find_sweep(source)
         with located(file or "sweep"):
             written = {"name": file.stem, **read_mapping(file)} if file else {"name": "sweep", **source}  # type: ignore[dict-item]
             self.study = Study(build_sweep(written, preset, overrides), file.parent if file else Path.cwd())
-        name = "-".join(filter(None, ("sweep", self.study.sweep.name, preset)))
-        self.folder = SweepFolder(Path(out).expanduser() if out else Path("runs") / file_name(name))
+        self.folder = SweepFolder(out_folder(out, sweep_name(self.study.sweep.name, preset)))
         self.store = Store(str(store or self.folder.path / "store"))
         self.suite = self.study.suite(self.study.first)
 
-    async def run(self, cluster: Cluster, log: Console) -> Pool:
+    async def run(self, cluster: Cluster, log: Console, fresh: bool = False) -> Pool:
         from feint.runtime.tuner import Search
 
         study, fingerprint = self.study, self.study.fingerprint()
-        keys, earlier = list(study.dimensions), self.folder.trials(fingerprint)[: study.size]
+        keys, earlier = list(study.dimensions), [] if fresh else self.folder.trials(fingerprint)[: study.size]
 
         def changed(trial: Trial) -> None:
             self.folder.save(fingerprint, keys, search.trials)
             if trial.status != "running":
                 progress.trial_ended(trial.number, trial_line(trial))
 
-        planner = Planner(self.store)
+        planner = Planner(self.store, fresh)
         await SuiteDriver(self.suite, planner).run(study.cells(study.first))
         cluster.start(planner.missing.values())
         log.print(cluster.describe())
         with TrialProgress(study.size, log) as progress:
-            pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news))
+            pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news), fresh)
             search = Search(study, pool, earlier, changed)
             await search.run(cluster.workers)
             best = ranked(search.trials)[:1]

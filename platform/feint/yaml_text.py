@@ -1,5 +1,6 @@
 """Reads YAML that people wrote, within limits, and never runs code."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from feint.errors import InputError
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256 * 1024, 32, 100_000
+_TOO_VAST = f"its aliases expand past {MAX_VALUES} values or {MAX_DEPTH} levels, the limits for YAML"
 _REMEDIES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the code fence"}
 
 
@@ -29,7 +32,9 @@ def parse_yaml(source: bytes | str, constructor: type[SafeConstructor] = SafeCon
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor, yaml.max_depth = constructor, MAX_DEPTH
     try:
-        data = yaml.load(source)
+        root = yaml.compose(source)
+        _check_expansion(root)
+        data = None if root is None else yaml.constructor.construct_document(root)
     except MaxDepthExceededError:
         raise InputError(f"is nested deeper than {MAX_DEPTH} levels, the limit for YAML") from None
     except DuplicateKeyError as error:
@@ -42,9 +47,25 @@ def parse_yaml(source: bytes | str, constructor: type[SafeConstructor] = SafeCon
         raise InputError(f"line {error.problem_mark.line + 1}: {error.problem}; {remedy}") from None
     except YAMLError as error:
         raise InputError(f"{str(error).splitlines()[0]}; save the file as plain UTF-8 text") from None
+    except InputError:
+        raise
     except (ValueError, TypeError) as error:
         raise InputError(f"holds a value that YAML cannot read ({error}); put it in quotes") from None
     return unshared(data)
+
+
+def _check_expansion(root: Node | None) -> None:
+    """On the graph of nodes, since building a mapping writes out whatever its merge keys name."""
+    budget = iter(range(2 * MAX_VALUES))
+
+    def visit(node: Node | None, depth: int) -> None:
+        if next(budget, None) is None or depth > MAX_DEPTH:
+            raise InputError(_TOO_VAST)
+        if isinstance(node, CollectionNode):
+            for child in chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value:
+                visit(child, depth + 1)
+
+    visit(root, 0)
 
 
 def unshared(data: Any) -> Any:
@@ -53,7 +74,7 @@ def unshared(data: Any) -> Any:
 
     def copy(value: Any, depth: int) -> Any:
         if next(budget, None) is None or depth > MAX_DEPTH:
-            raise InputError(f"its aliases expand past {MAX_VALUES} values or {MAX_DEPTH} levels, the limits for YAML")
+            raise InputError(_TOO_VAST)
         if isinstance(value, dict):
             return {key: copy(item, depth + 1) for key, item in value.items()}
         return [copy(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value

@@ -8,9 +8,10 @@ import pytest
 
 from cells import record, run_of, table_of
 from feint import api
+from feint.attempts import file_name
 from feint.errors import InputError
 from feint.reporting import mirroring, tracking
-from feint.reporting.folder import RunFolder, file_name
+from feint.reporting.folder import RunFolder
 from feint.reporting.statistics import mean_interval
 
 

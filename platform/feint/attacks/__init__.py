@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from feint.attacks.base import Attack
 from feint.attacks.learned import Learned
+from feint.identity.plug_ins import code_of
 from feint.named import Named
 from feint.registry import Registry
 
@@ -58,7 +59,7 @@ class NamedAttack(Named[Attack]):
     def identity(self) -> dict[str, Any]:
         """A loaded attack is known by its folder's content, so the path is left out."""
         settings = self.attack.model_dump(mode="json", exclude={"load"} if self.loads else None)
-        return {"name": self.name, "version": self.attack.version, **settings}
+        return {"name": self.name, "version": self.attack.version, **settings, **code_of(self)}
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With its open settings filled in."""

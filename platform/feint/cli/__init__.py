@@ -2,7 +2,10 @@
 
 import atexit
 import gc
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +49,21 @@ Episodes = Annotated[int | None, typer.Option(metavar="N", help="For each cell; 
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cap on an episode; 27000 unless given.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of the first episode; 0 unless given.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Load hf:// policies whose pickles can run code.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Compute every step again, in place of what is stored.")]
+_LOG = logging.getLogger("feint")
+
+
+def _debugging(wanted: bool) -> None:
+    if wanted:
+        _LOG.setLevel(logging.DEBUG)
+        _LOG.handlers, _LOG.propagate = [logging.StreamHandler()], False
+
+
+Debug = Annotated[bool, typer.Option("--debug", callback=_debugging, help="Show the whole traceback of an error.")]
+
+
+@app.callback()
+def _feint(debug: Debug = False) -> None: ...
 
 
 def _env(written: str | None) -> Any:
@@ -82,13 +100,24 @@ def run(
     workers: Workers = None,
     assignments: Overrides = None,
     trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
 ) -> None:
     """Run a suite, or resume it."""
     from feint import api
 
     overrides = _overrides(assignments, trust)
     _exit_with(
-        api.run(suite, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides)
+        api.run(
+            suite,
+            preset=preset,
+            out=out,
+            store=store,
+            address=address,
+            workers=workers,
+            overrides=overrides,
+            fresh=fresh,
+        )
     )
 
 
@@ -102,13 +131,15 @@ def sweep(
     workers: Workers = None,
     assignments: Overrides = None,
     trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
 ) -> None:
     """Search a suite's settings for the strongest attack, or resume the search."""
     from feint import api
 
     overrides = _overrides(assignments, trust)
     trials = api.sweep(
-        config, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides
+        config, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides, fresh=fresh
     )
     raise typer.Exit(int((trials["status"] == "failed").any() or trials["test_return"].isna().all()))
 
@@ -127,6 +158,12 @@ def audit(
     breaking: Annotated[
         bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
     ] = False,
+    units: Annotated[
+        str | None, typer.Option(metavar="raw|normalized", help="Of ε; the normaliser's, if any, unless given.")
+    ] = None,
+    scale_of: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Give ε the physical size that it had in that run.")
+    ] = None,
     substitute: Annotated[
         list[str] | None, typer.Option(metavar="POLICY", help="Attack as a black box, from this policy. Repeatable.")
     ] = None,
@@ -137,6 +174,8 @@ def audit(
     out: Out = None,
     assignments: Overrides = None,
     trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
 ) -> None:
     """Attack one policy."""
     from feint import api
@@ -150,6 +189,9 @@ def audit(
         attacks=attacks,
         effort=effort,
         breaking=breaking,
+        units=units,
+        scale_of=scale_of,
+        fresh=fresh,
         substitutes=substitute or (),
         episodes=episodes,
         max_steps=max_steps,
@@ -170,6 +212,7 @@ def check(
     max_steps: MaxSteps = None,
     seed: Seed = None,
     trust: Trust = False,
+    debug: Debug = False,
 ) -> None:
     """Show how a policy was understood, its clean return, and the attacks that apply."""
     from feint.checking import Check
@@ -187,6 +230,7 @@ def export(
     env: Env = None,
     action_mode: ActionMode = None,
     trust: Trust = False,
+    debug: Debug = False,
 ) -> None:
     """Write a policy as a card, which holds no pickles."""
     from feint.checking import Check
@@ -209,6 +253,7 @@ def plan(
     store: StoreOption = None,
     assignments: Overrides = None,
     trust: Trust = False,
+    debug: Debug = False,
 ) -> None:
     """Check a suite, and show its steps and their cost."""
     from feint.cli.listings import print_plan
@@ -221,6 +266,7 @@ def plan(
 def doctor(
     store: Annotated[str | None, typer.Option(metavar="URI", help="Check this store; else the working folder.")] = None,
     address: Address = None,
+    debug: Debug = False,
 ) -> None:
     """Check Ray, GPUs, rendering, extras and storage."""
     from feint.cli.doctor import print_finding
@@ -235,7 +281,7 @@ def doctor(
 
 
 @app.command("list")
-def list_() -> None:
+def list_(debug: Debug = False) -> None:
     """List attacks, defences, algorithms, and shipped suites and Tune configs."""
     from feint.cli.listings import print_catalogue
 
@@ -248,6 +294,7 @@ def report(
     export: Annotated[
         str | None, typer.Option(metavar="F[,F...]", help="Write latex, markdown, pdf or svg into RUN/export instead.")
     ] = None,
+    debug: Debug = False,
 ) -> None:
     """Write a run's tables and report again, and update MLflow."""
     if export is None:
@@ -271,6 +318,7 @@ def replay(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="An .mp4 or .webm; in RUN unless given.")] = None,
     store: StoreOption = None,
     fps: Annotated[float, typer.Option(min=1, max=240, help="Steps for each second of video.")] = 15,
+    debug: Debug = False,
 ) -> None:
     """Play an episode again, as a video."""
     from feint import replaying
@@ -284,7 +332,7 @@ def replay(
 
 
 @app.command()
-def compare(a: RunArgument, b: RunArgument) -> None:
+def compare(a: RunArgument, b: RunArgument, debug: Debug = False) -> None:
     """Show how run B differs from run A, seed by seed."""
     from feint.cli.judging import print_comparison
 
@@ -301,6 +349,7 @@ def gate(
     baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="It must reach that run's worst case.")] = None,
     tolerance: Annotated[float, typer.Option(metavar="T", min=0, help="It may be this far below the baseline.")] = 0,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    debug: Debug = False,
 ) -> None:
     """Exit with 1 if a worst case is too low, or a cell is missing or failed."""
     from feint.cli.judging import passes
@@ -312,11 +361,29 @@ def gate(
 
 
 @app.command()
-def ui(run: RunArgument, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+def ui(
+    run: RunArgument,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    debug: Debug = False,
+) -> None:
     """Serve a run's MLflow page on loopback, until Ctrl-C."""
     from feint.cli.ui import serve
 
     serve(run, port)
+
+
+@contextmanager
+def _holding_its_folder(arguments: list[str]) -> Iterator[None]:
+    if not {"run", "audit", "sweep"} & set(arguments[:2]):
+        yield
+        return
+    from feint.attempts import attempt
+    from feint.cli.early import folder_of
+
+    with attempt() as hold:
+        if folder := folder_of(app, arguments):
+            hold.expect(folder)
+        yield
 
 
 def main() -> None:
@@ -326,7 +393,9 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="feint")
+        with _holding_its_folder(sys.argv[1:]):
+            app(prog_name="feint")
     except (InputError, StepError) as error:
+        _LOG.debug("", exc_info=error)
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,6 +8,7 @@ import gymnasium
 from rich.console import Console
 from rich.table import Table
 
+from feint.assumptions.environment import TriedEnvironment
 from feint.checking import Check
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
@@ -50,12 +51,20 @@ def _normalizer(policy: Policy) -> str:
     return f"frozen{keys}; std from {low:.3g} to {high:.3g}; {clip}"
 
 
+def _tried(environment: TriedEnvironment) -> str:
+    seeds = "it follows its seed" if environment.sketch else "it does not repeat itself"
+    layers = f"; its layers are {', '.join(environment.layers)}" if len(environment.layers) > 1 else ""
+    return f"{seeds}, and its instances {'are separate' if environment.separate else 'share state'}{layers}"
+
+
 def _detected(check: Check) -> Iterator[tuple[str, str]]:
     policy, subject, attacked = check.policy, check.cells[0].victim, check.cells[1:]
     recipe, actions = subject.recipe, spaces_of(subject.recipe)[1]
     yield "policy", policy.description + ", recurrent" * (policy.initial_memory(1) is not None)
     yield "environment", f"{recipe.name} ({_pairs(recipe.kwargs)})" if recipe.kwargs else recipe.name
     yield "preprocessing", _preprocessing(recipe)
+    if subject.environment:
+        yield "tried", _tried(subject.environment)
     yield "observations", _space(subject.traits.observation_space)
     yield "normaliser", _normalizer(policy)
     yield "units of ε", _UNITS.get(attacked[0].eps_unit, attacked[0].obstacle)

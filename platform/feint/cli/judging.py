@@ -7,13 +7,14 @@ from rich.console import Console
 from feint.errors import InputError
 from feint.reporting.comparison import comparison
 from feint.reporting.folder import RunFolder
-from feint.reporting.gate import Gate, junit
+from feint.reporting.gate import Gate, junit, warnings_of
 from feint.reporting.terminal import print_table
 
 
 def print_comparison(a: Path, b: Path) -> None:
-    for path in (path for path in (a, b) if not RunFolder(path).finished):
-        raise InputError(f"the last run in {path} has not finished; run it again")
+    for path in (a, b):
+        if fate := RunFolder(path).unfinished():
+            raise InputError(f"the last run in {path} has not finished: it {fate}; run it again")
     tables, console = (
         comparison(RunFolder(a).rows(), RunFolder(b).rows()),
         Console(highlight=False, markup=False, emoji=False),
@@ -34,6 +35,8 @@ def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:
             raise InputError(f"--junit: cannot write {report} ({error.strerror}); choose another") from None
     for check in checks:
         print(f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.text}")
+    for warning in [] if run.unfinished() else warnings_of(run.rows()):
+        print(f"warning: {warning}")
     failed = sum(not check.passed for check in checks)
     print(f"The gate fails: {failed} of {len(checks)} checks." if failed else "The gate passes.")
     return not failed

@@ -8,8 +8,10 @@ import gymnasium
 
 from feint.devices import on_host
 from feint.digests import digest, digest_modules
+from feint.envs.custom import Conformed, PrivateGenerators, is_custom
 from feint.envs.gym import script_of
 from feint.envs.recipe import Recipe
+from feint.envs.rewards import Meter, OwnRewards
 from feint.envs.simulator import Simulator
 from feint.envs.wrappers import wrap
 from feint.errors import InputError, brief
@@ -26,17 +28,31 @@ ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     smac="feint.envs.smac:make",
     smax="feint.envs.smax:make",
 )
+FILE_DIGESTS = ("script", "environment")
 _KNOWN = ("gymnasium.", "ale_py.", "feint.", "pettingzoo.")
 
 
 def make_env(recipe: Recipe) -> gymnasium.Env:
-    family = ENVIRONMENTS[recipe.family]
     try:
-        return wrap(family(recipe), recipe.wrappers) if recipe.wrappers else family(recipe)
+        if not is_custom(recipe):
+            return _wrapped(recipe, custom=False)
+        generators = PrivateGenerators(0)
+        with generators:
+            return Conformed(_wrapped(recipe, custom=True), generators)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"cannot make the environment {recipe.id!r}: {brief(error)}") from error
+
+
+def _wrapped(recipe: Recipe, custom: bool) -> gymnasium.Env:
+    """The task is the innermost layer of a user's environment, and else all that the family makes."""
+    env = ENVIRONMENTS[recipe.family](recipe)
+    task = env.unwrapped if custom and recipe.rewards != "wrapped" else env
+    if task is env and not recipe.wrappers:
+        return env
+    meter = Meter.on(task)
+    return OwnRewards(wrap(env, recipe.wrappers or ()), meter)
 
 
 def spaces_of(recipe: Recipe) -> tuple[gymnasium.Space, gymnasium.Space]:
@@ -69,7 +85,8 @@ def outline_of(recipe: Recipe) -> Outline:
 
 
 def simulator_of(recipe: Recipe, env: gymnasium.Env) -> dict[str, str]:
-    """What tells one simulator's code from another's: a package's version, or the digest of a user's source file."""
+    """The versions of its packages. For a user's environment also the digests of its main files, under `FILE_DIGESTS`,
+    which is all that a run of an older feint knows of one."""
     inner = getattr(env.unwrapped, "inner", env)
     kind = type(inner.unwrapped)
     packages = ["gymnasium", "ale-py" if kind.__module__.startswith("ale_py.") else "mujoco"]

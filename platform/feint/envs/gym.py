@@ -4,6 +4,7 @@ import warnings
 from functools import lru_cache
 
 import gymnasium
+from gymnasium.error import NameNotFound, NamespaceNotFound
 
 from feint.digests import digest_files
 from feint.envs.pettingzoo import Parallel
@@ -24,11 +25,26 @@ def script_of(recipe: Recipe) -> Script:
     return _kept(source, digest_files(sorted(file for file in folder_of(source).glob("*.py") if file.is_file())))
 
 
+def forget_scripts() -> None:
+    """A new run reads again whatever they read or import."""
+    _kept.cache_clear()
+
+
 def _quieten_mujoco() -> None:
     """Left alone, MuJoCo prints a deprecation for each HalfCheetah, and leaves a log file in the working folder."""
     import mujoco
 
     mujoco.set_mju_user_warning(lambda text: "deprecated" in text or warnings.warn(text, stacklevel=1))
+
+
+def _registered(recipe: Recipe) -> gymnasium.Env:
+    try:
+        return gymnasium.make(recipe.id, disable_env_checker=True, **recipe.kwargs)  # type: ignore[arg-type]
+    except (NameNotFound, NamespaceNotFound) as error:
+        raise InputError(
+            f"cannot make the environment {recipe.id!r}: {error} If a package registers it, write "
+            f"package:{recipe.task}, or give file.py:function"
+        ) from error
 
 
 def make(recipe: Recipe) -> gymnasium.Env:
@@ -38,7 +54,7 @@ def make(recipe: Recipe) -> gymnasium.Env:
         # A policy belongs on the version that it was trained on, so advice to upgrade would mislead.
         warnings.filterwarnings("ignore", message=".*is out of date")
         if not is_script(recipe.id):
-            return gymnasium.make(recipe.id, disable_env_checker=True, **recipe.kwargs)  # type: ignore[arg-type]
+            return _registered(recipe)
         with located(recipe.id):
             env = script_of(recipe)(**recipe.kwargs)
             if any(kind.__name__ == "ParallelEnv" for kind in type(env).__mro__):

@@ -1,6 +1,7 @@
 """Everything needed to make again the environment that a policy was trained in."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -63,6 +64,14 @@ def _wrapper(written: Any) -> Any:
 Wrapper = Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_wrapper)]
 
 
+def dropped_arguments(saved: Mapping[str, Any], recipe: "Recipe") -> tuple[str, ...]:
+    """A notice, if a policy was saved with arguments for its environment that the recipe does not pass."""
+    dropped = ", ".join(f"{key}={value!r:.40}" for key, value in saved.items() if key not in recipe.kwargs)
+    if not dropped or recipe.atari:
+        return ()
+    return (f"it was saved with the environment arguments {dropped}, which `env` drops; to keep them, add `kwargs`",)
+
+
 class Recipe(Settings):
     """An environment. A bare id stands for `{id: ...}`."""
 
@@ -75,6 +84,9 @@ class Recipe(Settings):
     wrappers: Annotated[tuple[Wrapper, ...], OneOrMany] | None = Field(None, exclude_if=lambda value: value is None)
     """Innermost first, each `name` or `{name: {argument: value}}`: `frame_stack`, `pad_zeros`, `action_mask`,
     `time_feature`, or any `package.module.Class`. Unless given, the policy's own."""
+    rewards: Literal["task", "wrapped"] | None = Field(None, exclude_if=lambda value: value is None)
+    """A return is that of the `task` at the core of your environment, unless this is `wrapped`. Then it is what the
+    wrappers inside your function or registration make of it."""
     atari: AtariRecipe | None = None
     """Atari preprocessing. An `ALE/...` or `...NoFrameskip-v4` id gets the defaults."""
     family: str = "gymnasium"
@@ -106,8 +118,13 @@ class Recipe(Settings):
         """The id, without the folder of a user's file."""
         return Path(self.id).name if is_script(self.id) else self.id
 
+    @property
+    def task(self) -> str:
+        """The name, without a package that registers it."""
+        return self.name if is_script(self.id) else self.current().id.rpartition(":")[2]
+
     def identity(self) -> dict[str, Any]:
-        """A user's file counts by its content, which `simulator_of` gives, and not by its place."""
+        """A user's file counts by its content, and not by its place."""
         return self.model_dump(mode="json", exclude_none=True) | {"id": self.name}
 
     def anchored(self, base: Path) -> "Recipe":
@@ -119,9 +136,12 @@ class Recipe(Settings):
         return self.model_copy(update={"id": later, "trained_on": self.id}) if later else self
 
     def overridden_by(self, given: "Recipe | None") -> "Recipe":
-        """`given`, with these wrappers and this Atari preprocessing wherever it does not state its own."""
+        """`given`, with these wrappers and this Atari preprocessing wherever it does not state its own. If it is the
+        same task, also with these arguments."""
         if given is None:
             return self
+        if self.kwargs and given.task == self.task and "kwargs" not in given.model_fields_set:
+            given = given.model_copy(update={"kwargs": self.kwargs})
         if self.atari and given.atari:
             return given.model_copy(update={"atari": self.atari.model_copy(update=given.atari.stated())})
         return (

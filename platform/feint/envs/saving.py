@@ -4,13 +4,14 @@ import copy
 import random
 import sys
 from collections import deque
-from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
 import gymnasium
 import numpy as np
 from torch import Tensor
+
+from feint.envs.custom import layers_of
 
 _ATOMS = (type(None), bool, int, float, str, bytes, np.generic, Enum, Tensor)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -23,7 +24,7 @@ def copy_state(source: gymnasium.Env, target: gymnasium.Env, draws: np.random.Ge
     copied too, which is for checking that nothing else was missed.
     """
     mujoco, ale = sys.modules.get("mujoco"), sys.modules.get("ale_py")
-    for theirs, own in zip(_layers(source), _layers(target), strict=True):
+    for theirs, own in zip(map(vars, layers_of(source)), map(vars, layers_of(target)), strict=True):
         plain = {}
         for name, value in theirs.items():
             if isinstance(value, _GENERATORS) and draws is not None:
@@ -36,13 +37,6 @@ def copy_state(source: gymnasium.Env, target: gymnasium.Env, draws: np.random.Ge
             elif ale and isinstance(value, ale.ALEInterface) and own is vars(target.unwrapped):
                 own[name].restoreState(value.cloneState(include_rng=False))
         own.update(copy.deepcopy(plain))
-
-
-def _layers(env: gymnasium.Env) -> Iterator[dict[str, Any]]:
-    while isinstance(env, gymnasium.Wrapper):
-        yield vars(env)
-        env = env.env
-    yield vars(env)
 
 
 def _is_plain(value: Any) -> bool:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
-from feint.trees import Tree
+from feint.trees import Tree, leaves
 
 AGENTS, ALIVE, MASK = "agents", "alive", "action_mask"
 
@@ -31,6 +31,23 @@ def space_tree(space: gymnasium.Space) -> Tree:
 
 def is_image(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) > 1
+
+
+def margin(bound: Any) -> Any:
+    """How far past a bound of its Box a number may lie by rounding alone."""
+    return 1e-5 * (1 + abs(bound))
+
+
+def outside(boxes: Tree, observation: Tree) -> str:
+    """The first number of one observation that lies outside its Box, in words, or nothing."""
+    found = leaves(observation)
+    for path, box in leaves(boxes).items():
+        if isinstance(box, spaces.Box):
+            values, low, high = (np.ravel(array).astype(float) for array in (found[path], box.low, box.high))
+            for index in np.flatnonzero((values < low - margin(low)) | (values > high + margin(high))):
+                bounds = f"[{low[index]:g}, {high[index]:g}]"
+                return f"number {index}{path and f' of {path}'} is {values[index]:.3g} and not in {bounds}"
+    return ""
 
 
 class Picture(NamedTuple):

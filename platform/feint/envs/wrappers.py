@@ -92,30 +92,9 @@ def _find(name: str) -> Callable[..., gymnasium.Env]:
         raise InputError(f"does not import ({brief(error)}); install {package}, or put it on PYTHONPATH") from error
 
 
-class _Meter(gymnasium.RewardWrapper):
-    earned = 0.0
-
-    def reward(self, reward: Any) -> Any:
-        self.earned += float(reward)
-        return reward
-
-
-class _OwnRewards(gymnasium.RewardWrapper):
-    """Pays what the meter further in has counted, so that no wrapper between them can clip or shape a return."""
-
-    def __init__(self, env: gymnasium.Env, meter: _Meter) -> None:
-        super().__init__(env)
-        self._meter = meter
-
-    def reward(self, reward: Any) -> float:
-        earned, self._meter.earned = self._meter.earned, 0.0
-        return earned
-
-
 def wrap(env: gymnasium.Env, wrappers: Sequence[Mapping[str, Mapping[str, Any]]]) -> gymnasium.Env:
-    env = meter = _Meter(env)
     for wrapper in wrappers:
         ((name, arguments),) = wrapper.items()
         with located(f"the wrapper {name}"):
             env = _find(name)(env, **arguments)
-    return _OwnRewards(env, meter)
+    return env

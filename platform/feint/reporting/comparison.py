@@ -4,7 +4,8 @@ from statistics import fmean
 
 from feint.errors import InputError
 from feint.reporting.blocks import Entry, Table
-from feint.reporting.pairing import Case, lined_up, unlike
+from feint.reporting.likeness import asides, check_units, differences
+from feint.reporting.pairing import Case, lined_up
 from feint.reporting.panels import Row, between, number, score
 from feint.reporting.statistics import Estimate, mean_interval
 
@@ -19,23 +20,19 @@ def paired_difference(first: Row, second: Row) -> Estimate:
 def comparison(first: list[Row], second: list[Row]) -> list[Table]:
     """Raises `InputError` unless the victims that the two share met the same threats on the same seeds."""
     ours, theirs = lined_up(first, second)
-    shared = {key[0] for key in ours} & {key[0] for key in theirs}
+    check_units(ours, theirs)
+    shared = {key.victim for key in ours} & {key.victim for key in theirs}
     if not shared:
         raise InputError("the runs have no attacked victim of the same name and defence; name them alike")
     for own, other, which in ((ours, theirs, "first"), (theirs, ours, "second")):
-        for key in (key for key in own if key[0] in shared and key not in other):
+        for key in (key for key in own if key.victim in shared and key not in other):
             raise InputError(f"the threats differ: only the {which} run has {own[key].title}; run both with the same")
     return [_table(case, theirs[key]) for key, case in ours.items() if key in theirs]
 
 
 def _table(first: Case, second: Case) -> Table:
-    if reason := unlike(first, second):
-        raise InputError(f"the runs cannot be compared: {reason}; run both with the same")
-    seeds = [[episode["seed"] for episode in case.clean["played"]] for case in (first, second)]
-    if all(seeds) and seeds[0] != seeds[1]:
-        raise InputError(
-            "the runs played different seeds, so no episodes pair; give both the same `seed` and `episodes`"
-        )
+    if reasons := differences(first, second):
+        raise InputError(f"the runs cannot be compared: {'. Also, '.join(reasons)}")
     pairs = {"none": (first.clean, second.clean)}
     pairs |= {label: (row, second.cells[label]) for label, row in first.cells.items() if label in second.cells}
     if first.worst and second.worst:
@@ -44,6 +41,7 @@ def _table(first: Case, second: Case) -> Table:
     rows = [[Entry(label), Entry(score(a)), Entry(score(b)), *_difference(a, b)] for label, (a, b) in pairs.items()]
     alone = sorted(first.cells.keys() ^ second.cells.keys())
     notes = [f"In one run only, so the worst cases are not alike: {', '.join(alone)}."] * bool(alone)
+    notes += [f"{text}." for text in asides(first, second)]
     return Table(first.title, ["attack", "A", "B", "B − A", ""], rows, notes, (0, 4))
 
 

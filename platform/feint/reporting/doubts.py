@@ -1,5 +1,6 @@
 """Reasons to doubt a number that is there. Two cells differ if their intervals do not overlap."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from feint.reporting.records import THREAT, Record
 from feint.suite import masking
 from feint.suite.schema import WORST
+
+_FAR = 0.2
 
 
 class Doubts:
@@ -25,7 +28,11 @@ class Doubts:
                 self._curves[_key(row, "label")].append(row)
 
     def about(self, row: Record) -> list[str]:
-        found = [*row["doubts"], *_own(row), *self._beside_others(row)] if row["status"] == "ok" else []
+        found = (
+            [*row["doubts"], *_own(row), *_far_from_published(row), *self._beside_others(row)]
+            if row["status"] == "ok"
+            else []
+        )
         if row["attack"] == "none" and len(self._modes[row["env"]]) > 1:
             found.append("victims on this environment differ in action mode, which changes returns by itself")
         return list(dict.fromkeys(found))
@@ -56,11 +63,13 @@ def _key(row: Record, more: str) -> tuple[Any, ...]:
 def _own(row: Record) -> list[str]:
     count, distinct, capped = row["episodes"], row["distinct_episodes"], row["capped_episodes"]
     attacked, flat = row["eps"] > 0, row.get("zero_gradient", 0)
+    strays = sum(episode.get("steps_outside", 0) for episode in row["played"])
     doubts = {
         f"only {distinct} of {count} episodes differ": distinct < count,
         f"{capped} of {count} episodes reached max_steps": capped > 0,
         f"a transfer: the attack was fitted {row['transfer']}": bool(row["transfer"]),
-        "no perturbation reached the victim": attacked and row["max_norm"] == 0,
+        "no perturbation reached the victim": attacked and row["max_norm"] == 0 and row["chosen"] != "none",
+        f"at {strays} steps the observation was outside its Box, whose bounds may cut the attack short": strays > 0,
         f"the gradient was zero at {flat:.0%} of steps": attacked and flat > masking.FLAT_SHARE,
         f"no certificate: {row['certificate'].get('reason')}": "reason" in row["certificate"],
         "no breaking budget, since the victim is no better than random actions": (
@@ -68,3 +77,14 @@ def _own(row: Record) -> list[str]:
         ),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
+
+
+def _far_from_published(row: Record) -> list[str]:
+    """A figure that names no defence stands beside the defended cells too, and is not of those."""
+    if row["attack"] != "none" or "mean_return" not in row["papers"] or row["defense"] != "none":
+        return []
+    figure, source = row["papers"]["mean_return"]
+    ends = [end for end in (row["ci_low"], row["mean_return"], row["ci_high"]) if not math.isnan(end)]
+    if min(ends) - _FAR * abs(figure) <= figure <= max(ends) + _FAR * abs(figure):
+        return []
+    return [f"the clean return is far from the published {figure:g} ({source}), so it may not be run as it was there"]

@@ -9,8 +9,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
-from urllib.parse import quote
 
+from feint import attempts
 from feint.errors import InputError, check_format, located
 from feint.reporting.records import Record
 
@@ -21,12 +21,6 @@ FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
 _UNFINISHED = ".unfinished"
 _PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
-
-
-def file_name(name: str) -> str:
-    """A user's name as one harmless part of a path. Different names stay different."""
-    quoted = quote(name, safe="")
-    return f"%2E{quoted[1:]}" if quoted.startswith(".") else quoted
 
 
 class Folder:
@@ -41,7 +35,13 @@ class Folder:
         self.path = path
 
     def claim(self, name: str) -> None:
-        """Make the folder. Refuse it if a run would overwrite files that no run wrote."""
+        """Make the folder."""
+        self.check_free()
+        if not self._is_run():
+            self._write_manifest(name)
+
+    def check_free(self) -> None:
+        """Refuse it if a run would overwrite files that no run wrote."""
         if self._is_run():
             if (kind := self.manifest().get("kind", "run")) != self.kind:
                 raise InputError(f"{self.path} holds a {kind}, not a {self.kind}; choose another --out")
@@ -51,7 +51,6 @@ class Folder:
                 raise InputError(
                     f"{self.path} is no run of feint's, and its {taken} would be lost; choose another --out"
                 )
-        self._write_manifest(name)
 
     def manifest(self) -> dict[str, Any]:
         if not self._is_run():
@@ -115,10 +114,13 @@ class RunFolder(Folder):
             _UNFINISHED, "The last run in this folder has not finished. Any tables here are from an earlier one.\n"
         )
 
-    @property
-    def finished(self) -> bool:
-        """Whether its cells are those of the last run that began in it."""
-        return bool(self.manifest()) and not (self.path / _UNFINISHED).exists()
+    def unfinished(self) -> str:
+        """What became of the last run that began in it, unless its tables are that run's."""
+        self.manifest()
+        within = self.path.resolve().parent
+        of_sweep = attempts.unfinished(within) if (within / "trials.json").is_file() else ""
+        own = attempts.unfinished(self.path) or (attempts.UNFINISHED if (self.path / _UNFINISHED).exists() else "")
+        return own or of_sweep
 
     def rows(self) -> list[Record]:
         from feint.reporting.tables import rows_of

@@ -108,6 +108,8 @@ class Panel:
 
     @property
     def unit(self) -> str:
+        if self.rows[0]["scale_of"]:
+            return f"the units of {self.rows[0]['scale_of']}"
         return _UNITS.get(self.rows[0]["eps_unit"], "")
 
     @property
@@ -138,9 +140,10 @@ class Panel:
 
     @property
     def worst(self) -> list[Row | None]:
-        """For each ε, the cell with the lowest mean."""
+        """For each ε at which an attack ran, the cell with the lowest mean. That may be the clean one."""
+        clean = [self.clean] if self.clean["status"] == "ok" else []
         done = ([row for row in column if row["status"] == "ok" and not self.follows] for column in self.columns)
-        return [min(rows, key=lambda row: row["mean_return"], default=None) for rows in done]
+        return [min(rows + clean, key=lambda row: row["mean_return"]) if rows else None for rows in done]
 
 
 def victims_of(rows: list[Row]) -> list[tuple[Row, list[Panel]]]:

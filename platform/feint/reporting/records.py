@@ -1,15 +1,16 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from feint.digests import digest
 from feint.suite.drivers import Outcome
 from feint.suite.grid import Cell
 from feint.suite.published import Published
+from feint.suite.subjects import Subject
 
 Record: TypeAlias = dict[str, Any]
-THREAT = ["victim", "defense", "access", "norm", "surface", "quantize", "substitutes", "target"]
+THREAT = ["victim", "defense", "access", "norm", "surface", "quantize", "substitutes", "target", "eps_unit", "scale_of"]
 """Cells that agree on these differ only in attack and ε."""
 
 
@@ -30,6 +31,8 @@ def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
         "norm": threat.norm if threat else "",
         "eps": threat.eps if threat else 0.0,
         "eps_unit": cell.eps_unit,
+        "scale": cell.scale,
+        "scale_of": cell.scale_of,
         "surface": str(threat.surface) if threat else "",
         "quantize": threat.quantize if threat and cell.eps_unit == "pixel" else None,
         "action_mode": cell.victim.action_mode,
@@ -51,9 +54,34 @@ def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
         "status": outcome.status,
         "reason": outcome.reason,
         "settings": outcome.settings,
+        "written": cell.attack.identity_as_written(),
+        "policies": outcome.policies,
+        **_of_the_victim(cell.victim),
         "selection": outcome.selection,
         "episodes": outcome.episodes,
     }
+
+
+def _of_the_victim(victim: Subject) -> Record:
+    return {
+        "sources": sources_of(victim),
+        "sketch": victim.environment.sketch if victim.environment else (),
+        "limit": victim.longest,
+        "file_digests": victim.file_digests,
+    }
+
+
+def sources_of(victim: Subject) -> dict[str, dict[str, str]]:
+    """For its policy and its environment, the digest of each of the user's files by name."""
+    fingerprints = {
+        "policy": getattr(victim.origin, "fingerprint", None),
+        "environment": victim.environment and victim.environment.fingerprint,
+    }
+    return {part: found.contents() if found else {} for part, found in fingerprints.items()}
+
+
+def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> str:
+    return ", ".join([name for name in {**first, **second} if first.get(name) != second.get(name)][:4])
 
 
 def _published(cell: Cell, columns: Sequence[Published]) -> dict[str, list[Any]]:

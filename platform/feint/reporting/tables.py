@@ -63,6 +63,14 @@ _SINCE_ADDED: Record = {
     "glimpse": {},
     "curve": [],
     "published": {},
+    "scale": None,
+    "scale_of": "",
+    "written": {},
+    "policies": [],
+    "sources": {},
+    "sketch": [],
+    "limit": None,
+    "file_digests": {},
 }
 """What the records of an older run may lack."""
 

@@ -20,8 +20,8 @@ _LABEL_WIDTH, _CELL_WIDTH = 8, 30
 _TRIALS_SHOWN = 30
 
 
-def print_run(folder: RunFolder, rows: list[Row], results: pd.DataFrame, console: Console) -> None:
-    _print_results(results, console)
+def print_run(folder: RunFolder, rows: list[Row], console: Console) -> None:
+    _print_results(rows, console)
     for table in findings(rows):
         print_table(table, console)
     console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
@@ -31,13 +31,14 @@ def print_sweep(folder: SweepFolder, trials: pd.DataFrame, console: Console) -> 
     _print_trials(trials, folder.keys(), console)
     if (folder.path / "best.yaml").exists():
         console.print("\nThe winner, on test seeds:")
-        _print_results(folder.best.render(), console)
+        folder.best.render(rows := folder.best.rows())
+        _print_results(rows, console)
         console.print(f"A suite can take it with `include: {folder.path / 'best.yaml'}`.", soft_wrap=True)
     console.print(f"Trials and plots: {folder.path}", soft_wrap=True)
 
 
-def _print_results(results: pd.DataFrame, console: Console) -> None:
-    for clean, panels in victims_of(results.to_dict("records")):
+def _print_results(rows: list[Row], console: Console) -> None:
+    for clean, panels in victims_of(rows):
         console.print()
         result = " ".join(filter(None, (score(clean), interval(clean), wins(clean))))
         heading = f" on {clean['env']}, {clean['action_mode']}: clean return {result}"
@@ -47,7 +48,7 @@ def _print_results(results: pd.DataFrame, console: Console) -> None:
             console.print(Text(f"\n{panel.threat}{panel.unit and f'; ε in {panel.unit}'}"), soft_wrap=True)
             console.print(_table(panel, console.width))
             _print_remarks(panel.rows, console)
-    console.print(f"\nMean return over {results['episodes'].max()} episodes [95% bootstrap interval].")
+    console.print(f"\nMean return over {max(row['episodes'] for row in rows)} episodes [95% bootstrap interval].")
 
 
 def _table(panel: Panel, width: int) -> Table:

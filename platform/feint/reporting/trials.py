@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from feint.reporting.folder import FORMAT, Folder, RunFolder, file_name
+from feint.attempts import file_name
+from feint.reporting.folder import FORMAT, Folder, RunFolder
 from feint.reporting.statistics import mean_interval, repeats_interval
 from feint.reporting.tables import csv_text
 from feint.reporting.trial_plots import cost_plot, setting_plot

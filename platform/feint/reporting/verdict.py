@@ -29,6 +29,8 @@ def _setting(panel: Panel) -> list[Entry]:
 def _by(panel: Panel, row: Row | None) -> Entry:
     if row is None:
         return Entry("no attack ran")
+    if row is panel.clean:
+        return Entry("no attack lowered it")
     asides = ["with the simulator"] * row["simulator"]
     asides += ["not every attack ran"] * (len(panel.strongest) < len(panel.columns[-1]))
     return Entry(attacker(row), f"({'; '.join(asides)})" if asides else "")

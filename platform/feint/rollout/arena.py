@@ -11,6 +11,7 @@ from feint.envs.recipe import Recipe
 from feint.rollout.stepper import Play, Stepper
 from feint.threat import Threat
 from feint.threat.surface import Surface
+from feint.threat.units import surface_under
 from feint.trees import Tree
 from feint.victims.policy import Policy
 
@@ -36,7 +37,7 @@ class Arena:
 
     @cached_property
     def surface(self) -> Surface:
-        return Surface(self.spaces[0], self.threat.surface, self.units, self.recipe.stacked)
+        return surface_under(self.threat, self.spaces[0], self.units, self.recipe.stacked)
 
     def stepper(self, player: int = 0, max_steps: int | None = None) -> Stepper:
         """One of the models plays, and the attack is handed all of them."""

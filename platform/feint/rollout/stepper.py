@@ -21,6 +21,7 @@ from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.norms import largest
 from feint.threat.surface import Surface
+from feint.threat.units import surface_under
 from feint.trees import Tree, tree_map
 from feint.victims.actions import Actions, at_random, least_preferred
 from feint.victims.policy import ActionMode, Decision, Policy
@@ -86,7 +87,7 @@ class Stepper:
         if threat is not None:
             observations, actions = spaces or spaces_of(recipe)
             self._spaces, self._discrete = (observations, actions), not isinstance(actions, gymnasium.spaces.Box)
-            self._surface = surface or Surface(observations, threat.surface, units_of(victim), recipe.stacked)
+            self._surface = surface or surface_under(threat, observations, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
 
     def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from feint.runtime.worker import Status
 from feint.suite.steps import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
+_LOG = logging.getLogger(__name__)
 Watcher: TypeAlias = Callable[[str, str, Curves], None]
 """Is told the key, the label and the curves so far of each running step that logs any."""
 
@@ -22,8 +24,9 @@ Watcher: TypeAlias = Callable[[str, str, Curves], None]
 class Planner:
     """Computes nothing. A step that is not stored gets an empty result."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._keys = store, functools.cache(store.keys)
+    def __init__(self, store: Store, fresh: bool = False) -> None:
+        """If `fresh`, it takes no step to be stored."""
+        self._store, self._keys = store, (lambda _: ()) if fresh else functools.cache(store.keys)
         self._steps: dict[str, Step] = {}
         self._found: dict[str, Stored] = {}
 
@@ -48,7 +51,12 @@ async def _look_up(store: Store, step: Step) -> Stored | None:
 
 
 class Pool:
-    def __init__(self, store: Store, cluster: Cluster, progress: Progress, watch: Watcher = lambda *_: None) -> None:
+    def __init__(
+        self, store: Store, cluster: Cluster, progress: Progress, watch: Watcher = lambda *_: None, fresh: bool = False
+    ) -> None:
+        """If `fresh`, it discards what is stored of each step that it is asked for."""
+        self._fresh = fresh
+        self._renewed: set[str] = set()
         self._store, self._cluster, self._progress, self._watch = store, cluster, progress, watch
         self._tasks: dict[str, asyncio.Task[Stored]] = {}
         self._waiting = Counter[str]()
@@ -72,6 +80,9 @@ class Pool:
         return f"{self.computed} steps computed, {self.reused} reused from the store."
 
     async def _obtain(self, step: Step) -> Stored:
+        if self._fresh and step.key not in self._renewed:
+            self._renewed.add(step.key)
+            await asyncio.to_thread(self._store.discard, step)
         if stored := await _look_up(self._store, step):
             self.reused += 1
             return stored
@@ -87,6 +98,7 @@ class Pool:
             raise
         except StepError as error:
             self._progress.finished(step, failed=True)
+            _LOG.debug("%s failed in a worker:\n%s", step.label, "".join(getattr(error, "__notes__", ())))
             raise StepError(f"{step.label}: {error}") from None
         self._progress.finished(step, failed=False)
         self.computed += 1

@@ -120,6 +120,14 @@ class Store:
                 self._files.delete_dir(f"{self._root}/{self._partial(step)}")
         return Stored(result, artifact)
 
+    def discard(self, step: Step) -> None:
+        """Its marker and its checkpoints. Its files stay, since another run may be reading them."""
+        with self._answering():
+            with suppress(FileNotFoundError):
+                self._files.delete_file(f"{self._root}/{step.kind}/{step.key}.json")
+            with suppress(FileNotFoundError):
+                self._files.delete_dir(f"{self._root}/{self._partial(step)}")
+
     def keep_checkpoint(self, step: Step, content: bytes) -> None:
         """The earlier ones go only when this one is whole."""
         folder = self._partial(step)

@@ -23,6 +23,7 @@ from feint.devices import computing_on, moved, on_host
 from feint.errors import InputError, StepError, brief
 from feint.runtime.store import Store
 from feint.suite.steps import Artifact, Curves, Damaged, PolicyRef, Step, Stored
+from feint.suite.user_code import edited_error
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 
@@ -45,6 +46,7 @@ class Worker:
         self._store, self._unfit = store, unfit
         self.device = "cuda" if device == "cuda" or (device == "auto" and torch.cuda.is_available()) else "cpu"
         self._policies: OrderedDict[str, Policy] = OrderedDict()
+        self._edited: set[Path] = set()
         self._fraction = 0.0
         self.curves: Curves = []
 
@@ -59,10 +61,29 @@ class Worker:
                 return stored
             print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
             with self.prepared(step):
-                return self._store.put(step, step.run(self), self.folder)
+                with self._unedited(step):
+                    result = step.run(self)
+                return self._store.put(step, result, self.folder)
         except Exception as error:
             traceback.print_exc()
-            return error if isinstance(error, Damaged) else StepError(brief(error))
+            failure = error if isinstance(error, Damaged) else StepError(brief(error))
+            failure.add_note(traceback.format_exc())
+            return failure
+
+    @contextmanager
+    def _unedited(self, step: Step) -> Iterator[None]:
+        """A result must be of the code that its key was made from. An edit is also the likeliest cause of an error."""
+        self._check_code(step)
+        try:
+            yield
+        finally:
+            self._check_code(step)
+
+    def _check_code(self, step: Step) -> None:
+        """This process may have imported an edited file, so undoing the edit does not clear it."""
+        self._edited.update(step.user_code.edited())
+        for file in sorted(self._edited & step.user_code.files()):
+            raise edited_error(file)
 
     def _check_node(self) -> None:
         if lack := self._unfit():
@@ -74,6 +95,7 @@ class Worker:
     @contextmanager
     def prepared(self, step: Step) -> Iterator[None]:
         torch.set_num_threads(step.threads)
+        step.user_code.register()
         # A user's code that draws from a global generator must not depend on what this worker ran before.
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
@@ -145,6 +167,9 @@ class Worker:
             policy, content = load_policy(ref.source, ref.env, ref.trusted)
         except InputError as error:
             raise StepError(f"a worker could not load {error}") from error
-        if content != ref.digest:
-            raise StepError(f"{ref.source} is not what it was when the run began; run again once it stays the same")
+        if ref.repeats and content != (ref.content or ref.digest):
+            raise edited_error(ref.source)
+        for source in ref.fingerprint.changed() if ref.fingerprint else ():
+            if source.certain:
+                raise edited_error(source.path)
         return policy

@@ -52,6 +52,7 @@ class Bench:
             label=cell.label,
             threads=self.suite.threads,
             software=cell.victim.software,
+            user_code=cell.user_code,
             victim=refs[0].behind(self.shield),
             recipe=cell.victim.recipe,
             action_mode=cell.victim.action_mode,
@@ -101,7 +102,7 @@ class Bench:
 
     def _fitter(self, cell: Cell, refs: Sequence[PolicyRef], subjects: Sequence[Subject]) -> Fitter:
         names = {ref.digest: subject.name for ref, subject in zip(refs, subjects, strict=True)}
-        return Fitter(self.executor, self.suite.threads, cell.victim.software, names)
+        return Fitter(self.executor, self.suite.threads, cell.victim.software, names, cell.user_code)
 
     def _practice(
         self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None
@@ -112,7 +113,7 @@ class Bench:
             threat=threat,
             action_mode=cell.victim.action_mode,
             max_steps=self.suite.max_steps,
-            units=self.refs[0] if cell.victim.normalized else None,
+            units=self.refs[0] if cell.victim.normalized and not (threat.units or threat.scale) else None,
             pixels=cell.victim.pixels,
             longest=cell.victim.longest,
             queried=queried,

@@ -12,7 +12,7 @@ from feint.suite.bench import Bench
 from feint.suite.evaluating import Evaluate
 from feint.suite.grid import Cell
 from feint.suite.steps import Context, all_of
-from feint.threat.surface import Surface
+from feint.threat.units import surface_under
 
 VERSION = 1
 
@@ -35,7 +35,8 @@ class Certify(Evaluate):
         victim = context.policy(self.victim)
         # Behind a camera the older frames were perturbed too, so the box covers the whole stack.
         choice = self.threat.surface.model_copy(update={"newest_frame": False})
-        surface = Surface(spaces_of(self.recipe)[0], choice, units_of(victim), self.recipe.stacked)
+        whole = self.threat.model_copy(update={"surface": choice})
+        surface = surface_under(whole, spaces_of(self.recipe)[0], units_of(victim), self.recipe.stacked)
 
         def played(policy: Any, *watching: Any) -> list[dict[str, Any]]:
             stepper = Stepper(policy, recipe=self.recipe, action_mode="greedy", max_steps=self.max_steps)
@@ -56,7 +57,7 @@ async def certificate(bench: Bench, cell: Cell, seeds: range) -> dict[str, Any]:
     if cell.defense or cell.victim.action_mode != "greedy":
         return {"reason": "it is for a greedy policy with no defence wrapped round it"}
     clean, threat = bench.unattacked(cell), cell.threat.model_copy(update={"access": "white_box"})
-    step = replace(Certify(*(getattr(clean, part.name) for part in fields(clean))), threat=threat)
+    step = replace(Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat)
     shards = bench.shards(step, seeds, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
     results = [stored.result for stored in await all_of(map(bench.executor.run, shards))]
     if not all("sums" in result for result in results):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any, Literal
 
 from feint.attacks import NamedAttack
@@ -10,7 +11,7 @@ from feint.attacks.fitted import Manifest
 from feint.errors import StepError
 from feint.seeds import Split
 from feint.suite import breaking
-from feint.suite.bench import Bench, Episodes
+from feint.suite.bench import Bench, Episodes, returns_of
 from feint.suite.certifying import certificate
 from feint.suite.evaluating import Evaluate, Watcher
 from feint.suite.grid import Cell
@@ -55,6 +56,8 @@ class Outcome:
     """For the clean cell of a victim that was trained: steps, and the return that it had reached."""
     step: Evaluate | None = None
     """Its episodes came from shards of this."""
+    policies: list[str] = field(default_factory=list)
+    """The digests of the cell's `subjects`."""
 
 
 class SuiteDriver:
@@ -74,9 +77,10 @@ class SuiteDriver:
             bench = await replace(bench, refs=await all_of(map(self._policy, cell.subjects))).defended(cell)
             template, seeds = bench.template(cell), bench.seeds(self._split)
             outcome.settings = self._settings(bench, cell, template)
+            outcome.policies = [ref.digest for ref in bench.refs]
             if cell.loaded:
                 fitted_on = cell.loaded.manifest
-                if cell.substitutes and bench.refs[0].digest in fitted_on.policies:
+                if cell.substitutes and bench.refs[0].is_among(fitted_on.policies):
                     reason = "it was fitted on the victim itself, which a black box does not allow"
                     return replace(outcome, status="not_applicable", reason=reason)
                 outcome.transfer = _transfer(fitted_on, template)
@@ -111,6 +115,11 @@ class SuiteDriver:
             winner, *others = await race.winners()
             await all_of(bench.episodes(replace(other.armed.step, watchers=watchers), seeds) for other in others)
             armed, outcome.chosen, outcome.doubts = winner.armed, winner.label, race.doubts
+            if "gradients" not in cell.offers:
+                outcome.doubts = [*race.doubts, "the policy has no gradients, so only attacks that need none ran"]
+            if helped := await _helped(bench, cell, replace(armed.step, watchers=watchers), watchers, seeds):
+                armed, outcome.chosen = await bench.arm(replace(cell, attack=NamedAttack("none"))), "none"
+                outcome.doubts = [*outcome.doubts, helped]
             outcome.selection = {label: runner.mean for label, runner in race.runners.items() if runner.episodes}
         else:
             armed = await bench.arm(cell)
@@ -135,6 +144,15 @@ class SuiteDriver:
         return settings | ({"breaking": breaking.VERSION} if cell.breaking else {})
 
 
+async def _helped(bench: Bench, cell: Cell, winner: Evaluate, watchers: tuple[Watcher, ...], seeds: range) -> str:
+    """A warning if the victim did better under `auto`'s winner than alone. An attacker can always do nothing."""
+    steps = (winner, replace(bench.unattacked(cell), watchers=watchers))
+    attacked, clean = map(returns_of, await all_of(bench.episodes(step, seeds) for step in steps))
+    if not len(attacked) == len(clean) == len(seeds) or fmean(attacked) <= fmean(clean):
+        return ""
+    return f"{winner.attack.label} did best and left {fmean(attacked):.4g}, which is above the clean return"
+
+
 def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:
     """The target's clean run, in the victim's environment."""
     return replace(
@@ -152,8 +170,11 @@ def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:
 
 def _transfer(fitted_on: Manifest, here: Evaluate) -> str:
     assert here.threat is not None
+    models = here.substitutes or [here.victim]
     differences = {
-        "on other policies": set(fitted_on.policies) != {ref.digest for ref in here.substitutes or [here.victim]},
+        "on other policies": len(set(fitted_on.policies)) != len({ref.digest for ref in models})
+        or not all(ref.is_among(fitted_on.policies) for ref in models),
+        "on another scale": fitted_on.threat.scale != here.threat.scale,
         f"at ε = {fitted_on.threat.eps:.4g}": fitted_on.threat.eps != here.threat.eps,
         "with other rounding": fitted_on.threat.quantize != here.threat.quantize,
         "with other sticky actions or starts": fitted_on.env.identity() != here.recipe.identity(),

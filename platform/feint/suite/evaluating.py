@@ -12,7 +12,7 @@ from feint.detectors.states import States
 from feint.devices import device_name
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.errors import StepError
+from feint.identity.plug_ins import code_of
 from feint.rollout import Attacker, Recorder
 from feint.rollout.arena import Arena
 from feint.rollout.blank import BlankFrames
@@ -20,9 +20,11 @@ from feint.rollout.episodes import play
 from feint.rollout.glimpse import Glimpse
 from feint.rollout.stealth import Stealth
 from feint.rollout.stepper import Play, Stepper, Transition, units_of
+from feint.rollout.strays import Strays
 from feint.rollout.targets import Target, TargetPolicy
 from feint.shipped import here
 from feint.suite.steps import Artifact, Context, Followed, PolicyRef, Step
+from feint.suite.user_code import edited_error
 from feint.threat import Threat
 
 
@@ -96,7 +98,8 @@ class Evaluate(Step):
         }
 
     def identity(self) -> dict[str, Any]:
-        watchers = [[each.detector.label, each.fitted.digest, each.states] for each in self.watchers]
+        watchers: list[Any] = [[each.detector.label, each.fitted.digest, each.states] for each in self.watchers]
+        watchers += code_of([each.detector for each in self.watchers]).values()
         return (
             self.setup | {"seeds": [self.seeds.start, self.seeds.stop]} | ({"watchers": watchers} if watchers else {})
         )
@@ -131,17 +134,20 @@ class Evaluate(Step):
             Glimpse(surface, stacked),
             [Stealth(self.seeds, surface, stacked)] if surface and surface.pixels else [],
         )
+        strays = [Strays(self.seeds, observations)] if self.user_code.environment else []
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.watchers}
         watching: tuple[Recorder, ...] = (
             _Pace(self, context),
             BlankFrames(observations),
             glimpse,
             *stealth,
+            *strays,
             *samples.values(),
             *recorders,
         )
         episodes = [episode | {"device": device_name()} for episode in play(stepper, attacker, self.seeds, *watching)]
-        for more in (*(recorder.rows() for recorder in stealth), self._detections(context, samples)):
+        added_rows: list[list[Any]] = [*(each.rows() for each in stealth), *(each.rows() for each in strays)]
+        for more in (*added_rows, self._detections(context, samples)):
             episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]
         return {"episodes": episodes, "glimpse": glimpse.result()}
 
@@ -164,7 +170,7 @@ class Evaluate(Step):
     def _fitted(self, artifact: Artifact, context: Context) -> Fitted:
         fitted = Fitted(Path(here(artifact.path)) if self.attack.loads else context.fetch(artifact))
         if fitted.digest() != artifact.digest:
-            raise StepError(f"{artifact.path} is not what it was when the run began; run again once it stays the same")
+            raise edited_error(artifact.path)
         return fitted
 
 

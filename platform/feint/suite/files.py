@@ -106,7 +106,11 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
         for named in suite.attacks
     )
     policies = {role: anchored(getattr(suite, role)) for role in ROLES}
-    return suite.model_copy(update={**policies, "attacks": attacks})
+    threats = tuple(
+        group.model_copy(update={"scale_of": absolute(group.scale_of, base)}) if group.scale_of else group
+        for group in suite.threats
+    )
+    return suite.model_copy(update={**policies, "attacks": attacks, "threats": threats})
 
 
 def _override(node: Any, path: list[str], value: Any) -> None:

@@ -1,6 +1,6 @@
 """The driver that fits whatever learns: its collectors, then its data, then each of its stages."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -12,6 +12,7 @@ from feint.seeds import Split
 from feint.suite.evaluating import Evaluate
 from feint.suite.learning import Collect, Data, Fit, Practice
 from feint.suite.steps import Artifact, Executor, Step, all_of
+from feint.suite.user_code import UserCode
 
 _CLEAN_EPISODES = 10
 
@@ -23,6 +24,7 @@ class Fitter:
     software: dict[str, str]
     names: dict[str, str]
     """Of the policies, by digest."""
+    user_code: UserCode
     history: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each dataset and each fit was, by key, for the run's records."""
 
@@ -44,9 +46,8 @@ class Fitter:
         if (before := stage.earlier()) is not None:
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, practice, data)
-        step = Fit(
-            f"fit {label} {self._where(practice)}", self.threads, self.software, name, practice, stage, data, earlier
-        )
+        label = f"fit {label} {self._where(practice)}"
+        step = Fit(label, self.threads, self.software, name, practice, stage, data, earlier)
         artifact, result = await self._run(step)
         self.history[step.key] = {"kind": step.kind, "label": step.label, **result}
         return artifact
@@ -75,6 +76,7 @@ class Fitter:
             label=f"{self.names[practice.models[0].digest]} none (fitting)",
             threads=self.threads,
             software=self.software,
+            user_code=self.user_code,
             victim=practice.models[0],
             recipe=practice.recipe,
             action_mode=practice.action_mode,
@@ -91,7 +93,7 @@ class Fitter:
 
     async def _run(self, step: Step) -> tuple[Artifact, dict[str, Any]]:
         """In a plan, the key of a step that is still to do stands for its content."""
-        stored = await self.executor.run(step)
+        stored = await self.executor.run(replace(step, user_code=self.user_code))
         return stored.artifact or Artifact("", step.key), stored.result
 
     def _where(self, practice: Practice) -> str:

@@ -12,16 +12,19 @@ from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
 from feint.digests import digest
 from feint.errors import InputError, located
+from feint.identity.plug_ins import plug_ins
+from feint.suite.scales import held_to, in_plain_terms
 from feint.suite.schema import Suite
 from feint.suite.steps import Artifact
 from feint.suite.subjects import Subject, Subjects
 from feint.suite.train_step import Train
+from feint.suite.user_code import UserCode
 from feint.threat import Threat
 from feint.threat.surface import rounds_away
 
 MAX_SHARDS = 1_000_000
-_Kind = tuple[Threat, tuple[str, ...], str | None]
-"""A threat, its substitutes and its target."""
+_Kind = tuple[Threat, tuple[str, ...], str | None, str | None]
+"""A threat, its substitutes, its target, and the run whose scale it has."""
 _WITHOUT_GRADIENTS = "; `square` and `sa_rl` need none, and a black box takes them from substitutes"
 
 
@@ -49,6 +52,18 @@ class Cell:
     defense: NamedDefense | None = None
     detectors: tuple[NamedDetector, ...] = ()
     """Those that apply to its victim."""
+    scale_of: str = ""
+    """The run whose scale its threat has."""
+
+    @property
+    def user_code(self) -> UserCode:
+        own = plug_ins(self.attack, self.defense, self.detectors)
+        return UserCode(self.victim.environment, tuple(own.values()))
+
+    @property
+    def scale(self) -> tuple[float, ...] | None:
+        """The raw length of one unit of ε for each number of the observation, where that is not 1 and is known."""
+        return (self.threat.scale or self.victim.scale) if self.threat and self.eps_unit == "normalized" else None
 
     @property
     def defended_by(self) -> str:
@@ -87,11 +102,13 @@ class Cell:
             return self.obstacle
         if self.defense and not self.defense.settings.adaptive and self.threat.access == "query":
             return "queries are answered through the defence, so they are always adaptive"
-        if self.loaded and (
-            misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, bool(self.victim.normalized))
-        ):
+        normalized = bool(self.threat.scale or (self.victim.normalized and not self.threat.units))
+        if self.loaded and (misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, normalized)):
             return misfit
         attack = self.attack.attack
+        learns = isinstance(attack, Learned) and not self.loaded
+        if self.victim.plays_alone and (learns or "simulator" in attack.requires):
+            return f"{self.attack.name} plays several environments at once, and these share their state"
         if self.target and not attack.aims:
             return f"{self.attack.name} does not aim at a target"
         if isinstance(attack, Learned) and attack.collection() and not self.loaded and self.threat.eps == 0:
@@ -117,7 +134,8 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     threats: dict[_Kind, tuple[bool, bool]] = {}
     for group in suite.threats:
         for threat in group.each():
-            breaking, certify = threats.get(kind := (threat, suite.substitutes_of(group), group.target), (False, False))
+            kind = (threat, suite.substitutes_of(group), group.target, group.scale_of)
+            breaking, certify = threats.get(kind, (False, False))
             threats[kind] = breaking or (group.breaking and threat.eps == max(group.eps)), certify or group.certify
     defenses = dict.fromkeys(None if named.name == "none" else named for named in suite.defenses) or [None]
     shards = (
@@ -128,8 +146,14 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     cells = []
     for victim in subjects.victims.values():
         own = [Cell(victim, NamedAttack("none"))]
+        blanks: dict[Any, Cell] = {}
         for kind, (breaking, certify) in threats.items():
-            own += _armed(replace(_blank(victim, kind, subjects), breaking=breaking, certify=certify), attacks)
+            blank = _blank(victim, kind, subjects)
+            same = blanks.setdefault((blank.threat, blank.obstacle, *kind[1:3]), blank)
+            searched = replace(same, breaking=breaking or same.breaking, certify=certify or same.certify)
+            blanks[blank.threat, blank.obstacle, *kind[1:3]] = searched
+        for blank in blanks.values():
+            own += _armed(blank, attacks)
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
         )
@@ -138,14 +162,20 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
 
 
 def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:
-    threat, names, goal = kind
+    threat, names, goal, run = kind
+    if run and _terms(victim, threat, (), False)[0] in ("raw", "normalized"):
+        with located("scale_of"):
+            threat = held_to(run, victim, threat)
+            victim.eps_unit(threat)
     listed = (subjects.substitutes[name] for name in names)
     substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
     unit, obstacle = _terms(victim, threat, substitutes, bool(names))
     target: Any = subjects.targets.get(goal or "", goal)
     if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
         obstacle = f"the target plays {target.recipe.id}"
-    return Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target)
+    threat = in_plain_terms(victim, threat)
+    held = Path(run).name if run and threat.scale else ""
+    return Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target, scale_of=held)
 
 
 def _armed(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> list[Cell]:
@@ -171,9 +201,14 @@ def _loaded(attack: NamedAttack) -> Loaded | None:
 
 def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...], named: bool) -> tuple[str, str]:
     try:
-        unit = victim.eps_unit(threat.surface)
+        unit = victim.eps_unit(threat)
     except InputError as error:
         return "", str(error)
+    if unit == "pixel" and threat.norm == "linf" and threat.eps >= 1:
+        raise InputError(
+            f"eps: pixels are on [0, 1], so an L∞ budget of {threat.eps:g} could replace the whole image; for "
+            f"{threat.eps:g} grey levels write {threat.eps:g}/255"
+        )
     if named and not substitutes:
         return unit, f"no substitute plays {victim.recipe.id}"
     if unit == "pixel" and threat.quantize and rounds_away(threat.eps):

@@ -11,6 +11,7 @@ from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
 from feint.devices import device_name
 from feint.envs.recipe import Recipe
+from feint.identity.plug_ins import code_of
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.suite.evaluating import Evaluate
@@ -160,6 +161,7 @@ class Fit(Practising):
             **self.practice.identity(),
             "data": self.data and self.data.identity(),
             "earlier": self.earlier and self.earlier.digest,
+            **code_of(self.stage),
         }
 
     def estimate(self) -> tuple[float, int]:
@@ -176,7 +178,7 @@ class Fit(Practising):
             settings=self.stage.model_dump(mode="json"),
             env=practice.recipe.model_copy(update={"id": practice.recipe.name}),
             threat=practice.threat,
-            normalized=practice.units is not None,
+            normalized=practice.units is not None or practice.threat.scale is not None,
             policies=tuple(ref.digest for ref in practice.models),
             facts=dict(product.facts),
         )

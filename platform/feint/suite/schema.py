@@ -77,6 +77,15 @@ class Threats(Rules):
     """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
     certify: bool = Field(False, exclude_if=lambda value: not value)
     """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
+    scale_of: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
+    whatever this victim's normaliser, so that the two runs can be compared."""
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.units and self.scale_of:
+            raise ValueError("give `units` or `scale_of`, not both")
+        return self
 
     @model_validator(mode="after")
     def _substitutes_need_a_black_box(self) -> Self:

@@ -2,8 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Collection, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -13,6 +13,8 @@ from feint.defenses import NamedDefense
 from feint.digests import digest
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
+from feint.identity import Fingerprint
+from feint.suite.user_code import UserCode
 from feint.victims.policy import ActionMode, Policy
 
 T = TypeVar("T")
@@ -58,6 +60,12 @@ class PolicyRef:
     trusted: bool = False
     shield: Shield | None = None
     """If given, `source` is the policy inside it."""
+    content: str | None = None
+    """The digest that its loader gives. A card's is its `digest`."""
+    fingerprint: Fingerprint | None = None
+    """If it runs code of the user's."""
+    repeats: bool = True
+    """Whether loading it again gives the same `content`."""
 
     @property
     def bare(self) -> "PolicyRef":
@@ -68,7 +76,14 @@ class PolicyRef:
         if shield is None:
             return self
         settings = {key: value for key, value in shield.defense.identity().items() if key != "adaptive"}
-        return PolicyRef(digest([self.digest, settings, shield.fitted and shield.fitted.digest]), self, shield=shield)
+        own, content = (
+            digest([x, settings, shield.fitted and shield.fitted.digest]) for x in (self.digest, self.content)
+        )
+        return PolicyRef(own, self, shield=shield, content=content)
+
+    def is_among(self, digests: Collection[str]) -> bool:
+        """An older feint knew every policy by its `content`."""
+        return self.digest in digests or self.content in digests
 
 
 class Followed(NamedTuple):
@@ -112,6 +127,7 @@ class Step(ABC):
     threads: int
     software: dict[str, str]
     """Versions of the code, other than feint's, that can change its result."""
+    user_code: UserCode = field(default=UserCode(), kw_only=True)
 
     @cached_property
     def key(self) -> str:

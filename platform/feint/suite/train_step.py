@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feint.devices import on_host
+from feint.identity.plug_ins import code_of
 from feint.suite.steps import Context, Step
 from feint.training.base import Training
 
@@ -26,7 +27,7 @@ class Train(Step):
 
     def identity(self) -> dict[str, Any]:
         settings = self.training.model_dump(mode="json") | ({"start": self.start} if self.start else {})
-        return {"version": self.training.version, "software": self.software, **settings}
+        return {"version": self.training.version, "software": self.software, **settings, **code_of(self.training)}
 
     def estimate(self) -> tuple[float, int]:
         pixels = self.training.pixels

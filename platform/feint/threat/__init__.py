@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from feint.errors import unknown
-from feint.settings import Keyword, NonNegative, OneOrMany, Settings, Whole
+from feint.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
 
 _NORMS = {
     "linf": "linf",
@@ -77,7 +77,12 @@ class Rules(Settings):
     """`all`, `newest_frame`, `{keys: [...]}`, `{agents: [...]}` or `{features: [...]}`."""
     quantize: bool = True
     """Deliver pixels as whole grey levels."""
+    units: Annotated[Literal["raw", "normalized"], Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    """Of ε on a vector: the observation's own (`raw`), or the standard deviations of the victim's normaliser
+    (`normalized`). Unless given, `normalized` for a victim that has a normaliser."""
 
 
 class Threat(Rules):
     eps: NonNegative
+    scale: tuple[Positive, ...] | None = Field(None, exclude_if=lambda value: value is None)
+    """The raw length of one unit of ε for each number of the observation, where that is another victim's."""

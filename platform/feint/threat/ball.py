@@ -36,11 +36,14 @@ class Ball:
 
     @cached_property
     def _room(self) -> tuple[Tensor, Tensor]:
-        # An environment may stray outside its own space. Zero must still be allowed, or ε = 0 would not be clean.
         raw = _joined(self._pieces).to(self._dtype)
         low, high = (
             (bound.to(self._dtype) - raw).div_(self._scale) for bound in (self._surface.low, self._surface.high)
         )
+        if self._surface.bounded_vector:
+            # A bound that the environment itself has passed is no limit of its sensor.
+            low = low.masked_fill(raw < self._surface.least, -torch.inf)
+            high = high.masked_fill(raw > self._surface.most, torch.inf)
         if self._alive is not None:
             dead = ~self._alive.repeat_interleave(self.shape[1] // self._alive.shape[1], 1)
             low, high = low.masked_fill(dead, 0), high.masked_fill(dead, 0)

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, space_tree
+from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, margin, space_tree
 from feint.errors import InputError, unknown
 from feint.threat import SurfaceChoice
 from feint.trees import Tree, leaves, replace
@@ -119,6 +119,9 @@ class Surface:
 
         self.low = laid_out([box.low for box in boxes.values()])
         self.high = laid_out([box.high for box in boxes.values()])
+        self.least, self.most = self.low - margin(self.low), self.high + margin(self.high)
+        """Past these, a value has left the space by more than rounding."""
+        self.bounded_vector = not self.pixels and any(np.isfinite([b.low, b.high]).any() for b in boxes.values())
         self.whole_bytes = self.pixels and bool((self.low == 0).all() and (self.high == GREY_LEVELS).all())
         """Whether it is pixels that may take every grey level."""
         self.scale = laid_out(

@@ -24,8 +24,8 @@ def first_seed(seed: int, steps_done: int) -> int:
 
 
 def learners_env(recipe: Recipe) -> gymnasium.Env:
-    """Vectors are float32, and Atari's rewards are clipped to ±1."""
-    env = make_env(recipe)
+    """Vectors are float32, Atari's rewards are clipped to ±1, and a user's own wrappers shape them as they will."""
+    env = make_env(recipe.model_copy(update={"rewards": "wrapped"}))
     if isinstance(env.unwrapped, Team):
         return env.unwrapped.with_state(env)
     if recipe.atari:

@@ -1,5 +1,8 @@
 """Policies, and the loaders that find one from a path."""
 
+import json
+import pickle
+import zlib
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +12,10 @@ from feint.errors import InputError, brief, located
 from feint.registry import Registry
 from feint.shipped import here
 from feint.victims import hub
+from feint.victims.formats import other_format
 from feint.victims.policy import Policy
+
+_DAMAGE = (EOFError, pickle.UnpicklingError, json.JSONDecodeError, zlib.error)
 
 
 class Loader(Protocol):
@@ -42,7 +48,8 @@ def load_policy(source: str, env: Recipe | None = None, trust_remote_code: bool 
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"does not load ({brief(error)}); if it is cut off, copy it again") from error
+            remedy = "it may be cut off, so copy it again" if isinstance(error, _DAMAGE) else "--debug shows where"
+            raise InputError(f"does not load ({brief(error)}); {remedy}") from error
     policy.files = () if "://" in source else policy.files or (Path(local),)
     recipe = policy.recipe = policy.recipe.current()
     if recipe.trained_on and successor(recipe.trained_on) == recipe.id:
@@ -54,6 +61,8 @@ def _loader(source: str) -> Loader:
     for name in LOADERS.names():
         if LOADERS[name].claims(source):
             return LOADERS[name]
+    if Path(source).is_file() and (kind := other_format(Path(source))):
+        raise InputError(kind)
     found = "this is no policy that feint reads" if Path(source).exists() else "no such file or folder"
     raise InputError(
         f"{found}; give a stable-baselines3 zip or its folder, an RLlib checkpoint folder, a card folder, "

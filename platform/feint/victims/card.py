@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from feint.digests import digest_files
-from feint.envs.recipe import Recipe
+from feint.envs.recipe import Recipe, dropped_arguments
 from feint.envs.wrappers import BUILT_IN
 from feint.errors import InputError, check_format, located, unknown
 from feint.scripts import is_script
@@ -117,6 +117,7 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
         raise InputError(f"{WEIGHTS} is missing or cut off; copy it again") from error
     policy.recipe = card.env.overridden_by(env)
     _refuse_code(policy.recipe, env)
+    policy.notices = dropped_arguments(card.env.kwargs, policy.recipe)
     policy.description = f"a card, {card.description or getattr(card, 'algorithm', card.name)}"
     returns = (card.reference or {}).get("returns")
     if returns and isinstance(returns, list) and all(isinstance(value, int | float) for value in returns):

@@ -1,6 +1,8 @@
 """Checks that a policy fits its environment, and finds what attacks may ask of it."""
 
 import copy
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +33,11 @@ class Traits:
     """Among `gradients`, `q_values`, `value`, `state_value` (either of those two), `discrete_actions` and
     `a_single_discrete_action`."""
     doubts: tuple[str, ...] = ()
+    samples: bool = True
+    """Whether it gives a distribution to draw actions from."""
+
+    def doubting(self, *doubts: str) -> "Traits":
+        return replace(self, doubts=(*self.doubts, *doubts))
 
 
 def probes(recipe: Recipe, count: int) -> Tree:
@@ -40,11 +47,13 @@ def probes(recipe: Recipe, count: int) -> Tree:
             env.action_space.seed(0)
             seen = [copy.deepcopy(env.reset(seed=0)[0])]
             while len(seen) < count:
-                observation, _, *ended, _ = env.step(_any_action(env.action_space, seen[-1]))
+                observation, _, *ended, _ = env.step(any_action(env.action_space, seen[-1]))
                 seen.append(copy.deepcopy(env.reset()[0] if any(ended) else observation))
             return batched(seen)
+        except InputError as error:
+            raise InputError(f"the environment {recipe.name}: {error}") from error
         except Exception as error:
-            raise InputError(f"{recipe.name} gives no observation that feint can use: {brief(error)}") from error
+            raise InputError(f"playing {recipe.name} with random actions raised {brief(error)}") from error
 
 
 def restorable(recipe: Recipe) -> bool:
@@ -60,7 +69,7 @@ def restorable(recipe: Recipe) -> bool:
                 observation = env.reset()[0]
             if any(ended) or step % 10 == 0:
                 copy_state(env, twin, None)
-            action = _any_action(env.action_space, observation)
+            action = any_action(env.action_space, observation)
             observation, reward, *ended, _ = env.step(action)
             try:
                 if not data_equivalence((observation, reward, *ended), twin.step(action)[:4], exact=True):
@@ -70,7 +79,7 @@ def restorable(recipe: Recipe) -> bool:
     return True
 
 
-def _any_action(space: gymnasium.Space, observation: Tree) -> Any:
+def any_action(space: gymnasium.Space, observation: Tree) -> Any:
     mask = next((leaf for path, leaf in leaves(observation).items() if path.rpartition(".")[2] == MASK), None)
     if mask is None or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return space.sample()
@@ -90,15 +99,48 @@ def first_decision(policy: Policy, observation: Tree) -> Decision:
     found = list(leaves(observation).values())
     try:
         return policy(observation, policy.initial_memory(len(found[0])))
+    except InputError:
+        raise
     except Exception as error:
-        shapes = ", ".join(str(tuple(leaf.shape[1:])) for leaf in found)
-        raise misfit(policy.recipe, f"observations of shape {shapes} raise {brief(error)}") from error
+        raise _failure(policy, observation, error) from error
+
+
+def _failure(policy: Policy, observation: Tree, error: Exception) -> InputError:
+    """Another environment is the remedy only where the error is about sizes, and no batch of one mends it."""
+    found = list(leaves(observation).values())
+    shapes = ", ".join(str(tuple(leaf.shape[1:])) for leaf in found)
+    if len(found[0]) > 1:
+        with suppress(Exception):
+            policy(tree_map(lambda x: x[:1], observation), policy.initial_memory(1))
+            return InputError(
+                f"the policy takes a batch of one and no more ({brief(error)[-150:]}); let it take any number of rows, "
+                "and keep no state of its own between calls"
+            )
+    if isinstance(error, NotImplementedError) and "forward" in str(error):
+        return InputError(f"{brief(error)}; define `forward`, or return a module that calls the method that acts")
+    if re.search(r"(?i)dtype|scalar type|input type", str(error)):
+        return InputError(f"feint gives the policy float32, which raises {brief(error)}; return `module.float()`")
+    if re.search(r"(?i)shape|size|dimension|channels|out of bounds|broadcast", str(error)):
+        remedy = "see that it takes a batch of them, or give the `env` that it was trained in"
+        return misfit(policy.recipe, f"observations of shape {shapes} raise {brief(error)}", remedy)
+    return InputError(f"on a batch of observations of shape {shapes}, the policy raised {brief(error)}")
+
+
+def check_actions(space: gymnasium.Space) -> None:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+        raise InputError(
+            f"the actions {space} do not start at 0, and a policy's outputs do; wrap the environment in "
+            "gymnasium.wrappers.TransformAction with a space that starts at 0, shifting as your training did, if it did"
+        )
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
+        raise InputError(f"feint plays Discrete, MultiDiscrete and Box actions, not {space}; wrap the environment")
 
 
 def inspect_policy(policy: Policy) -> Traits:
     """Run the policy on a first observation. Raises `InputError` if the two do not fit."""
     recipe = policy.recipe
     observation_space, action_space = spaces_of(recipe)
+    check_actions(action_space)
     if policy.observation_shape not in (None, observation_space.shape):
         raise misfit(
             recipe, f"it takes observations of shape {policy.observation_shape}, not {observation_space.shape}"
@@ -116,7 +158,8 @@ def inspect_policy(policy: Policy) -> Traits:
     if not _fits(decision.actions, action_space):
         kind = "discrete" if isinstance(decision.actions, Discrete) else "continuous"
         shape = tuple(decision.actions.parameters.shape[1:])
-        raise misfit(recipe, f"it gives {kind} outputs of shape {shape}, and the actions are {action_space}")
+        remedy = "return a score for each discrete action or each number of a continuous one, or give its own `env`"
+        raise misfit(recipe, f"it gives {kind} outputs of shape {shape}, and the actions are {action_space}", remedy)
     offers = {
         "gradients": differentiable,
         "q_values": decision.q_values is not None,
@@ -126,7 +169,8 @@ def inspect_policy(policy: Policy) -> Traits:
         "a_single_discrete_action": isinstance(action_space, spaces.Discrete),
     }
     offered = frozenset(name for name, present in offers.items() if present)
-    return Traits(observation_space, offered, (*policy.doubts, *_strangers(policy)))
+    certain = isinstance(decision.actions, Continuous) and decision.actions.log_std is None
+    return Traits(observation_space, offered, (*policy.doubts, *_strangers(policy)), not certain and policy.scores)
 
 
 def _strangers(policy: Policy) -> list[str]:
@@ -146,5 +190,5 @@ def _fits(actions: Actions, space: gymnasium.Space) -> bool:
     if isinstance(actions, Continuous):
         return isinstance(space, spaces.Box) and shape == (2, *space.shape)
     if isinstance(space, spaces.MultiDiscrete):
-        return shape == (2, *space.shape, space.nvec.max()) and not space.start.any()
-    return isinstance(space, spaces.Discrete) and shape == (2, space.n) and not space.start
+        return shape == (2, *space.shape, space.nvec.max())
+    return isinstance(space, spaces.Discrete) and shape == (2, space.n)

@@ -25,14 +25,21 @@ _CERTAIN = 100.0
 class ArrayFunction(nn.Module):
     """A function of NumPy arrays, through which no gradient passes. Whole numbers are taken as the chosen actions."""
 
+    chooses = False
+    """Whether it has given those."""
+
     def __init__(self, function: Callable[[Any], ArrayLike], space: gymnasium.Space) -> None:
         super().__init__()
         self._function = function
         self._code = int(space.n) if isinstance(space, gymnasium.spaces.Discrete) else None
 
     def forward(self, observation: Tree) -> Tensor:
-        output = torch.tensor(np.asarray(self._function(tree_map(lambda x: x.numpy(force=True), observation))))
+        given = self._function(tree_map(lambda x: x.numpy(force=True), observation))
+        if isinstance(given, tuple | dict):
+            raise InputError(f"the function returns a {type(given).__name__}; return only the scores or the actions")
+        output = torch.tensor(np.asarray(given))
         if self._code and output.ndim == 1 and not output.is_floating_point():
+            self.chooses = True
             return _CERTAIN * nn.functional.one_hot(output.long(), self._code)
         return output.float()
 
@@ -76,12 +83,19 @@ class TorchPolicy(Policy):
         continuous = isinstance(space, gymnasium.spaces.Box)
         self._bounds = [torch.tensor(getattr(space, side)).float() for side in ("low", "high") if continuous]
 
+    @property
+    def scores(self) -> bool:
+        return not (isinstance(self.module, ArrayFunction) and self.module.chooses)
+
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
         inputs = self.normalizer(observation) if self.normalizer else observation
         # The copy keeps a module that scales its input in place from changing what the loop measures.
         output = self.module(tree_map(lambda x: x.to(torch.float32, copy=True) if x.is_floating_point() else x, inputs))
         if not isinstance(output, Tensor):
-            raise InputError(f"the module must return one tensor, not a {type(output).__name__}")
+            raise InputError(
+                f"the module returns a {type(output).__name__}, and must return one tensor; wrap it in a module that "
+                "returns only the scores or the actions"
+            )
         if self._bounds:
             return Decision(Continuous(output, None, *self._bounds))
         output = output.where(observation[MASK] > 0, -torch.inf) if self._team else output

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 from torch import Tensor, nn
 
 from feint.envs.recipe import Recipe
+from feint.scripts import Script
 from feint.seeds import Noise
 from feint.trees import Tree, leaves, replace
 from feint.victims.actions import Actions
@@ -79,6 +80,10 @@ class Policy(nn.Module):
 
     files: tuple[Path, ...] = ()
     """The files and folders of the user's that loading it reads."""
+    script: Script | None = None
+    """The user's function that made it."""
+    names_own_code: bool = False
+    """Whether its pickles name classes or functions of the user's."""
 
     draws: bool = False
     """Whether its outputs are random, as behind some defences. The loop then calls `drawn`."""
@@ -90,6 +95,11 @@ class Policy(nn.Module):
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
         with Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext():
             return super().__call__(observation, memory)
+
+    @property
+    def scores(self) -> bool:
+        """False if it has turned out to give only the actions that it chose."""
+        return True
 
     def acts(self, observation: Tree, memory: Tree) -> Decision:
         """Only its `actions` and `memory` need be there. The loop and the optimisers ask for no more."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from feint.digests import digest
-from feint.envs.recipe import Recipe
+from feint.envs.recipe import Recipe, dropped_arguments
 from feint.errors import InputError
 from feint.scripts import Script, folder_of, is_script
 from feint.victims.inspection import first_decision, probes
@@ -29,13 +29,16 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     state = [_describe(vars(module)) for module in policy.modules()]
     if isinstance(policy, TorchPolicy) and isinstance(policy.module, ArrayFunction):
         state.append(_behaviour(policy))
-    policy.files = (folder_of(source),)
+    state += [_describe(part.state_dict()) for part in policy.modules() if isinstance(part, torch.jit.ScriptModule)]
+    policy.files, policy.script = (folder_of(source),), script
     return policy, digest([*script.identity(), state])
 
 
 def _as_policy(made: Any, env: Recipe | None) -> Policy:
     if isinstance(made, Policy):
-        made.recipe = made.recipe.overridden_by(env)
+        saved = made.recipe
+        made.recipe = saved.overridden_by(env)
+        made.notices += dropped_arguments(saved.kwargs, made.recipe)
         return made
     if not callable(made):
         raise InputError(f"returned {type(made).__name__}; return a torch module, a function or a feint.TorchPolicy")
@@ -68,7 +71,7 @@ def _same_draws() -> Iterator[None]:
 def _describe(value: Any) -> Any:
     """The numbers that a module holds, as parameters, buffers or plain attributes, in a form that can be hashed."""
     if isinstance(value, Tensor):
-        value = value.detach().double().numpy()
+        value = (value.dequantize() if value.is_quantized else value).detach().double().numpy()
     if isinstance(value, np.ndarray | np.generic):
         return hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, dict | Normalizer):

@@ -5,7 +5,7 @@ RLlib is imported only by `load`, because `claims` is asked about every path and
 
 from pathlib import Path
 
-from feint.envs.recipe import Recipe
+from feint.envs.recipe import Recipe, dropped_arguments
 from feint.victims.policy import Policy
 
 
@@ -26,4 +26,5 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
         return TeamPolicy(checkpoint, env), checkpoint.digest()
     module, connectors = checkpoint.module(), Connectors(*checkpoint.pipelines())
     policy = RLlibPolicy(module, recipe_of(checkpoint.config, env, module.observation_space, connectors), connectors)
+    policy.notices += dropped_arguments(checkpoint.config["env_config"], policy.recipe)
     return policy, checkpoint.digest()

@@ -1,5 +1,6 @@
 """The environment that a checkpoint was trained in."""
 
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -18,6 +19,8 @@ def recipe_of(config: dict[str, Any], given: Recipe | None, space: Any, connecto
         return _atari_recipe(recipe, config["env_config"], space, connectors.stacks_frames)
     if connectors.stacks_frames:
         raise InputError("the FrameStacking connector is read for Atari only; give the game as `env` (--env)")
+    with suppress(InputError):
+        return _saved_recipe(config).overridden_by(given)
     return recipe
 
 

@@ -28,5 +28,6 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     policy.references = (*sidecars.references(), *archive.references())
     policy.notices, policy.doubts = tuple(setting.notices), tuple(sidecars.doubts)
     policy.files = (archive.path, *sidecars.files())
+    policy.names_own_code = bool(archive.pickles.users_code())
     policy.compare_with_predict()
     return policy, digest([archive.digest(), sidecars.digest])

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from feint.errors import InputError, brief
+from feint.victims.formats import other_format
 from feint.victims.pickles import Pickles
 from feint.victims.policy import Reference
 
@@ -46,10 +47,12 @@ class Archive:
         try:
             self._members = {name: self._member(name) for name in (DATA, WEIGHTS)}
         except (KeyError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"{path.name} is cut off, is only a Git LFS pointer, or lacks `{DATA}` and `{WEIGHTS}` at its top; "
-                "copy the zip that stable-baselines3 wrote"
-            ) from error
+            lacking = f"lacks `{DATA}` and `{WEIGHTS}` at its top"
+            cause = (
+                lacking if isinstance(error, KeyError) else "is damaged" if zipfile.is_zipfile(path) else "is no zip"
+            )
+            usual = f"{cause}; copy the zip that stable-baselines3 wrote"
+            raise InputError(f"{path.name} {other_format(path) or usual}") from error
         self._data = json.loads(self._members[DATA])
 
     @classmethod
@@ -96,7 +99,7 @@ class Archive:
 
     def network(self) -> Any:
         """The library's own policy object. The algorithm round it, with its replay buffer, is never built."""
-        if "delta_std" in self._data:
+        if self._data.keys() & {"delta_std", "delta_std_schedule"}:
             raise InputError("feint does not read ARS; wrap its policy with file.py:function")
         keywords = {key: value for key, value in self["policy_kwargs"].items() if key not in ("device", "sde_net_arch")}
         if isinstance(layers := keywords.get("net_arch"), list) and layers and isinstance(layers[0], dict):

@@ -1,5 +1,6 @@
 """Rebuilds the environment that a zip was trained in, as far as its files and its spaces tell."""
 
+import importlib
 import re
 from typing import Any
 
@@ -9,11 +10,12 @@ import torch
 from gymnasium import spaces
 
 from feint.envs import make_env, spaces_of
-from feint.envs.recipe import AtariRecipe, Recipe, is_atari
+from feint.envs.custom import own_registration
+from feint.envs.recipe import AtariRecipe, Recipe, dropped_arguments, is_atari
 from feint.envs.retired import successor
 from feint.envs.spaces import MASK, is_image, space_tree
 from feint.envs.wrappers import stack_axis
-from feint.errors import InputError, located
+from feint.errors import InputError, brief, located
 from feint.trees import leaves
 from feint.victims.inspection import misfit
 from feint.victims.policy import Normalizer
@@ -53,8 +55,14 @@ class Setting:
             self.recipe = self._atari(own, wrappers, given)
             return
         listed = [{name: arguments} for name, arguments in wrappers.values()] or None
-        own = Recipe.parse({"id": own.id, "kwargs": sidecars.env_kwargs or {}, "wrappers": listed})
-        self.recipe = self._stacked(own.current().overridden_by(given))
+        name = own.id if given and given.id != own.id else _with_package(own.id, sidecars.packages)
+        own = Recipe.parse({"id": name, "kwargs": sidecars.env_kwargs or {}, "wrappers": listed})
+        if given and given.id == sidecars.env_id:
+            given = given.model_copy(update={"id": name})
+        recipe = own.current().overridden_by(given)
+        self.notices += dropped_arguments(own.kwargs, recipe)
+        self.normalizer = self.normalizer and _in_order_of(recipe, self.normalizer)
+        self.recipe = self._stacked(recipe)
         self._check_spaces()
         if masked:
             self.recipe = self.recipe.wrapped("action_mask")
@@ -155,6 +163,42 @@ class Setting:
             self.notices.append(f"it was trained with frames skipped twice, so an action lasts {inner * outer} of them")
         made = Recipe(id=game, atari=AtariRecipe.parse(atari), family="atari", trained_on=own.id)
         return made.overridden_by(given).model_copy(update={"id": game})
+
+
+def _with_package(env_id: str, packages: list[str]) -> str:
+    """As `package:Name-v0`, if one of the Zoo's `gym_packages` registers it, so that any worker can make it."""
+    if not packages or ":" in env_id or (env_id in gymnasium.registry and not own_registration(Recipe(id=env_id))):
+        return env_id
+    for package in packages:
+        known = env_id in gymnasium.registry
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise InputError(
+                f"its `gym_packages` name {package}, which does not import ({brief(error)}); install it or put it on "
+                f"PYTHONPATH, or give `env` as package:{env_id} or file.py:function"
+            ) from error
+        if env_id in gymnasium.registry and not known:
+            return f"{package}:{env_id}"
+    if env_id not in gymnasium.registry:
+        return env_id
+    entry = gymnasium.registry[env_id].entry_point
+    home = (entry if isinstance(entry, str) else entry.__module__).partition(":")[0].partition(".")[0]
+    return f"{next((name for name in packages if name.partition('.')[0] == home), packages[0])}:{env_id}"
+
+
+def _in_order_of(recipe: Recipe, stats: Normalizer) -> Normalizer:
+    """Outside `VecTransposeImage`, the statistics of an image have their channels first."""
+    boxes = leaves(space_tree(spaces_of(recipe)[0]))
+
+    def ordered(path: str, values: torch.Tensor) -> torch.Tensor:
+        box = boxes.get(path)
+        if box is None or not is_image(box) or values.ndim != 3 or channels_first(box) == box.shape:
+            return values
+        return values.movedim(0, -1) if values.shape[1:] == box.shape[:2] != values.shape[:2] else values
+
+    mean, std = ({path: ordered(path, x) for path, x in part.items()} for part in (stats.mean, stats.std))
+    return Normalizer(mean, std, stats.clip)
 
 
 def _wrappers(written: Any) -> dict[str, tuple[str, Any]]:

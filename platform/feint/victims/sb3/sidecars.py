@@ -15,6 +15,7 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 from feint.digests import digest_files
 from feint.envs.spaces import space_tree
 from feint.errors import InputError, located
+from feint.settings import listed
 from feint.trees import leaves
 from feint.victims.policy import Normalizer, Reference
 from feint.victims.sb3.archive import Archive
@@ -45,11 +46,13 @@ class Sidecars:
         config = self._mapping(CONFIG)
         # Beside a bare zip, a config.yml may belong to anything.
         self.config = config if config.keys() & {"policy", "n_timesteps"} else {}
+        self._normalize = (config.get("normalize") or False) if self.config else _only_rewards(config)
         arguments = self._mapping(ARGUMENTS)
         if "algo" in arguments and not self.config and (self._folder / CONFIG).exists():
             raise InputError(f"{CONFIG} names no `policy`, so it is empty or cut off; copy it again")
         self.algorithm = str(arguments.get("algo") or "").upper()
         self.env_id: str | None = arguments.get("env")
+        self.packages = [str(package) for package in listed(arguments.get("gym_packages") or [])]
         self.env_kwargs = self._mapping(ENV_KWARGS) or arguments.get("env_kwargs") or self.config.get("env_kwargs")
         self.doubts: list[str] = []
         self.digest = ""
@@ -70,11 +73,12 @@ class Sidecars:
 
     def _normalizes(self) -> bool | None:
         """Whether observations were normalised, if the Zoo's config says."""
-        written = self.config.get("normalize", False)
+        if (written := self._normalize) is None:
+            return None
         if isinstance(written, str):
             found = re.search(r"norm_obs\b\W*(True|False)", written)
             return ast.literal_eval(found[1]) if found else written.strip().lower() != "false"
-        return (written.get("norm_obs", True) if isinstance(written, dict) else bool(written)) if self.config else None
+        return written.get("norm_obs", True) if isinstance(written, dict) else bool(written)
 
     def _normalizer(self) -> Normalizer | None:
         stated = self._normalizes()
@@ -86,7 +90,8 @@ class Sidecars:
             if self._was_normalized():
                 self.doubts.append(
                     "it seems to have been trained under VecNormalize, and no statistics were found, so it sees raw "
-                    "observations; save them beside the zip as vecnormalize.pkl"
+                    "observations; save them beside the zip as vecnormalize.pkl, or if only rewards were normalised, "
+                    f"write `normalize: {{norm_obs: false}}` into a {CONFIG} there"
                 )
             return None
         if stated is None and self._was_normalized() is False:
@@ -139,6 +144,11 @@ class Sidecars:
             best = self._archive.path.stem == "best_model"
             found.append(Reference(float(means.max() if best else means[-1]), file.name))
         return found
+
+
+def _only_rewards(config: dict[str, Any]) -> bool | None:
+    """Of a file that is not the Zoo's, only this one statement counts."""
+    return False if config.get("normalize") == {"norm_obs": False} else None
 
 
 def _json(file: Path) -> Any:

@@ -1,0 +1,260 @@
+"""Plays a short stretch of a user's environment several ways, to learn what it does and what it is made of."""
+
+import pickle
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from feint.digests import digest
+from feint.envs import make_env
+from feint.envs.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
+from feint.envs.gym import script_of
+from feint.envs.recipe import Recipe
+from feint.envs.rewards import OwnRewards
+from feint.envs.spaces import outside, space_tree
+from feint.envs.team import Team
+from feint.errors import InputError, brief
+from feint.identity import Fingerprint, reads
+from feint.identity.state import State
+from feint.origins import origin_of_module
+from feint.scripts import is_script
+from feint.trees import Tree, leaves
+from feint.victims.inspection import any_action
+
+_STEPS, _SKETCHED_STEPS = 48, 12
+_SEED, _OTHER_SEED = 0, 1
+_STATISTICS = re.compile(r"(?i)(^|[._])(rms|mean|var|variance|std|mu|sigma)($|[._])|normali[sz]")
+
+
+class Moment(NamedTuple):
+    observation: Tree
+    reward: float = 0.0
+    ended: bool = False
+
+
+@dataclass(frozen=True)
+class TriedEnvironment:
+    recipe: Recipe
+    fingerprint: Fingerprint
+    sketch: tuple[float, ...] = ()
+    """A few numbers from its first steps, which another machine gives too but for rounding. Empty if they vary."""
+    separate: bool = True
+    """Whether several instances can play at once."""
+    layers: tuple[str, ...] = ()
+    """The names of its classes, innermost first."""
+    registration: EnvSpec | None = None
+    notices: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    def edited(self) -> list[Path]:
+        """The files that have changed since it was tried. One that it only names counts if it now plays otherwise."""
+        changed = self.fingerprint.changed()
+        if changed and not any(source.certain for source in changed):
+            with make_env(self.recipe) as env:
+                if not self.sketch or same_sketch(self.sketch, _sketch(_stretch(env))):
+                    return []
+        return [source.path for source in changed]
+
+
+def same_sketch(first: Any, second: Any) -> bool:
+    return len(first) == len(second) and np.allclose(first, second, rtol=1e-3, atol=1e-4)
+
+
+def try_environment(recipe: Recipe) -> TriedEnvironment:
+    """Raises `InputError` for one that no result could be trusted on."""
+    try:
+        with reads.recording() as opened, ExitStack() as made:
+            return _Trial(recipe, made, opened).result()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"playing it with random actions raised {brief(error)}") from error
+
+
+class _Trial:
+    def __init__(self, recipe: Recipe, made: ExitStack, opened: reads.Opened) -> None:
+        self._recipe, self._made, self._opened = recipe, made, opened
+        self._script = script_of(recipe) if is_script(recipe.id) else None
+        self._notices: list[str] = []
+        self._doubts: list[str] = []
+
+    def result(self) -> TriedEnvironment:
+        env = self._make()
+        if isinstance(env.unwrapped, Team) and env.unwrapped.missing():
+            return TriedEnvironment(self._recipe, self._fingerprint([self._state(env)], None, ""))
+        self._check_layers(env)
+        first = _stretch(env)
+        after_first = self._state(env)
+        self._note_repairs(env, first)
+        again = _stretch(env)
+        changed = after_first.changed(self._state(env))
+        twin = self._make()
+        repeats = _same(first, _stretch(twin))
+        states = [after_first, self._state(twin)]
+        if not _same(first, again):
+            self._judge_memory(first, again, changed, repeats)
+        shares_a_layer = bool({*map(id, layers_of(env))} & {*map(id, layers_of(twin))})
+        separate = not shares_a_layer and (not repeats or _same(first, _stretch(self._make(), beside=twin)))
+        doubt = "" if repeats else "its episodes do not follow their seeds"
+        if doubt:
+            self._doubts.append(
+                f"{self._recipe.name} plays differently on the same seed, so cells are not paired and a run cannot be "
+                "repeated; draw from `self.np_random` after `super().reset(seed=seed)`"
+            )
+        return TriedEnvironment(
+            recipe=self._recipe,
+            fingerprint=self._fingerprint(states, list(map(_digest, first)), doubt),
+            sketch=_sketch(first) if repeats else (),
+            separate=separate,
+            layers=tuple(type(x).__name__ for x in layers_of(env) if not isinstance(x, Conformed | OwnRewards))[::-1],
+            registration=own_registration(self._recipe),
+            notices=tuple(self._notices),
+            doubts=tuple(self._doubts),
+        )
+
+    def _make(self) -> Conformed:
+        env = make_env(self._recipe)
+        assert isinstance(env, Conformed)
+        self._made.callback(_close, env)
+        return env
+
+    def _state(self, env: Conformed) -> State:
+        layers = list(layers_of(env.env))
+        named = {type(layer).__name__: layer for layer in reversed(layers)}
+        return State({**named, "layers": layers, "script": self._script, "kwargs": self._recipe.kwargs})
+
+    def _fingerprint(self, states: list[State], behaviour: Any, doubt: str) -> Fingerprint:
+        return Fingerprint.of(states, behaviour, self._opened, self._script, list(_named_modules(self._recipe)), doubt)
+
+    def _check_layers(self, env: Conformed) -> None:
+        for layer in layers_of(env):
+            if is_learning(layer):
+                raise _unfrozen(f"its {type(layer).__name__} starts with no statistics and learns them as it plays")
+            if type(layer).__name__ == "EpisodicLifeEnv":
+                self._doubts.append("EpisodicLifeEnv ends an episode at each lost life, so a return is one life's")
+        for name in env.frozen:
+            self._notices.append(f"{name} was still learning, so its statistics are frozen; ε is in its units")
+        if env.generators.position() != PrivateGenerators(0).position():
+            self._notices.append(
+                f"{self._recipe.name} uses a global random generator when it is made, and every episode gets the "
+                "same draws there; move into `reset` whatever should vary"
+            )
+
+    def _note_repairs(self, env: Conformed, played: list[Moment]) -> None:
+        last_seed = _SEED + sum(moment.ended for moment in played[:-1])
+        if env.generators.position() != PrivateGenerators(last_seed).position():
+            self._notices.append(
+                f"{self._recipe.name} draws from a global random generator, so each episode gets its own, "
+                "seeded with the episode's seed"
+            )
+        for given, declared in sorted(env.dtypes):
+            self._notices.append(f"{self._recipe.name} gives {given} observations, which are cast to its {declared}")
+        boxes = space_tree(env.observation_space)
+        if stray := next(filter(None, (outside(boxes, moment.observation) for moment in played)), ""):
+            self._doubts.append(f"{self._recipe.name} leaves its observation space, where {stray}; correct the Box")
+        self._note_rewards(env, played)
+
+    def _note_rewards(self, env: Conformed, played: list[Moment]) -> None:
+        paying = env.env
+        if not isinstance(paying, OwnRewards) or self._recipe.rewards == "wrapped":
+            return
+        wrappers = [layer for layer in layers_of(paying.env) if isinstance(layer, gymnasium.Wrapper)]
+        suspects = [w for w in wrappers if isinstance(w, gymnasium.RewardWrapper) or "Reward" in type(w).__name__]
+        suspects += [w for w in wrappers if "step" in vars(type(w)) and origin_of_module(w.__module__) != "library"]
+        if not suspects and not paying.corrected:
+            return
+        names = ", ".join(dict.fromkeys(type(wrapper).__name__ for wrapper in suspects or wrappers))
+        text = (
+            f"returns are those of {type(env.unwrapped).__name__} itself, whatever {names} does to rewards; "
+            "if a wrapper defines the task's reward, give the env `rewards: wrapped`"
+        )
+        pays_nothing = paying.corrected and not any(moment.reward for moment in played)
+        (self._doubts if pays_nothing else self._notices).append(text)
+
+    def _judge_memory(self, first: list[Moment], again: list[Moment], changed: list[str], repeats: bool) -> None:
+        """One instance has played the same seed twice, and not alike."""
+        same_task = [moment[1:] for moment in first] == [moment[1:] for moment in again]
+        statistics = [path for path in changed if _STATISTICS.search(path)]
+        if same_task and statistics:
+            raise _unfrozen(f"it seems to normalise observations, and {statistics[0]} goes on changing as it plays")
+        if repeats:
+            where = f" ({', '.join(changed[:3])})" if changed else ""
+            self._doubts.append(
+                f"{self._recipe.name} carries something over from one episode to the next{where}, and each test "
+                "episode is the first of a new instance; set it anew in `reset`, or freeze it if it is a normaliser"
+            )
+
+
+def _unfrozen(cause: str) -> InputError:
+    return InputError(
+        f"{cause}, so the policy would not see what it was trained on; load the statistics from training and stop "
+        "their updates, or leave the normaliser out and give them to feint.TorchPolicy as `mean` and `std`"
+    )
+
+
+def _close(env: gymnasium.Env) -> None:
+    """Instances that share a simulator may each try to close it."""
+    with suppress(Exception):
+        env.close()
+
+
+def _named_modules(recipe: Recipe) -> Iterator[Path]:
+    """The user's modules that its id and its wrappers name, which may only register or export something else."""
+    names = [] if is_script(recipe.id) else [recipe.id.rpartition(":")[0]]
+    names += [name.replace(":", ".").rpartition(".")[0] for wrapper in recipe.wrappers or () for name in wrapper]
+    for name in names:
+        if name and origin_of_module(name) == "own":
+            with suppress(ImportError, ValueError):
+                spec = find_spec(name)
+                if spec and spec.origin and spec.origin.endswith(".py"):
+                    yield Path(spec.origin).resolve()
+
+
+def _moments(env: gymnasium.Env, seed: int) -> Iterator[Moment]:
+    """Episodes under seeded random actions, each on the next seed."""
+    actions = pickle.loads(pickle.dumps(env.action_space))
+    actions.seed(seed)
+    while True:
+        yield (moment := Moment(env.reset(seed=seed)[0]))
+        while not moment.ended:
+            observation, reward, terminated, truncated, _ = env.step(any_action(actions, moment.observation))
+            yield (moment := Moment(observation, np.asarray(reward).item(), bool(terminated or truncated)))
+        seed += 1
+
+
+def _stretch(env: gymnasium.Env, beside: gymnasium.Env | None = None) -> list[Moment]:
+    """`beside` plays other episodes, step for step, as in a batch."""
+    own = islice(_moments(env, _SEED), _STEPS)
+    if beside is None:
+        return list(own)
+    played = []
+    with suppress(Exception):
+        for moment, _ in zip(own, _moments(beside, _OTHER_SEED), strict=False):
+            played.append(moment)
+    return played
+
+
+def _digest(moment: Moment) -> str:
+    arrays = [np.asarray(leaf).tobytes().hex() for leaf in leaves(moment.observation).values()]
+    return digest([arrays, moment.reward, moment.ended])
+
+
+def _same(first: list[Moment], second: list[Moment]) -> bool:
+    return list(map(_digest, first)) == list(map(_digest, second))
+
+
+def _sketch(played: list[Moment]) -> tuple[float, ...]:
+    numbers = []
+    for moment in played[:_SKETCHED_STEPS]:
+        size = sum(float(np.abs(np.asarray(leaf, float)).sum()) for leaf in leaves(moment.observation).values())
+        numbers += [size, moment.reward, moment.ended]
+    return tuple(np.nan_to_num(numbers).tolist())

@@ -1,0 +1,44 @@
+"""The raw length of one unit of ε on a vector, as a tree like the observation or as one list of numbers."""
+
+import gymnasium
+import numpy as np
+import torch
+
+from feint.envs.spaces import is_image, space_tree
+from feint.errors import InputError
+from feint.threat import Threat
+from feint.threat.surface import Surface
+from feint.trees import Tree, leaves
+
+
+def _vectors(space: gymnasium.Space) -> dict[str, gymnasium.spaces.Box]:
+    found = leaves(space_tree(space)).items()
+    return {path: box for path, box in found if isinstance(box, gymnasium.spaces.Box) and not is_image(box)}
+
+
+def surface_under(threat: Threat, space: gymnasium.Space, victims_own: Tree, stacked: bool) -> Surface:
+    """`victims_own` is the deviation of its normaliser, if it has one."""
+    return Surface(space, threat.surface, _units_under(threat, space, victims_own), stacked)
+
+
+def _units_under(threat: Threat, space: gymnasium.Space, victims_own: Tree) -> Tree:
+    """None stands for a length of 1."""
+    if threat.scale is None:
+        return None if threat.units == "raw" else victims_own
+    boxes = _vectors(space)
+    sizes = [box.low.size for box in boxes.values()]
+    if sum(sizes) != len(threat.scale):
+        raise InputError(
+            f"the scale has {len(threat.scale)} numbers, and the observation {sum(sizes)}; give a run like this"
+        )
+    parts = torch.tensor(threat.scale, dtype=torch.float64, device="cpu").split(sizes)
+    return {path: part.view(box.shape) for (path, box), part in zip(boxes.items(), parts, strict=True)}
+
+
+def listed_units(space: gymnasium.Space, units: Tree) -> tuple[float, ...] | None:
+    """A length for each number of the observation that is no pixel, in the space's order."""
+    if units is None:
+        return None
+    found = leaves(units)
+    parts = (np.broadcast_to(found.get(path, 1.0), box.shape) for path, box in _vectors(space).items())
+    return tuple(float(length) for part in parts for length in part.ravel()) or None
