@@ -68,10 +68,10 @@ def test_the_example_of_an_attack_a_defence_and_an_environment_does_what_it_says
     (metadata / "entry_points.txt").write_text(
         "".join(f"[{group}]\n{name} = {target}\n" for group, own in groups.items() for name, target in own.items())
     )
-    monkeypatch.syspath_prepend(package)
     for registry in (ATTACKS, DEFENSES):
         registry.names()
         monkeypatch.delitem(vars(registry), "_entries")
+    monkeypatch.syspath_prepend(package)
     outcomes = toys.run_inline(tmp_path / "lamp.yaml", tmp_path / "run")[1]
     means = [sum(episode["return"] for episode in outcome.episodes) / 40 for outcome in outcomes]
     assert means == [1, pytest.approx(0.5, abs=0.15), means[1], 1, 1, 1]

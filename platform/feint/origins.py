@@ -40,12 +40,14 @@ def _origin(file: str) -> Origin:
     return "library" if path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) else "own"
 
 
-def origin_of_module(name: str | None) -> Origin:
-    """Of a module that is imported, or that was."""
-    top = (name or "builtins").partition(".")[0]
+def origin_of_module(name: object) -> Origin:
+    """Of a module that is imported, or that was. A compiled type may have anything as its `__module__`."""
+    if not isinstance(name, str):
+        return "library"
+    top = name.partition(".")[0]
     if top in _LIBRARIES:
         return "library"
-    file = getattr(sys.modules.get(name or ""), "__file__", None)
+    file = getattr(sys.modules.get(name), "__file__", None)
     if file:
         return origin_of(file)
     if top in sys.stdlib_module_names:

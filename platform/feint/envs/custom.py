@@ -62,8 +62,9 @@ class PrivateGenerators:
 
     def __init__(self, seed: int) -> None:
         self._python = random.Random(seed).getstate()
-        self._numpy: Any = np.random.MT19937(0)
-        self._numpy.state = np.random.RandomState(seed % 2**32).get_state(legacy=False)
+        as_seeded: Any = np.random.RandomState(seed % 2**32).get_state(legacy=False)
+        self._numpy = np.random.MT19937(0)
+        self._numpy.state = as_seeded
         self._torch = torch.Generator("cpu").manual_seed(seed).get_state()
 
     def __enter__(self) -> None:

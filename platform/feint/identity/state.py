@@ -74,8 +74,11 @@ class State:
                 self.unseen.append(f"more than {MAX_OBJECTS:,} objects")
                 return
             path, value = self._waiting.popleft()
-            for name, part in self._parts(path, value):
-                self._enter(f"{path}.{name}", part)
+            try:
+                for name, part in self._parts(path, value):
+                    self._enter(f"{path}.{name}", part)
+            except Exception:
+                self.unseen.append(f"a {type(value).__name__} ({path})")
             if not self._waiting:
                 self._enter_modules()
 
@@ -168,6 +171,8 @@ class State:
             for name, part in vars(value).items():
                 if name not in _BOOKKEEPING and (not name.startswith("__") or callable(part)):
                     yield name, part
+        elif isinstance(value, types.BuiltinMethodType):
+            yield "method", (value.__qualname__, value.__self__)
         elif isinstance(value, types.MethodType | staticmethod | classmethod):
             yield "method", (value.__func__, getattr(value, "__self__", None))
         elif isinstance(value, property):

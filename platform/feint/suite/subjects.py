@@ -94,7 +94,7 @@ class Subject:
                 raise InputError("`units` is for vectors, and ε on pixels is always on [0, 1]; leave it out")
             return "pixel"
         if threat.scale:
-            return "normalized" if (surface.scale != 1).any() else "raw"
+            return "normalized"
         normalized = self.normalized & set(surface.paths)
         if threat.units == "normalized" and not normalized:
             raise InputError(f"`units: normalized` needs a normaliser, and {self.name} has none; write `raw`")

@@ -25,8 +25,12 @@ def other_format(file: Path) -> str:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = {Path(name).name for name in archive.namelist()}
+                inner = all(member.header_offset for member in archive.infolist())
         except zipfile.BadZipFile:
             return "is damaged; copy it again"
+        # What is left of a zip that holds zips may end with one of those.
+        if inner and members:
+            return "is cut off; copy it again"
         for member in (member for member in _BY_MEMBER if member in members):
             return f"is {_BY_MEMBER[member]}; {_THROUGH_A_SCRIPT}"
     elif start.startswith(b"PK"):
