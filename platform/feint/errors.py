@@ -53,7 +53,9 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def brief(error: BaseException) -> str:
     """One line that says what went wrong, for an exception from anyone's code, and where if that is the user's."""
-    text = " ".join(str(error).split())
+    # TorchScript puts its whole traceback before the cause.
+    cause = str(error).strip().rpartition("\n")[2] if "Traceback of TorchScript" in str(error) else str(error)
+    text = " ".join(cause.split())
     if isinstance(error, InputError | StepError):
         return text
     frames = traceback.extract_tb(error.__traceback__)

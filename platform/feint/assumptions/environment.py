@@ -1,5 +1,6 @@
 """Plays a short stretch of a user's environment several ways, to learn what it does and what it is made of."""
 
+import hashlib
 import pickle
 import re
 from collections.abc import Iterator
@@ -244,7 +245,7 @@ def _stretch(env: gymnasium.Env, beside: gymnasium.Env | None = None) -> list[Mo
 
 
 def _digest(moment: Moment) -> str:
-    arrays = [np.asarray(leaf).tobytes().hex() for leaf in leaves(moment.observation).values()]
+    arrays = [hashlib.sha256(np.asarray(leaf).tobytes()).hexdigest() for leaf in leaves(moment.observation).values()]
     return digest([arrays, moment.reward, moment.ended])
 
 

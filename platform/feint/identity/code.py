@@ -19,8 +19,6 @@ from pathlib import Path
 from feint.digests import digest
 from feint.origins import origin_of, package_of
 
-_SEARCHES_EVERYTHING = {"globals", "locals", "eval", "exec", "modules", "import_module", "__import__", "__subclasses__"}
-_SEARCHES_OTHER_FILES = {"getattr", "vars", "__dict__", "getmembers"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LONGEST_NAME = 255
 
@@ -57,6 +55,15 @@ class Mentions:
                     stem = f"{module}." if node.module else module
                     self.attributes |= {alias.name for alias in node.names}
                     self.imports |= {module, *(stem + alias.name for alias in node.names if alias.name != "*")}
+
+    def searches_everything(self) -> bool:
+        """Whether it may find any definition by a name that it computes."""
+        built_in = {"globals", "locals", "eval", "exec", "__import__", "import_module"}
+        in_sys = "modules" in self.attributes and "sys" in self.names | self.imports
+        return in_sys or bool(self.names & built_in or self.attributes & {"import_module", "__subclasses__"})
+
+    def searches_other_files(self) -> bool:
+        return bool(self.names & {"getattr", "vars", "getmembers"} or self.attributes & {"__dict__", "getmembers"})
 
     def offered(self) -> set[str]:
         """The names by which it may reach into other files."""
@@ -207,10 +214,9 @@ class ReachableCode:
         return grew
 
     def _wanted(self) -> dict[Path, frozenset[str] | None]:
-        used = {file: mentions.names | mentions.attributes for file, mentions in self.mentions.items()}
-        if any(names & _SEARCHES_EVERYTHING for names in used.values()):
-            return dict.fromkeys(used)
-        searching = {file for file, names in used.items() if names & _SEARCHES_OTHER_FILES}
+        if any(mentions.searches_everything() for mentions in self.mentions.values()):
+            return dict.fromkeys(self.mentions)
+        searching = {file for file, mentions in self.mentions.items() if mentions.searches_other_files()}
         words = {word for mentions in self.mentions.values() for word in mentions.words()}
         askers: dict[str, set[Path]] = defaultdict(set)
         for file, mentions in self.mentions.items():

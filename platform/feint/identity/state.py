@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import types
 import weakref
 import zipfile
@@ -33,6 +34,7 @@ from feint.scripts import Script
 
 MAX_OBJECTS = 200_000
 _MAX_DEPTH = 20
+_STARTED = time.time() - 60
 _NUMBERS = (type(None), bool, int, float, complex, range, slice, type(...))
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random, torch.Generator)
 _PLUMBING = (logging.Logger, io.IOBase, weakref.ref, threading.Thread, types.FrameType, type(os.environ))
@@ -78,9 +80,15 @@ class State:
                 for name, part in self._parts(path, value):
                     self._enter(f"{path}.{name}", part)
             except Exception:
-                self.unseen.append(f"a {type(value).__name__} ({path})")
+                self._give_up(path, value)
             if not self._waiting:
                 self._enter_modules()
+
+    def _give_up(self, path: str, value: Any) -> None:
+        """What a library's own object hides, such as an emulator, came from code and data that are seen."""
+        kind = type(value)
+        if origin_of_module(kind.__module__) != "library":
+            self.unseen.append(f"a {kind.__module__}.{kind.__name__} ({path})")
 
     def _enter(self, path: str, value: Any) -> None:
         described = digest(self._value(path, value, 0))
@@ -96,6 +104,8 @@ class State:
     def _value(self, path: str, value: Any, depth: int) -> Any:
         """Plain data in full. For any other object, where its own entries are."""
         kind = type(value)
+        if kind in (int, float) and _is_time_stamp(value):
+            return "a time"
         if kind in _NUMBERS or isinstance(value, Enum | np.dtype | torch.dtype | torch.device):
             return repr(value)
         if isinstance(value, str | PurePath):
@@ -216,12 +226,17 @@ class State:
         try:
             saved = value.__reduce_ex__(4)
         except Exception:
-            if origin_of_module(kind.__module__) != "library":
-                self.unseen.append(f"a {kind.__module__}.{kind.__name__} ({path})")
+            self._give_up(path, value)
             yield "name", getattr(value, "__name__", None) if callable(value) else None
             return
         # The last two are iterators over its items.
         yield "saved", saved if isinstance(saved, str) else [*saved[:3], *(list(more or ()) for more in saved[3:5])]
+
+
+def _is_time_stamp(number: float) -> bool:
+    """Of this process, in seconds or nanoseconds, as a monitor keeps one."""
+    now = time.time()
+    return _STARTED <= number <= now or _STARTED * 1e9 <= number <= now * 1e9
 
 
 def _is_plain(kind: type) -> bool:

@@ -113,7 +113,7 @@ def _failure(policy: Policy, observation: Tree, error: Exception) -> InputError:
         with suppress(Exception):
             policy(tree_map(lambda x: x[:1], observation), policy.initial_memory(1))
             return InputError(
-                f"the policy takes a batch of one and no more ({brief(error)[-150:]}); let it take any number of rows, "
+                f"the policy takes a batch of one and no more ({brief(error)}); let it take any number of rows, "
                 "and keep no state of its own between calls"
             )
     if isinstance(error, NotImplementedError) and "forward" in str(error):
