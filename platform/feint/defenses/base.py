@@ -32,7 +32,7 @@ class Defended(Policy):
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
         """Each call has fresh draws, from torch's generator, which a step seeds."""
-        rows, seed = len(next(iter(leaves(observation).values()))), int(torch.randint(2**62, ()))
+        rows, seed = len(next(iter(leaves(observation).values()))), int(torch.randint(2**62, (), device="cpu"))
         return self.drawn(observation, memory, PooledNoise(rows, np.random.default_rng(seed)))
 
 
