@@ -43,6 +43,8 @@ def ray_session():
     """One Ray for the tests that run in this process; `feint.run` uses a Ray that is already up."""
     import ray
 
-    ray.init(address="local", num_cpus=2, include_dashboard=False, log_to_driver=False)
+    # Ray does not find the CUDA stand-in by itself.
+    gpus = torch.cuda.device_count()
+    ray.init(address="local", num_cpus=2, num_gpus=gpus, include_dashboard=False, log_to_driver=False)
     yield
     ray.shutdown()
