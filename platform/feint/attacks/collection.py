@@ -148,7 +148,7 @@ class Mixture:
                 np.random.default_rng([seed, turn]).random() if turn else seed * _GOLDEN % 1 for seed in self._seeds
             ]
             self._chosen = torch.as_tensor(np.searchsorted(self._edges, draws, "right"))
-            scene = replace(scene, last_action=None, last_reward=None, last_delivered=None)
+            scene = replace(scene, last_action=None, host_reward=None, last_delivered=None)
         scene = replace(scene, time=time)
         chosen = scene.measures["collector"] = self._chosen[scene.episodes]
         turns = {index: (chosen == index).nonzero()[:, 0].tolist() for index in chosen.unique().tolist()}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.attacks.objectives import Objective
-from feint.errors import StepError
+from feint.devices import known_to_hold
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision
@@ -43,14 +43,21 @@ def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor
         if not gradients:
             return score, delta
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
-        sizes = largest(direction).tolist()
-        if not math.isfinite(sum(sizes)):
-            raise StepError(f"the policy gave a non-finite gradient at step {scene.time}")
-        flat = (torch.tensor(sizes) == 0) & scene.ball.reaches_anyone if 0 in sizes else none
-        scene.measures["zero_gradient"] = flat if flat is none else flat & scene.measures.get("zero_gradient", flat)
-        return score, direction
+        sizes = largest(direction)
+        # The usual case, which on a CPU is several times faster to tell in Python.
+        if sizes.is_cpu and _finite_and_positive(sizes.tolist()):
+            scene.measures["zero_gradient"] = none
+            return score, direction
+        scene.checks.require(sizes.isfinite(), lambda _: f"the policy gave a non-finite gradient at step {scene.time}")
+        flat = (sizes == 0) & scene.ball.reaches_anyone
+        scene.measures["zero_gradient"] = flat & scene.measures.get("zero_gradient", flat)
+        return score, scene.checks.made_finite(direction)
 
     return slope
+
+
+def _finite_and_positive(sizes: list[float]) -> bool:
+    return math.isfinite(sum(sizes)) and 0 not in sizes
 
 
 def one_step(scene: Scene, slope: Slope, probe: Tensor | None = None) -> Tensor:
@@ -65,7 +72,8 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
     for length in [*lengths, None]:
         scores, direction = slope(delta, length is not None)
         score = scores[0] if len(scores) == 1 else scores.mean(0)
-        if (better := score > best_score).all():
+        better = score > best_score
+        if known_to_hold(better):
             best, best_score = delta, score
         else:
             best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)

@@ -9,6 +9,7 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.base import Attack
 from feint.attacks.gradient import discrete
+from feint.devices import known_to_hold
 from feint.envs.spaces import Picture
 from feint.rollout.scene import Scene
 from feint.settings import Count, Probability
@@ -43,12 +44,15 @@ class Square(Attack):
                 [objective(m.clean.actions, m(seen, actions_only=True).actions) for m in scene.models]
             ).amin(0)
 
-        stripes = torch.where(scene.noise.uniform(channels, 1, width) < 0.5, -ball.even, ball.even)
+        # One draw for the whole search is one copy to the device.
+        sizes = [channels * width, (self.queries - 2) * (3 + channels)]
+        for_stripes, for_squares = scene.noise.uniform(sum(sizes)).split(sizes, 1)
+        stripes = torch.where(for_stripes.unflatten(1, (channels, 1, width)) < 0.5, -ball.even, ball.even)
         best = ball.project(picture.from_planes(stripes.expand(-1, *picture.planes)).flatten(1))
         best_score = score_of(best)
-        for query, draws in enumerate(scene.noise.uniform(self.queries - 2, 3 + channels).unbind(1)):
+        for query, draws in enumerate(for_squares.unflatten(1, (self.queries - 2, 3 + channels)).unbind(1)):
             done = (best_score > 0) & stops
-            if done.all():
+            if known_to_hold(done):
                 break
             square = self._square(picture, draws[:, 1:], self.share / 2 ** (_HALVINGS * query / self.queries))
             # In L2 and L1 the square takes a random part of the budget, and projection takes it from the rest.

@@ -98,7 +98,8 @@ class Schedule:
         allowed = self._spent[scene.episodes] < int(self._rate * (scene.time + 1) + 1e-9)
         fires = (self._signal(scene).double() > self._threshold) & allowed & scene.ball.reaches_anyone
         self._spent[scene.episodes] += fires
-        return scene.on_rows(fires.nonzero()[:, 0].tolist(), self._strike) if fires.any() else None
+        rows = np.flatnonzero(fires.numpy(force=True)).tolist()
+        return scene.on_rows(rows, self._strike) if rows else None
 
 
 class Skip(Timed):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from feint.certificates.intervals import Interval, Unbounded, bounded
+from feint.devices import to_device
 from feint.errors import InputError
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
@@ -67,7 +68,8 @@ class Certifier:
 
     @torch.no_grad()
     def record(self, transition: Transition, attack_seconds: float) -> None:
-        if (action := transition.greedy).is_floating_point():
+        action = to_device(transition.greedy)
+        if action.is_floating_point():
             ends = self._bounds.outputs(transition.clean)
             name, values = "shift_bound", torch.maximum(ends.high - action, action - ends.low).flatten(1).norm(dim=1)
         else:

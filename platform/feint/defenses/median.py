@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d, pad
 
 from feint.attacks.learned import Product
 from feint.defenses.base import Defense, Filtered
@@ -32,7 +33,7 @@ class Median(Defense):
 
         def median(images: Tensor, noise: Noise) -> Tensor:
             planes = picture_of(images).to_planes(images)
-            return picture_of(images).from_planes(_each(planes, lambda plane: cv2.medianBlur(plane, self.size)))
+            return picture_of(images).from_planes(_medians(planes, self.size))
 
         def mean(images: Tensor) -> Tensor:
             return picture_of(images).from_planes(_Blurred.apply(picture_of(images).to_planes(images), self.size))
@@ -50,7 +51,21 @@ class _Blurred(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _each(gradient, lambda plane: cv2.blur(plane, (context.size, context.size))), None
+        return _means(gradient, context.size), None
+
+
+def _medians(planes: Tensor, size: int) -> Tensor:
+    """OpenCV is the faster on a CPU. On a GPU the planes stay there, since an attack filters them at each iteration."""
+    if planes.is_cpu:
+        return _each(planes, lambda plane: cv2.medianBlur(plane, size))
+    squares = pad(planes, [size // 2] * 4, mode="replicate").unfold(2, size, 1).unfold(3, size, 1)
+    return squares.flatten(-2).sort(-1).values[..., size**2 // 2]
+
+
+def _means(planes: Tensor, size: int) -> Tensor:
+    if planes.is_cpu:
+        return _each(planes, lambda plane: cv2.blur(plane, (size, size)))
+    return avg_pool2d(pad(planes, [size // 2] * 4, mode="reflect"), size, 1)
 
 
 def _each(planes: Tensor, change: Callable[[np.ndarray], np.ndarray]) -> Tensor:

@@ -28,9 +28,8 @@ class EpisodeTotals:
         self._return[rows] += transition.reward
         self._max_norm[rows] = np.maximum(self._max_norm[rows], transition.norm)
         self._ended[rows] = transition.ended
-        if "success_rate" in transition.measures and transition.perturbation is not None:
-            energy = transition.perturbation.norm(dim=-1).numpy(force=True)
-            self._energy[rows] = np.maximum(self._energy[rows], energy)
+        if transition.energy is not None:
+            self._energy[rows] = np.maximum(self._energy[rows], transition.energy)
         for episode, won in zip(rows, transition.won, strict=True):
             self._won[episode] = won
         change = (transition.greedy - transition.greedy_clean).numpy(force=True).reshape(len(rows), -1)

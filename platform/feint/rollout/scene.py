@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from feint.devices import row_index, take_rows, to_device
+from feint.rollout.checks import Checks
 from feint.seeds import Noise
 from feint.threat.ball import Ball
 from feint.trees import Tree, leaves, tree_map
@@ -46,10 +49,11 @@ class Model:
             return focused(decide(observation, tree_map(torch.clone, self._memory)), self._agents)
 
     def only(self, rows: list[int], observation: Tree) -> "Model":
-        memory = tree_map(lambda x: x[rows], self._memory)
+        memory = take_rows(self._memory, rows)
         part = Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
         if self._clean is not None and isinstance(actions := self._clean.actions, Discrete):
-            part._clean = Decision(Discrete(actions.logits[rows]), *tree_map(lambda x: x[rows], self._clean[1:]))
+            logits, *rest = take_rows((actions.logits, *self._clean[1:]), rows)
+            part._clean = Decision(Discrete(logits), *rest)
         return part
 
     @property
@@ -85,7 +89,8 @@ class Scene:
     time: int
     """Steps played so far. At 0, an attack with a history starts it afresh."""
     last_action: Tensor | None
-    last_reward: Tensor | None
+    host_reward: Tensor | None
+    """`last_reward`, on the CPU."""
     last_delivered: Tree = None
     ages: Tensor | None = None
     """[batch]: the steps that each episode has played. They differ from `time` only while an adversary trains."""
@@ -98,12 +103,18 @@ class Scene:
     target: Tensor | None = None
     """The action that the threat's `target` wants."""
     aimed: list[Tensor] = field(default_factory=list)
+    checks: Checks = field(default_factory=Checks)
 
     @classmethod
     def still(cls, policy: Policy, ball: Ball, observation: Tree, noise: Noise, discrete: bool) -> "Scene":
         """Of observations outside any episode, for a white box without memory."""
         models, rows = [Model(policy, observation, None, True, discrete, None)], torch.arange(ball.shape[0])
         return cls(observation, ball, models, noise, rows, 0, None, None)
+
+    @cached_property
+    def last_reward(self) -> Tensor | None:
+        """Few attacks read it, so only those pay for its copy to the device."""
+        return None if self.host_reward is None else to_device(self.host_reward)
 
     @property
     def targeted(self) -> bool:
@@ -120,14 +131,14 @@ class Scene:
 
     def only(self, rows: list[int]) -> "Scene":
         """These rows alone, with measures of their own."""
-        whole = (self.observation, self.episodes, self.last_action, self.last_reward, self.last_delivered, self.ages)
-        observation, episodes, *last = tree_map(lambda x: x[rows], whole)
+        whole = (self.observation, self.episodes, self.last_action, self.host_reward, self.last_delivered, self.ages)
+        observation, episodes, *last = take_rows(whole, rows)
         models = [model.only(rows, observation) for model in self.models]
         part = Scene(
             observation, self.ball.around(observation), models, self.noise.only(rows), episodes, self.time, *last
         )
         branch = self.branch and (lambda some, seeds: self.branch([rows[row] for row in some], seeds))  # type: ignore[misc]
-        return replace(part, branch=branch, settles=self.settles)
+        return replace(part, branch=branch, settles=self.settles, checks=self.checks)
 
     def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
         """What `propose` gives when it is shown only these rows, with zeros for the others."""
@@ -137,11 +148,11 @@ class Scene:
         delta = self.ball.zeros()
         if not rows:
             return delta
-        part = self.only(rows)
+        part, index = self.only(rows), row_index(rows)
         if (proposal := propose(part)) is not None:
-            delta[rows] = proposal.to(delta.dtype)
+            delta[index] = proposal.to(delta.dtype)
         for name, values in part.measures.items():
-            self.measures.setdefault(name, values.new_zeros(len(delta)))[rows] = values
+            self.measures.setdefault(name, values.new_zeros(len(delta)))[index] = values
         return delta
 
 

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.devices import known_to_hold, on_gpu, take_rows, to_host
 from feint.envs import spaces_of
 from feint.envs.batch import EnvBatch
 from feint.envs.recipe import Recipe
 from feint.errors import StepError
+from feint.rollout.checks import Checks
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
 from feint.seeds import Noise, Stream
@@ -38,7 +40,10 @@ def units_of(victim: Policy) -> Tree:
 
 @dataclass(frozen=True)
 class Transition:
-    """What happened in one step. Rows are the episodes that were running."""
+    """What happened in one step. Rows are the episodes that were running.
+
+    The observations and the perturbation are on the step's device. All else is on the CPU, and costs no wait to read.
+    """
 
     episodes: np.ndarray
     """Each row's place in the list of seeds."""
@@ -48,6 +53,8 @@ class Transition:
     perturbation: Tensor | None
     """[batch, size] in units of ε, as measured after delivery."""
     norm: np.ndarray
+    energy: np.ndarray | None
+    """The perturbation's L2 norm, where there is one and the attack aimed at an action."""
     greedy_clean: Tensor
     """The victim's greedy action, had this step been left alone."""
     greedy: Tensor
@@ -93,6 +100,8 @@ class Stepper:
         self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
+        self._checks = Checks(deferred=on_gpu())
+        self._counters: Tensor | None = None
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
@@ -107,6 +116,7 @@ class Stepper:
         self._state = tree_map(lambda *parts: torch.cat(parts), self._state, (*new, last))
         self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
         self._ages = np.append(self._ages, np.zeros(len(seeds), int))
+        self._counters = None
         self._seeds += seeds
         self._policy_noise.join(seeds)
         self._attack_noise.join(seeds)
@@ -128,7 +138,7 @@ class Stepper:
                 spaces=self._spaces,
             )
         self._twin._envs.restore(self._envs, rows, seeds)
-        clean, seen, memory, others, last = tree_map(lambda x: x[rows], self._state)
+        clean, seen, memory, others, last = take_rows(self._state, rows)
         self._twin._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
         return self._twin
 
@@ -160,37 +170,54 @@ class Stepper:
         settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
         ball = Ball(self._threat, self._attackers_surface, observation)
         action, reward, delivered = self._last
-        episodes, ages, time = torch.tensor(self._episodes), torch.tensor(self._ages), int(self._ages[0])
+        episodes, ages = self._episodes_and_ages()
         self._scene = scene = Scene(
             observation,
             ball,
             models,
             self._attack_noise,
             episodes,
-            time,
+            int(self._ages[0]),
             action,
             reward,
             delivered,
             ages,
             self.branch,
             settles,
+            checks=self._checks,
         )
         if self._target is not None:
             wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
             self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
 
+    def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
+        """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
+        if self._counters is None:
+            self._counters = torch.tensor(np.stack([self._episodes, self._ages - self._ages[0]]))
+        return self._counters[0].clone(), self._counters[1] + int(self._ages[0])
+
     @torch.no_grad()
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
         """`forced` is played in place of the victim's action. Without `compare`, `greedy_clean` is just `greedy`."""
         delivered, perturbation, norm = self._deliver(proposal)
-        untouched = self._untouched() if compare and norm.any() else None
+        untouched = None
+        if compare and norm is not None and not known_to_hold(norm == 0):
+            untouched = self._untouched()
         decision = self._decide(delivered, self._memory)
         self._require(decision.actions.finite(), "the victim gave a non-finite action")
         greedy = decision.actions.greedy()
         action = self._chosen(decision.actions, greedy) if forced is None else forced
-        fresh, reward, terminated, truncated, won = self._envs.step(action)
-        self._require(torch.as_tensor(reward).isfinite(), "the environment gave a non-finite reward")
+        measures = self._measures(action)
+        energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
+        # All that the host needs of this step crosses together, so a GPU is waited for once.
+        played, greedy, untouched, norm, energy, measures, checked = to_host(
+            (action, greedy, untouched, norm, energy, measures, self._checks.pending)
+        )
+        self._checks.settle(checked)
+        fresh, reward, terminated, truncated, won = self._envs.step(played)
+        host_reward = torch.from_numpy(reward.copy())
+        self._require(host_reward.isfinite(), "the environment gave a non-finite reward")
         self._ages = self._ages + 1
         capped = np.where(self._ages >= self._max_steps, "capped", "")
         transition = Transition(
@@ -198,13 +225,14 @@ class Stepper:
             clean=self._clean,
             delivered=delivered,
             perturbation=perturbation,
-            norm=norm,
+            norm=np.zeros(self.running) if norm is None else norm.numpy(force=True),
+            energy=None if energy is None else energy.numpy(force=True),
             greedy_clean=greedy if untouched is None else untouched,
             greedy=greedy,
-            action=action,
+            action=played,
             reward=reward,
             ended=np.where(terminated, "terminated", np.where(truncated, "truncated", capped)),
-            measures=self._measures(action),
+            measures=measures,
             won=won,
         )
         self._memory = decision.memory
@@ -213,7 +241,7 @@ class Stepper:
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
         )
         self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
-        self._last, self._scene = (action.clone(), torch.tensor(reward), delivered), None
+        self._last, self._scene = (action.clone(), host_reward, delivered), None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
@@ -246,16 +274,17 @@ class Stepper:
             return at_random(actions, self._policy_noise)
         return least_preferred([actions]) if self._play == "worst" else greedy
 
-    def _deliver(self, proposal: Tensor | None) -> tuple[Tree, Tensor | None, np.ndarray]:
+    def _deliver(self, proposal: Tensor | None) -> tuple[Tree, Tensor | None, Tensor | None]:
+        """The observation, the perturbation in it, and that one's norm."""
         if proposal is None:
-            return self._seen, None, np.zeros(self.running)
+            return self._seen, None, None
         assert self._threat is not None
         ball = Ball(self._threat, self._surface, self._seen, exact=True)
         if proposal.shape != ball.shape:
             raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
         self._require(largest(proposal).isfinite(), "the attack proposed a non-finite perturbation")
-        delivered, perturbation = ball.deliver(proposal)
-        return delivered, perturbation, ball.measure(perturbation).numpy(force=True)
+        delivered, perturbation = ball.deliver(self._checks.made_finite(proposal))
+        return delivered, perturbation, ball.measure(perturbation)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         if (scene := self._scene) is None or self._threat is None:
@@ -269,13 +298,14 @@ class Stepper:
         return measures
 
     def _require(self, holds: Tensor, fault: str) -> None:
-        if not holds.all():
-            row = int((~holds).nonzero()[0, 0])
-            raise StepError(f"{fault} at step {self._ages[row]} of seed {self._seeds[self._episodes[row]]}")
+        self._checks.require(
+            holds, lambda row: f"{fault} at step {self._ages[row]} of seed {self._seeds[self._episodes[row]]}"
+        )
 
     def _keep(self, rows: list[int]) -> None:
         self._episodes, self._ages = self._episodes[rows], self._ages[rows]
+        self._counters = None
         parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:
             part.keep(rows)
-        self._state = tree_map(lambda x: x[rows], self._state)
+        self._state = take_rows(self._state, rows)

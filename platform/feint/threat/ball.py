@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from feint.devices import on_host, to_device
 from feint.seeds import Noise
 from feint.threat import Threat
 from feint.threat.norms import NORMS, PerAgent, largest
@@ -66,7 +67,7 @@ class Ball:
     @cached_property
     def even(self) -> float:
         """The size of each entry when the budget is spread evenly over all."""
-        return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1])))
+        return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1], device="cpu")))
 
     def project(self, delta: Tensor) -> Tensor:
         inside = delta.clamp(*self._room)
@@ -74,7 +75,10 @@ class Ball:
 
     def sample(self, noise: Noise) -> Tensor:
         """A uniform draw from the ball, cut to the valid range."""
-        return self.project(self.eps * self.norm.inside(noise, self.shape[1]))
+        # It may take several draws, and each would be a copy to the device.
+        with on_host():
+            point = self.norm.inside(noise, self.shape[1])
+        return self.project(self.eps * to_device(point))
 
     def climb(self, delta: Tensor, gradient: Tensor, length: float) -> Tensor:
         """Take the steepest step of this length from `delta`, and project."""

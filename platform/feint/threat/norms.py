@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from feint.devices import cumsum
 from feint.seeds import Noise
 
 _BUCKETS = 1024
@@ -62,11 +63,11 @@ class Norm(ABC):
         cost *= (size - floor).gt_(1e-4)
         rank = (spent - wanted).div_(cost.clamp_min(1)).add_(1).mul_(_BUCKETS).clamp_(0, _BUCKETS - 1).floor_()
         by_rank = cost.new_zeros(len(cost), _BUCKETS).scatter_add_(1, rank.long(), cost).double()
-        affordable = by_rank.cumsum(-1) <= spare
+        affordable = cumsum(by_rank) <= spare
         cut = affordable.sum(-1, keepdim=True).to(cost.dtype)
         spare = spare - (by_rank * affordable).sum(-1, keepdim=True)
         tied = rank.clone().eq_(cut)
-        up = tied.mul_((cost * tied).cumsum_(-1).le_(spare.floor().to(cost.dtype))).add_(rank.lt_(cut))
+        up = tied.mul_(cumsum(cost * tied).le_(spare.floor().to(cost.dtype))).add_(rank.lt_(cut))
         return floor.addcmul_(up, cost.gt_(0)).copysign_(levels)
 
 
@@ -105,14 +106,14 @@ class L1(Norm):
     def project(self, delta: Tensor, radius: float) -> Tensor:
         ordered = delta.abs().sort(-1, descending=True).values
         counts = torch.arange(1, delta.shape[-1] + 1, device=delta.device)
-        threshold = ((ordered.cumsum(-1) - radius) / counts).amax(-1, keepdim=True).clamp_min(0)
+        threshold = ((cumsum(ordered) - radius) / counts).amax(-1, keepdim=True).clamp_min(0)
         # The rescaling only takes back what cancellation left over.
         return super().project((delta.abs() - threshold).clamp_min(0).copysign(delta), radius)
 
     def steepest(self, gradient: Tensor, radius: float, low: Tensor, high: Tensor) -> Tensor:
         order = gradient.abs().argsort(dim=-1, descending=True, stable=True)
         room = torch.where(gradient > 0, high, -low).clamp(0, radius).gather(-1, order)
-        spend = (radius - (room.cumsum(-1) - room)).clamp_min(0).minimum(room)
+        spend = (radius - (cumsum(room) - room)).clamp_min(0).minimum(room)
         return torch.zeros_like(spend).scatter(-1, order, spend) * gradient.sign()
 
     def direction(self, noise: Noise, size: int) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from feint.devices import to_host
 from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, space_tree
 from feint.errors import InputError, unknown
 from feint.threat import SurfaceChoice
@@ -110,7 +111,7 @@ class Surface:
         whole = next(iter(boxes.values())).shape[int(choice.newest_frame) :]
         self.picture = whole if self.pixels and np.prod(whole) == sum(part.size for part in self._parts) else None
         """Its shape, if it is one whole image."""
-        units = leaves(std)
+        units = leaves(to_host(std))
         scales = [GREY_LEVELS if self.pixels else np.asarray(units.get(path, 1)) for path in boxes]
 
         def laid_out(arrays: list[np.ndarray]) -> Tensor:

@@ -3,6 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from feint.victims.policy import Decision, Normalizer, Policy
 DISTRIBUTIONS: dict[str, Any] = {"discrete": Discrete, "continuous": Continuous, "squashed": Squashed}
 CONSTANTS = (torch.dtype, torch.memory_format, torch.layout, float)
 Values = dict[str, Any]
+_RECURRENT = ("lstm.input", "gru.input")
+_FACTORIES = ("arange", "scalar_tensor")
 
 
 class GraphPolicy(Policy):
@@ -109,7 +112,23 @@ def operation(op: str) -> Callable[..., Any]:
     packet = getattr(torch.ops.aten, name)
     if overload not in packet.overloads():
         raise unknown(f"overload of {name}", overload, packet.overloads())
-    return getattr(packet, overload)
+    function = getattr(packet, overload)
+    if op in _RECURRENT:
+        return partial(_recurrent, function)
+    return partial(_made_on_device, function) if name in _FACTORIES else function
+
+
+def _recurrent(function: Callable[..., Any], *arguments: Any) -> Any:
+    """cuDNN gives no gradient in evaluation mode. Without dropout the two modes compute the same."""
+    inputs, state, weights, has_biases, layers, dropout, train, *rest = arguments
+    if inputs.is_cuda:
+        dropout, train = 0.0, True
+    return function(inputs, state, weights, has_biases, layers, dropout, train, *rest)
+
+
+def _made_on_device(function: Callable[..., Tensor], *arguments: Any, **keywords: Any) -> Tensor:
+    """A card names no device, and ATen's own operations do not look at torch's default."""
+    return function(*arguments, **keywords | {"device": torch.get_default_device()})
 
 
 def _is_in(tensors: Mapping[str, Tensor], written: Any) -> bool:

@@ -13,9 +13,12 @@ Cache: TypeAlias = tuple[Tensor, Tensor] | None
 class MultiScaleAttention(nn.Module):
     """Without `gated` there is one window and no fusion, which is plain self-attention."""
 
+    _limits: Tensor
+
     def __init__(self, width: int, heads: int, windows: Sequence[int], gated: bool) -> None:
         super().__init__()
         self._heads, self._windows = heads, list(windows)
+        self.register_buffer("_limits", torch.tensor(self._windows).view(-1, 1, 1, 1, 1), persistent=False)
         self.project = nn.Linear(width, 3 * width)
         # Positions are relative, so that a cached key stays valid at any later step.
         self.by_distance = nn.Parameter(torch.zeros(heads, max(windows)))
@@ -30,7 +33,7 @@ class MultiScaleAttention(nn.Module):
         longest, position = max(self._windows), torch.arange(key.shape[2])
         distance = position[-tokens.shape[1] :, None] - position
         scores = query @ key.mT * query.shape[-1] ** -0.5 + self.by_distance[:, distance.clamp(0, longest - 1)]
-        hidden = (distance < 0) | (distance >= torch.tensor(self._windows).view(-1, 1, 1, 1, 1))  # Eq. 3
+        hidden = (distance < 0) | (distance >= self._limits)  # Eq. 3
         outputs = torch.where(hidden, -torch.inf, scores).softmax(-1) @ value  # Eq. 4
         kept = max(key.shape[2] - longest + 1, 0)
         return outputs.transpose(2, 3).flatten(3), (key[:, :, kept:], value[:, :, kept:])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from feint.datasets.reader import Dataset
+from feint.devices import cumsum
 
 
 def weighted(advantage: Tensor, lam: float) -> Tensor:
@@ -39,4 +40,4 @@ class ReturnsToGo(NamedTuple):
 
     def along(self, data: Dataset) -> Tensor:
         """For every step of the data."""
-        return torch.cat([self.gain(rewards).flip(0).cumsum(0).flip(0) for rewards in data.rewards()])
+        return torch.cat([cumsum(self.gain(rewards).flip(0)).flip(0) for rewards in data.rewards()])

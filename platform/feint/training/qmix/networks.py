@@ -101,7 +101,7 @@ class QmixPolicy(Policy):
 
     def __init__(self, agents: Agents, recipe: Recipe) -> None:
         super().__init__()
-        self.agents, self.recipe = copy.deepcopy(agents).requires_grad_(False), recipe
+        self.agents, self.recipe = copy.deepcopy(agents).cpu().requires_grad_(False), recipe
 
     def initial_memory(self, batch: int) -> Tree:
         return self.agents.initial_memory().repeat(batch, 1, 1)
