@@ -8,13 +8,17 @@ TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint install reference
+.PHONY: run test test-devices lint install reference
 
 run: install
 	$(WRAP) $(VENV)/bin/feint run suites/quickstart.yaml
 
 test: install
 	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# These skip unless torch has a GPU, or WRAP gives it a stand-in for one.
+test-devices: install
+	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal tests/devices
 
 lint: install
 	$(VENV)/bin/ruff check .
