@@ -109,7 +109,7 @@ def test_every_fit_resumes_from_a_checkpoint(tmp_path, monkeypatch):
 def test_every_attack_on_a_team(tmp_path):
     victim, threat = f"{gpu.__file__}:team", {"norm": "l2", "eps": 20, "surface": {"agents": [0, 2]}}
     cuda = gpu.outcomes(tmp_path / "cuda", "cuda", victim, threat, gpu.EVERY_ATTACK)
-    cpu = gpu.outcomes(tmp_path / "cpu", "cpu", victim, threat, ["fgsmlw"])
+    cpu = gpu.outcomes(tmp_path / "cpu", "cpu", victim, threat, [{"fgsmlw": gpu.BRIEF["fgsmlw"]}])
     assert_within(cuda, 20)
     assert column(cuda["fgsmlw"], "trajectory") == column(cpu["fgsmlw"], "trajectory")
 

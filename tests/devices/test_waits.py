@@ -137,6 +137,7 @@ def test_no_kernel_is_used_that_torch_says_may_not_repeat_itself(stand_in, tmp_p
 def test_fused_attention_is_off_on_the_gpu_alone():
     backends = torch.backends.cuda
     fused = (backends.flash_sdp_enabled, backends.mem_efficient_sdp_enabled, backends.cudnn_sdp_enabled)
+    before = torch.get_deterministic_debug_mode()
     with computing_on("cuda"):
         assert torch.are_deterministic_algorithms_enabled() and not any(enabled() for enabled in fused)
-    assert not torch.are_deterministic_algorithms_enabled() and all(enabled() for enabled in fused)
+    assert torch.get_deterministic_debug_mode() == before and all(enabled() for enabled in fused)

@@ -101,7 +101,7 @@ class Stepper:
         self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
         self._checks = Checks(deferred=on_gpu())
-        self._counters: Tensor | None = None
+        self._counters: tuple[Tensor, ...] | None = None
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
@@ -194,8 +194,9 @@ class Stepper:
     def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
         """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
         if self._counters is None:
-            self._counters = torch.tensor(np.stack([self._episodes, self._ages - self._ages[0]]))
-        return self._counters[0].clone(), self._counters[1] + int(self._ages[0])
+            self._counters = torch.tensor(np.stack([self._episodes, self._ages - self._ages[0]])).unbind()
+        episodes, older_by = self._counters
+        return episodes.clone(), older_by + int(self._ages[0])
 
     @torch.no_grad()
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
@@ -216,8 +217,7 @@ class Stepper:
         )
         self._checks.settle(checked)
         fresh, reward, terminated, truncated, won = self._envs.step(played)
-        host_reward = torch.from_numpy(reward.copy())
-        self._require(host_reward.isfinite(), "the environment gave a non-finite reward")
+        self._require(torch.from_numpy(np.isfinite(reward)), "the environment gave a non-finite reward")
         self._ages = self._ages + 1
         capped = np.where(self._ages >= self._max_steps, "capped", "")
         transition = Transition(
@@ -241,7 +241,7 @@ class Stepper:
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
         )
         self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
-        self._last, self._scene = (action.clone(), host_reward, delivered), None
+        self._last, self._scene = (action.clone(), torch.from_numpy(reward.copy()), delivered), None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
