@@ -1,0 +1,125 @@
+"""What to run first on a GPU: the device tests, then attacked steps a second on Pong beside the usual script.
+
+python platform/benchmarks/on_gpu.py CARD [--emulators 32 128 256] [--steps 200] [--skip-tests]
+
+CARD is the folder of a Pong card of format 1, such as pong-ppo. Times are by the clock, with both on the same GPU.
+The usual script needs torchattacks.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from feint.devices import computing_on, moved
+from feint.rollout import Attacker
+from feint.rollout.arena import Arena
+from feint.rollout.episodes import play
+from feint.rollout.glimpse import Glimpse
+from feint.rollout.stealth import Stealth
+from feint.rollout.stepper import Transition
+from feint.threat import Threat
+from feint.victims import load_policy
+from limit import Limit
+from peer import Peer
+from speed import EPS, attacker_of
+
+ROOT = Path(__file__).parents[2]
+THREAT = Threat(norm="linf", eps=EPS["pong-ppo"])
+PEERS_ATTACK = {"fgsm": "fgsm", "pgd": "pgd", "aat": "fgsm"}
+"""The usual script has no AAT, so its cheapest attack stands beside that."""
+
+
+class PeerOnGpu(Peer):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.network.cuda()
+
+    def inputs(self) -> Tensor:
+        return torch.as_tensor(self.seen).cuda().unsqueeze(0) / 255
+
+
+class Clock:
+    """A recorder of the steps played in a second, after the first `warm_up`."""
+
+    def __init__(self, warm_up: int) -> None:
+        self._warm_up = warm_up
+        self._steps = self._played = 0
+        self._start = self._end = 0.0
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        self._steps += 1
+        if self._steps <= self._warm_up:
+            self._start = time.perf_counter()
+        else:
+            self._played += len(transition.episodes)
+            self._end = time.perf_counter()
+
+    @property
+    def rate(self) -> float:
+        return self._played / (self._end - self._start)
+
+
+def peers_rate(card: Path, name: str, warm_up: int, steps: int) -> float:
+    peer = PeerOnGpu(card)
+    attack = peer.attack(PEERS_ATTACK[name], THREAT.eps)
+    peer.play(attack, warm_up)
+    start = time.perf_counter()
+    peer.play(attack, steps)
+    return steps / (time.perf_counter() - start)
+
+
+def feints_rate(arena: Arena, attacker: Attacker, emulators: int, warm_up: int, steps: int) -> float:
+    """With the recorders of an evaluation."""
+    seeds, clock = range(emulators), Clock(warm_up)
+    recorders = Glimpse(arena.surface, stacked=True), Stealth(seeds, arena.surface, stacked=True)
+    play(arena.stepper(max_steps=warm_up + steps), attacker, seeds, *recorders, clock)
+    return clock.rate
+
+
+def benchmark(card: Path, emulators: list[int], steps: int) -> None:
+    warm_up = -(-steps // 4)
+    policy = load_policy(str(card))[0]
+    emulator_rate = 1 / Limit(policy, 1).simulator()
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    print(f"The bare emulator plays {emulator_rate:.0f} steps a second, which one process cannot exceed.")
+    print("| attack | emulators | the usual script | feint | ratio |")
+    # Before `computing_on`, so that it keeps torch's own defaults.
+    peers = {name: peers_rate(card, name, warm_up, steps) for name in PEERS_ATTACK}
+    with computing_on("cuda"):
+        arena = Arena([moved(policy)], policy.recipe, THREAT, "greedy", 10_000, None)
+        for name, theirs in peers.items():
+            attacker = attacker_of(name, arena)
+            for count in emulators:
+                ours = feints_rate(arena, attacker, count, warm_up, steps)
+                print(f"| {name} | {count} | {theirs:.0f} | {ours:.0f} | {ours / theirs:.1f}× |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("card", type=Path)
+    parser.add_argument("--emulators", type=int, nargs="+", default=[32, 128, 256])
+    parser.add_argument("--steps", type=int, default=200, help="timed steps of each emulator")
+    parser.add_argument("--skip-tests", action="store_true")
+    options = parser.parse_args()
+    # cuBLAS reads it once, and the usual script comes to cuBLAS first.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    if not torch.cuda.is_available():
+        sys.exit("torch finds no GPU; see `feint doctor`")
+    if (
+        not options.skip_tests
+        and subprocess.run([sys.executable, "-m", "pytest", "tests/devices"], cwd=ROOT).returncode
+    ):
+        sys.exit("the device tests failed, so nothing was timed; --skip-tests times it anyway")
+    # As in a worker.
+    torch.set_num_threads(1)
+    benchmark(options.card, options.emulators, options.steps)
+
+
+if __name__ == "__main__":
+    main()
