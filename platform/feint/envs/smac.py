@@ -9,18 +9,20 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from feint.envs.old_protobuf import load_messages
 from feint.envs.recipe import Recipe
 from feint.envs.team import WON, Team
 from feint.errors import InputError, StepError
 
 _PACKAGE = (
     "SMAC needs oxwhirl's package, and not PyPI's `smac`, which is an optimiser; in feint's folder, run "
-    "pip install '.[smac]' && pip install --no-deps git+https://github.com/oxwhirl/smac"
+    "pip install '.[smac]' && pip install --no-deps pysc2 git+https://github.com/oxwhirl/smac"
 )
 _GAME = (
     "SMAC needs StarCraft II and its maps; install them as https://github.com/oxwhirl/smac says and set SC2PATH, "
     "or use smax/MAP, which needs no game"
 )
+_MESSAGES = "s2clientprotocol"
 _INSTALLS = ("~/StarCraftII", "/Applications/StarCraft II", "C:/Program Files (x86)/StarCraft II")
 SIZES = {"2s3z": {"n_agents": 5, "obs_shape": 80, "state_shape": 120, "n_actions": 11, "episode_limit": 120}}
 """With default arguments. They let a suite on the paper's map be planned on a machine without the package."""
@@ -41,9 +43,6 @@ class Smac(Team):
     def __init__(self, name: str, keywords: dict[str, Any]) -> None:
         self._name, self._keywords = name, keywords
         self._game: Any = None
-        if _has_package():
-            # Its messages were generated for protobuf 3, and only this parser still reads them. Workers inherit it.
-            os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
         sizes = SIZES[name] if name in SIZES and not keywords else self._new_game(None).get_env_info()
         count, self.limit = sizes["n_agents"], sizes["episode_limit"]
         seen, actions = (
@@ -60,8 +59,12 @@ class Smac(Team):
     def _new_game(self, seed: int | None) -> Any:
         if not _has_package():
             raise InputError(_PACKAGE)
-        from smac.env import StarCraft2Env
-
+        try:
+            if importlib.util.find_spec(_MESSAGES):
+                load_messages(_MESSAGES)
+            from smac.env import StarCraft2Env
+        except ImportError as error:
+            raise InputError(f"{error}. {_PACKAGE}") from error
         return StarCraft2Env(map_name=self._name, seed=seed, **self._keywords)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
