@@ -1,10 +1,13 @@
 import json
 import resource
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from feint.errors import InputError, StepError
+from feint.runtime import claims
 from feint.runtime.store import Store
 
 STEP = SimpleNamespace(kind="train", key="abc", identity=dict, bulky=False, resumes=True)
@@ -53,6 +56,34 @@ def test_a_changed_result_counts_as_absent(store, tmp_path):
 def test_of_two_runs_the_first_to_publish_stands(store, tmp_path):
     (tmp_path / "made" / "weights").write_text("other")
     assert store.put(STEP, {"score": 0.2}, tmp_path / "made").result == {"score": 0.1}
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_runs_that_finish_a_step_at_once_all_go_on_with_the_one_result_that_stays(store, tmp_path, damaged):
+    step, runs = SimpleNamespace(**vars(STEP) | {"key": "def"}), 6
+    if damaged:
+        (tmp_path / "my store" / "train" / "def.json").write_text("{")
+    # `put` asks for the identity after it has found the step absent.
+    together = threading.Barrier(runs)
+    step.identity = lambda: {"arrived": together.wait() >= 0}
+
+    def put(run):
+        (folder := tmp_path / f"run {run}").mkdir()
+        (folder / "weights").write_text(str(run))
+        return store.put(step, {"run": run}, folder)
+
+    with ThreadPoolExecutor(runs) as threads:
+        results = list(threads.map(put, range(runs)))
+    assert results == [store.get(step)] * runs
+    assert len(list((tmp_path / "my store" / "train" / "def").iterdir())) == 1
+    assert [path.name for path in (tmp_path / "my store").iterdir()] == ["train"]
+
+
+def test_the_claim_of_a_lost_node_holds_nobody_up_for_ever(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "PATIENCE_SECONDS", 0.2)
+    (tmp_path / "my store" / f".claim-def-feint-{'0' * 12}-1-{'0' * 12}").touch()
+    step = SimpleNamespace(**vars(STEP) | {"key": "def"})
+    assert store.put(step, {"score": 0.2}, tmp_path / "made") == store.get(step)
 
 
 def test_a_full_disk_leaves_the_store_as_it_was(store, tmp_path):

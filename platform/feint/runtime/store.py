@@ -5,7 +5,7 @@
     KIND/KEY.partial/   the latest checkpoint of a step that has not finished, named by its time and digest
 
 The marker is written last and publishes the step. A file appears whole or not at all, and one that is damaged later
-counts as absent.
+counts as absent. Drafts, probes and claims have temporary names, and lie in the root or in a KIND.
 """
 
 import hashlib
@@ -13,7 +13,6 @@ import io
 import json
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,7 +25,9 @@ from pyarrow import fs
 from feint import pulse
 from feint.digests import digest, digest_files
 from feint.errors import InputError, StepError, brief, check_format, located
+from feint.runtime.claims import claimed
 from feint.suite.steps import Artifact, Damaged, Step, Stored
+from feint.temporary import is_abandoned, remove_abandoned, temporary_name
 
 FORMAT = 1
 _DRAFT = ".draft-"
@@ -53,12 +54,26 @@ class Store:
 
     def leave_probe(self) -> str:
         """Write a file by which another machine can tell that it sees this very store."""
-        probe = f"probe-{uuid.uuid4().hex}"
+        probe = temporary_name("probe-")
         try:
             self._write(probe, io.BytesIO(b"probe"))
         except OSError as error:
             raise InputError(f"cannot write to {self._name} ({brief(error)}); choose another --store") from None
         return probe
+
+    def renew_probe(self, probe: str) -> None:
+        """A run on another machine takes a probe that stays unchanged for that of a killed run."""
+        with suppress(OSError):
+            self._write(probe, io.BytesIO(b"probe"))
+
+    def remove_leftovers(self) -> None:
+        """The probes, claims and drafts of killed runs."""
+        with suppress(OSError):
+            for file in self._files.get_file_info(fs.FileSelector(self._root, allow_not_found=True)):
+                if self.on_disk and file.type == fs.FileType.Directory:
+                    remove_abandoned(Path(file.path))
+                elif is_abandoned(file.base_name, file.mtime and file.mtime.timestamp()):
+                    self.remove_probe(file.base_name)
 
     def remove_probe(self, probe: str) -> None:
         with suppress(OSError):
@@ -114,11 +129,22 @@ class Store:
             for file in files:
                 with file.open("rb") as stream:
                     self._write(f"{step.kind}/{step.key}/{content}/{file.name}", stream)
-            self._write(f"{step.kind}/{step.key}.json", io.BytesIO(json.dumps(marker | {"artifact": content}).encode()))
+            earlier = self._publish(step, marker | {"artifact": content})
+        if earlier and artifact and artifact != earlier.artifact:
+            with suppress(OSError):
+                self._files.delete_dir(f"{self._root}/{artifact.path}")
         if step.resumes:
             with suppress(OSError):
                 self._files.delete_dir(f"{self._root}/{self._partial(step)}")
-        return Stored(result, artifact)
+        return earlier or Stored(result, artifact)
+
+    def _publish(self, step: Step, marker: dict[str, Any]) -> Stored | None:
+        """Write the marker, unless another run has published the step. Returns that run's result."""
+        with claimed(self._files, self._root, step.key):
+            earlier = self.get(step)
+            if earlier is None:
+                self._write(f"{step.kind}/{step.key}.json", io.BytesIO(json.dumps(marker).encode()))
+            return earlier
 
     def keep_checkpoint(self, step: Step, content: bytes) -> None:
         """The earlier ones go only when this one is whole."""
@@ -187,7 +213,8 @@ class Store:
         """S3 publishes an object when it is closed, and has no folders and no rename. A disk needs a draft."""
         pulse.beat()
         folder, target = f"{self._root}/{path}".rpartition("/")[0], f"{self._root}/{path}"
-        draft = f"{folder}/{_DRAFT}{uuid.uuid4().hex}" if self.on_disk else target
+        kind = path.partition("/")[0] if "/" in path else "."
+        draft = f"{self._root}/{kind}/{temporary_name(_DRAFT)}" if self.on_disk else target
         if not isinstance(self._files, fs.S3FileSystem):
             self._files.create_dir(folder)
         try:
