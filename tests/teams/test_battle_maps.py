@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import feint
 from feint.envs import make_env
@@ -42,6 +43,12 @@ class StarCraft2Env:
     def close(self):
         self.closed.append(self.seed)
 """
+OLD_MODULE = """
+from google.protobuf import descriptor
+_b = lambda text: text.encode("latin1")
+DESCRIPTOR = descriptor.FileDescriptor(name={name!r}, package="StandIn", serialized_pb=_b({schema!a}))
+_RACE = descriptor.EnumValueDescriptor(name="Zerg", index=0, number=2, type=None)
+"""
 
 
 @pytest.fixture
@@ -52,7 +59,6 @@ def starcraft(tmp_path, monkeypatch):
     (tmp_path / "smac" / "env" / "__init__.py").write_text(STAND_IN)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("SC2PATH", str(tmp_path))
-    monkeypatch.setenv("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
     yield
     del sys.modules["smac"], sys.modules["smac.env"]
 
@@ -74,6 +80,32 @@ def test_a_crash_of_the_game_is_no_lost_battle(starcraft):
     env.reset(seed=0)
     with pytest.raises(StepError, match="crashed"):
         env.step(np.array([1, 1]))
+
+
+def test_the_games_old_messages_load_after_protobuf_has_chosen_its_parser(starcraft, tmp_path, monkeypatch):
+    """As on a Ray worker. The modules have the form that protoc 3 gave to those of s2clientprotocol."""
+    number = {"name": "x", "number": 1, "type": "TYPE_FLOAT"}
+    place = {"name": "at", "number": 1, "type": "TYPE_MESSAGE", "type_name": ".StandIn.Point"}
+    schemas = {
+        "point": {"message_type": [{"name": "Point", "field": [number]}]},
+        "move": {
+            "dependency": ["old_messages/point.proto"],
+            "message_type": [{"name": "Move", "field": [place]}],
+            "enum_type": [{"name": "Race", "value": [{"name": "Zerg", "number": 2}]}],
+        },
+    }
+    (tmp_path / "old_messages").mkdir()
+    for name, content in schemas.items():
+        schema = FileDescriptorProto(name=f"old_messages/{name}.proto", package="StandIn", **content)
+        text = schema.SerializeToString().decode("latin1")
+        (tmp_path / "old_messages" / f"{name}_pb2.py").write_text(OLD_MODULE.format(name=schema.name, schema=text))
+    with (tmp_path / "smac" / "env" / "__init__.py").open("a") as source:
+        source.write("from old_messages import move_pb2, point_pb2\n")
+    monkeypatch.setattr("feint.envs.smac._MESSAGES", "old_messages")
+    make_env(Recipe.parse("smac/win"))
+    game = sys.modules["smac.env"]
+    sent = game.move_pb2.Move(at=game.point_pb2.Point(x=1.5)).SerializeToString()
+    assert (game.move_pb2.Move.FromString(sent).at.x, game.move_pb2.Zerg) == (1.5, 2)
 
 
 def test_without_the_game_a_run_says_how_to_get_it_before_any_work(tmp_path, monkeypatch):

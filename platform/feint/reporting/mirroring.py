@@ -6,6 +6,7 @@ A sweep is a parent too, with a child for each trial. The run's folder stays the
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,13 @@ _ENDINGS = {"ok": "FINISHED", "not_applicable": "FINISHED", "failed": "FAILED"}
 _VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 
 
-def _holds(client: Any, experiment_id: str, content: str) -> bool:
-    """Whether MLflow has these results whole. What an interrupted mirror left of them is deleted."""
+def _holds(client: Any, experiment_id: str, content: str, children: int) -> bool:
+    """Whether MLflow has these results whole. What an interrupted mirror or a deletion left of them is deleted."""
     earlier = client.search_runs([experiment_id], f"tags.`feint.results` = '{content}'", max_results=50_000)
-    if any("feint.whole" in run.data.tags for run in earlier):
-        return True
+    parents = Counter(run.data.tags.get("mlflow.parentRunId") for run in earlier)
+    for finished in (run.info.run_id for run in earlier if "feint.whole" in run.data.tags):
+        if parents[finished] == children and client.list_artifacts(finished):
+            return True
     for interrupted in earlier:
         client.delete_run(interrupted.info.run_id)
     return False
@@ -68,7 +71,8 @@ def mirror(folder: RunFolder | SweepFolder, table: pd.DataFrame) -> str:
     """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
     client, experiment_id = experiment_of(folder)
     names = ["trials.csv"] if isinstance(folder, SweepFolder) else ["results.csv", "suite.yaml"]
-    if not _holds(client, experiment_id, content := digest_files(folder.path / name for name in names)):
+    content = digest_files(folder.path / name for name in names)
+    if not _holds(client, experiment_id, content, len(table)):
         made = _Mirror(client, experiment_id, folder, content)
         if isinstance(folder, SweepFolder):
             _mirror_sweep(made, folder, table)

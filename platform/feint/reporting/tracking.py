@@ -3,10 +3,10 @@
 import logging
 import os
 import re
+import sqlite3
 import sys
-import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from typing import Any, Self
 from feint.errors import InputError
 from feint.reporting.folder import Folder, RunFolder
 from feint.suite.steps import Curves
+from feint.temporary import temporary_folder
 
 LIVE_EVERY_SECONDS = 10
 NAME_LIMIT = 120
@@ -28,6 +29,7 @@ _QUIET = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+_LOCAL_ARTIFACTS = re.compile(r"file:.*/mlartifacts(?P<inside>(/[0-9]+)?(/[0-9a-f]{32}/artifacts)?)")
 _UNUSED_SERVICES = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
@@ -62,11 +64,30 @@ def _client(folder: Folder) -> tuple[Any, str | None]:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         # Made aside, because a database whose creation was interrupted never opens again.
-        with tempfile.TemporaryDirectory(dir=folder.path, prefix=".mlflow-") as aside:
-            draft = Path(aside) / database.name
+        with temporary_folder(folder.path) as aside:
+            draft = aside / database.name
             SqlAlchemyStore(_sqlite_uri(draft), artifacts.as_uri()).engine.dispose()
             draft.replace(database)
+    _point_at(artifacts, database)
     return MlflowClient(_sqlite_uri(database)), artifacts.as_uri()
+
+
+def _point_at(artifacts: Path, database: Path) -> None:
+    """MLflow keeps absolute paths, and has no call to change them. After a move they lead to the old folder."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            for row, old in connection.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
+                local = _LOCAL_ARTIFACTS.fullmatch(old or "")
+                new = artifacts.as_uri() + local["inside"] if local else old
+                if new != old:
+                    connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (new, row))
+
+
+def _free_name(client: Any, deleted: Any) -> None:
+    """A deleted experiment keeps its name, and only an active one can be renamed. It ends up deleted as before."""
+    client.restore_experiment(deleted.experiment_id)
+    client.rename_experiment(deleted.experiment_id, f"{deleted.name} (deleted, {deleted.experiment_id})")
+    client.delete_experiment(deleted.experiment_id)
 
 
 def experiment_of(folder: Folder) -> tuple[Any, str]:
@@ -74,6 +95,9 @@ def experiment_of(folder: Folder) -> tuple[Any, str]:
     client, artifacts = _client(folder)
     name = folder.manifest()["name"]
     experiment = client.get_experiment_by_name(name)
+    if experiment and experiment.lifecycle_stage == "deleted":
+        _free_name(client, experiment)
+        experiment = None
     # The tag makes MLflow's page open on runs, not on traces.
     kind = {"mlflow.experimentKind": "custom_model_development"}
     return client, experiment.experiment_id if experiment else client.create_experiment(name, artifacts, kind)
