@@ -1,4 +1,4 @@
-"""Two Ray nodes, an S3 server and an MLflow server on loopback, each a process that can be killed.
+"""Ray nodes, an S3 server and an MLflow server on loopback, each a process that can be killed.
 
 Run it as root in a network namespace of its own. The second node has one logical GPU, and cannot see `work`.
 """
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,22 @@ import psutil
 from pyarrow import fs
 
 RAY, FEINT = [str(Path(sys.executable).with_name("ray"))], [sys.executable, "-m", "feint"]
+_OBJECT_STORE_BYTES = 100_000_000
+_AUTOSCALING = {
+    "cluster_name": "rig",
+    "idle_timeout_minutes": 0.05,
+    "upscaling_speed": 10,
+    "auth": {},
+    "docker": {},
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    "initialization_commands": [],
+    "setup_commands": [],
+    "head_setup_commands": [],
+    "worker_setup_commands": [],
+    "head_start_ray_commands": [],
+    "worker_start_ray_commands": [],
+}
 
 
 def free_port() -> int:
@@ -97,25 +113,74 @@ class Rig:
 
     def _node(self, name: str, before: list[object], *flags: object) -> None:
         (self.root / f"{name}.log").unlink(missing_ok=True)
-        shared = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--object-store-memory=100000000"]
+        shared = ["--block", "--node-ip-address=127.0.0.1", f"--object-store-memory={_OBJECT_STORE_BYTES}"]
         ports = ["--dashboard-agent-listen-port", free_port(), "--min-worker-port=0", "--max-worker-port=0"]
         self.spawn(name, *before, *RAY, "start", *shared, *ports, *flags)
         wait_for(lambda: "Ray runtime started" in self.log(name), f"the {name} to start")
 
-    def start_head(self, dashboard: bool = False) -> None:
+    def _head(self, before: list[object], dashboard: bool, *flags: object) -> None:
         ports = ["--port", self.ports["ray"], "--dashboard-port", self.ports["dashboard"]]
-        flags = [
-            f"--include-dashboard={dashboard}",
-            "--ray-client-server-port",
-            free_port(),
-            "--resources",
-            '{"head": 9}',
+        services = [f"--include-dashboard={dashboard}", "--ray-client-server-port", free_port()]
+        self._node("head", before, "--head", *ports, *services, "--temp-dir", self.root / "ray", *flags)
+
+    def start_head(self, dashboard: bool = False) -> None:
+        self._head([], dashboard, "--num-cpus=1", "--resources", '{"head": 9}')
+
+    def start_autoscaling_head(
+        self, workers: Mapping[str, tuple[Mapping[str, float], int]], version: int = 2, dashboard: bool = False
+    ) -> None:
+        """A head with no CPU, under Ray's own autoscaler. `workers` has each kind's resources and largest number.
+
+        The nodes are processes of `FakeMultiNodeProvider`, and go after three idle seconds.
+        """
+        from ray.autoscaler._private.fake_multi_node import node_provider as fake
+
+        kinds = {fake.FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}}
+        for name, (resources, count) in workers.items():
+            small_store = {"object_store_memory": _OBJECT_STORE_BYTES}
+            kinds[name] = {"resources": {**resources, **small_store}, "node_config": {}, "max_workers": count}
+        # Ray's wheel lacks the defaults of the type `fake_multinode`, so the provider is named by its class.
+        provider = {
+            "type": "external",
+            "module": f"{fake.__name__}.FakeMultiNodeProvider",
+            "gcs_address": self.address,
+            "launch_multiple": True,
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+        }
+        config = _AUTOSCALING | {
+            "provider": provider,
+            "available_node_types": kinds,
+            "head_node_type": fake.FAKE_HEAD_NODE_TYPE,
+            "max_workers": sum(count for _, count in workers.values()),
+        }
+        (self.root / "autoscaling.json").write_text(json.dumps(config))
+        settings = [
+            "RAY_FAKE_CLUSTER=1",
+            "AUTOSCALER_UPDATE_INTERVAL_S=1",
+            f"RAY_enable_autoscaler_v2={int(version == 2)}",
+            f"RAY_CLOUD_INSTANCE_ID={fake.FAKE_HEAD_NODE_ID}",
         ]
-        self._node("head", [], "--head", *ports, *flags, "--temp-dir", self.root / "ray")
+        self._head(["env", *settings], dashboard, "--num-cpus=0", f"--autoscaling-config={self.root}/autoscaling.json")
+
+    def census(self) -> dict[str, Any]:
+        done = self.run(sys.executable, Path(__file__).with_name("census.py"), self.address)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def workers_up(self) -> int:
+        """Under an autoscaling head."""
+        members = psutil.Process(self.processes["head"].pid).children(recursive=True)
+        raylets = 0
+        for member in members:
+            with suppress(psutil.NoSuchProcess):
+                raylets += member.name() == "raylet" and member.status() != psutil.STATUS_ZOMBIE
+        return raylets - 1
 
     def start_node(self) -> None:
         blind = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && cd / && exec "$@"', self.work]
-        self._node("node", blind, "--address", self.address, "--num-gpus=1")
+        self._node("node", blind, "--address", self.address, "--num-cpus=1", "--num-gpus=1")
 
     def start_s3(self) -> None:
         """SeaweedFS, whose `weed` is on conda-forge."""

@@ -1,5 +1,6 @@
 # A small head on AWS, and GPU workers that start when steps wait and stop after five idle minutes.
 # Run `ray up` from feint's folder, with boto3 installed. The nodes share no disk, so give --store s3://BUCKET/FOLDER.
+# A run waits half an hour for its first worker, which installs feint as it boots; `resources.max_wait` changes that.
 cluster_name: feint
 auth_mode: token
 max_workers: 8

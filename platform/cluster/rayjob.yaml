@@ -7,7 +7,8 @@ metadata:
   generateName: feint-
 spec:
   # CHANGE the suite and the bucket. For a sweep, write `feint sweep`.
-  entrypoint: feint run aat-paper --store s3://BUCKET/feint --out /work/runs/aat-paper
+  # `pong` is on pixels, so its steps use GPUs. A suite on vectors does only with `--set device=cuda`.
+  entrypoint: feint run pong --store s3://BUCKET/feint --out /work/runs/pong
   # A job that runs again resumes from the store.
   backoffLimit: 2
   shutdownAfterJobFinishes: true

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,7 +13,8 @@ import torch
 from feint.envs.rendering import backend
 from feint.errors import InputError, brief
 from feint.runtime.capacity import Capacity
-from feint.runtime.connection import check_reachable, connect, disconnect, prepare_environment
+from feint.runtime.connection import check_reachable, connected, prepare_environment
+from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.nodes import Expectations, survey, version_of
 from feint.runtime.store import Store
 
@@ -25,7 +27,7 @@ EXTRAS = {
     "football": ("envpool", "Google Research Football"),
     "teams": ("pettingzoo", "PettingZoo teams"),
     "smax": ("jaxmarl", "SMAX maps"),
-    "smac": ("pysc2", "StarCraft II maps"),
+    "smac": ("s2clientprotocol", "StarCraft II maps"),
 }
 """For each, a module that it installs, and what it is for."""
 _SHARED_PACKAGES = ("torch", "gymnasium", "ale-py", "mujoco")
@@ -41,6 +43,7 @@ class Finding(NamedTuple):
 
 def examine(location: str | None, address: str | None) -> Iterator[Finding]:
     prepare_environment(address)
+    remove_leftovers()
     yield _gpus()
     yield _rendering()
     yield from _extras()
@@ -48,6 +51,7 @@ def examine(location: str | None, address: str | None) -> Iterator[Finding]:
     try:
         store = Store(location or ".")
         store.check_writable()
+        store.remove_leftovers()
         yield _space(location or ".")
     except InputError as error:
         store = None
@@ -83,6 +87,9 @@ def _extras() -> Iterator[Finding]:
     for extra, (_, use) in EXTRAS.items():
         if extra not in present:
             yield Finding("extras", "note", f"for {use}, run pip install '.[{extra}]' in feint's folder")
+    if "missing" not in (version_of("pygame"), version_of("pygame-ce")):
+        remedy = "run pip uninstall pygame pygame-ce && pip install pygame-ce"
+        yield Finding("extras", "note", f"pygame and pygame-ce have overwritten each other's files; {remedy}")
 
 
 def _space(location: str) -> Finding:
@@ -94,25 +101,26 @@ def _space(location: str) -> Finding:
 
 
 def _ray(address: str | None, store: Store | None) -> Iterator[Finding]:
+    connection = ExitStack()
     try:
         if address:
             check_reachable(address)
-        ours = connect(address, 1, {})
+        connection.enter_context(connected(address, 1, {}))
     except Exception as error:
         remedy = "" if isinstance(error, InputError) else "; Ray's logs are under /tmp/ray/session_latest"
         yield Finding("Ray", "fault", brief(error) + remedy)
         return
-    try:
-        yield Finding("Ray", "ok", f"{version_of('ray')}, {Capacity.of_cluster()}")
+    with connection:
+        capacity = Capacity.of_cluster()
+        yield Finding("Ray", "ok", f"{version_of('ray')}, {capacity}")
         if address and os.environ.get("RAY_AUTH_MODE") == "disabled":
             yield Finding("Ray", "note", "anyone who reaches its ports can run code there; unset RAY_AUTH_MODE")
-        if store:
+        if not capacity.total("CPU"):
+            yield Finding("nodes", "note", "none with a CPU is up; a run asks for them, and checks each as it joins")
+        elif store:
             software, probe = {name: version_of(name) for name in _SHARED_PACKAGES}, store.leave_probe()
             lacks = survey(Expectations(store, probe, software, ()))
             store.remove_probe(probe)
             yield from (Finding("nodes", "fault", lack) for lack in lacks)
             if not lacks:
                 yield Finding("nodes", "ok", "each starts feint, has this machine's versions and sees the store")
-    finally:
-        if ours:
-            disconnect()

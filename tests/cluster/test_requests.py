@@ -1,9 +1,7 @@
 """What steps ask for, what a cluster can hold, what is sent to it, and the launcher files."""
 
-import asyncio
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,7 +9,8 @@ import yaml
 import toys
 from feint import shipped
 from feint.job import Job
-from feint.runtime import actors, shipping
+from feint.runtime import shipping
+from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand
 from feint.suite.inputs import Inputs
 
@@ -28,19 +27,28 @@ CLUSTER = Path(__file__).parents[2] / "platform" / "cluster"
         (Demand(1, 2), 1),
         (Demand(1, 3), 0),
         (Demand(1, memory=20), 1),
+        (Demand(1, runners=10), 1),
+        (Demand(1, runners=12), 0),
         (Demand(5, custom=(("game", 1),)), 0),
     ],
 )
 def test_a_step_must_fit_one_node_and_a_share_one_card(demand, places):
-    nodes = [({"CPU": 8, "GPU": 2, "memory": 30}, 1), ({"CPU": 4, "memory": 19, "game": 1}, 1)]
-    assert Capacity(nodes, []).places(demand) == places
+    nodes = [{"CPU": 8, "GPU": 2, "memory": 30}, {"CPU": 4, "memory": 19, "game": 1}]
+    assert Capacity(nodes).places(demand) == places
 
 
-def test_an_autoscalers_future_nodes_count():
-    head = [({"memory": 1}, 1)]
-    cloud = Capacity(head, [({"CPU": 0}, 1), ({"CPU": 8, "GPU": 1}, 5)])
-    assert cloud.settled and (cloud.places(Demand(1, 0.5)), cloud.places(Demand(1, 2))) == (10, 0)
-    assert not Capacity(head, [({}, 3)]).settled and Capacity(head * 3, [({}, 3)]).settled
+@pytest.mark.parametrize(
+    ("capacity", "may_grow"),
+    [
+        (Capacity([{"CPU": 2}], local=True), False),
+        (Capacity([{"CPU": 2}], autoscaler=Report(False, 0, [])), False),
+        (Capacity([{"memory": 1}], autoscaler=Report(False, 0, [])), True),
+        (Capacity([{"CPU": 2}], autoscaler=Report(True, 0, [])), True),
+        (Capacity([{"CPU": 2}]), True),
+    ],
+)
+def test_only_a_cluster_that_is_known_to_be_whole_refuses_a_request_at_once(capacity, may_grow):
+    assert capacity.may_grow == may_grow
 
 
 @pytest.mark.parametrize(
@@ -61,33 +69,6 @@ def test_auto_gives_a_gpu_to_pixels_and_placement_is_in_no_key(tmp_path, keys, h
     steps = job.plan().missing
     assert [Demand.of(step, job.suite, has_gpu).gpus for step in steps.values()] == gpus
     assert steps.keys() == plain.plan().missing.keys()
-
-
-def test_a_step_takes_the_actor_that_comes_free_while_its_own_never_starts(monkeypatch):
-    async def story():
-        loop, hired, killed = asyncio.get_running_loop(), [], []
-
-        def hire(demand):
-            ready = loop.create_future()
-            hired.append(SimpleNamespace(status=SimpleNamespace(remote=lambda: ready)))
-            if len(hired) == 1:
-                ready.set_result(None)
-            return hired[-1]
-
-        pool = actors.Actors(hire, killed.append)
-        first = await pool.borrow(Demand(1), None)
-        second = asyncio.ensure_future(pool.borrow(Demand(1), None))
-        await asyncio.sleep(0)
-        pool.give_back(first)
-        assert await second is first and len(hired) == 2
-        pool.give_back(first)
-        pool.tidy(crowded=False)
-        assert killed == []
-        monkeypatch.setattr(actors, "_IDLE_SECONDS", -1)
-        pool.tidy(crowded=False)
-        assert killed == hired[::-1]
-
-    asyncio.run(story())
 
 
 def test_a_script_is_sent_with_its_folder_but_without_secrets_runs_or_what_is_too_large(tmp_path, monkeypatch):
@@ -116,10 +97,18 @@ def test_a_launcher_file_passes_rays_schema_and_keeps_the_token(name):
     assert all("--disable-usage-stats" in config[f"{role}_start_ray_commands"][-1] for role in ("head", "worker"))
 
 
-def test_the_rayjob_is_read_by_rays_own_autoscaler():
+def test_every_step_of_the_rayjobs_suite_asks_for_a_gpu_that_its_workers_have(tmp_path):
     from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 
-    spec = yaml.safe_load((CLUSTER / "rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    rayjob = yaml.safe_load((CLUSTER / "rayjob.yaml").read_text())["spec"]
+    spec = rayjob["rayClusterSpec"]
     config = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "feint", "namespace": "x"}, "spec": spec})
     gpu = config["available_node_types"]["gpu"]
     assert (gpu["resources"]["GPU"], gpu["max_workers"], spec["authOptions"]) == (1, 8, {"mode": "token"})
+
+    job = Job.prepare(rayjob["entrypoint"].split()[2], {}, tmp_path, None)
+    any_device = Inputs.of(job.cells).runs_on_any_device
+    demands = {Demand.of(step, job.suite, any_device) for step in job.plan().missing.values()}
+    aws = yaml.safe_load((CLUSTER / "aws.yaml").read_text())["available_node_types"]["gpu"]
+    assert demands and all(demand.gpus for demand in demands)
+    assert all(Capacity([kind["resources"]]).places(demand) for kind in (gpu, aws) for demand in demands)

@@ -35,6 +35,12 @@ def test_a_store_that_one_node_cannot_see_is_reported_at_the_start(rig):
     assert done.returncode == 2 and "does not see the store" in done.stderr and rig.computed() == before
 
 
+def test_a_cluster_without_an_autoscaler_refuses_at_once_what_no_node_has(rig):
+    flags = ["--address", rig.address, "--out", rig.root / "two", "--set", "resources.evaluate.gpus=2"]
+    done = rig.run(*FEINT, "run", "suite.yaml", *flags, "--set", "resources.max_wait=1")
+    assert done.returncode == 2 and "no node of Ray's has that" in done.stderr
+
+
 def test_steps_land_where_their_requests_say(rig):
     (rig.work / "where.py").write_text(
         "import os, gymnasium\n"

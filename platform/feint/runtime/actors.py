@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from feint.runtime.capacity import Demand
@@ -17,8 +17,9 @@ _IDLE_SECONDS, _IN_THE_WAY_SECONDS = 60, 1
 class Actor:
     handle: Any
     demand: Demand
+    since: float
+    """When it was asked for, or last given back."""
     affinity: object = None
-    since: float = field(default_factory=time.monotonic)
 
 
 class Actors:
@@ -30,6 +31,7 @@ class Actors:
         self._starting: dict[Demand, list[Actor]] = defaultdict(list)
         self._waiting: dict[Demand, deque[asyncio.Future[Actor]]] = defaultdict(deque)
         self._wanted = Counter[Demand]()
+        self._alive = Counter[Demand]()
 
     async def borrow(self, demand: Demand, affinity: object) -> Actor:
         if idle := self._idle[demand]:
@@ -41,10 +43,10 @@ class Actors:
         self._wanted[demand] += 1
         try:
             if len(self._starting[demand]) < len(self._waiting[demand]):
-                self._start(Actor(self._hire(demand), demand))
+                self._start(Actor(self._hire(demand), demand, time.monotonic()))
             return await turn
         except asyncio.CancelledError:
-            if not turn.cancelled():
+            if not turn.cancelled() and not turn.exception():
                 self.give_back(turn.result())
             raise
         finally:
@@ -61,6 +63,7 @@ class Actors:
                 self._starting[actor.demand].remove(actor)
                 self.give_back(actor)
 
+        self._alive[actor.demand] += 1
         self._starting[actor.demand].append(actor)
         asyncio.ensure_future(actor.handle.status.remote()).add_done_callback(answered)
 
@@ -71,13 +74,42 @@ class Actors:
                 return turn.set_result(actor)
         return self._idle[actor.demand].append(actor)
 
-    def tidy(self, crowded: bool) -> None:
-        """Free what unused actors hold: soon if a step may be waiting for it, and else in time for the autoscaler."""
-        patience = _IN_THE_WAY_SECONDS if crowded or +self._wanted else _IDLE_SECONDS
-        for demand, starting in self._starting.items():
-            self._dismiss(starting, len(self._waiting[demand]), patience if crowded else _IDLE_SECONDS)
+    def discard(self, actor: Actor) -> None:
+        """In place of `give_back`, for one that cannot be used again."""
+        self._alive[actor.demand] -= 1
+        self._kill(actor.handle)
+
+    def discard_idle(self) -> None:
         for idle in self._idle.values():
-            self._dismiss(idle, 0, patience)
+            self._dismiss(idle, 0, -1)
+
+    @property
+    def wanted(self) -> list[Demand]:
+        """What steps are waiting for."""
+        return list(+self._wanted)
+
+    @property
+    def any_lent(self) -> bool:
+        unused = sum(map(len, (*self._idle.values(), *self._starting.values())))
+        return self._alive.total() > unused
+
+    def refuse(self, demand: Demand, error: Exception) -> None:
+        """Raise it in the steps that wait for such an actor."""
+        for turn in self._waiting[demand]:
+            if not turn.done():
+                turn.set_exception(error)
+
+    def tidy(self, places: Callable[[Demand], int]) -> None:
+        """Free what unused actors hold: soon if a step may be waiting for it, and else in time for the autoscaler."""
+        for demand, starting in self._starting.items():
+            needed = len(self._waiting[demand])
+            # The autoscaler would start a node for each that has no place.
+            unplaced = max(self._alive[demand] - places(demand), 0)
+            self._dismiss(starting, max(needed, len(starting) - unplaced), _IN_THE_WAY_SECONDS)
+            self._dismiss(starting, needed, _IDLE_SECONDS)
+        in_the_way = any(map(places, self.wanted))
+        for idle in self._idle.values():
+            self._dismiss(idle, 0, _IN_THE_WAY_SECONDS if in_the_way else _IDLE_SECONDS)
 
     def close(self) -> None:
         for actors in (*self._idle.values(), *self._starting.values()):
@@ -87,4 +119,4 @@ class Actors:
         for actor in actors[kept:]:
             if time.monotonic() - actor.since > patience:
                 actors.remove(actor)
-                self._kill(actor.handle)
+                self.discard(actor)

@@ -1,16 +1,14 @@
-"""What a step asks for, and how many such steps a Ray cluster can hold, now or once it has grown."""
+"""What a step asks for, and how many such steps a Ray cluster can hold now."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from feint.runtime.autoscaler import Report, latest_report
 from feint.suite.resources import USUAL_GPUS
 from feint.suite.schema import Suite
 from feint.suite.steps import Step
-
-_UNLIMITED = 10_000
-"""Nodes of a kind that has no `max_workers`."""
 
 
 class Demand(NamedTuple):
@@ -20,6 +18,8 @@ class Demand(NamedTuple):
     gpus: float = 0
     memory: int = 0
     custom: tuple[tuple[str, float], ...] = ()
+    runners: int = 0
+    """RLlib's environment runners, which take a CPU each, on any node."""
 
     @classmethod
     def of(cls, step: Step, suite: Suite, gpu_helps: bool) -> "Demand":
@@ -27,7 +27,8 @@ class Demand(NamedTuple):
         request = getattr(suite.resources, step.kind)
         wanted = suite.device == "cuda" or (suite.device == "auto" and gpu_helps and step.on_pixels)
         gpus = USUAL_GPUS[step.kind] * wanted if request.gpus is None else request.gpus
-        return cls(step.threads, gpus, int((request.memory_gb or 0) * 1e9), tuple(sorted(request.custom.items())))
+        memory = int((request.memory_gb or 0) * 1e9)
+        return cls(step.threads, gpus, memory, tuple(sorted(request.custom.items())), step.cpus - step.threads)
 
     def amounts(self) -> dict[str, float]:
         everything = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.memory, **dict(self.custom)}
@@ -38,46 +39,46 @@ class Demand(NamedTuple):
 
     def __str__(self) -> str:
         amounts = self.amounts().items()
-        return " and ".join(f"{n / 1e9:g} GB" if name == "memory" else f"{n:g} {name}" for name, n in amounts)
-
-
-Nodes = list[tuple[Mapping[str, float], int]]
-"""The resources of a kind of node, and how many there are."""
+        parts = [f"{n / 1e9:g} GB" if name == "memory" else f"{n:g} {name}" for name, n in amounts]
+        if self.runners:
+            parts.append(f"{self.runners} CPU for runners")
+        return " and ".join(parts)
 
 
 @dataclass(frozen=True)
 class Capacity:
-    live: Nodes
-    grown: Nodes
-    """At the limits of the autoscaler, if there is one."""
+    nodes: list[Mapping[str, float]]
+    """The resources of each node that is up."""
+    local: bool = False
+    """Whether this process started Ray, on this machine alone."""
+    autoscaler: Report | None = None
 
     @classmethod
     def of_cluster(cls) -> Self:
         import ray
 
-        # Ray has no public call for the autoscaler's limits.
-        config = ray._private.state.state.get_cluster_config()
-        kinds = config.node_group_configs if config else ()
-        return cls(
-            [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]],
-            [(dict(kind.resources), kind.max_count if kind.max_count >= 0 else _UNLIMITED) for kind in kinds],
-        )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if ray._private.worker._global_node.is_head():
+            return cls(nodes, local=True)
+        return cls(nodes, autoscaler=latest_report())
 
     def __str__(self) -> str:
         size = f"{self.total('CPU'):g} CPUs and {self.total('GPU'):g} GPUs"
-        return f"{len(self.live)} node{'s' * (len(self.live) > 1)}, {'up to ' * bool(self.grown)}{size}"
+        return f"{len(self.nodes)} node{'s' * (len(self.nodes) > 1)}, {size}{'; more may join' * self.may_grow}"
 
     @property
-    def settled(self) -> bool:
-        """False while nodes of unknown size may still join, as a launcher's own machines do."""
-        unknown = any("CPU" not in resources for resources, _ in self.grown)
-        return not unknown or len(self.live) >= sum(count for _, count in self.grown)
+    def may_grow(self) -> bool:
+        """In doubt, it may. A head that was started by hand without CPUs is waiting for its workers."""
+        if self.local:
+            return False
+        return self.autoscaler is None or self.autoscaler.starts_nodes or not self.total("CPU")
 
     def places(self, demand: Demand) -> int:
-        return max(sum(count * _places(demand, has) for has, count in nodes) for nodes in (self.live, self.grown))
+        workers = sum(_places(demand, has) for has in self.nodes)
+        return min(workers, int(self.total("CPU")) // (demand.cpus + demand.runners))
 
     def total(self, name: str) -> float:
-        return max(sum(count * has.get(name, 0) for has, count in nodes) for nodes in (self.live, self.grown))
+        return sum(has.get(name, 0) for has in self.nodes)
 
 
 def _places(demand: Demand, has: Mapping[str, float]) -> int:

@@ -4,23 +4,37 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import Any
 
+from rich.console import Console
+
 from feint.errors import InputError, StepError, brief
-from feint.runtime.actors import Actor, Actors
-from feint.runtime.capacity import Capacity, Demand
-from feint.runtime.connection import WORKER_ENVIRONMENT, connect, disconnect
+from feint.runtime.actors import Actor
+from feint.runtime.capacity import Demand
+from feint.runtime.connection import WORKER_ENVIRONMENT, connected
+from feint.runtime.cuda_errors import CudaError
 from feint.runtime.nodes import Expectations, survey
+from feint.runtime.placement import Placement
 from feint.runtime.store import Store
-from feint.runtime.worker import Status, Worker
+from feint.runtime.supply import Supply
+from feint.runtime.worker import Status
 from feint.suite.inputs import Inputs
 from feint.suite.schema import Suite
 from feint.suite.steps import Step, Stored
+from feint.temporary import EXPIRY_SECONDS, remove_abandoned
 
 _ATTEMPTS = 3
-_POLL_SECONDS, _RECOUNT_SECONDS = 2, 10
+_POLL_SECONDS = 2
+_MIN_EXTRA_STEPS = 128
+"""A cluster that may grow is asked for twice the steps that it holds, and for at least this many more."""
+_MIN_TRIALS, _MAX_TRIALS = 16, 32
+"""At once: enough to make a cluster grow, and not more than a small head has memory for."""
+
+
+class _WorkerLost(Exception):
+    """Its step may succeed on another. The text says why it failed if that never happens."""
 
 
 class _Slots(asyncio.Semaphore):
@@ -38,116 +52,160 @@ class _Slots(asyncio.Semaphore):
 class Cluster:
     """Ray starts with the first step, so a run that finds everything stored never imports it."""
 
-    def __init__(self, store: Store, suite: Suite, inputs: Inputs, address: str | None, workers: int | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        suite: Suite,
+        inputs: Inputs,
+        address: str | None,
+        workers: int | None,
+        log: Console | None = None,
+    ) -> None:
         self._store, self._suite, self._inputs, self._address, self._limit = store, suite, inputs, address, workers
+        self._log = log or Console(stderr=True, highlight=False)
         self._ray: Any = None
-        self._ours, self._probe, self._with_runners = False, "", 0
-        self._actors = Actors(self._hire, lambda handle: self._ray.kill(handle))
+        self._closing = ExitStack()
+        self._placement = Placement(WORKER_ENVIRONMENT if address else {})
         self._slots, self._turn = _Slots(), asyncio.Lock()
         self._places: dict[Demand, _Slots] = defaultdict(_Slots)
 
     @property
-    def workers(self) -> int:
-        return self._slots.size
+    def trials_at_once(self) -> int:
+        capacity = self._supply.capacity
+        if self._limit or capacity.local:
+            return self._slots.size
+        return min(max(self._slots.size, _MIN_TRIALS if capacity.may_grow else 1), _MAX_TRIALS)
 
     def start(self, planned: Iterable[Step] = ()) -> None:
         """Raises `InputError` if a node is not fit for the run, or if none can ever take one of these steps."""
-        self._ours = connect(self._address, (self._limit or 1) * self._suite.threads, self._inputs.sources)
+        # Last of all, for the workers that were killed in the middle of a step.
+        self._closing.callback(remove_abandoned)
+        cpus = (self._limit or 1) * self._suite.threads
+        self._closing.enter_context(connected(self._address, cpus, self._inputs.sources))
         import ray
 
         self._ray, self._probe = ray, self._store.leave_probe()
+        self._closing.callback(self._store.remove_probe, self._probe)
         self._expected = Expectations(self._store, self._probe, self._inputs.software, tuple(self._inputs.sources))
         if self._address and (lacks := survey(self._expected)):
             raise InputError(lacks[0])
-        self._recount()
-        for step in {(step.kind, step.on_pixels): step for step in planned}.values():
-            if self._capacity.settled and (lack := self._unmeetable(step)):
-                raise InputError(lack)
+        self._supply = Supply(self._hire, self._placement.kill, self._suite.resources.max_wait, self._tell)
+        self._closing.callback(self._supply.actors.close)
+        if not self._supply.capacity.may_grow:
+            for step in {(step.kind, step.on_pixels): step for step in planned}.values():
+                self._check_fits(step)
+        self._resize()
         self._keeping = asyncio.ensure_future(self._keep_house())
 
     def describe(self) -> str:
-        return f"Ray: {self._capacity}."
+        return f"Ray: {self._supply.capacity}."
 
-    def _recount(self) -> None:
-        self._capacity = Capacity.of_cluster()
-        self._slots.grow(max(min(self._capacity.places(Demand(self._suite.threads)), self._limit or 10**9), 1))
+    def _tell(self, message: str) -> None:
+        self._log.print(message, markup=False, soft_wrap=True)
+
+    def _check_fits(self, step: Step) -> None:
+        capacity = self._supply.capacity
+        demand = Demand.of(step, self._suite, capacity.total("GPU") > 0 and self._inputs.runs_on_any_device)
+        # Too many runners fail that one training alone.
+        demand = demand._replace(runners=0)
+        if not capacity.places(demand):
+            key = f"resources.{step.kind}" if capacity.places(Demand(step.threads)) else "threads"
+            key += " or device" * (self._suite.device == "cuda")
+            raise InputError(
+                f"a step asks for {demand}, and no node of Ray's has that; lower {key}, or give another --address"
+            )
+
+    def _resize(self) -> None:
+        capacity = self._supply.capacity
+        if self._limit and capacity.may_grow:
+            self._slots.grow(self._limit)
+        self._slots.grow(max(min(capacity.places(Demand(self._suite.threads)), self._limit or 10**9), 1))
         for demand, places in self._places.items():
-            places.grow(self._capacity.places(demand))
+            places.grow(self._steps_to_admit(demand))
+
+    def _steps_to_admit(self, demand: Demand) -> int:
+        """Those that find no place wait in Ray, where the autoscaler sees them."""
+        places = self._supply.capacity.places(demand)
+        return places + max(places, _MIN_EXTRA_STEPS) if self._supply.capacity.may_grow else max(places, 1)
 
     async def _keep_house(self) -> None:
+        renewed = time.time()
         while True:
-            for _ in range(_RECOUNT_SECONDS):
-                await asyncio.sleep(1)
-                self._actors.tidy(crowded=self._with_runners > 0)
-            self._recount()
+            await asyncio.sleep(1)
+            self._supply.review()
+            self._resize()
+            if time.time() - renewed > EXPIRY_SECONDS / 10:
+                renewed = time.time()
+                await asyncio.to_thread(self._store.renew_probe, self._probe)
 
-    def _demand(self, step: Step) -> Demand:
-        return Demand.of(step, self._suite, self._capacity.total("GPU") > 0 and self._inputs.runs_on_any_device)
-
-    def _unmeetable(self, step: Step) -> str:
-        if self._capacity.places(demand := self._demand(step)):
-            return ""
-        key = f"resources.{step.kind}" if self._capacity.places(Demand(step.threads)) else "threads"
-        key += " or device" * (self._suite.device == "cuda")
-        return f"a step asks for {demand}, and no node of Ray's has that; lower {key}, or give another --address"
+    async def _demand(self, step: Step) -> Demand:
+        on_cpu, on_gpu = (Demand.of(step, self._suite, gpu_helps) for gpu_helps in (False, True))
+        if on_gpu != on_cpu and self._inputs.runs_on_any_device and await self._supply.offers_gpus(on_gpu):
+            return on_gpu
+        return on_cpu
 
     def _hire(self, demand: Demand) -> Any:
-        environment = {"runtime_env": {"env_vars": WORKER_ENVIRONMENT}} if self._address else {}
-        worker = self._ray.remote(Worker).options(**demand.options(), max_concurrency=2, **environment)
-        return worker.remote(self._store, self._suite.device if demand.gpus else "cpu", self._expected.unmet)
+        device = self._suite.device if demand.gpus else "cpu"
+        return self._placement.start(demand, self._store, device, self._expected.unmet)
 
     async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
         if self._ray is None:
             self.start()
-        if self._capacity.settled and step.cpus > (cpus := self._capacity.total("CPU")):
-            raise StepError(f"it needs {step.cpus} CPUs, and Ray has {cpus:g}; lower `runners` or `threads`")
-        if (demand := self._demand(step)) not in self._places:
-            self._places[demand].grow(max(self._capacity.places(demand), 1))
-        async with self._places[demand], AsyncExitStack() as held:
-            # One step gathers slots at a time, or two that each need several could each hold some for ever.
-            async with self._turn:
-                for _ in range(min(math.ceil(step.cpus / step.threads), self.workers)):
-                    await held.enter_async_context(self._slots)
+        capacity = self._supply.capacity
+        if not capacity.may_grow and step.cpus > capacity.total("CPU"):
+            raise StepError(
+                f"it needs {step.cpus} CPUs, and Ray has {capacity.total('CPU'):g}; lower `runners` or `threads`"
+            )
+        demand = await self._demand(step)
+        async with self._admitted(step, demand):
             for _ in range(_ATTEMPTS):
-                if (stored := await self._attempt(step, await self._borrow(step, demand), on_progress)) is not None:
-                    return stored
-        raise StepError(f"its worker died {_ATTEMPTS} times; it may crash or run out of memory")
+                try:
+                    return await self._attempt(step, await self._supply.borrow(demand, step.affinity), on_progress)
+                except _WorkerLost as lost:
+                    reason = str(lost)
+        raise StepError(reason)
 
-    async def _borrow(self, step: Step, demand: Demand) -> Actor:
-        """It waits for a cluster that is busy or growing, but not for one that has lost every node that would do."""
-        lent = asyncio.ensure_future(self._actors.borrow(demand, step.affinity))
-        try:
-            while not (await asyncio.wait([lent], timeout=self._suite.timeout))[0]:
-                if lack := self._unmeetable(step):
-                    raise StepError(lack)
-            return lent.result()
-        except asyncio.CancelledError:
-            if lent.done():
-                self._actors.give_back(lent.result())
-            raise
-        finally:
-            lent.cancel()
+    @asynccontextmanager
+    async def _admitted(self, step: Step, demand: Demand) -> AsyncIterator[None]:
+        self._places[demand].grow(self._steps_to_admit(demand))
+        async with self._places[demand], AsyncExitStack() as held:
+            if self._limit or not self._supply.capacity.may_grow:
+                # One step gathers slots at a time, or two that each need several could each hold some for ever.
+                async with self._turn:
+                    for _ in range(min(math.ceil(step.cpus / step.threads), self._slots.size)):
+                        await held.enter_async_context(self._slots)
+            yield
 
-    async def _attempt(self, step: Step, actor: Actor, on_progress: Callable[[Status], None]) -> Stored | None:
-        """None if the worker was lost."""
-        on_progress(Status())
-        self._with_runners += step.cpus > step.threads
+    async def _attempt(self, step: Step, actor: Actor, on_progress: Callable[[Status], None]) -> Stored:
+        actors = self._supply.actors
         try:
+            on_progress(Status())
             result = await self._watched(actor.handle, step, on_progress)
         except self._ray.exceptions.RayTaskError as error:
             result = StepError(brief(error.cause))
-        except BaseException as error:
-            self._ray.kill(actor.handle)
-            if isinstance(error, self._ray.exceptions.RayError):
-                return None
+        except self._ray.exceptions.RayError as error:
+            actors.discard(actor)
+            # If its node was lost, idle ones went with it, and each would cost a step an attempt.
+            actors.discard_idle()
+            raise _WorkerLost(self._cause_of_death(error)) from None
+        except BaseException:
+            actors.discard(actor)
             raise
-        finally:
-            self._with_runners -= step.cpus > step.threads
+        if isinstance(result, CudaError):
+            actors.discard(actor)
+            raise _WorkerLost(f"it failed on {_ATTEMPTS} workers, on the last with {result}")
         actor.affinity = step.affinity
-        self._actors.give_back(actor)
+        actors.give_back(actor)
         if isinstance(result, StepError):
             raise result
         return result
+
+    def _cause_of_death(self, error: Exception) -> str:
+        """No survey has seen a node that joined after the start."""
+        if getattr(error, "actor_init_failed", False) or isinstance(error, self._ray.exceptions.RuntimeEnvSetupError):
+            last_line = str(error).strip().splitlines()[-1]
+            return f"a node cannot start feint ({last_line}); install feint there"
+        return f"its worker died {_ATTEMPTS} times; it may crash or run out of memory"
 
     async def _watched(self, worker: Any, step: Step, on_progress: Callable[[Status], None]) -> Stored | StepError:
         """The driver keeps the clock, since a worker that hangs inside a simulator may not even answer."""
@@ -167,11 +225,7 @@ class Cluster:
         return running.result()
 
     def close(self) -> None:
-        self._actors.close()
-        if self._probe:
-            self._store.remove_probe(self._probe)
-        if self._ours:
-            disconnect()
+        self._closing.close()
 
 
 def _future(reference: Any) -> asyncio.Future[Any]:

@@ -3,14 +3,16 @@
 import logging
 import os
 import socket
-import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from feint.errors import InputError, brief
+from feint.runtime.leftovers import noting_ray_session
 from feint.runtime.shipping import pack
+from feint.temporary import temporary_folder
 
 # Left alone, glibc gives each batch of frames back to the kernel, and workers spend a fifth of their time faulting
 # the pages in again.
@@ -50,28 +52,36 @@ def check_reachable(address: str) -> None:
         raise InputError(f"--address: nothing answers there ({brief(error)}); give the Ray head's HOST:PORT") from None
 
 
-def connect(address: str | None, cpus: int, sources: Mapping[str, Iterable[Path]]) -> bool:
-    """Whether it started or joined Ray; one that is up already is used as it is. `cpus` is the least for a new one."""
+@contextmanager
+def connected(address: str | None, cpus: int, sources: Mapping[str, Iterable[Path]]) -> Iterator[None]:
+    """A Ray that is up already is used as it is, and stays up. `cpus` is the least for a new one."""
     import ray
 
-    if ray.is_initialized():
-        return False
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if address is None:
+                stack.enter_context(noting_ray_session())
+            with warnings.catch_warnings(action="ignore"):
+                _init(address, cpus, sources)
+            stack.callback(ray.shutdown)
+            # Despite `log_to_driver`, Ray would print every few seconds that what a new node is to run is "infeasible".
+            ray._private.worker._worker_logs_enabled = False
+            stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
+        yield
+
+
+def _init(address: str | None, cpus: int, sources: Mapping[str, Iterable[Path]]) -> None:
+    import ray
+
     quietly = {"logging_level": logging.ERROR, "log_to_driver": False}
-    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(prefix="feint-") as folder:
-        if address is None:
-            # Without "local", Ray would join whatever cluster last ran on this machine.
-            ray.init("local", num_cpus=max(local_cpus(), cpus), include_dashboard=False, **quietly)
-            return True
+    if address is None:
+        # Without "local", Ray would join whatever cluster last ran on this machine.
+        ray.init("local", num_cpus=max(local_cpus(), cpus), include_dashboard=False, **quietly)
+        return
+    with temporary_folder() as folder:
         try:
-            ray.init(address, runtime_env={"py_modules": pack(sources, Path(folder))}, **quietly)
+            ray.init(address, runtime_env={"py_modules": pack(sources, folder)}, **quietly)
         except ray.exceptions.AuthenticationError:
             raise InputError("--address: the cluster refuses this token; copy the head's ~/.ray/auth_token") from None
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise InputError(f"--address: cannot join that Ray cluster ({brief(error)})") from error
-    return True
-
-
-def disconnect() -> None:
-    import ray
-
-    ray.shutdown()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,14 +13,15 @@ from feint.digests import digest
 from feint.errors import StepError, brief
 from feint.runtime.relay import NO_SCORE, SCORE, Mailbox, Relay
 from feint.suite.steps import Curves, Executor
+from feint.temporary import temporary_folder
 from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange
 from feint.tuning.study import Study
 from feint.tuning.trial import Trial, TrialDriver
 
 _CHECK = "check"
 _POLL_SECONDS = 0.2
-_RELAY = {"memory": 2**20}
-"""Tune refuses a trial that asks for nothing at all."""
+_ON_THE_HEAD = {"node:__internal_head__": 0.0001}
+"""Only the head has this resource. Any other node may be taken back or let go, and a lost relay ends the sweep."""
 
 
 def _domain(dimension: Dimension, grid: bool) -> Any:
@@ -54,10 +54,9 @@ class Search:
             driver.watch(key, curves)
 
     async def run(self, concurrency: int) -> None:
-        self.loop, self._mailbox = (
-            asyncio.get_running_loop(),
-            ray.remote(Mailbox).options(num_cpus=0, max_concurrency=2 * MAX_TRIALS).remote(),
-        )
+        self.loop = asyncio.get_running_loop()
+        mailbox = ray.remote(Mailbox).options(num_cpus=0, resources=_ON_THE_HEAD, max_concurrency=2 * MAX_TRIALS)
+        self._mailbox = mailbox.remote()
         tuning = asyncio.ensure_future(asyncio.to_thread(self._tune, concurrency))
         try:
             async with asyncio.TaskGroup() as self._group:
@@ -83,7 +82,7 @@ class Search:
             stop_last_trials=False,
         )
         relay = tune.with_resources(
-            tune.with_parameters(Relay, mailbox=self._mailbox), tune.PlacementGroupFactory([_RELAY])
+            tune.with_parameters(Relay, mailbox=self._mailbox), tune.PlacementGroupFactory([_ON_THE_HEAD])
         )
         space = {
             f"x{i}": _domain(values, sweep.search == "grid") for i, values in enumerate(self._study.dimensions.values())
@@ -97,9 +96,9 @@ class Search:
             reuse_actors=True,
         )
         # Tune's own files are not needed: a sweep resumes from its trials and the store.
-        with tempfile.TemporaryDirectory(prefix="feint-tune-") as scratch:
+        with temporary_folder() as scratch:
             kept = tune.RunConfig(
-                storage_path=scratch,
+                storage_path=str(scratch),
                 verbose=0,
                 callbacks=[_Hooks(self)],
                 stop=_Hooks(self),

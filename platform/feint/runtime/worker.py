@@ -21,8 +21,10 @@ from feint import pulse
 from feint.attacks.fitted import Fitted
 from feint.devices import computing_on, moved, on_host
 from feint.errors import InputError, StepError, brief
+from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
 from feint.suite.steps import Artifact, Curves, Damaged, PolicyRef, Step, Stored
+from feint.temporary import remove_abandoned, temporary_folder
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 
@@ -62,6 +64,8 @@ class Worker:
                 return self._store.put(step, step.run(self), self.folder)
         except Exception as error:
             traceback.print_exc()
+            if met_cuda_error(error, self.device):
+                return CudaError(brief(error))
             return error if isinstance(error, Damaged) else StepError(brief(error))
 
     def _check_node(self) -> None:
@@ -77,7 +81,8 @@ class Worker:
         # A user's code that draws from a global generator must not depend on what this worker ran before.
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
-        with tempfile.TemporaryDirectory(prefix="feint-") as self._scratch, computing_on(self.device):
+        remove_abandoned()
+        with temporary_folder() as self._scratch, computing_on(self.device):
             self.folder = Path(tempfile.mkdtemp(dir=self._scratch))
             yield
 

@@ -34,7 +34,7 @@ class Request(Settings):
 
 
 class StepResources(Settings):
-    """A request for each kind of step."""
+    """A request for each kind of step, and how long Ray has to meet it."""
 
     train: Request = Request()
     """Training a victim. Its `runners` are a CPU each, on any node."""
@@ -44,3 +44,6 @@ class StepResources(Settings):
     """A stage of a learned attack."""
     evaluate: Request = Request()
     """A shard of episodes."""
+    max_wait: Positive = 1800
+    """Seconds for which steps wait for a worker, while a node starts or other work holds the cluster. Then they fail.
+    Time in the queue behind the run's own steps does not count."""

@@ -1,0 +1,80 @@
+"""Ray's own autoscaler, which starts nodes as processes. The head has no CPU, and each test begins with no worker."""
+
+import pandas as pd
+import pytest
+
+import toys
+from rig import FEINT, Rig, wait_for
+
+SUITE = """
+victims: {pong: pong, pole: pole}
+threats: {norm: linf, eps: 0.1}
+attacks: fgsm
+episodes: 2
+max_steps: 20
+"""
+SWEEP = """
+suite: {victims: {pole: pole}, threats: {norm: linf, eps: 0.1}, attacks: fgsm, episodes: 4, batch: 2, max_steps: 40}
+space: {threats.eps: [0.01, 0.5]}
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Rig() as rig:
+        # A run only warns of this address, and saves the time to make a database.
+        rig.environment["MLFLOW_TRACKING_URI"] = "nowhere://"
+        toys.write_atari_card(rig.work / "pong")
+        toys.write_balancer_card(rig.work / "pole")
+        (rig.work / "suite.yaml").write_text(SUITE)
+        (rig.work / "sweep.yaml").write_text(SWEEP)
+        rig.start_autoscaling_head({"cpu": ({"CPU": 1}, 1), "gpu": ({"CPU": 1, "GPU": 1}, 1)})
+        yield rig
+
+
+@pytest.fixture
+def rig(cluster):
+    yield cluster
+    wait_for(lambda: cluster.workers_up() == 0, "the idle nodes to go")
+
+
+def local_rows(suite, folder):
+    job, outcomes = toys.run_inline(suite, folder)
+    job.save(outcomes)
+    job.folder.render()
+    return (folder / "episodes.csv").read_text()
+
+
+def test_a_suite_gets_nodes_and_its_steps_on_pixels_get_the_gpu(rig, tmp_path):
+    out = tmp_path / "cluster"
+    done = rig.run(*FEINT, "run", "suite.yaml", "--address", rig.address, "--out", out)
+    assert done.returncode == 0, done.stderr
+    assert "Waiting for 1 CPU and 0.125 GPU" in done.stderr and "infeasible" not in done.stdout
+    census = rig.census()
+    on_gpu = {actor["pid"] for actor in census["actors"] if actor["gpus"]}
+    assert census["workers"] >= 2
+    assert sorted(pid in on_gpu for *_, pid in rig.computed()) == [False, False, True, True]
+    assert (out / "episodes.csv").read_text() == local_rows(rig.work / "suite.yaml", tmp_path / "local")
+
+
+def test_a_sweep_gets_nodes_and_keeps_its_relays_on_the_head(rig, tmp_path):
+    before = rig.census()["workers"]
+    done = rig.run(*FEINT, "sweep", "sweep.yaml", "--address", rig.address, "--out", tmp_path / "cluster")
+    assert done.returncode == 0, done.stderr
+    census = rig.census()
+    assert census["workers"] >= before + 2
+    relays = [actor["on_head"] for actor in census["actors"] if actor["class"] != "Worker"]
+    assert len(relays) >= 2 and all(relays)
+
+    trials, best = pd.read_csv(tmp_path / "cluster" / "trials.csv"), tmp_path / "cluster" / "best"
+    assert trials[["threats.eps", "rank"]].to_numpy().tolist() == [[0.01, 2], [0.5, 1]]
+    assert (best / "episodes.csv").read_text() == local_rows(best / "suite.yaml", tmp_path / "local")
+
+
+def test_a_request_that_stays_unmet_is_named_and_then_fails(rig, tmp_path):
+    asked = ["--set", "resources={max_wait: 2, evaluate: {gpus: 3}}"]
+    done = rig.run(*FEINT, "run", "suite.yaml", "--address", rig.address, "--out", tmp_path, *asked)
+    assert done.returncode == 1
+    assert "Waiting for 1 CPU and 3 GPU: no node that is up has that. Giving up in 2 s" in done.stderr
+    reasons = pd.read_csv(tmp_path / "results.csv")["reason"]
+    assert len(reasons) == 4 and reasons.str.contains("waited 2 s for 1 CPU and 3 GPU").all()
