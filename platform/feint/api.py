@@ -12,6 +12,7 @@ from feint.reporting import tracking
 from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
+from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
@@ -53,7 +54,7 @@ def run(
     address = address_of(address)
     job = Job.prepare(suite, overrides or {}, out, store, address, preset)
     log = _begin(job.folder, job.store, job.suite.name, job.subjects, address, workers, quiet)
-    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers)
+    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers, log)
     missing = job.plan().missing.values()
 
     async def cells() -> list[Outcome]:
@@ -90,7 +91,7 @@ def sweep(
     address = address_of(address)
     job = Sweeping(config, preset, overrides or {}, out, store, address)
     log = _begin(job.folder, job.store, job.suite.name, job.study.subjects(job.suite), address, workers, quiet)
-    cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers)
+    cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers, log)
     log.print(_driven(lambda: job.run(cluster, log), cluster, log).tally())
     return report(job.folder.path, quiet=quiet)
 
@@ -109,6 +110,8 @@ def _begin(
     tracking.quieten()
     folder.claim(name)
     store.check_writable()
+    store.remove_leftovers()
+    remove_leftovers()
     log = Console(stderr=True, quiet=quiet, highlight=False)
     for subject in (subject for role in subjects for subject in role.values()):
         for kind, texts in (("notice", subject.notices), ("warning", subject.traits.doubts)):

@@ -65,7 +65,7 @@ class Sweeping:
         with TrialProgress(study.size, log) as progress:
             pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news))
             search = Search(study, pool, earlier, changed)
-            await search.run(cluster.workers)
+            await search.run(cluster.trials_at_once)
             best = ranked(search.trials)[:1]
             self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool) if best else None)
         return pool
