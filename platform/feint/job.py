@@ -1,7 +1,6 @@
 """A suite, checked and tied to its folder and its store."""
 
 import json
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from feint.suite.schema import Suite
 from feint.suite.steps import Artifact
 from feint.suite.subjects import Subjects, check_subjects
 from feint.suite.train_step import Train
+from feint.temporary import temporary_folder
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class Job:
 
     def _copy(self, artifact: Artifact, place: str, notes: Mapping[str, Any]) -> None:
         # Cells that needed a damaged artifact have failed, and say so.
-        with suppress(StepError), tempfile.TemporaryDirectory() as files:
-            self.store.fetch(artifact, Path(files))
+        with suppress(StepError), temporary_folder() as files:
+            self.store.fetch(artifact, files)
             for name, content in notes.items():
-                (Path(files) / name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
-            self.folder.keep(place, Path(files))
+                (files / name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+            self.folder.keep(place, files)

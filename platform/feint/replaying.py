@@ -1,7 +1,6 @@
 """`feint replay`: one episode of a run, played again and filmed."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +17,7 @@ from feint.runtime.pool import Planner, drive
 from feint.runtime.worker import Worker
 from feint.suite.drivers import SuiteDriver
 from feint.suite.evaluating import Evaluate
+from feint.temporary import temporary_folder
 
 _LISTED = 8
 
@@ -74,8 +74,8 @@ def replay(
     shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
     worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
     space = job.subjects.victims[row["victim"]].traits.observation_space
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder) / f"film{out.suffix.lower()}"
+    with temporary_folder() as folder:
+        draft = folder / f"film{out.suffix.lower()}"
         with closing(Film(draft, fps, seed - first, space, step.recipe.stacked)) as film, worker.prepared(shard):
             now = shard.run(worker, film)["episodes"][seed - first]
         if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from feint.errors import InputError, check_format, located
 from feint.reporting.records import Record
+from feint.temporary import remove_abandoned, temporary_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,7 @@ class Folder:
 
     def claim(self, name: str) -> None:
         """Make the folder. Refuse it if a run would overwrite files that no run wrote."""
+        remove_abandoned(self.path)
         if self._is_run():
             if (kind := self.manifest().get("kind", "run")) != self.kind:
                 raise InputError(f"{self.path} holds a {kind}, not a {self.kind}; choose another --out")
@@ -88,7 +90,7 @@ class Folder:
 
     def _replace(self, file: Path, content: bytes) -> None:
         """A kill or a full disk leaves the earlier file as it was."""
-        draft = self.path / f".{file.name}.{os.getpid()}"
+        draft = self.path / temporary_name(".draft-")
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(content)

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import math
 import shutil
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from feint.errors import InputError, brief
+from feint.temporary import temporary_folder
 from feint.trees import Tree, leaves, replace, tree_map
 from feint.victims import card
 from feint.victims.graph import CONSTANTS, DISTRIBUTIONS
@@ -143,9 +143,9 @@ def export(policy: Policy, folder: Path) -> None:
     for doubt in inspect_policy(policy).doubts:
         raise InputError(f"{doubt}; a card would hide that, so mend it first")
     observation = probes(policy.recipe, PROBES)
-    with tempfile.TemporaryDirectory() as draft:
-        card.write_card(Path(draft), *card_of(policy, observation, folder.resolve().name))
-        copy = card.load(draft, policy.recipe)[0]
+    with temporary_folder() as draft:
+        card.write_card(draft, *card_of(policy, observation, folder.resolve().name))
+        copy = card.load(str(draft), policy.recipe)[0]
         for batch in (observation, tree_map(lambda x: x[:1], observation)):
             ours, theirs = (_outputs(first_decision(each, batch)) for each in (copy, policy))
             if not all(torch.allclose(ours[part], theirs[part], 1e-4, 1e-4) for part in theirs):
@@ -153,6 +153,6 @@ def export(policy: Policy, folder: Path) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for name in (card.WEIGHTS, card.CARD):
-                shutil.copyfile(Path(draft) / name, folder / name)
+                shutil.copyfile(draft / name, folder / name)
         except OSError as error:
             raise InputError(f"--out: cannot write to {folder} ({error.strerror}); choose another") from error
