@@ -4,6 +4,7 @@ import contextlib
 import copy
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -99,7 +100,11 @@ def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
     if training.hardening:
         config.learners(learner_class=type("Learner", (_Penalised, config.learner_class), {}))
     with warnings.catch_warnings(action="ignore"):
-        return config.build_algo()
+        algorithm = config.build_algo()
+    # RLlib makes a folder under ~/ray_results for each algorithm, and never uses or removes it.
+    with contextlib.suppress(OSError):
+        Path(algorithm.logdir).rmdir()
+    return algorithm
 
 
 class RLlibTrainer:
