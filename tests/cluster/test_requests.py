@@ -13,6 +13,7 @@ from feint.runtime import shipping
 from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand
 from feint.suite.inputs import Inputs
+from feint.sweeping import Sweeping
 
 CLUSTER = Path(__file__).parents[2] / "platform" / "cluster"
 
@@ -69,6 +70,13 @@ def test_auto_gives_a_gpu_to_pixels_and_placement_is_in_no_key(tmp_path, keys, h
     steps = job.plan().missing
     assert [Demand.of(step, job.suite, has_gpu).gpus for step in steps.values()] == gpus
     assert steps.keys() == plain.plan().missing.keys()
+
+
+def test_a_sweep_takes_max_wait_as_a_suite_does_and_resumes_with_another(tmp_path):
+    suite = {"victims": {"v": str(toys.write_balancer_card(tmp_path))}, "threats": {"norm": "l2", "eps": 1}}
+    config = {"suite": suite | {"attacks": "fgsm"}, "space": {"threats.eps": [1, 2]}}
+    usual, patient = (Sweeping(config, None, keys, None, None) for keys in ({}, {"resources.max_wait": 9000}))
+    assert patient.suite.resources.max_wait == 9000 and patient.study.fingerprint() == usual.study.fingerprint()
 
 
 def test_a_script_is_sent_with_its_folder_but_without_secrets_runs_or_what_is_too_large(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from feint.seeds import Seed
-from feint.settings import Count, Keyword, Name, Settings
+from feint.settings import Count, Keyword, Name, Positive, Settings
 from feint.suite.resources import Gpus
 from feint.tuning.space import MAX_TRIALS, DimensionChoice
 
@@ -28,6 +28,8 @@ class Resources(Settings):
     """In place of the suite's `threads`."""
     gpus: Gpus = 0
     """In place of the suite's, for every kind of step. A fraction lets several steps share a card."""
+    max_wait: Positive | None = None
+    """In place of the suite's: seconds for which steps wait for a worker."""
 
 
 class Sweep(Settings):

@@ -27,6 +27,8 @@ class Study:
         written, self._base = suite_of(sweep, base)
         asked: dict[str, Any] = {"threads": sweep.resources.cpus} if sweep.resources.cpus else {}
         asked |= {f"resources.{kind}.gpus": sweep.resources.gpus for kind in USUAL_GPUS if sweep.resources.gpus}
+        if sweep.resources.max_wait:
+            asked["resources.max_wait"] = sweep.resources.max_wait
         with located("set"):
             self._written = overridden(with_includes(written, self._base), sweep.set | asked) | {"name": sweep.name}
         self._subjects: dict[str, Subjects] = {}
@@ -118,7 +120,7 @@ class Study:
         ]
         attacks = [cell.attack.identity() for cell in self.cells(self.first)]
         written = (
-            self.sweep.model_dump(mode="json", exclude={"trials"}),
+            self.sweep.model_dump(mode="json", exclude={"trials": True, "resources": {"max_wait"}}),
             suite.model_dump(mode="json", exclude=PLACEMENT),
         )
         return digest([*written, policies, attacks])
