@@ -9,6 +9,7 @@ from pathlib import Path
 from feint.runtime.store import Store
 from feint.scripts import is_script
 from feint.shipped import here
+from feint.temporary import remove_abandoned
 
 _ANSWER_SECONDS = 300
 _NO_PACKAGES = ("script", "environment")
@@ -53,11 +54,16 @@ def version_of(package: str) -> str:
 
 
 def survey(expected: Expectations) -> list[str]:
-    """What the live nodes that can run steps lack."""
+    """What the live nodes that can run steps lack. Each also removes what its killed workers left."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    check = ray.remote(num_cpus=0, max_calls=1)(lambda: expected.unmet())
+    @ray.remote(num_cpus=0, max_calls=1)
+    def check() -> str:
+        remove_abandoned()
+        expected.store.remove_leftovers()
+        return expected.unmet()
+
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     asked = [
         check.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n["NodeID"], False)).remote() for n in nodes
