@@ -14,6 +14,7 @@ from feint.reporting import tracking
 from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
+from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
@@ -68,7 +69,7 @@ def run(
 
 
 def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, log: Console) -> list[Outcome]:
-    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers)
+    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers, log)
     # All at once, so that resuming an interrupted fresh run does not fall back on the old results.
     for step in job.plan().stored.values() if fresh else ():
         job.store.discard(step)
@@ -110,7 +111,7 @@ def sweep(
         address = address_of(address)
         job = Sweeping(config, preset, overrides or {}, out, store, address)
         log = _begin(hold, job.folder, job.store, job.suite, job.study.subjects(job.suite), address, workers, quiet)
-        cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers)
+        cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers, log)
         log.print(_driven(lambda: job.run(cluster, log, fresh), cluster, log).tally())
         trials = report(job.folder.path, quiet=quiet)
         hold.finish()
@@ -140,6 +141,8 @@ def _begin(
     hold.take(folder.path)
     folder.claim(suite.name)
     store.check_writable()
+    store.remove_leftovers()
+    remove_leftovers()
     log = Console(stderr=True, quiet=quiet, highlight=False)
     for subject in (subject for role in subjects for subject in role.values()):
         for kind, texts in (("notice", subject.notices), ("warning", subject.traits.doubts)):

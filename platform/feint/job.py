@@ -1,7 +1,6 @@
 """A suite, checked and tied to its folder and its store."""
 
 import json
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from feint.suite.steps import Artifact
 from feint.suite.subjects import Subjects, check_subjects
 from feint.suite.train_step import Train
 from feint.suite.trying import begin_afresh
+from feint.temporary import temporary_folder
 from feint.threat.units import listed_units
 from feint.victims import load_policy
 
@@ -103,17 +103,17 @@ class Job:
         if victim.name not in self._scales:
             self._scales[victim.name] = None
             stored = self.store.get(victim.origin)
-            with suppress(StepError), tempfile.TemporaryDirectory() as files:
+            with suppress(StepError), temporary_folder() as files:
                 if stored and stored.artifact:
-                    self.store.fetch(stored.artifact, Path(files))
-                    policy = load_policy(files, victim.origin.training.env)[0]
+                    self.store.fetch(stored.artifact, files)
+                    policy = load_policy(str(files), victim.origin.training.env)[0]
                     self._scales[victim.name] = listed_units(victim.traits.observation_space, units_of(policy))
         return replace(outcome, cell=replace(outcome.cell, victim=replace(victim, scale=self._scales[victim.name])))
 
     def _copy(self, artifact: Artifact, place: str, notes: Mapping[str, Any]) -> None:
         # Cells that needed a damaged artifact have failed, and say so.
-        with suppress(StepError), tempfile.TemporaryDirectory() as files:
-            self.store.fetch(artifact, Path(files))
+        with suppress(StepError), temporary_folder() as files:
+            self.store.fetch(artifact, files)
             for name, content in notes.items():
-                (Path(files) / name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
-            self.folder.keep(place, Path(files))
+                (files / name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+            self.folder.keep(place, files)

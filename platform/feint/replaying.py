@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -24,6 +23,7 @@ from feint.suite.grid import Cell
 from feint.suite.steps import PolicyRef
 from feint.suite.subjects import Subject
 from feint.suite.train_step import Train
+from feint.temporary import temporary_folder
 
 _LISTED = 8
 
@@ -114,8 +114,8 @@ def replay(
     shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
     worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
     space = job.subjects.victims[row["victim"]].traits.observation_space
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder) / f"film{out.suffix.lower()}"
+    with temporary_folder() as folder:
+        draft = folder / f"film{out.suffix.lower()}"
         with closing(Film(draft, fps, seed - first, space, step.recipe.stacked)) as film, worker.prepared(shard):
             now = shard.run(worker, film)["episodes"][seed - first]
         if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):

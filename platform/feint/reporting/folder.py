@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from feint import attempts
 from feint.errors import InputError, check_format, located
 from feint.reporting.records import Record
+from feint.temporary import remove_abandoned, temporary_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ class Folder:
     def claim(self, name: str) -> None:
         """Make the folder."""
         self.check_free()
+        remove_abandoned(self.path)
         if not self._is_run():
             self._write_manifest(name)
 
@@ -87,7 +89,7 @@ class Folder:
 
     def _replace(self, file: Path, content: bytes) -> None:
         """A kill or a full disk leaves the earlier file as it was."""
-        draft = self.path / f".{file.name}.{os.getpid()}"
+        draft = self.path / temporary_name(".draft-")
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(content)
