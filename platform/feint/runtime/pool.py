@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from feint.errors import StepError
 from feint.runtime.cluster import Cluster
 from feint.runtime.progress import Progress
-from feint.runtime.store import Store
+from feint.runtime.store import Store, keys_of
 from feint.runtime.worker import Status
 from feint.suite.steps import Curves, Damaged, Step, Stored
 
@@ -40,7 +40,8 @@ class Planner:
 
     async def run(self, step: Step) -> Stored:
         self._steps.setdefault(step.key, step)
-        listed = step.key in self._keys(step.kind)
+        known = self._keys(step.kind)
+        listed = known and any(key in known for key in keys_of(step))
         if listed and step.key not in self._found and (found := await _look_up(self._store, step)):
             self._found[step.key] = found
         return self._found.get(step.key) or Stored({})

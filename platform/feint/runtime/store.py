@@ -33,6 +33,12 @@ FORMAT = 1
 _DRAFT = ".draft-"
 
 
+def keys_of(step: Step) -> Iterator[str]:
+    """Those under which it may be stored, the usual one first."""
+    yield step.key
+    yield from step.former_keys() if isinstance(step, Step) else ()
+
+
 class Store:
     def __init__(self, location: str) -> None:
         # Never the location itself: a URI may hold a password.
@@ -102,9 +108,12 @@ class Store:
 
     def get(self, step: Step) -> Stored | None:
         """A dataset is too large to check here, so the step that reads it does."""
+        return next(filter(None, (self._get(step, key) for key in keys_of(step))), None)
+
+    def _get(self, step: Step, key: str) -> Stored | None:
         with self._answering():
             try:
-                marker = json.loads(self._read(f"{step.kind}/{step.key}.json"))
+                marker = json.loads(self._read(f"{step.kind}/{key}.json"))
                 number = marker["format"]
             except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
                 return None
@@ -112,7 +121,7 @@ class Store:
                 check_format(number, FORMAT)
             if not {"result", "artifact"} <= marker.keys() or marker.get("sum") not in (None, digest(marker["result"])):
                 return None
-            artifact = self._artifact(step, marker["artifact"])
+            artifact = self._artifact(step.kind, key, marker["artifact"])
             if artifact and not (self._names(artifact.path) if step.bulky else self._whole(artifact)):
                 return None
             return Stored(marker["result"], artifact)
@@ -123,7 +132,7 @@ class Store:
             return stored
         files, result = sorted(folder.iterdir()), json.loads(json.dumps(result))
         content = digest_files(files) if files else None
-        artifact = self._artifact(step, content)
+        artifact = self._artifact(step.kind, step.key, content)
         marker = {"format": FORMAT, "identity": step.identity(), "result": result, "sum": digest(result)}
         with self._answering():
             for file in files:
@@ -149,8 +158,9 @@ class Store:
     def discard(self, step: Step) -> None:
         """Its marker and its checkpoints. Its files stay, since another run may be reading them."""
         with self._answering():
-            with suppress(FileNotFoundError):
-                self._files.delete_file(f"{self._root}/{step.kind}/{step.key}.json")
+            for key in keys_of(step):
+                with suppress(FileNotFoundError):
+                    self._files.delete_file(f"{self._root}/{step.kind}/{key}.json")
             with suppress(FileNotFoundError):
                 self._files.delete_dir(f"{self._root}/{self._partial(step)}")
 
@@ -248,5 +258,5 @@ class Store:
         return f"{step.kind}/{step.key}.partial"
 
     @staticmethod
-    def _artifact(step: Step, content: str | None) -> Artifact | None:
-        return Artifact(f"{step.kind}/{step.key}/{content}", content) if content else None
+    def _artifact(kind: str, key: str, content: str | None) -> Artifact | None:
+        return Artifact(f"{kind}/{key}/{content}", content) if content else None

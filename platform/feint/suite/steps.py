@@ -18,6 +18,12 @@ from feint.suite.user_code import UserCode
 from feint.victims.policy import ActionMode, Policy
 
 T = TypeVar("T")
+ANY_BUILD = "+cpu"
+"""Like the device, torch's build is no part of a key, in which every build of one version is written as this one."""
+
+
+def with_build(software: dict[str, str], build: str = ANY_BUILD) -> dict[str, str]:
+    return {name: found.partition("+")[0] + build if name == "torch" else found for name, found in software.items()}
 
 
 class Artifact(NamedTuple):
@@ -131,7 +137,18 @@ class Step(ABC):
 
     @cached_property
     def key(self) -> str:
-        return digest([self.kind, self.threads, self.identity()])
+        return self._key_for(ANY_BUILD)
+
+    def former_keys(self) -> list[str]:
+        """An older feint told torch's builds apart. These are its keys under this build and under PyPI's."""
+        _, plus, build = self.software.get("torch", "").partition("+")
+        return [self._key_for(other) for other in dict.fromkeys([plus + build, ""]) if other != ANY_BUILD]
+
+    def _key_for(self, build: str) -> str:
+        identity = self.identity()
+        if "software" in identity:
+            identity = identity | {"software": with_build(identity["software"], build)}
+        return digest([self.kind, self.threads, identity])
 
     @property
     def cpus(self) -> int:

@@ -14,6 +14,7 @@ from feint.suite.files import build_suite, overridden, with_includes
 from feint.suite.grid import Cell, cells_of
 from feint.suite.resources import USUAL_GPUS
 from feint.suite.schema import PLACEMENT, Suite
+from feint.suite.steps import with_build
 from feint.suite.subjects import Subjects, check_subjects
 from feint.suite.train_step import Train
 from feint.tuning.files import suite_of
@@ -114,7 +115,9 @@ class Study:
     def fingerprint(self) -> str:
         """Of all that decides which trials are drawn, and what they give."""
         suite = self.suite(self.first)
-        origins = [(subject.origin, subject.software) for role in self.subjects(suite) for subject in role.values()]
+        origins = [
+            (subject.origin, with_build(subject.software)) for role in self.subjects(suite) for subject in role.values()
+        ]
         policies = [
             (origin.key if isinstance(origin, Train) else origin.digest, software) for origin, software in origins
         ]
