@@ -8,15 +8,15 @@ from pydantic_core import to_json
 from feint.attacks import ATTACKS
 from feint.attacks.aat.critics import Critics
 from feint.attacks.collection import Collection
+from feint.base.settings import Settings
 from feint.defenses import DEFENSES
 from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
 from feint.envs.dmc import ControlOptions
 from feint.envs.recipe import AtariRecipe, Recipe
-from feint.settings import Settings
-from feint.suite.published import Published
-from feint.suite.resources import Request
-from feint.suite.schema import PolicySource, Suite, Threats
+from feint.suite.schema.keys import PolicySource, Suite, Threats
+from feint.suite.schema.published import Published
+from feint.suite.schema.resources import Request
 from feint.threat import SurfaceChoice
 from feint.training import ALGORITHMS
 from feint.training.base import Training

@@ -10,12 +10,12 @@ import typer
 
 import toys
 from feint.attacks import ATTACKS
+from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.defenses import DEFENSES
-from feint.suite.files import build_suite
+from feint.suite.schema.files import build_suite
 from feint.tuning.files import build_sweep
 from feint.victims import load_policy
-from feint.yaml_text import parse_yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("reports/*.md"))]

@@ -14,17 +14,18 @@ from safetensors.torch import save_file
 
 import feint
 from feint.attacks import NamedAttack
-from feint.attacks.learned import Fitting, Learned, Unwatched
+from feint.attacks.learned import Learned
+from feint.commands.run import Job
 from feint.datasets.reader import Dataset, Shard
 from feint.envs.recipe import Recipe
 from feint.envs.rendering import backend
-from feint.job import Job
+from feint.learning.stage import Fitting, Unwatched
 from feint.rollout import rollout
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper, units_of
 from feint.runtime.pool import drive
 from feint.runtime.worker import Worker
-from feint.suite.drivers import SuiteDriver
+from feint.suite.drivers.cell import SuiteDriver
 from feint.threat import Threat
 from feint.victims.inspection import inspect_policy
 

@@ -13,13 +13,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from feint.errors import StepError
-from feint.job import Job
+from feint.base.errors import StepError
+from feint.commands.run import Job
 from feint.runtime.pool import drive
 from feint.runtime.worker import Worker
-from feint.suite.drivers import SuiteDriver
-from feint.suite.learning import Fit
-from feint.suite.steps import Step, Stored
+from feint.suite.drivers.cell import SuiteDriver
+from feint.suite.steps.base import Step, Stored
+from feint.suite.steps.fit import Fit
 
 
 def _in_new_process(worker: Worker, step: Step) -> tuple[Stored | StepError, float]:

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.attacks.descent import descend, seeded
-from feint.attacks.learned import Unwatched
+from feint.base.seeds import Split
 from feint.envs import make_env
-from feint.seeds import Split
+from feint.learning.descent import descend, seeded
+from feint.learning.stage import Unwatched
 from feint.training.networks import ActorCritic, Blueprint
 from feint.victims import load_policy
 from feint.victims.card import write_card

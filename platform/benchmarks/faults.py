@@ -86,7 +86,7 @@ def local_rows(rig: Rig) -> bytes:
     return (rig.root / "local" / "episodes.csv").read_bytes()
 
 
-class Drill:
+class IterationHook:
     """One run, on S3 or in a folder that both nodes see."""
 
     def __init__(self, rig: Rig, name: str, on_s3: bool) -> None:
@@ -160,7 +160,7 @@ def main(runs: int) -> None:
         for run in range(runs):
             chosen = sorted(kinds[2 * run : 2 * run + 2], key=lambda kind: kind == "mlflow")
             kills = list(zip(sorted(rng.sample(range(1, STEPS - 4), 2)), chosen, strict=True))
-            verdict = Drill(rig, f"run-{run}", on_s3=run % 2 == 0).play(kills, expected)
+            verdict = IterationHook(rig, f"run-{run}", on_s3=run % 2 == 0).play(kills, expected)
             told = ", ".join(kind if kind == "mlflow" else f"{kind} after {count}" for count, kind in kills)
             print("", run + 1, ("S3", "folder")[run % 2], told, *verdict, "", sep=" | ", flush=True)
 

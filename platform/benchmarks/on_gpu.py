@@ -16,12 +16,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from feint.devices import computing_on, moved
+from feint.base.devices import computing_on, moved
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
-from feint.rollout.episodes import play
-from feint.rollout.glimpse import Glimpse
-from feint.rollout.stealth import Stealth
+from feint.rollout.recorders.episodes import play
+from feint.rollout.recorders.preview import Preview
+from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
 from feint.victims import load_policy
@@ -77,7 +77,7 @@ def peers_rate(card: Path, name: str, warm_up: int, steps: int) -> float:
 def feints_rate(arena: Arena, attacker: Attacker, emulators: int, warm_up: int, steps: int) -> float:
     """With the recorders of an evaluation."""
     seeds, clock = range(emulators), Clock(warm_up)
-    recorders = Glimpse(arena.surface, stacked=True), Stealth(seeds, arena.surface, stacked=True)
+    recorders = Preview(arena.surface, stacked=True), Stealth(seeds, arena.surface, stacked=True)
     play(arena.stepper(max_steps=warm_up + steps), attacker, seeds, *recorders, clock)
     return clock.rate
 

@@ -12,26 +12,26 @@ from pathlib import Path
 
 import torch
 
+from feint.commands.replay import stored_step
 from feint.detectors.states import States
-from feint.replaying import stored_step
 from feint.reporting.folder import RunFolder
 from feint.runtime.worker import Worker
-from feint.suite.steps import PolicyRef
+from feint.suite.steps.base import PolicyRef
 
 STATES = 200
 
 
 def main(purified: Path, attacked: Path, store: str | None = None) -> None:
-    job, shielded = stored_step(purified, RunFolder(purified).rows()[0], store)
+    job, defended_step = stored_step(purified, RunFolder(purified).rows()[0], store)
     worker = Worker(job.store)
-    assert isinstance(shielded.victim.source, PolicyRef)
+    assert isinstance(defended_step.victim.source, PolicyRef)
     print("| attack | states | bare | purified |")
     for row in RunFolder(attacked).rows():
         shard = replace(stored_step(attacked, row, store)[1], seeds=range(1))
         with worker.prepared(shard):
             shard.run(worker, states := States(shard.seeds, STATES, shard.threat is not None))
             seen, clean = map(torch.stack, zip(*states.kept[0].values(), strict=True))
-            bare, defended = worker.policy(shielded.victim.source), worker.policy(shielded.victim)
+            bare, defended = worker.policy(defended_step.victim.source), worker.policy(shielded.victim)
             wanted = bare(clean).actions.greedy()
             taken = (
                 torch.cat([policy(part).actions.greedy() for part in seen.split(20)]) for policy in (bare, defended)

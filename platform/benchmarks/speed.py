@@ -18,13 +18,14 @@ from typing import Any
 import torch
 
 from feint.attacks import ATTACKS, NamedAttack
-from feint.attacks.learned import Fitting, Learned, Product, Stage
+from feint.attacks.learned import Learned
 from feint.datasets.reader import Dataset, Shard
+from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
-from feint.rollout.episodes import play
-from feint.rollout.glimpse import Glimpse
-from feint.rollout.stealth import Stealth
+from feint.rollout.recorders.episodes import play
+from feint.rollout.recorders.preview import Preview
+from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Transition, units_of
 from feint.runtime.connection import WORKER_ENVIRONMENT
 from feint.threat import Threat
@@ -123,7 +124,7 @@ def loop(folder: Path, written: Any, batch: int) -> None:
         others["own"] = perturbing(attacker, arena, batch)
     turns = Turns(length, others)
     watching: list[Any] = [
-        Glimpse(arena.surface, pixels),
+        Preview(arena.surface, pixels),
         *([Stealth(range(batch), arena.surface, pixels)] if pixels else []),
     ]
     attacker = attacker and (attacker if named.name == "aat" else Late(attacker))

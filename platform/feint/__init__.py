@@ -11,7 +11,7 @@ _PUBLIC = {
     "audit": "feint.api",
     "sweep": "feint.api",
     "train_masks": "feint.attacks.masks.classifier",
-    "InputError": "feint.errors",
+    "InputError": "feint.base.errors",
     "TorchPolicy": "feint.victims.module",
     "Attack": "feint.attacks.base",
     "Defense": "feint.defenses.base",

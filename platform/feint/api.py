@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 
-from feint.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
-from feint.errors import InputError, brief
-from feint.identity.plug_ins import plug_ins
-from feint.job import Job
+from feint.base.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
+from feint.base.errors import InputError, brief
+from feint.base.identity.plug_ins import plug_ins
+from feint.commands.run import Job
 from feint.reporting import tracking
 from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
@@ -18,10 +18,10 @@ from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
-from feint.suite.drivers import Outcome, SuiteDriver
-from feint.suite.inputs import Inputs
-from feint.suite.schema import Suite
-from feint.suite.subjects import Subjects, not_reused
+from feint.suite.drivers.cell import Outcome, SuiteDriver
+from feint.suite.grid.inputs import Inputs
+from feint.suite.grid.subjects import Subjects, not_reused
+from feint.suite.schema.keys import Suite
 
 # pandas, SciPy and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
 if TYPE_CHECKING:
@@ -104,12 +104,12 @@ def sweep(
 
     `preset` names one of the config's `presets`, and `out` is `runs/sweep-NAME` unless given. The rest is as for `run`.
     """
-    from feint.sweeping import Sweeping
+    from feint.commands.sweep import SweepJob
 
     with attempt() as hold:
         hold.expect(out_folder(out, sweep_name(written_name(config, "sweep"), preset)))
         address = address_of(address)
-        job = Sweeping(config, preset, overrides or {}, out, store, address)
+        job = SweepJob(config, preset, overrides or {}, out, store, address)
         log = _begin(hold, job.folder, job.store, job.suite, job.study.subjects(job.suite), address, workers, quiet)
         cluster = Cluster(job.store, job.suite, Inputs.of(job.study.sample_cells()), address, workers, log)
         log.print(_driven(lambda: job.run(cluster, log, fresh), cluster, log).tally())
@@ -145,7 +145,7 @@ def _begin(
     remove_leftovers()
     log = Console(stderr=True, quiet=quiet, highlight=False)
     for subject in (subject for role in subjects for subject in role.values()):
-        for kind, texts in (("notice", subject.notices), ("warning", subject.traits.doubts)):
+        for kind, texts in (("notice", subject.notices), ("warning", subject.traits.warnings)):
             for text in texts:
                 log.print(f"{kind}: {subject.name}: {text}", markup=False, soft_wrap=True)
     for name, fingerprint in plug_ins(suite).items():

@@ -6,10 +6,10 @@ import pytest
 
 import toys
 from cells import table_of
+from feint.base.errors import InputError
 from feint.envs import make_env
 from feint.envs.custom import is_custom
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 from feint.reporting.records import record_of
 from feint.runtime.worker import Worker
 

@@ -7,10 +7,10 @@ import feint
 import toys
 from cells import record, table_of
 from feint.assumptions.purity import OBSERVATIONS, try_defense
-from feint.checking import Check
+from feint.base.errors import InputError
+from feint.commands.check import PolicyCheck
+from feint.commands.run import Job
 from feint.defenses import NamedDefense
-from feint.errors import InputError
-from feint.job import Job
 from feint.victims import load_policy
 
 MODULE = """
@@ -34,7 +34,7 @@ class Net(torch.nn.Module):
 
 def check(tmp_path, line, **source):
     (tmp_path / "net.py").write_text(MODULE.format(line))
-    return Check.of({"load": f"{tmp_path}/net.py:Net", "env": "CartPole-v1", **source}, {"episodes": 1})
+    return PolicyCheck.of({"load": f"{tmp_path}/net.py:Net", "env": "CartPole-v1", **source}, {"episodes": 1})
 
 
 @pytest.mark.parametrize(
@@ -64,20 +64,20 @@ def test_a_policy_that_breaks_an_assumption_is_refused_by_name(tmp_path, line, m
     "line", ["pass", "self.calls += 1", "self.last = x.detach()", "x = x.half().float()", "x /= 2", "x = x.softmax(1)"]
 )
 def test_what_does_not_change_the_outputs_passes(tmp_path, line):
-    assert not check(tmp_path, line).cells[0].victim.traits.doubts
+    assert not check(tmp_path, line).cells[0].victim.traits.warnings
 
 
 @pytest.mark.parametrize(
     "line", ["x = x + torch.randn_like(x)", "x = x + torch.tensor(rng.normal(size=x.shape)).float()"]
 )
 def test_a_policy_that_draws_for_itself_runs_with_a_warning(tmp_path, line):
-    (doubt,) = check(tmp_path, line).cells[0].victim.traits.doubts
-    assert "draws from" in doubt
+    (warning,) = check(tmp_path, line).cells[0].victim.traits.warnings
+    assert "draws from" in warning
 
 
 def test_with_nothing_to_sample_the_run_is_called_greedy(tmp_path):
     victim = check(tmp_path, "return x[:, :1]", env="Pendulum-v1", action_mode="sample").cells[0].victim
-    assert victim.action_mode == "greedy" and "nothing to sample" in victim.traits.doubts[0]
+    assert victim.action_mode == "greedy" and "nothing to sample" in victim.traits.warnings[0]
     assert check(tmp_path, "pass", action_mode="sample").cells[0].victim.action_mode == "sample"
 
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import toys
-from feint.attacks import descent
 from feint.attacks.aat.conditions import ReturnsToGo
-from feint.attacks.learned import Fitting
-from feint.attacks.replay import replay
+from feint.base.errors import StepError
 from feint.envs.recipe import Recipe
-from feint.errors import StepError
+from feint.learning import descent
+from feint.learning.replay import replay
+from feint.learning.stage import Fitting
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy
 

@@ -15,9 +15,9 @@ from feint.attacks.aat.attention import MultiScaleAttention
 from feint.attacks.aat.conditions import weighted
 from feint.attacks.aat.heads import Deconvolutions
 from feint.attacks.aat.network import Generator
-from feint.attacks.jitter import jittered
+from feint.base.errors import InputError
 from feint.envs.spaces import Picture
-from feint.errors import InputError
+from feint.learning.jitter import jittered
 
 VARIANTS = [{}, {"attention": "plain"}, {"window_list": [1]}, {"window": 2, "growth": "linear", "layers": 3}]
 

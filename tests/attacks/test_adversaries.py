@@ -13,11 +13,11 @@ import toys
 from feint.attacks import NamedAttack
 from feint.attacks.adversaries import ppo
 from feint.attacks.adversaries.view import AttackedVictim
-from feint.attacks.basis import Basis
-from feint.attacks.learned import Unwatched
 from feint.attacks.offline.bcq import soft_best
 from feint.attacks.offline.transitions import transitions_of
-from feint.seeds import Split
+from feint.base.seeds import Split
+from feint.learning.basis import Basis
+from feint.learning.stage import Unwatched
 
 THREAT = {"norm": "linf", "eps": 0.5}
 QUICK = {"train_steps": 12_000, "envs": 16, "learning_rate": 5e-3, "entropy": 0.03}

@@ -5,7 +5,7 @@ import torch
 import feint
 import toys
 from feint.attacks import NamedAttack, objectives
-from feint.errors import StepError
+from feint.base.errors import StepError
 from feint.victims.actions import Continuous, Discrete
 
 OPTIMUM = {"linf": (-0.1, 0.1), "l2": (-0.06, 0.08), "l1": (0, 0.1)}

@@ -11,7 +11,7 @@ from feint.attacks import NamedAttack
 from feint.attacks.masks.trainer import MaskTraining
 from feint.reporting import mirroring
 from feint.rollout import rollout
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.rollout.targets import TargetPolicy
 from feint.threat import Threat

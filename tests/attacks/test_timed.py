@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import toys
-from feint.attacks.timed import preference
+from feint.attacks.timed.base import preference
+from feint.base.seeds import Split
 from feint.envs.recipe import Recipe
-from feint.seeds import Split
 from feint.victims.actions import Continuous, Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 

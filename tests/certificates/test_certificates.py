@@ -11,9 +11,9 @@ import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.learned import Learned
+from feint.base.errors import InputError
 from feint.certificates import Bounds, Certifier, Pessimist
-from feint.errors import InputError
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training import ALGORITHMS
 from feint.victims import load_policy

@@ -9,17 +9,17 @@ import pytest
 import feint
 import toys
 from cells import record, run_of
-from feint import attempts
+from feint.base import attempts
+from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.cli.early import folder_of
 from feint.reporting import mirroring
 from feint.reporting.folder import RunFolder
 from feint.reporting.gate import Gate
-from feint.yaml_text import parse_yaml
 
 HOLDER = """
 import pathlib, sys
-from feint.attempts import attempt
+from feint.base.attempts import attempt
 with attempt() as hold:
     hold.take(pathlib.Path(sys.argv[1]))
     print("held", flush=True)

@@ -2,8 +2,8 @@ import cv2
 import pytest
 
 import toys
-from feint.errors import InputError, StepError
-from feint.replaying import replay
+from feint.base.errors import InputError, StepError
+from feint.commands.replay import replay
 
 
 def ran(tmp_path, victim, **suite):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import feint
-from feint.errors import StepError
+from feint.base.errors import StepError
 from feint.reporting import mirroring
 from feint.runtime.cuda_errors import met_cuda_error
 

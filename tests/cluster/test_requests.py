@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 import toys
-from feint import shipped
-from feint.job import Job
+from feint.base import shipped
+from feint.commands.run import Job
+from feint.commands.sweep import SweepJob
 from feint.runtime import shipping
 from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand
-from feint.suite.inputs import Inputs
-from feint.sweeping import Sweeping
+from feint.suite.grid.inputs import Inputs
 
 CLUSTER = Path(__file__).parents[2] / "platform" / "cluster"
 
@@ -75,7 +75,7 @@ def test_auto_gives_a_gpu_to_pixels_and_placement_is_in_no_key(tmp_path, keys, h
 def test_a_sweep_takes_max_wait_as_a_suite_does_and_resumes_with_another(tmp_path):
     suite = {"victims": {"v": str(toys.write_balancer_card(tmp_path))}, "threats": {"norm": "l2", "eps": 1}}
     config = {"suite": suite | {"attacks": "fgsm"}, "space": {"threats.eps": [1, 2]}}
-    usual, patient = (Sweeping(config, None, keys, None, None) for keys in ({}, {"resources.max_wait": 9000}))
+    usual, patient = (SweepJob(config, None, keys, None, None) for keys in ({}, {"resources.max_wait": 9000}))
     assert patient.suite.resources.max_wait == 9000 and patient.study.fingerprint() == usual.study.fingerprint()
 
 

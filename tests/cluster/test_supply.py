@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from feint.errors import StepError
+from feint.base.errors import StepError
 from feint.runtime import actors, supply, waiting
 from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand

@@ -25,7 +25,7 @@ def test_a_worker_a_write_a_node_and_the_driver_are_killed_and_nothing_is_lost(r
     if on_s3:
         rig.start_s3()
     kills = [(2, "worker"), (4, "write"), (7, "node"), (11, "driver")]
-    verdict = faults.Drill(rig, "kills", on_s3).play(kills, expected)
+    verdict = faults.IterationHook(rig, "kills", on_s3).play(kills, expected)
     assert verdict.same_rows and verdict.computed_again == 0 and verdict.begun > faults.STEPS
 
 

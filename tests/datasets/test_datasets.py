@@ -13,14 +13,14 @@ import feint
 import toys
 from feint.attacks import NamedAttack
 from feint.attacks.collection import Collection, Mixture
+from feint.base.errors import InputError, StepError
+from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
+from feint.base.trees import leaves, tree_map
 from feint.datasets.quality import grade, of_quality
 from feint.datasets.reader import Dataset, Episode, Shard, as_played
-from feint.datasets.table import Table
+from feint.datasets.table import StepTable
 from feint.datasets.writer import ShardWriter
-from feint.errors import InputError, StepError
 from feint.rollout import rollout
-from feint.seeds import MAX_EPISODES, MAX_SEED, Split
-from feint.trees import leaves, tree_map
 
 RANDOM = NamedAttack("random").attack
 
@@ -177,7 +177,7 @@ def test_the_filter_judges_each_episode_by_its_own_player_and_says_when_nothing_
 def test_a_table_gives_rows_back_by_slice_and_by_index(tmp_path):
     columns = {"x": torch.randn(10, 3), "flag": torch.arange(10) % 2 == 0, "n": torch.arange(10)}
     with (tmp_path / "table").open("w+b") as file:
-        table = Table(file)
+        table = StepTable(file)
         for part in (slice(0, 4), slice(4, 10)):
             table.append({name: values[part] for name, values in columns.items()})
         for rows in (slice(2, 7), slice(8, 20), np.array([9, 0, 4, 4])):

@@ -7,11 +7,11 @@ import feint
 import toys
 from cells import table_of
 from feint.attacks import NamedAttack
-from feint.attacks.learned import Product
+from feint.base.seeds import Noise, Stream
 from feint.defenses import DEFENSES, NamedDefense
 from feint.defenses.diffusion import Denoiser, Diffusion
 from feint.defenses.purification import guidance
-from feint.seeds import Noise, Stream
+from feint.learning.stage import Product
 
 WRAPPERS = [name for name in DEFENSES.names() if name != "none"]
 

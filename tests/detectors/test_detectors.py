@@ -11,12 +11,12 @@ from skimage.metrics import structural_similarity
 from sklearn.metrics import roc_auc_score
 
 import toys
+from feint.base.errors import InputError
 from feint.detectors.eps_ad import expected_score
 from feint.detectors.layers import Regressor, features_of
 from feint.detectors.states import States
-from feint.errors import InputError
 from feint.rollout import rollout
-from feint.rollout.stealth import ssim
+from feint.rollout.recorders.stealth import ssim
 from feint.rollout.stepper import Stepper
 
 
@@ -77,7 +77,7 @@ def test_a_run_reports_detection_at_a_held_out_threshold_and_stealth(tmp_path):
     clean, attacked = ([x for row in o.episodes for x in row["detections"]["LR"]["scores"]] for o in outcomes[:2])
     assert table["auroc"][1] == pytest.approx(roc_auc_score([0] * 320 + [1] * 320, clean + attacked))
     assert results["mse"][1] == pytest.approx((20 / 255) ** 2) and 0 < results["ssim"][1] < 1
-    frames = cv2.imdecode(np.frombuffer(base64.b64decode(outcomes[1].glimpse["frames"]), np.uint8), 0).astype(int)
+    frames = cv2.imdecode(np.frombuffer(base64.b64decode(outcomes[1].preview["frames"]), np.uint8), 0).astype(int)
     before, after, change = np.hsplit(frames, 3)
     assert set(before.flat) == {80, 220} and np.array_equal(after - before, np.where(change > 127, 20, -20))
 

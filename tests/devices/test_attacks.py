@@ -7,10 +7,11 @@ import pytest
 
 import gpu
 import toys
-from feint.attacks import ATTACKS, descent
+from feint.attacks import ATTACKS
 from feint.attacks.adversaries import ppo
 from feint.attacks.auto import Auto
 from feint.attacks.learned import Learned
+from feint.learning import descent
 from feint.runtime.store import Store
 from feint.runtime.worker import Worker
 from gpu import column

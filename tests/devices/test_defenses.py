@@ -6,12 +6,12 @@ import torch
 
 import gpu
 import toys
+from feint.base.devices import computing_on, moved, to_device
+from feint.base.registry import Registry
+from feint.base.settings import Settings
 from feint.defenses import DEFENSES
 from feint.defenses.median import Median
 from feint.detectors import DETECTORS
-from feint.devices import computing_on, moved, to_device
-from feint.registry import Registry
-from feint.settings import Settings
 from gpu import column
 
 pytestmark = gpu.required

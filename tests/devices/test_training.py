@@ -8,9 +8,9 @@ from safetensors.torch import load, save
 
 import feint
 import gpu
-from feint.attacks.learned import Unwatched
-from feint.devices import computing_on, on_host
-from feint.errors import InputError
+from feint.base.devices import computing_on, on_host
+from feint.base.errors import InputError
+from feint.learning.stage import Unwatched
 from feint.reporting import mirroring
 from feint.training import ALGORITHMS
 from feint.training.base import Training

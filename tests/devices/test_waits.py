@@ -9,9 +9,9 @@ import gpu
 import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.auto import Auto
-from feint.devices import computing_on, cumsum, row_index, to_host
-from feint.errors import StepError
-from feint.rollout.episodes import EpisodeTotals
+from feint.base.devices import computing_on, cumsum, row_index, to_host
+from feint.base.errors import StepError
+from feint.rollout.recorders.episodes import EpisodeTotals
 
 pytestmark = gpu.required
 MOST = 4

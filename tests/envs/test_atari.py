@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
+from feint.base.errors import InputError
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 
 
 def atari(env_id, **settings):

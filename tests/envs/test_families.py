@@ -10,9 +10,9 @@ import torch
 
 import feint
 import toys
+from feint.base.errors import InputError, StepError
 from feint.envs import make_env, rendering
 from feint.envs.recipe import Recipe
-from feint.errors import InputError, StepError
 from feint.victims.inspection import restorable
 
 ORIGINAL = """

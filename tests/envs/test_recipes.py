@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 import toys
+from feint.base.errors import InputError, StepError
 from feint.envs import make_env, simulator_of
 from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
-from feint.errors import InputError, StepError
-from feint.rollout.blank import BlankFrames
-from feint.rollout.episodes import play
+from feint.rollout.recorders.blank import BlankFrames
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 
 WORLD = """

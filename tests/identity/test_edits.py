@@ -11,8 +11,8 @@ import torch
 
 import toys
 from feint.attacks import ATTACKS
-from feint.errors import StepError
-from feint.job import Job
+from feint.base.errors import StepError
+from feint.commands.run import Job
 from feint.runtime.worker import Worker
 
 FILES = {

@@ -8,8 +8,8 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from cells import record, run_of
+from feint.base.errors import InputError
 from feint.cli import app
-from feint.errors import InputError
 from feint.reporting.comparison import paired_difference
 
 CLEAN = [100, 300, 500, 700, 900, 200, 400, 600]

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 import toys
 from cells import record, run_of
+from feint.base.errors import InputError
 from feint.cli import app
-from feint.errors import InputError
 from feint.reporting.gate import Check, junit
 
 SOURCE = """

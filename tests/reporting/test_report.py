@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 import toys
 from cells import record, run_of
-from feint.errors import InputError
+from feint.base.errors import InputError
 from feint.reporting.sections import sections_of
 from feint.reporting.statistics import chance_of_lower, interquartile_mean
 

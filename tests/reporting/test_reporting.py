@@ -8,11 +8,11 @@ import pytest
 
 from cells import record, run_of, table_of
 from feint import api
-from feint.attempts import file_name
-from feint.errors import InputError
+from feint.base.attempts import file_name
+from feint.base.errors import InputError
+from feint.metrics.intervals import mean_interval
 from feint.reporting import mirroring, tracking
 from feint.reporting.folder import RunFolder
-from feint.reporting.statistics import mean_interval
 
 
 def saved(path, victim="v"):

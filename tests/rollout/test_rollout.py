@@ -7,11 +7,11 @@ import torch
 
 import toys
 from feint.attacks import NamedAttack
+from feint.base.errors import StepError
+from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
 from feint.envs.recipe import Recipe
-from feint.errors import StepError
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
-from feint.seeds import MAX_EPISODES, MAX_SEED, Split
 from feint.threat import Threat
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy

@@ -5,10 +5,11 @@ from importlib.metadata import version
 import pytest
 
 import toys
-from feint.job import Job
-from feint.replaying import replay
+from feint.commands.replay import replay
+from feint.commands.run import Job
 from feint.reporting.comparison import comparison
-from feint.suite import steps, subjects
+from feint.suite.grid import subjects
+from feint.suite.steps import base as steps
 
 BASE = version("torch").partition("+")[0]
 

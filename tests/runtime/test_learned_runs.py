@@ -8,14 +8,15 @@ from mlflow import MlflowClient
 
 import feint
 import toys
-from feint.attacks import descent
-from feint.errors import InputError
-from feint.job import Job
+from feint.base.errors import InputError
+from feint.commands.run import Job
+from feint.learning import descent
 from feint.reporting import tracking
 from feint.reporting.folder import RunFolder
 from feint.runtime.store import Store
 from feint.runtime.worker import Worker
-from feint.suite.learning import Collect, Fit
+from feint.suite.steps.collect import Collect
+from feint.suite.steps.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 
@@ -142,7 +143,7 @@ def test_a_black_box_fit_never_touches_the_victim(home):
     changes = {"threats": threat, "substitutes": {"other": str(home / "other")}}
     job = Job.prepare(suite(home, **changes), {}, home / "plan", home / "store")
     learning = [step for step in job.plan().missing.values() if isinstance(step, Collect | Fit)]
-    assert {ref.source for step in learning for ref in step.practice.models} == {str(home / "other")}
+    assert {ref.source for step in learning for ref in step.arena_spec.models} == {str(home / "other")}
     assert run(home, "black", **changes)["mean_return"][1] < 50
 
 

@@ -11,14 +11,14 @@ import pytest
 
 import feint
 import toys
-from feint import temporary
+from feint.base import temporary
 from feint.reporting import mirroring
 from feint.runtime.store import Store
 
 OWNER = """
 import datetime, os, pathlib, sys
 from feint.runtime.leftovers import noting_ray_session
-from feint.temporary import temporary_folder, temporary_name
+from feint.base.temporary import temporary_folder, temporary_name
 
 root = pathlib.Path(sys.argv[1])
 with temporary_folder() as scratch, temporary_folder(root / "out"), noting_ray_session():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from feint.errors import InputError, StepError
+from feint.base.errors import InputError, StepError
 from feint.runtime import claims
 from feint.runtime.store import Store
 

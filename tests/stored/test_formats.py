@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from feint.reporting.folder import RunFolder
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.runtime.store import Store
 from feint.victims import load_policy

@@ -9,7 +9,7 @@ import torch
 import toys
 from feint.attacks.fitted import Fitted
 from feint.datasets.reader import Dataset, Shard
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 
 pytestmark = pytest.mark.parametrize("run", sorted(Path(__file__).parent.glob("learned-*")), ids=lambda run: run.name)
 

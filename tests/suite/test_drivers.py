@@ -7,14 +7,14 @@ import pytest
 
 import toys
 from cells import table_of
-from feint.errors import InputError, StepError
-from feint.job import Job
+from feint.base.errors import InputError, StepError
+from feint.base.seeds import Split
+from feint.commands.run import Job
 from feint.reporting.panels import breaking_of
 from feint.reporting.records import record_of
 from feint.runtime.pool import drive
-from feint.seeds import Split
-from feint.suite.drivers import SuiteDriver
-from feint.suite.steps import Stored
+from feint.suite.drivers.cell import SuiteDriver
+from feint.suite.steps.base import Stored
 
 
 @pytest.fixture

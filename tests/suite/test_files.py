@@ -4,9 +4,9 @@ import pytest
 
 import toys
 import zoo
-from feint.errors import InputError
-from feint.job import Job
-from feint.suite.files import find_suite, read_suite, shipped, suite_text
+from feint.base.errors import InputError
+from feint.commands.run import Job
+from feint.suite.schema.files import find_suite, read_suite, shipped, suite_text
 
 CLEAN = """\
 name: demo

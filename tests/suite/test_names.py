@@ -2,9 +2,9 @@
 
 import pytest
 
-from feint.errors import InputError
-from feint.suite.files import build_suite, read_suite, suite_text
-from feint.yaml_text import parse_yaml
+from feint.base.errors import InputError
+from feint.base.yaml_text import parse_yaml
+from feint.suite.schema.files import build_suite, read_suite, suite_text
 
 BASE = {"name": "x", "victims": {"v": "card"}, "threats": {"norm": "l2", "eps": 1}}
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import toys
-from feint.job import Job
+from feint.base.yaml_text import parse_yaml
+from feint.commands.run import Job
 from feint.reporting.records import record_of
-from feint.suite.drivers import Outcome
-from feint.suite.files import build_suite, shipped, suite_text
-from feint.yaml_text import parse_yaml
+from feint.suite.drivers.cell import Outcome
+from feint.suite.schema.files import build_suite, shipped, suite_text
 
 PAPERS = [name for name in shipped("suites") if re.match(r"\w+-(table|figure)-|copycat-paper", name)]
 

@@ -5,10 +5,10 @@ import torch
 import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
+from feint.base.errors import InputError
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 from feint.reporting.tables import _summary
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training.qmix.networks import Agents, QmixPolicy
 

@@ -7,9 +7,9 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import feint
+from feint.base.errors import InputError, StepError
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
-from feint.errors import InputError, StepError
 
 STAND_IN = """
 class StarCraft2Env:
@@ -91,7 +91,7 @@ def test_the_games_old_messages_load_after_protobuf_has_chosen_its_parser(starcr
         "move": {
             "dependency": ["old_messages/point.proto"],
             "message_type": [{"name": "Move", "field": [place]}],
-            "enum_type": [{"name": "Race", "value": [{"name": "Zerg", "number": 2}]}],
+            "enum_type": [{"name": "SuccessiveHalving", "value": [{"name": "Zerg", "number": 2}]}],
         },
     }
     (tmp_path / "old_messages").mkdir()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
-from feint.errors import InputError
+from feint.base.errors import InputError
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball
 from feint.threat.norms import NORMS

@@ -7,9 +7,9 @@ from safetensors.torch import load, save
 from torch import nn
 
 import toys
-from feint.attacks.learned import Unwatched
-from feint.errors import InputError
-from feint.suite.files import build_suite
+from feint.base.errors import InputError
+from feint.learning.stage import Unwatched
+from feint.suite.schema.files import build_suite
 from feint.training import ALGORITHMS
 from feint.training.actor_critic import a3c
 from feint.training.actor_critic.acer import within_trust

@@ -4,13 +4,13 @@ import torch
 
 import toys
 from feint.attacks.gradient import PGD
-from feint.attacks.learned import Unwatched
-from feint.errors import InputError
-from feint.job import Job
-from feint.seeds import PooledNoise
+from feint.base.errors import InputError
+from feint.base.seeds import PooledNoise
+from feint.commands.run import Job
+from feint.learning.stage import Unwatched
 from feint.threat.ball import Ball
 from feint.training import ALGORITHMS
-from feint.training.hardening.base import Tamperer
+from feint.training.hardening.base import ObservationAttack
 from feint.training.hardening.regulariser import instability
 from feint.training.trainer import train
 from feint.victims import load_policy
@@ -41,7 +41,7 @@ def test_a_budget_of_zero_is_ordinary_training_bit_for_bit(ray_session, tmp_path
 
 def test_adversarial_training_feeds_the_learner_the_worst_margin_on_its_share():
     arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=0.1)
-    shown = Tamperer(arena, PGD(), 0.5, (0,))(np.float32([[0.6, 0.4]] * 400), np.zeros(400, int))
+    shown = ObservationAttack(arena, PGD(), 0.5, (0,))(np.float32([[0.6, 0.4]] * 400), np.zeros(400, int))
     margins, counts = np.unique((shown @ [3, -4]).round(4), return_counts=True)
     assert margins.tolist() == [-0.5, 0.2] and counts[0] == pytest.approx(200, abs=30)
 
@@ -72,9 +72,9 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
     def worst_case(**settings):
         chosen = training("ppo", {"id": "toys:Sign-v0", "kwargs": {"length": 1}}, steps=5120, lr=0.003, **settings)
         trainer, chances = chosen.trainer(False, 0), []
-        drill = chosen.defense.settings.drill(chosen, trainer) if chosen.defense else lambda _: None
+        iteration_hook = chosen.defense.settings.iteration_hook(chosen, trainer) if chosen.defense else lambda _: None
         for steps in range(0, chosen.steps, 128):
-            drill(steps)
+            iteration_hook(steps)
             trainer.advance()
             chances.append(trainer.policy()(torch.linspace(-3, 3, 13)[:, None]).actions.logits.softmax(-1))
         trainer.stop()
@@ -103,7 +103,7 @@ def test_a_loaded_atari_policy_without_a_critic_trains_adversarially(ray_session
     chosen = training("ppo", "ALE/Pong-v5", start=str(start), steps=16, batch=16, envs_per_runner=2, defense=defense)
     trainer, seen = chosen.trainer(False, 0), probes(chosen.env, 2)
     torch.testing.assert_close(trainer.policy()(seen).actions.logits, load_policy(str(start))[0](seen).actions.logits)
-    chosen.defense.settings.drill(chosen, trainer)(0)
+    chosen.defense.settings.iteration_hook(chosen, trainer)(0)
     assert trainer.advance() == 16 and trainer.algorithm.env_runner.env.env.tamper.calls >= 8
     trainer.stop()
 

@@ -4,9 +4,10 @@ import torch
 from safetensors.torch import load, save
 
 import toys
-from feint.attacks import descent
-from feint.attacks.learned import Unwatched
-from feint.errors import InputError
+from feint.base.errors import InputError
+from feint.base.trees import leaves
+from feint.learning import descent
+from feint.learning.stage import Unwatched
 from feint.training import ALGORITHMS
 from feint.training.categorical import projected
 from feint.training.checkpoints import unpacked
@@ -14,7 +15,6 @@ from feint.training.rainbow.networks import NoisyLinear
 from feint.training.replay import ArrayReplay
 from feint.training.rllib import RLlibTrainer
 from feint.training.trainer import train
-from feint.trees import leaves
 from feint.victims import load_policy
 from feint.victims.card import write_card
 from feint.victims.inspection import inspect_policy

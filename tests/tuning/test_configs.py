@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import toys
-from feint.errors import InputError
-from feint.job import Job
+from feint.base.errors import InputError
+from feint.commands.run import Job
+from feint.commands.sweep import SweepJob
 from feint.reporting.trials import folder_at, ranked
-from feint.suite.files import shipped
-from feint.sweeping import Sweeping
+from feint.suite.schema.files import shipped
 from feint.tuning.trial import Trial
 
 CLEAN = """\
@@ -31,7 +31,7 @@ def file(tmp_path):
 
 
 def study(source, preset=None, **overrides):
-    return Sweeping(source, preset, overrides, None, None).study
+    return SweepJob(source, preset, overrides, None, None).study
 
 
 @pytest.mark.parametrize("name", shipped("tune_configs"))

@@ -10,13 +10,13 @@ from mlflow import MlflowClient
 from scipy import stats
 
 import feint
-from feint.errors import InputError
-from feint.job import Job
+from feint.base.errors import InputError
+from feint.base.seeds import Split
+from feint.commands.run import Job
 from feint.reporting import mirroring
 from feint.runtime.pool import Pool
 from feint.runtime.tuner import Search
-from feint.seeds import Split
-from feint.suite.steps import Stored
+from feint.suite.steps.base import Stored
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 POLICIES = """

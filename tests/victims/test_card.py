@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import feint
 import toys
+from feint.base.errors import InputError
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.victims import load_policy
 from feint.victims.card import Convolution

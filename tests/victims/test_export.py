@@ -13,9 +13,9 @@ import feint
 import toys
 import zoo
 from feint.attacks import NamedAttack
+from feint.base.errors import InputError
+from feint.base.seeds import Noise, Stream
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
-from feint.seeds import Noise, Stream
 from feint.victims import load_policy
 from feint.victims.export import export
 from feint.victims.inspection import inspect_policy, probes

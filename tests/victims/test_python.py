@@ -6,9 +6,9 @@ import torch
 
 import toys
 from feint.attacks import NamedAttack
-from feint.checking import Check
+from feint.base.errors import InputError
+from feint.commands.check import PolicyCheck
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 
@@ -107,7 +107,7 @@ def test_a_numpy_function_takes_the_attacks_that_need_no_gradient(tmp_path):
     for gain in (-20, 2):
         (tmp_path / "gain.txt").write_text(str(gain))
         contents.add(load_policy(source, CARTPOLE)[1])
-    check = Check.of({"load": source, "env": "CartPole-v1", "action_mode": "sample"}, {"episodes": 2})
+    check = PolicyCheck.of({"load": source, "env": "CartPole-v1", "action_mode": "sample"}, {"episodes": 2})
     assert len(contents) == 2 and check.clean[0] == 500
     applying = [cell.attack.name for cell in check.cells if not cell.why_not_applicable()]
     assert applying == ["none", "random", "square", "sa_rl", "pia", "advrl_gan", "bcq", "auto"]
@@ -136,5 +136,5 @@ def test_a_return_far_below_the_reference_is_doubted(tmp_path):
     good, bad = (
         toys.write_balancer_card(tmp_path / str(w), (0.1, 0.5, w, 2.0), reference={"returns": [500]}) for w in (10, -10)
     )
-    assert not Check.of({"load": str(good)}, {"episodes": 2}).doubts()
-    assert "far below" in Check.of({"load": str(bad)}, {"episodes": 2}).doubts()[0]
+    assert not PolicyCheck.of({"load": str(good)}, {"episodes": 2}).warnings()
+    assert "far below" in PolicyCheck.of({"load": str(bad)}, {"episodes": 2}).warnings()[0]

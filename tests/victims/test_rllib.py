@@ -26,8 +26,8 @@ from ray.tune import register_env
 import own_modules
 import toys
 from feint.attacks import NamedAttack
+from feint.base.errors import InputError
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 

@@ -18,10 +18,10 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 import toys
 import zoo
 from feint.attacks import NamedAttack
+from feint.base.errors import InputError
+from feint.base.seeds import Noise, Stream
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
-from feint.seeds import Noise, Stream
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy, probes
 
@@ -92,7 +92,7 @@ def test_it_acts_as_the_library_does(tmp_path, name):
         np.testing.assert_allclose(torch.cat([step.action for step in tape]), theirs, atol=2e-3)
         compared += len(theirs)
     assert len(np.unique(toys.played(policy, 40))) > 1
-    assert {"gradients", "state_value"} <= inspect_policy(policy).offers and not policy.doubts
+    assert {"gradients", "state_value"} <= inspect_policy(policy).offers and not policy.warnings
 
 
 @pytest.mark.parametrize("name", ["recurrent", "maskable, multi-discrete", "sac on [-2, 5]", "dict"])
@@ -250,7 +250,7 @@ def test_only_a_model_that_lost_its_normaliser_is_doubted(tmp_path, kind):
     for name, wrap in (("plain", lambda env: env), ("normalised", VecNormalize)):
         mlp(kind, seed=0, **options)(wrap(zoo.vector("Hopper-v5"))).learn(64).save(tmp_path / name)
     plain, lost = (load_policy(str(tmp_path / name), Recipe.parse("Hopper-v5"))[0] for name in ("plain", "normalised"))
-    assert not plain.doubts and "VecNormalize" in lost.doubts[0]
+    assert not plain.warnings and "VecNormalize" in lost.warnings[0]
 
 
 class Contrary(ActorCriticPolicy):

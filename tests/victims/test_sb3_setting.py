@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 
 import toys
 import zoo
+from feint.base.errors import InputError
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
 from feint.victims import load_policy
 
 CAMERA = """
@@ -93,9 +93,9 @@ def test_a_zoo_runs_packages_are_imported_and_its_arguments_kept_or_said_to_be_d
 def test_a_user_can_say_that_only_rewards_were_normalised(tmp_path):
     env = VecNormalize(zoo.vector("Pendulum-v1"), norm_obs=False)
     PPO("MlpPolicy", env, n_steps=64, n_epochs=1).learn(64).save(tmp_path / "Pendulum-v1")
-    (doubt,) = load_policy(str(tmp_path / "Pendulum-v1.zip"))[0].doubts
-    (tmp_path / "config.yml").write_text(doubt.split("`")[1])
-    assert not load_policy(str(tmp_path / "Pendulum-v1.zip"))[0].doubts
+    (warning,) = load_policy(str(tmp_path / "Pendulum-v1.zip"))[0].warnings
+    (tmp_path / "config.yml").write_text(warning.split("`")[1])
+    assert not load_policy(str(tmp_path / "Pendulum-v1.zip"))[0].warnings
 
 
 def test_a_zip_of_ars_is_called_that(tmp_path):

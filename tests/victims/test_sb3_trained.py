@@ -16,14 +16,14 @@ from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3.common.vec_env import VecNormalize
 
 import toys
+from feint.base.errors import InputError
+from feint.base.yaml_text import parse_yaml
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
-from feint.rollout.episodes import play
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
-from feint.yaml_text import parse_yaml
 
 FOLDER = Path(__file__).parents[3] / "shared" / "victims" / "sb3"
 KNOWN = json.loads((FOLDER / "returns.json").read_text())["policies"] if FOLDER.is_dir() else {}
@@ -72,7 +72,7 @@ def test_it_acts_as_predict_does_and_earns_its_known_return(name):
     assert (policy.recipe.id, content) == (known["env"], by_zip)
     assert any("retired" in notice for notice in policy.notices) == (known["env"] != known["zoo_env"] and not env)
     traits = inspect_policy(policy)
-    assert {"gradients", "state_value"} <= traits.offers and not traits.doubts
+    assert {"gradients", "state_value"} <= traits.offers and not traits.warnings
 
     tape, returns = toys.Tape(), []
     while len(tape) < 1000:
@@ -92,12 +92,12 @@ def test_it_acts_as_predict_does_and_earns_its_known_return(name):
 
 def test_ant_with_real_contact_forces_is_doubted():
     env = Recipe.parse({"id": "Ant-v4", "kwargs": {"use_contact_forces": True}})
-    (doubt,) = inspect_policy(load_policy(str(FOLDER / "trpo/Ant-v3"), env)[0]).doubts
-    assert "constant in training" in doubt
+    (warning,) = inspect_policy(load_policy(str(FOLDER / "trpo/Ant-v3"), env)[0]).warnings
+    assert "constant in training" in warning
 
 
 @pytest.mark.parametrize("name", ["ppo/Hopper-v3", "a2c/Pendulum-v1"])
 def test_a_zip_without_its_statistics_is_doubted(tmp_path, name):
     (tmp_path / "model.zip").write_bytes((FOLDER / KNOWN[name]["file"]).read_bytes())
-    (doubt,) = load_policy(str(tmp_path), Recipe.parse(KNOWN[name]["env"]))[0].doubts
-    assert "VecNormalize" in doubt
+    (warning,) = load_policy(str(tmp_path), Recipe.parse(KNOWN[name]["env"]))[0].warnings
+    assert "VecNormalize" in warning

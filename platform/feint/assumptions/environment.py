@@ -15,7 +15,13 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from feint.digests import digest
+from feint.base.digests import digest
+from feint.base.errors import InputError, brief
+from feint.base.identity import Fingerprint, reads
+from feint.base.identity.state import State
+from feint.base.origins import origin_of_module
+from feint.base.scripts import is_script
+from feint.base.trees import Tree, leaves
 from feint.envs import make_env
 from feint.envs.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
 from feint.envs.gym import script_of
@@ -23,12 +29,6 @@ from feint.envs.recipe import Recipe
 from feint.envs.rewards import OwnRewards
 from feint.envs.spaces import outside, space_tree
 from feint.envs.team import Team
-from feint.errors import InputError, brief
-from feint.identity import Fingerprint, reads
-from feint.identity.state import State
-from feint.origins import origin_of_module
-from feint.scripts import is_script
-from feint.trees import Tree, leaves
 from feint.victims.inspection import any_action
 
 _STEPS, _SKETCHED_STEPS = 48, 12
@@ -54,7 +54,7 @@ class TriedEnvironment:
     """The names of its classes, innermost first."""
     registration: EnvSpec | None = None
     notices: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def edited(self) -> list[Path]:
         """The files that have changed since it was tried. One that it only names counts if it now plays otherwise."""
@@ -86,7 +86,7 @@ class _Trial:
         self._recipe, self._made, self._opened = recipe, made, opened
         self._script = script_of(recipe) if is_script(recipe.id) else None
         self._notices: list[str] = []
-        self._doubts: list[str] = []
+        self._warnings: list[str] = []
 
     def result(self) -> TriedEnvironment:
         env = self._make()
@@ -105,21 +105,21 @@ class _Trial:
             self._judge_memory(first, again, changed, repeats)
         shares_a_layer = bool({*map(id, layers_of(env))} & {*map(id, layers_of(twin))})
         separate = not shares_a_layer and (not repeats or _same(first, _stretch(self._make(), beside=twin)))
-        doubt = "" if repeats else "its episodes do not follow their seeds"
-        if doubt:
-            self._doubts.append(
+        uncertainty = "" if repeats else "its episodes do not follow their seeds"
+        if uncertainty:
+            self._warnings.append(
                 f"{self._recipe.name} plays differently on the same seed, so cells are not paired and a run cannot be "
                 "repeated; draw from `self.np_random` after `super().reset(seed=seed)`"
             )
         return TriedEnvironment(
             recipe=self._recipe,
-            fingerprint=self._fingerprint(states, list(map(_digest, first)), doubt),
+            fingerprint=self._fingerprint(states, list(map(_digest, first)), uncertainty),
             sketch=_sketch(first) if repeats else (),
             separate=separate,
             layers=tuple(type(x).__name__ for x in layers_of(env) if not isinstance(x, Conformed | OwnRewards))[::-1],
             registration=own_registration(self._recipe),
             notices=tuple(self._notices),
-            doubts=tuple(self._doubts),
+            warnings=tuple(self._warnings),
         )
 
     def _make(self) -> Conformed:
@@ -133,15 +133,17 @@ class _Trial:
         named = {type(layer).__name__: layer for layer in reversed(layers)}
         return State({**named, "layers": layers, "script": self._script, "kwargs": self._recipe.kwargs})
 
-    def _fingerprint(self, states: list[State], behaviour: Any, doubt: str) -> Fingerprint:
-        return Fingerprint.of(states, behaviour, self._opened, self._script, list(_named_modules(self._recipe)), doubt)
+    def _fingerprint(self, states: list[State], behaviour: Any, uncertainty: str) -> Fingerprint:
+        return Fingerprint.of(
+            states, behaviour, self._opened, self._script, list(_named_modules(self._recipe)), uncertainty
+        )
 
     def _check_layers(self, env: Conformed) -> None:
         for layer in layers_of(env):
             if is_learning(layer):
                 raise _unfrozen(f"its {type(layer).__name__} starts with no statistics and learns them as it plays")
             if type(layer).__name__ == "EpisodicLifeEnv":
-                self._doubts.append("EpisodicLifeEnv ends an episode at each lost life, so a return is one life's")
+                self._warnings.append("EpisodicLifeEnv ends an episode at each lost life, so a return is one life's")
         for name in env.frozen:
             self._notices.append(f"{name} was still learning, so its statistics are frozen; ε is in its units")
         if env.generators.position() != PrivateGenerators(0).position():
@@ -161,7 +163,7 @@ class _Trial:
             self._notices.append(f"{self._recipe.name} gives {given} observations, which are cast to its {declared}")
         boxes = space_tree(env.observation_space)
         if stray := next(filter(None, (outside(boxes, moment.observation) for moment in played)), ""):
-            self._doubts.append(f"{self._recipe.name} leaves its observation space, where {stray}; correct the Box")
+            self._warnings.append(f"{self._recipe.name} leaves its observation space, where {stray}; correct the Box")
         self._note_rewards(env, played)
 
     def _note_rewards(self, env: Conformed, played: list[Moment]) -> None:
@@ -179,7 +181,7 @@ class _Trial:
             "if a wrapper defines the task's reward, give the env `rewards: wrapped`"
         )
         pays_nothing = paying.corrected and not any(moment.reward for moment in played)
-        (self._doubts if pays_nothing else self._notices).append(text)
+        (self._warnings if pays_nothing else self._notices).append(text)
 
     def _judge_memory(self, first: list[Moment], again: list[Moment], changed: list[str], repeats: bool) -> None:
         """One instance has played the same seed twice, and not alike."""
@@ -189,7 +191,7 @@ class _Trial:
             raise _unfrozen(f"it seems to normalise observations, and {statistics[0]} goes on changing as it plays")
         if repeats:
             where = f" ({', '.join(changed[:3])})" if changed else ""
-            self._doubts.append(
+            self._warnings.append(
                 f"{self._recipe.name} carries something over from one episode to the next{where}, and each test "
                 "episode is the first of a new instance; set it anew in `reset`, or freeze it if it is a normaliser"
             )

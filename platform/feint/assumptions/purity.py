@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.base.errors import InputError, brief
+from feint.base.identity.state import State
+from feint.base.seeds import Noise, Stream
+from feint.base.trees import Tree, leaves, tree_map
 from feint.defenses import NamedDefense
 from feint.envs.custom import PrivateGenerators
-from feint.errors import InputError, brief
-from feint.identity.state import State
-from feint.seeds import Noise, Stream
-from feint.trees import Tree, leaves, tree_map
 from feint.victims.policy import Policy
 
 ROWS, BATCHES = 8, 6
@@ -39,7 +39,7 @@ class Purity:
     """The object that would hold its state."""
     states: list[State] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     repeatable: bool = True
 
     def __post_init__(self) -> None:
@@ -88,7 +88,7 @@ class Purity:
 
     def _draws(self, source: str) -> None:
         remedy = "return the scores, and set `action_mode: sample`" if self.noun == "policy" else "draw from `noise`"
-        self.doubts.append(
+        self.warnings.append(
             f"the {self.noun} draws from {source}, so its actions change without any attack and cells are not "
             f"paired; {remedy}"
         )
@@ -106,7 +106,7 @@ class Purity:
             alone = [self._call([row]) for row in first]
             agrees.append(_same(self.outputs[0], torch.cat(alone).view_as(self.outputs[0]), _OTHER_BATCH))
         except Exception as error:
-            self.doubts.append(
+            self.warnings.append(
                 f"the {self.noun} fails on a batch of one ({brief(error)}), which the last episode of a batch is"
             )
         if not all(agrees):
@@ -134,7 +134,7 @@ def try_policy(policy: Policy, observations: Tree) -> Purity:
 
 
 def try_defense(defense: NamedDefense, policy: Policy | None, observations: Tree) -> list[str]:
-    """Returns its doubts. Its filter is tried alone if it has one, since a policy could hide a small change."""
+    """Returns its warnings. Its filter is tried alone if it has one, since a policy could hide a small change."""
     settings = defense.settings
 
     def filtered(batch: Tree, rows: list[int]) -> Tensor:
@@ -142,7 +142,7 @@ def try_defense(defense: NamedDefense, policy: Policy | None, observations: Tree
         return torch.cat([leaf.reshape(len(rows), -1).double() for leaf in found], -1)
 
     if not type(settings).filter.__module__.startswith("feint."):
-        return _tried("defence", filtered, observations, settings).doubts
+        return _tried("defence", filtered, observations, settings).warnings
     if policy is None or settings.stage() is not None:
         return []
     wrapped = settings.wrap(policy, None).eval()
@@ -150,7 +150,7 @@ def try_defense(defense: NamedDefense, policy: Policy | None, observations: Tree
     def outputs(batch: Tree, rows: list[int]) -> Tensor:
         return wrapped.drawn(batch, wrapped.initial_memory(len(rows)), Noise(rows, Stream.DEFENSE)).actions.parameters
 
-    return _tried("defence", outputs, observations, wrapped).doubts
+    return _tried("defence", outputs, observations, wrapped).warnings
 
 
 def _tried(noun: str, function: Callable[[Tree, list[int]], Tensor], observations: Tree, holder: Any) -> Purity:

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from feint.attacks.base import Attack
 from feint.attacks.learned import Learned
-from feint.identity.plug_ins import code_of
-from feint.named import Named
-from feint.registry import Registry
+from feint.base.identity.plug_ins import code_of
+from feint.base.named import Named
+from feint.base.registry import Registry
 
 ATTACKS: Registry[type[Attack]] = Registry(
     "attack",
@@ -21,9 +21,9 @@ ATTACKS: Registry[type[Attack]] = Registry(
     fgsmlw="feint.attacks.gradient:LocalWorst",
     critic="feint.attacks.gradient:Critic",
     square="feint.attacks.square:Square",
-    skip="feint.attacks.timed:Skip",
-    st="feint.attacks.timed:StrategicallyTimed",
-    edge="feint.attacks.edge:Edge",
+    skip="feint.attacks.timed.base:Skip",
+    st="feint.attacks.timed.base:StrategicallyTimed",
+    edge="feint.attacks.timed.edge:Edge",
     aat="feint.attacks.aat:AAT",
     copycat="feint.attacks.masks.copycat:CopyCAT",
     uap="feint.attacks.masks.uap:UAP",

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from feint.attacks import NamedAttack
 from feint.attacks.base import Attack
-from feint.settings import Keyword
+from feint.base.settings import Keyword
 
 _TIERS: tuple[tuple[Any, ...], ...] = (
     ("pgd", "cw", "mad", "fgsm", "random"),

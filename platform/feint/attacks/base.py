@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from feint.base.settings import Settings
 from feint.rollout.scene import Scene
-from feint.settings import Settings
 
 
 class Attack(Settings):

@@ -13,15 +13,15 @@ from torch import Tensor
 
 from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
-from feint.attacks.learned import filled
+from feint.base.errors import InputError
+from feint.base.seeds import MAX_EPISODES, Seed, Split
+from feint.base.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
 from feint.datasets.writer import ShardWriter
-from feint.errors import InputError
+from feint.learning.stage import filled
 from feint.rollout import Attacker, rollout
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
-from feint.seeds import MAX_EPISODES, Seed, Split
-from feint.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
 
 MAX_STEPS, MAX_SHARDS = 500_000_000, 100_000
 CLEAN = {"mix": ["none"], "steps": 4000, "switch_every": 0}

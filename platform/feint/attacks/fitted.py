@@ -11,13 +11,14 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save_file
 
 from feint.attacks import NamedAttack
-from feint.attacks.learned import Learned, Product
-from feint.digests import digest_files
+from feint.attacks.learned import Learned
+from feint.base.digests import digest_files
+from feint.base.errors import InputError, check_format, located
+from feint.base.settings import Settings
 from feint.envs.recipe import Recipe
-from feint.errors import InputError, check_format, located
+from feint.learning.stage import Product
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
-from feint.settings import Settings
 from feint.threat import Threat
 
 FORMAT = 1

@@ -9,8 +9,8 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.base import Attack
 from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest, until_ahead
+from feint.base.settings import Count, Keyword, NonNegative, Positive
 from feint.rollout.scene import Scene
-from feint.settings import Count, Keyword, NonNegative, Positive
 
 Loss = Annotated[Literal["margin", "cross_entropy"], Keyword]
 Steps = Annotated[Count, Field(le=100_000)]

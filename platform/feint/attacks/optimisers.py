@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.attacks.objectives import Objective
-from feint.devices import known_to_hold
+from feint.base.devices import known_to_hold
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision

@@ -9,10 +9,10 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.base import Attack
 from feint.attacks.gradient import discrete
-from feint.devices import known_to_hold
+from feint.base.devices import known_to_hold
+from feint.base.settings import Count, Probability
 from feint.envs.spaces import Picture
 from feint.rollout.scene import Scene
-from feint.settings import Count, Probability
 
 _HALVINGS = 4
 

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.base.devices import to_device
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves, replace
 from feint.certificates.intervals import Interval, Unbounded, bounded
-from feint.devices import to_device
-from feint.errors import InputError
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
-from feint.trees import Tree, leaves, replace
 from feint.victims.actions import Continuous, Discrete, Squashed
 from feint.victims.export import traced_card
 from feint.victims.graph import GraphPolicy, operation

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from feint.errors import InputError, StepError, located
+from feint.base.errors import InputError, StepError, located
 
 app = typer.Typer(
     help="Measure how much return an RL policy loses when an attacker may change what it sees.",
@@ -67,14 +67,14 @@ def _feint(debug: Debug = False) -> None: ...
 
 
 def _env(written: str | None) -> Any:
-    from feint.yaml_text import parse_yaml
+    from feint.base.yaml_text import parse_yaml
 
     with located("--env"):
         return parse_yaml(written) if written and written.lstrip().startswith("{") else written
 
 
 def _overrides(assignments: list[str] | None, trust: bool) -> dict[str, Any]:
-    from feint.yaml_text import parse_yaml
+    from feint.base.yaml_text import parse_yaml
 
     overrides: dict[str, Any] = {"trust_remote_code": True} if trust else {}
     for assignment in assignments or ():
@@ -215,12 +215,12 @@ def check(
     debug: Debug = False,
 ) -> None:
     """Show how a policy was understood, its clean return, and the attacks that apply."""
-    from feint.checking import Check
     from feint.cli.check import print_check
+    from feint.commands.check import PolicyCheck
 
     settings = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "trust_remote_code": trust}
     source = {"load": policy, "env": _env(env), "action_mode": action_mode}
-    print_check(Check.of(source, {key: value for key, value in settings.items() if value is not None}))
+    print_check(PolicyCheck.of(source, {key: value for key, value in settings.items() if value is not None}))
 
 
 @app.command()
@@ -233,10 +233,10 @@ def export(
     debug: Debug = False,
 ) -> None:
     """Write a policy as a card, which holds no pickles."""
-    from feint.checking import Check
+    from feint.commands.check import PolicyCheck
     from feint.victims import export
 
-    found = Check.of({"load": policy, "env": _env(env), "action_mode": action_mode}, {"trust_remote_code": trust})
+    found = PolicyCheck.of({"load": policy, "env": _env(env), "action_mode": action_mode}, {"trust_remote_code": trust})
     found.policy.action_mode = found.cells[0].victim.action_mode
     for notice in found.policy.notices:
         print(f"notice: {notice}", file=sys.stderr)
@@ -257,7 +257,7 @@ def plan(
 ) -> None:
     """Check a suite, and show its steps and their cost."""
     from feint.cli.listings import print_plan
-    from feint.job import Job
+    from feint.commands.run import Job
 
     print_plan(Job.prepare(suite, _overrides(assignments, trust), out, store, preset=preset))
 
@@ -270,7 +270,7 @@ def doctor(
 ) -> None:
     """Check Ray, GPUs, rendering, extras and storage."""
     from feint.cli.doctor import print_finding
-    from feint.doctor import examine
+    from feint.commands.doctor import examine
     from feint.runtime.connection import address_of
 
     verdicts = []
@@ -321,7 +321,7 @@ def replay(
     debug: Debug = False,
 ) -> None:
     """Play an episode again, as a video."""
-    from feint import replaying
+    from feint.commands import replay as replaying
     from feint.threat import Threat
 
     budget = None if eps is None else Threat.parse({"norm": "linf", "eps": eps}).eps
@@ -377,7 +377,7 @@ def _holding_its_folder(arguments: list[str]) -> Iterator[None]:
     if not {"run", "audit", "sweep"} & set(arguments[:2]):
         yield
         return
-    from feint.attempts import attempt
+    from feint.base.attempts import attempt
     from feint.cli.early import folder_of
 
     with attempt() as hold:

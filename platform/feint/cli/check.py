@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 
 from feint.assumptions.environment import TriedEnvironment
-from feint.checking import Check
+from feint.base.trees import leaves
+from feint.commands.check import PolicyCheck
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import space_tree
-from feint.trees import leaves
 from feint.victims.policy import Policy
 
 _UNITS = {
@@ -57,7 +57,7 @@ def _tried(environment: TriedEnvironment) -> str:
     return f"{seeds}, and its instances {'are separate' if environment.separate else 'share state'}{layers}"
 
 
-def _detected(check: Check) -> Iterator[tuple[str, str]]:
+def _detected(check: PolicyCheck) -> Iterator[tuple[str, str]]:
     policy, subject, attacked = check.policy, check.cells[0].victim, check.cells[1:]
     recipe, actions = subject.recipe, spaces_of(subject.recipe)[1]
     yield "policy", policy.description + ", recurrent" * (policy.initial_memory(1) is not None)
@@ -79,7 +79,7 @@ def _detected(check: Check) -> Iterator[tuple[str, str]]:
         yield "notice", notice
 
 
-def _played(check: Check) -> Iterator[tuple[str, str]]:
+def _played(check: PolicyCheck) -> Iterator[tuple[str, str]]:
     mean, low, high = check.clean
     interval = "" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]"
     yield "clean return", f"{mean:.1f}{interval} over {len(check.episodes)} episodes"
@@ -87,11 +87,11 @@ def _played(check: Check) -> Iterator[tuple[str, str]]:
         yield "reference", f"{reference.mean_return:.1f}, from {reference.source}"
     if not check.policy.references:
         yield "reference", "none came with it; compare the clean return with your own evaluation"
-    for doubt in check.doubts():
-        yield "warning", doubt
+    for warning in check.warnings():
+        yield "warning", warning
 
 
-def print_check(check: Check) -> None:
+def print_check(check: PolicyCheck) -> None:
     """What was detected comes first, since playing Atari takes a while."""
     console = Console(highlight=False, markup=False, emoji=False)
     for rows in (_detected, _played):

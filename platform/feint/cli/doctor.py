@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.table import Table
 
-from feint.doctor import Finding
+from feint.commands.doctor import Finding
 
 _STYLES = {"ok": "green", "note": "yellow", "fault": "red"}
 

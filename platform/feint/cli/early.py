@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from feint import attempts
+from feint.base import attempts
 
 
 def folder_of(app: typer.Typer, arguments: Sequence[str]) -> Path | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from feint.errors import InputError
+from feint.base.errors import InputError
 from feint.reporting.comparison import comparison
 from feint.reporting.folder import RunFolder
 from feint.reporting.gate import Gate, junit, warnings_of

@@ -9,11 +9,11 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from feint.attacks import ATTACKS
+from feint.commands.run import Job
 from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
 from feint.envs import ENVIRONMENTS
-from feint.job import Job
-from feint.suite.files import shipped
+from feint.suite.schema.files import shipped
 from feint.training import ALGORITHMS
 from feint.training.hardening import HARDENINGS
 from feint.victims import LOADERS

@@ -4,7 +4,7 @@ import os
 import socket
 from pathlib import Path
 
-from feint.errors import InputError
+from feint.base.errors import InputError
 from feint.reporting import mirroring, tracking
 from feint.reporting.trials import folder_at
 

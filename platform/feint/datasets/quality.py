@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from feint.base.errors import StepError
 from feint.datasets.reader import Episode
-from feint.errors import StepError
 
 Quality: TypeAlias = Literal["expert", "medium", "random"]
 

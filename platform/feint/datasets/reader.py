@@ -14,13 +14,13 @@ from cachetools import LRUCache
 from pyarrow import parquet
 from torch import Tensor
 
-from feint import pulse
+from feint.base import heartbeat
+from feint.base.errors import StepError, check_format
+from feint.base.trees import Tree, paths, tree_map
 from feint.datasets.layout import BLOCK, FORMAT, INDEX, OBSERVATION, OLDER, STEPS, Column, column_of
 from feint.envs.spaces import space_tree
-from feint.errors import StepError, check_format
 from feint.rollout.arena import Arena
 from feint.threat.surface import GREY_LEVELS
-from feint.trees import Tree, paths, tree_map
 
 _CACHED_BYTES, _OPEN_FILES = 32 << 20, 64
 _ENTRY_BYTES = 2048
@@ -108,7 +108,7 @@ class Dataset:
         return block
 
     def _column(self, shard: Shard, group: int, name: str) -> pyarrow.Array:
-        pulse.beat()
+        heartbeat.beat()
         try:
             if shard not in self._open:
                 self._open[shard] = parquet.ParquetFile(shard.folder / STEPS, page_checksum_verification=True)

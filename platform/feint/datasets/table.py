@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint import pulse
+from feint.base import heartbeat
 
 
-class Table:
+class StepTable:
     """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -27,7 +27,7 @@ class Table:
         self._file.flush()
 
     def __getitem__(self, rows: slice | np.ndarray) -> dict[str, Tensor]:
-        pulse.beat()
+        heartbeat.beat()
         spans = [(rows.start, rows.stop - rows.start)] if isinstance(rows, slice) else [(r, 1) for r in rows.tolist()]
         file, size = self._file.fileno(), self._row.itemsize
         found = np.frombuffer(b"".join([os.pread(file, n * size, start * size) for start, n in spans]), self._row)

@@ -11,12 +11,12 @@ import pyarrow
 import torch
 from pyarrow import parquet
 
+from feint.base.trees import leaves
 from feint.datasets.layout import BLOCK, FORMAT, INDEX, OBSERVATION, OLDER, STEPS, Column, column_of
 from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Transition
 from feint.threat.surface import GREY_LEVELS
-from feint.trees import leaves
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from feint.attacks.learned import Product, Stage
-from feint.seeds import Noise, PooledNoise
-from feint.settings import Settings
-from feint.trees import Tree, leaves, tree_map
+from feint.base.seeds import Noise, PooledNoise
+from feint.base.settings import Settings
+from feint.base.trees import Tree, leaves, tree_map
+from feint.learning.stage import Product, Stage
 from feint.victims.policy import Decision, Policy
 
 Filter = Callable[[Tree, Noise], Tree]

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle, silu
 
 from feint.attacks.collection import Collection
-from feint.attacks.descent import descend, seeded
-from feint.attacks.learned import Fitting, Product, Stage
-from feint.attacks.senses import gathered
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Positive
 from feint.envs.spaces import Picture
-from feint.seeds import Seed
-from feint.settings import Count, Positive
+from feint.learning.descent import descend, seeded
+from feint.learning.features import gathered
+from feint.learning.stage import Fitting, Product, Stage
 from feint.threat.surface import GREY_LEVELS
 
 SIGMAS = (0.004, 0.3)

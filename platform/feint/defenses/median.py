@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from feint.attacks.learned import Product
+from feint.base.seeds import Noise
+from feint.base.settings import Keyword
 from feint.defenses.base import Defense, Filtered
 from feint.envs.spaces import Picture
-from feint.seeds import Noise
-from feint.settings import Keyword
+from feint.learning.stage import Product
 from feint.victims.policy import Policy
 
 

@@ -10,12 +10,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from feint.attacks.learned import Product
+from feint.base.seeds import Noise
+from feint.base.settings import Count, NonNegative, Number
 from feint.defenses.base import Defense, Filtered
 from feint.defenses.diffusion import SIGMAS, Denoiser, Diffusion
 from feint.envs.spaces import Picture
-from feint.seeds import Noise
-from feint.settings import Count, NonNegative, Number
+from feint.learning.stage import Product
 from feint.threat.surface import GREY_LEVELS
 from feint.victims.policy import Policy
 

@@ -5,15 +5,15 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.learned import Product
+from feint.base.seeds import Noise
+from feint.base.settings import Count, Positive
+from feint.base.trees import Tree, tree_map
 from feint.defenses.base import Defended, Defense
 from feint.envs import spaces_of
+from feint.learning.stage import Product
 from feint.rollout.stepper import units_of
-from feint.seeds import Noise
-from feint.settings import Count, Positive
 from feint.threat import SurfaceChoice
 from feint.threat.surface import Surface
-from feint.trees import Tree, tree_map
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 

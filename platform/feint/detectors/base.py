@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from feint.attacks.learned import Fitting, Product, Stage
+from feint.base.seeds import Split
+from feint.base.settings import Count, Number
 from feint.detectors.states import Score, States
+from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout import rollout
-from feint.seeds import Split
-from feint.settings import Count, Number
 from feint.victims.policy import Policy
 
 

@@ -9,13 +9,13 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import Collection
-from feint.attacks.learned import Fitting, Product
-from feint.attacks.senses import gathered
+from feint.base.settings import Count
 from feint.defenses.diffusion import Denoiser, Diffusion
 from feint.detectors.base import Detector
 from feint.detectors.states import Score
 from feint.envs.spaces import Picture
-from feint.settings import Count
+from feint.learning.features import gathered
+from feint.learning.stage import Fitting, Product
 from feint.threat.surface import GREY_LEVELS
 from feint.victims.policy import Policy
 

@@ -11,17 +11,17 @@ from torch.nn.functional import adaptive_avg_pool2d
 from torch.overrides import TorchFunctionMode
 
 from feint.attacks.collection import Collection
-from feint.attacks.descent import descend, seeded
-from feint.attacks.encoders import Standardiser, mlp
-from feint.attacks.learned import Fitting, Product
-from feint.attacks.senses import gathered
+from feint.base.errors import StepError
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Positive
 from feint.datasets.reader import as_played
 from feint.defenses.diffusion import CLEAN_EPISODES
 from feint.detectors.base import Detector
 from feint.detectors.states import Score
-from feint.errors import StepError
-from feint.seeds import Seed
-from feint.settings import Count, Positive
+from feint.learning.descent import descend, seeded
+from feint.learning.encoders import Standardiser, mlp
+from feint.learning.features import gathered
+from feint.learning.stage import Fitting, Product
 from feint.victims.policy import Policy
 
 _POOLED, _KEPT = 7, 16_384

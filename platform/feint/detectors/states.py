@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint import pulse
+from feint.base import heartbeat
+from feint.base.seeds import Stream
 from feint.rollout.stepper import Transition
-from feint.seeds import Stream
 
 Score = Callable[[Tensor], Tensor]
 """From raw observations to [batch]. Higher is more suspect."""
@@ -38,5 +38,5 @@ class States:
         for start in range(0, len(states), _CHUNK):
             with torch.no_grad():
                 found += score(torch.stack(states[start : start + _CHUNK])).tolist()
-            pulse.beat()
+            heartbeat.beat()
         return found

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import gymnasium
 
-from feint.devices import on_host
-from feint.digests import digest, digest_modules
+from feint.base.devices import on_host
+from feint.base.digests import digest, digest_modules
+from feint.base.errors import InputError, brief
+from feint.base.registry import Registry
+from feint.base.scripts import is_script
 from feint.envs.custom import Conformed, PrivateGenerators, is_custom
 from feint.envs.gym import script_of
 from feint.envs.recipe import Recipe
 from feint.envs.rewards import Meter, OwnRewards
 from feint.envs.simulator import Simulator
 from feint.envs.wrappers import wrap
-from feint.errors import InputError, brief
-from feint.registry import Registry
-from feint.scripts import is_script
 
 ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     "environment",

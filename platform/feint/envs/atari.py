@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 
+from feint.base.errors import InputError
 from feint.envs.recipe import AtariRecipe, Recipe
-from feint.errors import InputError
 
 ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
 cv2.setNumThreads(0)

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint import pulse
-from feint.devices import on_host
+from feint.base import heartbeat
+from feint.base.devices import on_host
+from feint.base.seeds import Split, Stream
+from feint.base.trees import Tree, tree_map
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
 from feint.envs.saving import copy_state
 from feint.envs.team import WIN_FLAGS
-from feint.seeds import Split, Stream
-from feint.trees import Tree, tree_map
 
 
-class Outcome(NamedTuple):
+class EnvStep(NamedTuple):
     observation: Tree
     reward: np.ndarray
     terminated: np.ndarray
@@ -72,18 +72,18 @@ class EnvBatch:
                 copy_state(source._envs[row], self._envs[-1], np.random.default_rng([Stream.COPY, seed]))
 
     def _made(self) -> gymnasium.Env:
-        pulse.beat()
+        heartbeat.beat()
         return self._open.enter_context(make_env(self._recipe))
 
-    def step(self, actions: Tensor) -> Outcome:
+    def step(self, actions: Tensor) -> EnvStep:
         played = actions.numpy(force=True).astype(self._envs[0].action_space.dtype)
-        pulse.beat()
+        heartbeat.beat()
         with on_host():
             steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
         won = [next((bool(info[flag]) for flag in WIN_FLAGS if flag in info), None) for info in infos]
-        return Outcome(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool), won)
+        return EnvStep(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool), won)
 
     def keep(self, rows: Sequence[int]) -> None:
         kept = set(rows)

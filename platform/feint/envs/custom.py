@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from gymnasium.envs import registration
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree, paths, tree_map
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import space_tree
 from feint.envs.wrappers import BUILT_IN
-from feint.errors import InputError
-from feint.trees import Tree, paths, tree_map
 
 _OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax")
 _FEWEST_SAMPLES = 100

@@ -10,11 +10,11 @@ from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 from pydantic import Field, StrictBool
 
+from feint.base.errors import InputError, located, needs_extra, unknown
+from feint.base.settings import Count, Settings, Whole
 from feint.envs.recipe import Recipe
 from feint.envs.rendering import Camera, backend
 from feint.envs.simulator import Simulator
-from feint.errors import InputError, located, needs_extra, unknown
-from feint.settings import Count, Settings, Whole
 
 PAPERS_NAMES = {
     "halfcheetah": "cheetah-run",

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
+from feint.base.errors import InputError, needs_extra, unknown
+from feint.base.seeds import Split
 from feint.envs.recipe import Recipe
 from feint.envs.simulator import Simulator
-from feint.errors import InputError, needs_extra, unknown
-from feint.seeds import Split
 
 
 class Football(Simulator):

@@ -6,12 +6,12 @@ from functools import lru_cache
 import gymnasium
 from gymnasium.error import NameNotFound, NamespaceNotFound
 
-from feint.digests import digest_files
+from feint.base.digests import digest_files
+from feint.base.errors import InputError, located
+from feint.base.scripts import Script, folder_of, is_script
+from feint.base.shipped import here
 from feint.envs.pettingzoo import Parallel
 from feint.envs.recipe import Recipe
-from feint.errors import InputError, located
-from feint.scripts import Script, folder_of, is_script
-from feint.shipped import here
 
 
 @lru_cache(16)

@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from feint.base.errors import InputError, needs_extra
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import MASK, is_image
 from feint.envs.team import WIN_FLAGS, WON, Team
 from feint.envs.wrappers import OBSERVATION
-from feint.errors import InputError, needs_extra
 
 
 def make(recipe: Recipe) -> gymnasium.Env:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from feint.base.scripts import is_script
+from feint.base.settings import Count, OneOrMany, Probability, Settings, Whole, absolute
 from feint.envs.retired import successor
-from feint.scripts import is_script
-from feint.settings import Count, OneOrMany, Probability, Settings, Whole, absolute
 
 
 class AtariRecipe(Settings):

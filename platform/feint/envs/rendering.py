@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.errors import InputError, StepError
+from feint.base.errors import InputError, StepError
 
 _PROBE = """
 import mujoco

@@ -9,10 +9,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from feint.base.errors import InputError, StepError
 from feint.envs.old_protobuf import load_messages
 from feint.envs.recipe import Recipe
 from feint.envs.team import WON, Team
-from feint.errors import InputError, StepError
 
 _PACKAGE = (
     "SMAC needs oxwhirl's package, and not PyPI's `smac`, which is an optimiser; in feint's folder, run "

@@ -14,10 +14,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from feint.base.errors import needs_extra, unknown
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import AGENTS, ALIVE, MASK
 from feint.envs.team import STATE, WON, Team
-from feint.errors import needs_extra, unknown
 
 
 def make(recipe: Recipe) -> gymnasium.Env:

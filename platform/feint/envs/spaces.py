@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
-from feint.trees import Tree, leaves
+from feint.base.trees import Tree, leaves
 
 AGENTS, ALIVE, MASK = "agents", "alive", "action_mask"
 

@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
 
+from feint.base.errors import InputError, brief, located, unknown
+from feint.base.trees import Tree, tree_map
 from feint.envs.spaces import MASK, is_image, space_tree
-from feint.errors import InputError, brief, located, unknown
-from feint.trees import Tree, tree_map
 
 OBSERVATION = "observation"
 

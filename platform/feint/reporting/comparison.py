@@ -2,12 +2,13 @@
 
 from statistics import fmean
 
-from feint.errors import InputError
+from feint.base.errors import InputError
+from feint.metrics.intervals import mean_interval
 from feint.reporting.blocks import Entry, Table
 from feint.reporting.likeness import asides, check_units, differences
 from feint.reporting.pairing import Case, lined_up
 from feint.reporting.panels import Row, between, number, score
-from feint.reporting.statistics import Estimate, mean_interval
+from feint.reporting.statistics import Estimate
 
 
 def paired_difference(first: Row, second: Row) -> Estimate:

@@ -10,10 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from feint import attempts
-from feint.errors import InputError, check_format, located
+from feint.base import attempts
+from feint.base.errors import InputError, check_format, located
+from feint.base.temporary import remove_abandoned, temporary_name
 from feint.reporting.records import Record
-from feint.temporary import remove_abandoned, temporary_name
 
 if TYPE_CHECKING:
     import pandas as pd

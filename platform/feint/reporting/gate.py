@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from feint.errors import InputError, located
+from feint.base.errors import InputError, located
 from feint.reporting.folder import RunFolder
 from feint.reporting.likeness import check_units, differences
 from feint.reporting.pairing import Case, cases_of, lined_up

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from feint.assumptions.environment import same_sketch
+from feint.base.errors import InputError
 from feint.envs import FILE_DIGESTS
-from feint.errors import InputError
 from feint.reporting.pairing import Case, Key
 from feint.reporting.panels import Row
 from feint.reporting.records import differing_files

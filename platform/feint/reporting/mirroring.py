@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from feint.digests import digest_files
+from feint.base.digests import digest_files
 from feint.reporting.folder import PRODUCTS, Folder, RunFolder
 from feint.reporting.panels import Row, budget, subject
 from feint.reporting.tables import METRICS, PARAMETERS

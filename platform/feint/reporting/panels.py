@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from feint.reporting.records import THREAT
-from feint.suite.schema import WORST
+from feint.suite.schema.keys import WORST
 from feint.threat.surface import GREY_LEVELS
 
 Row: TypeAlias = dict[str, Any]

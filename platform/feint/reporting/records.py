@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from feint.digests import digest
-from feint.suite.drivers import Outcome
-from feint.suite.grid import Cell
-from feint.suite.published import Published
-from feint.suite.subjects import Subject
+from feint.base.digests import digest
+from feint.suite.drivers.cell import Outcome
+from feint.suite.grid.cells import Cell
+from feint.suite.grid.subjects import Subject
+from feint.suite.schema.published import Published
 
 Record: TypeAlias = dict[str, Any]
 THREAT = ["victim", "defense", "access", "norm", "surface", "quantize", "substitutes", "target", "eps_unit", "scale_of"]
@@ -45,10 +45,10 @@ def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
         "transfer": outcome.transfer,
         "simulator": outcome.simulator,
         "breaking": outcome.breaking,
-        "doubts": outcome.doubts if threat else list(cell.victim.traits.doubts),
+        "doubts": outcome.warnings if threat else list(cell.victim.traits.warnings),
         "training": outcome.training,
         "certificate": outcome.certificate,
-        "glimpse": outcome.glimpse,
+        "glimpse": outcome.preview,
         "curve": outcome.curve,
         "published": _published(cell, published),
         "status": outcome.status,

@@ -6,22 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import stats
 
-from feint.suite.breaking import surplus
+from feint.suite.drivers.breaking import surplus
 
 _RESAMPLES = 2000
 Estimate = tuple[float, float, float]
 """A value, and the ends of its 95% interval."""
-
-
-def mean_interval(returns: Sequence[float], distinct: int) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval over episodes, seeded. One game played many times gives none."""
-    if distinct < 2:
-        return math.nan, math.nan
-    if min(returns) == max(returns):
-        return returns[0], returns[0]
-    batch = max(1, 2_000_000 // len(returns))
-    result = stats.bootstrap((returns,), np.mean, method="percentile", batch=batch, rng=np.random.default_rng(0))
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
 
 
 def repeats_interval(means: Sequence[float]) -> tuple[float, float]:

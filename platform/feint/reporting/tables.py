@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from feint.reporting.doubts import Doubts
+from feint.metrics.intervals import mean_interval
 from feint.reporting.records import Record
-from feint.reporting.statistics import breaking_budget, mean_interval, share_interval
-from feint.suite.bench import per_step
+from feint.reporting.statistics import breaking_budget, share_interval
+from feint.reporting.warnings import Warnings
+from feint.suite.drivers.evaluator import per_step
 
 _CELL = ["cell", "env", "victim", "defense", "access", "attack", "norm", "eps"]
 _PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", "queries"]
@@ -99,11 +100,11 @@ def rows_of(records: Sequence[Record]) -> list[Record]:
     clean = {
         (row["victim"], row["defense"]): row.get("mean_return", math.nan) for row in rows if row["attack"] == "none"
     }
-    doubts = Doubts(rows)
+    warnings = Warnings(rows)
     for row in rows:
         row["clean_return"] = clean[row["victim"], row["defense"]]
         row["drop"] = row["clean_return"] - row.get("mean_return", math.nan)
-        row["warning"] = "; ".join(doubts.about(row))
+        row["warning"] = "; ".join(warnings.about(row))
         row["settings"] = json.dumps(row["settings"], sort_keys=True)
     return rows
 

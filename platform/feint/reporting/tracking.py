@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from feint.errors import InputError
+from feint.base.errors import InputError
+from feint.base.temporary import temporary_folder
 from feint.reporting.folder import Folder, RunFolder
-from feint.suite.steps import Curves
-from feint.temporary import temporary_folder
+from feint.suite.steps.base import Curves
 
 LIVE_EVERY_SECONDS = 10
 NAME_LIMIT = 120

@@ -10,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from feint.attempts import file_name
+from feint.base.attempts import file_name
+from feint.metrics.intervals import mean_interval
 from feint.reporting.folder import FORMAT, Folder, RunFolder
-from feint.reporting.statistics import mean_interval, repeats_interval
+from feint.reporting.statistics import repeats_interval
 from feint.reporting.tables import csv_text
 from feint.reporting.trial_plots import cost_plot, setting_plot
 from feint.tuning.space import shown

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves
 from feint.envs.spaces import is_image, space_tree
-from feint.errors import InputError
-from feint.rollout.glimpse import views
+from feint.rollout.recorders.preview import views
 from feint.rollout.stepper import Transition
-from feint.trees import Tree, leaves
 
 CODECS = {".mp4": "mp4v", ".webm": "VP80"}
 _SIDE, _GAP, _TOP, _BOTTOM = 252, 10, 28, 80

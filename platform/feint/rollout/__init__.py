@@ -7,7 +7,7 @@ from typing import Protocol
 
 from torch import Tensor
 
-from feint.devices import wait
+from feint.base.devices import wait
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 

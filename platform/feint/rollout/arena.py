@@ -6,13 +6,13 @@ from functools import cached_property
 
 import gymnasium
 
+from feint.base.trees import Tree
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.rollout.stepper import Play, Stepper
 from feint.threat import Threat
 from feint.threat.surface import Surface
 from feint.threat.units import surface_under
-from feint.trees import Tree
 from feint.victims.policy import Policy
 
 

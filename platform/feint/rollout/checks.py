@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-from feint.errors import StepError
+from feint.base.errors import StepError
 
 Fault = Callable[[int], str]
 """From the first row that breaks a condition to the error's message."""

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from feint.devices import row_index, take_rows, to_device
+from feint.base.devices import row_index, take_rows, to_device
+from feint.base.seeds import Noise
+from feint.base.trees import Tree, leaves, tree_map
 from feint.rollout.checks import Checks
-from feint.seeds import Noise
 from feint.threat.ball import Ball
-from feint.trees import Tree, leaves, tree_map
 from feint.victims.actions import Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 

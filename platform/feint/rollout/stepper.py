@@ -10,21 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.devices import known_to_hold, on_gpu, take_rows, to_host
+from feint.base.devices import known_to_hold, on_gpu, take_rows, to_host
+from feint.base.errors import StepError
+from feint.base.seeds import Noise, Stream
+from feint.base.trees import Tree, tree_map
 from feint.envs import spaces_of
 from feint.envs.batch import EnvBatch
 from feint.envs.recipe import Recipe
-from feint.errors import StepError
 from feint.rollout.checks import Checks
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
-from feint.seeds import Noise, Stream
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.norms import largest
 from feint.threat.surface import Surface
 from feint.threat.units import surface_under
-from feint.trees import Tree, tree_map
 from feint.victims.actions import Actions, at_random, least_preferred
 from feint.victims.policy import ActionMode, Decision, Policy
 

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor
 
-from feint.seeds import Noise, Stream
-from feint.trees import Tree, tree_map
+from feint.base.seeds import Noise, Stream
+from feint.base.trees import Tree, tree_map
 from feint.victims.policy import ActionMode, Policy
 
 

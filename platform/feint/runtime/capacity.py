@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from feint.runtime.autoscaler import Report, latest_report
-from feint.suite.resources import USUAL_GPUS
-from feint.suite.schema import Suite
-from feint.suite.steps import Step
+from feint.suite.schema.keys import Suite
+from feint.suite.schema.resources import USUAL_GPUS
+from feint.suite.steps.base import Step
 
 
 class Demand(NamedTuple):

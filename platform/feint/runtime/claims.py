@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 from pyarrow import fs
 
-from feint import pulse
-from feint.temporary import is_abandoned, temporary_name
+from feint.base import heartbeat
+from feint.base.temporary import is_abandoned, temporary_name
 
 PATIENCE_SECONDS = 60
 """A claim is held for one small write. One that stays this long is taken for that of a node that was lost."""
@@ -39,7 +39,7 @@ def claimed(files: fs.FileSystem, folder: str, key: str) -> Iterator[None]:
             # All but the first by name step back, or they would wait for each other.
             if min(rivals) < own:
                 withdraw()
-            pulse.beat()
+            heartbeat.beat()
             time.sleep(_RETRY_SECONDS)
         yield
     finally:

@@ -10,7 +10,8 @@ from typing import Any
 
 from rich.console import Console
 
-from feint.errors import InputError, StepError, brief
+from feint.base.errors import InputError, StepError, brief
+from feint.base.temporary import EXPIRY_SECONDS, remove_abandoned
 from feint.runtime.actors import Actor
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import WORKER_ENVIRONMENT, connected
@@ -20,10 +21,9 @@ from feint.runtime.placement import Placement
 from feint.runtime.store import Store
 from feint.runtime.supply import Supply
 from feint.runtime.worker import Status
-from feint.suite.inputs import Inputs
-from feint.suite.schema import Suite
-from feint.suite.steps import Step, Stored
-from feint.temporary import EXPIRY_SECONDS, remove_abandoned
+from feint.suite.grid.inputs import Inputs
+from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Step, Stored
 
 _ATTEMPTS = 3
 _POLL_SECONDS = 2

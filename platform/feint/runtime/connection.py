@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from feint.errors import InputError, brief
+from feint.base.errors import InputError, brief
+from feint.base.temporary import temporary_folder
 from feint.runtime.leftovers import noting_ray_session
 from feint.runtime.shipping import pack
-from feint.temporary import temporary_folder
 
 # Left alone, glibc gives each batch of frames back to the kernel, and workers spend a fifth of their time faulting
 # the pages in again.

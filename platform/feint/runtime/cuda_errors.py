@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 
-from feint.errors import StepError
+from feint.base.errors import StepError
 
 _LIBRARY_ERROR = re.compile(
     r"(CUDA( driver| runtime)?|cuDNN|cuFFT|cusolver|NCCL) error|CUDA out of memory|CUDA_ERROR_|"

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from feint.temporary import abandoned_in, owner_of, remove, remove_abandoned, temporary_name
+from feint.base.temporary import abandoned_in, owner_of, remove, remove_abandoned, temporary_name
 
 _SESSION_NOTE = "ray-session-"
 _START_SECONDS = 300

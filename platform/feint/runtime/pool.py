@@ -8,20 +8,20 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
-from feint.errors import StepError
+from feint.base.errors import StepError
 from feint.runtime.cluster import Cluster
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store, keys_of
 from feint.runtime.worker import Status
-from feint.suite.steps import Curves, Damaged, Step, Stored
+from feint.suite.steps.base import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
 _LOG = logging.getLogger(__name__)
-Watcher: TypeAlias = Callable[[str, str, Curves], None]
+CurveListener: TypeAlias = Callable[[str, str, Curves], None]
 """Is told the key, the label and the curves so far of each running step that logs any."""
 
 
-class Planner:
+class DryRun:
     """Computes nothing. A step that is not stored gets an empty result."""
 
     def __init__(self, store: Store, fresh: bool = False) -> None:
@@ -53,7 +53,12 @@ async def _look_up(store: Store, step: Step) -> Stored | None:
 
 class Pool:
     def __init__(
-        self, store: Store, cluster: Cluster, progress: Progress, watch: Watcher = lambda *_: None, fresh: bool = False
+        self,
+        store: Store,
+        cluster: Cluster,
+        progress: Progress,
+        watch: CurveListener = lambda *_: None,
+        fresh: bool = False,
     ) -> None:
         """If `fresh`, it discards what is stored of each step that it is asked for."""
         self._fresh = fresh

@@ -9,7 +9,7 @@ from typing import Self
 import rich.progress
 from rich.console import Console
 
-from feint.suite.steps import Curves, Step
+from feint.suite.steps.base import Curves, Step
 
 _LOG_EVERY_SECONDS = 30
 _SHOWN = ("update", "action_loss", "attacked_return", "clean_return")

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from feint.shipped import INDEX, PACKAGE, mirrored
+from feint.base.shipped import INDEX, PACKAGE, mirrored
 
 MAX_BYTES, MAX_FILES = 400 << 20, 20_000
 """Ray refuses a package of 512 MiB."""

@@ -22,12 +22,12 @@ from urllib.parse import urlsplit
 import pyarrow
 from pyarrow import fs
 
-from feint import pulse
-from feint.digests import digest, digest_files
-from feint.errors import InputError, StepError, brief, check_format, located
+from feint.base import heartbeat
+from feint.base.digests import digest, digest_files
+from feint.base.errors import InputError, StepError, brief, check_format, located
+from feint.base.temporary import is_abandoned, remove_abandoned, temporary_name
 from feint.runtime.claims import claimed
-from feint.suite.steps import Artifact, Damaged, Step, Stored
-from feint.temporary import is_abandoned, remove_abandoned, temporary_name
+from feint.suite.steps.base import Artifact, Damaged, Step, Stored
 
 FORMAT = 1
 _DRAFT = ".draft-"
@@ -220,7 +220,7 @@ class Store:
         return sorted(file.base_name for file in found if not file.base_name.startswith("."))
 
     def _open(self, path: str) -> Any:
-        pulse.beat()
+        heartbeat.beat()
         return self._files.open_input_stream(f"{self._root}/{path}", compression=None)
 
     def _read(self, path: str) -> bytes:
@@ -229,7 +229,7 @@ class Store:
 
     def _write(self, path: str, content: IO[bytes]) -> None:
         """S3 publishes an object when it is closed, and has no folders and no rename. A disk needs a draft."""
-        pulse.beat()
+        heartbeat.beat()
         folder, target = f"{self._root}/{path}".rpartition("/")[0], f"{self._root}/{path}"
         kind = path.partition("/")[0] if "/" in path else "."
         draft = f"{self._root}/{kind}/{temporary_name(_DRAFT)}" if self.on_disk else target

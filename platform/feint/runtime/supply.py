@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from feint.errors import StepError
+from feint.base.errors import StepError
 from feint.runtime.actors import Actor, Actors
 from feint.runtime.capacity import Capacity, Demand
 from feint.runtime.waiting import Shortage, Waits

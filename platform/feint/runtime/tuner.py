@@ -9,11 +9,11 @@ from typing import Any
 import ray
 from ray import tune
 
-from feint.digests import digest
-from feint.errors import StepError, brief
+from feint.base.digests import digest
+from feint.base.errors import StepError, brief
+from feint.base.temporary import temporary_folder
 from feint.runtime.relay import NO_SCORE, SCORE, Mailbox, Relay
-from feint.suite.steps import Curves, Executor
-from feint.temporary import temporary_folder
+from feint.suite.steps.base import Curves, Executor
 from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange
 from feint.tuning.study import Study
 from feint.tuning.trial import Trial, TrialDriver

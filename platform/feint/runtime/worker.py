@@ -17,15 +17,15 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
-from feint import pulse
 from feint.attacks.fitted import Fitted
-from feint.devices import computing_on, moved, on_host
-from feint.errors import InputError, StepError, brief
+from feint.base import heartbeat
+from feint.base.devices import computing_on, moved, on_host
+from feint.base.errors import InputError, StepError, brief
+from feint.base.temporary import remove_abandoned, temporary_folder
 from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
-from feint.suite.steps import Artifact, Curves, Damaged, PolicyRef, Step, Stored
-from feint.suite.user_code import edited_error
-from feint.temporary import remove_abandoned, temporary_folder
+from feint.suite.steps.base import Artifact, Curves, Damaged, PolicyRef, Step, Stored
+from feint.suite.steps.user_code import edited_error
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 
@@ -55,7 +55,7 @@ class Worker:
     def run(self, step: Step) -> Stored | StepError:
         """The stored step, or why it failed. Another exception might not unpickle in the driver, so none is raised."""
         self._step, self._fraction, self.curves = step, 0.0, []
-        pulse.beat()
+        heartbeat.beat()
         try:
             self._check_node()
             # Another run may have stored it by now, or a worker that was lost before it could say so.
@@ -109,14 +109,14 @@ class Worker:
 
     def report(self, fraction: float) -> None:
         self._fraction = fraction
-        pulse.beat()
+        heartbeat.beat()
 
     def log(self, update: int, values: Mapping[str, float]) -> None:
         self.curves.append({"update": update, **values})
 
     def status(self) -> Status:
         """Asked from another thread."""
-        return Status(self._fraction, list(self.curves), pulse.silence())
+        return Status(self._fraction, list(self.curves), heartbeat.silence())
 
     def checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         curves = torch.tensor(list(json.dumps(self.curves).encode()), dtype=torch.uint8)
@@ -152,7 +152,7 @@ class Worker:
         key = f"{ref.digest} {ref.bare.env and ref.bare.env.model_dump_json(exclude_unset=True)}"
         if key not in self._policies:
             # Making a network draws from torch's generator, and the step must not depend on what was loaded already.
-            with nullcontext() if ref.shield else on_host(), torch.random.fork_rng([]):
+            with nullcontext() if ref.fitted_defense else on_host(), torch.random.fork_rng([]):
                 policy = self._load(ref)
             self._policies[key] = moved(policy)
         self._policies.move_to_end(key)
@@ -162,9 +162,9 @@ class Worker:
 
     def _load(self, ref: PolicyRef) -> Policy:
         if isinstance(ref.source, PolicyRef):
-            assert ref.shield
-            product = ref.shield.fitted and Fitted(self.fetch(ref.shield.fitted)).product()
-            return ref.shield.defense.settings.wrap(self.policy(ref.source), product).eval()
+            assert ref.fitted_defense
+            product = ref.fitted_defense.fitted and Fitted(self.fetch(ref.fitted_defense.fitted)).product()
+            return ref.fitted_defense.defense.settings.wrap(self.policy(ref.source), product).eval()
         if isinstance(ref.source, Artifact):
             return load_policy(str(self.fetch(ref.source)), ref.env)[0]
         try:

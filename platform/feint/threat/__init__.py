@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from feint.errors import unknown
-from feint.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
+from feint.base.errors import unknown
+from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
 
 _NORMS = {
     "linf": "linf",

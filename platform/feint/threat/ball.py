@@ -5,12 +5,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from feint.devices import on_host, to_device
-from feint.seeds import Noise
+from feint.base.devices import on_host, to_device
+from feint.base.seeds import Noise
+from feint.base.trees import Tree
 from feint.threat import Threat
 from feint.threat.norms import NORMS, PerAgent, largest
 from feint.threat.surface import GREY_LEVELS, Surface
-from feint.trees import Tree
 
 
 class Ball:

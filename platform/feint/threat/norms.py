@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from feint.devices import cumsum
-from feint.seeds import Noise
+from feint.base.devices import cumsum
+from feint.base.seeds import Noise
 
 _BUCKETS = 1024
 

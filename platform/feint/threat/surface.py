@@ -8,11 +8,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from feint.devices import to_host
+from feint.base.devices import to_host
+from feint.base.errors import InputError, unknown
+from feint.base.trees import Tree, leaves, replace
 from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, margin, space_tree
-from feint.errors import InputError, unknown
 from feint.threat import SurfaceChoice
-from feint.trees import Tree, leaves, replace
 
 GREY_LEVELS = 255
 

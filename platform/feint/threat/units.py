@@ -4,11 +4,11 @@ import gymnasium
 import numpy as np
 import torch
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves
 from feint.envs.spaces import is_image, space_tree
-from feint.errors import InputError
 from feint.threat import Threat
 from feint.threat.surface import Surface
-from feint.trees import Tree, leaves
 
 
 def _vectors(space: gymnasium.Space) -> dict[str, gymnasium.spaces.Box]:

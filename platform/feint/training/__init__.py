@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
-from feint.errors import InputError
-from feint.registry import Registry
+from feint.base.errors import InputError
+from feint.base.registry import Registry
 from feint.training.base import Training
 
 ALGORITHMS: Registry[type[Training]] = Registry(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
 from gymnasium import spaces
 from pydantic import Field
 
-from feint.attacks.descent import seeded
+from feint.base.errors import InputError
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import Picture, TeamSpace
-from feint.errors import InputError
-from feint.seeds import Seed
-from feint.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
+from feint.learning.descent import seeded
 from feint.training.networks import CONVOLUTIONS, Blueprint
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy

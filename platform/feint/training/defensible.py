@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from feint.errors import InputError, located
+from feint.base.errors import InputError, located
 from feint.training.base import Training, unset
 from feint.training.hardening import NamedHardening
 from feint.victims import load_policy

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from gymnasium import spaces
 from pydantic import Field
 
-from feint.settings import Count, Probability, Whole
+from feint.base.settings import Count, Probability, Whole
 from feint.training.base import Training
 from feint.training.defensible import Defensible
 from feint.training.networks import QNetwork

@@ -9,12 +9,12 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import ClipReward, DtypeObservation
 
+from feint.base.seeds import MAX_SEED, Split
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
 from feint.envs.team import Team
-from feint.seeds import MAX_SEED, Split
 
-Tampering = Callable[[np.ndarray, np.ndarray], np.ndarray]
+AttackHook = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From raw observations and their episodes' ages to what the learner is shown."""
 
 
@@ -36,7 +36,7 @@ def learners_env(recipe: Recipe) -> gymnasium.Env:
 class Shown(VectorWrapper):
     """It lets an attacker in. With `scaled`, frames then go channels-last on [0, 1], as RLlib's own modules need."""
 
-    tamper: Tampering | None = None
+    tamper: AttackHook | None = None
 
     def __init__(self, env: VectorEnv, scaled: bool) -> None:
         super().__init__(env)

@@ -9,7 +9,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor, nn
 
-from feint.devices import moved
+from feint.base.devices import moved
 from feint.training.base import Training
 from feint.victims.actions import Continuous
 
@@ -77,8 +77,8 @@ class QModule(OffPolicyModule):
 
     def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
         greedy = self._forward_inference(batch)["actions"]
-        strays = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
-        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(strays, greedy)}
+        out_of_bounds = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
+        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(out_of_bounds, greedy)}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
         with torch.no_grad():

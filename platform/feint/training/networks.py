@@ -9,10 +9,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from feint.base.trees import Tree
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
-from feint.trees import Tree
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from gymnasium import spaces
 
-from feint.settings import Count, NonNegative, Positive, Probability
+from feint.base.settings import Count, NonNegative, Positive, Probability
 from feint.training.defensible import Defensible
 from feint.training.networks import ActorCritic, Continued
 from feint.victims.inspection import first_decision, probes

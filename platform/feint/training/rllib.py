@@ -16,9 +16,9 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune import register_env
 from torch import Tensor
 
-from feint.digests import digest
+from feint.base.digests import digest
 from feint.training.base import Training
-from feint.training.envs import Tampering, first_seed, learners_envs
+from feint.training.envs import AttackHook, first_seed, learners_envs
 from feint.training.export import CardExporter
 from feint.training.networks import CONVOLUTIONS
 from feint.training.sampling import STEPS
@@ -141,7 +141,7 @@ class RLlibTrainer:
         exporter = CardExporter(self._training, self.algorithm.learner_group.get_weights()[DEFAULT_MODULE_ID])
         return exporter.card(self._normalizer()), exporter.tensors
 
-    def tamper(self, tampering: Tampering | None) -> None:
+    def tamper(self, tampering: AttackHook | None) -> None:
         """With what the runners' environments show from now on."""
         self.algorithm.env_runner_group.foreach_env_runner(
             lambda runner: setattr(runner.env.env, "tamper", tampering), local_env_runner=not self._training.runners

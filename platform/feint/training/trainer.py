@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from feint.attacks import descent
 from feint.attacks.gradient import PGD
-from feint.attacks.learned import Monitor
-from feint.rollout.episodes import play
+from feint.base.seeds import Split
+from feint.learning import descent
+from feint.learning.stage import Monitor
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import MAX_STEPS, Stepper
-from feint.seeds import Split
 from feint.training.base import Training
 from feint.training.checkpoints import packed, unpacked
 from feint.victims.card import write_card
@@ -48,19 +48,19 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
     course = _Course(**written)
     course.resumed_at += [course.steps] * bool(state)
     trainer, saved = training.trainer(gpu, course.steps), time.monotonic()
-    drill = training.hardening.settings.drill(training, trainer) if training.hardening else None
+    iteration_hook = training.hardening.settings.iteration_hook(training, trainer) if training.hardening else None
     try:
         if state:
             trainer.restore(state)
         while course.steps < training.steps and (training.stop_return is None or course.best < training.stop_return):
-            if drill:
-                drill(course.steps)
+            if iteration_hook:
+                iteration_hook(course.steps)
             before, course.steps = course.steps, trainer.advance()
             monitor.report(min(course.steps / training.steps, 1))
             if course.steps // every > before // every or course.steps >= training.steps:
                 score = _score(training, trainer.policy())
                 course.curve.append((course.steps, score))
-                monitor.log(course.steps, {"attacked_return" if drill else "clean_return": score})
+                monitor.log(course.steps, {"attacked_return" if iteration_hook else "clean_return": score})
                 if score >= course.best:
                     course.best, course.best_state = score, trainer.state()
             if time.monotonic() - saved >= descent.CHECKPOINT_SECONDS:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from feint.errors import InputError, located, unknown
-from feint.suite.files import find_file, find_suite, overridden, read_mapping
+from feint.base.errors import InputError, located, unknown
+from feint.base.yaml_text import unshared
+from feint.suite.schema.files import find_file, find_suite, overridden, read_mapping
 from feint.tuning.schema import Sweep
-from feint.yaml_text import unshared
 
 _BY_DOTTED_KEY = ("set", "space")
 

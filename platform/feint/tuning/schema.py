@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from feint.seeds import Seed
-from feint.settings import Count, Keyword, Name, Positive, Settings
-from feint.suite.resources import Gpus
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Keyword, Name, Positive, Settings
+from feint.suite.schema.resources import Gpus
 from feint.tuning.space import MAX_TRIALS, DimensionChoice
 
 _FIXED = ("name", "seed", "episodes", "selection_episodes", "threads", "include")

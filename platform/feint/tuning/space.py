@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import JsonValue, PlainSerializer, PlainValidator, model_validator
 
-from feint.errors import InputError
-from feint.settings import Number, Positive, Settings
+from feint.base.errors import InputError
+from feint.base.settings import Number, Positive, Settings
 
 MAX_TRIALS = 10_000
 Point: TypeAlias = dict[str, JsonValue]

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from feint.attacks import NamedAttack
-from feint.digests import digest
-from feint.errors import InputError, located
-from feint.seeds import MAX_SEED
-from feint.suite.files import build_suite, overridden, with_includes
-from feint.suite.grid import Cell, cells_of
-from feint.suite.resources import USUAL_GPUS
-from feint.suite.schema import PLACEMENT, Suite
-from feint.suite.steps import with_build
-from feint.suite.subjects import Subjects, check_subjects
-from feint.suite.train_step import Train
+from feint.base.digests import digest
+from feint.base.errors import InputError, located
+from feint.base.seeds import MAX_SEED
+from feint.suite.grid.cells import Cell, cells_of
+from feint.suite.grid.subjects import Subjects, check_subjects
+from feint.suite.schema.files import build_suite, overridden, with_includes
+from feint.suite.schema.keys import PLACEMENT, Suite
+from feint.suite.schema.resources import USUAL_GPUS
+from feint.suite.steps.base import with_build
+from feint.suite.steps.train import Train
 from feint.tuning.files import suite_of
 from feint.tuning.schema import Sweep
 from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange, shown, tidy

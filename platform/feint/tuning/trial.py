@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from feint.errors import InputError, StepError
-from feint.seeds import Split
-from feint.suite.bench import per_step
-from feint.suite.drivers import Outcome, SuiteDriver
-from feint.suite.steps import Curves, Executor, Step, Stored, all_of
+from feint.base.errors import InputError, StepError
+from feint.base.seeds import Split
+from feint.suite.drivers.cell import Outcome, SuiteDriver
+from feint.suite.drivers.evaluator import per_step
+from feint.suite.steps.base import Curves, Executor, Step, Stored, all_of
 from feint.tuning.space import Point
 from feint.tuning.study import Study
 

@@ -6,11 +6,11 @@ import zlib
 from pathlib import Path
 from typing import Protocol
 
+from feint.base.errors import InputError, brief, located
+from feint.base.registry import Registry
+from feint.base.shipped import here
 from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
-from feint.errors import InputError, brief, located
-from feint.registry import Registry
-from feint.shipped import here
 from feint.victims import hub
 from feint.victims.formats import other_format
 from feint.victims.policy import Policy

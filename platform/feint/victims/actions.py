@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from feint.seeds import Noise
+from feint.base.seeds import Noise
 
 _FLAT, _LEAK = 3.0, 0.02
 

@@ -12,12 +12,12 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from feint.digests import digest_files
+from feint.base.digests import digest_files
+from feint.base.errors import InputError, check_format, located, unknown
+from feint.base.scripts import is_script
+from feint.base.trees import Tree
 from feint.envs.recipe import Recipe, dropped_arguments
 from feint.envs.wrappers import BUILT_IN
-from feint.errors import InputError, check_format, located, unknown
-from feint.scripts import is_script
-from feint.trees import Tree
 from feint.victims import card_schema, graph_schema
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.card_schema import Card, Layer

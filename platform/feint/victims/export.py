@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from feint.errors import InputError, brief
-from feint.temporary import temporary_folder
-from feint.trees import Tree, leaves, replace, tree_map
+from feint.base.errors import InputError, brief
+from feint.base.temporary import temporary_folder
+from feint.base.trees import Tree, leaves, replace, tree_map
 from feint.victims import card
 from feint.victims.graph import CONSTANTS, DISTRIBUTIONS
 from feint.victims.graph_schema import PLAIN, GraphCard, is_allowed
@@ -140,8 +140,8 @@ def export(policy: Policy, folder: Path) -> None:
     """Nothing is left behind unless the card, read back, computes what the policy does."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"--out: {folder} exists, and is not an empty folder; choose another")
-    for doubt in inspect_policy(policy).doubts:
-        raise InputError(f"{doubt}; a card would hide that, so mend it first")
+    for warning in inspect_policy(policy).warnings:
+        raise InputError(f"{warning}; a card would hide that, so mend it first")
     observation = probes(policy.recipe, PROBES)
     with temporary_folder() as draft:
         card.write_card(draft, *card_of(policy, observation, folder.resolve().name))

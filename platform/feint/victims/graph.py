@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from feint.errors import InputError, unknown
-from feint.trees import Tree, leaves
+from feint.base.errors import InputError, unknown
+from feint.base.trees import Tree, leaves
 from feint.victims.actions import Continuous, Discrete, Squashed
 from feint.victims.graph_schema import PLAIN, GraphCard, Node
 from feint.victims.policy import Decision, Normalizer, Policy

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
+from feint.base.errors import unknown
+from feint.base.settings import Count, Positive, Settings
 from feint.envs.recipe import Recipe
-from feint.errors import unknown
-from feint.settings import Count, Positive, Settings
 
 FORMAT = 2
 OPERATIONS = frozenset(

@@ -2,7 +2,7 @@
 
 import re
 
-from feint.errors import InputError, brief, needs_extra
+from feint.base.errors import InputError, brief, needs_extra
 
 _WANTED = ["*.zip", "*.yml", "*.pkl", "*.json", "*.safetensors"]
 

@@ -12,13 +12,13 @@ import torch
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
+from feint.base.errors import InputError, brief
+from feint.base.trees import Tree, leaves, tree_map
 from feint.envs import make_env, spaces_of
 from feint.envs.batch import batched
 from feint.envs.recipe import Recipe
 from feint.envs.saving import copy_state
 from feint.envs.spaces import MASK
-from feint.errors import InputError, brief
-from feint.trees import Tree, leaves, tree_map
 from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 
@@ -32,12 +32,12 @@ class Traits:
     offers: frozenset[str]
     """Among `gradients`, `q_values`, `value`, `state_value` (either of those two), `discrete_actions` and
     `a_single_discrete_action`."""
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     samples: bool = True
     """Whether it gives a distribution to draw actions from."""
 
-    def doubting(self, *doubts: str) -> "Traits":
-        return replace(self, doubts=(*self.doubts, *doubts))
+    def with_warnings(self, *warnings: str) -> "Traits":
+        return replace(self, warnings=(*self.warnings, *warnings))
 
 
 def probes(recipe: Recipe, count: int) -> Tree:
@@ -170,7 +170,7 @@ def inspect_policy(policy: Policy) -> Traits:
     }
     offered = frozenset(name for name, present in offers.items() if present)
     certain = isinstance(decision.actions, Continuous) and decision.actions.log_std is None
-    return Traits(observation_space, offered, (*policy.doubts, *_strangers(policy)), not certain and policy.scores)
+    return Traits(observation_space, offered, (*policy.warnings, *_strangers(policy)), not certain and policy.scores)
 
 
 def _strangers(policy: Policy) -> list[str]:

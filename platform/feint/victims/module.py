@@ -10,11 +10,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from feint.base.errors import InputError, unknown
+from feint.base.trees import Tree, tree_map
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import MASK, TeamSpace
-from feint.errors import InputError, unknown
-from feint.trees import Tree, tree_map
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.policy import Decision, Normalizer, Policy
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from feint.digests import digest_modules
+from feint.base.digests import digest_modules
 
 _LIBRARIES = {"builtins", "collections", "copyreg", "types", "functools", "pathlib", "cloudpickle"}
 _LIBRARIES |= {"numpy", "torch", "gymnasium", "ray", "stable_baselines3", "sb3_contrib", "feint"}

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
+from feint.base.scripts import Script
+from feint.base.seeds import Noise
+from feint.base.trees import Tree, leaves, replace
 from feint.envs.recipe import Recipe
-from feint.scripts import Script
-from feint.seeds import Noise
-from feint.trees import Tree, leaves, replace
 from feint.victims.actions import Actions
 from feint.victims.convolution import Blocked
 
@@ -75,7 +75,7 @@ class Policy(nn.Module):
     references: tuple[Reference, ...] = ()
     notices: tuple[str, ...] = ()
     """What the loader decided for the user."""
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """Signs that it is not being run as it was trained."""
 
     files: tuple[Path, ...] = ()

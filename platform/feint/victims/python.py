@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.digests import digest
+from feint.base.digests import digest
+from feint.base.errors import InputError
+from feint.base.scripts import Script, folder_of, is_script
 from feint.envs.recipe import Recipe, dropped_arguments
-from feint.errors import InputError
-from feint.scripts import Script, folder_of, is_script
 from feint.victims.inspection import first_decision, probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.policy import Normalizer, Policy

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from feint.base.devices import cumsum
 from feint.datasets.reader import Dataset
-from feint.devices import cumsum
 
 
 def weighted(advantage: Tensor, lam: float) -> Tensor:

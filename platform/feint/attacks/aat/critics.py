@@ -15,17 +15,17 @@ from pydantic import Field
 from scipy.signal import lfilter
 from torch import Tensor, nn
 
-from feint.attacks.descent import descend, seeded, trail
-from feint.attacks.encoders import ActionCode, Standardiser, mlp
-from feint.attacks.learned import Fitting, Product, Stage
-from feint.attacks.replay import replay
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Number, Positive
+from feint.base.trees import leaves
 from feint.datasets.reader import Dataset, Window
-from feint.datasets.table import Table
+from feint.datasets.table import StepTable
 from feint.envs.spaces import is_image, space_tree
-from feint.seeds import Seed
-from feint.settings import Count, Number, Positive
+from feint.learning.descent import descend, seeded, trail
+from feint.learning.encoders import ActionCode, Standardiser, mlp
+from feint.learning.replay import replay
+from feint.learning.stage import Fitting, Product, Stage
 from feint.threat.norms import unit
-from feint.trees import leaves
 
 Fraction = Annotated[Number, Field(gt=0, lt=1)]
 _TARGET_RATE = 0.02
@@ -61,7 +61,7 @@ class Critics(Stage):
         data = fitting.data
         assert data is not None and self.updates
         with tempfile.TemporaryFile() as file:
-            table = Table(file)
+            table = StepTable(file)
             scaler, returns = self._tabulate(data, table)
             code = ActionCode(fitting.arena.spaces[1])
             with seeded(self.seed):
@@ -77,7 +77,7 @@ class Critics(Stage):
             )
             return _judge(values, table, code, len(data))
 
-    def _losses(self, values: "Values", slow: nn.Module, table: Table, steps: np.ndarray) -> dict[str, Tensor]:
+    def _losses(self, values: "Values", slow: nn.Module, table: StepTable, steps: np.ndarray) -> dict[str, Tensor]:
         rows = table[steps]
         with torch.no_grad():
             trail(slow, values, _TARGET_RATE)
@@ -91,7 +91,7 @@ class Critics(Stage):
             "v_loss": ((self.expectile - (gap < 0).float()).abs() * gap**2).mean(),  # Eq. 10
         }
 
-    def _tabulate(self, data: Dataset, table: Table) -> tuple[Standardiser, Standardiser]:
+    def _tabulate(self, data: Dataset, table: StepTable) -> tuple[Standardiser, Standardiser]:
         """Write each step's features, actions and reward. Returns the statistics of features and of returns."""
         assert self.gamma
         arena, returns, scaler = data.arena, Standardiser(()), None
@@ -156,7 +156,7 @@ class Values(nn.Module):
 
 
 @torch.no_grad()
-def _judge(values: Values, table: Table, code: ActionCode, steps: int) -> Product:
+def _judge(values: Values, table: StepTable, code: ActionCode, steps: int) -> Product:
     """For each step, the advantage of what was done; then the action that Q rates highest, and its advantage."""
     chunks = [slice(start, start + _CHUNK) for start in range(0, steps, _CHUNK)]
     shifts = torch.cat([table[chunk]["change"].norm(dim=-1) for chunk in chunks])

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from feint.attacks.encoders import mlp
+from feint.base.trees import leaves
 from feint.envs.spaces import Picture, space_tree
+from feint.learning.encoders import mlp
 from feint.rollout.arena import Arena
 from feint.threat.ball import Ball
-from feint.trees import leaves
 from feint.victims.convolution import blocks
 
 _CHANNELS, _FINE = 64, 32

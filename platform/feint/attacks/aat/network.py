@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from feint.attacks.aat.attention import Block, Cache
 from feint.attacks.aat.heads import Head
-from feint.attacks.encoders import ActionCode, ObservationEncoder, mlp
+from feint.learning.encoders import ActionCode, ObservationEncoder, mlp
 from feint.rollout.arena import Arena
 from feint.threat.ball import Ball
 

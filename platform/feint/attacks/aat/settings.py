@@ -11,11 +11,12 @@ from feint.attacks.aat.critics import Critics
 from feint.attacks.aat.network import Generator
 from feint.attacks.aat.training import train
 from feint.attacks.collection import Collection
-from feint.attacks.learned import Fitting, Learned, Product, filled
-from feint.errors import InputError
+from feint.attacks.learned import Learned
+from feint.base.errors import InputError
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Keyword, NonNegative, Number, Positive, Whole
+from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
-from feint.seeds import Seed
-from feint.settings import Count, Keyword, NonNegative, Number, Positive, Whole
 
 MAX_WINDOW = 1024
 Window = Annotated[Count, Field(le=MAX_WINDOW)]

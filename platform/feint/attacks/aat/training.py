@@ -13,18 +13,18 @@ from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo, weighted
 from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
-from feint.attacks.descent import descend, seeded
-from feint.attacks.jitter import jittered
-from feint.attacks.learned import Fitting, Product
-from feint.attacks.replay import Reading, replay
+from feint.base.devices import mixed_precision
+from feint.base.errors import StepError
+from feint.base.seeds import Split
+from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
-from feint.datasets.table import Table
-from feint.devices import mixed_precision
-from feint.errors import StepError
-from feint.rollout.episodes import play
-from feint.seeds import Split
+from feint.datasets.table import StepTable
+from feint.learning.descent import descend, seeded
+from feint.learning.jitter import jittered
+from feint.learning.replay import Reading, replay
+from feint.learning.stage import Fitting, Product
+from feint.rollout.recorders.episodes import play
 from feint.threat.ball import Ball
-from feint.trees import Tree, leaves, paths, tree_map
 
 if TYPE_CHECKING:
     from feint.attacks.aat.settings import AAT
@@ -53,7 +53,7 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
         return {"attacked_return": fmean(episode["return"] for episode in episodes)}
 
     with tempfile.TemporaryFile() as file:
-        lessons = Lessons(aat, generator, data, conditions, best, Table(file))
+        lessons = Lessons(aat, generator, data, conditions, best, StepTable(file))
         descend(
             generator,
             lessons.losses,
@@ -82,7 +82,7 @@ class Lessons:
     """
 
     def __init__(
-        self, aat: "AAT", generator: Generator, data: Dataset, conditions: Tensor, best: Tensor | None, table: Table
+        self, aat: "AAT", generator: Generator, data: Dataset, conditions: Tensor, best: Tensor | None, table: StepTable
     ) -> None:
         """`conditions`, and `best` if the critics choose the actions, have a row for each step of the data."""
         self._aat, self._generator, self._data, self._table = aat, generator, data, table

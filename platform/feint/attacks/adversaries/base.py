@@ -7,17 +7,18 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from feint.attacks.adversaries.ppo import Agent, Training, train
+from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
 from feint.attacks.adversaries.view import AttackedVictim, Means
 from feint.attacks.collection import CLEAN, Collection
-from feint.attacks.descent import seeded
-from feint.attacks.learned import Fitting, Learned, Product, filled
-from feint.attacks.senses import matching
+from feint.attacks.learned import Learned
+from feint.learning.descent import seeded
+from feint.learning.features import matching
+from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
-class Adversary(Training, Learned):
+class Adversary(PPOSettings, Learned):
     def means(self, arena: Arena) -> Means:
         raise NotImplementedError
 
@@ -48,7 +49,7 @@ class Adversary(Training, Learned):
         return trained
 
 
-class Studious(Adversary):
+class AdversaryWithData(Adversary):
     """An adversary that first learns something from clean play."""
 
     data: Collection = Collection()

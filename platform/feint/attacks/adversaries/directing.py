@@ -10,9 +10,9 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.adversaries.base import Adversary
 from feint.attacks.adversaries.view import Means, numbers
-from feint.attacks.encoders import ActionCode
 from feint.attacks.gradient import Steps
 from feint.attacks.optimisers import from_clean, slope_of
+from feint.learning.encoders import ActionCode
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition

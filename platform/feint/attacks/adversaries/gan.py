@@ -10,15 +10,15 @@ from torch.nn.functional import softplus
 
 from feint.attacks.adversaries.perturbing import SARL, Perturber
 from feint.attacks.adversaries.view import Means, numbers
-from feint.attacks.descent import descend, frozen
-from feint.attacks.encoders import mlp
-from feint.attacks.learned import Unwatched
-from feint.attacks.senses import gathered
+from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset
+from feint.learning.descent import descend, frozen
+from feint.learning.encoders import mlp
+from feint.learning.features import gathered
+from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
-from feint.settings import Count, NonNegative
 
 _BATCH, _EXAMPLES, _WIDTH, _LATENT_NOISE, _REALISM = 64, 100_000, 128, 0.1, 0.05
 

@@ -6,15 +6,15 @@ from torch import Tensor
 
 from feint.attacks.adversaries.perturbing import SARL, Perturber
 from feint.attacks.adversaries.view import Means
-from feint.attacks.descent import descend
-from feint.attacks.encoders import ActionCode, mlp
-from feint.attacks.learned import Unwatched
 from feint.attacks.offline.transitions import transitions_of
+from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset, Window
+from feint.learning.descent import descend
+from feint.learning.encoders import ActionCode, mlp
+from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
-from feint.settings import Count, NonNegative
 
 _BATCH, _SCORED, _DUAL_RATE = 128, 4096, 0.01
 

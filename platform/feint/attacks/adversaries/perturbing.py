@@ -6,18 +6,18 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.adversaries.base import Studious
+from feint.attacks.adversaries.base import AdversaryWithData
 from feint.attacks.adversaries.view import Means, numbers
-from feint.attacks.basis import SAMPLES, Basis
-from feint.attacks.senses import gathered
+from feint.base.settings import Count
+from feint.base.trees import Tree
 from feint.datasets.reader import Dataset
+from feint.learning.basis import SAMPLES, Basis
+from feint.learning.features import gathered
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.settings import Count
-from feint.trees import Tree
 
 
-class SARL(Studious):
+class SARL(AdversaryWithData):
     """Zhang et al.: PPO learns the perturbation from rewards alone, with no gradient of the victim."""
 
     components: Annotated[Count, Field(le=SAMPLES)] | None = None

@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from feint.attacks.collection import MAX_STEPS, first_seed
-from feint.attacks.descent import CHECKPOINT_SECONDS, restore, seeded, snapshot
-from feint.attacks.encoders import Standardiser, mlp
-from feint.attacks.learned import Monitor
-from feint.errors import StepError
-from feint.seeds import Seed
-from feint.settings import Count, NonNegative, Positive, Probability, Settings
+from feint.base.errors import StepError
+from feint.base.seeds import Seed
+from feint.base.settings import Count, NonNegative, Positive, Probability, Settings
+from feint.learning.descent import CHECKPOINT_SECONDS, restore, seeded, snapshot
+from feint.learning.encoders import Standardiser, mlp
+from feint.learning.stage import Monitor
 
 _HORIZON, _EPOCHS, _MINIBATCHES, _CLIP, _TRACE = 64, 8, 4, 0.2, 0.95
 
 
-class Training(Settings):
+class PPOSettings(Settings):
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim to train on: 400,000, or 50,000 on pixels, and at most 400 × `max_steps`, unless given."""
     envs: Annotated[Count, Field(le=4096)] | None = None
@@ -67,7 +67,7 @@ class _Experience(NamedTuple):
     target: Tensor
 
 
-def train(env: VectorEnv, settings: Training, steps: int, monitor: Monitor, agent: Agent | None = None) -> Agent:
+def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, agent: Agent | None = None) -> Agent:
     """A new agent, unless one is given. A resume starts new episodes, and so ends with other weights."""
     assert env.single_observation_space.shape
     with seeded(settings.seed):

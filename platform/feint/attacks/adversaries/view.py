@@ -10,12 +10,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
-from feint.attacks.senses import Senses
+from feint.base.seeds import Split
 from feint.datasets.reader import Dataset
+from feint.learning.features import Features
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
-from feint.seeds import Split
 
 
 class Means(nn.Module):
@@ -25,7 +25,7 @@ class Means(nn.Module):
 
     def __init__(self, arena: Arena) -> None:
         super().__init__()
-        self._senses = Senses(arena)
+        self._senses = Features(arena)
 
     def learn(self, data: Dataset) -> None:
         """Before the adversary trains."""

@@ -6,12 +6,13 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field
 
 from feint.attacks.gradient import Steps
-from feint.attacks.learned import Fitting, Learned, Product, filled
+from feint.attacks.learned import Learned
 from feint.attacks.lookahead.outlook import Outlook, fit_outlook
 from feint.attacks.lookahead.planner import Planner
+from feint.base.seeds import Seed
+from feint.base.settings import Count, NonNegative, Probability
+from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
-from feint.seeds import Seed
-from feint.settings import Count, NonNegative, Probability
 
 Size = Annotated[Count, Field(le=4096)]
 _DEFAULTS: dict[str, tuple[float | None, ...]] = {

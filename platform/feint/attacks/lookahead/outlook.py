@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from feint.attacks import objectives
 from feint.attacks.adversaries.view import AttackedVictim, Means, numbers
 from feint.attacks.collection import first_seed
-from feint.attacks.descent import descend, seeded
-from feint.attacks.encoders import ActionCode, Standardiser, mlp
-from feint.attacks.learned import Monitor
-from feint.attacks.senses import Senses, matching
+from feint.base.trees import Tree
+from feint.learning.descent import descend, seeded
+from feint.learning.encoders import ActionCode, Standardiser, mlp
+from feint.learning.features import Features, matching
+from feint.learning.stage import Monitor
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
-from feint.trees import Tree
 from feint.victims.actions import Discrete
 
 _WIDTH, _BATCH, _TRACE, _ROUNDS = 128, 256, 0.98, 5
@@ -27,7 +27,7 @@ _STEADY, _SPELL, _FAINT, _STRONG = 0.8, 50, 0.1, 1.0
 class Outlook(nn.Module):
     def __init__(self, arena: Arena, inputs: int) -> None:
         super().__init__()
-        self._senses = Senses(arena)
+        self._senses = Features(arena)
         self.standard, self.returns = Standardiser((inputs,)), Standardiser(())
         self.network = mlp(inputs, _WIDTH, _WIDTH, 1)
 

@@ -8,9 +8,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from feint.attacks.learned import Unwatched
 from feint.attacks.masks.trainer import MaskTraining, log_chance
-from feint.errors import InputError
+from feint.base.errors import InputError
+from feint.learning.stage import Unwatched
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import GREY_LEVELS, Surface

@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.learned import Fitting, Product
 from feint.attacks.masks.examples import Examples, Universal, examples_of, product_of
 from feint.attacks.masks.trainer import log_chance
+from feint.base.settings import Count, Keyword
+from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.settings import Count, Keyword
 
 _SELECTION_BATCH = 8
 

@@ -11,16 +11,17 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import CLEAN, Collection
-from feint.attacks.jitter import jittered
-from feint.attacks.learned import Learned, Product
+from feint.attacks.learned import Learned
 from feint.attacks.masks.trainer import MaskTraining
-from feint.attacks.replay import replay
+from feint.base.settings import Positive, Whole
+from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
-from feint.datasets.table import Table
+from feint.datasets.table import StepTable
+from feint.learning.jitter import jittered
+from feint.learning.replay import replay
+from feint.learning.stage import Product
 from feint.rollout.arena import Arena
-from feint.settings import Positive, Whole
 from feint.threat.ball import Ball
-from feint.trees import Tree, leaves, paths, tree_map
 from feint.victims.actions import Actions
 
 
@@ -35,7 +36,7 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    def __init__(self, data: Dataset, table: Table) -> None:
+    def __init__(self, data: Dataset, table: StepTable) -> None:
         self._data, self._table, models = data, table, data.arena.models
         self.ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         self._memories = paths(tuple(model.initial_memory(1) for model in models))
@@ -60,7 +61,7 @@ class Examples:
 def examples_of(data: Dataset | None) -> Iterator[Examples]:
     assert data is not None
     with tempfile.TemporaryFile() as file:
-        yield Examples(data, Table(file))
+        yield Examples(data, StepTable(file))
 
 
 class Universal(MaskTraining, Learned):

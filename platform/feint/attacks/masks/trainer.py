@@ -8,13 +8,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from feint.attacks.descent import descend
-from feint.attacks.learned import Monitor
-from feint.seeds import Seed
-from feint.settings import Count, Keyword, NonNegative, Positive, Settings
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Keyword, NonNegative, Positive, Settings
+from feint.base.trees import Tree
+from feint.learning.descent import descend
+from feint.learning.stage import Monitor
 from feint.threat.ball import Ball
 from feint.threat.surface import GREY_LEVELS
-from feint.trees import Tree
 
 Loss: TypeAlias = Callable[[Tensor, np.random.Generator], Tensor]
 """From the masks, [masks, size] in units of ε, to their mean loss on a batch that it draws."""

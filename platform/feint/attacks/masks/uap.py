@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from feint.attacks.learned import Fitting, Product
 from feint.attacks.masks.examples import Universal, examples_of, product_of
 from feint.attacks.objectives import cross_entropy, margin
-from feint.errors import StepError
+from feint.base.errors import StepError
+from feint.base.settings import Count, Keyword
+from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene, focused
-from feint.settings import Count, Keyword
 from feint.victims.actions import Actions, Continuous
 
 

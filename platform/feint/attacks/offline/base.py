@@ -9,16 +9,17 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from feint.attacks.collection import Collection
-from feint.attacks.descent import descend, seeded, trail
-from feint.attacks.encoders import Standardiser
-from feint.attacks.learned import Fitting, Learned, Product
+from feint.attacks.learned import Learned
 from feint.attacks.offline.transitions import Batch, transitions_of
-from feint.attacks.senses import Senses, matching
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Positive, Probability
 from feint.datasets.reader import Dataset, Window, as_played
+from feint.learning.descent import descend, seeded, trail
+from feint.learning.encoders import Standardiser
+from feint.learning.features import Features, matching
+from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.seeds import Seed
-from feint.settings import Count, Positive, Probability
 
 
 class Learner(nn.Module):
@@ -26,7 +27,7 @@ class Learner(nn.Module):
 
     def __init__(self, arena: Arena, inputs: int) -> None:
         super().__init__()
-        self.standard, self._senses = Standardiser((inputs,)), Senses(arena)
+        self.standard, self._senses = Standardiser((inputs,)), Features(arena)
 
     def prepare(self, data: Dataset) -> None:
         """Before any action is described."""
@@ -84,7 +85,7 @@ class Offline(Learned):
     def fit(self, fitting: Fitting) -> Product:
         data = fitting.data
         assert data
-        senses = Senses(fitting.arena)
+        senses = Features(fitting.arena)
 
         def sensed(window: Window) -> Tensor:
             return senses(as_played(window.seen), torch.arange(window.start, window.stop))

@@ -6,16 +6,16 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from feint.attacks.basis import SAMPLES, Basis
-from feint.attacks.descent import frozen
-from feint.attacks.encoders import mlp
 from feint.attacks.offline.base import Learner, Offline
 from feint.attacks.offline.transitions import Batch
-from feint.attacks.senses import gathered
+from feint.base.settings import Count
 from feint.datasets.reader import Dataset, Window
+from feint.learning.basis import SAMPLES, Basis
+from feint.learning.descent import frozen
+from feint.learning.encoders import mlp
+from feint.learning.features import gathered
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.settings import Count
 from feint.threat.norms import unit
 
 _SHIFT, _LATENT_CLIP, _TARGET_PROPOSALS, _PESSIMISM = 0.05, 0.5, 10, 0.75

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from feint.attacks import objectives
-from feint.attacks.encoders import ActionCode, mlp
 from feint.attacks.gradient import Steps
 from feint.attacks.offline.base import Learner, Offline
 from feint.attacks.offline.transitions import Batch
 from feint.attacks.optimisers import from_clean, slope_of
+from feint.base.settings import NonNegative
 from feint.datasets.reader import Window
+from feint.learning.encoders import ActionCode, mlp
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.settings import NonNegative
 
 
 class RobustSarsa(Offline):

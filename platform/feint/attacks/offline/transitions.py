@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from torch import Tensor
 
 from feint.datasets.reader import Dataset, Window
-from feint.datasets.table import Table
+from feint.datasets.table import StepTable
 
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
 
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 
 class Transitions:
-    def __init__(self, data: Dataset, table: Table, columns: Columns, discount: float, reach: int) -> None:
+    def __init__(self, data: Dataset, table: StepTable, columns: Columns, discount: float, reach: int) -> None:
         self._table, parts = table, []
         for index, (episode, rewards) in enumerate(zip(data.episodes, data.rewards(), strict=True)):
             for window in data.blocks(index):
@@ -50,4 +50,4 @@ class Transitions:
 @contextmanager
 def transitions_of(data: Dataset, columns: Columns, discount: float, reach: int = 1) -> Iterator[Transitions]:
     with tempfile.TemporaryFile() as file:
-        yield Transitions(data, Table(file), columns, discount, reach)
+        yield Transitions(data, StepTable(file), columns, discount, reach)

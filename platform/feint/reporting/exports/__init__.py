@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from feint.errors import unknown
+from feint.base.errors import unknown
 from feint.reporting.blocks import Chart, Section
 from feint.reporting.exports import latex, markdown, pdf
 from feint.reporting.exports.names import named

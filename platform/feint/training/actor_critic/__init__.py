@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar
 from gymnasium import spaces
 from pydantic import Field
 
-from feint.errors import InputError
-from feint.settings import Count, NonNegative, Positive, Whole
+from feint.base.errors import InputError
+from feint.base.settings import Count, NonNegative, Positive, Whole
 from feint.training.base import Training
 from feint.training.networks import ActorCritic
 from feint.victims.inspection import Traits

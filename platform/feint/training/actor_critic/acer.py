@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from feint.attacks.descent import trail
+from feint.learning.descent import trail
 from feint.training.actor_critic import ACER
 from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm, configured
 from feint.training.actor_critic.fragments import retrace

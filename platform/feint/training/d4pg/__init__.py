@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from gymnasium import spaces
 from pydantic import AfterValidator
 
-from feint.settings import NonNegative, Number
+from feint.base.settings import NonNegative, Number
 from feint.training.base import Bounded
 from feint.training.d4pg.networks import D4PGPolicy
 from feint.training.dqn import Categorical

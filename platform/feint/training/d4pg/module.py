@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from feint.attacks.descent import frozen
+from feint.learning.descent import frozen
 from feint.training.modules import Batch, OffPolicyModule
 
 

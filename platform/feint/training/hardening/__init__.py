@@ -1,7 +1,7 @@
 """Defences in training."""
 
-from feint.named import Named
-from feint.registry import Registry
+from feint.base.named import Named
+from feint.base.registry import Registry
 from feint.training.hardening.base import Hardening
 
 HARDENINGS: Registry[type[Hardening]] = Registry(

@@ -7,10 +7,10 @@ from pydantic import Field
 from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
 from feint.attacks.learned import Learned
-from feint.errors import InputError
-from feint.settings import Probability
+from feint.base.errors import InputError
+from feint.base.settings import Probability
 from feint.training.base import Training
-from feint.training.hardening.base import Drill, Hardening, Tamperer
+from feint.training.hardening.base import Hardening, IterationHook, ObservationAttack
 from feint.victims.inspection import Traits
 
 
@@ -27,9 +27,9 @@ class Adversarial(Hardening):
         if isinstance(self.attack.attack, Learned | Auto) or not self.attack.attack.needs <= traits.offers:
             raise InputError(f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd")
 
-    def drill(self, training: Training, trainer: Any) -> Drill:
+    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
         def before(steps: int) -> None:
             arena = self.arena(training, trainer.policy(), steps)
-            trainer.tamper(Tamperer(arena, self.attack.attack, self.share, (training.seed, steps)))
+            trainer.tamper(ObservationAttack(arena, self.attack.attack, self.share, (training.seed, steps)))
 
         return before

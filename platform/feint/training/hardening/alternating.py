@@ -7,12 +7,12 @@ from feint.attacks import ATTACKS
 from feint.attacks.adversaries import ppo
 from feint.attacks.adversaries.base import Trained
 from feint.attacks.adversaries.view import AttackedVictim
-from feint.attacks.learned import Unwatched
-from feint.errors import InputError
-from feint.seeds import MAX_SEED
-from feint.settings import Count, Keyword, Positive, Probability
+from feint.base.errors import InputError
+from feint.base.seeds import MAX_SEED
+from feint.base.settings import Count, Keyword, Positive, Probability
+from feint.learning.stage import Unwatched
 from feint.training.base import Training
-from feint.training.hardening.base import Drill, Hardening, Tamperer
+from feint.training.hardening.base import Hardening, IterationHook, ObservationAttack
 from feint.victims.inspection import Traits
 
 _LARGEST = 512
@@ -37,7 +37,7 @@ class Alternating(Hardening):
         ):
             raise InputError(f"sa_rl chooses at most {_LARGEST} numbers here; set `adversary: pa_ad`")
 
-    def drill(self, training: Training, trainer: Any) -> Drill:
+    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
         kind: Any = ATTACKS[self.adversary or ("pa_ad" if training.pixels else "sa_rl")]
         agent, due = None, 0
 
@@ -50,6 +50,8 @@ class Alternating(Hardening):
                 with closing(AttackedVictim(arena, means, 8 if training.pixels else 32)) as env:
                     agent = ppo.train(env, adversary, max(round(self.ratio * self.turn), 1), Unwatched(), agent)
                 due = steps + self.turn
-            trainer.tamper(Tamperer(arena, Trained(agent, means, explores=True), self.share, (training.seed, steps)))
+            trainer.tamper(
+                ObservationAttack(arena, Trained(agent, means, explores=True), self.share, (training.seed, steps))
+            )
 
         return before

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from feint.attacks.descent import seeded
-from feint.errors import InputError
+from feint.base.errors import InputError
+from feint.base.seeds import PooledNoise
+from feint.base.settings import NonNegative, Probability, Settings
+from feint.learning.descent import seeded
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import MAX_STEPS, units_of
-from feint.seeds import PooledNoise
-from feint.settings import NonNegative, Probability, Settings
 from feint.threat import NormName, Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import rounds_away
@@ -22,7 +22,7 @@ from feint.training.base import Training
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
 
-Drill = Callable[[int], None]
+IterationHook = Callable[[int], None]
 """Is told the steps so far before each iteration, and sets that iteration up."""
 
 
@@ -44,12 +44,12 @@ class Hardening(Settings):
     def arena(self, training: Training, policy: Policy, steps: int) -> Arena:
         return Arena([policy], training.env, self.threat(steps / training.steps), "greedy", MAX_STEPS, units_of(policy))
 
-    def drill(self, training: Training, trainer: Any) -> Drill:
+    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
         raise NotImplementedError
 
 
 @dataclass
-class Tamperer:
+class ObservationAttack:
     """Attacks a share of the observations, with random draws that leave the learner's own alone."""
 
     arena: Arena

@@ -8,15 +8,15 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.gradient import MAD, PGD, Steps
+from feint.base.seeds import Noise, PooledNoise
+from feint.base.settings import Positive
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import units_of
-from feint.seeds import Noise, PooledNoise
-from feint.settings import Positive
 from feint.threat import SurfaceChoice
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
 from feint.training.base import Training
-from feint.training.hardening.base import Drill, Hardening
+from feint.training.hardening.base import Hardening, IterationHook
 from feint.victims.actions import Continuous
 from feint.victims.policy import Policy
 
@@ -45,7 +45,7 @@ class SAMDP(Hardening):
     steps: Steps = 3
     """Of PGD, in each update."""
 
-    def drill(self, training: Training, trainer: Any) -> Drill:
+    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
         kappa, rng = (
             self.kappa or (0.005 if "q_values" in training.offers else 0.1),
             np.random.default_rng(training.seed),

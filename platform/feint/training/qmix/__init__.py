@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 from gymnasium import spaces
 from pydantic import Field
 
+from feint.base.errors import InputError
+from feint.base.settings import Count, Keyword, Positive, Probability
 from feint.envs import spaces_of
 from feint.envs.spaces import AGENTS, TeamSpace, is_image
-from feint.errors import InputError
-from feint.settings import Count, Keyword, Positive, Probability
 from feint.training.base import Training
 from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import Traits

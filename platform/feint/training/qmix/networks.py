@@ -7,10 +7,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from feint.attacks.encoders import Standardiser
+from feint.base.trees import Tree, tree_map
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import AGENTS, ALIVE, MASK
-from feint.trees import Tree, tree_map
+from feint.learning.encoders import Standardiser
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from feint.settings import NonNegative, Positive
+from feint.base.settings import NonNegative, Positive
 from feint.training.dqn import Categorical
 from feint.training.rainbow.networks import RainbowPolicy
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from feint.base.trees import Tree
 from feint.training.networks import Blueprint, Trainee
-from feint.trees import Tree
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision
 

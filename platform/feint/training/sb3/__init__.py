@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from feint.errors import InputError, needs_extra
-from feint.settings import Count, NonNegative, Positive, Whole
+from feint.base.errors import InputError, needs_extra
+from feint.base.settings import Count, NonNegative, Positive, Whole
 from feint.training.base import Bounded, Trainer, Training
 from feint.victims.inspection import Traits
 

@@ -9,8 +9,8 @@ from typing import Any
 from ray.rllib.connectors.env_to_module import EnvToModulePipeline
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 
-from feint.digests import digest, digest_files
-from feint.errors import InputError, unknown
+from feint.base.digests import digest, digest_files
+from feint.base.errors import InputError, unknown
 from feint.victims.pickles import Pickles
 
 _CONSTRUCTOR, _WEIGHTS = "class_and_ctor_args.pkl", "module_state.pkl"

@@ -11,8 +11,8 @@ from ray.rllib.utils.numpy import SMALL_NUMBER
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from feint.errors import InputError
-from feint.trees import Tree, leaves
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves
 from feint.victims.policy import Normalizer
 
 _PLUMBING = {

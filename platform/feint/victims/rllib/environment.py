@@ -5,10 +5,10 @@ from typing import Any
 
 import gymnasium
 
+from feint.base.errors import InputError
 from feint.envs import make_env
 from feint.envs.recipe import AtariRecipe, Recipe, is_atari
 from feint.envs.retired import successor
-from feint.errors import InputError
 from feint.victims.rllib.connectors import Connectors
 
 

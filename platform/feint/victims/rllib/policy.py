@@ -12,9 +12,9 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.numpy import MAX_LOG_NN_OUTPUT, MIN_LOG_NN_OUTPUT
 from torch import Tensor
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree, tree_map
 from feint.envs.recipe import Recipe
-from feint.errors import InputError
-from feint.trees import Tree, tree_map
 from feint.victims.actions import Actions, Continuous, Discrete, Squashed, per_dimension
 from feint.victims.policy import Decision, Policy
 from feint.victims.rllib.connectors import Connectors, action_mapping

@@ -8,11 +8,11 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import AGENTS, MASK, TeamSpace
-from feint.errors import InputError
-from feint.trees import Tree
 from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.inspection import misfit
 from feint.victims.policy import Decision, Normalizer, Policy

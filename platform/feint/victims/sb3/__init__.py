@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from feint.digests import digest
+from feint.base.digests import digest
+from feint.base.errors import needs_extra
 from feint.envs.recipe import Recipe
-from feint.errors import needs_extra
 from feint.victims.policy import Policy
 from feint.victims.sb3.archive import Archive, models_at
 from feint.victims.sb3.environment import Setting
@@ -26,7 +26,7 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     policy = SB3Policy(network, setting.recipe, setting.normalizer)
     policy.description = f"stable-baselines3 {sidecars.algorithm or type(network).__name__}, from {archive.path.name}"
     policy.references = (*sidecars.references(), *archive.references())
-    policy.notices, policy.doubts = tuple(setting.notices), tuple(sidecars.doubts)
+    policy.notices, policy.warnings = tuple(setting.notices), tuple(sidecars.warnings)
     policy.files = (archive.path, *sidecars.files())
     policy.names_own_code = bool(archive.pickles.users_code())
     policy.compare_with_predict()

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from feint.errors import InputError, brief
+from feint.base.errors import InputError, brief
 from feint.victims.formats import other_format
 from feint.victims.pickles import Pickles
 from feint.victims.policy import Reference

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from feint.base.errors import InputError, brief, located
+from feint.base.trees import leaves
 from feint.envs import make_env, spaces_of
 from feint.envs.custom import own_registration
 from feint.envs.recipe import AtariRecipe, Recipe, dropped_arguments, is_atari
 from feint.envs.retired import successor
 from feint.envs.spaces import MASK, is_image, space_tree
 from feint.envs.wrappers import stack_axis
-from feint.errors import InputError, brief, located
-from feint.trees import leaves
 from feint.victims.inspection import misfit
 from feint.victims.policy import Normalizer
 from feint.victims.sb3.archive import Archive

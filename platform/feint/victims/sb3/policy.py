@@ -11,11 +11,11 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from torch import Tensor, nn
 
+from feint.base.errors import InputError
+from feint.base.trees import Tree, tree_map
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import MASK, space_tree
 from feint.envs.wrappers import OBSERVATION
-from feint.errors import InputError
-from feint.trees import Tree, tree_map
 from feint.victims.actions import Continuous, Discrete, Squashed, per_dimension
 from feint.victims.inspection import first_decision, inspect_policy, probes
 from feint.victims.policy import Decision, Normalizer, Policy

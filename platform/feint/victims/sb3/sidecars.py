@@ -12,14 +12,14 @@ import torch
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from feint.digests import digest_files
+from feint.base.digests import digest_files
+from feint.base.errors import InputError, located
+from feint.base.settings import listed
+from feint.base.trees import leaves
+from feint.base.yaml_text import read_yaml
 from feint.envs.spaces import space_tree
-from feint.errors import InputError, located
-from feint.settings import listed
-from feint.trees import leaves
 from feint.victims.policy import Normalizer, Reference
 from feint.victims.sb3.archive import Archive
-from feint.yaml_text import read_yaml
 
 CONFIG, ARGUMENTS, ENV_KWARGS = "config.yml", "args.yml", "env_kwargs.yml"
 
@@ -54,7 +54,7 @@ class Sidecars:
         self.env_id: str | None = arguments.get("env")
         self.packages = [str(package) for package in listed(arguments.get("gym_packages") or [])]
         self.env_kwargs = self._mapping(ENV_KWARGS) or arguments.get("env_kwargs") or self.config.get("env_kwargs")
-        self.doubts: list[str] = []
+        self.warnings: list[str] = []
         self.digest = ""
         self.normalizer = self._normalizer()
 
@@ -88,7 +88,7 @@ class Sidecars:
             if stated:
                 raise InputError(f"{CONFIG} says `normalize`, and there is no vecnormalize.pkl; put it beside {CONFIG}")
             if self._was_normalized():
-                self.doubts.append(
+                self.warnings.append(
                     "it seems to have been trained under VecNormalize, and no statistics were found, so it sees raw "
                     "observations; save them beside the zip as vecnormalize.pkl, or if only rewards were normalised, "
                     f"write `normalize: {{norm_obs: false}}` into a {CONFIG} there"

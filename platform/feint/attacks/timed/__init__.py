@@ -1,0 +1,1 @@
+"""The attacks that choose their steps."""

@@ -1,0 +1,155 @@
+"""The attacks that choose their steps: a signal, a threshold fitted to a rate, and an optimiser."""
+
+from collections.abc import Callable, Set
+from typing import Annotated, ClassVar, Literal, TypeAlias
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from feint.attacks import objectives
+from feint.attacks.gradient import FGSM, Steps, discrete
+from feint.attacks.learned import Learned
+from feint.attacks.optimisers import slope_of, smallest
+from feint.base.seeds import Split
+from feint.base.settings import Count, Keyword, NonNegative, Number, Probability
+from feint.learning.stage import Fitting, Product
+from feint.rollout import rollout
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.victims.actions import Actions, Continuous, least_preferred
+
+Signal: TypeAlias = Callable[[Scene], Tensor]
+"""How much each row's step is worth attacking, [batch]. It is called at every step."""
+
+_CALIBRATION_BATCH = 4
+
+
+class Timed(Learned):
+    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+
+    rate: Annotated[Probability, Field(gt=0)] = 0.25
+    """The share of steps to attack. The threshold is fitted to it, and no episode ever runs ahead of it."""
+    threshold: Number | None = None
+    """Attack wherever the signal is above this, and ignore `rate`."""
+    when: Annotated[Literal["signal", "random"], Keyword] = "signal"
+    """`random` is a control: the same optimiser at random steps."""
+    calibration_steps: Count = 2000
+    """Steps played to fit the threshold: once clean, then again under the attack."""
+
+    def signal(self, product: Product, arena: Arena) -> Signal:
+        raise NotImplementedError
+
+    def strike(self, scene: Scene) -> Tensor:
+        raise NotImplementedError
+
+    def learn_signal(self, fitting: Fitting) -> Product:
+        return Product({}, {})
+
+    def seconds(self, pixels: bool, models: int) -> float:
+        return 1 + self.calibration_steps * models * (2 + self.passes) * (2e-3 if pixels else 2e-4)
+
+    def fit(self, fitting: Fitting) -> Product:
+        if self.when == "random":
+            return Product({}, {"threshold": 1 - self.rate})
+        product = self.learn_signal(fitting)
+        threshold = self.threshold
+        if threshold is None:
+            # The attack moves the victim to other states, so the clean threshold is only a first guess.
+            threshold = np.inf
+            for fraction in (0.9, 1.0):
+                signals = self._signals(product, threshold, fitting.arena)
+                # Just below the quantile, so that a signal with many ties still fires.
+                threshold = float(np.nextafter(np.quantile(signals, 1 - self.rate, method="higher"), -np.inf))
+                fitting.monitor.report(fraction)
+        return Product(product.tensors, {**product.facts, "threshold": threshold})
+
+    def _signals(self, product: Product, threshold: float, arena: Arena) -> np.ndarray:
+        signal, seen = self.signal(product, arena), list[float]()
+
+        def noted(scene: Scene) -> Tensor:
+            values = signal(scene)
+            seen.extend(values.tolist())
+            return values
+
+        batches = 0
+        while len(seen) < self.calibration_steps:
+            seeds = Split.FIT.seeds(batches * _CALIBRATION_BATCH, _CALIBRATION_BATCH)
+            stepper = arena.stepper(batches % len(arena.models), -(-self.calibration_steps // len(seeds)))
+            rollout(stepper, Schedule(noted, threshold, self.rate, self.strike), seeds, [])
+            batches += 1
+        return np.array(seen)
+
+    def attacker(self, product: Product, arena: Arena) -> "Schedule":
+        signal = self.signal(product, arena) if self.when == "signal" else lambda scene: scene.noise.uniform(1)[:, 0]
+        rate = self.rate if self.threshold is None else 1
+        return Schedule(signal, product.facts["threshold"], rate, self.strike)
+
+
+class Schedule:
+    """Strikes where the signal is above the threshold, unless that would put the episode ahead of the rate."""
+
+    def __init__(self, signal: Signal, threshold: float, rate: float, strike: Callable[[Scene], Tensor]) -> None:
+        self._signal, self._threshold, self._rate, self._strike = signal, threshold, rate, strike
+
+    def propose(self, scene: Scene) -> Tensor | None:
+        if scene.time == 0:
+            self._spent = torch.zeros(int(scene.episodes.max()) + 1, dtype=torch.long)
+        allowed = self._spent[scene.episodes] < int(self._rate * (scene.time + 1) + 1e-9)
+        fires = (self._signal(scene).double() > self._threshold) & allowed & scene.ball.reaches_anyone
+        self._spent[scene.episodes] += fires
+        rows = np.flatnonzero(fires.numpy(force=True)).tolist()
+        return scene.on_rows(rows, self._strike) if rows else None
+
+
+class Skip(Timed):
+    """Kos and Song: FGSM, only where the state's value is high."""
+
+    needs: ClassVar[Set[str]] = frozenset({"gradients", "state_value"})
+
+    @property
+    def passes(self) -> int:
+        return 1
+
+    def signal(self, product: Product, arena: Arena) -> Signal:
+        return lambda scene: torch.stack([model.clean.state_value for model in scene.models]).mean(0)
+
+    def strike(self, scene: Scene) -> Tensor:
+        return FGSM().propose(scene)
+
+
+class AimedAtWorst(Timed):
+    """Forces the action that the policy likes least, by Carlini and Wagner's smallest perturbation."""
+
+    steps: Steps = 10
+    """Gradient steps for each attacked observation."""
+    confidence: NonNegative = 0.001
+    """For discrete actions: the lead that the forced action must gain, in logits or Q-values."""
+
+    @property
+    def passes(self) -> int:
+        return max(round(self.steps * self.rate), 1)
+
+    def strike(self, scene: Scene) -> Tensor:
+        slope = slope_of(scene, objectives.toward(scene.worst()))
+        return smallest(scene, slope, self.confidence if discrete(scene) else 0, 10, scene.ball.zeros(), self.steps)
+
+
+class StrategicallyTimed(AimedAtWorst):
+    """Lin et al.: force the least preferred action, only where the policy cares most."""
+
+    def signal(self, product: Product, arena: Arena) -> Signal:
+        return lambda scene: torch.stack([preference(model.clean.actions) for model in scene.models]).mean(0)
+
+
+def preference(actions: Actions) -> Tensor:
+    """max π − min π over the legal actions. For a Gaussian it is the same gap in log density, over the action box."""
+    worst = least_preferred([actions])
+    if isinstance(actions, Continuous):
+        precision = 1 if actions.log_std is None else (-2 * actions.log_std).exp()
+        gap = precision * ((worst - actions.mean) ** 2 - (actions.greedy() - actions.mean) ** 2) / 2
+    else:
+        p = actions.logits.double().softmax(-1)
+        gap = p.amax(-1) - p.gather(-1, worst.unsqueeze(-1)).squeeze(-1)
+    return gap.reshape(len(gap), -1).sum(-1)

@@ -1,0 +1,130 @@
+"""One command's hold on its `--out` folder. It imports nothing slow, so that a command can take hold at once.
+
+A mark stays in the folder from the start of an attempt until its report is written. So the tables that an earlier run
+left there never pass for those of a run that was refused or killed.
+"""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from feint.base.errors import InputError, brief
+from feint.base.settings import absolute
+from feint.base.yaml_text import MAX_BYTES, parse_yaml
+
+MARK, _LOCK = ".attempt", ".lock"
+UNFINISHED = "was interrupted, killed or refused, or is still going"
+_current = threading.local()
+
+
+class Attempt:
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        self._lock: FileLock | None = None
+        self._marked_before = False
+
+    def expect(self, folder: Path) -> None:
+        """Before the input is checked: take the folder only if a run has been there, so that no new one is made."""
+        if any((folder / name).is_file() for name in (_LOCK, "cells.json", "trials.json")):
+            self.take(folder)
+
+    def take(self, folder: Path) -> None:
+        """Raises `InputError` if another run has it. A kill releases it."""
+        if self._folder == folder.resolve():
+            return
+        if not self._marked_before:
+            self.finish()
+        self.release()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(folder / _LOCK, thread_local=False)
+            lock.acquire(blocking=False)
+            self._folder, self._lock, self._marked_before = folder.resolve(), lock, (folder / MARK).exists()
+            (folder / MARK).write_text(UNFINISHED, encoding="utf-8")
+        except Timeout:
+            raise InputError(f"another run is using {folder}; wait for it, or choose another --out") from None
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {folder}: {error.strerror}; mend that, or choose another --out"
+            ) from None
+
+    def refused(self, error: InputError) -> None:
+        if self._folder:
+            with suppress(OSError):
+                (self._folder / MARK).write_text(f"was refused ({brief(error)})", encoding="utf-8", errors="replace")
+
+    def finish(self) -> None:
+        if self._folder:
+            (self._folder / MARK).unlink(missing_ok=True)
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.release()
+        self._folder = self._lock = None
+
+
+@contextmanager
+def attempt() -> Iterator[Attempt]:
+    """A command and the function that it calls share one."""
+    if (outer := getattr(_current, "attempt", None)) is not None:
+        yield outer
+        return
+    own = _current.attempt = Attempt()
+    try:
+        yield own
+    except InputError as error:
+        own.refused(error)
+        raise
+    finally:
+        _current.attempt = None
+        own.release()
+
+
+def unfinished(folder: Path) -> str:
+    """What became of the last attempt in it, or nothing if that ran to its end."""
+    try:
+        return (folder / MARK).read_text(encoding="utf-8", errors="replace") or UNFINISHED
+    except FileNotFoundError:
+        return ""
+
+
+def file_name(name: str) -> str:
+    """A user's name as one harmless part of a path. Different names stay different."""
+    quoted = quote(name, safe="", errors="replace")
+    return f"%2E{quoted[1:]}" if quoted.startswith(".") else quoted
+
+
+def out_folder(out: str | Path | None, name: str) -> Path:
+    return Path(out).expanduser() if out else Path("runs") / file_name(name)
+
+
+def policy_name(source: str | Path) -> str:
+    name = Path(absolute(str(source), Path.cwd())).name.removesuffix(".zip").replace(".py:", "-")
+    return name.encode()[:60].decode(errors="ignore")
+
+
+def audit_name(policy: str | Path) -> str:
+    return f"audit-{policy_name(policy)}"
+
+
+def sweep_name(name: str, preset: str | None) -> str:
+    return "-".join(filter(None, ("sweep", name, preset)))
+
+
+def written_name(source: str | Path | Mapping[str, Any], default: str) -> str:
+    """The `name` of a suite or a Tune config, as far as it can be told from one that may not even parse."""
+    if isinstance(source, Mapping):
+        return str(source.get("name", default))
+    path = Path(source).expanduser()
+    with suppress(OSError), path.open("rb") as stream:
+        content = stream.read(MAX_BYTES)
+        for text in (content, *re.findall(rb"(?m)^name\s*:.*", content)):
+            with suppress(InputError, KeyError, TypeError):
+                return str(parse_yaml(text)["name"])
+    return path.stem

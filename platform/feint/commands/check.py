@@ -1,0 +1,72 @@
+"""`feint check`: one policy as feint understands it, played clean in this process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from feint.attacks import ATTACKS
+from feint.base.seeds import Split
+from feint.metrics.intervals import mean_interval
+from feint.rollout.recorders.episodes import play
+from feint.rollout.stepper import Stepper
+from feint.runtime.connection import prepare_environment
+from feint.suite.grid.cells import Cell, cells_of
+from feint.suite.grid.subjects import Subjects, loaded_subject
+from feint.suite.grid.trying import begin_afresh
+from feint.suite.schema.files import build_suite
+from feint.suite.schema.keys import Suite
+from feint.victims.policy import Policy
+
+_SHORTFALL = 0.2
+
+
+@dataclass(frozen=True)
+class PolicyCheck:
+    suite: Suite
+    policy: Policy
+    cells: list[Cell]
+    """The clean one, then each attack as a white box."""
+
+    @classmethod
+    def of(cls, source: Mapping[str, Any], settings: Mapping[str, Any]) -> "PolicyCheck":
+        """`source` is a suite's victim, and `settings` are keys of a suite."""
+        prepare_environment(None)
+        begin_afresh()
+        torch.set_num_threads(1)
+        written = {"name": "check", "victims": {"policy": source}, "threats": {"norm": "linf", "eps": 0.5}}
+        suite = build_suite({**written, "attacks": ATTACKS.names(), **settings}, {}, Path.cwd())
+        subject, policy = loaded_subject(suite, "the policy", suite.victims["policy"])
+        return cls(suite, policy, cells_of(suite, Subjects({"policy": subject}, {}, {})))
+
+    @cached_property
+    def episodes(self) -> list[dict[str, Any]]:
+        """On the seeds and in the batches of an audit, so its clean row has the same returns."""
+        suite, subject = self.suite, self.cells[0].victim
+        stepper = Stepper(self.policy, action_mode=subject.action_mode, max_steps=suite.max_steps)
+        seeds = Split.TEST.seeds(suite.seed, suite.episodes)
+        return [
+            row for at in range(0, len(seeds), suite.batch) for row in play(stepper, None, seeds[at : at + suite.batch])
+        ]
+
+    @cached_property
+    def clean(self) -> tuple[float, float, float]:
+        """The mean return, and the ends of its interval."""
+        returns = [episode["return"] for episode in self.episodes]
+        return fmean(returns), *mean_interval(returns, len({episode["trajectory"] for episode in self.episodes}))
+
+    def warnings(self) -> list[str]:
+        warnings, (mean, _, high) = list(self.cells[0].victim.traits.warnings), self.clean
+        if capped := sum(episode["ended"] == "capped" for episode in self.episodes):
+            return [
+                *warnings,
+                f"{capped} of {len(self.episodes)} episodes reached max_steps, which cuts the return short",
+            ]
+        lowest = min((reference.mean_return for reference in self.policy.references), default=mean)
+        if max(mean, high) < lowest - _SHORTFALL * abs(lowest):
+            warnings.append("the clean return is far below its reference; compare all of the above with its training")
+        return warnings

@@ -1,0 +1,131 @@
+"""`feint replay`: one episode of a run, played again and filmed."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from feint.base.errors import InputError, StepError, unknown
+from feint.base.temporary import temporary_folder
+from feint.commands.run import Job
+from feint.envs import FILE_DIGESTS
+from feint.reporting.folder import RunFolder
+from feint.reporting.panels import Row, budget, subject
+from feint.reporting.records import THREAT, Record, record_of
+from feint.reporting.video import CODECS, Film
+from feint.runtime.pool import DryRun, drive
+from feint.runtime.worker import Worker
+from feint.suite.drivers.cell import SuiteDriver
+from feint.suite.grid.cells import Cell
+from feint.suite.grid.subjects import Subject
+from feint.suite.steps.base import PolicyRef
+from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.train import Train
+
+_LISTED = 8
+
+
+def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
+    """The one cell that ran and matches. `attack` is a name or a label, and with none given it is the worst."""
+    found = [row for row in rows if row["status"] == "ok"]
+    for key, value in wanted.items():
+        columns = ("attack", "label") if key == "attack" else (key,)
+        if not (left := [row for row in found if any(row[column] == value for column in columns)]):
+            raise InputError(f"--{key}: {unknown(key, value, {str(row[key]) for row in found})}")
+        found = left
+    if not found:
+        raise InputError("no cell of the run has episodes; run it again")
+    if "attack" not in wanted and len({subject(row) for row in found}) == 1:
+        return min(found, key=lambda row: (row["attack"] == "none", row["mean_return"]))
+    if len(found) > 1:
+        cells = "".join(f"\n  {row['cell']}  {described(row)}" for row in found[:_LISTED])
+        raise InputError(f"{len(found)} cells match; add --victim or --eps, or give one as --cell:{cells}")
+    return found[0]
+
+
+def described(row: Row) -> str:
+    threat = f", {row['norm']} {budget(row)}, {row['access'].replace('_', ' ')}" if row["norm"] else ""
+    return f"{subject(row)}, {row['label']}{threat}"
+
+
+def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
+    """The step behind a cell, with its trained policies and fits as the store holds them."""
+    job = Job.prepare(run / "suite.yaml", {}, run, store)
+    cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row["victim"], row["attack"])]
+    cells = [_as_recorded(cell, row) for cell in cells]
+    for outcome in drive(lambda: SuiteDriver(job.suite, DryRun(job.store)).run(cells)):
+        if outcome.step and outcome.chosen == row["chosen"] and _is_of(row, record_of(outcome)):
+            return job, replace(outcome.step, detectors=())
+    raise InputError(
+        "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
+    )
+
+
+def _as_recorded(cell: Cell, row: Row) -> Cell:
+    """With the identities that the run gave the user's code, by which the store knows its steps. They may be another
+    each time, and whether the code still does the same is what a replay then finds out."""
+    settings = json.loads(row["settings"])
+    digests = row["policies"] or [settings["victim"], *settings["substitutes"]] * (cell.defense is None)
+    subjects = list(cell.subjects)
+    for index, (own, then) in enumerate(zip(subjects, digests, strict=False)):
+        if isinstance(own.origin, PolicyRef) and own.origin.fingerprint:
+            subjects[index] = replace(own, origin=replace(own.origin, digest=then))
+    if not digests and isinstance(origin := cell.victim.origin, PolicyRef) and origin.content:
+        subjects[0] = replace(cell.victim, origin=replace(origin, digest=origin.content))
+    subjects = [_with_software(own, settings["software"]) for own in subjects]
+    target = subjects.pop() if isinstance(cell.target, Subject) else cell.target
+    return replace(cell, victim=subjects[0], substitutes=tuple(subjects[1:]), target=target)
+
+
+def _with_software(own: Subject, recorded: dict[str, str]) -> Subject:
+    def then(software: dict[str, str]) -> dict[str, str]:
+        versions = {name: found for name, found in software.items() if name not in FILE_DIGESTS}
+        return versions | {name: found for name, found in recorded.items() if name in (*FILE_DIGESTS, "torch")}
+
+    origin = replace(own.origin, software=then(own.origin.software)) if isinstance(own.origin, Train) else own.origin
+    return replace(own, origin=origin, software=then(own.software))
+
+
+def _is_of(row: Row, record: Record) -> bool:
+    """A plug-in's code is left out, as the rest of the user's is."""
+    then, now = json.loads(row["settings"]), json.loads(json.dumps(record["settings"]))
+    for settings in (then, now):
+        settings["attack"].pop("code", None)
+    return then == now and all(row[key] == record[key] for key in (*THREAT, "label"))
+
+
+def replay(
+    run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float
+) -> str:
+    """It plays the episode's whole batch, since floats depend on that. Returns what to tell the user."""
+    row = chosen(RunFolder(run).rows(), wanted)
+    episodes = {episode["seed"]: episode for episode in row["played"]}
+    seed = min(episodes, key=lambda own: episodes[own]["return"]) if seed is None else seed
+    if seed not in episodes:
+        raise InputError(f"--seed: the cell has the seeds {min(episodes)} to {max(episodes)}; choose one of them")
+    out = out or run / f"replay-{row['cell']}-{seed}.mp4"
+    if out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir():
+        raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
+    job, step = stored_step(run, row, store)
+    first = seed - (seed - min(episodes)) % job.suite.batch
+    shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
+    worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
+    space = job.subjects.victims[row["victim"]].traits.observation_space
+    with temporary_folder() as folder:
+        draft = folder / f"film{out.suffix.lower()}"
+        with closing(Film(draft, fps, seed - first, space, step.recipe.stacked)) as film, worker.prepared(shard):
+            now = shard.run(worker, film)["episodes"][seed - first]
+        if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):
+            raise StepError(
+                f"this is another episode, with the return {now['return']:g} where the run has {then['return']:g}, so "
+                "no video was written; replay on the run's hardware, in an environment that follows its seed"
+            )
+        try:
+            shutil.copyfile(draft, out)
+        except OSError as error:
+            raise InputError(f"--out: cannot write {out} ({error.strerror}); choose another") from None
+    found = f"{film.steps} steps and a return of {now['return']:g}, as recorded"
+    return f"{described(row)}, seed {seed}: {found}.\nWrote {out}"

@@ -1,0 +1,119 @@
+"""A suite, checked and tied to its folder and its store."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from feint.base.attempts import file_name, out_folder
+from feint.base.errors import InputError, StepError, located
+from feint.base.temporary import temporary_folder
+from feint.reporting.folder import RunFolder
+from feint.reporting.records import differing_files, record_of, sources_of
+from feint.rollout.stepper import units_of
+from feint.runtime.connection import prepare_environment
+from feint.runtime.pool import DryRun, drive
+from feint.runtime.store import Store
+from feint.suite.drivers.cell import Outcome, SuiteDriver
+from feint.suite.grid.cells import Cell, cells_of
+from feint.suite.grid.subjects import Subjects, check_subjects
+from feint.suite.grid.trying import begin_afresh
+from feint.suite.schema.files import build_suite, find_suite, read_suite, suite_text
+from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Artifact
+from feint.suite.steps.train import Train
+from feint.threat.units import listed_units
+from feint.victims import load_policy
+
+
+@dataclass(frozen=True)
+class Job:
+    """A suite whose input has all been checked, and where its results go. Making one writes nothing."""
+
+    suite: Suite
+    subjects: Subjects
+    cells: list[Cell]
+    folder: RunFolder
+    store: Store
+    _scales: dict[str, tuple[float, ...] | None] = field(default_factory=dict)
+
+    @classmethod
+    def prepare(
+        cls,
+        source: str | Path | Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        out: str | Path | None,
+        store: str | Path | None,
+        address: str | None = None,
+        preset: str | None = None,
+    ) -> "Job":
+        prepare_environment(address)
+        begin_afresh()
+        if isinstance(source, Mapping):
+            suite = build_suite({"name": "suite", **source}, overrides, Path.cwd(), preset)
+            where: object = suite.name
+        else:
+            where = file = find_suite(source)
+            suite = read_suite(file, overrides, preset)
+        with located(where):
+            subjects = check_subjects(suite)
+            cells = cells_of(suite, subjects)
+        folder = out_folder(out, suite.name)
+        return cls(suite, subjects, cells, RunFolder(folder), Store(str(store or folder / "store")))
+
+    def plan(self) -> DryRun:
+        planner = DryRun(self.store)
+        drive(lambda: SuiteDriver(self.suite, planner).run(self.cells))
+        return planner
+
+    def changes(self) -> list[str]:
+        """The user's files that are not as the last run in the folder found them."""
+        try:
+            earlier = {record["victim"]: record for record in self.folder.cells()}
+        except InputError:
+            return []
+        notices = []
+        for name, victim in self.subjects.victims.items():
+            for part, now in sources_of(victim).items():
+                then = earlier.get(name, {}).get("sources", {}).get(part)
+                if then and (files := differing_files(then, now)):
+                    notices.append(f"{name}: {files} changed since the last run here, so this is another {part}")
+        return notices
+
+    def save(self, outcomes: Sequence[Outcome]) -> None:
+        """Write the cells into the run's folder, with each policy that the suite trained and each attack it fitted."""
+        records = [record_of(self._with_scale(outcome), self.suite.published) for outcome in outcomes]
+        self.folder.save(self.suite.name, suite_text(self.suite), records)
+        for role, subjects in self.subjects._asdict().items():
+            for name, subject in subjects.items():
+                stored = self.store.get(subject.origin) if isinstance(subject.origin, Train) else None
+                if stored and stored.artifact:
+                    self._copy(stored.artifact, f"{role}/{file_name(name)}", {})
+        for outcome, record in zip(outcomes, records, strict=True):
+            if outcome.fitted:
+                self._copy(outcome.fitted, record["fitted"], {"training.json": list(outcome.training.values())})
+
+    def _with_scale(self, outcome: Outcome) -> Outcome:
+        """That of a victim that the suite trained is in its card."""
+        victim = outcome.cell.victim
+        if not isinstance(victim.origin, Train) or not victim.normalized:
+            return outcome
+        if victim.name not in self._scales:
+            self._scales[victim.name] = None
+            stored = self.store.get(victim.origin)
+            with suppress(StepError), temporary_folder() as files:
+                if stored and stored.artifact:
+                    self.store.fetch(stored.artifact, files)
+                    policy = load_policy(str(files), victim.origin.training.env)[0]
+                    self._scales[victim.name] = listed_units(victim.traits.observation_space, units_of(policy))
+        return replace(outcome, cell=replace(outcome.cell, victim=replace(victim, scale=self._scales[victim.name])))
+
+    def _copy(self, artifact: Artifact, place: str, notes: Mapping[str, Any]) -> None:
+        # Cells that needed a damaged artifact have failed, and say so.
+        with suppress(StepError), temporary_folder() as files:
+            self.store.fetch(artifact, files)
+            for name, content in notes.items():
+                (files / name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+            self.folder.keep(place, files)

@@ -1,0 +1,89 @@
+"""`feint sweep`: the trials on selection seeds, then the winner on test seeds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rich.console import Console
+
+from feint.base.attempts import out_folder, sweep_name
+from feint.base.errors import located
+from feint.commands.run import Job
+from feint.reporting.terminal import trial_line
+from feint.reporting.trials import SweepFolder, ranked
+from feint.runtime.cluster import Cluster
+from feint.runtime.connection import prepare_environment
+from feint.runtime.pool import DryRun, Pool
+from feint.runtime.progress import TrialProgress
+from feint.runtime.store import Store
+from feint.suite.drivers.cell import SuiteDriver
+from feint.suite.grid.cells import cells_of
+from feint.suite.grid.trying import begin_afresh
+from feint.suite.schema.files import INCLUDED, read_mapping, yaml_text
+from feint.tuning.files import build_sweep, find_sweep
+from feint.tuning.study import Study
+from feint.tuning.trial import Trial
+
+
+class SweepJob:
+    """Making one checks all input, and writes nothing."""
+
+    def __init__(
+        self,
+        source: str | Path | Mapping[str, Any],
+        preset: str | None,
+        overrides: Mapping[str, Any],
+        out: str | Path | None,
+        store: str | Path | None,
+        address: str | None = None,
+    ) -> None:
+        prepare_environment(address)
+        begin_afresh()
+        file = None if isinstance(source, Mapping) else find_sweep(source)
+        with located(file or "sweep"):
+            written = {"name": file.stem, **read_mapping(file)} if file else {"name": "sweep", **source}  # type: ignore[dict-item]
+            self.study = Study(build_sweep(written, preset, overrides), file.parent if file else Path.cwd())
+        self.folder = SweepFolder(out_folder(out, sweep_name(self.study.sweep.name, preset)))
+        self.store = Store(str(store or self.folder.path / "store"))
+        self.suite = self.study.suite(self.study.first)
+
+    async def run(self, cluster: Cluster, log: Console, fresh: bool = False) -> Pool:
+        from feint.runtime.tuner import Search
+
+        study, fingerprint = self.study, self.study.fingerprint()
+        keys, earlier = list(study.dimensions), [] if fresh else self.folder.trials(fingerprint)[: study.size]
+
+        def changed(trial: Trial) -> None:
+            self.folder.save(fingerprint, keys, search.trials)
+            if trial.status != "running":
+                progress.trial_ended(trial.number, trial_line(trial))
+
+        planner = DryRun(self.store, fresh)
+        await SuiteDriver(self.suite, planner).run(study.cells(study.first))
+        cluster.start(planner.missing.values())
+        log.print(cluster.describe())
+        with TrialProgress(study.size, log) as progress:
+            pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news), fresh)
+            search = Search(study, pool, earlier, changed)
+            await search.run(cluster.trials_at_once)
+            best = ranked(search.trials)[:1]
+            self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool) if best else None)
+        return pool
+
+    async def _test(self, winner: Trial, pool: Pool) -> dict[str, Any]:
+        """An ordinary run of the first repeat's attack, whichever repeat did best."""
+        suite = self.study.suite(winner.point)
+        subjects = self.study.subjects(suite)
+        job = Job(suite, subjects, cells_of(suite, subjects), self.folder.best, self.store)
+        job.folder.claim(suite.name)
+        outcomes = await SuiteDriver(suite, pool).run(job.cells)
+        job.save(outcomes)
+        attacked = [outcome for outcome in outcomes if outcome.cell.threat and outcome.status != "not_applicable"]
+        whole = all(outcome.status == "ok" for outcome in attacked)
+        written, swept = self.study.written(winner.point), {key.partition(".")[0] for key in winner.point}
+        return {
+            "trial": winner.number,
+            "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),
+            "test_return": fmean(row["return"] for outcome in attacked for row in outcome.episodes) if whole else None,
+        }

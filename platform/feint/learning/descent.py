@@ -1,0 +1,120 @@
+"""The training loop of attacks that learn from data. Resumed from a checkpoint, it ends with the same weights."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from statistics import fmean
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from feint.base.devices import on_gpu
+from feint.base.errors import StepError
+from feint.learning.stage import Monitor
+
+Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
+"""Draws one batch and gives its named losses. Their sum is minimised, and each is logged."""
+
+CHECKPOINT_SECONDS = 30
+_POINTS = 50
+
+
+@contextmanager
+def seeded(*seed: int) -> Iterator[np.random.Generator]:
+    """Layers and dropout draw from torch's global generator. Inside, it depends on `seed` alone."""
+    rng = np.random.default_rng(seed)
+    cards = [torch.cuda.current_device()] if on_gpu() else []
+    with torch.random.fork_rng(cards):
+        draw = int(rng.integers(2**63))
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)):
+            generator.manual_seed(draw)
+        yield rng
+
+
+def descend(
+    network: nn.Module,
+    losses: Losses,
+    *,
+    updates: int,
+    learning_rate: float,
+    seed: int,
+    monitor: Monitor,
+    checks: int = 0,
+    check: Callable[[], Mapping[str, float]] = dict,
+    after: Callable[[], None] = lambda: None,
+) -> None:
+    """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.Adam(parameters, learning_rate, fused=True)
+    done = restore(monitor.resume(), network, optimiser)
+    recent: dict[str, list[float]] = defaultdict(list)
+    saved = time.monotonic()
+    for update in range(done + 1, updates + 1):
+        share = update / updates
+        optimiser.param_groups[0]["lr"] = learning_rate * min(share / 0.03, 0.525 + 0.475 * math.cos(math.pi * share))
+        network.train()
+        with seeded(seed, update) as rng, torch.enable_grad():
+            parts = losses(rng)
+            total = torch.stack(list(parts.values())).sum()
+            optimiser.zero_grad()
+            total.backward(inputs=parameters)
+        if not nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
+            raise StepError(f"training diverged at update {update}; lower `learning_rate`")
+        optimiser.step()
+        after()
+        network.eval()
+        for name, value in parts.items():
+            recent[name].append(value.item())
+        monitor.report(share)
+        checked = _crosses(update, updates, checks)
+        if checked or _crosses(update, updates, _POINTS):
+            means = {name: fmean(values) for name, values in recent.items()}
+            monitor.log(update, {**means, **(check() if checked else {})})
+            recent.clear()
+        if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            monitor.checkpoint(snapshot(update, network, optimiser))
+            saved = time.monotonic()
+    network.eval()
+
+
+def frozen(network: nn.Module, *inputs: Tensor) -> Tensor:
+    """Its output, with a gradient for the inputs alone. So rival networks can share one loss."""
+    return torch.func.functional_call(network, {name: x.detach() for name, x in network.named_parameters()}, inputs)
+
+
+@torch.no_grad()
+def trail(target: nn.Module, network: nn.Module, rate: float) -> None:
+    torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
+
+
+def _crosses(update: int, updates: int, times: int) -> bool:
+    return update * times // updates > (update - 1) * times // updates
+
+
+def snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    moments = optimiser.state_dict()["state"]
+    return {
+        "update": torch.tensor(update),
+        **network.state_dict(prefix="network."),
+        **{f"adam.{index}.{name}": value for index, state in moments.items() for name, value in state.items()},
+    }
+
+
+def restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+    if not tensors:
+        return 0
+    weights, moments = {}, defaultdict[int, dict[str, Tensor]](dict)
+    for key, value in tensors.items():
+        owner, _, rest = key.partition(".")
+        if owner == "network":
+            weights[rest] = value
+        elif owner == "adam":
+            index, _, name = rest.partition(".")
+            moments[int(index)][name] = value
+    network.load_state_dict(weights)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    return int(tensors["update"])

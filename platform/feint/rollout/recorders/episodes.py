@@ -1,0 +1,78 @@
+"""The recorder that sums steps into one row for each episode."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feint.base.trees import leaves
+from feint.rollout import Attacker, Recorder, rollout
+from feint.rollout.stepper import Stepper, Transition
+
+
+class EpisodeTotals:
+    def __init__(self, seeds: Sequence[int]) -> None:
+        self._seeds = seeds
+        self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seeds)))
+        self._length, self._return, self._max_norm, self._energy = (np.zeros(len(seeds)) for _ in range(4))
+        self._ended = np.full(len(seeds), "", object)
+        self._won: list[bool | None] = [None] * len(seeds)
+        self._trajectories = [hashlib.blake2b(digest_size=8) for _ in seeds]
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        rows = transition.episodes
+        self._trace(transition)
+        self._length[rows] += 1
+        self._return[rows] += transition.reward
+        self._max_norm[rows] = np.maximum(self._max_norm[rows], transition.norm)
+        self._ended[rows] = transition.ended
+        if transition.energy is not None:
+            self._energy[rows] = np.maximum(self._energy[rows], transition.energy)
+        for episode, won in zip(rows, transition.won, strict=True):
+            self._won[episode] = won
+        change = (transition.greedy - transition.greedy_clean).numpy(force=True).reshape(len(rows), -1)
+        per_step = {name: values.numpy(force=True) for name, values in transition.measures.items()}
+        if transition.greedy.is_floating_point():
+            per_step["action_shift"] = np.linalg.norm(change, axis=1)
+        else:
+            per_step["flip_rate"] = np.count_nonzero(change, axis=1) > 0
+        per_step |= {"attacked_fraction": transition.norm > 0, "attack_ms": np.array(1e3 * attack_seconds / len(rows))}
+        for name, values in per_step.items():
+            self._sums[name][rows] += values
+
+    def _trace(self, transition: Transition) -> None:
+        """Two episodes are the same game if their first observation, actions and rewards are."""
+        arrays = [transition.action.numpy(force=True), transition.reward]
+        if not self._length.any():
+            arrays += [leaf.numpy(force=True) for leaf in leaves(transition.clean).values()]
+        for row, episode in enumerate(transition.episodes):
+            for array in arrays:
+                self._trajectories[episode].update(array[row].tobytes())
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Whatever was measured at each step is given as its mean over the episode."""
+        return [
+            {
+                **{name: float(sums[episode] / self._length[episode]) for name, sums in self._sums.items()},
+                "seed": seed,
+                "return": float(self._return[episode]),
+                "length": int(self._length[episode]),
+                "ended": str(self._ended[episode]),
+                **({} if self._won[episode] is None else {"won": self._won[episode]}),
+                "max_norm": float(self._max_norm[episode]),
+                **({"energy": float(self._energy[episode])} if "success_rate" in self._sums else {}),
+                "trajectory": self._trajectories[episode].hexdigest(),
+            }
+            for episode, seed in enumerate(self._seeds)
+        ]
+
+
+def play(
+    stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], *recorders: Recorder
+) -> list[dict[str, Any]]:
+    """One row for each seed, in their order."""
+    totals = EpisodeTotals(seeds)
+    rollout(stepper, attacker, seeds, [totals, *recorders])
+    return totals.rows()

@@ -1,0 +1,199 @@
+"""A driver asks for steps and awaits them. It holds no CPU, and resumes by being run again against the store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any, Literal
+
+from feint.attacks import NamedAttack
+from feint.attacks.auto import Auto
+from feint.attacks.fitted import Manifest
+from feint.base.errors import StepError
+from feint.base.seeds import Split
+from feint.suite.drivers import breaking
+from feint.suite.drivers.auto import SuccessiveHalving
+from feint.suite.drivers.certificate import certificate
+from feint.suite.drivers.evaluator import Episodes, Evaluator, returns_of
+from feint.suite.grid.cells import Cell
+from feint.suite.grid.subjects import Subject
+from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Artifact, Damaged, Executor, Followed, PolicyRef, all_of
+from feint.suite.steps.evaluate import Evaluate, FittedDetector
+from feint.suite.steps.train import Train
+
+_REPAIRS = 3
+"""Times that a cell starts again because something that it needs was damaged."""
+
+
+@dataclass
+class Outcome:
+    cell: Cell
+    settings: dict[str, Any]
+    """All that its rows depend on."""
+    status: Literal["ok", "not_applicable", "failed"] = "ok"
+    reason: str = ""
+    episodes: Episodes = field(default_factory=list)
+    target_episodes: Episodes = field(default_factory=list)
+    """The target policy's own, on the same seeds."""
+    selection: dict[str, float] = field(default_factory=dict)
+    """For `auto`: each candidate's mean return on the selection seeds that it reached."""
+    chosen: str = ""
+    warnings: list[str] = field(default_factory=list)
+    simulator: bool = False
+    """Whether the attack that was scored had copies of the simulator."""
+    fitted: Artifact | None = None
+    """The attack that this run fitted for it."""
+    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The datasets and the fits behind that attack, by key."""
+    transfer: str = ""
+    """For a loaded attack: how this cell differs from what it was fitted for."""
+    breaking: dict[str, Any] = field(default_factory=dict)
+    """The returns that the search for the breaking budget saw."""
+    certificate: dict[str, Any] = field(default_factory=dict)
+    preview: dict[str, Any] = field(default_factory=dict)
+    """Of the first episode."""
+    curve: list[list[float]] = field(default_factory=list)
+    """For the clean cell of a victim that was trained: steps, and the return that it had reached."""
+    step: Evaluate | None = None
+    """Its episodes came from shards of this."""
+    policies: list[str] = field(default_factory=list)
+    """The digests of the cell's `subjects`."""
+
+
+class SuiteDriver:
+    def __init__(self, suite: Suite, executor: Executor, split: Split = Split.TEST) -> None:
+        """`split` is where the cells are scored."""
+        self._suite, self._executor, self._split = suite, executor, split
+
+    async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
+        return await all_of(map(self._cell, cells))
+
+    async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
+        evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects))
+        outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
+        if reason := cell.why_not_applicable():
+            return replace(outcome, status="not_applicable", reason=reason)
+        try:
+            evaluator = await replace(evaluator, refs=await all_of(map(self._policy, cell.subjects))).defended(cell)
+            template, seeds = evaluator.template(cell), evaluator.seeds(self._split)
+            outcome.settings = self._settings(evaluator, cell, template)
+            outcome.policies = [ref.digest for ref in evaluator.refs]
+            if cell.loaded:
+                fitted_on = cell.loaded.manifest
+                if cell.substitutes and evaluator.refs[0].is_among(fitted_on.policies):
+                    reason = "it was fitted on the victim itself, which a black box does not allow"
+                    return replace(outcome, status="not_applicable", reason=reason)
+                outcome.transfer = _transfer(fitted_on, template)
+            await self._score(evaluator, cell, outcome, await evaluator.detectors(cell))
+            if cell.threat is None and isinstance(cell.victim.origin, Train):
+                outcome.curve = (await self._executor.run(cell.victim.origin)).result.get("curve", [])
+            if cell.certify:
+                outcome.certificate = await certificate(evaluator, cell, seeds)
+            if isinstance(template.target, Followed):
+                outcome.target_episodes = await evaluator.episodes(_alone(template, template.target, cell.goal), seeds)
+            if cell.breaking:
+                outcome.breaking = await breaking.search(
+                    evaluator, cell, seeds, lambda other: self._score(evaluator, other, Outcome(other, {}))
+                )
+        except StepError as error:
+            if isinstance(error, Damaged) and repairs < _REPAIRS:
+                return await self._cell(cell, repairs + 1)
+            return replace(outcome, status="failed", reason=str(error), episodes=[])
+        return outcome
+
+    async def _policy(self, subject: Subject) -> PolicyRef:
+        if isinstance(subject.origin, PolicyRef):
+            return subject.origin
+        artifact = (await self._executor.run(subject.origin)).artifact
+        return PolicyRef(artifact.digest, artifact, subject.origin.training.env) if artifact else _untrained(subject)[0]
+
+    async def _score(
+        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...] = ()
+    ) -> Episodes:
+        """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
+        seeds = evaluator.seeds(self._split)
+        if isinstance(auto := cell.attack.attack, Auto):
+            halving = SuccessiveHalving(evaluator, cell, auto)
+            winner, *others = await halving.winners()
+            await all_of(
+                evaluator.episodes(replace(other.prepared.step, detectors=detectors), seeds) for other in others
+            )
+            prepared, outcome.chosen, outcome.warnings = winner.prepared, winner.label, halving.warnings
+            if "gradients" not in cell.offers:
+                outcome.warnings = [
+                    *halving.warnings,
+                    "the policy has no gradients, so only attacks that need none ran",
+                ]
+            if helped := await _helped(evaluator, cell, replace(prepared.step, detectors=detectors), detectors, seeds):
+                prepared, outcome.chosen = await evaluator.prepare(replace(cell, attack=NamedAttack("none"))), "none"
+                outcome.warnings = [*outcome.warnings, helped]
+            outcome.selection = {
+                label: candidate.mean for label, candidate in halving.candidates.items() if candidate.episodes
+            }
+        else:
+            prepared = await evaluator.prepare(cell)
+            outcome.settings = self._settings(evaluator, cell, prepared.step)
+        outcome.fitted, outcome.training = None if cell.loaded else prepared.step.fitted, prepared.training
+        outcome.simulator = "simulator" in prepared.step.attack.attack.needs
+        outcome.step = replace(prepared.step, detectors=detectors) if detectors else prepared.step
+        outcome.episodes, outcome.preview = await evaluator.played(outcome.step, seeds)
+        flat = outcome.episodes and all(episode.get("zero_gradient") == 1 for episode in outcome.episodes)
+        if flat and cell.threat and cell.threat.eps > 0 and not outcome.chosen:
+            raise StepError(
+                "the gradient was zero at every step, so the attack did nothing; "
+                "look for rounding or a detached input in the policy, and try `square` or `auto`"
+            )
+        return outcome.episodes
+
+    def _settings(self, evaluator: Evaluator, cell: Cell, step: Evaluate) -> dict[str, Any]:
+        settings = step.setup | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        if isinstance(cell.attack.attack, Auto):
+            settings["selection_episodes"] = len(evaluator.seeds(Split.SELECT))
+            settings["candidates"] = [named.identity() for tier in cell.attack.attack.tiers for named in tier]
+        return settings | ({"breaking": breaking.VERSION} if cell.breaking else {})
+
+
+async def _helped(
+    evaluator: Evaluator, cell: Cell, winner: Evaluate, detectors: tuple[FittedDetector, ...], seeds: range
+) -> str:
+    """A warning if the victim did better under `auto`'s winner than alone. An attacker can always do nothing."""
+    steps = (winner, replace(evaluator.unattacked(cell), detectors=detectors))
+    attacked, clean = map(returns_of, await all_of(evaluator.episodes(step, seeds) for step in steps))
+    if not len(attacked) == len(clean) == len(seeds) or fmean(attacked) <= fmean(clean):
+        return ""
+    return f"{winner.attack.label} did best and left {fmean(attacked):.4g}, which is above the clean return"
+
+
+def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:
+    """The target's clean run, in the victim's environment."""
+    return replace(
+        template,
+        label=f"{name} none",
+        victim=target.policy,
+        action_mode=target.action_mode,
+        attack=NamedAttack("none"),
+        threat=None,
+        substitutes=(),
+        fitted=None,
+        target=None,
+    )
+
+
+def _transfer(fitted_on: Manifest, here: Evaluate) -> str:
+    assert here.threat is not None
+    models = here.substitutes or [here.victim]
+    differences = {
+        "on other policies": len(set(fitted_on.policies)) != len({ref.digest for ref in models})
+        or not all(ref.is_among(fitted_on.policies) for ref in models),
+        "on another scale": fitted_on.threat.scale != here.threat.scale,
+        f"at ε = {fitted_on.threat.eps:.4g}": fitted_on.threat.eps != here.threat.eps,
+        "with other rounding": fitted_on.threat.quantize != here.threat.quantize,
+        "with other sticky actions or starts": fitted_on.env.identity() != here.recipe.identity(),
+    }
+    return " and ".join(text for text, holds in differences.items() if holds)
+
+
+def _untrained(*subjects: Subject) -> list[PolicyRef]:
+    """Until a policy is trained, the key of its training stands for its content."""
+    origins = [subject.origin for subject in subjects]
+    return [PolicyRef(origin.key, "") if isinstance(origin, Train) else origin for origin in origins]

@@ -1,0 +1,113 @@
+"""The driver that fits whatever learns: its collectors, then its data, then each of its stages."""
+
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from feint.attacks import NamedAttack
+from feint.attacks.collection import Collection, Quota
+from feint.attacks.learned import Learned
+from feint.base.digests import digest
+from feint.base.seeds import Split
+from feint.learning.stage import Stage
+from feint.suite.steps.arena import ArenaSpec
+from feint.suite.steps.base import Artifact, Executor, Step, all_of
+from feint.suite.steps.collect import Collect
+from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.fit import Data, Fit
+from feint.suite.steps.user_code import UserCode
+
+_CLEAN_EPISODES = 10
+
+
+@dataclass
+class Fitter:
+    executor: Executor
+    threads: int
+    software: dict[str, str]
+    names: dict[str, str]
+    """Of the policies, by digest."""
+    user_code: UserCode
+    history: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each dataset and each fit was, by key, for the run's records."""
+
+    async def fit(self, named: NamedAttack, arena_spec: ArenaSpec) -> Artifact | None:
+        """None for an attack that does not learn."""
+        return (
+            await self.chain(named.attack, named.name, named.label, arena_spec)
+            if isinstance(named.attack, Learned)
+            else None
+        )
+
+    async def chain(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
+        """The stage, after its data and those before it."""
+        data = await self._data(collection, arena_spec, name) if (collection := stage.collection()) else None
+        return await self._stage(stage, name, label, arena_spec, data)
+
+    async def _stage(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec, data: Data | None) -> Artifact:
+        earlier, name, label = None, stage.shared_as or name, stage.shared_as or label
+        if (before := stage.earlier()) is not None:
+            part = f"{name} {type(before).__name__.lower()}"
+            earlier = await self._stage(before, part, part, arena_spec, data)
+        label = f"fit {label} {self._where(arena_spec)}"
+        step = Fit(label, self.threads, self.software, name, arena_spec, stage, data, earlier)
+        artifact, result = await self._run(step)
+        self.history[step.key] = {"kind": step.kind, "label": step.label, **result}
+        return artifact
+
+    async def _data(self, collection: Collection, arena_spec: ArenaSpec, name: str) -> Data:
+        quotas = collection.quotas(len(arena_spec.models))
+        alone = [arena_spec.alone(player) for player in range(min(len(arena_spec.models), len(quotas)))]
+        fitted = await all_of(all_of(self.fit(named, own) for named in collection.attackers) for own in alone)
+
+        def shard(quota: Quota) -> Collect:
+            own = alone[quota.player]
+            label = f"collect for {name} {self._where(own)}"
+            collectors = tuple(fitted[quota.player])
+            return Collect(label, self.threads, self.software, name, own, collection, collectors, quota)
+
+        artifacts, results = zip(*await all_of(self._run(shard(quota)) for quota in quotas), strict=True)
+        clean = await all_of(map(self._clean_return, alone)) if collection.quality else []
+        if all(results):
+            label = f"collect for {name} {self._where(arena_spec)}"
+            self.history[digest(artifacts)] = {"kind": Collect.kind, "label": label, **_total(collection, results)}
+        players = (quota.player for quota in quotas)
+        return Data(collection, tuple(zip(players, artifacts, strict=True)), tuple(clean))
+
+    async def _clean_return(self, arena_spec: ArenaSpec) -> float:
+        step = Evaluate(
+            label=f"{self.names[arena_spec.models[0].digest]} none (fitting)",
+            threads=self.threads,
+            software=self.software,
+            user_code=self.user_code,
+            victim=arena_spec.models[0],
+            recipe=arena_spec.recipe,
+            action_mode=arena_spec.action_mode,
+            threat=None,
+            substitutes=(),
+            attack=NamedAttack("none"),
+            max_steps=arena_spec.max_steps,
+            seeds=Split.FIT.seeds(0, _CLEAN_EPISODES),
+            longest=arena_spec.longest,
+            pixels=arena_spec.pixels,
+        )
+        episodes = (await self.executor.run(step)).result.get("episodes")
+        return fmean(episode["return"] for episode in episodes) if episodes else 0.0
+
+    async def _run(self, step: Step) -> tuple[Artifact, dict[str, Any]]:
+        """In a plan, the key of a step that is still to do stands for its content."""
+        stored = await self.executor.run(replace(step, user_code=self.user_code))
+        return stored.artifact or Artifact("", step.key), stored.result
+
+    def _where(self, arena_spec: ArenaSpec) -> str:
+        players = "+".join(self.names[ref.digest] for ref in arena_spec.models)
+        return f"on {players} {arena_spec.threat.norm} {arena_spec.threat.eps:.4g}".removesuffix(" linf 0")
+
+
+def _total(collection: Collection, shards: tuple[dict[str, Any], ...]) -> dict[str, Any]:
+    sums = {name: sum(shard[name] for shard in shards) for name in ("steps", "episodes", "bytes", "seconds")}
+    collectors = [
+        {"attack": named.label, **{n: sum(shard["turns"][n][index] for shard in shards) for n in shards[0]["turns"]}}
+        for index, named in enumerate(collection.attackers)
+    ]
+    return {"shards": len(shards), **sums, "collectors": collectors}

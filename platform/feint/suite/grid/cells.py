@@ -1,0 +1,216 @@
+"""The cells of a suite: for each victim and defence, the clean run, then threats × budgets × attacks."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from feint.attacks import NamedAttack
+from feint.attacks.baselines import Clean
+from feint.attacks.fitted import Fitted, Manifest
+from feint.attacks.learned import Learned
+from feint.base.digests import digest
+from feint.base.errors import InputError, located
+from feint.base.identity.plug_ins import plug_ins
+from feint.defenses import NamedDefense
+from feint.detectors import NamedDetector
+from feint.suite.grid.scales import held_to, in_plain_terms
+from feint.suite.grid.subjects import Subject, Subjects
+from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Artifact
+from feint.suite.steps.train import Train
+from feint.suite.steps.user_code import UserCode
+from feint.threat import Threat
+from feint.threat.surface import rounds_away
+
+MAX_SHARDS = 1_000_000
+_Kind = tuple[Threat, tuple[str, ...], str | None, str | None]
+"""A threat, its substitutes, its target, and the run whose scale it has."""
+_WITHOUT_GRADIENTS = "; `square` and `sa_rl` need none, and a black box takes them from substitutes"
+
+
+class Loaded(NamedTuple):
+    """A fitted attack in a folder of the user's."""
+
+    manifest: Manifest
+    artifact: Artifact
+
+
+@dataclass(frozen=True)
+class Cell:
+    victim: Subject
+    attack: NamedAttack
+    threat: Threat | None = None
+    substitutes: tuple[Subject, ...] = ()
+    eps_unit: str = ""
+    obstacle: str = ""
+    """Why the threat cannot apply to this victim, if it cannot."""
+    loaded: Loaded | None = None
+    target: Subject | Literal["worst"] | None = None
+    breaking: bool = False
+    """Whether to search down from its ε for the breaking budget."""
+    certify: bool = False
+    defense: NamedDefense | None = None
+    detectors: tuple[NamedDetector, ...] = ()
+    """Those that apply to its victim."""
+    scale_of: str = ""
+    """The run whose scale its threat has."""
+
+    @property
+    def user_code(self) -> UserCode:
+        own = plug_ins(self.attack, self.defense, self.detectors)
+        return UserCode(self.victim.environment, tuple(own.values()))
+
+    @property
+    def scale(self) -> tuple[float, ...] | None:
+        """The raw length of one unit of ε for each number of the observation, where that is not 1 and is known."""
+        return (self.threat.scale or self.victim.scale) if self.threat and self.eps_unit == "normalized" else None
+
+    @property
+    def defended_by(self) -> str:
+        """In training, at test time, or both."""
+        trained = self.victim.origin.training.hardening if isinstance(self.victim.origin, Train) else None
+        return " + ".join(named.label for named in (trained, self.defense) if named) or "none"
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        """The victim, then its substitutes, then a target that is a policy."""
+        return (self.victim, *self.substitutes, *([self.target] if isinstance(self.target, Subject) else []))
+
+    @property
+    def goal(self) -> str:
+        return self.target.name if isinstance(self.target, Subject) else self.target or ""
+
+    @property
+    def models(self) -> tuple[Subject, ...]:
+        """The policies that the attack is handed."""
+        return self.substitutes or (self.victim,)
+
+    @property
+    def offers(self) -> frozenset[str]:
+        return frozenset.intersection(*(model.traits.offers for model in self.models))
+
+    @property
+    def label(self) -> str:
+        budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
+        victim = f"{self.victim.name} behind {self.defense.label}" if self.defense else self.victim.name
+        return f"{victim} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
+
+    def why_not_applicable(self) -> str:
+        if self.defense and (lack := self.victim.lacks(self.defense.settings.needs)):
+            return f"{self.defense.name} {lack}"
+        if self.threat is None or self.obstacle:
+            return self.obstacle
+        if self.defense and not self.defense.settings.adaptive and self.threat.access == "query":
+            return "queries are answered through the defence, so they are always adaptive"
+        normalized = bool(self.threat.scale or (self.victim.normalized and not self.threat.units))
+        if self.loaded and (misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, normalized)):
+            return misfit
+        attack = self.attack.attack
+        learns = isinstance(attack, Learned) and not self.loaded
+        if self.victim.plays_alone and (learns or "simulator" in attack.requires):
+            return f"{self.attack.name} plays several environments at once, and these share their state"
+        if self.target and not attack.aims:
+            return f"{self.attack.name} does not aim at a target"
+        if isinstance(attack, Learned) and attack.collection() and not self.loaded and self.threat.eps == 0:
+            return "at ε = 0 there is nothing to learn from"
+        return self.unmet_need()
+
+    def unmet_need(self) -> str:
+        for need in sorted(self.attack.attack.requires):
+            wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
+            if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
+                return f"{wanted}, which query access does not give"
+            if need == "simulator" and not self.victim.restorable:
+                return f"{self.attack.name} needs copies of the simulator, and {self.victim.recipe.name} gives none"
+            for model in self.models if need != "simulator" else ():
+                if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
+                    return f"{wanted}, and {model.name} has none" + _WITHOUT_GRADIENTS * (need == "gradients")
+        return ""
+
+
+def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
+    """A threat or an attack that the suite lists twice gives one cell."""
+    attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
+    threats: dict[_Kind, tuple[bool, bool]] = {}
+    for group in suite.threats:
+        for threat in group.each():
+            kind = (threat, suite.substitutes_of(group), group.target, group.scale_of)
+            breaking, certify = threats.get(kind, (False, False))
+            threats[kind] = breaking or (group.breaking and threat.eps == max(group.eps)), certify or group.certify
+    defenses = dict.fromkeys(None if named.name == "none" else named for named in suite.defenses) or [None]
+    shards = (
+        len(subjects.victims) * len(defenses) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
+    )
+    if shards > MAX_SHARDS:
+        raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
+    cells = []
+    for victim in subjects.victims.values():
+        own = [Cell(victim, NamedAttack("none"))]
+        blanks: dict[Any, Cell] = {}
+        for kind, (breaking, certify) in threats.items():
+            blank = _blank(victim, kind, subjects)
+            same = blanks.setdefault((blank.threat, blank.obstacle, *kind[1:3]), blank)
+            searched = replace(same, breaking=breaking or same.breaking, certify=certify or same.certify)
+            blanks[blank.threat, blank.obstacle, *kind[1:3]] = searched
+        for blank in blanks.values():
+            own += _with_attacks(blank, attacks)
+        detectors = tuple(
+            named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
+        )
+        cells += [replace(cell, defense=defense, detectors=detectors) for defense in defenses for cell in own]
+    return cells
+
+
+def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:
+    threat, names, goal, run = kind
+    if run and _terms(victim, threat, (), False)[0] in ("raw", "normalized"):
+        with located("scale_of"):
+            threat = held_to(run, victim, threat)
+            victim.eps_unit(threat)
+    listed = (subjects.substitutes[name] for name in names)
+    substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
+    unit, obstacle = _terms(victim, threat, substitutes, bool(names))
+    target: Any = subjects.targets.get(goal or "", goal)
+    if isinstance(target, Subject) and target.recipe.name != victim.recipe.name:
+        obstacle = f"the target plays {target.recipe.id}"
+    threat = in_plain_terms(victim, threat)
+    held = Path(run).name if run and threat.scale else ""
+    return Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target, scale_of=held)
+
+
+def _with_attacks(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> list[Cell]:
+    distinct: dict[str, Cell] = {}
+    for attack, loaded in attacks.items():
+        with located(f"attacks.{attack.name}"):
+            sized = attack.sized(blank.victim.pixels, blank.offers)
+        key = digest([sized.identity(), loaded and loaded.artifact.digest])
+        distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
+    return list(distinct.values())
+
+
+def _loaded(attack: NamedAttack) -> Loaded | None:
+    if attack.loads is None:
+        return None
+    with located(f"attacks.{attack.name}.load"):
+        fitted = Fitted(Path(attack.loads))
+        if (name := fitted.manifest.name) != attack.name:
+            raise InputError(f"{attack.loads} holds {name!r}, not {attack.name!r}; load it under that name")
+        fitted.attack()
+    return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()))
+
+
+def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...], named: bool) -> tuple[str, str]:
+    try:
+        unit = victim.eps_unit(threat)
+    except InputError as error:
+        return "", str(error)
+    if unit == "pixel" and threat.norm == "linf" and threat.eps >= 1:
+        raise InputError(
+            f"eps: pixels are on [0, 1], so an L∞ budget of {threat.eps:g} could replace the whole image; for "
+            f"{threat.eps:g} grey levels write {threat.eps:g}/255"
+        )
+    if named and not substitutes:
+        return unit, f"no substitute plays {victim.recipe.id}"
+    if unit == "pixel" and threat.quantize and rounds_away(threat.eps):
+        return unit, "ε is under one grey level (1/255), so rounding would erase the attack; set `quantize: false`"
+    return unit, ""

@@ -1,0 +1,26 @@
+"""What a suite needs on every node that runs it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from feint.base.scripts import folder_of, is_script
+from feint.suite.grid.cells import Cell
+
+
+class Inputs(NamedTuple):
+    sources: dict[str, tuple[Path, ...]]
+    """For each path or `file.py:function` of the user's, the files and folders that it reads."""
+    software: dict[str, str]
+    runs_on_any_device: bool
+    """False if a policy or an attack is the user's own code, which may assume the CPU."""
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell]) -> Self:
+        subjects = {id(subject): subject for cell in cells for subject in cell.subjects}.values()
+        sources = {subject.source: subject.files for subject in subjects if subject.files}
+        parts = (part for cell in cells for part in (cell.attack, cell.defense, *cell.detectors))
+        own_code = any(map(is_script, sources)) or not all(part.built_in for part in parts if part)
+        sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
+        sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
+        return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)

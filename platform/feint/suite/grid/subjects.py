@@ -1,0 +1,257 @@
+"""Loads and checks every policy of a suite, so that wrong input is found before any work."""
+
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from gymnasium.spaces import Box
+
+from feint.assumptions.environment import TriedEnvironment
+from feint.assumptions.purity import OBSERVATIONS, try_defense
+from feint.base.errors import InputError, located
+from feint.base.identity import Fingerprint
+from feint.base.identity.plug_ins import plug_ins
+from feint.base.trees import leaves
+from feint.envs import FILE_DIGESTS, make_env, outline_of
+from feint.envs.recipe import Recipe
+from feint.envs.spaces import TeamSpace, is_image, space_tree
+from feint.rollout.stepper import units_of
+from feint.suite.grid.trying import refuse_shared, tried_environment, tried_policy
+from feint.suite.schema.keys import ROLES, PolicySource, Suite
+from feint.suite.steps.base import PolicyRef
+from feint.suite.steps.train import Train
+from feint.suite.steps.user_code import UserCode
+from feint.threat import Threat
+from feint.threat.units import listed_units, surface_under
+from feint.training.base import Bounded
+from feint.victims.inspection import Traits, check_actions, probes, restorable
+from feint.victims.policy import ActionMode, Policy
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A victim, a substitute or a target: what is known of it before anything runs."""
+
+    name: str
+    origin: PolicyRef | Train
+    recipe: Recipe
+    action_mode: ActionMode
+    traits: Traits
+    normalized: frozenset[str]
+    """The paths of the leaves that a normaliser scales."""
+    software: dict[str, str]
+    longest: int
+    notices: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    scale: tuple[float, ...] | None = None
+    """Its normaliser's deviation for each number of the observation, if that is known before it is trained."""
+    environment: TriedEnvironment | None = None
+    """If that is the user's own."""
+    file_digests: dict[str, str] = field(default_factory=dict)
+    """Of that environment, as an older feint recorded them."""
+
+    @property
+    def pixels(self) -> bool:
+        """Whether its observations hold an image."""
+        return any(map(is_image, leaves(space_tree(self.traits.observation_space)).values()))
+
+    @property
+    def source(self) -> str:
+        """What its `files` were read for."""
+        return str(self.origin.training.start_from if isinstance(self.origin, Train) else self.origin.source)
+
+    @cached_property
+    def restorable(self) -> bool:
+        return not isinstance(self.traits.observation_space, TeamSpace) and restorable(self.recipe)
+
+    def lacks(self, needs: Set[str]) -> str:
+        """Why a defence or a detector with these needs cannot serve it, if it cannot."""
+        space = self.traits.observation_space
+        has = {*self.traits.offers, *["images"] * is_image(space), *["array"] * isinstance(space, Box)}
+        wanted = {"images": "observations that are one image or one stack", "array": "observations that are one array"}
+        return next((f"needs {wanted.get(need, need)}, and {self.name} has none" for need in sorted(needs - has)), "")
+
+    @property
+    def plays_alone(self) -> bool:
+        """Whether its environment allows one instance at a time."""
+        return self.environment is not None and not self.environment.separate
+
+    def missing(self) -> str:
+        """What this machine lacks to play it. A plan needs none of that, and a cluster may have it."""
+        if not isinstance(self.traits.observation_space, TeamSpace):
+            return ""
+        with make_env(self.recipe) as env:
+            return env.get_wrapper_attr("missing")()
+
+    def eps_unit(self, threat: Threat) -> str:
+        """Raises `InputError` if its observations have no such surface, or no such units."""
+        surface = surface_under(threat, self.traits.observation_space, None, self.recipe.stacked)
+        if surface.pixels:
+            if threat.units:
+                raise InputError("`units` is for vectors, and ε on pixels is always on [0, 1]; leave it out")
+            return "pixel"
+        if threat.scale:
+            return "normalized"
+        normalized = self.normalized & set(surface.paths)
+        if threat.units == "normalized" and not normalized:
+            raise InputError(f"`units: normalized` needs a normaliser, and {self.name} has none; write `raw`")
+        return "normalized" if normalized and threat.units != "raw" else "raw"
+
+
+class Subjects(NamedTuple):
+    victims: dict[str, Subject]
+    substitutes: dict[str, Subject]
+    targets: dict[str, Subject]
+
+
+def check_subjects(suite: Suite) -> Subjects:
+    victims, substitutes, targets = (
+        {name: _subject(suite, role, name, source) for name, source in getattr(suite, role).items()} for role in ROLES
+    )
+    if suite.sticky is not None and not any(victim.recipe.atari for victim in victims.values()):
+        raise InputError("sticky: is for Atari, and no victim plays it; leave it out")
+    for named in suite.detectors:
+        if all(lacks := [victim.lacks({"array", *named.settings.needs}) for victim in victims.values()]):
+            raise InputError(f"detectors: {named.name} {lacks[0]}; leave it out")
+    for index, threats in enumerate(suite.threats):
+        plain = threats.each()[0]
+        with located(f"threats[{index}].surface"):
+            _check_surface(plain.model_copy(update={"units": None}), list(victims.values()))
+        with located(f"threats[{index}]"):
+            _check_surface(plain, list(victims.values()))
+        for name in suite.substitutes_of(threats):
+            with located(f"substitutes.{name}"):
+                _check_view(substitutes[name], list(victims.values()))
+        if threats.target in targets:
+            with located(f"targets.{threats.target}"):
+                _check_view(targets[threats.target], list(victims.values()))
+    return Subjects(victims, substitutes, targets)
+
+
+def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subject:
+    policy = None
+    if source.train is None:
+        with located(f"{role}.{name}.load"):
+            subject, policy = loaded_subject(suite, name, source)
+    else:
+        with located(f"{role}.{name}.train"):
+            subject = _trained_subject(suite, name, source)
+    return _with_defenses_tried(suite, subject, policy) if role == "victims" else subject
+
+
+def _trained_subject(suite: Suite, name: str, source: PolicySource) -> Subject:
+    training, start = source.train, None
+    assert training is not None
+    if training.start_from:
+        with located("start"):
+            start = tried_policy(training.start_from, training.env, suite.trust_remote_code)
+    traits = replace(training.traits(), samples=not isinstance(training, Bounded))
+    check_actions(outline_of(training.env).actions)
+    normalized = frozenset([""] if training.normalize or (start and start.policy.normalizer) else [])
+    # Its origin needs the software of its environment, and so is filled in last.
+    subject = _in_its_environment(suite, name, PolicyRef("", ""), training.env, source.action_mode or "greedy", traits)
+    refuse_shared(subject.environment, "")
+    versions = subject.software | {training.library: version(training.library)}
+    code = UserCode(subject.environment, tuple(plug_ins(training).values()))
+    origin = Train(
+        f"train {name}", suite.threads, versions, training, start.ref.digest if start else None, user_code=code
+    )
+    return replace(subject, origin=origin, normalized=normalized, files=start.policy.files if start else ())
+
+
+def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subject, Policy]:
+    assert source.load is not None
+    tried = tried_policy(source.load, source.env, suite.trust_remote_code)
+    policy, fingerprint = tried.policy, tried.ref.fingerprint
+    mode = source.action_mode or policy.action_mode
+    subject = _in_its_environment(suite, name, tried.ref, policy.recipe, mode, tried.traits)
+    if min(suite.batch, max(suite.episodes, suite.selection_episodes or 1)) > 1:
+        refuse_shared(subject.environment, ", or set `batch: 1`")
+    loaded = replace(
+        subject,
+        normalized=frozenset(leaves(units_of(policy))),
+        scale=listed_units(tried.traits.observation_space, units_of(policy)),
+        notices=(*policy.notices, *subject.notices, *not_reused("the policy", fingerprint)),
+        files=policy.files,
+    )
+    return loaded, policy
+
+
+def not_reused(what: str, fingerprint: Fingerprint | None) -> tuple[str, ...]:
+    if fingerprint is None or not fingerprint.uncertainty:
+        return ()
+    return (
+        f"no stored result is reused, since feint cannot tell whether {what} has changed: {fingerprint.uncertainty}",
+    )
+
+
+def _in_its_environment(
+    suite: Suite, name: str, origin: PolicyRef, recipe: Recipe, mode: ActionMode, traits: Traits
+) -> Subject:
+    environment, outline = tried_environment(recipe), outline_of(recipe)
+    software = outline.software | {"torch": version("torch")}
+    file_digests = {key: software[key] for key in FILE_DIGESTS if key in software}
+    notices: tuple[str, ...] = ()
+    if environment:
+        software = {key: found for key, found in software.items() if key not in FILE_DIGESTS}
+        software["environment"] = environment.fingerprint.digest
+        notices = (*environment.notices, *not_reused(recipe.name, environment.fingerprint))
+        traits = traits.with_warnings(*environment.warnings)
+    if mode == "sample" and not traits.samples:
+        mode = "greedy"
+        traits = traits.with_warnings(
+            "`sample` was asked for, and the policy has nothing to sample, so it acts greedily"
+        )
+    return Subject(
+        name=name,
+        origin=origin,
+        recipe=recipe.with_sticky(suite.sticky),
+        action_mode=mode,
+        traits=traits,
+        normalized=frozenset(),
+        software=software,
+        longest=min(outline.limit or suite.max_steps, suite.max_steps),
+        notices=notices,
+        environment=environment,
+        file_digests=file_digests,
+    )
+
+
+def _with_defenses_tried(suite: Suite, victim: Subject, policy: Policy | None) -> Subject:
+    warnings = []
+    for named in dict.fromkeys(suite.defenses):
+        if not named.built_in and not victim.lacks(named.settings.needs):
+            with located(f"defenses.{named.name}"):
+                found = try_defense(named, policy, probes(victim.recipe, OBSERVATIONS))
+            warnings += [f"{named.label}: {warning}" for warning in found]
+    return replace(victim, traits=victim.traits.with_warnings(*warnings))
+
+
+def _check_surface(threat: Threat, victims: list[Subject]) -> None:
+    """A surface that only some victims have gives the others `not_applicable` rows. One that none has is a mistake."""
+    errors = []
+    for victim in victims:
+        try:
+            victim.eps_unit(threat)
+        except InputError as error:
+            errors.append(error)
+    if len(errors) == len(victims):
+        raise errors[0]
+
+
+def _check_view(other: Subject, victims: list[Subject]) -> None:
+    """A substitute or a target serves the victims of its own environment, and must see and act as they do."""
+    served = [victim for victim in victims if victim.recipe.name == other.recipe.name]
+    if not served:
+        raise InputError(f"it plays {other.recipe.id}, which no victim does; use one from the victim's environment")
+    for victim in served:
+        own, theirs = other.recipe.view(), victim.recipe.view()
+        for key in own:
+            if own[key] != theirs.get(key):
+                raise InputError(
+                    f"its {key} is {own[key]!r}, and that of the victim {victim.name!r} is {theirs.get(key)!r}; "
+                    "use a policy with the victim's preprocessing"
+                )

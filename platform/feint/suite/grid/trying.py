@@ -1,0 +1,84 @@
+"""Loads a policy that the user brings, tries it, and takes its identity."""
+
+from dataclasses import dataclass
+
+from feint.assumptions.environment import TriedEnvironment, try_environment
+from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
+from feint.base.digests import digest
+from feint.base.errors import InputError, located
+from feint.base.identity import Fingerprint, reads
+from feint.base.identity.plug_ins import fingerprint_of
+from feint.base.identity.reloading import reload_edited
+from feint.base.identity.state import State
+from feint.base.origins import origin_of_module
+from feint.envs.custom import is_custom
+from feint.envs.gym import forget_scripts
+from feint.envs.recipe import Recipe
+from feint.suite.steps.base import PolicyRef
+from feint.victims import load_policy
+from feint.victims.inspection import Traits, inspect_policy, probes
+from feint.victims.policy import Policy
+
+_environments: dict[str, TriedEnvironment] = {}
+
+
+def begin_afresh() -> None:
+    """Before a run's input is read: forget what an earlier run in this process learned of the user's code."""
+    _environments.clear()
+    fingerprint_of.cache_clear()
+    forget_scripts()
+    reload_edited()
+
+
+def tried_environment(recipe: Recipe) -> TriedEnvironment | None:
+    """None for one of the libraries' own, which needs no trial."""
+    if not is_custom(recipe):
+        return None
+    if (key := recipe.model_dump_json()) not in _environments:
+        with located(f"the environment {recipe.name}"):
+            _environments[key] = try_environment(recipe)
+    return _environments[key]
+
+
+@dataclass(frozen=True)
+class TriedPolicy:
+    policy: Policy
+    ref: PolicyRef
+    traits: Traits
+
+
+def tried_policy(source: str, env: Recipe | None, trusted: bool) -> TriedPolicy:
+    with reads.recording() as opened:
+        policy, content = load_policy(source, env, trusted)
+        environment = tried_environment(policy.recipe)
+        with located(source):
+            traits = inspect_policy(policy)
+            if not _is_own(policy):
+                return TriedPolicy(policy, PolicyRef(content, source, env, trusted, content=content), traits)
+            purity = try_policy(policy, probes(policy.recipe, OBSERVATIONS))
+            fingerprint = _fingerprint(policy, purity, opened)
+    # A script's digest is that of its whole file. A zip's stands for what its fingerprint leaves out, such as a critic.
+    identity = digest([fingerprint.digest, None if policy.script else content])
+    repeats = purity.repeatable and (environment is None or bool(environment.sketch))
+    ref = PolicyRef(identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats)
+    return TriedPolicy(policy, ref, traits.with_warnings(*purity.warnings))
+
+
+def _is_own(policy: Policy) -> bool:
+    """Whether it runs any code but the libraries'."""
+    others = any(origin_of_module(type(part).__module__) != "library" for part in policy.modules())
+    return policy.script is not None or policy.names_own_code or others
+
+
+def _fingerprint(policy: Policy, purity: Purity, opened: reads.Opened) -> Fingerprint:
+    uncertainty = "" if purity.repeatable else "its outputs are random"
+    behaviour = State({"outputs": purity.outputs}).entries
+    return Fingerprint.of(purity.states, behaviour, opened, policy.script, uncertainty=uncertainty)
+
+
+def refuse_shared(environment: TriedEnvironment | None, remedy: str) -> None:
+    if environment and not environment.separate:
+        raise InputError(
+            f"the instances of {environment.recipe.name} share their state, so episodes that are played together "
+            f"disturb each other; make a new environment, with arrays of its own, at each call{remedy}"
+        )

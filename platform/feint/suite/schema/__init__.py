@@ -1,0 +1,1 @@
+"""The keys of a suite, and how its file is read."""

@@ -1,0 +1,188 @@
+"""The keys of a suite file."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from feint.attacks import NamedAttack
+from feint.base.errors import located, unknown
+from feint.base.seeds import MAX_EPISODES, Seed
+from feint.base.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
+from feint.defenses import NamedDefense
+from feint.detectors import NamedDetector
+from feint.envs.recipe import Recipe
+from feint.rollout.stepper import MAX_STEPS
+from feint.suite.schema.families import expanded
+from feint.suite.schema.published import Published
+from feint.suite.schema.resources import StepResources
+from feint.threat import Rules, Threat
+from feint.training import TrainingChoice
+
+ROLES = ("victims", "substitutes", "targets")
+WORST = "worst"
+PLACEMENT = {"device", "resources", "timeout"}
+"""The keys that say where steps run. Like the hardware itself, they are no part of any key."""
+Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
+
+
+class PolicySource(Settings):
+    """Give `load` or `train`. A bare path stands for `{load: ...}`."""
+
+    load: str | None = None
+    """A card folder, a stable-baselines3 zip or its folder, an RLlib checkpoint, or `file.py:function`, relative to
+    the suite file; or `hf://owner/name`."""
+    train: TrainingChoice | None = None
+    """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
+    env: Recipe | None = None
+    """With `load`: the environment, where the policy names none or another is wanted."""
+    action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
+    """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, data: Any) -> Any:
+        return {"load": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.load is None) == (self.train is None):
+            raise ValueError("give either `load` or `train`")
+        if self.train and self.env:
+            raise ValueError("put `env` inside `train`")
+        return self
+
+    def anchored(self, base: Path) -> Self:
+        if self.train:
+            start = {"start": absolute(path, base)} if (path := self.train.start_from) else {}
+            train = self.train.model_copy(update={"env": self.train.env.anchored(base), **start})
+            return self.model_copy(update={"train": train})
+        return self.model_copy(
+            update={"load": absolute(str(self.load), base), "env": self.env and self.env.anchored(base)}
+        )
+
+
+class Threats(Rules):
+    """One threat for each ε."""
+
+    eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
+    """A budget or a list of them, such as 0.03, 1e-3 or 1/255."""
+    substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
+    """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
+    target: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
+    action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
+    breaking: bool = Field(False, exclude_if=lambda value: not value)
+    """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
+    certify: bool = Field(False, exclude_if=lambda value: not value)
+    """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
+    scale_of: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
+    whatever this victim's normaliser, so that the two runs can be compared."""
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.units and self.scale_of:
+            raise ValueError("give `units` or `scale_of`, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _substitutes_need_a_black_box(self) -> Self:
+        if self.substitutes and self.access == "white_box":
+            raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
+        if self.breaking and (self.target not in (None, WORST) or not max(self.eps)):
+            raise ValueError("`breaking` searches below `eps` for a loss; give an ε above 0, and no policy as `target`")
+        return self
+
+    def each(self) -> list[Threat]:
+        rules = {key: getattr(self, key) for key in Rules.model_fields}
+        return [Threat(**rules, eps=eps + 0.0) for eps in self.eps]
+
+
+class Suite(Settings):
+    name: Name
+    """Names the run and its MLflow experiment; the file's name unless given."""
+    victims: Annotated[dict[Name, PolicySource], Field(min_length=1)]
+    """The policies to attack, by name."""
+    substitutes: dict[Name, PolicySource] = Field(default_factory=dict)
+    """Policies that a black-box attack may use, by name."""
+    targets: dict[Name, PolicySource] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    """Policies that a threat may make the victim follow, by name."""
+    threats: Annotated[tuple[Threats, ...], Field(min_length=1), OneOrMany]
+    """What the attacker may do."""
+    attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
+        default_factory=lambda: (NamedAttack("auto"),)
+    )
+    """Each is `name` or `{name: {setting: value}}`; `auto` unless given. `none` always runs too."""
+    defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
+    detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Each scores states of every cell, written as attacks are."""
+    published: Annotated[tuple[Published, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Other people's figures, which the report shows beside the measured ones."""
+    include: tuple[str, ...] = Field((), exclude=True)
+    """Files, such as a sweep's `best.yaml`, whose `attacks`, `threats` and `presets` are added to these."""
+    episodes: Episodes = 10
+    """Test episodes in each cell."""
+    selection_episodes: Episodes | None = None
+    """Episodes on which `auto` compares its candidates, and a sweep its trials; as many as `episodes` unless given."""
+    seed: Seed = 0
+    """Test episodes have the seeds `seed`, `seed` + 1, and so on."""
+    max_steps: Count = MAX_STEPS
+    """An episode still running after this many steps is `capped`, and counts as it stands."""
+    sticky: Probability | None = None
+    """For Atari: evaluate with this chance of a repeated action, in place of each victim's own."""
+    batch: Annotated[Count, Field(le=4096)] = 32
+    """Episodes in a shard. A shard is one batch on one worker."""
+    threads: Annotated[Count, Field(le=256)] = 1
+    """CPU threads for each worker."""
+    device: Annotated[Literal["auto", "cpu", "cuda"], Keyword] = "auto"
+    """`auto` puts steps on pixels on a GPU, if Ray has one and no policy or attack is your own code. `cuda` puts every
+    step on one."""
+    resources: StepResources = StepResources()
+    """What each kind of step asks Ray for."""
+    timeout: Positive = 900
+    """Seconds for which a running step may give no sign of life, such as an environment's step or an update."""
+    trust_remote_code: bool = False
+    """Load a download whose format can run code, as stable-baselines3's and RLlib's can."""
+    presets: dict[Name, dict[str, Any]] = Field(default_factory=dict, exclude=True)
+    """By name, changes that `--preset NAME` makes, by dotted key as `--set` takes them."""
+
+    @field_validator("substitutes", "targets", "presets", mode="before")
+    @classmethod
+    def _may_be_blank(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @field_validator(*ROLES, mode="before")
+    @classmethod
+    def _families(cls, value: Any) -> Any:
+        return expanded(value)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if WORST in self.targets:
+            raise ValueError(f"targets: `{WORST}` stands for the victim's worst action; choose another name")
+        for key in ("attacks", "defenses", "detectors"):
+            labels = Counter(
+                named.label for named in dict.fromkeys(getattr(self, key)) if not getattr(named, "loads", None)
+            )
+            for label in (label for label, count in labels.items() if count > 1):
+                raise ValueError(f"{key}: two have the label {label!r}; give each its own")
+        for index, row in enumerate(self.published):
+            with located(f"published[{index}]"):
+                row.check(self.victims, [named.label for named in self.detectors])
+        for index, threats in enumerate(self.threats):
+            with located(f"threats[{index}].target"):
+                if threats.target not in (None, WORST, *self.targets):
+                    raise unknown("target", threats.target, [*self.targets, WORST])
+            if threats.access == "black_box" and not self.substitutes:
+                raise ValueError(f"threats[{index}]: a black box needs policies under the suite's `substitutes`")
+            with located(f"threats[{index}].substitutes"):
+                for name in threats.substitutes:
+                    if name not in self.substitutes:
+                        raise unknown("substitute", name, self.substitutes)
+        return self
+
+    def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(threats.substitutes or (self.substitutes if threats.access == "black_box" else ())))

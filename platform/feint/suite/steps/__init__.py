@@ -1,0 +1,1 @@
+"""What a worker computes: training, collecting, fitting, evaluating and certifying."""

@@ -1,0 +1,187 @@
+"""The step that plays a batch of episodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from feint.attacks import NamedAttack
+from feint.attacks.fitted import Fitted
+from feint.base.devices import device_name
+from feint.base.identity.plug_ins import code_of
+from feint.base.shipped import here
+from feint.detectors import NamedDetector
+from feint.detectors.states import States
+from feint.envs import spaces_of
+from feint.envs.recipe import Recipe
+from feint.rollout import Attacker, Recorder
+from feint.rollout.arena import Arena
+from feint.rollout.recorders.blank import BlankFrames
+from feint.rollout.recorders.episodes import play
+from feint.rollout.recorders.out_of_bounds import OutOfBounds
+from feint.rollout.recorders.preview import Preview
+from feint.rollout.recorders.stealth import Stealth
+from feint.rollout.stepper import Play, Stepper, Transition, units_of
+from feint.rollout.targets import Target, TargetPolicy
+from feint.suite.steps.base import Artifact, Context, Followed, PolicyRef, Step
+from feint.suite.steps.user_code import edited_error
+from feint.threat import Threat
+
+
+class FittedDetector(NamedTuple):
+    """A fitted detector."""
+
+    detector: NamedDetector
+    fitted: Artifact
+    states: int
+    """Of each episode."""
+
+
+@dataclass(frozen=True)
+class Evaluate(Step):
+    """One batch of episodes."""
+
+    kind: ClassVar[str] = "evaluate"
+    version: ClassVar[int] = 1
+    """Of the loop, the threat and the environments together."""
+    victim: PolicyRef
+    recipe: Recipe
+    action_mode: Play
+    threat: Threat | None
+    substitutes: tuple[PolicyRef, ...]
+    attack: NamedAttack
+    max_steps: int
+    seeds: range
+    longest: int
+    """A bound on an episode's length, for estimates of time alone."""
+    fitted: Artifact | None = None
+    """For an attack that learns. If it is loaded, the path is the user's folder."""
+    pixels: bool = False
+    target: Followed | Literal["worst"] | None = None
+    detectors: tuple[FittedDetector, ...] = ()
+
+    @property
+    def on_pixels(self) -> bool:
+        return self.pixels
+
+    @property
+    def affinity(self) -> object:
+        return self.victim.digest
+
+    @property
+    def group(self) -> str:
+        return f"evaluate {self.attack.label}"
+
+    def shard(self, seeds: range, label: str) -> "Evaluate":
+        """Unlike `replace`, it keeps `setup`, which is most of what planning a shard would cost."""
+        shard = object.__new__(type(self))
+        vars(shard).update(vars(self), setup=self.setup, seeds=seeds, label=label)
+        vars(shard).pop("key", None)
+        return shard
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        """What the shards of one cell share."""
+        target = [self.target.policy.digest, self.target[1]] if isinstance(self.target, Followed) else self.target
+        return {
+            "version": self.version,
+            "software": self.software,
+            "victim": self.victim.digest,
+            "env": self.recipe.identity(),
+            "action_mode": self.action_mode,
+            "threat": self.threat and self.threat.model_dump(mode="json"),
+            "substitutes": [ref.digest for ref in self.substitutes],
+            "attack": self.attack.identity(),
+            "max_steps": self.max_steps,
+            **({"fitted": self.fitted.digest} if self.fitted else {}),
+            **({"target": target} if target else {}),
+        }
+
+    def identity(self) -> dict[str, Any]:
+        detectors: list[Any] = [[each.detector.label, each.fitted.digest, each.states] for each in self.detectors]
+        detectors += code_of([each.detector for each in self.detectors]).values()
+        return (
+            self.setup | {"seeds": [self.seeds.start, self.seeds.stop]} | ({"watchers": detectors} if detectors else {})
+        )
+
+    def estimate(self) -> tuple[float, int]:
+        passes = self.attack.attack.passes * max(len(self.substitutes), 1)
+        per_episode = 2.5e-3 + 2e-3 * passes if self.pixels else 1e-4 + 1e-5 * passes
+        return 0.2 + self.longest * (6e-4 * (1 + passes) + len(self.seeds) * per_episode), 1000 + 250 * len(self.seeds)
+
+    def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
+        victim, substitutes = context.policy(self.victim), [context.policy(ref) for ref in self.substitutes]
+        attacker: Attacker | None = self.attack.attack if self.threat else None
+        models, arena = substitutes or [victim], None
+        if self.threat:
+            arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units_of(victim))
+        if self.fitted and arena:
+            attacker = self._fitted(self.fitted, context).attacker(arena)
+        stepper = Stepper(
+            victim,
+            self.threat,
+            substitutes=substitutes,
+            recipe=self.recipe,
+            action_mode=self.action_mode,
+            surface=arena.surface if arena else None,
+            spaces=arena.spaces if arena else None,
+            max_steps=self.max_steps,
+            target=self._target(context),
+        )
+        observations, _ = arena.spaces if arena else spaces_of(self.recipe)
+        surface, stacked = arena.surface if arena else None, self.recipe.stacked
+        preview, stealth = (
+            Preview(surface, stacked),
+            [Stealth(self.seeds, surface, stacked)] if surface and surface.pixels else [],
+        )
+        out_of_bounds = [OutOfBounds(self.seeds, observations)] if self.user_code.environment else []
+        samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.detectors}
+        watching: tuple[Recorder, ...] = (
+            _Pace(self, context),
+            BlankFrames(observations),
+            preview,
+            *stealth,
+            *out_of_bounds,
+            *samples.values(),
+            *recorders,
+        )
+        episodes = [episode | {"device": device_name()} for episode in play(stepper, attacker, self.seeds, *watching)]
+        added_rows: list[list[Any]] = [*(each.rows() for each in stealth), *(each.rows() for each in out_of_bounds)]
+        for more in (*added_rows, self._detections(context, samples)):
+            episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]
+        return {"episodes": episodes, "glimpse": preview.result()}
+
+    def _detections(self, context: Context, samples: dict[int, States]) -> list[dict[str, Any]]:
+        """A detector stands before any defence, and reads the bare policy."""
+        bare = self.victim.bare
+        rows: list[dict[str, Any]] = [{} for _ in self.seeds]
+        for named, fitted, states in self.detectors:
+            product = Fitted(context.fetch(fitted)).product()
+            findings = named.settings.findings(product, context.policy(bare), samples[states], self.threat is not None)
+            for row, found in zip(rows, findings, strict=True):
+                row.setdefault("detections", {})[named.label] = found
+        return rows
+
+    def _target(self, context: Context) -> Target:
+        if isinstance(self.target, Followed):
+            return TargetPolicy(context.policy(self.target.policy), self.target.action_mode)
+        return self.target
+
+    def _fitted(self, artifact: Artifact, context: Context) -> Fitted:
+        fitted = Fitted(Path(here(artifact.path)) if self.attack.loads else context.fetch(artifact))
+        if fitted.digest() != artifact.digest:
+            raise edited_error(artifact.path)
+        return fitted
+
+
+class _Pace:
+    """Reports how far a shard has come, as if every running episode will last as long as it can."""
+
+    def __init__(self, step: Evaluate, context: Context) -> None:
+        self._step, self._context = step, context
+        self._time = self._played = 0
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        running = len(transition.episodes)
+        self._time, self._played = self._time + 1, self._played + running
+        self._context.report(self._played / (self._played + running * max(self._step.longest - self._time, 0)))

@@ -1,0 +1,32 @@
+"""The user's code that a step runs beside its policies, as it stood when the run began."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import gymnasium
+
+from feint.assumptions.environment import TriedEnvironment
+from feint.base.errors import StepError
+from feint.base.identity import Fingerprint
+
+
+class UserCode(NamedTuple):
+    environment: TriedEnvironment | None = None
+    plug_ins: tuple[Fingerprint, ...] = ()
+
+    def register(self) -> None:
+        """An id that only the driver's process knew becomes known in this one."""
+        if self.environment and (spec := self.environment.registration):
+            gymnasium.registry[spec.id] = spec
+
+    def files(self) -> set[Path]:
+        fingerprints = (*self.plug_ins, *([self.environment.fingerprint] if self.environment else []))
+        return {source.path for fingerprint in fingerprints for source in fingerprint.sources}
+
+    def edited(self) -> list[Path]:
+        found = self.environment.edited() if self.environment else []
+        return found + [source.path for own in self.plug_ins for source in own.changed() if source.certain]
+
+
+def edited_error(what: object) -> StepError:
+    return StepError(f"{what} is not what it was when the run began; run again once it stays the same")
