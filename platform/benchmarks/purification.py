@@ -31,7 +31,7 @@ def main(purified: Path, attacked: Path, store: str | None = None) -> None:
         with worker.prepared(shard):
             shard.run(worker, states := States(shard.seeds, STATES, shard.threat is not None))
             seen, clean = map(torch.stack, zip(*states.kept[0].values(), strict=True))
-            bare, defended = worker.policy(defended_step.victim.source), worker.policy(shielded.victim)
+            bare, defended = worker.policy(defended_step.victim.source), worker.policy(defended_step.victim)
             wanted = bare(clean).actions.greedy()
             taken = (
                 torch.cat([policy(part).actions.greedy() for part in seen.split(20)]) for policy in (bare, defended)
