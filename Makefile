@@ -8,7 +8,7 @@ TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-devices lint install reference
+.PHONY: run test test-devices lint docs install reference
 
 run: install
 	$(WRAP) $(VENV)/bin/feint run suites/quickstart.yaml
@@ -20,11 +20,15 @@ test: install
 test-devices: install
 	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal tests/devices
 
-lint: install
+lint: install docs
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# The manual as a site, in site/. A broken link or anchor fails the build.
+docs: install
+	$(VENV)/bin/mkdocs build --strict
 
 reference: install
 	$(VENV)/bin/python docs/make_reference.py

@@ -1,0 +1,81 @@
+site_name: feint
+strict: true
+use_directory_urls: false
+hooks: [docs/site_hook.py]
+watch: [README.md, reports]
+
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be loaded from another host.
+
+plugins: [search]
+
+markdown_extensions:
+  - toc:
+      permalink: true
+      # Keeps letters such as ε in an anchor, as the viewers of plain Markdown do.
+      slugify: !!python/name:markdown.extensions.toc.slugify_unicode
+
+extra_css: [docs/site.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: README.md
+  - Start here:
+      - docs/audit-a-policy.md
+      - docs/compare-an-attack.md
+      - docs/run-on-a-cluster.md
+      - docs/glossary.md
+  - Setting up:
+      - docs/suites.md
+      - docs/policies.md
+      - docs/environments.md
+      - docs/training.md
+      - docs/teams.md
+      - docs/checks.md
+  - Attacks and defences:
+      - docs/threats.md
+      - docs/auditing.md
+      - docs/learned.md
+      - docs/adversaries.md
+      - docs/copycat.md
+      - docs/defenses.md
+      - docs/composing.md
+      - docs/extending.md
+  - Larger experiments:
+      - docs/sweeps.md
+      - docs/papers.md
+      - docs/clusters.md
+      - docs/gpus.md
+  - Using the results:
+      - docs/results.md
+      - docs/releasing.md
+  - Reference:
+      - docs/interface.md
+      - docs/reference.md
+      - docs/cards.md
+      - docs/formats.md
+      - docs/architecture.md
+  - Measurements:
+      - reports/README.md
+      - reports/quickstart.md
+      - reports/worst-case.md
+      - reports/pong.md
+      - reports/pong-rivals.md
+      - reports/atari.md
+      - reports/hopper.md
+      - reports/sb3.md
+      - reports/victims.md
+      - reports/aat.md
+      - reports/ablations.md
+      - reports/copycat.md
+      - reports/defenses.md
+      - reports/teams.md
+      - reports/every-attack.md
+      - reports/speed.md
+      - reports/cluster.md
