@@ -39,6 +39,8 @@ class PolicySource(Settings):
     """With `load`: the environment, where the policy names none or another is wanted."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
+    group: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """A label that victims share, such as their method. The report aggregates within a group, never across groups."""
 
     @model_validator(mode="before")
     @classmethod
