@@ -113,7 +113,7 @@ def test_the_bounds_of_a_softmax_are_its_values_at_the_corners(layer):
 
 
 def test_a_rainbow_has_bounds_that_hold_and_certify():
-    policy = ALGORITHMS["rainbow"].parse({"algorithm": "rainbow", "env": "CartPole-v1", "steps": 0}).fresh().eval()
+    policy = ALGORITHMS["rainbow"].parse({"algorithm": "rainbow", "env": "CartPole-v1", "steps": 0}).untrained().eval()
     wide, narrow = (bounds_of(policy.requires_grad_(False), eps) for eps in (0.05, 1e-6))
     for step in toys.transitions(policy, NamedAttack("pgd").attack, range(4), 3, norm="linf", eps=0.05):
         ends, found = wide.outputs(step.clean), policy(step.delivered).q_values

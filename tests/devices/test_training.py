@@ -16,7 +16,7 @@ from feint.training import ALGORITHMS
 from feint.training.base import Training
 from feint.training.checkpoints import packed, unpacked
 from feint.training.hardening import HARDENINGS
-from feint.training.trainer import train
+from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.inspection import first_decision, probes
 
@@ -66,7 +66,7 @@ def learners_devices(trainer):
 def assert_learns_on_the_gpu(training):
     """For one iteration, with a checkpoint that holds what it learned. The contexts are those of a training step."""
     with computing_on("cuda"), on_host():
-        trainer = training.trainer(True, 0)
+        trainer = trainer_for(training, gpu=True)
         try:
             start, before = save(packed(trainer.state())), outputs(trainer.policy())
             trainer.advance()

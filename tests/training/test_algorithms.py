@@ -16,7 +16,7 @@ from feint.training.actor_critic.acer import within_trust
 from feint.training.actor_critic.fragments import retrace
 from feint.training.actor_critic.kfac import KFAC
 from feint.training.checkpoints import packed, unpacked
-from feint.training.trainer import train
+from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.card import write_card
 from feint.victims.inspection import inspect_policy, probes
@@ -68,7 +68,7 @@ def test_it_repeats_itself_and_its_state_survives_safetensors(ray_session, algor
     chosen = training(algorithm, "CartPole-v1" if algorithm == "acer" else "Pendulum-v1", normalize=True)
     seen, outputs, kept = probes(chosen.env, 5), [], []
     for restored in (False, False, True):
-        trainer = chosen.trainer(False, 0)
+        trainer = trainer_for(chosen)
         if restored:
             trainer.restore(unpacked(load(kept[0][1])))
         else:
@@ -101,7 +101,7 @@ def test_the_papers_networks_train_and_their_cards_act_as_they_do(
     if "dmc" in str(env):
         toys.needs_opengl()
     chosen = training(algorithm, env, network=network)
-    trainer, seen = chosen.trainer(False, 0), probes(chosen.env, 3)
+    trainer, seen = trainer_for(chosen), probes(chosen.env, 3)
     before = trainer.policy()(seen).actions.parameters
     trainer.advance()
     trained = trainer.policy()
@@ -118,7 +118,7 @@ def test_a3c_applies_gradients_that_are_out_of_date(ray_session, monkeypatch):
     monkeypatch.setattr(
         a3c, "gradient", lambda w, runner: used.append(w["policy.actor.bias"].copy()) or gradient(w, runner)
     )
-    trainer = training("a3c", "CartPole-v1", actors=3, steps=48).trainer(False, 0)
+    trainer = trainer_for(training("a3c", "CartPole-v1", actors=3, steps=48))
     assert trainer.advance() // 16 == 3
     trainer.stop()
     # Three updates were made, and all three of their gradients came from the first weights.

@@ -12,7 +12,7 @@ from feint.threat.ball import Ball
 from feint.training import ALGORITHMS
 from feint.training.hardening.base import ObservationAttack
 from feint.training.hardening.regulariser import instability
-from feint.training.trainer import train
+from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.inspection import probes
 
@@ -71,7 +71,7 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
 
     def worst_case(**settings):
         chosen = training("ppo", {"id": "toys:Sign-v0", "kwargs": {"length": 1}}, steps=5120, lr=0.003, **settings)
-        trainer, chances = chosen.trainer(False, 0), []
+        trainer, chances = trainer_for(chosen), []
         iteration_hook = chosen.defense.settings.iteration_hook(chosen, trainer) if chosen.defense else lambda _: None
         for steps in range(0, chosen.steps, 128):
             iteration_hook(steps)
@@ -101,10 +101,10 @@ def test_a_loaded_atari_policy_without_a_critic_trains_adversarially(ray_session
     start = toys.write_atari_card(tmp_path / "card")
     defense = {"adversarial": {"eps": "1/255", "ramp": 0, "attack": "fgsm"}}
     chosen = training("ppo", "ALE/Pong-v5", start=str(start), steps=16, batch=16, envs_per_runner=2, defense=defense)
-    trainer, seen = chosen.trainer(False, 0), probes(chosen.env, 2)
+    trainer, seen = trainer_for(chosen), probes(chosen.env, 2)
     torch.testing.assert_close(trainer.policy()(seen).actions.logits, load_policy(str(start))[0](seen).actions.logits)
     chosen.defense.settings.iteration_hook(chosen, trainer)(0)
-    assert trainer.advance() == 16 and trainer.algorithm.env_runner.env.env.tamper.calls >= 8
+    assert trainer.advance() == 16 and trainer.algorithm.env_runner.env.env.attack.calls >= 8
     trainer.stop()
 
 

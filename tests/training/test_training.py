@@ -137,7 +137,7 @@ def test_a_noisy_layer_is_plain_unless_asked_and_has_the_factorised_variance():
 def test_prioritised_replay_draws_by_loss_and_weighs_against_it():
     replay = ArrayReplay(9, (1,), n_step=1, gamma=1, seed=0, priority=0.5)
     replay.add(np.array([[0.0], [1], [2]]), np.array([0, 1]), np.zeros(2), terminated=True)
-    replay.learned(np.array([0, 1]), np.array([1.0, 9]))
+    replay.update_priorities(np.array([0, 1]), np.array([1.0, 9]))
     batch = replay.sample(8000)
     assert batch["actions"].mean() == pytest.approx(0.75, abs=0.02)
     assert dict(zip(batch["actions"], batch["weights"], strict=True)) == pytest.approx({0: 1, 1: 1 / 3})

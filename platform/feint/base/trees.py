@@ -1,40 +1,56 @@
-"""Observations and memory are trees: a tensor, or dicts and tuples of trees. The first axis is the batch."""
+"""Observations and memory are trees: a tensor, or dicts and tuples of trees. The first axis is the batch.
+
+These are torch's pytrees, except that `None` is the empty tree and a list is a leaf.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 Tree: TypeAlias = Any
 
 
+def _is_list(node: Any) -> bool:
+    return type(node) is list
+
+
 def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
-    """Apply `function` to matching leaves. Keys keep the order of `tree`, and `None` is the empty tree."""
-    if type(tree) is Tensor:
-        return function(tree, *others)
-    if isinstance(tree, Mapping):
-        return {key: tree_map(function, tree[key], *(other[key] for other in others)) for key in tree}
-    if isinstance(tree, tuple):
-        return tuple(tree_map(function, *branches) for branches in zip(tree, *others, strict=True))
-    return None if tree is None else function(tree, *others)
+    """Apply `function` to matching leaves. Keys keep the order of `tree`."""
+
+    def on_leaf(leaf: Any, *matching: Any) -> Any:
+        return None if leaf is None else function(leaf, *matching)
+
+    # Most trees are one leaf, and the loop asks many times in each step.
+    if not isinstance(tree, dict | tuple):
+        return on_leaf(tree, *others)
+    return pytree.tree_map(on_leaf, tree, *others, is_leaf=_is_list)
+
+
+def _dotted(path: pytree.KeyPath) -> str:
+    return ".".join(map(_name, path))
+
+
+def _name(entry: Any) -> str:
+    if isinstance(entry, pytree.MappingKey):
+        return str(entry.key)
+    return str(entry.idx) if isinstance(entry, pytree.SequenceKey) else entry.name
 
 
 def paths(tree: Tree, prefix: str = "") -> Tree:
     """The same tree with each leaf's dotted path in its place. A bare tensor has the path ''."""
-    stem = f"{prefix}." if prefix else ""
-    if isinstance(tree, Mapping):
-        return {key: paths(branch, f"{stem}{key}") for key, branch in tree.items()}
-    if isinstance(tree, tuple):
-        return tuple(paths(branch, f"{stem}{index}") for index, branch in enumerate(tree))
-    return None if tree is None else prefix
+    if prefix:
+        return paths({prefix: tree})[prefix]
+    return pytree.tree_map_with_path(lambda path, leaf: None if leaf is None else _dotted(path), tree, is_leaf=_is_list)
 
 
 def leaves(tree: Tree) -> dict[str, Any]:
+    """By dotted path."""
     if type(tree) is Tensor:
         return {"": tree}
-    found: dict[str, Any] = {}
-    tree_map(found.__setitem__, paths(tree), tree)
-    return found
+    found = pytree.tree_leaves_with_path(tree, is_leaf=_is_list)
+    return {_dotted(path): leaf for path, leaf in found if leaf is not None}
 
 
 def replace(tree: Tree, changed: Mapping[str, Any]) -> Tree:

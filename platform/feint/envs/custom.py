@@ -118,7 +118,7 @@ class Conformed(gymnasium.Wrapper):
         return self._observation(outcome[0]), *outcome[1:]
 
     def _observation(self, observation: Tree) -> Tree:
-        return tree_map(self._leaf, self._spaces, self._paths, observation)
+        return tree_map(self._leaf, self._spaces, self._paths, _shaped_like(self._spaces, observation))
 
     def _leaf(self, space: gymnasium.Space, path: str, given: Any) -> Any:
         if space.dtype is None or space.shape is None:
@@ -138,6 +138,15 @@ class Conformed(gymnasium.Wrapper):
                     f"{space.dtype} cannot; correct the dtype of `observation_space`"
                 )
         return cast if cast.ndim or isinstance(space, gymnasium.spaces.Box) else cast[()]
+
+
+def _shaped_like(spaces: Tree, observation: Any) -> Tree:
+    """An environment may give a list for a tuple, or keys that its space does not have."""
+    if isinstance(spaces, dict):
+        return {key: _shaped_like(space, observation[key]) for key, space in spaces.items()}
+    if isinstance(spaces, tuple):
+        return tuple(_shaped_like(space, part) for space, part in zip(spaces, observation, strict=True))
+    return observation
 
 
 def is_learning(layer: Any) -> bool:

@@ -26,7 +26,8 @@ class Demand(NamedTuple):
         """`gpu_helps` is whether `device: auto` may use one."""
         request = getattr(suite.resources, step.kind)
         wanted = suite.device == "cuda" or (suite.device == "auto" and gpu_helps and step.on_pixels)
-        gpus = USUAL_GPUS[step.kind] * wanted if request.gpus is None else request.gpus
+        usual = USUAL_GPUS[step.kind] if wanted else 0
+        gpus = usual if request.gpus is None else request.gpus
         memory = int((request.memory_gb or 0) * 1e9)
         return cls(step.threads, gpus, memory, tuple(sorted(request.custom.items())), step.cpus - step.threads)
 
@@ -63,8 +64,9 @@ class Capacity:
         return cls(nodes, autoscaler=latest_report())
 
     def __str__(self) -> str:
-        size = f"{self.total('CPU'):g} CPUs and {self.total('GPU'):g} GPUs"
-        return f"{len(self.nodes)} node{'s' * (len(self.nodes) > 1)}, {size}{'; more may join' * self.may_grow}"
+        nodes = "1 node" if len(self.nodes) == 1 else f"{len(self.nodes)} nodes"
+        size = f"{nodes}, {self.total('CPU'):g} CPUs and {self.total('GPU'):g} GPUs"
+        return f"{size}; more may join" if self.may_grow else size
 
     @property
     def may_grow(self) -> bool:

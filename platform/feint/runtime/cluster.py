@@ -110,7 +110,8 @@ class Cluster:
         demand = demand._replace(runners=0)
         if not capacity.places(demand):
             key = f"resources.{step.kind}" if capacity.places(Demand(step.threads)) else "threads"
-            key += " or device" * (self._suite.device == "cuda")
+            if self._suite.device == "cuda":
+                key += " or device"
             raise InputError(
                 f"a step asks for {demand}, and no node of Ray's has that; lower {key}, or give another --address"
             )

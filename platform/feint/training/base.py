@@ -1,12 +1,13 @@
 """The settings that every training algorithm shares."""
 
 from collections.abc import Set
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from gymnasium import spaces
 from pydantic import Field
 
 from feint.base.errors import InputError
+from feint.base.named import Named
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
 from feint.envs import spaces_of
@@ -16,9 +17,6 @@ from feint.learning.descent import seeded
 from feint.training.networks import CONVOLUTIONS, Blueprint
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
-
-if TYPE_CHECKING:
-    from feint.training.hardening import NamedHardening
 
 _USUAL_NETWORKS = {"atari": "mnih2015", "dmc": "control", "football": "football"}
 
@@ -105,7 +103,7 @@ class Training(Settings):
         return list(self.hidden or {None: [64, 64], "mnih2015": [512]}.get(self.convolutions, [256]))
 
     @property
-    def stock(self) -> bool:
+    def uses_rllib_module(self) -> bool:
         """Whether it trains RLlib's own module, which `layers` writes as a card, and not a policy from `build`."""
         return False
 
@@ -115,7 +113,7 @@ class Training(Settings):
         return None
 
     @property
-    def hardening(self) -> "NamedHardening | None":
+    def hardening(self) -> Named[Any] | None:
         return None
 
     def traits(self) -> Traits:
@@ -144,8 +142,8 @@ class Training(Settings):
         observations, actions = spaces_of(self.env)
         return Blueprint(self.env, observations.shape or (), actions, self.convolutions, self.widths, self.activation)
 
-    def fresh(self) -> Policy:
-        """The policy before any training. Making it draws nothing from torch's own generator."""
+    def untrained(self) -> Policy:
+        """Making it draws nothing from torch's own generator."""
         with seeded(self.seed):
             policy = self.build()
         policy.description = self.algorithm.upper()
@@ -153,11 +151,6 @@ class Training(Settings):
 
     def build(self) -> Policy:
         raise NotImplementedError
-
-    def trainer(self, gpu: bool, steps_done: int) -> Trainer:
-        from feint.training.rllib import RLlibTrainer
-
-        return RLlibTrainer(self, gpu, steps_done)
 
     def rllib_config(self) -> Any:
         """An `AlgorithmConfig` with what is particular to this algorithm."""
@@ -169,7 +162,7 @@ class Training(Settings):
 
     def policy(self, module: Any, last: Policy | None) -> Policy:
         """A frozen copy of what its own module holds. It may write over the `last` copy."""
-        policy = last or self.fresh().eval().requires_grad_(False)
+        policy = last or self.untrained().eval().requires_grad_(False)
         policy.load_state_dict(module.policy.state_dict())
         return policy
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from feint.base.settings import Count, Probability, Whole
 from feint.training.base import Training
-from feint.training.defensible import Defensible
+from feint.training.hardenable import HardenableTraining
 from feint.training.networks import QNetwork
 from feint.victims.policy import Policy
 
@@ -59,7 +59,7 @@ class QLearning(Training):
         )
 
 
-class DQN(Defensible, QLearning):
+class DQN(HardenableTraining, QLearning):
     start_needs: ClassVar[str] = "q_values"
 
     explore_steps: Count | None = None
@@ -72,11 +72,12 @@ class DQN(Defensible, QLearning):
         return self.loaded() if self.start else QNetwork(self.blueprint())
 
     def rllib_config(self) -> Any:
-        from feint.training.modules import QModule, holding
+        from feint.training.modules import QModule, with_module
 
-        floor_at, first = self.explore_steps or max(self.steps // 10, 1), self.explore_floor if self.start else 1.0
+        floor_at = self.explore_steps or max(self.steps // 10, 1)
+        first = self.explore_floor if self.start else 1.0
         config = self.q_learning().training(epsilon=[(0, first), (floor_at, self.explore_floor)])
-        return config if self.stock else holding(config, QModule, self)
+        return config if self.uses_rllib_module else with_module(config, QModule, self)
 
     def layers(self, exporter: Any) -> dict[str, Any]:
         head = {"kind": "q_values", "layers": exporter.head("af")}
@@ -93,8 +94,8 @@ class Categorical(QLearning):
 
     def categorical(self, module: type) -> Any:
         from feint.training.categorical import CategoricalLearner
-        from feint.training.modules import holding
+        from feint.training.modules import with_module
 
-        config = holding(self.q_learning(), module, self)
+        config = with_module(self.q_learning(), module, self)
         config.replay_buffer_config |= {"priority": self.priority, "steps": self.steps}
         return config.learners(learner_class=CategoricalLearner)

@@ -33,10 +33,10 @@ def learners_env(recipe: Recipe) -> gymnasium.Env:
     return env if recipe.pixels else DtypeObservation(env, np.float32)
 
 
-class Shown(VectorWrapper):
+class AttackableEnvs(VectorWrapper):
     """It lets an attacker in. With `scaled`, frames then go channels-last on [0, 1], as RLlib's own modules need."""
 
-    tamper: AttackHook | None = None
+    attack: AttackHook | None = None
 
     def __init__(self, env: VectorEnv, scaled: bool) -> None:
         super().__init__(env)
@@ -48,16 +48,18 @@ class Shown(VectorWrapper):
 
     def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**keywords)
-        self._ages, self._over = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
+        self._ages = np.zeros(self.num_envs, int)
+        self._over = np.zeros(self.num_envs, bool)
         return self._shown(seen), info
 
     def step(self, actions: Any) -> Any:
         seen, reward, terminated, truncated, info = self.env.step(actions)
-        self._ages, self._over = np.where(self._over, 0, self._ages + 1), terminated | truncated
+        self._ages = np.where(self._over, 0, self._ages + 1)
+        self._over = terminated | truncated
         return self._shown(seen), reward, terminated, truncated, info
 
     def _shown(self, seen: Any) -> Any:
-        seen = self.tamper(seen, self._ages) if self.tamper else seen
+        seen = self.attack(seen, self._ages) if self.attack else seen
         return np.moveaxis(seen, 1, -1) / np.float32(255) if self._scaled else seen
 
 
@@ -65,4 +67,4 @@ def learners_envs(recipe: Recipe, count: int, scaled: bool) -> VectorEnv:
     env = make_env(recipe)
     faster = env.many(count) if isinstance(env, Team) else None
     env.close()
-    return faster or Shown(SyncVectorEnv([lambda: learners_env(recipe)] * count), scaled)
+    return faster or AttackableEnvs(SyncVectorEnv([lambda: learners_env(recipe)] * count), scaled)

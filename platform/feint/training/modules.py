@@ -16,7 +16,7 @@ from feint.victims.actions import Continuous
 Batch = dict[str, Any]
 
 
-def holding(config: Any, module: type, training: Training) -> Any:
+def with_module(config: Any, module: type, training: Training) -> Any:
     config.rl_module(rl_module_spec=RLModuleSpec(module), model_config={"training": training})
     return config.environment(normalize_actions=False, clip_actions=True)
 
@@ -24,7 +24,7 @@ def holding(config: Any, module: type, training: Training) -> Any:
 class PolicyModule(TorchRLModule):
     def setup(self) -> None:
         self.settings = self.model_config["training"]
-        self.policy = self.settings.fresh()
+        self.policy = self.settings.untrained()
 
     def to(self, device: Any) -> "PolicyModule":
         """A loaded policy may hold tensors that are no parameters."""
@@ -51,7 +51,7 @@ class ActorCriticModule(PolicyModule, ValueFunctionAPI):
 class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
     def setup(self) -> None:
         super().setup()
-        self.target = self.settings.fresh().requires_grad_(False)
+        self.target = self.settings.untrained().requires_grad_(False)
 
     def make_target_networks(self) -> None:
         self.target.load_state_dict(self.policy.state_dict())
@@ -77,8 +77,8 @@ class QModule(OffPolicyModule):
 
     def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
         greedy = self._forward_inference(batch)["actions"]
-        out_of_bounds = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
-        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(out_of_bounds, greedy)}
+        explores = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
+        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(explores, greedy)}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
         with torch.no_grad():

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from gymnasium import spaces
 
 from feint.base.settings import Count, NonNegative, Positive, Probability
-from feint.training.defensible import Defensible
+from feint.training.hardenable import HardenableTraining
 from feint.training.networks import ActorCritic, Continued
 from feint.victims.inspection import first_decision, probes
 from feint.victims.policy import Policy
 
 
-class PPO(Defensible):
+class PPO(HardenableTraining):
     start_needs: ClassVar[str] = "gradients"
     offers: ClassVar[Set[str]] = frozenset({"value", "state_value"})
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete, spaces.Box)
@@ -35,14 +35,16 @@ class PPO(Defensible):
     def build(self) -> Policy:
         if not self.start:
             return ActorCritic(self.blueprint())
-        return Continued(self.blueprint(), policy := self.loaded(), first_decision(policy, probes(self.env, 1)))
+        policy = self.loaded()
+        return Continued(self.blueprint(), policy, first_decision(policy, probes(self.env, 1)))
 
     def rllib_config(self) -> Any:
         from ray.rllib.algorithms.ppo import PPOConfig
 
-        from feint.training.modules import ActorCriticModule, holding
+        from feint.training.modules import ActorCriticModule, with_module
 
-        return (PPOConfig() if self.stock else holding(PPOConfig(), ActorCriticModule, self)).training(
+        config = PPOConfig() if self.uses_rllib_module else with_module(PPOConfig(), ActorCriticModule, self)
+        return config.training(
             lr=self.lr or (2.5e-4 if self.pixels else 1e-3),
             train_batch_size_per_learner=self.batch,
             minibatch_size=min(self.minibatch, self.batch),
@@ -59,9 +61,9 @@ class PPO(Defensible):
         )
 
     def layers(self, exporter: Any) -> dict[str, Any]:
-        trunk, actor, critic = ([], *(exporter.encoder(f"encoder.{part}_encoder") for part in ("actor", "critic")))
-        if self.pixels:
-            trunk = exporter.encoder("encoder.encoder")
+        actor = exporter.encoder("encoder.actor_encoder")
+        critic = exporter.encoder("encoder.critic_encoder")
+        trunk = exporter.encoder("encoder.encoder") if self.pixels else []
         return {
             "trunk": trunk,
             "heads": {

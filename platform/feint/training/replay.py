@@ -11,6 +11,7 @@ from ray.rllib.algorithms.dqn import DQN
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from feint.training.sampling import STEPS, sampled, steps_of
+from feint.victims.rllib.internals import local_learner
 
 
 class ArrayReplay:
@@ -28,13 +29,14 @@ class ArrayReplay:
     ) -> None:
         """A transition is drawn in proportion to its latest loss to the power `priority`. `actions` is the shape of a
         continuous one. Observations with more than one axis are pixels, and are kept as bytes."""
-        self._priority, self._urgency = priority, np.zeros(capacity)
-        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
+        self._capacity, self._n_step, self._gamma, self._exponent = capacity, n_step, gamma, priority
+        self._priorities = np.zeros(capacity)
         self._scaled = False
         self._observations = np.zeros((capacity, *shape), np.uint8 if len(shape) > 1 else np.float32)
         self._actions = np.zeros((capacity, *actions), np.float32 if actions else np.int64)
         self._span = np.zeros(capacity, np.int64)
-        self._rewards, self._terminal = np.zeros(capacity, np.float32), np.zeros(capacity, bool)
+        self._rewards = np.zeros(capacity, np.float32)
+        self._terminal = np.zeros(capacity, bool)
         self._next = 0
         self._rng = np.random.default_rng(seed)
 
@@ -45,22 +47,22 @@ class ArrayReplay:
         self._next = (slots[-1] + 1) % self._capacity
         span = np.minimum(self._n_step, length - np.arange(length + 1))
         padded = np.concatenate([rewards, np.zeros(self._n_step)])
-        self._scaled = self._observations.dtype == np.uint8 != observations.dtype
+        self._scaled = self._observations.dtype == np.uint8 and observations.dtype != np.uint8
         self._observations[slots] = np.rint(observations * 255) if self._scaled else observations
         self._actions[slots[:-1]] = actions
         self._rewards[slots] = np.correlate(padded, self._gamma ** np.arange(self._n_step))
-        self._span[slots], self._urgency[slots] = span, (self._urgency.max() or 1) if self._priority else 1
+        self._span[slots] = span
+        self._priorities[slots] = (self._priorities.max() or 1) if self._exponent else 1
         self._terminal[slots] = terminated & (np.arange(length + 1) + span == length)
 
-    def learned(self, slots: np.ndarray, losses: np.ndarray) -> None:
-        self._urgency[slots] = losses.clip(1e-6) ** self._priority
+    def update_priorities(self, slots: np.ndarray, losses: np.ndarray) -> None:
+        self._priorities[slots] = losses.clip(1e-6) ** self._exponent
 
     def sample(self, count: int, correction: float = 1) -> dict[str, np.ndarray]:
         """`correction` is β: how much of the bias of the priorities the weights take back."""
         held = np.flatnonzero(self._span)
-        slots = self._rng.choice(
-            held, count, p=self._urgency[held] / self._urgency[held].sum() if self._priority else None
-        )
+        chances = self._priorities[held] / self._priorities[held].sum() if self._exponent else None
+        slots = self._rng.choice(held, count, p=chances)
         return {
             "slots": slots,
             "obs": self._read(slots),
@@ -69,7 +71,7 @@ class ArrayReplay:
             "rewards": self._rewards[slots],
             "terminateds": self._terminal[slots],
             "n_step": self._span[slots],
-            "weights": ((self._urgency[slots].min() / self._urgency[slots]) ** correction).astype(np.float32),
+            "weights": ((self._priorities[slots].min() / self._priorities[slots]) ** correction).astype(np.float32),
         }
 
     def _read(self, slots: np.ndarray) -> np.ndarray:
@@ -81,7 +83,8 @@ class ArrayReplayDQN(DQN):
         super().setup(config)
         shape, actions = self.get_module().observation_space.shape, self.get_module().action_space.shape
         buffer = config.replay_buffer_config
-        self._priority, self._steps = buffer.get("priority", 0), max(buffer.get("steps", 1), 1)
+        self._priority = buffer.get("priority", 0)
+        self._steps = max(buffer.get("steps", 1), 1)
         self._replay = ArrayReplay(
             buffer["capacity"], shape, config.n_step, config.gamma, config.seed, self._priority, actions
         )
@@ -106,6 +109,12 @@ class ArrayReplayDQN(DQN):
             drawn = self._replay.sample(updates * size, min(0.4 + 0.6 * steps / self._steps, 1))
             batch = SampleBatch(drawn).as_multi_agent()
             self.learner_group.update(batch=batch, minibatch_size=size, timesteps={STEPS: steps})
-            while self._priority and (losses := self.learner_group._learner.losses):
-                self._replay.learned(*(part.numpy(force=True) for part in losses.pop(0)))
+            if self._priority:
+                self._update_priorities()
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
+
+    def _update_priorities(self) -> None:
+        pending = local_learner(self).losses
+        for slots, losses in pending:
+            self._replay.update_priorities(slots.numpy(force=True), losses.numpy(force=True))
+        pending.clear()

@@ -27,12 +27,13 @@ from feint.victims.card import CardPolicy
 from feint.victims.export import traced_card
 from feint.victims.policy import Decision, Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter
+from feint.victims.rllib.internals import has_started, local_learner, observation_connectors
 
 Penalty = Callable[[Any, Tensor], Tensor]
 """From a policy and a batch of its inputs to a term of the loss."""
 
 
-class _Learning(Policy):
+class _LearnerPolicy(Policy):
     """The learner's module, on the learner's own inputs."""
 
     blocks_itself = True
@@ -43,7 +44,8 @@ class _Learning(Policy):
 
     def forward(self, observation: Any, memory: Any = None) -> Decision:
         if isinstance(self.module, QNetAPI):
-            return Decision(Discrete(q := self.module.compute_q_values({"obs": observation})["qf_preds"]), q)
+            q_values = self.module.compute_q_values({"obs": observation})["qf_preds"]
+            return Decision(Discrete(q_values), q_values)
         outputs = self.module.forward_train({"obs": observation})["action_dist_inputs"]
         if isinstance(self.module.action_space, spaces.Discrete):
             return Decision(Discrete(outputs))
@@ -56,10 +58,10 @@ class _Penalised:
 
     def compute_loss_for_module(self: Any, *, module_id: str, batch: Any, **keywords: Any) -> Tensor:
         loss = super().compute_loss_for_module(module_id=module_id, batch=batch, **keywords)  # type: ignore[misc]
+        if self.penalty is None:
+            return loss
         with torch.device(loss.device) if loss.is_cuda else contextlib.nullcontext():
-            return (
-                loss + self.penalty(_Learning(self.module[module_id]), batch["obs"].float()) if self.penalty else loss
-            )
+            return loss + self.penalty(_LearnerPolicy(self.module[module_id]), batch["obs"].float())
 
 
 def _default_model(training: Training) -> DefaultModelConfig:
@@ -76,7 +78,8 @@ def _default_model(training: Training) -> DefaultModelConfig:
 
 def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
     """The learner is in this process, on the GPU that its worker holds."""
-    recipe, scaled = training.env, training.stock and training.pixels
+    recipe = training.env
+    scaled = training.uses_rllib_module and training.pixels
     name = f"feint-{digest([recipe.model_dump(mode='json'), scaled])}"
     register_env(name, lambda context: learners_envs(recipe, context["num_envs"], scaled))
     config = (
@@ -93,7 +96,7 @@ def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
         .learners(num_gpus_per_learner=int(gpu))
         .debugging(seed=first_seed(training.seed, steps_done), log_level="ERROR", log_sys_usage=False)
     )
-    if training.stock:
+    if training.uses_rllib_module:
         config.rl_module(model_config=_default_model(training))
     if training.normalize:
         config.env_runners(env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
@@ -117,38 +120,38 @@ class RLlibTrainer:
 
     @property
     def module(self) -> Any:
-        return self.algorithm.learner_group._learner.module[DEFAULT_MODULE_ID]
+        return local_learner(self.algorithm).module[DEFAULT_MODULE_ID]
 
     def _normalizer(self) -> Normalizer | None:
         if not self._training.normalize:
             return None
-        connector = self.algorithm.env_runner._env_to_module.connectors[0]
-        if connector._filters is None or connector.get_state()[None]["running_stats"][0]["num_pushes"] < 2:
+        connector = observation_connectors(self.algorithm)[0]
+        if not has_started(connector) or connector.get_state()[None]["running_stats"][0]["num_pushes"] < 2:
             shape = self.module.observation_space.shape
             return Normalizer(torch.zeros(shape).double(), torch.ones(shape).double())
         return frozen_filter(connector)
 
     def policy(self) -> Policy:
-        if self._training.stock:
+        if self._training.uses_rllib_module:
             return CardPolicy(*self.card()).requires_grad_(False)
         self._frozen = self._training.policy(self.module, self._frozen)
         self._frozen.normalizer = self._normalizer() or self._frozen.normalizer
         return self._frozen
 
     def card(self) -> tuple[Any, dict[str, Any]]:
-        if not self._training.stock:
+        if not self._training.uses_rllib_module:
             return traced_card(self.policy())
         exporter = CardExporter(self._training, self.algorithm.learner_group.get_weights()[DEFAULT_MODULE_ID])
         return exporter.card(self._normalizer()), exporter.tensors
 
-    def tamper(self, tampering: AttackHook | None) -> None:
-        """With what the runners' environments show from now on."""
+    def set_attack(self, attack: AttackHook | None) -> None:
+        """On what the runners' environments show from now on."""
         self.algorithm.env_runner_group.foreach_env_runner(
-            lambda runner: setattr(runner.env.env, "tamper", tampering), local_env_runner=not self._training.runners
+            lambda runner: setattr(runner.env.env, "attack", attack), local_env_runner=not self._training.runners
         )
 
     def penalise(self, penalty: Penalty | None) -> None:
-        self.algorithm.learner_group._learner.penalty = penalty
+        local_learner(self.algorithm).penalty = penalty
 
     def state(self) -> dict[str, Any]:
         """Weights, optimiser, normaliser and step counts, in the order in which they must be set."""

@@ -4,38 +4,50 @@ import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from feint.attacks.gradient import PGD
 from feint.base.seeds import Split
 from feint.learning import descent
 from feint.learning.stage import Monitor
+from feint.metrics import METRIC
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import MAX_STEPS, Stepper
-from feint.training.base import Training
+from feint.training.base import Trainer, Training
 from feint.training.checkpoints import packed, unpacked
+from feint.training.sb3 import SB3Training
 from feint.victims.card import write_card
 from feint.victims.policy import Policy
 
 
 @dataclass
-class _Course:
-    """How far training has come."""
+class _TrainingProgress:
+    """Checkpoints hold these fields by name."""
 
     steps: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)
     best: float = -math.inf
+    """The highest `METRIC.merit` of an evaluation."""
     best_state: dict[str, Any] = field(default_factory=dict)
     resumed_at: list[int] = field(default_factory=list)
 
 
-def _score(training: Training, policy: Policy) -> float:
+def trainer_for(training: Training, gpu: bool = False, steps_done: int = 0) -> Trainer:
+    """Each library takes seconds to import, so only the one that is needed is."""
+    if isinstance(training, SB3Training):
+        from feint.training.sb3.trainer import SB3Trainer
+
+        return SB3Trainer(training, gpu, steps_done)
+    from feint.training.rllib import RLlibTrainer
+
+    return RLlibTrainer(training, gpu, steps_done)
+
+
+def _evaluate(training: Training, policy: Policy) -> float:
     threat = training.hardening.settings.threat() if training.hardening else None
+    attack = PGD() if threat else None
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
-    return fmean(
-        row["return"] for row in play(Stepper(policy, threat, max_steps=MAX_STEPS), PGD() if threat else None, seeds)
-    )
+    return METRIC.mean(play(Stepper(policy, threat, max_steps=MAX_STEPS), attack, seeds))
 
 
 def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False) -> dict[str, Any]:
@@ -44,31 +56,36 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
     A checkpoint holds no replay buffer, running episode or adversary, so a resumed training ends with other weights.
     """
     every = training.check_every or max(training.steps // 20, 1)
-    written, state = unpacked(kept) if (kept := monitor.resume()) else ({}, {})
-    course = _Course(**written)
-    course.resumed_at += [course.steps] * bool(state)
-    trainer, saved = training.trainer(gpu, course.steps), time.monotonic()
+    enough = math.inf if training.stop_return is None else METRIC.merit(training.stop_return)
+    checkpoint = monitor.resume()
+    written, state = unpacked(checkpoint) if checkpoint else ({}, {})
+    progress = _TrainingProgress(**written)
+    trainer = trainer_for(training, gpu, progress.steps)
+    saved = time.monotonic()
     iteration_hook = training.hardening.settings.iteration_hook(training, trainer) if training.hardening else None
     try:
         if state:
+            progress.resumed_at.append(progress.steps)
             trainer.restore(state)
-        while course.steps < training.steps and (training.stop_return is None or course.best < training.stop_return):
+        while progress.steps < training.steps and progress.best < enough:
+            before = progress.steps
             if iteration_hook:
-                iteration_hook(course.steps)
-            before, course.steps = course.steps, trainer.advance()
-            monitor.report(min(course.steps / training.steps, 1))
-            if course.steps // every > before // every or course.steps >= training.steps:
-                score = _score(training, trainer.policy())
-                course.curve.append((course.steps, score))
-                monitor.log(course.steps, {"attacked_return" if iteration_hook else "clean_return": score})
-                if score >= course.best:
-                    course.best, course.best_state = score, trainer.state()
+                iteration_hook(before)
+            progress.steps = trainer.advance()
+            monitor.report(min(progress.steps / training.steps, 1))
+            if progress.steps // every > before // every or progress.steps >= training.steps:
+                score = _evaluate(training, trainer.policy())
+                progress.curve.append((progress.steps, score))
+                monitor.log(progress.steps, {"attacked_return" if iteration_hook else "clean_return": score})
+                if METRIC.merit(score) >= progress.best:
+                    progress.best = METRIC.merit(score)
+                    progress.best_state = trainer.state()
             if time.monotonic() - saved >= descent.CHECKPOINT_SECONDS:
-                monitor.checkpoint(packed((vars(course), trainer.state())))
+                monitor.checkpoint(packed((vars(progress), trainer.state())))
                 saved = time.monotonic()
-        if course.best_state:
-            trainer.restore(course.best_state)
+        if progress.best_state:
+            trainer.restore(progress.best_state)
         write_card(folder, *trainer.card())
     finally:
         trainer.stop()
-    return {"steps": course.steps, "curve": course.curve, "resumed_at": course.resumed_at}
+    return {"steps": progress.steps, "curve": progress.curve, "resumed_at": progress.resumed_at}

@@ -13,7 +13,7 @@ from feint.training.networks import ActorCritic
 from feint.victims.inspection import Traits
 
 
-class Fragmentary(Training):
+class FragmentTraining(Training):
     offers: ClassVar[Set[str]] = frozenset({"value", "state_value"})
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete, spaces.Box)
     activation: ClassVar[str] = "tanh"
@@ -27,20 +27,34 @@ class Fragmentary(Training):
     def build(self) -> ActorCritic:
         return ActorCritic(self.blueprint())
 
+    def _config(self, algorithm: type, learner: type, usual_lr: float, grad_clip: float | None) -> Any:
+        from feint.training.actor_critic.algorithm import FragmentConfig
+        from feint.training.modules import ActorCriticModule, with_module
 
-class A3C(Fragmentary):
+        steps = self.fragment * self.envs_per_runner * max(self.runners, 1)
+        return (
+            with_module(FragmentConfig(algorithm), ActorCriticModule, self)
+            .learners(learner_class=learner)
+            .env_runners(rollout_fragment_length=self.fragment)
+            .training(lr=self.lr or usual_lr, grad_clip=grad_clip, train_batch_size_per_learner=steps)
+            .reporting(min_sample_timesteps_per_iteration=min(self.steps, 1000))
+        )
+
+
+class A3C(FragmentTraining):
     """Mnih et al.: actor-learners work out gradients on weights that are out of date by the time they are applied."""
 
     actors: Annotated[Count, Field(ge=2, le=1024)] = 4
     """Actor-learners, spread over the `runners`. Their gradients are applied in turn, so that a run can be repeated."""
 
     def rllib_config(self) -> Any:
-        from feint.training.actor_critic.a3c import config
+        from feint.training.actor_critic.a3c import A3CAlgorithm
+        from feint.training.actor_critic.algorithm import AdvantageLearner
 
-        return config(self)
+        return self._config(A3CAlgorithm, AdvantageLearner, usual_lr=7e-4, grad_clip=40.0)
 
 
-class ACER(Fragmentary):
+class ACER(FragmentTraining):
     """Wang et al.: replay with Retrace, truncated importance weights, and a trust region round an average policy."""
 
     offers: ClassVar[Set[str]] = frozenset({"value", "q_values", "state_value"})
@@ -60,12 +74,12 @@ class ACER(Fragmentary):
         return ActorCritic(self.blueprint(), q_values=True)
 
     def rllib_config(self) -> Any:
-        from feint.training.actor_critic.acer import config
+        from feint.training.actor_critic.acer import ACERAlgorithm, ACERLearner
 
-        return config(self)
+        return self._config(ACERAlgorithm, ACERLearner, usual_lr=7e-4, grad_clip=10.0)
 
 
-class ACKTR(Fragmentary):
+class ACKTR(FragmentTraining):
     """Wu et al.: the advantage actor-critic, with natural gradients by K-FAC."""
 
     seconds_per_step: ClassVar[tuple[float, float]] = (5e-4, 1.5e-2)
@@ -81,6 +95,7 @@ class ACKTR(Fragmentary):
         return super().traits()
 
     def rllib_config(self) -> Any:
-        from feint.training.actor_critic.acktr import config
+        from feint.training.actor_critic.acktr import ACKTRLearner
+        from feint.training.actor_critic.algorithm import FragmentAlgorithm
 
-        return config(self)
+        return self._config(FragmentAlgorithm, ACKTRLearner, usual_lr=0.25, grad_clip=None)

@@ -12,9 +12,9 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import nn
 
-from feint.training.actor_critic import A3C
-from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm, configured, loss_of
+from feint.training.actor_critic.algorithm import FragmentAlgorithm, loss_of
 from feint.training.actor_critic.fragments import rows_of
+from feint.victims.rllib.internals import forward_train, local_learner, remote_runners
 
 Gradient = tuple[list[np.ndarray], dict[str, Any]]
 """For each parameter; then the runner's metrics."""
@@ -25,18 +25,18 @@ def gradient(weights: dict[str, Any], runner: Any) -> Gradient:
     module.set_state(weights)
     rows = {name: torch.as_tensor(column) for name, column in rows_of(runner.sample()).items()}
     # A runner's module is whole, although RLlib marks it as for inference only.
-    loss = loss_of(module, rows, module._forward_train(rows))
+    loss = loss_of(module, rows, forward_train(module, rows))
     return [part.numpy() for part in torch.autograd.grad(loss, list(module.parameters()))], runner.get_metrics()
 
 
 class A3CAlgorithm(FragmentAlgorithm):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        self._runners = cycle(list(self.env_runner_group._worker_manager.actors().values()) or [None])
+        self._runners = cycle(remote_runners(self) or [None])
         self._under_way: deque[Callable[[], Gradient]] = deque()
 
     def training_step(self) -> None:
-        learner = self.learner_group._learner
+        learner = local_learner(self)
         module = learner.module[DEFAULT_MODULE_ID]
         while len(self._under_way) < module.settings.actors:
             self._under_way.append(self._start(partial(gradient, module.get_state())))
@@ -52,7 +52,3 @@ class A3CAlgorithm(FragmentAlgorithm):
             return partial(ray.get, runner.apply.remote(work))
         done = work(self.env_runner)
         return lambda: done
-
-
-def config(training: A3C) -> Any:
-    return configured(training, A3CAlgorithm, AdvantageLearner, 7e-4, 40.0)

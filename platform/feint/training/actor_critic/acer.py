@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.learning.descent import trail
-from feint.training.actor_critic import ACER
-from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm, configured
+from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm
 from feint.training.actor_critic.fragments import retrace
 
 _TINY, _AVERAGING = 1e-6, 0.01
@@ -30,12 +29,9 @@ class ACERLearner(AdvantageLearner):
         policy, acer = self.module[module_id].policy, self.module[module_id].settings
         self._average = self._average or copy.deepcopy(policy)
         trail(self._average, policy, _AVERAGING)
-        chances, values, action = (
-            fwd_out["action_dist_inputs"].softmax(-1),
-            fwd_out["embeddings"],
-            batch["actions"].long(),
-        )
-        played = nn.functional.one_hot(action, chances.shape[-1])
+        chances = fwd_out["action_dist_inputs"].softmax(-1)
+        values = fwd_out["embeddings"]
+        played = nn.functional.one_hot(batch["actions"].long(), chances.shape[-1])
         q = (fwd_out["q"] * played).sum(-1)
         with torch.no_grad():
             ratios = chances / (batch["behaviour"].softmax(-1) + _TINY)
@@ -55,13 +51,10 @@ class ACERLearner(AdvantageLearner):
 class ACERAlgorithm(FragmentAlgorithm):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        self._acer, self._rng = self.get_module().settings, np.random.default_rng(config.seed)
+        self._acer = self.get_module().settings
+        self._rng = np.random.default_rng(config.seed)
         self._kept: deque[dict[str, np.ndarray]] = deque(maxlen=-(-self._acer.buffer // config.total_train_batch_size))
 
     def batches(self, fresh: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
         self._kept.append(fresh)
         return [fresh, *(self._kept[index] for index in self._rng.integers(len(self._kept), size=self._acer.replays))]
-
-
-def config(training: ACER) -> Any:
-    return configured(training, ACERAlgorithm, ACERLearner, 7e-4, 10.0)

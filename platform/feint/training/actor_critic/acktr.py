@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from feint.training.actor_critic import ACKTR
-from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm, configured
+from feint.training.actor_critic.algorithm import AdvantageLearner
 from feint.training.actor_critic.kfac import KFAC
 
 
@@ -20,7 +19,3 @@ class ACKTRLearner(AdvantageLearner):
         values = fwd_out["embeddings"]
         self.get_optimizer().observe(actions.logp(actions.sample().detach()) + values * torch.randn_like(values))
         return super().compute_loss_for_module(module_id=module_id, config=config, batch=batch, fwd_out=fwd_out)
-
-
-def config(training: ACKTR) -> Any:
-    return configured(training, FragmentAlgorithm, ACKTRLearner, 0.25, None)

@@ -10,9 +10,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import SampleBatch
 from torch import Tensor, nn
 
-from feint.training.actor_critic import Fragmentary
 from feint.training.actor_critic.fragments import advantage_loss, rows_of
-from feint.training.modules import ActorCriticModule, holding
+from feint.training.modules import ActorCriticModule
 from feint.training.sampling import STEPS, sampled, steps_of
 
 
@@ -58,14 +57,3 @@ class FragmentAlgorithm(Algorithm):
         for rows in self.batches(rows_of(sampled(self))):
             self.learner_group.update(batch=SampleBatch(rows).as_multi_agent(), timesteps={STEPS: steps_of(self)})
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
-
-
-def configured(training: Fragmentary, algorithm: type, learner: type, lr: float, clip: float | None) -> Any:
-    steps = training.fragment * training.envs_per_runner * max(training.runners, 1)
-    return (
-        holding(FragmentConfig(algorithm), ActorCriticModule, training)
-        .learners(learner_class=learner)
-        .env_runners(rollout_fragment_length=training.fragment)
-        .training(lr=training.lr or lr, grad_clip=clip, train_batch_size_per_learner=steps)
-        .reporting(min_sample_timesteps_per_iteration=min(training.steps, 1000))
-    )

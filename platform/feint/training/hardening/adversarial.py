@@ -30,6 +30,6 @@ class Adversarial(Hardening):
     def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
         def before(steps: int) -> None:
             arena = self.arena(training, trainer.policy(), steps)
-            trainer.tamper(ObservationAttack(arena, self.attack.attack, self.share, (training.seed, steps)))
+            trainer.set_attack(ObservationAttack(arena, self.attack.attack, self.share, (training.seed, steps)))
 
         return before

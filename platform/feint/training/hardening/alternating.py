@@ -50,7 +50,7 @@ class Alternating(Hardening):
                 with closing(AttackedVictim(arena, means, 8 if training.pixels else 32)) as env:
                     agent = ppo.train(env, adversary, max(round(self.ratio * self.turn), 1), Unwatched(), agent)
                 due = steps + self.turn
-            trainer.tamper(
+            trainer.set_attack(
                 ObservationAttack(arena, Trained(agent, means, explores=True), self.share, (training.seed, steps))
             )
 

@@ -59,9 +59,12 @@ class ObservationAttack:
     calls: int = 0
 
     def __call__(self, seen: np.ndarray, ages: np.ndarray) -> np.ndarray:
-        arena, observation, self.calls = self.arena, torch.as_tensor(seen).float(), self.calls + 1
+        self.calls += 1
+        arena = self.arena
+        observation = torch.as_tensor(seen).float()
+        discrete = not arena.spaces[1].shape
         with seeded(*self.seed, self.calls) as rng, torch.enable_grad():
-            ball, discrete = Ball(arena.threat, arena.surface, observation), not arena.spaces[1].shape
+            ball = Ball(arena.threat, arena.surface, observation)
             scene = Scene.still(arena.models[0], ball, observation, PooledNoise(len(seen), rng), discrete)
             rows = np.flatnonzero(rng.random(len(seen)) < self.share).tolist()
             proposal = replace(scene, ages=torch.as_tensor(ages)).on_rows(rows, self.attacker.propose)

@@ -14,9 +14,6 @@ from feint.training.base import Training
 from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import Traits
 
-PASSED_ON = {"update_every", "target_every", "buffer", "td_lambda", "reward_scale"}
-"""The settings that its `AlgorithmConfig` takes as they are."""
-
 
 class QMIX(Training):
     version: ClassVar[int] = 2
@@ -55,7 +52,6 @@ class QMIX(Training):
     def rllib_config(self) -> Any:
         from feint.training.qmix.algorithm import QMIXConfig
 
-        own = self.model_dump(include=PASSED_ON)
         return (
             QMIXConfig()
             .rl_module(model_config={"widths": self.widths, "mixer": self.mixer})
@@ -63,7 +59,11 @@ class QMIX(Training):
                 lr=self.lr or 1e-3,
                 train_batch_size_per_learner=self.minibatch,
                 epsilon=(self.explore_steps or max(self.steps // 10, 1), self.explore_floor),
-                **own,
+                update_every=self.update_every,
+                target_every=self.target_every,
+                buffer=self.buffer,
+                td_lambda=self.td_lambda,
+                reward_scale=self.reward_scale,
             )
             .reporting(min_sample_timesteps_per_iteration=min(self.steps, 2000))
         )

@@ -6,12 +6,12 @@ from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from feint.training.qmix import PASSED_ON, QMIX
 from feint.training.qmix.module import QMIXLearner, QMIXModule
 from feint.training.qmix.replay import EpisodeReplay
 from feint.training.sampling import STEPS, sampled, steps_of
 
-_OWN = {key: QMIX.model_fields[key].default for key in PASSED_ON} | {"epsilon": (50_000, 0.05)}
+_OWN = ("update_every", "target_every", "buffer", "td_lambda", "reward_scale", "epsilon")
+"""The settings that it adds to RLlib's."""
 
 
 class QMIXConfig(AlgorithmConfig):
@@ -19,12 +19,12 @@ class QMIXConfig(AlgorithmConfig):
 
     def __init__(self, algo_class: Any = None) -> None:
         super().__init__(algo_class=algo_class or QMIXAlgorithm)
-        self.__dict__.update(_OWN)
+        self.__dict__.update(dict.fromkeys(_OWN))
         self.training(lr=1e-3, train_batch_size_per_learner=32, grad_clip=10.0)
         self.env_runners(rollout_fragment_length=32, episodes_to_numpy=False)
 
     def training(self, **settings: Any) -> Self:
-        self.__dict__.update({key: settings.pop(key) for key in _OWN.keys() & settings.keys()})
+        self.__dict__.update({key: settings.pop(key) for key in _OWN if key in settings})
         return super().training(**settings)
 
     def get_default_rl_module_spec(self) -> Any:
@@ -32,10 +32,6 @@ class QMIXConfig(AlgorithmConfig):
 
     def get_default_learner_class(self) -> Any:
         return QMIXLearner
-
-    @property
-    def _model_config_auto_includes(self) -> dict[str, Any]:
-        return {"widths": [64, 64], "mixer": "monotonic"}
 
 
 class QMIXAlgorithm(Algorithm):

@@ -8,11 +8,11 @@ from gymnasium import spaces
 
 from feint.base.errors import InputError, needs_extra
 from feint.base.settings import Count, NonNegative, Positive, Whole
-from feint.training.base import Bounded, Trainer, Training
+from feint.training.base import Bounded, Training
 from feint.victims.inspection import Traits
 
 
-class Borrowed(Training):
+class SB3Training(Training):
     library: ClassVar[str] = "stable-baselines3"
     offers: ClassVar[Set[str]] = frozenset({"value", "state_value"})
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete, spaces.Box)
@@ -25,17 +25,12 @@ class Borrowed(Training):
             raise InputError(f"{self.algorithm} samples in one process; leave out `runners`")
         return super().traits()
 
-    def trainer(self, gpu: bool, steps_done: int) -> Trainer:
-        from feint.training.sb3.trainer import SB3Trainer
-
-        return SB3Trainer(self, gpu, steps_done)
-
-    def recipe(self) -> tuple[Any, dict[str, Any]]:
+    def library_class(self) -> tuple[Any, dict[str, Any]]:
         """The library's class, and the arguments that are particular to it."""
         raise NotImplementedError
 
 
-class A2C(Borrowed):
+class A2C(SB3Training):
     """The synchronous advantage actor-critic, by stable-baselines3."""
 
     seconds_per_step: ClassVar[tuple[float, float]] = (2e-4, 5e-3)
@@ -45,14 +40,15 @@ class A2C(Borrowed):
     entropy: NonNegative | None = None
     """Weight of the entropy bonus: 0 / 0.01."""
 
-    def recipe(self) -> tuple[Any, dict[str, Any]]:
+    def library_class(self) -> tuple[Any, dict[str, Any]]:
         import stable_baselines3
 
-        entropy = 0.01 * self.pixels if self.entropy is None else self.entropy
+        usual_entropy = 0.01 if self.pixels else 0.0
+        entropy = usual_entropy if self.entropy is None else self.entropy
         return stable_baselines3.A2C, {"n_steps": self.fragment, "ent_coef": entropy, "learning_rate": self.lr or 7e-4}
 
 
-class TRPO(Borrowed):
+class TRPO(SB3Training):
     """Schulman et al.'s trust region policy optimisation, by sb3-contrib. `lr` is the critic's."""
 
     seconds_per_step: ClassVar[tuple[float, float]] = (4e-4, 6e-2)
@@ -62,7 +58,7 @@ class TRPO(Borrowed):
     trust: Positive = 0.01
     """The KL divergence that an update may cause."""
 
-    def recipe(self) -> tuple[Any, dict[str, Any]]:
+    def library_class(self) -> tuple[Any, dict[str, Any]]:
         import sb3_contrib
 
         steps = max(self.batch // self.envs_per_runner, 2)
@@ -70,7 +66,7 @@ class TRPO(Borrowed):
         return sb3_contrib.TRPO, sizes | {"target_kl": self.trust, "learning_rate": self.lr or 1e-3}
 
 
-class DDPG(Bounded, Borrowed):
+class DDPG(Bounded, SB3Training):
     """Lillicrap et al.'s deep deterministic policy gradient, by stable-baselines3."""
 
     action_spaces: ClassVar[tuple[type, ...]] = (spaces.Box,)
@@ -88,7 +84,7 @@ class DDPG(Bounded, Borrowed):
     noise: NonNegative = 0.2
     """The deviation of exploring actions, on [−1, 1]."""
 
-    def recipe(self) -> tuple[Any, dict[str, Any]]:
+    def library_class(self) -> tuple[Any, dict[str, Any]]:
         import stable_baselines3
         from stable_baselines3.common.noise import NormalActionNoise
 

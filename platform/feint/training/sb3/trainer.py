@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from feint.training.base import Bounded
 from feint.training.envs import first_seed, learners_env
 from feint.training.networks import ACTIVATIONS, Blueprint
-from feint.training.sb3 import Borrowed
+from feint.training.sb3 import SB3Training
 from feint.victims.export import traced_card
 from feint.victims.policy import Normalizer, Policy
 from feint.victims.sb3.policy import SB3Policy
@@ -34,7 +34,7 @@ class Body(BaseFeaturesExtractor):
         return self.layers(observation)
 
 
-def _network(training: Borrowed) -> dict[str, Any]:
+def _network(training: SB3Training) -> dict[str, Any]:
     """On pixels a stochastic actor shares the dense layers with its critic too."""
     shared = training.widths if training.pixels and not isinstance(training, Bounded) else []
     keywords = {"net_arch": training.widths[len(shared) :], "activation_fn": ACTIVATIONS[training.activation]}
@@ -44,12 +44,12 @@ def _network(training: Borrowed) -> dict[str, Any]:
 
 
 class SB3Trainer:
-    def __init__(self, training: Borrowed, gpu: bool, steps_done: int) -> None:
+    def __init__(self, training: SB3Training, gpu: bool, steps_done: int) -> None:
         self._training, self._frozen = training, None
         self._env: Any = DummyVecEnv([lambda: learners_env(training.env)] * training.envs_per_runner)
         if training.normalize:
             self._env = VecNormalize(self._env, gamma=training.gamma)
-        kind, own = training.recipe()
+        kind, own = training.library_class()
         seed, device = first_seed(training.seed, steps_done), "cuda" if gpu else "cpu"
         self._model = kind(
             "MlpPolicy",

@@ -14,6 +14,7 @@ from torch.nn.functional import one_hot
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
 from feint.victims.policy import Normalizer
+from feint.victims.rllib.internals import removed_keys
 
 _PLUMBING = {
     "AddObservationsFromEpisodesToBatch",
@@ -68,7 +69,8 @@ def _input_space(connector: Any, agent: Any) -> Any:
 class _Flatten:
     def __init__(self, connector: Any, agent: Any) -> None:
         found = _sorted_leaves(_input_space(connector, agent))
-        self._spaces = {path: space for path, space in found if path.partition(".")[0] not in connector._keys_to_remove}
+        removed = removed_keys(connector)
+        self._spaces = {path: space for path, space in found if path.partition(".")[0] not in removed}
 
     def __call__(self, observation: Tree) -> Tensor:
         found, parts = leaves(observation), []

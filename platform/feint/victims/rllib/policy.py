@@ -18,6 +18,7 @@ from feint.envs.recipe import Recipe
 from feint.victims.actions import Actions, Continuous, Discrete, Squashed, per_dimension
 from feint.victims.policy import Decision, Policy
 from feint.victims.rllib.connectors import Connectors, action_mapping
+from feint.victims.rllib.internals import forward_inference, forward_train
 
 _MASKED = -1e30
 """RLlib's modules give an illegal action the lowest float."""
@@ -92,7 +93,8 @@ class RLlibPolicy(Policy):
             outputs = module.compute_q_values(batch())
             q_values = timeless(outputs["qf_preds"])
             return Decision(Discrete(q_values), q_values, memory=outputs.get("state_out") or None)
-        outputs = module._forward_train(batch()) if self._default else module._forward_inference(batch())
+        forward = forward_train if self._default else forward_inference
+        outputs = forward(module, batch())
         value = timeless(module.compute_values(batch(), outputs.get("embeddings"))) if self._has_value else None
         # Where a module gives both, RLlib plays its `actions`.
         column = "actions" if "actions" in outputs else "action_dist_inputs"

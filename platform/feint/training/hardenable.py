@@ -12,7 +12,7 @@ from feint.victims.inspection import Traits, inspect_policy
 from feint.victims.policy import Policy
 
 
-class Defensible(Training):
+class HardenableTraining(Training):
     start_needs: ClassVar[str]
 
     start: str | None = Field(None, exclude_if=unset)
@@ -29,7 +29,7 @@ class Defensible(Training):
         return self.defense
 
     @property
-    def stock(self) -> bool:
+    def uses_rllib_module(self) -> bool:
         grey = self.env.atari is not None and self.env.atari.grayscale
         return not self.start and (not self.pixels or (grey and self.convolutions == "mnih2015"))
 
