@@ -82,7 +82,7 @@ def test_a_detaching_module_offers_no_gradients(tmp_path):
         ("", CARTPOLE, "name the function"),
         (":Nett", CARTPOLE, "did you mean 'Net'"),
         (":Net", None, "give `env`"),
-        (":number", CARTPOLE, "returned int"),
+        (":number", CARTPOLE, "of type int"),
         (":broken", CARTPOLE, "raised KeyError"),
         (":Net", Recipe.parse("Acrobot-v1"), r"does not fit Acrobot-v1: observations of shape \(6,\)"),
     ],

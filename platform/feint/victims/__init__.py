@@ -13,7 +13,10 @@ from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
 from feint.victims import hub
 from feint.victims.formats import other_format
+from feint.victims.objects import as_policy
 from feint.victims.policy import Policy
+
+__all__ = ["LOADERS", "Loader", "as_policy", "load_policy"]
 
 _DAMAGE = (EOFError, pickle.UnpicklingError, json.JSONDecodeError, zlib.error)
 

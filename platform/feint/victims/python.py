@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from feint.base.digests import digest
-from feint.base.errors import InputError
 from feint.base.scripts import Script, folder_of, is_script
-from feint.envs.recipe import Recipe, dropped_arguments
+from feint.envs.recipe import Recipe
 from feint.victims.inspection import first_decision, probes
 from feint.victims.module import ArrayFunction, TorchPolicy
+from feint.victims.objects import as_policy
 from feint.victims.policy import Normalizer, Policy
 
 claims = is_script
@@ -25,26 +25,13 @@ _PROBES = 16
 def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     script = Script(source, "make_policy")
     with _same_draws():
-        policy = _as_policy(script(), env)
+        policy = as_policy(script(), env, shared=False)
     state = [_describe(vars(module)) for module in policy.modules()]
     if isinstance(policy, TorchPolicy) and isinstance(policy.module, ArrayFunction):
         state.append(_behaviour(policy))
     state += [_describe(part.state_dict()) for part in policy.modules() if isinstance(part, torch.jit.ScriptModule)]
     policy.files, policy.script = (folder_of(source),), script
     return policy, digest([*script.identity(), state])
-
-
-def _as_policy(made: Any, env: Recipe | None) -> Policy:
-    if isinstance(made, Policy):
-        saved = made.recipe
-        made.recipe = saved.overridden_by(env)
-        made.notices += dropped_arguments(saved.kwargs, made.recipe)
-        return made
-    if not callable(made):
-        raise InputError(f"returned {type(made).__name__}; return a torch module, a function or a feint.TorchPolicy")
-    if env is None:
-        raise InputError("a bare module names no environment; give `env` (--env), or return a feint.TorchPolicy")
-    return TorchPolicy(made, env)
 
 
 def _behaviour(policy: Policy) -> Any:

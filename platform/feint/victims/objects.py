@@ -1,0 +1,79 @@
+"""Turns what a user holds in Python, or what their function returns, into a policy."""
+
+import copy
+import sys
+from typing import Any
+
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from feint.base.errors import InputError, brief
+from feint.envs.recipe import Recipe, dropped_arguments
+from feint.victims import sb3
+from feint.victims.module import TorchPolicy
+from feint.victims.policy import Policy
+
+
+def as_policy(held: Any, env: Recipe | None = None, *, shared: bool = True) -> Policy:
+    """A frozen policy in evaluation mode.
+
+    Args:
+        held: a torch module, a function, a stable-baselines3 model or a `TorchPolicy`.
+        env: replaces its own environment, if it has one.
+        shared: whether the user still has it. It is then copied to the CPU, and theirs stays as it is.
+    """
+    if _is_sb3_model(held):
+        policy = sb3.from_model(held, env)
+    elif not callable(held):
+        raise InputError(
+            f"it is of type {type(held).__name__}; give a torch module, a function, a stable-baselines3 model or a "
+            "feint.TorchPolicy"
+        )
+    else:
+        policy = _in_environment(_copied(held) if shared else held, env)
+    return _frozen(policy)
+
+
+def _is_sb3_model(held: Any) -> bool:
+    """Whoever has one has imported the library."""
+    library = sys.modules.get("stable_baselines3.common.base_class")
+    return library is not None and isinstance(held, library.BaseAlgorithm)
+
+
+def _in_environment(held: Any, env: Recipe | None) -> Policy:
+    if isinstance(held, Policy):
+        saved = held.recipe
+        held.recipe = saved.overridden_by(env)
+        held.notices += dropped_arguments(saved.kwargs, held.recipe)
+        return held
+    if env is None:
+        raise InputError("a bare module names no environment; give `env` (--env), or use a feint.TorchPolicy")
+    return TorchPolicy(held, env)
+
+
+def _frozen(policy: Policy) -> Policy:
+    return policy.eval().requires_grad_(False)
+
+
+class _DetachedCopies(TorchFunctionMode):
+    """torch refuses to copy a tensor that has a history, as a recurrent state does after training."""
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if function is Tensor.__deepcopy__ and not (arguments[0].is_leaf and arguments[0].is_cpu):
+            return arguments[0].detach().to("cpu", copy=True)
+        return function(*arguments, **(keywords or {}))
+
+
+def _copied(held: Any) -> Any:
+    try:
+        with _DetachedCopies():
+            copied = copy.deepcopy(held)
+    except Exception as error:
+        if not isinstance(held, nn.Module):
+            # Nothing in a function is frozen or moved, so one that holds a runtime's session serves as it is.
+            return held
+        raise InputError(
+            f"feint works on a copy of the module, and copying it raised {brief(error)}; give the network alone, "
+            "or build it in a file.py:function"
+        ) from error
+    return copied.cpu() if isinstance(copied, nn.Module) else copied
