@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import toys
-from feint.attacks.fitted import Fitted
+from feint.attacks import NamedAttack
+from feint.attacks.learned import attacker_of
 from feint.datasets.reader import Dataset, Shard
+from feint.learning.fitted import Fitted
 from feint.rollout.recorders.episodes import play
 
 pytestmark = pytest.mark.parametrize("run", sorted(Path(__file__).parent.glob("learned-*")), ids=lambda run: run.name)
@@ -22,9 +24,10 @@ def test_fitted_attacks_play_the_games_that_they_played(run):
     results, episodes = (pd.read_csv(run / name) for name in ("results.csv", "episodes.csv"))
     fitted = results.dropna(subset="fitted")
     assert set(fitted["attack"]) == {"aat", "edge", "st"}
-    for cell, folder in zip(fitted["cell"], fitted["fitted"], strict=True):
+    for cell, name, folder in zip(fitted["cell"], fitted["attack"], fitted["fitted"], strict=True):
         then = episodes[episodes["cell"] == cell]
-        now = play(arena().stepper(), Fitted(run / folder).attacker(arena()), then["seed"].tolist())
+        attacker = attacker_of(NamedAttack({name: {"load": folder}}), Fitted(run / folder), arena())
+        now = play(arena().stepper(), attacker, then["seed"].tolist())
         assert [row["trajectory"] for row in now] == then["trajectory"].tolist()
 
 

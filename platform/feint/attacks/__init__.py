@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from feint.attacks.base import Attack
-from feint.attacks.learned import Learned
 from feint.base.identity.plug_ins import code_of
 from feint.base.named import Named
 from feint.base.registry import Registry
@@ -48,7 +47,7 @@ class NamedAttack(Named[Attack]):
 
     @property
     def loads(self) -> str | None:
-        return self.attack.load if isinstance(self.attack, Learned) else None
+        return self.attack.loads
 
     def _stated(self) -> dict[str, Any]:
         return self.attack.model_dump(mode="json", include={"load"} if self.loads else None)
@@ -63,8 +62,4 @@ class NamedAttack(Named[Attack]):
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With its open settings filled in."""
-        return (
-            self.filled(self.attack.sized(pixels, offers))
-            if isinstance(self.attack, Learned) and not self.loads
-            else self
-        )
+        return self if self.loads else self.filled(self.attack.sized(pixels, offers))

@@ -1,7 +1,7 @@
 """What every attack is."""
 
 from collections.abc import Set
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from torch import Tensor
 
@@ -28,6 +28,15 @@ class Attack(Settings):
     def passes(self) -> int:
         """Gradient passes for each observation and model, from which `feint plan` estimates time."""
         return 0
+
+    @property
+    def loads(self) -> str | None:
+        """The folder of a fitted attack that is applied as it is."""
+        return None
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        """With every open setting filled in, for these observations and for what all the models offer."""
+        return self
 
     def propose(self, scene: Scene) -> Tensor | None:
         """A perturbation of `scene.ball.shape` in units of ε, or None to leave this step alone."""

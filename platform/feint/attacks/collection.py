@@ -17,7 +17,7 @@ from feint.base.errors import InputError
 from feint.base.seeds import MAX_EPISODES, Seed, Split
 from feint.base.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
 from feint.datasets.writer import ShardWriter
-from feint.learning.stage import filled
+from feint.learning.stage import Stage, filled
 from feint.rollout import Attacker, rollout
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -131,6 +131,13 @@ class Collection(Settings):
             "bytes": sum(file.stat().st_size for file in folder.iterdir()),
             "turns": {name: counts.tolist() for name, counts in tally.counts.items()},
         }
+
+
+class FinalStage(Stage):
+    """The last of a chain of stages. It names the data on which they are all fitted."""
+
+    def collection(self) -> Collection | None:
+        return None
 
 
 class Mixture:

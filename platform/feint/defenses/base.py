@@ -6,10 +6,11 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from feint.attacks.collection import FinalStage
 from feint.base.seeds import Noise, PooledNoise
 from feint.base.settings import Settings
 from feint.base.trees import Tree, leaves, tree_map
-from feint.learning.stage import Product, Stage
+from feint.learning.stage import Product
 from feint.victims.policy import Decision, Policy
 
 Filter = Callable[[Tree, Noise], Tree]
@@ -70,7 +71,7 @@ class Defense(Settings):
     adaptive: bool = True
     """Attacks are handed the policy with its defence. With `false` they get the bare one, as in the AAT paper."""
 
-    def stage(self) -> Stage | None:
+    def stage(self) -> FinalStage | None:
         """What is fitted on the victim's clean play."""
         return None
 

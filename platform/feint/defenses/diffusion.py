@@ -12,13 +12,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle, silu
 
-from feint.attacks.collection import Collection
+from feint.attacks.collection import Collection, FinalStage
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive
 from feint.envs.spaces import Picture
 from feint.learning.descent import descend, seeded
 from feint.learning.features import gathered
-from feint.learning.stage import Fitting, Product, Stage
+from feint.learning.stage import Fitting, Product
 from feint.threat.surface import GREY_LEVELS
 
 SIGMAS = (0.004, 0.3)
@@ -66,7 +66,7 @@ class Denoiser(nn.Module):
         return self.mean + (gate + size).sigmoid() * centred + sigma * _SPREAD / total * rest
 
 
-class Diffusion(Stage):
+class Diffusion(FinalStage):
     """A defence and a detector with the same settings here share one fit."""
 
     shared_as: ClassVar[str] = "diffusion"

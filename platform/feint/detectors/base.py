@@ -6,15 +6,16 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from feint.attacks.collection import FinalStage
 from feint.base.seeds import Split
 from feint.base.settings import Count, Number
 from feint.detectors.states import Score, States
-from feint.learning.stage import Fitting, Product, Stage
+from feint.learning.stage import Fitting, Product
 from feint.rollout import rollout
 from feint.victims.policy import Policy
 
 
-class Detector(Stage):
+class Detector(FinalStage):
     needs: ClassVar[Set[str]] = frozenset()
 
     false_alarm: Annotated[Number, Field(gt=0, lt=1)] = 0.05

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor
 
 from feint.base.settings import Settings
 from feint.datasets.reader import Dataset
 from feint.rollout.arena import Arena
-
-if TYPE_CHECKING:
-    from feint.attacks.collection import Collection
 
 
 class Product(NamedTuple):
@@ -67,9 +64,6 @@ class Stage(Settings):
     version: ClassVar[int] = 1
     shared_as: ClassVar[str] = ""
     """Its name in the store, if whatever needs it is to share one fit."""
-
-    def collection(self) -> "Collection | None":
-        return None
 
     def earlier(self) -> "Stage | None":
         """A stage that is fitted first, on the same data."""

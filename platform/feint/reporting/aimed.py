@@ -11,7 +11,7 @@ from matplotlib.image import imsave
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from feint.attacks.fitted import MANIFEST, WEIGHTS
+from feint.learning.fitted import MANIFEST, WEIGHTS
 from feint.reporting.panels import NORMS, Panel, Row
 from feint.reporting.style import chart, strokes
 

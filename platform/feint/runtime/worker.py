@@ -17,11 +17,11 @@ from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from torch import Tensor
 
-from feint.attacks.fitted import Fitted
 from feint.base import heartbeat
 from feint.base.devices import computing_on, moved, on_host
 from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import remove_abandoned, temporary_folder
+from feint.learning.fitted import Fitted
 from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
 from feint.suite.steps.base import Artifact, Curves, Damaged, PolicyRef, Step, Stored

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
-from feint.attacks.fitted import Manifest
 from feint.base.errors import StepError
 from feint.base.seeds import Split
+from feint.learning.fitted import Manifest
 from feint.suite.drivers import breaking
 from feint.suite.drivers.auto import SuccessiveHalving
 from feint.suite.drivers.certificate import certificate

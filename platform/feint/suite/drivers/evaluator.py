@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Any, TypeAlias
 
 from feint.attacks import NamedAttack
+from feint.attacks.collection import FinalStage
 from feint.base.named import Named
 from feint.base.seeds import Split
-from feint.learning.stage import Stage
 from feint.rollout.stepper import Play
 from feint.suite.drivers.fit import Fitter
 from feint.suite.grid.cells import Cell
@@ -98,7 +98,7 @@ class Evaluator:
         shares = (-(-named.settings.states // self.suite.episodes) for named in cell.detectors)
         return tuple(map(FittedDetector, cell.detectors, fitted, shares))
 
-    async def _on_clean_play(self, cell: Cell, stage: Stage, named: Named) -> Artifact:
+    async def _on_clean_play(self, cell: Cell, stage: FinalStage, named: Named) -> Artifact:
         """Of the bare victim, so that every threat shares it."""
         arena_spec = self._arena_spec(cell, (self.refs[0],), Threat(norm="linf", eps=0), None)
         return await self._fitter(cell, arena_spec.models, [cell.victim]).chain(

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from feint.attacks import NamedAttack
-from feint.attacks.collection import Collection, Quota
+from feint.attacks.collection import Collection, FinalStage, Quota
 from feint.attacks.learned import Learned
 from feint.base.digests import digest
 from feint.base.seeds import Split
@@ -39,7 +39,7 @@ class Fitter:
             else None
         )
 
-    async def chain(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
+    async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
         data = await self._data(collection, arena_spec, name) if (collection := stage.collection()) else None
         return await self._stage(stage, name, label, arena_spec, data)

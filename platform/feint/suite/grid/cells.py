@@ -6,13 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 from feint.attacks import NamedAttack
 from feint.attacks.baselines import Clean
-from feint.attacks.fitted import Fitted, Manifest
 from feint.attacks.learned import Learned
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.base.identity.plug_ins import plug_ins
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
+from feint.learning.fitted import Fitted, Manifest
 from feint.suite.grid.scales import held_to, in_plain_terms
 from feint.suite.grid.subjects import Subject, Subjects
 from feint.suite.schema.keys import Suite
@@ -195,7 +195,8 @@ def _loaded(attack: NamedAttack) -> Loaded | None:
         fitted = Fitted(Path(attack.loads))
         if (name := fitted.manifest.name) != attack.name:
             raise InputError(f"{attack.loads} holds {name!r}, not {attack.name!r}; load it under that name")
-        fitted.attack()
+        assert isinstance(attack.attack, Learned)
+        attack.attack.as_fitted(fitted)
     return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()))
 
 

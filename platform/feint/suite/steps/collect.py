@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feint.attacks.collection import Collection, Quota
-from feint.attacks.fitted import Fitted
+from feint.attacks.learned import attacker_of
+from feint.learning.fitted import Fitted
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
 
@@ -43,7 +44,7 @@ class Collect(ArenaStep):
     def run(self, context: Context) -> dict[str, Any]:
         start, arena = time.monotonic(), self.arena_spec.open(context)
         attackers = [
-            Fitted(context.fetch(artifact)).attacker(arena) if artifact else named.attack
+            attacker_of(named, Fitted(context.fetch(artifact)) if artifact else None, arena)
             for named, artifact in zip(self.collection.attackers, self.fitted, strict=True)
         ]
         summary = self.collection.collect(arena, attackers, self.quota, context.folder, context.report)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from feint.attacks import NamedAttack
-from feint.attacks.fitted import Fitted
+from feint.attacks.learned import attacker_of
 from feint.base.devices import device_name
 from feint.base.identity.plug_ins import code_of
 from feint.base.shipped import here
@@ -14,7 +14,8 @@ from feint.detectors import NamedDetector
 from feint.detectors.states import States
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.rollout import Attacker, Recorder
+from feint.learning.fitted import Fitted
+from feint.rollout import Recorder
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.blank import BlankFrames
 from feint.rollout.recorders.episodes import play
@@ -110,13 +111,13 @@ class Evaluate(Step):
         return 0.2 + self.longest * (6e-4 * (1 + passes) + len(self.seeds) * per_episode), 1000 + 250 * len(self.seeds)
 
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
-        victim, substitutes = context.policy(self.victim), [context.policy(ref) for ref in self.substitutes]
-        attacker: Attacker | None = self.attack.attack if self.threat else None
-        models, arena = substitutes or [victim], None
+        victim = context.policy(self.victim)
+        substitutes = [context.policy(ref) for ref in self.substitutes]
+        arena = attacker = None
         if self.threat:
+            models = substitutes or [victim]
             arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units_of(victim))
-        if self.fitted and arena:
-            attacker = self._fitted(self.fitted, context).attacker(arena)
+            attacker = attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
         stepper = Stepper(
             victim,
             self.threat,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feint.attacks.collection import Collection
-from feint.attacks.fitted import Fitted, Manifest
 from feint.base.devices import device_name
 from feint.base.identity.plug_ins import code_of
 from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
+from feint.learning.fitted import Fitted, Manifest
 from feint.learning.stage import Fitting, Stage
 from feint.rollout.arena import Arena
 from feint.suite.steps.arena import ArenaStep

@@ -1,4 +1,4 @@
-"""A fitted attack as a folder: `attack.json` and `weights.safetensors`. Loading one runs no code."""
+"""Anything fitted, as a folder: `attack.json` and `weights.safetensors`. Loading one runs no code."""
 
 import json
 from pathlib import Path
@@ -10,15 +10,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save_file
 
-from feint.attacks import NamedAttack
-from feint.attacks.learned import Learned
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, check_format, located
 from feint.base.settings import Settings
 from feint.envs.recipe import Recipe
 from feint.learning.stage import Product
-from feint.rollout import Attacker
-from feint.rollout.arena import Arena
 from feint.threat import Threat
 
 FORMAT = 1
@@ -77,7 +73,9 @@ class Fitted:
     @classmethod
     def write(cls, folder: Path, manifest: Manifest, product: Product) -> Self:
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        save_file({name: tensor.contiguous().clone() for name, tensor in product.tensors.items()}, folder / WEIGHTS)
+        save_file(
+            {name: tensor.detach().contiguous().clone() for name, tensor in product.tensors.items()}, folder / WEIGHTS
+        )
         return cls(folder)
 
     def digest(self) -> str:
@@ -86,13 +84,3 @@ class Fitted:
     def product(self) -> Product:
         tensors = load_tensors((self.folder / WEIGHTS).read_bytes())
         return Product({name: x.to(torch.get_default_device()) for name, x in tensors.items()}, self.manifest.facts)
-
-    def attack(self) -> Learned:
-        with located(self.folder):
-            attack = NamedAttack({self.manifest.name: self.manifest.settings}).attack
-            if not isinstance(attack, Learned):
-                raise InputError(f"{self.manifest.name} is no attack that is fitted; copy {MANIFEST} again")
-        return attack
-
-    def attacker(self, arena: Arena) -> Attacker:
-        return self.attack().attacker(self.product(), arena)
