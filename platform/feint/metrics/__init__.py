@@ -41,6 +41,26 @@ class Metric(ABC):
         """How much worse `after` is. It is negative if `after` is better."""
         return self.merit(before) - self.merit(after)
 
+    def is_worse(self, value: float, other: float) -> bool:
+        """False if either is NaN."""
+        return self.merit(value) < self.merit(other)
+
+    def reaches(self, value: float, bar: float) -> bool:
+        """Whether it is at least as good. False if either is NaN."""
+        return self.merit(value) >= self.merit(bar)
+
+    @property
+    def worse_word(self) -> str:
+        return "lower" if self.worse == "low" else "higher"
+
+    @property
+    def better_word(self) -> str:
+        return "higher" if self.worse == "low" else "lower"
+
+    @property
+    def worst_word(self) -> str:
+        return "lowest" if self.worse == "low" else "highest"
+
     def worst(self, items: Iterable[T], value: Callable[[T], float]) -> T:
         """The first of those that are worst for the victim."""
         return min(items, key=lambda item: self.merit(value(item)))

@@ -23,7 +23,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     notes: Sequence[str] = ()
-    words: Sequence[int] = (0,)
+    text_columns: Sequence[int] = (0,)
     """The columns that hold words. The rest hold numbers."""
 
 

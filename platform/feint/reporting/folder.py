@@ -59,6 +59,16 @@ class Folder:
             raise InputError(f"{self.path} is no run of feint's; give the folder that a run wrote, such as runs/NAME")
         return self._read("manifest.json")
 
+    def unfinished(self) -> str:
+        """What became of the last attempt in it, unless its tables are that attempt's."""
+        return attempts.unfinished(self.path)
+
+    def _notice(self) -> str:
+        fate = self.unfinished()
+        return (
+            f"The last {self.kind} in this folder {fate}. These are the results that were saved last." if fate else ""
+        )
+
     def _is_run(self) -> bool:
         try:
             return "feint" in json.loads((self.path / "manifest.json").read_bytes())["versions"]
@@ -155,10 +165,10 @@ class RunFolder(Folder):
         """Write the tables and the report from the saved cells, or from their `rows`. Returns the results."""
         # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
         from feint.reporting.detections import detections_of, detections_table
-        from feint.reporting.html import report_html
         from feint.reporting.tables import csv_text, episodes_table, results_table, rows_of
 
-        manifest, saved = self.manifest(), self._read("cells.json")
+        self.manifest()
+        saved = self._read("cells.json")
         results = results_table(rows := rows or rows_of(saved["cells"]))
         if detections := detections_of(rows):
             self._write("detections.csv", csv_text(detections_table(detections)))
@@ -167,5 +177,18 @@ class RunFolder(Folder):
         self._write("suite.yaml", saved["suite"])
         self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
         self._write("results.csv", csv_text(results))
-        self._write("report.html", report_html(rows, manifest, saved["suite"], self.path))
+        self._write("report.html", self._page(rows))
         return results
+
+    def suite_text(self) -> str:
+        return self._read("cells.json")["suite"]
+
+    def page(self) -> str:
+        """The report as HTML, with a notice if a later run in the folder did not finish."""
+        return self._page(self.rows(), self._notice())
+
+    def _page(self, rows: list[Record], notice: str = "") -> str:
+        from feint.reporting.html import report_html
+        from feint.reporting.sections import sections_of
+
+        return report_html(self.manifest(), sections_of(rows), rows, self.suite_text(), self.path, notice)

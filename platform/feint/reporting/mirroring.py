@@ -18,7 +18,7 @@ from feint.reporting.folder import PRODUCTS, Folder, RunFolder
 from feint.reporting.panels import Row, budget, subject
 from feint.reporting.tables import METRICS, PARAMETERS
 from feint.reporting.tracking import NAME_LIMIT, VIEW, experiment_of, log_curves
-from feint.reporting.trials import METRICS as TRIAL_METRICS
+from feint.reporting.trials import MEASURES as TRIAL_METRICS
 from feint.reporting.trials import SweepFolder
 from feint.tuning.trial import REPORTED
 

@@ -83,7 +83,7 @@ def _print_remarks(rows: list[Row], console: Console) -> None:
 def print_table(block: blocks.Table, console: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, title in enumerate(block.header):
-        table.add_column(Text(title), justify="left" if index in block.words else "right", overflow="fold")
+        table.add_column(Text(title), justify="left" if index in block.text_columns else "right", overflow="fold")
     for row in block.rows:
         table.add_row(*(Text(str(entry), "bold" if entry.strong else "") for entry in row))
     console.print(Text(f"\n{block.title}"), soft_wrap=True)
@@ -94,7 +94,7 @@ def print_table(block: blocks.Table, console: Console) -> None:
 
 def trial_line(trial: Trial) -> str:
     point = ", ".join(f"{key}={shown(value)}" for key, value in trial.point.items())
-    return f"trial {trial.number} ({point}): {f'{trial.mean_return:.4g}' if trial.status == 'ok' else trial.reason}"
+    return f"trial {trial.number} ({point}): {f'{trial.mean:.4g}' if trial.status == 'ok' else trial.reason}"
 
 
 def _print_trials(trials: pd.DataFrame, keys: Sequence[str], console: Console) -> None:

@@ -5,23 +5,38 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import Any, TypedDict
 
 import pandas as pd
 
 from feint.base.attempts import file_name
-from feint.metrics.intervals import mean_interval
+from feint.metrics import METRIC
+from feint.reporting.blocks import Entry, Section, Table
 from feint.reporting.folder import FORMAT, Folder, RunFolder
+from feint.reporting.formatting import interval, joined, number, success
+from feint.reporting.html import report_html
+from feint.reporting.sections import sections_of
 from feint.reporting.statistics import repeats_interval
+from feint.reporting.style import saved
 from feint.reporting.tables import csv_text
-from feint.reporting.trial_plots import cost_plot, setting_plot
+from feint.reporting.trial_plots import trial_charts
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
-TRIALS, BEST = "trials.json", "best"
-METRICS = ["rank", "selection_return", "ci_low", "ci_high", "repeats", "episodes", "attack_ms", "checks", "last_check"]
-METRICS += ["success_rate", "energy"]
+TRIALS = "trials.json"
+BEST = "best"
+MEASURES = [
+    *("rank", "selection_return", "ci_low", "ci_high", "repeats", "episodes", "attack_ms", "checks", "last_check"),
+    *("success_rate", "energy"),
+]
+_TRIALS_SHOWN = 30
+
+
+class Winner(TypedDict):
+    trial: int
+    yaml: str
+    """Its settings, which a suite can include."""
+    test_return: float | None
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
@@ -30,34 +45,74 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(done, key=lambda trial: (trial.score, trial.energy or 0, trial.number))
 
 
-def summary(trial: Trial) -> dict[str, Any]:
-    row: dict[str, Any] = {"checks": len(trial.checks), "last_check": trial.checks[-1] if trial.checks else math.nan}
+def _interval_of(trial: Trial) -> tuple[float, float]:
+    if len(trial.repeat_means) > 1:
+        return repeats_interval(trial.repeat_means)
+    return METRIC.interval(trial.returns[0], trial.distinct_episodes)
+
+
+def _measures(trial: Trial) -> dict[str, Any]:
+    columns: dict[str, Any] = {
+        "checks": len(trial.checks),
+        "last_check": trial.checks[-1] if trial.checks else math.nan,
+    }
     if trial.status != "ok":
-        return row
-    means = [fmean(returns) for returns in trial.returns]
-    low, high = repeats_interval(means) if len(means) > 1 else mean_interval(trial.returns[0], trial.distinct_episodes)
-    return row | {
-        "selection_return": trial.mean_return,
+        return columns
+    if trial.success_rate is not None:
+        columns |= {"success_rate": trial.success_rate, "energy": trial.energy}
+    low, high = _interval_of(trial)
+    return columns | {
+        "selection_return": trial.mean,
         "ci_low": low,
         "ci_high": high,
-        "repeats": len(means),
+        "repeats": len(trial.returns),
         "episodes": sum(map(len, trial.returns)),
         "attack_ms": trial.attack_ms,
-        **({} if trial.success_rate is None else {"success_rate": trial.success_rate, "energy": trial.energy}),
-        "repeat_returns": json.dumps(means),
+        "repeat_returns": json.dumps(trial.repeat_means),
     }
 
 
-def trials_table(trials: Sequence[Trial], keys: Sequence[str]) -> pd.DataFrame:
+def trials_frame(trials: Sequence[Trial], keys: Sequence[str]) -> pd.DataFrame:
     ranks = {trial.number: place for place, trial in enumerate(ranked(trials), 1)}
     rows = [
         {"trial": trial.number, "status": trial.status, "rank": ranks.get(trial.number), "reason": trial.reason}
         | {key: value if type(value) in (int, float) else shown(value) for key, value in trial.point.items()}
-        | summary(trial)
+        | _measures(trial)
         for trial in trials
     ]
-    table = pd.DataFrame(rows, columns=["trial", *keys, "status", *METRICS, "repeat_returns", "test_return", "reason"])
-    return table.astype(dict.fromkeys(("rank", "repeats", "episodes"), "Int64") | {"test_return": float})
+    frame = pd.DataFrame(rows, columns=["trial", *keys, "status", *MEASURES, "repeat_returns", "test_return", "reason"])
+    return frame.astype(dict.fromkeys(("rank", "repeats", "episodes"), "Int64") | {"test_return": float})
+
+
+def ranking(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
+    """The strongest trials, for reading."""
+    order = ranked(trials) + [trial for trial in trials if trial.status != "ok"]
+    rows = []
+    for place, trial in enumerate(order[:_TRIALS_SHOWN], 1):
+        setting = [Entry(str(trial.number)), *(Entry(shown(trial.point[key])) for key in keys)]
+        if trial.status == "ok":
+            hits = "" if trial.success_rate is None else success(trial.success_rate)
+            score = Entry(number(trial.mean), joined(interval(*_interval_of(trial)), hits))
+            rows.append([Entry(str(place)), *setting, score, Entry(f"{trial.attack_ms:.3g}")])
+        else:
+            rows.append([Entry(""), *setting, Entry(trial.status), Entry("")])
+    header = ["rank", "trial", *(key.removeprefix("attacks.") for key in keys), f"selection {METRIC.name}", "ms a step"]
+    return Table("Trials, the strongest attack first", header, rows, _notes(trials), text_columns=())
+
+
+def _notes(trials: Sequence[Trial]) -> list[str]:
+    failures: dict[str, list[str]] = {}
+    for trial in trials:
+        if trial.status == "failed":
+            failures.setdefault(trial.reason, []).append(str(trial.number))
+    done = ranked(trials)
+    over = "repeats" if any(len(trial.returns) > 1 for trial in done) else "episodes"
+    targeted = any(trial.success_rate is not None for trial in done)
+    stronger = "More success" if targeted else f"A {METRIC.worse_word} {METRIC.name}"
+    return [
+        *(f"trial {', '.join(numbers)} failed: {reason}" for reason, numbers in failures.items()),
+        f"{len(trials)} trials [95% interval over {over}]. {stronger} is a stronger attack.",
+    ]
 
 
 class SweepFolder(Folder):
@@ -70,44 +125,56 @@ class SweepFolder(Folder):
         return RunFolder(self.path / BEST)
 
     def save(
-        self, fingerprint: str, keys: Sequence[str], trials: Sequence[Trial], winner: dict[str, Any] | None = None
+        self, fingerprint: str, keys: Sequence[str], trials: Sequence[Trial], winner: Winner | None = None
     ) -> None:
-        """`winner` has its `trial`, its `yaml` and its `test_return`."""
-        saved = {
+        content = {
+            "format": FORMAT,
             "fingerprint": fingerprint,
             "keys": keys,
             "trials": [asdict(trial) for trial in trials],
             "winner": winner,
         }
-        self._write(TRIALS, json.dumps({"format": FORMAT, **saved}))
+        self._write(TRIALS, json.dumps(content))
 
     def trials(self, fingerprint: str | None = None) -> list[Trial]:
         """With a `fingerprint`, only if they are that sweep's."""
         if fingerprint and not (self.path / TRIALS).exists():
             return []
-        saved = self._read(TRIALS)
-        return [Trial(**trial) for trial in saved["trials"] if fingerprint in (None, saved["fingerprint"])]
+        content = self._read(TRIALS)
+        return [Trial(**trial) for trial in content["trials"] if fingerprint in (None, content["fingerprint"])]
 
     def keys(self) -> list[str]:
         return self._read(TRIALS)["keys"]
 
+    def winner(self) -> Winner | None:
+        return self._read(TRIALS)["winner"]
+
     def render(self) -> pd.DataFrame:
-        """Write the table, the plots and the winner's YAML from the saved trials."""
-        keys, winner = self.keys(), self._read(TRIALS)["winner"]
-        table = trials_table(self.trials(), keys)
+        """Write `trials.csv`, the plots and the winner's YAML from the saved trials."""
+        frame = trials_frame(self.trials(), self.keys())
         (self.path / "best.yaml").unlink(missing_ok=True)
-        if winner:
-            table.loc[table["trial"] == winner["trial"], "test_return"] = winner["test_return"]
+        if winner := self.winner():
+            frame.loc[frame["trial"] == winner["trial"], "test_return"] = winner["test_return"]
             self._write("best.yaml", winner["yaml"])
-        self._write("trials.csv", csv_text(table))
+        self._write("trials.csv", csv_text(frame))
         (self.path / "plots").mkdir(exist_ok=True)
         for stale in self.plots():
             stale.unlink()
-        if len(scored := table[table["status"] == "ok"]):
-            plots = {f"return-by-{file_name(key)[-150:]}": setting_plot(scored, key) for key in keys}
-            for name, svg in (plots | {"return-by-cost": cost_plot(scored, keys)}).items():
-                self._write(f"plots/{name}.svg", svg.decode())
-        return table
+        for name, chart in trial_charts(frame, self.keys()).items():
+            self._write(f"plots/return-by-{file_name(name)[-150:]}.svg", saved(chart.draw()).decode())
+        return frame
+
+    def page(self) -> str:
+        """The trials, and then the winner's report."""
+        trials = self.trials()
+        keys = self.keys()
+        blocks = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
+        sections = [Section("Trials on selection seeds", blocks)]
+        if not self.winner() or not self.best.path.is_dir():
+            return report_html(self.manifest(), sections, notice=self._notice())
+        rows = self.best.rows()
+        sections += [section._replace(title=f"Winner: {section.title}") for section in sections_of(rows)]
+        return report_html(self.manifest(), sections, rows, self.best.suite_text(), self.best.path, self._notice())
 
     def plots(self) -> list[Path]:
         return sorted(self.path.glob("plots/return-by-*.svg"))

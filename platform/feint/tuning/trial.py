@@ -6,6 +6,7 @@ from typing import Literal
 
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
+from feint.metrics import METRIC
 from feint.suite.drivers.cell import Outcome, SuiteDriver
 from feint.suite.drivers.evaluator import per_step
 from feint.suite.steps.base import Curves, Executor, Step, Stored, all_of
@@ -22,9 +23,9 @@ class Trial:
     status: Literal["running", "ok", "stopped", "failed"] = "running"
     reason: str = ""
     checks: list[float] = field(default_factory=list)
-    """The attacked return on fitting seeds during the first repeat's training."""
+    """The metric under attack, on fitting seeds during the first repeat's training."""
     returns: list[list[float]] = field(default_factory=list)
-    """For each repeat and selection episode, the mean over the cells."""
+    """For each repeat and selection episode, the metric's mean over the cells. `trials.json` has this name for it."""
     distinct_episodes: int = 0
     attack_ms: float | None = None
     success_rate: float | None = None
@@ -32,37 +33,50 @@ class Trial:
     energy: float | None = None
 
     @property
-    def mean_return(self) -> float:
-        return fmean(map(fmean, self.returns))
+    def repeat_means(self) -> list[float]:
+        return [fmean(values) for values in self.returns]
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.repeat_means)
 
     @property
     def score(self) -> float:
         """The lowest wins."""
-        return self.mean_return if self.success_rate is None else -self.success_rate
+        return METRIC.merit(self.mean) if self.success_rate is None else -self.success_rate
+
+    @property
+    def check_scores(self) -> list[float]:
+        """On the scale of `score`."""
+        return [METRIC.merit(value) for value in self.checks]
 
 
 class TrialDriver:
     """It is also the executor of its first repeat, and so learns which fits to watch."""
 
     def __init__(self, study: Study, trial: Trial, executor: Executor) -> None:
-        self._study, self._trial, self._executor = study, trial, executor
+        self._study = study
+        self._trial = trial
+        self._executor = executor
         self._reported: dict[str, list[float]] = {}
         self._cells = 0
 
     async def drive(self) -> None:
         """Under ASHA the other repeats wait for the first, so that a trial which is stopped costs only one."""
-        trial, sweep = self._trial, self._study.sweep
+        trial = self._trial
+        sweep = self._study.sweep
         try:
             self._cells = len(self._study.cells(trial.point))
             groups = [[0], range(1, sweep.repeats)] if sweep.asha else [range(sweep.repeats)]
             repeats = [outcomes for group in groups for outcomes in await all_of(map(self._repeat, group))]
         except (InputError, StepError) as error:
-            trial.status, trial.reason = "failed", str(error)
+            trial.status = "failed"
+            trial.reason = str(error)
             return
         episodes = [episode for outcomes in repeats for outcome in outcomes for episode in outcome.episodes]
         for outcomes in repeats:
             by_seed = zip(*(outcome.episodes for outcome in outcomes), strict=True)
-            trial.returns.append([fmean(episode["return"] for episode in cells) for cells in by_seed])
+            trial.returns.append([METRIC.mean(same_seed) for same_seed in by_seed])
         trial.distinct_episodes = len(
             {episode["trajectory"] for outcomes in repeats for episode in outcomes[0].episodes}
         )
@@ -73,9 +87,9 @@ class TrialDriver:
         trial.status = "ok"
 
     async def _repeat(self, repeat: int) -> list[Outcome]:
-        study, point = self._study, self._trial.point
-        driver = SuiteDriver(study.suite(point, repeat), self._executor if repeat else self, Split.SELECT)
-        outcomes = await driver.run(study.cells(point, repeat))
+        point = self._trial.point
+        driver = SuiteDriver(self._study.suite(point, repeat), self._executor if repeat else self, Split.SELECT)
+        outcomes = await driver.run(self._study.cells(point, repeat))
         for outcome in outcomes:
             if outcome.status != "ok":
                 raise StepError(outcome.reason)
@@ -89,8 +103,10 @@ class TrialDriver:
 
     def watch(self, key: str, curves: Curves) -> None:
         """A check counts once every cell's fit has made it."""
-        if key in self._reported and (values := [point[REPORTED] for point in curves if REPORTED in point]):
-            self._reported[key] = values
-            fits = [values for values in self._reported.values() if values]
-            if len(fits) >= self._cells:
-                self._trial.checks = [fmean(check) for check in zip(*fits, strict=False)]
+        values = [point[REPORTED] for point in curves if REPORTED in point]
+        if key not in self._reported or not values:
+            return
+        self._reported[key] = values
+        fits = [reported for reported in self._reported.values() if reported]
+        if len(fits) >= self._cells:
+            self._trial.checks = [fmean(check) for check in zip(*fits, strict=False)]

@@ -48,10 +48,13 @@ def _cell(entry: Entry, words: bool) -> str:
 
 def table(block: Table) -> str:
     """It shrinks to the width of the text if it must. A long one becomes several."""
-    columns = "".join("l" if index in block.words else "r" for index in range(len(block.header)))
+    columns = "".join("l" if index in block.text_columns else "r" for index in range(len(block.header)))
     stacked = (r"\\{}".join(map(escaped, title.split(", "))) for title in block.header)
     header = " & ".join(rf"\shortstack[{side}]{{{title}}}" for side, title in zip(columns, stacked, strict=True))
-    rows = [" & ".join(_cell(entry, at in block.words) for at, entry in enumerate(row)) + r" \\" for row in block.rows]
+    rows = [
+        " & ".join(_cell(entry, at in block.text_columns) for at, entry in enumerate(row)) + r" \\"
+        for row in block.rows
+    ]
     lines = []
     for start in range(0, len(rows), _ROWS):
         lines += [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(block.title)}}}"]

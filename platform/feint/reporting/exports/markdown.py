@@ -18,7 +18,7 @@ def _cell(entry: Entry) -> str:
 
 
 def table(block: Table) -> str:
-    rule = ["---" if index in block.words else "--:" for index in range(len(block.header))]
+    rule = ["---" if index in block.text_columns else "--:" for index in range(len(block.header))]
     rows = [list(map(escaped, block.header)), rule, *(list(map(_cell, row)) for row in block.rows)]
     notes = "".join(f"\n- {escaped(note)}" for note in block.notes)
     return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (notes and f"\n{notes}")

@@ -35,7 +35,7 @@ def _page(block: Table, heading: str, preface: str) -> Figure:
         write(0, line, text, bold=True)
     for line, row in enumerate(texts):
         for index, text in enumerate(row):
-            bold, words = line == 0 or block.rows[line - 1][index].strong, index in block.words
+            bold, words = line == 0 or block.rows[line - 1][index].strong, index in block.text_columns
             x = sum(widths[:index]) if words else sum(widths[: index + 1]) - _LETTER
             write(x, len(above) + 1 + line, text, bold, "left" if words else "right")
     for line, text in enumerate(below, len(above) + len(texts) + 2):
