@@ -1,4 +1,4 @@
-# Run at two commits, to see whether a faster attack is still as strong.
+# The strength of FGSM and PGD, with and without `stop_early`, for the report on speed.
 name: strength
 episodes: 4
 max_steps: 500
