@@ -1,6 +1,6 @@
 """What the commands do, as functions."""
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,11 +9,13 @@ from rich.console import Console
 from feint.base.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
 from feint.base.errors import InputError, brief
 from feint.base.identity.plug_ins import plug_ins
+from feint.base.settings import Settings
 from feint.commands.run import Job
 from feint.reporting import tracking
 from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
+from feint.runtime.in_process import InProcess
 from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.pool import Pool, drive
 from feint.runtime.progress import Progress
@@ -50,14 +52,15 @@ def run(
         out: the folder for tables and the report; `runs/NAME` unless given.
         store: a folder or URI for finished steps; `store/` inside `out` unless given.
         address: a Ray cluster to join. Unless given, Ray starts on this machine.
-        workers: how many steps run at once; as many as there are CPUs unless given.
+        workers: how many steps run at once; as many as there are CPUs unless given. With 0 they run one at a
+            time in this process, without Ray.
         overrides: values by dotted key, such as `{"attacks.pgd.steps": 20}`.
         quiet: print neither progress nor tables.
         fresh: compute every step again, in place of what the store holds of it.
     """
     with attempt() as hold:
         hold.expect(out_folder(out, str((overrides or {}).get("name") or written_name(suite, "suite"))))
-        address = address_of(address)
+        address = address if workers == 0 else address_of(address)
         job = Job.prepare(suite, overrides or {}, out, store, address, preset)
         log = _begin(hold, job.folder, job.store, job.suite, job.subjects, address, workers, quiet)
         for text in job.changes():
@@ -69,7 +72,12 @@ def run(
 
 
 def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, log: Console) -> list[Outcome]:
-    cluster = Cluster(job.store, job.suite, Inputs.of(job.cells), address, workers, log)
+    inputs = Inputs.of(job.cells)
+    cluster: Cluster | InProcess
+    if workers == 0:
+        cluster = InProcess(job.store, job.suite, inputs)
+    else:
+        cluster = Cluster(job.store, job.suite, inputs, address, workers, log)
     # All at once, so that resuming an interrupted fresh run does not fall back on the old results.
     for step in job.plan().stored.values() if fresh else ():
         job.store.discard(step)
@@ -81,7 +89,7 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
             log.print(cluster.describe())
         return await SuiteDriver(job.suite, pool).run(job.cells)
 
-    with Progress(missing, log) as progress, tracking.LiveCurves(job.folder) as curves:
+    with Progress(missing, log, redraws=workers != 0) as progress, tracking.LiveCurves(job.folder) as curves:
         pool = Pool(job.store, cluster, progress, curves.watch, fresh)
         outcomes = _driven(cells, cluster, log)
     log.print(pool.tally())
@@ -108,6 +116,8 @@ def sweep(
 
     with attempt() as hold:
         hold.expect(out_folder(out, sweep_name(written_name(config, "sweep"), preset)))
+        if workers == 0:
+            raise InputError("workers: a sweep is run by Ray Tune; give 1 or more")
         address = address_of(address)
         job = SweepJob(config, preset, overrides or {}, out, store, address)
         log = _begin(hold, job.folder, job.store, job.suite, job.study.subjects(job.suite), address, workers, quiet)
@@ -129,8 +139,12 @@ def _begin(
     quiet: bool,
 ) -> Console:
     """The last checks before any work, and the log."""
-    if workers is not None and workers < 1:
-        raise InputError(f"workers: must be 1 or more, got {workers}")
+    if workers is not None and workers < 0:
+        raise InputError(f"workers: must be 1 or more, or 0 to run in this process; got {workers}")
+    if workers == 0 and address is not None:
+        raise InputError("workers: 0 runs in this process, and `address` names a cluster; leave out one of the two")
+    if workers != 0:
+        subjects.check_picklable()
     if address is not None:
         check_reachable(address)
     for subject in subjects.victims.values() if address is None else ():
@@ -154,27 +168,28 @@ def _begin(
     return log
 
 
-def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster, log: Console) -> T:
+def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InProcess, log: Console) -> T:
     try:
-        return drive(driver, cluster.close)
+        return drive(driver, cluster)
     except KeyboardInterrupt:
         log.print("Interrupted. Finished steps are stored, and the same command resumes from them.")
         raise
 
 
 def audit(
-    policy: str | Path,
+    policy: object,
     *,
     norm: str,
     eps: float | str | Sequence[float | str],
-    env: str | Mapping[str, Any] | None = None,
+    env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
     action_mode: str | None = None,
-    attacks: str | Sequence[str | Mapping[str, Any]] = "auto",
+    attacks: object = "auto",
+    defenses: object = (),
     effort: str | None = None,
     breaking: bool = False,
     units: str | None = None,
     scale_of: str | Path | None = None,
-    substitutes: Sequence[str | Path] = (),
+    substitutes: object = (),
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
@@ -184,19 +199,28 @@ def audit(
     quiet: bool = False,
     fresh: bool = False,
 ) -> "pd.DataFrame":
-    """Attack one policy: build a suite from these arguments and `run` it. `substitutes` make it a black box."""
+    """Attack one policy: build a suite from these arguments and `run` it. `substitutes` make it a black box.
+
+    A policy is a path, a torch module, a function, a stable-baselines3 model or a `TorchPolicy`. `env` is an id, or a
+    function that makes the environment. Attacks and defences are written as in a suite, or are instances.
+    """
+    if isinstance(policy, Mapping):
+        raise InputError(
+            "the policy is a mapping; if that is a state_dict, load it into its module and give that"
+        )
     name = policy_name(policy)
     others: dict[str, Any] = {}
-    for source in [substitutes] if isinstance(substitutes, str | Path) else substitutes:
+    for source in _policies(substitutes):
         short = policy_name(source)
-        others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": str(source), "env": env}
+        others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": source, "env": env}
     sizes = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
     threat = {"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box", "breaking": breaking}
     scale = {"units": units, "scale_of": scale_of and str(scale_of)}
     suite: dict[str, Any] = {
         "name": audit_name(policy),
-        "victims": {name: {"load": str(policy), "env": env, "action_mode": action_mode}},
+        "victims": {name: {"load": policy, "env": env, "action_mode": action_mode}},
         "substitutes": others,
+        "defenses": _items(defenses),
         "threats": [{**threat, **scale}],
         **{key: value for key, value in sizes.items() if value is not None},
     }
@@ -204,6 +228,12 @@ def audit(
         hold.expect(out_folder(out, audit_name(policy)))
         suite["attacks"] = _with_effort(_items(attacks), effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
+
+
+def _policies(given: Any) -> list[Any]:
+    """A module may be iterable, as `nn.Sequential` is."""
+    is_one = isinstance(given, str) or callable(given) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
 
 
 def _with_effort(attacks: list[Any], effort: str | None) -> list[Any]:
@@ -241,4 +271,5 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
 def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
-    return [value] if isinstance(value, int | float | Mapping) else list(value)
+    is_one = isinstance(value, Mapping | Settings) or not isinstance(value, Iterable)
+    return [value] if is_one else list(value)

@@ -19,12 +19,13 @@ from feint.base.digests import digest
 from feint.base.errors import InputError, brief
 from feint.base.identity import Fingerprint, reads
 from feint.base.identity.state import State
+from feint.base.live import is_live
 from feint.base.origins import origin_of_module
 from feint.base.scripts import is_script
 from feint.base.trees import Tree, leaves
 from feint.envs import make_env
 from feint.envs.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
-from feint.envs.gym import script_of
+from feint.envs.gym import function_of, script_of
 from feint.envs.recipe import Recipe
 from feint.envs.rewards import OwnRewards
 from feint.envs.spaces import outside, space_tree
@@ -117,10 +118,15 @@ class _Trial:
             sketch=_sketch(first) if repeats else (),
             separate=separate,
             layers=tuple(type(x).__name__ for x in layers_of(env) if not isinstance(x, Conformed | OwnRewards))[::-1],
-            registration=own_registration(self._recipe),
+            registration=self._registration(env),
             notices=tuple(self._notices),
             warnings=tuple(self._warnings),
         )
+
+    def _registration(self, env: Conformed) -> EnvSpec | None:
+        """A function from a notebook may make an id that was registered there. A file registers its own."""
+        spec = env.unwrapped.spec if is_live(self._recipe.id) else None
+        return own_registration(Recipe(id=spec.id) if spec else self._recipe)
 
     def _make(self) -> Conformed:
         env = make_env(self._recipe)
@@ -131,7 +137,8 @@ class _Trial:
     def _state(self, env: Conformed) -> State:
         layers = list(layers_of(env.env))
         named = {type(layer).__name__: layer for layer in reversed(layers)}
-        return State({**named, "layers": layers, "script": self._script, "kwargs": self._recipe.kwargs})
+        function = function_of(self._recipe) if self._recipe.is_function else None
+        return State({**named, "layers": layers, "script": function, "kwargs": self._recipe.kwargs})
 
     def _fingerprint(self, states: list[State], behaviour: Any, uncertainty: str) -> Fingerprint:
         return Fingerprint.of(
@@ -212,7 +219,7 @@ def _close(env: gymnasium.Env) -> None:
 
 def _named_modules(recipe: Recipe) -> Iterator[Path]:
     """The user's modules that its id and its wrappers name, which may only register or export something else."""
-    names = [] if is_script(recipe.id) else [recipe.id.rpartition(":")[0]]
+    names = [] if recipe.is_function else [recipe.id.rpartition(":")[0]]
     names += [name.replace(":", ".").rpartition(".")[0] for wrapper in recipe.wrappers or () for name in wrapper]
     for name in names:
         if name and origin_of_module(name) == "own":

@@ -8,13 +8,14 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
 from feint.base.errors import InputError, brief
+from feint.base.live import name_of_object
 from feint.base.settings import absolute
 from feint.base.yaml_text import MAX_BYTES, parse_yaml
 
@@ -104,12 +105,14 @@ def out_folder(out: str | Path | None, name: str) -> Path:
     return Path(out).expanduser() if out else Path("runs") / file_name(name)
 
 
-def policy_name(source: str | Path) -> str:
+def policy_name(source: object) -> str:
+    """Of a path, or of an object that was given in its place."""
+    source = source if isinstance(source, str | PurePath) else name_of_object(source)
     name = Path(absolute(str(source), Path.cwd())).name.removesuffix(".zip").replace(".py:", "-")
     return name.encode()[:60].decode(errors="ignore")
 
 
-def audit_name(policy: str | Path) -> str:
+def audit_name(policy: object) -> str:
     return f"audit-{policy_name(policy)}"
 
 

@@ -1,13 +1,16 @@
 """Any environment registered with Gymnasium, or made by a user's `file.py:function`."""
 
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import gymnasium
 from gymnasium.error import NameNotFound, NamespaceNotFound
 
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, located
+from feint.base.live import value_of
 from feint.base.scripts import Script, folder_of, is_script
 from feint.base.shipped import here
 from feint.envs.pettingzoo import Parallel
@@ -23,6 +26,10 @@ def script_of(recipe: Recipe) -> Script:
     """Every episode gets a new environment, and the file runs again only when its folder's code has changed."""
     source = here(recipe.id)
     return _kept(source, digest_files(sorted(file for file in folder_of(source).glob("*.py") if file.is_file())))
+
+
+def function_of(recipe: Recipe) -> Callable[..., Any]:
+    return script_of(recipe) if is_script(recipe.id) else value_of(recipe.id)
 
 
 def forget_scripts() -> None:
@@ -53,10 +60,10 @@ def make(recipe: Recipe) -> gymnasium.Env:
     with warnings.catch_warnings():
         # A policy belongs on the version that it was trained on, so advice to upgrade would mislead.
         warnings.filterwarnings("ignore", message=".*is out of date")
-        if not is_script(recipe.id):
+        if not recipe.is_function:
             return _registered(recipe)
         with located(recipe.id):
-            env = script_of(recipe)(**recipe.kwargs)
+            env = function_of(recipe)(**recipe.kwargs)
             if any(kind.__name__ == "ParallelEnv" for kind in type(env).__mro__):
                 return Parallel(env)
             if not isinstance(env, gymnasium.Env):

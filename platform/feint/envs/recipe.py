@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import gymnasium
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from feint.base.digests import digest
+from feint.base.identity.state import State
+from feint.base.live import SCHEME, Live, Source, is_live, name_of_object
 from feint.base.scripts import is_script
 from feint.base.settings import Count, OneOrMany, Probability, Settings, Whole, absolute
 from feint.envs.retired import successor
@@ -72,10 +76,22 @@ def dropped_arguments(saved: Mapping[str, Any], recipe: "Recipe") -> tuple[str, 
     return (f"it was saved with the environment arguments {dropped}, which `env` drops; to keep them, add `kwargs`",)
 
 
+def _held_function(given: Any) -> Any:
+    """One factory makes functions of one name for many environments, so those are told apart by what they hold."""
+    if isinstance(given, gymnasium.Env):
+        raise ValueError("each episode needs its own instance; give a function that makes one, such as a lambda")
+    if not callable(given):
+        return given
+    name = name_of_object(given)
+    if getattr(given, "__qualname__", None) != name:
+        name += f"-{digest(State({'function': given}).entries)[:6]}"
+    return Live.of(given, name)
+
+
 class Recipe(Settings):
     """An environment. A bare id stands for `{id: ...}`."""
 
-    id: str
+    id: Annotated[Source, BeforeValidator(_held_function)]
     """A Gymnasium id. `package:Name-v0` imports the package first. Or `file.py:function`, which returns the
     environment. Or `dmc/DOMAIN-TASK` or `football/SCENARIO`. Or a team: `pettingzoo/MODULE`,
     `smac/MAP` or `smax/MAP`."""
@@ -97,7 +113,7 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _infer(cls, data: Any) -> Any:
-        data = {"id": data} if isinstance(data, str) else data
+        data = {"id": data} if isinstance(data, str | gymnasium.Env) or callable(data) else data
         if not isinstance(data, dict) or "family" in data:
             return data
         if data.get("atari") is not None or is_atari(str(data.get("id"))):
@@ -109,19 +125,24 @@ class Recipe(Settings):
     def _consistent(self) -> Self:
         if (self.family == "atari") != (self.atari is not None):
             raise ValueError("`atari` settings and `family: atari` go together; leave `family` out")
-        if self.atari and (self.wrappers or is_script(self.id)):
+        if self.atari and (self.wrappers or self.is_function):
             raise ValueError("an Atari game is an id with `atari` settings, and takes no `wrappers` or file.py")
         return self
 
     @property
+    def is_function(self) -> bool:
+        """Whether a function of the user's makes it, in a file or given from Python."""
+        return is_script(self.id) or is_live(self.id)
+
+    @property
     def name(self) -> str:
         """The id, without the folder of a user's file."""
-        return Path(self.id).name if is_script(self.id) else self.id
+        return Path(self.id).name if is_script(self.id) else self.id.removeprefix(SCHEME)
 
     @property
     def task(self) -> str:
         """The name, without a package that registers it."""
-        return self.name if is_script(self.id) else self.current().id.rpartition(":")[2]
+        return self.name if self.is_function else self.current().id.rpartition(":")[2]
 
     def identity(self) -> dict[str, Any]:
         """A user's file counts by its content, and not by its place."""

@@ -2,9 +2,11 @@
 
 import asyncio
 import math
+import sys
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import Any
 
@@ -147,7 +149,8 @@ class Cluster:
 
     def _hire(self, demand: Demand) -> Any:
         device = self._suite.device if demand.gpus else "cpu"
-        return self._placement.start(demand, self._store, device, self._expected.unmet)
+        import_path = [] if self._address else sys.path
+        return self._placement.start(demand, self._store, device, self._expected.unmet, import_path)
 
     async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
         if self._ray is None:
@@ -224,6 +227,9 @@ class Cluster:
                     "that hangs, or raise `timeout`"
                 )
         return running.result()
+
+    def serve(self, driver: Future[Any]) -> None:
+        """The thread that called feint has nothing to do but wait."""
 
     def close(self) -> None:
         self._closing.close()

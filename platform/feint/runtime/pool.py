@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from feint.base.errors import StepError
 from feint.runtime.cluster import Cluster
+from feint.runtime.in_process import InProcess
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store, keys_of
 from feint.runtime.worker import Status
@@ -55,7 +56,7 @@ class Pool:
     def __init__(
         self,
         store: Store,
-        cluster: Cluster,
+        cluster: Cluster | InProcess,
         progress: Progress,
         watch: CurveListener = lambda *_: None,
         fresh: bool = False,
@@ -116,10 +117,10 @@ class Pool:
             self._watch(step.key, step.label, status.curves)
 
 
-def drive(driver: Callable[[], Coroutine[Any, Any, T]], close: Callable[[], None] = lambda: None) -> T:
+def drive(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InProcess | None = None) -> T:
     """Run a driver to its end, on a thread of its own, since a notebook's thread has an event loop already.
 
-    `close` runs on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
+    The cluster is closed on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
     """
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
@@ -130,13 +131,16 @@ def drive(driver: Callable[[], Coroutine[Any, Any, T]], close: Callable[[], None
             return loop.run_until_complete(task)
         finally:
             runner.close()
-            close()
+            if cluster:
+                cluster.close()
 
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(work)
         try:
+            if cluster:
+                cluster.serve(result)
             return result.result()
-        except KeyboardInterrupt:
+        except BaseException:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(task.cancel)
             raise

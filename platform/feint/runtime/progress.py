@@ -6,39 +6,32 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Self
 
-import rich.progress
 from rich.console import Console
 
+from feint.runtime.displays import display_on
 from feint.suite.steps.base import Curves, Step
 
-_LOG_EVERY_SECONDS = 30
 _SHOWN = ("update", "action_loss", "attacked_return", "clean_return")
 
 
 class Progress:
-    """A bar on a terminal, and a line now and then in a log.
+    """Work is weighed by each step's estimate. The time left scales the remaining work by the pace so far."""
 
-    Work is weighed by each step's estimate. The time left scales the remaining work by the pace so far.
-    """
-
-    def __init__(self, planned: Iterable[Step], console: Console) -> None:
+    def __init__(self, planned: Iterable[Step], console: Console, redraws: bool = True) -> None:
         self._planned = sum(step.estimate()[0] for step in planned)
         self._asked = self._done = 0.0
-        self._count, self._shown = 0, -math.inf
+        self._count = 0
         self._running: dict[str, tuple[Step, float, str]] = {}
-        self._console = console
-        self._start = self._logged = time.monotonic()
-        columns = (rich.progress.BarColumn(20), rich.progress.TextColumn("{task.description}", markup=False))
-        self._bar = rich.progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task("starting", total=1)
+        self._console, self._redraws = console, redraws
+        self._start = time.monotonic()
+        self._shown = -math.inf
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        self._display = display_on(self._console, self._redraws)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self._display.close()
 
     def asked(self, step: Step) -> None:
         self._asked += step.estimate()[0]
@@ -71,15 +64,12 @@ class Progress:
 
     def _show(self) -> None:
         """At most five times a second, since it sums over every running step."""
-        if (now := time.monotonic()) - self._shown < 0.2:
+        if time.monotonic() - self._shown < 0.2:
             return
-        self._shown, (share, headline) = now, self._headline()
+        self._shown = time.monotonic()
+        share, headline = self._headline()
         labels = ", ".join(label for *_, label in list(self._running.values())[:2])
-        text = f"{headline} | {labels}"
-        self._bar.update(self._task, completed=share, description=text)
-        if self._bar.disable and now - self._logged >= _LOG_EVERY_SECONDS:
-            self._logged = now
-            self._console.print(text, markup=False, soft_wrap=True)
+        self._display.show(share, f"{headline} | {labels}")
 
 
 class TrialProgress(Progress):

@@ -2,11 +2,12 @@
 
 import json
 import random
+import sys
 import tempfile
 import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -43,9 +44,23 @@ class Status(NamedTuple):
 
 
 class Worker:
-    def __init__(self, store: Store, device: str = "cpu", unfit: Callable[[], str] = str) -> None:
-        """`device` may be `auto`, since Ray's GPUs are only numbers. `unfit` says what this node lacks."""
-        self._store, self._unfit = store, unfit
+    def __init__(
+        self,
+        store: Store,
+        device: str = "cpu",
+        unfit: Callable[[], str] = str,
+        import_path: Sequence[str] = (),
+        logs: bool = True,
+    ) -> None:
+        """
+        Args:
+            device: it may be `auto`, since Ray's GPUs are only numbers.
+            unfit: says what this node lacks.
+            import_path: the driver's `sys.path`, where that is on this machine.
+            logs: whether it prints a line for each step.
+        """
+        self._store, self._unfit, self._logs = store, unfit, logs
+        sys.path.extend(folder for folder in import_path if folder not in sys.path)
         self.device = "cuda" if device == "cuda" or (device == "auto" and torch.cuda.is_available()) else "cpu"
         self._policies: OrderedDict[str, Policy] = OrderedDict()
         self._edited: set[Path] = set()
@@ -61,7 +76,8 @@ class Worker:
             # Another run may have stored it by now, or a worker that was lost before it could say so.
             if stored := self._store.get(step):
                 return stored
-            print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
+            if self._logs:
+                print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
             with self.prepared(step):
                 with self._unedited(step):
                     result = step.run(self)
@@ -71,6 +87,8 @@ class Worker:
             kind = CudaError if met_cuda_error(error, self.device) else StepError
             failure = error if isinstance(error, Damaged) else kind(brief(error))
             failure.add_note(traceback.format_exc())
+            # For a debugger in this process. Pickling leaves it behind.
+            failure.__cause__ = None if failure is error else error
             return failure
 
     @contextmanager

@@ -32,6 +32,7 @@ class Loader(Protocol):
 
 LOADERS: Registry[Loader] = Registry(
     "loader",
+    live="feint.victims.live",
     card="feint.victims.card",
     python="feint.victims.python",
     rllib="feint.victims.rllib",

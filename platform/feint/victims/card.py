@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, check_format, located, unknown
-from feint.base.scripts import is_script
 from feint.base.trees import Tree
 from feint.envs.recipe import Recipe, dropped_arguments
 from feint.envs.wrappers import BUILT_IN
@@ -127,7 +126,7 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
 
 def _refuse_code(recipe: Recipe, given: Recipe | None) -> None:
     """A card's own word is not enough to run a file or to call a class."""
-    if given is None and is_script(recipe.id):
+    if given is None and recipe.is_function:
         raise InputError(f"its environment is code, which a card never runs by itself; give it: --env {recipe.name}")
     if given is None or given.wrappers is None:
         for name in (name for wrapper in recipe.wrappers or () for name in wrapper if name not in BUILT_IN):

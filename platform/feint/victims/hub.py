@@ -3,12 +3,13 @@
 import re
 
 from feint.base.errors import InputError, brief, needs_extra
+from feint.base.live import is_live
 
 _WANTED = ["*.zip", "*.yml", "*.pkl", "*.json", "*.safetensors"]
 
 
 def claims(source: str) -> bool:
-    return "://" in source
+    return "://" in source and not is_live(source)
 
 
 def download(source: str) -> str:

@@ -4,6 +4,7 @@ import copy
 import sys
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -66,7 +67,7 @@ class _DetachedCopies(TorchFunctionMode):
 
 def _copied(held: Any) -> Any:
     try:
-        with _DetachedCopies():
+        with _DetachedCopies(), torch.no_grad():
             copied = copy.deepcopy(held)
     except Exception as error:
         if not isinstance(held, nn.Module):

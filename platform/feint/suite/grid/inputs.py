@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from feint.base.live import is_live
 from feint.base.scripts import folder_of, is_script
 from feint.suite.grid.cells import Cell
 
@@ -20,7 +21,8 @@ class Inputs(NamedTuple):
         subjects = {id(subject): subject for cell in cells for subject in cell.subjects}.values()
         sources = {subject.source: subject.files for subject in subjects if subject.files}
         parts = (part for cell in cells for part in (cell.attack, cell.defense, *cell.detectors))
-        own_code = any(map(is_script, sources)) or not all(part.built_in for part in parts if part)
+        own_policy = any(is_script(subject.source) or is_live(subject.source) for subject in subjects)
+        own_code = own_policy or not all(part.built_in for part in parts if part)
         sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
         sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
         return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)

@@ -7,11 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle
 from gymnasium.spaces import Box
 
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.purity import OBSERVATIONS, try_defense
-from feint.base.errors import InputError, located
+from feint.base.errors import InputError, brief, located
 from feint.base.identity import Fingerprint
 from feint.base.identity.plug_ins import plug_ins
 from feint.base.trees import leaves
@@ -105,6 +106,18 @@ class Subjects(NamedTuple):
     victims: dict[str, Subject]
     substitutes: dict[str, Subject]
     targets: dict[str, Subject]
+
+    def check_picklable(self) -> None:
+        """What was given from Python reaches Ray's workers as a pickle."""
+        for role, subjects in self._asdict().items():
+            for name, subject in subjects.items():
+                try:
+                    cloudpickle.dumps((subject.origin, subject.recipe, subject.environment))
+                except Exception as error:
+                    raise InputError(
+                        f"{role}.{name}: it or its environment cannot be sent to a worker ({brief(error)}); "
+                        "give workers=0, or make it in a file.py:function"
+                    ) from error
 
 
 def check_subjects(suite: Suite) -> Subjects:

@@ -10,6 +10,7 @@ from feint.base.identity import Fingerprint, reads
 from feint.base.identity.plug_ins import fingerprint_of
 from feint.base.identity.reloading import reload_edited
 from feint.base.identity.state import State
+from feint.base.live import SCHEME, Live, is_live
 from feint.base.origins import origin_of_module
 from feint.envs.custom import is_custom
 from feint.envs.gym import forget_scripts
@@ -34,7 +35,10 @@ def tried_environment(recipe: Recipe) -> TriedEnvironment | None:
     """None for one of the libraries' own, which needs no trial."""
     if not is_custom(recipe):
         return None
-    if (key := recipe.model_dump_json()) not in _environments:
+    key = recipe.model_dump_json()
+    if isinstance(recipe.id, Live):
+        key += str(id(recipe.id.value))
+    if key not in _environments:
         with located(f"the environment {recipe.name}"):
             _environments[key] = try_environment(recipe)
     return _environments[key]
@@ -53,13 +57,16 @@ def tried_policy(source: str, env: Recipe | None, trusted: bool) -> TriedPolicy:
         environment = tried_environment(policy.recipe)
         with located(source):
             traits = inspect_policy(policy)
-            if not _is_own(policy):
+            if not is_live(source) and not _is_own(policy):
                 return TriedPolicy(policy, PolicyRef(content, source, env, trusted, content=content), traits)
             purity = try_policy(policy, probes(policy.recipe, OBSERVATIONS))
             fingerprint = _fingerprint(policy, purity, opened)
     # A script's digest is that of its whole file. A zip's stands for what its fingerprint leaves out, such as a critic.
     identity = digest([fingerprint.digest, None if policy.script else content])
     repeats = purity.repeatable and (environment is None or bool(environment.sketch))
+    if is_live(source):
+        # Workers get feint's copy, since a model may also hold a replay buffer, a logger or open files.
+        source = Live.of(policy, source.removeprefix(SCHEME))
     ref = PolicyRef(identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats)
     return TriedPolicy(policy, ref, traits.with_warnings(*purity.warnings))
 

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
+from feint.base.live import Source
 from feint.base.seeds import MAX_EPISODES, Seed
 from feint.base.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
 from feint.defenses import NamedDefense
@@ -30,7 +31,7 @@ Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
 class PolicySource(Settings):
     """Give `load` or `train`. A bare path stands for `{load: ...}`."""
 
-    load: str | None = None
+    load: Source | None = None
     """A card folder, a stable-baselines3 zip or its folder, an RLlib checkpoint, or `file.py:function`, relative to
     the suite file; or `hf://owner/name`."""
     train: TrainingChoice | None = None
@@ -45,7 +46,7 @@ class PolicySource(Settings):
     @model_validator(mode="before")
     @classmethod
     def _bare(cls, data: Any) -> Any:
-        return {"load": data} if isinstance(data, str) else data
+        return data if data is None or isinstance(data, dict | list | cls) else {"load": data}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

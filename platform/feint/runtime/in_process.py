@@ -1,0 +1,92 @@
+"""Runs steps one at a time on the thread that called feint, without Ray, where a debugger and Ctrl-C reach them."""
+
+import asyncio
+import bdb
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+
+from feint.base.errors import InputError, StepError
+from feint.envs.custom import PrivateGenerators
+from feint.runtime.capacity import Demand
+from feint.runtime.store import Store
+from feint.runtime.worker import Status, Worker
+from feint.suite.grid.inputs import Inputs
+from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Step, Stored
+
+_POLL_SECONDS = 0.25
+
+
+class InProcess:
+    """It stands where a `Cluster` would. Drivers run on another thread, and hand their steps to `serve`."""
+
+    def __init__(self, store: Store, suite: Suite, inputs: Inputs) -> None:
+        self._suite = suite
+        self._gpu_helps = inputs.runs_on_any_device and torch.cuda.is_available()
+        self._workers = {device: Worker(store, device, logs=False) for device in ("cpu", suite.device)}
+        self._handed: SimpleQueue[tuple[Worker, Step, Future[Stored | StepError]] | None] = SimpleQueue()
+        self._turn = asyncio.Lock()
+
+    def start(self, planned: Iterable[Step] = ()) -> None:
+        if self._suite.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("`device: cuda`, and torch finds no GPU here; see `feint doctor`, or leave it out")
+        if any(step.cpus > step.threads for step in planned):
+            raise InputError("`runners` are Ray's actors, and `workers` 0 runs without Ray; leave out one of the two")
+
+    def describe(self) -> str:
+        return "Running in this process, without Ray."
+
+    async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
+        wants_gpu = Demand.of(step, self._suite, self._gpu_helps).gpus > 0
+        worker = self._workers[self._suite.device if wants_gpu else "cpu"]
+        async with self._turn:
+            on_progress(Status())
+            done: Future[Stored | StepError] = Future()
+            self._handed.put((worker, step, done))
+            running = asyncio.wrap_future(done)
+            while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
+                on_progress(worker.status())
+        result = running.result()
+        if isinstance(result, StepError):
+            raise result
+        return result
+
+    def serve(self, driver: Future[Any]) -> None:
+        """Compute what is handed over, until the driver ends."""
+        driver.add_done_callback(lambda _: self._handed.put(None))
+        while handed := self._handed.get():
+            worker, step, done = handed
+            with _as_in_a_new_process():
+                result = worker.run(step)
+            if isinstance(result, StepError) and result.__cause__:
+                _offer_to_debugger(result.__cause__)
+            done.set_result(result)
+
+    def close(self) -> None:
+        self._workers.clear()
+
+
+@contextmanager
+def _as_in_a_new_process() -> Iterator[None]:
+    """The caller's settings of torch do not reach a step, and the caller gets them back with their random state."""
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with PrivateGenerators(0), torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_default_dtype(dtype)
+
+
+def _offer_to_debugger(error: BaseException) -> None:
+    """`%debug` and `pdb.pm()` then open where the step failed. To quit a debugger ends the run, not only the step."""
+    if isinstance(error, bdb.BdbQuit):
+        raise KeyboardInterrupt from error
+    vars(sys).update(last_exc=error, last_type=type(error), last_value=error, last_traceback=error.__traceback__)

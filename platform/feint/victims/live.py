@@ -1,0 +1,14 @@
+"""A policy that was given from Python as an object."""
+
+from feint.base.digests import digest
+from feint.base.live import is_live, value_of
+from feint.envs.recipe import Recipe
+from feint.victims.objects import as_policy
+from feint.victims.policy import Policy
+
+claims = is_live
+
+
+def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
+    """It has no file to digest. Its identity is the fingerprint that is taken when it is tried."""
+    return as_policy(value_of(source), env), digest(source)
