@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 import feint
 from feint.attacks import NamedAttack
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.commands.run import Job
 from feint.datasets.reader import Dataset, Shard
 from feint.envs.recipe import Recipe
@@ -223,7 +223,7 @@ def product_of(stage, arena, data, monitor=None):
 
 def fit(attack, arena, folder):
     """The attacker that a sized attack gives."""
-    if not isinstance(attack, Learned):
+    if not isinstance(attack, LearnedAttack):
         return attack
     data = attack.collection() and collect(attack.collection(), arena, folder)
     return attack.attacker(product_of(attack, arena, data), arena)

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from feint.attacks import ATTACKS, NamedAttack
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.datasets.reader import Dataset, Shard
 from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout import Attacker
@@ -56,7 +56,7 @@ def sized(written: Any, arena: Arena) -> Any:
     return NamedAttack(written).sized(arena.surface.pixels, inspect_policy(arena.models[0]).offers).attack
 
 
-def collected(attack: Learned, arena: Arena, folder: str) -> Dataset | None:
+def collected(attack: LearnedAttack, arena: Arena, folder: str) -> Dataset | None:
     if (collection := attack.collection()) is None:
         return None
     (quota,), shard = collection.quotas(1), Path(tempfile.mkdtemp(dir=folder))
@@ -70,7 +70,7 @@ def product_of(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
 
 
 def attacker_of(written: Any, arena: Arena) -> Attacker:
-    if not isinstance(written, str) or not issubclass(ATTACKS[written], Learned):
+    if not isinstance(written, str) or not issubclass(ATTACKS[written], LearnedAttack):
         return sized(written, arena)
     settings = {key: value for key, value in BRIEF.items() if key in ATTACKS[written].model_fields}
     attack = sized({written: settings | BRIEFER.get(written, {})}, arena)

@@ -14,6 +14,8 @@ _PUBLIC = {
     "InputError": "feint.base.errors",
     "TorchPolicy": "feint.victims.module",
     "Attack": "feint.attacks.base",
+    "LearnedAttack": "feint.attacks.learned",
+    "Product": "feint.learning.stage",
     "Defense": "feint.defenses.base",
     "Scene": "feint.rollout.scene",
 }

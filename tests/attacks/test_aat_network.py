@@ -130,7 +130,7 @@ def test_windows_are_those_of_the_papers_table(settings, windows):
         ({"heads": 7}, "no multiple of the 7 `heads`"),
         ({"data": {"steps": 5, "episodes": 5}}, "data: give `steps` or `episodes`"),
         ({"data": {"quality": "expert"}}, "size the data by `episodes`"),
-        ({"data": {"mix": ["fgsm", "auto"]}}, "auto cannot collect"),
+        ({"data": {"mix": ["fgsm", "auto"]}}, "auto: stands for several"),
         ({"data": {"mix": ["fgsn"]}}, "did you mean 'fgsm'"),
         ({"data": {"mix": ["fgsm"], "shares": [1, 2]}}, "one of `shares` for each"),
         ({"data": {"steps": 10**8, "shard": 1}}, "more than 100,000 shards"),

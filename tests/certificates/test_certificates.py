@@ -10,7 +10,7 @@ from torch import nn
 import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.base.errors import InputError
 from feint.certificates import Bounds, Certifier, Pessimist
 from feint.rollout.recorders.episodes import play
@@ -66,7 +66,7 @@ def certified(kind, eps):
 
 
 INSTANT = [
-    name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Learned) and name not in ("auto", "critic")
+    name for name in ATTACKS.names() if not issubclass(ATTACKS[name], LearnedAttack) and name not in ("auto", "critic")
 ]
 
 

@@ -23,7 +23,7 @@ _SAME_BATCH, _OTHER_BATCH = 1e-5, 2e-2
 """Of the largest output. A batch of another size may be computed by another kernel, perhaps in half precision."""
 _REMEDIES = {
     "policy": "feint probes a policy many times a step, so keep no state in it, or give it as a recurrent zip or card",
-    "defence": "feint probes it many times a step, so make it a function of the observation alone",
+    "defence": "feint probes it many times a step, so keep what it remembers in the memory of `filter_with_memory`",
 }
 
 
@@ -138,10 +138,11 @@ def try_defense(defense: NamedDefense, policy: Policy | None, observations: Tree
     settings = defense.settings
 
     def filtered(batch: Tree, rows: list[int]) -> Tensor:
-        found = leaves(settings.filter(batch, Noise(rows, Stream.DEFENSE))).values()
+        memory = settings.initial_memory(tree_map(torch.clone, batch))
+        found = leaves(settings.checked_step(batch, memory, Noise(rows, Stream.DEFENSE))).values()
         return torch.cat([leaf.reshape(len(rows), -1).double() for leaf in found], -1)
 
-    if not type(settings).filter.__module__.startswith("feint."):
+    if settings.defines("filter") or settings.defines("filter_with_memory"):
         return _tried("defence", filtered, observations, settings).warnings
     if policy is None or settings.stage() is not None:
         return []

@@ -4,12 +4,13 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any, Self
 
-from feint.attacks.base import Attack
+from feint.attacks.base import Attack, AttackSettings
+from feint.base.errors import InputError
 from feint.base.identity.plug_ins import code_of
-from feint.base.named import Named
+from feint.base.named import Named, stated
 from feint.base.registry import Registry
 
-ATTACKS: Registry[type[Attack]] = Registry(
+ATTACKS: Registry[type[AttackSettings]] = Registry(
     "attack",
     none="feint.attacks.baselines:Clean",
     random="feint.attacks.baselines:Random",
@@ -38,28 +39,47 @@ ATTACKS: Registry[type[Attack]] = Registry(
 )
 
 
-class NamedAttack(Named[Attack]):
-    registry, example = ATTACKS, "an attack as `pgd` or `{pgd: {steps: 20}}`"
+class NamedAttack(Named[AttackSettings]):
+    registry = ATTACKS
+    example = "an attack as `pgd`, `{pgd: {steps: 20}}` or `file.py:Class`"
+    public_base = Attack
+
+    def _check(self) -> None:
+        self.attack.check_class()
 
     @property
-    def attack(self) -> Attack:
+    def attack(self) -> AttackSettings:
         return self.settings
 
     @property
     def loads(self) -> str | None:
         return self.attack.loads
 
-    def _stated(self) -> dict[str, Any]:
-        return self.attack.model_dump(mode="json", include={"load"} if self.loads else None)
+    def _stated(self, **options: Any) -> dict[str, Any]:
+        return stated(self.attack, include={"load"} if self.loads else None, **options)
 
     def _unusual(self) -> dict[str, Any]:
         return super()._unusual() | ({"load": Path(self.loads).name} if self.loads else {})
 
     def identity(self) -> dict[str, Any]:
         """A loaded attack is known by its folder's content, so the path is left out."""
-        settings = self.attack.model_dump(mode="json", exclude={"load"} if self.loads else None)
+        settings = stated(self.attack, exclude={"load"} if self.loads else None)
         return {"name": self.name, "version": self.attack.version, **settings, **code_of(self)}
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With its open settings filled in."""
         return self if self.loads else self.filled(self.attack.sized(pixels, offers))
+
+
+class SingleAttack(NamedAttack):
+    """As a part of something else, such as a dataset's mix, where there is no choosing among several."""
+
+    def _check(self) -> None:
+        super()._check()
+        if not isinstance(self.settings, Attack):
+            raise InputError("stands for several attacks; name one of them here")
+
+    @property
+    def attack(self) -> Attack:
+        assert isinstance(self.settings, Attack)
+        return self.settings

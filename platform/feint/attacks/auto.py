@@ -1,9 +1,9 @@
-"""The attack that stands for the strongest of many. `suite.strongest` does the choosing."""
+"""What stands for the strongest of many attacks. `suite/drivers/auto.py` does the choosing."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from feint.attacks import NamedAttack
-from feint.attacks.base import Attack
+from feint.attacks import SingleAttack
+from feint.attacks.base import AttackSettings
 from feint.base.settings import Keyword
 
 _TIERS: tuple[tuple[Any, ...], ...] = (
@@ -16,7 +16,7 @@ _TIERS: tuple[tuple[Any, ...], ...] = (
 _REACH = {"quick": 2, "standard": 3, "thorough": 4}
 
 
-class Auto(Attack):
+class Auto(AttackSettings):
     """The strongest of a fixed set: chosen by successive halving on selection seeds, scored on test seeds."""
 
     version: ClassVar[int] = 2
@@ -25,5 +25,5 @@ class Auto(Attack):
     """`quick` looks one step ahead. `standard` adds `lookahead`, `pa_ad` and `sa_rl`, and `thorough` six more."""
 
     @property
-    def tiers(self) -> list[list[NamedAttack]]:
-        return [[NamedAttack(written) for written in tier] for tier in _TIERS[: _REACH[self.effort]]]
+    def tiers(self) -> list[list[SingleAttack]]:
+        return [[SingleAttack(written) for written in tier] for tier in _TIERS[: _REACH[self.effort]]]

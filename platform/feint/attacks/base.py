@@ -1,28 +1,42 @@
 """What every attack is."""
 
 from collections.abc import Set
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
+from pydantic import ConfigDict
 from torch import Tensor
 
+from feint.attacks.needs import Need, check_needs, words_of
+from feint.base.errors import InputError
 from feint.base.settings import Settings
 from feint.rollout.scene import Scene
 
 
-class Attack(Settings):
-    """Its fields are its settings. It only proposes: the loop projects the proposal and measures what arrives."""
+class AttackSettings(Settings):
+    """What a suite lists under `attacks`: an `Attack`, or `Auto`, which chooses among several."""
 
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other results, so that stored ones are not reused."""
-    needs: ClassVar[Set[str]] = frozenset()
-    """Among `gradients`, `q_values`, `value`, `discrete_actions`, `images` and `simulator`."""
+    needs: ClassVar[Set[Need]] = frozenset()
+    """A cell that lacks one of these is not applicable."""
     aims: ClassVar[bool] = False
-    """Whether it runs under a threat that names a `target`."""
+    """Whether it can run under a threat that names a `target`."""
+    masking_probe: ClassVar[Literal["gradients", "queries"] | None] = None
+    """For the two attacks that climb one objective by different means. Comparing them shows masked gradients."""
+
+    def check_class(self) -> None:
+        """Raises `InputError` for a mistake in a user's class."""
+        check_needs(self.needs, Need)
 
     @property
     def requires(self) -> Set[str]:
         """`needs`, as these settings change it."""
-        return self.needs
+        return words_of(self.needs)
+
+    @property
+    def follows_target(self) -> bool:
+        """`aims`, as these settings change it."""
+        return self.aims
 
     @property
     def passes(self) -> int:
@@ -37,6 +51,21 @@ class Attack(Settings):
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With every open setting filled in, for these observations and for what all the models offer."""
         return self
+
+
+class Attack(AttackSettings):
+    """Its fields are its settings. It only proposes: the loop projects the proposal and measures what arrives."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    essential_methods: ClassVar[tuple[str, ...]] = ("propose",)
+    """Those that a subclass must define."""
+
+    def check_class(self) -> None:
+        super().check_class()
+        for name in self.essential_methods:
+            if sum(name in vars(base) for base in type(self).__mro__) < 2:
+                raise InputError(f"has no method `{name}`; docs/extending.md shows how to write it")
 
     def propose(self, scene: Scene) -> Tensor | None:
         """A perturbation of `scene.ball.shape` in units of ε, or None to leave this step alone."""

@@ -11,8 +11,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from feint.attacks import NamedAttack
-from feint.attacks.auto import Auto
+from feint.attacks import SingleAttack
 from feint.base.errors import InputError
 from feint.base.seeds import MAX_EPISODES, Seed, Split
 from feint.base.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
@@ -45,7 +44,7 @@ class Quota(NamedTuple):
 class Collection(Settings):
     """Give `steps` or `episodes`. In a black box the substitutes take turns to play, a shard each."""
 
-    mix: Annotated[tuple[NamedAttack, ...], Field(min_length=1, max_length=100), OneOrMany] | None = None
+    mix: Annotated[tuple[SingleAttack, ...], Field(min_length=1, max_length=100), OneOrMany] | None = None
     """The attackers, written as in a suite's `attacks`."""
     shares: Annotated[tuple[Positive, ...], OneOrMany] | None = None
     """How often each of `mix` takes a turn, relative to the others; equally often unless given."""
@@ -79,7 +78,7 @@ class Collection(Settings):
         if self.shares is not None and len(self.shares) != len(self.mix or ()):
             raise ValueError("give `mix`, and one of `shares` for each of its attackers")
         for named in self.mix or ():
-            if isinstance(named.attack, Auto) or named.loads:
+            if named.loads:
                 raise ValueError(f"{named.label} cannot collect data; name attacks that the suite itself runs or fits")
         return self
 
@@ -89,8 +88,8 @@ class Collection(Settings):
         if self.steps or self.episodes:
             defaults |= {"steps": None, "episodes": None}
         by_steps = bool(self.steps or defaults.get("steps"))
-        named = (NamedAttack(written) for written in defaults["mix"])
-        defaults["mix"] = tuple(attack for attack in named if attack.attack.needs <= offers)
+        named = (SingleAttack(written) for written in defaults["mix"])
+        defaults["mix"] = tuple(attack for attack in named if attack.attack.requires <= offers)
         defaults["shard"] = (4000 if by_steps else 8) if pixels else (25_000 if by_steps else 64)
         whole = self.model_copy(update=filled(self, {"batch": 4 if pixels else 25, **defaults}))
         if (whole.steps or whole.episodes or 0) > MAX_SHARDS * (whole.shard or 1):
@@ -98,7 +97,7 @@ class Collection(Settings):
         return whole.model_copy(update={"mix": tuple(attack.sized(pixels, offers) for attack in whole.attackers)})
 
     @property
-    def attackers(self) -> tuple[NamedAttack, ...]:
+    def attackers(self) -> tuple[SingleAttack, ...]:
         return self.mix or ()
 
     def quotas(self, players: int) -> list[Quota]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.base import Attack
+from feint.attacks.needs import Need
 from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest, until_ahead
 from feint.base.settings import Count, Keyword, NonNegative, Positive
 from feint.rollout.scene import Scene
@@ -34,7 +35,7 @@ def _start(scene: Scene, at_random: bool = False) -> Tensor:
 
 
 class GradientAttack(Attack):
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     @property
     def passes(self) -> int:
@@ -101,7 +102,7 @@ class MAD(Iterative):
 class LocalWorst(Iterative):
     """Lin et al.: iterative FGSM towards the legal action that each attacked agent rates lowest."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients", "discrete_actions"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients", "discrete_actions"})
 
     def propose(self, scene: Scene) -> Tensor:
         return ascend(scene, slope_of(scene, objectives.toward(scene.worst())), scene.ball.zeros(), self._lengths())
@@ -110,7 +111,7 @@ class LocalWorst(Iterative):
 class Critic(Iterative):
     """Pattanaik et al.: show the victim the state that its own value function rates lowest."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients", "state_value"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients", "state_value"})
 
     def propose(self, scene: Scene) -> Tensor:
         slope = slope_between(scene, lambda _, attacked: -attacked.state_value)

@@ -1,22 +1,26 @@
 """What an attack that learns is: stages that are fitted in turn, and a product that then attacks."""
 
 from collections.abc import Set
-from typing import Self
+from typing import ClassVar, Self, cast
 
 from pydantic import model_validator
 
 from feint.attacks import NamedAttack
 from feint.attacks.base import Attack
-from feint.attacks.collection import FinalStage
+from feint.attacks.collection import Collection, FinalStage
+from feint.attacks.needs import words_of
 from feint.base.errors import located
+from feint.base.user_classes import relative_to
 from feint.learning.fitted import Fitted
 from feint.learning.stage import Product
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 
 
-class Learned(Attack, FinalStage):
+class LearnedAttack(Attack, FinalStage):
     """An attack that is fitted for a threat and for the policies that it allows, on fitting seeds."""
+
+    essential_methods: ClassVar[tuple[str, ...]] = ("fit", "attacker")
 
     load: str | None = None
     """Apply the fitted attack in this folder, relative to the suite file, and fit nothing."""
@@ -31,7 +35,11 @@ class Learned(Attack, FinalStage):
     def requires(self) -> Set[str]:
         collection = self.collection()
         collectors = collection.attackers if collection else ()
-        return frozenset(self.needs).union(*(named.attack.requires for named in collectors))
+        return words_of(self.needs).union(self.requires_once_fitted, *(named.attack.requires for named in collectors))
+
+    @property
+    def requires_once_fitted(self) -> Set[str]:
+        return words_of(self.needs)
 
     @property
     def loads(self) -> str | None:
@@ -39,20 +47,22 @@ class Learned(Attack, FinalStage):
 
     @classmethod
     def as_fitted(cls, fitted: Fitted) -> Self:
-        """With the settings in that folder."""
-        with located(fitted.folder):
-            return cls.parse(fitted.manifest.settings)
+        """With the settings in that folder. Those of its data are left out, as they may name the user's attackers."""
+        of_data = {name for name, field in cls.model_fields.items() if field.annotation is Collection}
+        with located(fitted.folder), relative_to(None):
+            return cls.parse({name: value for name, value in fitted.manifest.settings.items() if name not in of_data})
 
     def attacker(self, product: Product, arena: Arena) -> Attacker:
+        """An object whose `propose` is called at each step of one batch of episodes."""
         raise NotImplementedError
 
 
 def attacker_of(named: NamedAttack, fitted: Fitted | None, arena: Arena) -> Attacker:
-    """What proposes in an episode: the attack itself, or what it has learned."""
+    """What proposes in one batch of episodes: the attack itself, or what it has learned."""
     attack = named.attack
-    if not isinstance(attack, Learned):
-        return attack
-    assert fitted is not None
-    if attack.loads:
-        attack = attack.as_fitted(fitted)
-    return attack.attacker(fitted.product(), arena)
+    if isinstance(attack, LearnedAttack):
+        assert fitted is not None
+        return (attack.as_fitted(fitted) if attack.loads else attack).attacker(fitted.product(), arena)
+    # A user's attack may keep a history in private attributes, which the next batch must not inherit.
+    attacker = attack.model_copy(deep=True) if attack.__pydantic_private__ else attack
+    return cast(Attack, attacker)

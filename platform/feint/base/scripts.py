@@ -32,17 +32,24 @@ class Script:
             raise InputError("no such file; check the path")
         if not self.name:
             raise InputError(f"name the function to call, as in {self.file.name}:{example}")
+        self.module_name = f"_feint_script_{digest(str(self.file))}"
         self._functions: dict[str, Any] | None = None
         self._neighbours: dict[str, ModuleType] = {}
 
     def __call__(self, **arguments: Any) -> Any:
+        with self.running() as functions:
+            if self.name not in functions:
+                raise unknown("function", self.name, functions)
+            return functions[self.name](**arguments)
+
+    @contextmanager
+    def running(self) -> Iterator[dict[str, Any]]:
+        """The file's functions and classes. Whatever is raised inside becomes an `InputError`."""
         try:
             with self._beside(), chdir(self.file.parent):
                 if self._functions is None:
                     self._functions = {key: value for key, value in vars(self._execute()).items() if callable(value)}
-                if self.name not in self._functions:
-                    raise unknown("function", self.name, self._functions)
-                return self._functions[self.name](**arguments)
+                yield self._functions
         except InputError:
             raise
         except SystemExit as error:
@@ -62,7 +69,7 @@ class Script:
         return [self.name, digest_files([self.file, *sorted(filter(None, map(_origin, self._neighbours.values())))])]
 
     def _execute(self) -> ModuleType:
-        spec = importlib.util.spec_from_file_location(f"_feint_script_{digest(str(self.file))}", self.file)
+        spec = importlib.util.spec_from_file_location(self.module_name, self.file)
         assert spec is not None
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         # Not through the loader: its bytecode cache misses an edit of the same length made within a second.

@@ -14,4 +14,9 @@ DEFENSES: Registry[type[Defense]] = Registry(
 
 
 class NamedDefense(Named[Defense]):
-    registry, example = DEFENSES, "a defence as `median` or `{median: {adaptive: false}}`"
+    registry = DEFENSES
+    example = "a defence as `median`, `{median: {adaptive: false}}` or `file.py:Class`"
+    public_base = Defense
+
+    def _check(self) -> None:
+        self.settings.check_class()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
+from feint.attacks.needs import VictimNeed
 from feint.base.seeds import Noise
 from feint.base.settings import Keyword
 from feint.defenses.base import Defense, Filtered
@@ -20,7 +21,7 @@ from feint.victims.policy import Policy
 class Median(Defense):
     """Each pixel becomes the median of the square round it, in its own frame. The border repeats."""
 
-    needs: ClassVar[Set[str]] = frozenset({"images"})
+    needs: ClassVar[Set[VictimNeed]] = frozenset({"images"})
 
     size: Literal[3, 5] = 3
     """Of the square's side."""

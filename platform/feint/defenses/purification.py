@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from feint.attacks.needs import VictimNeed
 from feint.base.seeds import Noise
 from feint.base.settings import Count, NonNegative, Number
 from feint.defenses.base import Defense, Filtered
@@ -34,7 +35,7 @@ def guidance(estimate: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
 class MimicDiffusion(Defense):
     """Adds noise, and lets a diffusion model of the clean frames take it away, guided by L1 distances to the input."""
 
-    needs: ClassVar[Set[str]] = frozenset({"images"})
+    needs: ClassVar[Set[VictimNeed]] = frozenset({"images"})
     draws: ClassVar[bool] = True
 
     diffusion: Diffusion = Diffusion()

@@ -12,4 +12,8 @@ DETECTORS: Registry[type[Detector]] = Registry(
 
 
 class NamedDetector(Named[Detector]):
-    registry, example = DETECTORS, "a detector as `eps_ad` or `{eps_ad: {false_alarm: 0.01}}`"
+    registry = DETECTORS
+    example = "a detector as `eps_ad` or `{eps_ad: {false_alarm: 0.01}}`"
+
+    def _check(self) -> None:
+        self.settings.check_class()

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from feint.attacks.collection import FinalStage
+from feint.attacks.needs import VictimNeed, check_needs
 from feint.base.seeds import Split
 from feint.base.settings import Count, Number
 from feint.detectors.states import Score, States
@@ -16,7 +17,7 @@ from feint.victims.policy import Policy
 
 
 class Detector(FinalStage):
-    needs: ClassVar[Set[str]] = frozenset()
+    needs: ClassVar[Set[VictimNeed]] = frozenset()
 
     false_alarm: Annotated[Number, Field(gt=0, lt=1)] = 0.05
     """The share of held-out clean states that the threshold flags."""
@@ -24,6 +25,9 @@ class Detector(FinalStage):
     """Scored in each cell, in equal shares from its episodes; and as many for the threshold."""
     held_out: Annotated[Count, Field(le=4096)] = 8
     """Clean episodes for the threshold. They are neither the data's nor the test's."""
+
+    def check_class(self) -> None:
+        check_needs(self.needs, VictimNeed)
 
     def learn(self, fitting: Fitting) -> Product:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import Collection
+from feint.attacks.needs import VictimNeed
 from feint.base.settings import Count
 from feint.defenses.diffusion import Denoiser, Diffusion
 from feint.detectors.base import Detector
@@ -37,7 +38,7 @@ def expected_score(denoise: Callable[[Tensor, float], Tensor], planes: Tensor, s
 class EPSAD(Detector):
     """The discrepancy between an image's expected score under a diffusion model and those of clean images."""
 
-    needs: ClassVar[Set[str]] = frozenset({"images"})
+    needs: ClassVar[Set[VictimNeed]] = frozenset({"images"})
 
     diffusion: Diffusion = Diffusion()
     """The model."""

@@ -11,6 +11,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from torch.overrides import TorchFunctionMode
 
 from feint.attacks.collection import Collection
+from feint.attacks.needs import VictimNeed
 from feint.base.errors import StepError
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive
@@ -67,7 +68,7 @@ class Regressor(nn.Module):
 class LayerRegression(Detector):
     """The error of a small network that predicts the policy's last hidden layer from its early ones."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+    needs: ClassVar[Set[VictimNeed]] = frozenset({"gradients"})
 
     data: Collection = Collection()
     """Clean play: 8 episodes unless given."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor
@@ -15,7 +16,7 @@ class Product(NamedTuple):
     """What a fit leaves behind."""
 
     tensors: Mapping[str, Tensor]
-    facts: Mapping[str, Any]
+    facts: Mapping[str, Any] = MappingProxyType({})
     """What JSON can hold."""
 
 
@@ -71,7 +72,7 @@ class Stage(Settings):
 
     def seconds(self, pixels: bool, models: int) -> float:
         """A rough time for `fit` on one slow core."""
-        raise NotImplementedError
+        return 60
 
     def fit(self, fitting: Fitting) -> Product:
         raise NotImplementedError

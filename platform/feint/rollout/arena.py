@@ -1,14 +1,18 @@
 """Where an attack practises before it meets the victim's test episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import gymnasium
 
+from feint.base.seeds import Split
 from feint.base.trees import Tree
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
+from feint.metrics import METRIC
+from feint.rollout import Attacker
+from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
 from feint.threat import Threat
 from feint.threat.surface import Surface
@@ -51,3 +55,19 @@ class Arena:
             spaces=self.spaces,
             max_steps=min(max_steps or self.max_steps, self.max_steps),
         )
+
+    @property
+    def size(self) -> int:
+        """The numbers in one perturbation."""
+        return len(self.surface.scale)
+
+    @property
+    def eps(self) -> float:
+        return self.threat.eps
+
+    def play(
+        self, attacker: Attacker, seeds: Iterable[int], player: int = 0, max_steps: int | None = None
+    ) -> list[float]:
+        """The victim's return in each episode, played as one batch. The seeds count from the first fitting seed."""
+        episodes = play(self.stepper(player, max_steps), attacker, [Split.FIT + int(seed) for seed in seeds])
+        return METRIC.values(episodes)

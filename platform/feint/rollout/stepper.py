@@ -281,6 +281,8 @@ class Stepper:
             return self._seen, None, None
         assert self._threat is not None
         ball = Ball(self._threat, self._surface, self._seen, exact=True)
+        if not isinstance(proposal, Tensor):
+            raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
         if proposal.shape != ball.shape:
             raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
         self._require(largest(proposal).isfinite(), "the attack proposed a non-finite perturbation")

@@ -9,6 +9,7 @@ from typing import Any
 from feint.attacks import NamedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
+from feint.base.named import short_name
 from feint.base.seeds import MAX_SEED
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.subjects import Subjects, check_subjects
@@ -79,7 +80,7 @@ class Study:
         if named and "attacks" not in point:
             with located("attacks"):
                 listed = enumerate(data["attacks"])
-                data["attacks"] = [item for index, item in listed if named & {str(index), NamedAttack(item).name}]
+                data["attacks"] = [item for index, item in listed if named & {str(index), short_name(item)}]
         return data
 
     def suite(self, point: Point, repeat: int = 0) -> Suite:

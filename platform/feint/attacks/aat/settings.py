@@ -11,7 +11,8 @@ from feint.attacks.aat.critics import Critics
 from feint.attacks.aat.network import Generator
 from feint.attacks.aat.training import train
 from feint.attacks.collection import Collection
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
+from feint.attacks.needs import Need
 from feint.base.errors import InputError
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Keyword, NonNegative, Number, Positive, Whole
@@ -50,10 +51,10 @@ def _preset(name: str, pixels: bool) -> tuple[dict[str, Any], dict[str, Any], di
     return own | {"imitate": "best"}, critics, data
 
 
-class AAT(Learned):
+class AAT(LearnedAttack):
     """He et al.: a transformer that learns from other attacks' trajectories, then needs one forward pass a step."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     preset: Annotated[Literal["quick", "small", "paper"], Keyword] | None = None
     """Fills every setting that has no default here: `paper` is Table A.1, `small` suits a CPU, and `quick` is
@@ -146,9 +147,8 @@ class AAT(Learned):
         return windows if self.attention == "multi_scale" else (max(windows),)
 
     @property
-    def requires(self) -> Set[str]:
-        """Once fitted, it needs nothing of any policy."""
-        return frozenset() if self.load else super().requires
+    def requires_once_fitted(self) -> Set[str]:
+        return frozenset()
 
     @property
     def passes(self) -> int:

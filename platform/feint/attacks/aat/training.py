@@ -15,7 +15,6 @@ from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
 from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
-from feint.base.seeds import Split
 from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
 from feint.datasets.table import StepTable
@@ -23,7 +22,6 @@ from feint.learning.descent import descend, seeded
 from feint.learning.jitter import jittered
 from feint.learning.replay import Reading, replay
 from feint.learning.stage import Fitting, Product
-from feint.rollout.recorders.episodes import play
 from feint.threat.ball import Ball
 
 if TYPE_CHECKING:
@@ -48,9 +46,8 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
             conditions, best = conditions[order], None if best is None else best[order]
 
     def check() -> dict[str, float]:
-        seeds = Split.FIT.seeds(aat.seed, aat.check_episodes or 0)
-        episodes = play(arena.stepper(0, aat.check_steps), Stepwise(generator, returns), seeds)
-        return {"attacked_return": fmean(episode["return"] for episode in episodes)}
+        seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
+        return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
 
     with tempfile.TemporaryFile() as file:
         lessons = Lessons(aat, generator, data, conditions, best, StepTable(file))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
 from feint.attacks.adversaries.view import AttackedVictim, Means
 from feint.attacks.collection import CLEAN, Collection
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.learning.descent import seeded
 from feint.learning.features import matching
 from feint.learning.stage import Fitting, Product, filled
@@ -18,7 +18,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
-class Adversary(PPOSettings, Learned):
+class Adversary(PPOSettings, LearnedAttack):
     def means(self, arena: Arena) -> Means:
         raise NotImplementedError
 

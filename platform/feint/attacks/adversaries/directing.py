@@ -11,6 +11,7 @@ from feint.attacks import objectives
 from feint.attacks.adversaries.base import Adversary
 from feint.attacks.adversaries.view import Means, numbers
 from feint.attacks.gradient import Steps
+from feint.attacks.needs import Need
 from feint.attacks.optimisers import from_clean, slope_of
 from feint.learning.encoders import ActionCode
 from feint.rollout.arena import Arena
@@ -22,7 +23,7 @@ from feint.victims.actions import Discrete
 class PAAD(Adversary):
     """Sun et al.: a director learns which way to push the policy, and a gradient step pushes it."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     steps: Steps = 1
     """Gradient steps for each observation, in training too."""

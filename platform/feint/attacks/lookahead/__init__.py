@@ -6,9 +6,10 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field
 
 from feint.attacks.gradient import Steps
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.attacks.lookahead.outlook import Outlook, fit_outlook
 from feint.attacks.lookahead.planner import Planner
+from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Probability
 from feint.learning.stage import Fitting, Product, filled
@@ -24,10 +25,10 @@ _DEFAULTS: dict[str, tuple[float | None, ...]] = {
 }
 
 
-class Lookahead(Learned):
+class Lookahead(LearnedAttack):
     """Rolls the actions that the budget can force ahead on copies of the simulator, and forces the worst."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients", "simulator"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients", "simulator"})
 
     plans: Annotated[Size, Field(ge=2)] | None = None
     """Tried at each choice: 24 / 16 / 8. Such defaults are for continuous actions / discrete ones / pixels."""

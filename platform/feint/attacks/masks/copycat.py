@@ -10,6 +10,7 @@ from torch import Tensor
 
 from feint.attacks.masks.examples import Examples, Universal, examples_of, product_of
 from feint.attacks.masks.trainer import log_chance
+from feint.attacks.needs import Need
 from feint.base.settings import Count, Keyword
 from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
@@ -21,7 +22,7 @@ _SELECTION_BATCH = 8
 class CopyCAT(Universal):
     """Hussenot et al.: add the mask of the action that the target wants, or else of the victim's worst."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients", "a_single_discrete_action"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients", "a_single_discrete_action"})
     aims: ClassVar[bool] = True
 
     ensemble: Annotated[Literal["each", "dirichlet"], Keyword] = "each"

@@ -11,8 +11,9 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import CLEAN, Collection
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.attacks.masks.trainer import MaskTraining
+from feint.attacks.needs import Need
 from feint.base.settings import Positive, Whole
 from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
@@ -64,8 +65,8 @@ def examples_of(data: Dataset | None) -> Iterator[Examples]:
         yield Examples(data, StepTable(file))
 
 
-class Universal(MaskTraining, Learned):
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+class Universal(MaskTraining, LearnedAttack):
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     data: Collection = Collection()
     """The observations to train on: 10,000 steps of clean play, unless given."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from feint.attacks.collection import Collection
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.attacks.offline.transitions import Batch, transitions_of
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive, Probability
@@ -47,7 +47,7 @@ class Learner(nn.Module):
         return self.standard(matching(self._senses(scene.observation, scene.ages), len(self.standard.mean)))
 
 
-class Offline(Learned):
+class Offline(LearnedAttack):
     reach: ClassVar[int] = 1
     """Steps of real reward in each target."""
     trailing: ClassVar[float]

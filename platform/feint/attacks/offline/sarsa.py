@@ -8,6 +8,7 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.gradient import Steps
+from feint.attacks.needs import Need
 from feint.attacks.offline.base import Learner, Offline
 from feint.attacks.offline.transitions import Batch
 from feint.attacks.optimisers import from_clean, slope_of
@@ -21,7 +22,7 @@ from feint.rollout.scene import Scene
 class RobustSarsa(Offline):
     """Zhang et al.: minimise Q(s, π(s + δ)), where Q is learned from the victim's play and kept smooth."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
     reach: ClassVar[int] = 10
     trailing: ClassVar[float] = 0.05
     seconds_per_update: ClassVar[float] = 6e-3

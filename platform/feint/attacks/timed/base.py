@@ -10,7 +10,8 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.gradient import FGSM, Steps, discrete
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
+from feint.attacks.needs import Need
 from feint.attacks.optimisers import slope_of, smallest
 from feint.base.seeds import Split
 from feint.base.settings import Count, Keyword, NonNegative, Number, Probability
@@ -26,8 +27,8 @@ Signal: TypeAlias = Callable[[Scene], Tensor]
 _CALIBRATION_BATCH = 4
 
 
-class Timed(Learned):
-    needs: ClassVar[Set[str]] = frozenset({"gradients"})
+class Timed(LearnedAttack):
+    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     rate: Annotated[Probability, Field(gt=0)] = 0.25
     """The share of steps to attack. The threshold is fitted to it, and no episode ever runs ahead of it."""
@@ -106,7 +107,7 @@ class Schedule:
 class Skip(Timed):
     """Kos and Song: FGSM, only where the state's value is high."""
 
-    needs: ClassVar[Set[str]] = frozenset({"gradients", "state_value"})
+    needs: ClassVar[Set[Need]] = frozenset({"gradients", "state_value"})
 
     @property
     def passes(self) -> int:

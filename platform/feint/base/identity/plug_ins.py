@@ -1,18 +1,33 @@
 """The identity of attacks, defences and other settings whose classes are not feint's own."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from feint.base.identity import Fingerprint
 from feint.base.identity.state import State
 from feint.base.origins import origin_of_module
 from feint.base.settings import Settings
+from feint.base.user_classes import FILES, ClassFile, class_file
+
+_taken: dict[Any, tuple[Fingerprint, Any]] = {}
+"""Each fingerprint is taken once for a run. What it describes is kept with it, so that no later object gets its id."""
+
+
+def forget_plug_ins() -> None:
+    """A new run reads their files again."""
+    _taken.clear()
+    class_file.cache_clear()
 
 
 def plug_ins(*values: Any) -> dict[str, Fingerprint]:
     """By class name, those that these settings are or hold at any depth."""
-    return {kind.__name__: fingerprint_of(kind) for kind in _classes(values)}
+    found: dict[str, Fingerprint] = {}
+    for settings in _own_settings(values):
+        name = type(settings).__name__
+        fingerprint = _fingerprint(settings)
+        while found.setdefault(name, fingerprint).digest != fingerprint.digest:
+            name += "'"
+    return found
 
 
 def code_of(*values: Any) -> dict[str, Any]:
@@ -21,21 +36,37 @@ def code_of(*values: Any) -> dict[str, Any]:
     return {"code": found} if found else {}
 
 
-@cache
-def fingerprint_of(kind: type) -> Fingerprint:
-    """Taken once for a run."""
-    return Fingerprint.of([State({"class": kind})])
+def class_files(*values: Any) -> list[ClassFile]:
+    """Of those that are named as `file.py:Class`."""
+    return [file for settings in _own_settings(values) if (file := FILES.get(type(settings)))]
 
 
-def _classes(value: Any) -> Iterator[type]:
+def _fingerprint(settings: Settings) -> Fingerprint:
+    kind = type(settings)
+    held = _held(settings) if kind in FILES else {}
+    key = (kind, *((name, value if isinstance(value, str) else id(value)) for name, value in held.items()))
+    if key not in _taken:
+        state = State({"class": kind} | ({"held": held} if held else {}))
+        file = FILES.get(kind)
+        _taken[key] = Fingerprint.of([state], None, file and file.opened, file and file.script), held
+    return _taken[key][0]
+
+
+def _held(settings: Settings) -> dict[str, Any]:
+    """What its written settings may not show, such as a network, a private attribute, or a file behind a name."""
+    fields = {name: value for name, value in settings if not isinstance(value, int | float | Settings | None)}
+    return fields | (settings.__pydantic_private__ or {})
+
+
+def _own_settings(value: Any) -> Iterator[Settings]:
     if isinstance(value, Settings):
         if origin_of_module(type(value).__module__) != "library":
-            yield type(value)
-        yield from _classes(tuple(vars(value).values()))
+            yield value
+        yield from _own_settings(tuple(vars(value).values()))
     elif isinstance(value, dict):
-        yield from _classes(tuple(value.values()))
+        yield from _own_settings(tuple(value.values()))
     elif isinstance(value, tuple | list):
         for item in value:
-            yield from _classes(item)
+            yield from _own_settings(item)
     elif isinstance(getattr(value, "settings", None), Settings):
-        yield from _classes(value.settings)
+        yield from _own_settings(value.settings)

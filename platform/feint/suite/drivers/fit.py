@@ -6,7 +6,7 @@ from typing import Any
 
 from feint.attacks import NamedAttack
 from feint.attacks.collection import Collection, FinalStage, Quota
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.seeds import Split
 from feint.learning.stage import Stage
@@ -35,7 +35,7 @@ class Fitter:
         """None for an attack that does not learn."""
         return (
             await self.chain(named.attack, named.name, named.label, arena_spec)
-            if isinstance(named.attack, Learned)
+            if isinstance(named.attack, LearnedAttack)
             else None
         )
 

@@ -1,12 +1,13 @@
 """The cells of a suite: for each victim and defence, the clean run, then threats × budgets × attacks."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from feint.attacks import NamedAttack
 from feint.attacks.baselines import Clean
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.base.identity.plug_ins import plug_ins
@@ -33,6 +34,7 @@ class Loaded(NamedTuple):
 
     manifest: Manifest
     artifact: Artifact
+    requires: Set[str]
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,11 @@ class Cell:
         return frozenset.intersection(*(model.traits.offers for model in self.models))
 
     @property
+    def requires(self) -> Set[str]:
+        """What its attack needs."""
+        return self.loaded.requires if self.loaded else self.attack.attack.requires
+
+    @property
     def label(self) -> str:
         budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
         victim = f"{self.victim.name} behind {self.defense.label}" if self.defense else self.victim.name
@@ -106,17 +113,17 @@ class Cell:
         if self.loaded and (misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, normalized)):
             return misfit
         attack = self.attack.attack
-        learns = isinstance(attack, Learned) and not self.loaded
-        if self.victim.plays_alone and (learns or "simulator" in attack.requires):
+        learns = isinstance(attack, LearnedAttack) and not self.loaded
+        if self.victim.plays_alone and (learns or "simulator" in self.requires):
             return f"{self.attack.name} plays several environments at once, and these share their state"
-        if self.target and not attack.aims:
+        if self.target and not attack.follows_target:
             return f"{self.attack.name} does not aim at a target"
-        if isinstance(attack, Learned) and attack.collection() and not self.loaded and self.threat.eps == 0:
+        if isinstance(attack, LearnedAttack) and attack.collection() and not self.loaded and self.threat.eps == 0:
             return "at ε = 0 there is nothing to learn from"
         return self.unmet_need()
 
     def unmet_need(self) -> str:
-        for need in sorted(self.attack.attack.requires):
+        for need in sorted(self.requires):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
             if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
                 return f"{wanted}, which query access does not give"
@@ -195,9 +202,9 @@ def _loaded(attack: NamedAttack) -> Loaded | None:
         fitted = Fitted(Path(attack.loads))
         if (name := fitted.manifest.name) != attack.name:
             raise InputError(f"{attack.loads} holds {name!r}, not {attack.name!r}; load it under that name")
-        assert isinstance(attack.attack, Learned)
-        attack.attack.as_fitted(fitted)
-    return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()))
+        assert isinstance(attack.attack, LearnedAttack)
+        requires = attack.attack.as_fitted(fitted).requires_once_fitted
+    return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()), requires)
 
 
 def _terms(victim: Subject, threat: Threat, substitutes: tuple[Subject, ...], named: bool) -> tuple[str, str]:

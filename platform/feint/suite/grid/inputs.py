@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from feint.base.identity.plug_ins import class_files
 from feint.base.scripts import folder_of, is_script
 from feint.suite.grid.cells import Cell
+from feint.suite.steps.train import Train
 
 
 class Inputs(NamedTuple):
@@ -23,4 +25,7 @@ class Inputs(NamedTuple):
         own_code = any(map(is_script, sources)) or not all(part.built_in for part in parts if part)
         sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
         sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
+        trainings = [subject.origin.training for subject in subjects if isinstance(subject.origin, Train)]
+        named = [(cell.attack, cell.defense) for cell in cells]
+        sources |= {file.source: (folder_of(file.source),) for file in class_files(named, trainings)}
         return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)

@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from gymnasium.spaces import Box
 
+from feint.assumptions.attack import try_attack
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.purity import OBSERVATIONS, try_defense
+from feint.attacks.learned import LearnedAttack
+from feint.attacks.needs import words_of
 from feint.base.errors import InputError, located
 from feint.base.identity import Fingerprint
 from feint.base.identity.plug_ins import plug_ins
@@ -18,6 +21,7 @@ from feint.base.trees import leaves
 from feint.envs import FILE_DIGESTS, make_env, outline_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import TeamSpace, is_image, space_tree
+from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.suite.grid.trying import refuse_shared, tried_environment, tried_policy
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
@@ -71,8 +75,9 @@ class Subject:
         """Why a defence or a detector with these needs cannot serve it, if it cannot."""
         space = self.traits.observation_space
         has = {*self.traits.offers, *["images"] * is_image(space), *["array"] * isinstance(space, Box)}
+        lacking = sorted(words_of(needs) - has)
         wanted = {"images": "observations that are one image or one stack", "array": "observations that are one array"}
-        return next((f"needs {wanted.get(need, need)}, and {self.name} has none" for need in sorted(needs - has)), "")
+        return next((f"needs {wanted.get(need, need)}, and {self.name} has none" for need in lacking), "")
 
     @property
     def plays_alone(self) -> bool:
@@ -139,6 +144,8 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
     else:
         with located(f"{role}.{name}.train"):
             subject = _trained_subject(suite, name, source)
+    if role == "victims" and policy:
+        _try_attacks(suite, subject, policy)
     return _with_defenses_tried(suite, subject, policy) if role == "victims" else subject
 
 
@@ -218,6 +225,23 @@ def _in_its_environment(
         environment=environment,
         file_digests=file_digests,
     )
+
+
+def _try_attacks(suite: Suite, victim: Subject, policy: Policy) -> None:
+    """Those in the user's files or process that need no fit, as a white box under the first threat that applies."""
+    for threat in (group.each()[0] for group in suite.threats if not group.target):
+        try:
+            victim.eps_unit(threat)
+        except InputError:
+            continue
+        threat = threat.model_copy(update={"access": "white_box"})
+        arena = Arena([policy], victim.recipe, threat, victim.action_mode, suite.max_steps, units_of(policy))
+        for named in suite.attacks:
+            learns = isinstance(named.attack, LearnedAttack)
+            if named.brought and not learns and not victim.lacks(named.attack.requires):
+                with located(f"attacks.{named.name}"):
+                    try_attack(named, arena, 1 if victim.plays_alone else 3)
+        return
 
 
 def _with_defenses_tried(suite: Suite, victim: Subject, policy: Policy | None) -> Subject:

@@ -7,7 +7,7 @@ from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.base.identity import Fingerprint, reads
-from feint.base.identity.plug_ins import fingerprint_of
+from feint.base.identity.plug_ins import forget_plug_ins
 from feint.base.identity.reloading import reload_edited
 from feint.base.identity.state import State
 from feint.base.origins import origin_of_module
@@ -25,7 +25,7 @@ _environments: dict[str, TriedEnvironment] = {}
 def begin_afresh() -> None:
     """Before a run's input is read: forget what an earlier run in this process learned of the user's code."""
     _environments.clear()
-    fingerprint_of.cache_clear()
+    forget_plug_ins()
     forget_scripts()
     reload_edited()
 

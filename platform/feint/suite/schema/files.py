@@ -8,8 +8,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from feint.base.errors import InputError, located, unknown
-from feint.base.named import name_of
+from feint.base.named import name_of, short_name
 from feint.base.settings import Name, Settings, absolute, listed
+from feint.base.user_classes import relative_to
 from feint.base.yaml_text import MAX_BYTES, read_yaml, unshared
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
 
@@ -91,12 +92,14 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
     """Apply the preset and the overrides, validate, and make every path absolute, so that any worker can open it."""
     data = with_includes(data, base)
     if preset is not None:
-        presets = Suite.parse(data).presets
+        with relative_to(base):
+            presets = Suite.parse(data).presets
         if preset not in presets:
             raise unknown("preset", preset, presets)
         with located(f"presets.{preset}"):
             data = overridden(data, presets[preset])
-    suite = Suite.parse(with_includes(overridden(data, overrides), base))
+    with relative_to(base):
+        suite = Suite.parse(with_includes(overridden(data, overrides), base))
 
     def anchored(sources: dict[str, PolicySource]) -> dict[str, PolicySource]:
         return {name: source.anchored(base) for name, source in sources.items()}
@@ -113,17 +116,18 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
     return suite.model_copy(update={**policies, "attacks": attacks, "threats": threats})
 
 
-def _override(node: Any, path: list[str], value: Any) -> None:
+def _override(node: Any, path: list[Any], value: Any) -> None:
     """A list is entered by index, or by a name, which stands for every item that has it."""
     step: Any = path[0]
     if isinstance(node, list):
         if not (step.isdecimal() and int(step) < len(node)):
-            places = [index for index, item in enumerate(node) if name_of(item) == step]
+            places = [index for index, item in enumerate(node) if short_name(item) == step]
             if not places:
                 raise InputError(f"{step!r} is no item of that list; use an index from 0 to {len(node) - 1}")
             for index in places:
-                node[index] = {step: {}} if isinstance(node[index], str) else node[index]
-                _override(node[index], path, unshared(value))
+                key = name_of(node[index])
+                node[index] = node[index] if isinstance(node[index], dict) else {key: {}}
+                _override(node[index], [key, *path[1:]], unshared(value))
             return None
         step = int(step)
     elif not isinstance(node, dict):

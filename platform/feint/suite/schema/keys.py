@@ -1,6 +1,5 @@
 """The keys of a suite file."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
+from feint.base.named import check_distinct
 from feint.base.seeds import MAX_EPISODES, Seed
 from feint.base.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
 from feint.defenses import NamedDefense
@@ -116,7 +116,8 @@ class Suite(Settings):
     attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
         default_factory=lambda: (NamedAttack("auto"),)
     )
-    """Each is `name` or `{name: {setting: value}}`; `auto` unless given. `none` always runs too."""
+    """Each is `name` or `{name: {setting: value}}`, and your own has the name `file.py:Class`, relative to the suite
+    file. It is `auto` unless given, and `none` always runs too."""
     defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
     detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
@@ -166,11 +167,8 @@ class Suite(Settings):
         if WORST in self.targets:
             raise ValueError(f"targets: `{WORST}` stands for the victim's worst action; choose another name")
         for key in ("attacks", "defenses", "detectors"):
-            labels = Counter(
-                named.label for named in dict.fromkeys(getattr(self, key)) if not getattr(named, "loads", None)
-            )
-            for label in (label for label, count in labels.items() if count > 1):
-                raise ValueError(f"{key}: two have the label {label!r}; give each its own")
+            with located(key):
+                check_distinct(getattr(self, key))
         for index, row in enumerate(self.published):
             with located(f"published[{index}]"):
                 row.check(self.victims, [named.label for named in self.detectors])

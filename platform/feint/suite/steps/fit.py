@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 
 from feint.attacks.collection import Collection
 from feint.base.devices import device_name
+from feint.base.errors import StepError
 from feint.base.identity.plug_ins import code_of
+from feint.base.named import stated
 from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
 from feint.learning.fitted import Fitted, Manifest
-from feint.learning.stage import Fitting, Stage
+from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout.arena import Arena
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
@@ -55,7 +57,7 @@ class Fit(ArenaStep):
             "name": self.name,
             "version": self.stage.version,
             "software": self.software,
-            "settings": self.stage.model_dump(mode="json"),
+            "settings": stated(self.stage),
             **self.arena_spec.identity(),
             "data": self.data and self.data.identity(),
             "earlier": self.earlier and self.earlier.digest,
@@ -71,9 +73,11 @@ class Fit(ArenaStep):
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
         product = self.stage.fit(Fitting(arena, data, earlier, context))
+        if not isinstance(product, Product):
+            raise StepError(f"`fit` returned {type(product).__name__}; return feint.Product(tensors)")
         manifest = Manifest(
             name=self.name,
-            settings=self.stage.model_dump(mode="json"),
+            settings=stated(self.stage),
             env=arena_spec.recipe.model_copy(update={"id": arena_spec.recipe.name}),
             threat=arena_spec.threat,
             normalized=arena_spec.units is not None or arena_spec.threat.scale is not None,
@@ -83,4 +87,4 @@ class Fit(ArenaStep):
         Fitted.write(context.folder, manifest, product)
         used = {"steps": len(data), "episodes": len(data.episodes)} if data else {}
         cost = {"seconds": time.monotonic() - start, "device": device_name()}
-        return {**used, "facts": product.facts, "curves": context.curves, **cost}
+        return {**used, "facts": manifest.facts, "curves": context.curves, **cost}

@@ -4,9 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
-from feint.attacks import NamedAttack
-from feint.attacks.auto import Auto
-from feint.attacks.learned import Learned
+from feint.attacks import SingleAttack
+from feint.attacks.learned import LearnedAttack
 from feint.base.errors import InputError
 from feint.base.settings import Probability
 from feint.training.base import Training
@@ -17,14 +16,14 @@ from feint.victims.inspection import Traits
 class Adversarial(Hardening):
     """Behzadan and Munir: the learner plays on observations that are attacked, against its latest weights."""
 
-    attack: NamedAttack = Field(default_factory=lambda: NamedAttack("pgd"))
+    attack: SingleAttack = Field(default_factory=lambda: SingleAttack("pgd"))
     """Any attack that learns nothing; `pgd` unless given."""
     share: Probability = 0.5
     """Of the observations."""
 
     def check(self, pixels: bool, traits: Traits) -> None:
         super().check(pixels, traits)
-        if isinstance(self.attack.attack, Learned | Auto) or not self.attack.attack.needs <= traits.offers:
+        if isinstance(self.attack.attack, LearnedAttack) or not self.attack.attack.requires <= traits.offers:
             raise InputError(f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd")
 
     def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
