@@ -79,15 +79,17 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
     else:
         cluster = Cluster(job.store, job.suite, inputs, address, workers, log)
     # All at once, so that resuming an interrupted fresh run does not fall back on the old results.
-    for step in job.plan().stored.values() if fresh else ():
-        job.store.discard(step)
+    while fresh and (stored := job.plan().stored):
+        for step in stored.values():
+            job.store.discard(step)
     missing = job.plan().missing.values()
 
     async def cells() -> list[Outcome]:
         if missing:
             cluster.start(missing)
             log.print(cluster.describe())
-        return await SuiteDriver(job.suite, pool).run(job.cells)
+        driver = SuiteDriver(job.suite, pool) if fresh else job.driver(pool)
+        return await driver.run(job.cells)
 
     with Progress(missing, log, redraws=workers != 0) as progress, tracking.LiveCurves(job.folder) as curves:
         pool = Pool(job.store, cluster, progress, curves.watch, fresh)
@@ -205,9 +207,7 @@ def audit(
     function that makes the environment. Attacks and defences are written as in a suite, or are instances.
     """
     if isinstance(policy, Mapping):
-        raise InputError(
-            "the policy is a mapping; if that is a state_dict, load it into its module and give that"
-        )
+        raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
     name = policy_name(policy)
     others: dict[str, Any] = {}
     for source in _policies(substitutes):

@@ -1,6 +1,7 @@
 """Objects given from Python, as in a notebook, and runs in the calling process."""
 
 import bdb
+import json
 import sys
 import threading
 
@@ -191,3 +192,21 @@ def test_a_saved_run_says_that_its_objects_are_gone(tmp_path):
     assert "<iframe" in feint.show(tmp_path)._repr_html_()
     with pytest.raises(feint.InputError, match="was an object in the Python process"):
         replay(tmp_path, {}, None, None, None, 30)
+
+
+def test_more_episodes_build_on_the_stored_ones_and_give_the_rows_of_a_fresh_run(tmp_path):
+    attacks = ["random", "pgd", {"square": {"queries": 10}}]
+    for count in (8, 12, 14):
+        audit(balancer(), tmp_path / "grown", episodes=count, attacks=attacks, action_mode="sample")
+    markers = [json.loads(file.read_text()) for file in (tmp_path / "grown").glob("store/evaluate/*.json")]
+    assert sorted(marker["identity"]["seeds"] for marker in markers) == [[0, 8]] * 4 + [[8, 12]] * 4 + [[12, 14]] * 4
+    audit(balancer(), tmp_path / "whole", episodes=14, attacks=attacks, action_mode="sample")
+    pd.testing.assert_frame_equal(episodes(tmp_path / "grown"), episodes(tmp_path / "whole"))
+
+
+def test_continuous_actions_are_played_again_since_their_rows_depend_on_the_batch(tmp_path):
+    model = nn.Linear(3, 1)
+    for count in (2, 3):
+        audit(model, tmp_path, env="Pendulum-v1", episodes=count, attacks="none")
+    markers = [json.loads(file.read_text()) for file in tmp_path.glob("store/evaluate/*.json")]
+    assert sorted(marker["identity"]["seeds"] for marker in markers) == [[0, 2], [0, 3]]

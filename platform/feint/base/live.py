@@ -86,13 +86,13 @@ class _Pickler(cloudpickle.Pickler):
 
 def _pickled(value: Any) -> bytes:
     stream = io.BytesIO()
-    with _own_modules_by_value():
+    with own_modules_by_value():
         _Pickler(stream).dump(value)
     return stream.getvalue()
 
 
 @contextmanager
-def _own_modules_by_value() -> Iterator[None]:
+def own_modules_by_value() -> Iterator[None]:
     """A node of a cluster does not have the user's modules, and their files may have changed since the import."""
     registered = cloudpickle.list_registry_pickle_by_value()
     own = [

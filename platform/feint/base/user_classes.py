@@ -12,14 +12,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NoReturn, TypeVar
 
 import cloudpickle
 
 from feint.base.errors import InputError, StepError, brief, unknown
 from feint.base.identity import reads
-from feint.base.origins import origin_of, origin_of_module
+from feint.base.live import own_modules_by_value
+from feint.base.origins import origin_of_module
 from feint.base.scripts import Script
 from feint.base.settings import Settings, absolute
 from feint.base.shipped import here
@@ -117,7 +117,7 @@ def _reduce(settings: Settings) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     kind = type(settings)
     file = FILES[kind]
     try:
-        with file.importable(file.script.module_name) if file else _own_modules_by_value():
+        with file.importable(file.script.module_name) if file else own_modules_by_value():
             content = cloudpickle.dumps((kind, settings.__getstate__()))
     except Exception as error:
         reason = f"{kind.__name__} cannot be sent to a worker ({brief(error)}); make that inside its methods"
@@ -139,24 +139,6 @@ def _restore(name: str, origin: tuple[str, str] | None, content: bytes) -> Any:
     settings = kind.__new__(kind)
     settings.__setstate__(state)
     return settings
-
-
-@contextmanager
-def _own_modules_by_value() -> Iterator[None]:
-    """A cluster's nodes do not have the modules that the user's process imported from its own folders."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    modules = [module for name, module in list(sys.modules.items()) if name not in registered and _is_own(name, module)]
-    with ExitStack() as stack:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield
-
-
-def _is_own(name: str, module: ModuleType) -> bool:
-    names = getattr(module, "__dict__", {})
-    file = str(names.get("__file__"))
-    return names.get("__name__") == name and file.endswith(".py") and origin_of(file) == "own"
 
 
 class Unavailable:

@@ -18,7 +18,6 @@ from feint.reporting.records import THREAT, Record, record_of
 from feint.reporting.video import CODECS, Film
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
-from feint.suite.drivers.cell import SuiteDriver
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.steps.base import PolicyRef
@@ -56,7 +55,7 @@ def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     job = Job.prepare(run / "suite.yaml", {}, run, store)
     cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row["victim"], row["attack"])]
     cells = [_as_recorded(cell, row) for cell in cells]
-    for outcome in drive(lambda: SuiteDriver(job.suite, DryRun(job.store)).run(cells)):
+    for outcome in drive(lambda: job.driver(DryRun(job.store)).run(cells)):
         if outcome.step and outcome.chosen == row["chosen"] and _is_of(row, record_of(outcome)):
             return job, replace(outcome.step, detectors=())
     raise InputError(

@@ -22,7 +22,8 @@ from feint.suite.grid.subjects import Subjects, check_subjects
 from feint.suite.grid.trying import begin_afresh
 from feint.suite.schema.files import build_suite, find_suite, read_suite, suite_text
 from feint.suite.schema.keys import Suite
-from feint.suite.steps.base import Artifact
+from feint.suite.steps.base import Artifact, Executor
+from feint.suite.steps.evaluate import Evaluate
 from feint.suite.steps.train import Train
 from feint.threat.units import listed_units
 from feint.victims import load_policy
@@ -63,9 +64,12 @@ class Job:
         folder = out_folder(out, suite.name)
         return cls(suite, subjects, cells, RunFolder(folder), Store(str(store or folder / "store")))
 
+    def driver(self, executor: Executor) -> SuiteDriver:
+        return SuiteDriver(self.suite, executor, stored=self.store.keys(Evaluate.kind))
+
     def plan(self) -> DryRun:
         planner = DryRun(self.store)
-        drive(lambda: SuiteDriver(self.suite, planner).run(self.cells))
+        drive(lambda: self.driver(planner).run(self.cells))
         return planner
 
     def changes(self) -> list[str]:

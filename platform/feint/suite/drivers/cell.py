@@ -1,6 +1,6 @@
 """A driver asks for steps and awaits them. It holds no CPU, and resumes by being run again against the store."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal
@@ -61,15 +61,17 @@ class Outcome:
 
 
 class SuiteDriver:
-    def __init__(self, suite: Suite, executor: Executor, split: Split = Split.TEST) -> None:
-        """`split` is where the cells are scored."""
-        self._suite, self._executor, self._split = suite, executor, split
+    def __init__(
+        self, suite: Suite, executor: Executor, split: Split = Split.TEST, stored: Set[str] = frozenset()
+    ) -> None:
+        """`split` is where the cells are scored, and `stored` the keys of earlier evaluations to build on."""
+        self._suite, self._executor, self._split, self._stored = suite, executor, split, stored
 
     async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         return await all_of(map(self._cell, cells))
 
     async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
-        evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects))
+        evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects), stored=self._stored)
         outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)

@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from feint.suite.drivers.evaluator import Evaluator
+from feint.suite.drivers.shards import shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.certify import Certify
@@ -16,7 +17,7 @@ async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[st
         return {"reason": "it is for a greedy policy with no defence wrapped round it"}
     clean, threat = evaluator.unattacked(cell), cell.threat.model_copy(update={"access": "white_box"})
     step = replace(Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat)
-    shards = evaluator.shards(step, seeds, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
+    shards = shards_of(step, seeds, evaluator.suite.batch, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
     results = [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
     if not all("sums" in result for result in results):
         return next(result for result in results if "sums" not in result)

@@ -1,6 +1,6 @@
 """One cell's policies, ready to be played under any attack and any budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, TypeAlias
@@ -11,6 +11,7 @@ from feint.base.named import Named
 from feint.base.seeds import Split
 from feint.rollout.stepper import Play
 from feint.suite.drivers.fit import Fitter
+from feint.suite.drivers.shards import plays_alike_in_any_batch, shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -38,6 +39,8 @@ class Evaluator:
     refs: Sequence[PolicyRef]
     """Of the cell's `subjects`, bare."""
     fitted_defense: FittedDefense | None = None
+    stored: Set[str] = frozenset()
+    """The keys of the evaluations that the store held when the run began."""
 
     def seeds(self, split: Split) -> range:
         selecting = split == Split.SELECT and self.suite.selection_episodes
@@ -64,6 +67,7 @@ class Evaluator:
             longest=cell.victim.longest,
             fitted=cell.loaded and cell.loaded.artifact,
             pixels=cell.victim.pixels,
+            divisible=plays_alike_in_any_batch(cell),
             target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
         )
 
@@ -124,13 +128,11 @@ class Evaluator:
             queried=queried,
         )
 
-    def shards(self, step: Evaluate, seeds: range, label: str) -> Iterator[Evaluate]:
-        return (step.shard(seeds[at : at + self.suite.batch], label) for at in range(0, len(seeds), self.suite.batch))
-
     async def played(self, step: Evaluate, seeds: range) -> tuple[Episodes, dict[str, Any]]:
         """The episodes, and a preview of the first. A plan computes nothing, and so gets only what is stored."""
         label = f"{step.label} (selection)" if seeds.start >= Split.SELECT else step.label
-        results = [stored.result for stored in await all_of(map(self.executor.run, self.shards(step, seeds, label)))]
+        shards = shards_of(step, seeds, self.suite.batch, label, self.stored)
+        results = [stored.result for stored in await all_of(map(self.executor.run, shards))]
         return [row for result in results for row in result.get("episodes", ())], results[0].get("glimpse", {})
 
     async def episodes(self, step: Evaluate, seeds: range) -> Episodes:

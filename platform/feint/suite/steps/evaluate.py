@@ -60,6 +60,8 @@ class Evaluate(Step):
     pixels: bool = False
     target: Followed | Literal["worst"] | None = None
     detectors: tuple[FittedDetector, ...] = ()
+    divisible: bool = False
+    """Whether its episodes come out the same if they are played in smaller batches."""
 
     @property
     def on_pixels(self) -> bool:
