@@ -34,6 +34,7 @@ nav:
   - Setting up:
       - docs/suites.md
       - docs/policies.md
+      - docs/notebooks.md
       - docs/environments.md
       - docs/training.md
       - docs/teams.md

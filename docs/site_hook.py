@@ -9,6 +9,7 @@ PUBLISHED = (
     "README.md",
     "docs/*.md",
     "docs/*.css",
+    "examples/*.ipynb",
     "reports/*.md",
     "reports/*.csv",
     "reports/*.svg",

@@ -2,6 +2,7 @@
 
 import html
 import time
+import warnings
 from typing import Protocol
 
 import rich.progress
@@ -43,6 +44,8 @@ class _NotebookBar:
     def __init__(self) -> None:
         from IPython.display import display
 
+        # Some libraries import tqdm, which then asks for ipywidgets for a bar that nothing shows.
+        warnings.filterwarnings("ignore", message="IProgress not found")
         self._output = display({"text/plain": ""}, raw=True, display_id=True)
         self.show(0, "starting")
 

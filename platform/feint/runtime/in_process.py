@@ -5,7 +5,7 @@ import bdb
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,11 +14,13 @@ import torch
 from feint.base.errors import InputError, StepError
 from feint.envs.custom import PrivateGenerators
 from feint.runtime.capacity import Demand
+from feint.runtime.connection import connected
 from feint.runtime.store import Store
 from feint.runtime.worker import Status, Worker
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.base import Step, Stored
+from feint.suite.steps.train import Train
 
 _POLL_SECONDS = 0.25
 
@@ -32,20 +34,24 @@ class InProcess:
         self._workers = {device: Worker(store, device, logs=False) for device in ("cpu", suite.device)}
         self._handed: SimpleQueue[tuple[Worker, Step, Future[Stored | StepError]] | None] = SimpleQueue()
         self._turn = asyncio.Lock()
+        self._closing = ExitStack()
 
     def start(self, planned: Iterable[Step] = ()) -> None:
         if self._suite.device == "cuda" and not torch.cuda.is_available():
             raise InputError("`device: cuda`, and torch finds no GPU here; see `feint doctor`, or leave it out")
-        if any(step.cpus > step.threads for step in planned):
-            raise InputError("`runners` are Ray's actors, and `workers` 0 runs without Ray; leave out one of the two")
+        self._with_ray = any(map(_needs_ray, planned))
 
     def describe(self) -> str:
+        if self._with_ray:
+            return "Running in this process. RLlib cannot train without Ray, so Ray starts for it."
         return "Running in this process, without Ray."
 
     async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
         wants_gpu = Demand.of(step, self._suite, self._gpu_helps).gpus > 0
         worker = self._workers[self._suite.device if wants_gpu else "cpu"]
         async with self._turn:
+            if _needs_ray(step):
+                self._closing.enter_context(connected(None, step.cpus, {}))
             on_progress(Status())
             done: Future[Stored | StepError] = Future()
             self._handed.put((worker, step, done))
@@ -69,7 +75,11 @@ class InProcess:
             done.set_result(result)
 
     def close(self) -> None:
-        self._workers.clear()
+        self._closing.close()
+
+
+def _needs_ray(step: Step) -> bool:
+    return isinstance(step, Train) and step.training.library == "ray"
 
 
 @contextmanager

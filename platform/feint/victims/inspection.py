@@ -16,6 +16,7 @@ from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, leaves, tree_map
 from feint.envs import make_env, spaces_of
 from feint.envs.batch import batched
+from feint.envs.custom import Conformed
 from feint.envs.recipe import Recipe
 from feint.envs.saving import copy_state
 from feint.envs.spaces import MASK
@@ -48,7 +49,10 @@ def probes(recipe: Recipe, count: int) -> Tree:
             seen = [copy.deepcopy(env.reset(seed=0)[0])]
             while len(seen) < count:
                 observation, _, *ended, _ = env.step(any_action(env.action_space, seen[-1]))
-                seen.append(copy.deepcopy(env.reset()[0] if any(ended) else observation))
+                if any(ended):
+                    # A user's `reset` may count on a seed, since every episode of a run has one.
+                    observation, _ = env.reset(seed=len(seen) if isinstance(env, Conformed) else None)
+                seen.append(copy.deepcopy(observation))
             return batched(seen)
         except InputError as error:
             raise InputError(f"the environment {recipe.name}: {error}") from error
