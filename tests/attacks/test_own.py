@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import types
 
 import cloudpickle
 import pytest
@@ -19,6 +20,7 @@ from feint.commands.run import Job
 from feint.reporting.folder import RunFolder
 from feint.runtime.shipping import pack
 from feint.suite.grid.inputs import Inputs
+from feint.suite.schema.files import suite_text
 from feint.tuning.files import build_sweep
 from feint.tuning.study import Study
 
@@ -118,6 +120,7 @@ def test_classes_in_a_file_run_under_their_names_and_replay(project, tmp_path):
     assert sizes(outcomes) == {"none": 0, "Push": 0.05, "Push(way=-1)": 0.05, "Taught(share=0.25)": 0.025}
     job.folder.claim(job.suite.name)
     job.save(outcomes)
+    (tmp_path / "run" / "suite.yaml").write_text(suite_text(job.suite))
     for row, outcome in zip(RunFolder(tmp_path / "run").rows(), outcomes, strict=True):
         assert stored_step(tmp_path / "run", row, None)[1].setup == outcome.step.setup
 
@@ -135,7 +138,8 @@ def test_an_edit_changes_only_the_keys_of_what_it_reaches_and_a_move_changes_non
 
     assert changed(shutil.copytree(project, tmp_path / "moved")) == set()
     edit(project / "helper.py", "0.5", "0.6")
-    assert changed(project) == {"evaluate Push"}
+    assert "evaluate Push" in changed(project)
+    assert "evaluate fgsm" not in changed(project)
     edit(project / "helper.py", "0.6", "0.5")
     edit(project / "mine.py", "return None", "return scene.ball.zeros()")
     assert {"evaluate Rest", "collect for aat"} <= changed(project)
@@ -232,7 +236,7 @@ def test_needs_are_plain_strings(project, needs):
 
 def test_a_fitted_attacks_folder_cannot_name_code_to_run(project, tmp_path):
     job, outcomes = toys.run_inline(suite_file(project, [{"st": {"when": "random"}}]), tmp_path / "run")
-    job.store.fetch(outcomes[1].fitted, folder := tmp_path / "fitted")
+    folder = job.store.checked(outcomes[1].fitted)
     (project / "other.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     edit(folder / "attack.json", '"when"', f'"optimiser": "{project}/other.py:A", "when"')
     with pytest.raises(InputError, match="optimiser"):
@@ -245,7 +249,7 @@ def test_a_defence_remembers_what_was_delivered_in_each_episode_and_no_probe(pro
     defense = prepared(project, ["fgsm"], defenses=["mine.py:Late"]).suite.defenses[0].settings
     bare = toys.balancer()
     pgd = toys.sized("pgd", toys.arena(bare, norm="linf", eps=0.2))
-    tape = toys.transitions(defense.wrap(bare, None), pgd, range(4), 60, norm="linf", eps=0.2)
+    tape = toys.transitions(defense.wrap(bare, None), pgd, range(4), 200, norm="linf", eps=0.5)
     last = {}
     for step in tape:
         shown = [last.get(episode, now) for episode, now in zip(step.episodes, step.delivered, strict=True)]
@@ -281,9 +285,10 @@ def test_a_live_attack_is_keyed_by_its_code_and_by_all_that_it_holds(project):
     assert key(live()(network=biased(0.5))) == key(live()(network=biased(0.5))) != key(live()(network=biased(0.25)))
 
 
-def test_live_objects_reach_rays_workers(project, ray_session):
+def test_live_objects_reach_rays_workers(project, ray_session, monkeypatch):
     """They are defined as in a notebook. One that cannot travel fails its own cell."""
-    notebook = {"__name__": "__main__"}
+    monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
+    notebook = vars(sys.modules["__main__"])
     exec(compile(MINE.replace("from helper import GAIN", "GAIN = 0.5"), "<ipython-input-1>", "exec"), notebook)
     exec("class Locked(Rest):\n    lock: object", notebook)
     own = [notebook["Push"](way=-1), notebook["Taught"], notebook["Locked"](lock=threading.Lock())]

@@ -64,5 +64,4 @@ def attacker_of(named: NamedAttack, fitted: Fitted | None, arena: Arena) -> Atta
         assert fitted is not None
         return (attack.as_fitted(fitted) if attack.loads else attack).attacker(fitted.product(), arena)
     # A user's attack may keep a history in private attributes, which the next batch must not inherit.
-    attacker = attack.model_copy(deep=True) if attack.__pydantic_private__ else attack
-    return cast(Attack, attacker)
+    return cast(Attack, attack.model_copy(deep=bool(attack.__pydantic_private__)))

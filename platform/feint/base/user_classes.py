@@ -108,7 +108,7 @@ def _subclass(found: Any, base: type[S]) -> type[S]:
 
 
 def _register(kind: type[Settings], file: ClassFile | None) -> None:
-    if origin_of_module(kind.__module__) == "own":
+    if kind.__module__ == "__main__" or origin_of_module(kind.__module__) != "library":
         FILES[kind] = file
         copyreg.pickle(kind, _reduce)
 

@@ -46,10 +46,18 @@ def _fingerprint(settings: Settings) -> Fingerprint:
     held = _held(settings) if kind in FILES else {}
     key = (kind, *((name, value if isinstance(value, str) else id(value)) for name, value in held.items()))
     if key not in _taken:
-        state = State({"class": kind} | ({"held": held} if held else {}))
-        file = FILES.get(kind)
-        _taken[key] = Fingerprint.of([state], None, file and file.opened, file and file.script), held
+        _taken[key] = _take(kind, held), held
     return _taken[key][0]
+
+
+def _take(kind: type, held: dict[str, Any]) -> Fingerprint:
+    if kind not in FILES:
+        return Fingerprint.of([State({"class": kind})])
+    state = State({"class": kind, "held": held})
+    if file := FILES[kind]:
+        return Fingerprint.of([state], opened=file.opened, script=file.script)
+    unread = not any(path.endswith(".code") for path in state.entries) and not state.packages
+    return Fingerprint.of([state], uncertainty="its code is from no file or notebook cell" if unread else "")
 
 
 def _held(settings: Settings) -> dict[str, Any]:
@@ -60,7 +68,7 @@ def _held(settings: Settings) -> dict[str, Any]:
 
 def _own_settings(value: Any) -> Iterator[Settings]:
     if isinstance(value, Settings):
-        if origin_of_module(type(value).__module__) != "library":
+        if type(value) in FILES or origin_of_module(type(value).__module__) != "library":
             yield value
         yield from _own_settings(tuple(vars(value).values()))
     elif isinstance(value, dict):
