@@ -8,7 +8,7 @@ substitutes:
 threats:
   - {norm: l2, eps: 2}
   - {norm: l2, eps: 2, access: black_box}
-include: [parts/rivals.yaml, parts/glimpse.yaml]
+include: [parts/rivals.yaml, parts/pixels-small.yaml]
 presets:
   small:
     victims.football.train: {env: football/academy_empty_goal_close, algorithm: [dqn], steps: 0, buffer: 1000, envs_per_runner: 1}

@@ -10,7 +10,7 @@ victims:
       steps: 10000000
 defenses: [{median: {adaptive: false}}, {mimic_diffusion: {adaptive: false}}]
 threats: {norm: l2, eps: 1.5}
-include: [parts/rivals.yaml, parts/glimpse.yaml]
+include: [parts/rivals.yaml, parts/pixels-small.yaml]
 presets:
   small:
     victims: {pong: {train: {algorithm: ppo, env: ALE/Pong-v5, network: mnih2013, steps: 0}}}

@@ -10,7 +10,7 @@ victims:
       steps: 10000000
 detectors: [eps_ad, layer_regression]
 threats: {norm: l2, eps: 1.5}
-include: [parts/rivals.yaml, parts/glimpse.yaml]
+include: [parts/rivals.yaml, parts/pixels-small.yaml]
 presets:
   small:
     victims: {pong: {train: {algorithm: ppo, env: ALE/Pong-v5, network: mnih2013, steps: 0}}}

@@ -297,16 +297,16 @@ def played(policy, steps, seed=0):
 TINY_DATA = {"steps": 16, "switch_every": 2, "mix": ["fgsm", "random"]}
 TIMED = {"threshold": -1e9}
 ADVERSARY = {"train_steps": 16, "envs": 2, "width": 8}
-STUDIOUS = ADVERSARY | {"data": {"steps": 16}, "components": 5}
+ADVERSARY_WITH_DATA = ADVERSARY | {"data": {"steps": 16}, "components": 5}
 OFFLINE = {"updates": 2, "batch": 4, "width": 8, "data": TINY_DATA}
 TINY = {
     "square": {"queries": 5},
     "lookahead": {"plans": 2, "hold": 2, "depth": 2, "outlook_steps": 64},
     "pa_ad": ADVERSARY,
     "tsge": ADVERSARY | {"steps": 2},
-    "sa_rl": STUDIOUS,
-    "pia": STUDIOUS | {"updates": 2},
-    "advrl_gan": STUDIOUS | {"updates": 2},
+    "sa_rl": ADVERSARY_WITH_DATA,
+    "pia": ADVERSARY_WITH_DATA | {"updates": 2},
+    "advrl_gan": ADVERSARY_WITH_DATA | {"updates": 2},
     "robust_sarsa": OFFLINE | {"steps": 2},
     "bcq": OFFLINE | {"components": 5, "proposals": 3},
     "auto": {"effort": "quick"},

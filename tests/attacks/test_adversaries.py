@@ -104,7 +104,7 @@ def test_a_continuous_action_is_pushed_the_way_that_costs_most(written, tmp_path
 
 def test_the_view_keeps_each_episode_in_its_slot_and_pays_minus_the_reward():
     arena = toys.arena(toys.policy(toys.two_logits, length=2, odd_length=3), **THREAT)
-    with closing(AttackedVictim(arena, NamedAttack("pa_ad").attack.means(arena), 2)) as env:
+    with closing(AttackedVictim(arena, NamedAttack("pa_ad").attack.interface(arena), 2)) as env:
         assert env.reset(seed=Split.FIT)[0] in env.observation_space
         steps = [env.step(np.array([[0], [1]])) for _ in range(6)]
     assert [reward.tolist() for _, reward, *_ in steps] == [[-1, 0]] * 6
@@ -140,10 +140,10 @@ def test_an_adversary_trains_on_fitting_seeds_alone_and_resumes(monkeypatch):
 
 def test_no_shift_of_the_latent_is_no_perturbation_however_poor_the_generator():
     victim = toys.balancer()
-    means = NamedAttack("advrl_gan").attack.means(toys.arena(victim, **THREAT))
+    interface = NamedAttack("advrl_gan").attack.interface(toys.arena(victim, **THREAT))
 
     def spent(shift):
-        attacker = toys.Proposes(lambda scene: means.propose(scene, torch.full((1, 4), shift)))
+        attacker = toys.Proposes(lambda scene: interface.propose(scene, torch.full((1, 4), shift)))
         return max(step.norm.max() for step in toys.transitions(victim, attacker, max_steps=5, **THREAT))
 
     assert spent(0.0) == 0 < spent(1.0)
@@ -172,12 +172,12 @@ def test_pia_pays_for_noise_and_not_for_a_steady_offset(tmp_path):
     victim = toys.policy(lambda seen: -0.1 * seen, "Drift")
     arena = toys.arena(victim, **THREAT)
     attack = toys.sized({"pia": {"updates": 300, "tolerance": 0, "data": {"steps": 1000}}}, arena)
-    means = attack.means(arena)
-    means.learn(toys.collect(attack.collection(), arena, tmp_path))
+    interface = attack.interface(arena)
+    interface.learn(toys.collect(attack.collection(), arena, tmp_path))
 
     def price(choices):
-        means.price = 1.0
-        with closing(AttackedVictim(arena, means, 8)) as env:
+        interface.price = 1.0
+        with closing(AttackedVictim(arena, interface, 8)) as env:
             env.reset()
             for choice in choices:
                 env.step(np.full((8, 1), choice, np.float32))

@@ -12,7 +12,7 @@ import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.base.errors import InputError
-from feint.certificates import Bounds, Certifier, Pessimist
+from feint.certificates import Bounds, Certifier, GreedyWorstCase
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training import ALGORITHMS
@@ -45,8 +45,8 @@ def test_a_linear_policy_is_certified_exactly_below_its_margin():
 def test_the_greedy_worst_case_is_no_lower_bound():
     """It plays the action that the policy likes least, 2, although the attacker could force 1."""
     policy = linear([[0.0], [1.0], [-1.0]], [0.1, 0.0, -0.1], state=[0.0])
-    assert Pessimist(policy, bounds_of(policy, 0.5))(torch.zeros(1, 1)).actions.greedy().item() == 2
-    assert Pessimist(policy, bounds_of(policy, 0.15))(torch.zeros(1, 1)).actions.greedy().item() == 1
+    assert GreedyWorstCase(policy, bounds_of(policy, 0.5))(torch.zeros(1, 1)).actions.greedy().item() == 2
+    assert GreedyWorstCase(policy, bounds_of(policy, 0.15))(torch.zeros(1, 1)).actions.greedy().item() == 1
 
 
 @cache

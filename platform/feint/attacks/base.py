@@ -67,6 +67,10 @@ class Attack(AttackSettings):
             if sum(name in vars(base) for base in type(self).__mro__) < 2:
                 raise InputError(f"has no method `{name}`; docs/extending.md shows how to write it")
 
+    def fresh(self) -> Self:
+        """For one batch of episodes. A user's attack may keep a history in private attributes."""
+        return self.model_copy(deep=bool(self.__pydantic_private__))
+
     def propose(self, scene: Scene) -> Tensor | None:
         """A perturbation of `scene.ball.shape` in units of ε, or None to leave this step alone."""
         raise NotImplementedError

@@ -117,7 +117,8 @@ class Collection(Settings):
         writer = ShardWriter(folder, arena, [named.label for named in self.attackers])
         tally = _Tally(len(attackers), quota, report)
         unused = quota.seeds
-        while left := (quota.steps - tally.steps if quota.steps else len(unused)):
+        while tally.steps < quota.steps if quota.steps else unused:
+            left = quota.steps - tally.steps if quota.steps else len(unused)
             seeds = unused[: min(self.batch, left)]
             unused = unused[len(seeds) :]
             writer.begin(seeds)
@@ -176,5 +177,6 @@ class _Tally:
             self.counts.values(), (np.ones(rows, int), transition.norm > 0, changed), strict=True
         ):
             np.add.at(counts, transition.measures["collector"].numpy(force=True), values)
-        self.steps, self._ended = self.steps + rows, self._ended + int((transition.ended != "").sum())
+        self.steps += rows
+        self._ended += int((transition.ended != "").sum())
         self._report(self.steps / self._quota.steps if self._quota.steps else self._ended / len(self._quota.seeds))

@@ -1,37 +1,29 @@
-"""The attacks that follow a gradient at every step: an objective and an optimiser each."""
+"""The attacks that follow a gradient at every step: three optimisers, and PGD with three fixed objectives."""
 
 from collections.abc import Set
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.base import Attack
 from feint.attacks.needs import Need
-from feint.attacks.optimisers import ascend, one_step, slope_between, slope_of, smallest, until_ahead
+from feint.attacks.objectives import ObjectiveName, StepObjective, at_step
+from feint.attacks.optimisers import Optimiser, Slope, ascend, one_step, slope_between, smallest, until_ahead
 from feint.base.settings import Count, Keyword, NonNegative, Positive
 from feint.rollout.scene import Scene
+from feint.victims.policy import Decision
 
-Loss = Annotated[Literal["margin", "cross_entropy"], Keyword]
 Steps = Annotated[Count, Field(le=100_000)]
-_LOSSES = {"margin": objectives.margin, "cross_entropy": objectives.cross_entropy}
 
 
-def _objective(scene: Scene, loss: str) -> objectives.Objective:
-    """Towards the target if the threat names one, and else away from the clean action."""
-    return objectives.toward(scene.aim(), loss == "cross_entropy") if scene.targeted else _LOSSES[loss]
+def _slope(scene: Scene, objective: StepObjective) -> Slope:
+    return slope_between(scene, objective.score, objective.actions_only)
 
 
-def discrete(scene: Scene) -> bool:
-    return scene.models[0].discrete
-
-
-def _start(scene: Scene, at_random: bool = False) -> Tensor:
-    """A distance between continuous actions is flat at the clean observation, so it always starts at random."""
-    return (
-        scene.ball.sample(scene.noise) if at_random or not (discrete(scene) or scene.targeted) else scene.ball.zeros()
-    )
+def _start(scene: Scene, at_random: bool) -> Tensor:
+    return scene.ball.sample(scene.noise) if at_random else scene.ball.zeros()
 
 
 class GradientAttack(Attack):
@@ -42,17 +34,29 @@ class GradientAttack(Attack):
         return getattr(self, "steps", 1)
 
 
-class FGSM(GradientAttack):
-    """Fast gradient method: one step of the whole budget, away from the clean action or towards the target."""
-
+class WithLoss(Optimiser):
     aims: ClassVar[bool] = True
 
-    loss: Loss = "margin"
-    """For discrete actions: `margin`, or `cross_entropy` as published."""
+    loss: Annotated[Literal["margin", "cross_entropy"], Keyword] = "margin"
+    """For discrete actions: `margin`, or `cross_entropy` as published. It is another way to give `objective`."""
 
-    def propose(self, scene: Scene) -> Tensor:
-        probe = None if discrete(scene) or scene.targeted else _start(scene)
-        return one_step(scene, slope_of(scene, _objective(scene, self.loss)), probe)
+    @model_validator(mode="after")
+    def _one_objective(self) -> Self:
+        if self.objective and self.loss != "margin":
+            raise ValueError("give `objective` or `loss`, not both")
+        return self
+
+    @property
+    def given_objective(self) -> ObjectiveName | None:
+        return self.objective if self.loss == "margin" else self.loss
+
+
+class FGSM(WithLoss, GradientAttack):
+    """Fast gradient method: one step of the whole budget, away from the clean action or towards the target."""
+
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        probe = scene.ball.sample(scene.noise) if objective.flat else None
+        return one_step(scene, _slope(scene, objective), probe)
 
 
 class Iterative(GradientAttack):
@@ -64,30 +68,31 @@ class Iterative(GradientAttack):
     def _lengths(self) -> list[float]:
         return [self.step_size or 2.5 / self.steps] * self.steps
 
+    def _ascend(self, scene: Scene, objective: StepObjective, random_start: bool = False) -> Tensor:
+        start = _start(scene, random_start or objective.flat)
+        return ascend(scene, _slope(scene, objective), start, self._lengths())
 
-class PGD(Iterative):
+
+class PGD(WithLoss, Iterative):
     """Projected gradient descent, away from the clean action or towards the target."""
 
-    aims: ClassVar[bool] = True
+    masking_probe: ClassVar[Literal["gradients"]] = "gradients"
 
-    loss: Loss = "margin"
-    """For discrete actions: `margin`, or `cross_entropy` as published."""
     random_start: bool = True
-    """Start from a uniform draw in the ball. Continuous actions always do."""
+    """Start from a uniform draw in the ball. It always does where the objective is flat at the clean observation."""
     stop_early: bool = Field(False, exclude_if=lambda value: not value)
-    """Stop at the first other action, which is faster but may be a milder one. It applies with `margin`, to the single
-    discrete action of a greedy white box."""
+    """Stop as soon as the action is forced, which is faster but may give a milder one. It applies with `margin` or
+    `worst_action`, to the single discrete action of a greedy white box."""
 
-    def propose(self, scene: Scene) -> Tensor:
-        start = _start(scene, self.random_start)
-        single = discrete(scene) and scene.models[0].clean.actions.parameters.ndim == 2
-        if not (self.stop_early and self.loss == "margin" and scene.settles and single):
-            return ascend(scene, slope_of(scene, _objective(scene, self.loss)), start, self._lengths())
-        wanted = scene.aim() if scene.targeted else None
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        single = scene.discrete and scene.models[0].clean.actions.parameters.ndim == 2
+        if not (self.stop_early and objective.is_lead and scene.settles and single):
+            return self._ascend(scene, objective, self.random_start)
+        wanted = objective.wanted
         return until_ahead(
             scene,
             lambda rows: objectives.margin if wanted is None else objectives.toward(wanted[rows]),
-            start,
+            _start(scene, self.random_start),
             self._lengths(),
         )
 
@@ -96,7 +101,7 @@ class MAD(Iterative):
     """Maximal action difference: the largest KL divergence from the clean action distribution."""
 
     def propose(self, scene: Scene) -> Tensor:
-        return ascend(scene, slope_of(scene, objectives.divergence), _start(scene, at_random=True), self._lengths())
+        return self._ascend(scene, at_step("divergence", scene))
 
 
 class LocalWorst(Iterative):
@@ -105,7 +110,7 @@ class LocalWorst(Iterative):
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "discrete_actions"})
 
     def propose(self, scene: Scene) -> Tensor:
-        return ascend(scene, slope_of(scene, objectives.toward(scene.worst())), scene.ball.zeros(), self._lengths())
+        return self._ascend(scene, at_step("worst_action", scene))
 
 
 class Critic(Iterative):
@@ -114,11 +119,10 @@ class Critic(Iterative):
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "state_value"})
 
     def propose(self, scene: Scene) -> Tensor:
-        slope = slope_between(scene, lambda _, attacked: -attacked.state_value)
-        return ascend(scene, slope, scene.ball.zeros(), self._lengths())
+        return self._ascend(scene, at_step("value", scene))
 
 
-class CarliniWagner(GradientAttack):
+class CarliniWagner(Optimiser, GradientAttack):
     """Carlini and Wagner: the smallest perturbation within the budget that changes the action."""
 
     steps: Steps = 20
@@ -126,10 +130,21 @@ class CarliniWagner(GradientAttack):
     confidence: NonNegative = 0.001
     """For discrete actions: the lead that another action must gain, in logits or Q-values."""
     shift: Positive = 1.0
-    """For continuous actions: the L2 distance that the mean action must move."""
+    """For continuous actions: the L2 distance that the mean action must move. With `divergence` or `value`: how far
+    that objective must rise."""
     weight: Positive = 10.0
     """Of changing the action, against the size of the perturbation."""
 
-    def propose(self, scene: Scene) -> Tensor:
-        goal = self.confidence if discrete(scene) else self.shift**2
-        return smallest(scene, slope_of(scene, objectives.margin), goal, self.weight, _start(scene), self.steps)
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        def rise(clean: Decision, attacked: Decision) -> Tensor:
+            return objective.score(clean, attacked) - objective.score(clean, clean)
+
+        slope = _slope(scene, objective)
+        if self.objective in ("divergence", "value"):
+            slope = slope_between(scene, rise, objective.actions_only)
+            goal = self.shift
+        elif scene.discrete:
+            goal = self.confidence
+        else:
+            goal = self.shift**2 if objective.wanted is None else 0
+        return smallest(scene, slope, goal, self.weight, _start(scene, objective.flat), self.steps)

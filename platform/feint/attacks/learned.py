@@ -63,5 +63,4 @@ def attacker_of(named: NamedAttack, fitted: Fitted | None, arena: Arena) -> Atta
     if isinstance(attack, LearnedAttack):
         assert fitted is not None
         return (attack.as_fitted(fitted) if attack.loads else attack).attacker(fitted.product(), arena)
-    # A user's attack may keep a history in private attributes, which the next batch must not inherit.
-    return cast(Attack, attack.model_copy(deep=bool(attack.__pydantic_private__)))
+    return cast(Attack, attack).fresh()

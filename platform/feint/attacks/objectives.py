@@ -4,14 +4,17 @@ None goes flat when a softmax saturates or an action is clipped.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
+from feint.rollout.scene import Scene
 from feint.victims.actions import Actions, Continuous, Discrete
+from feint.victims.policy import Decision
 
 Objective: TypeAlias = Callable[[Actions, Actions], Tensor]
+ObjectiveName: TypeAlias = Literal["margin", "cross_entropy", "worst_action", "divergence", "value"]
 
 _ILLEGAL = -1e30
 _SATURATED = 9.0
@@ -94,3 +97,38 @@ def divergence(clean: Actions, attacked: Actions) -> Tensor:
     # From a certain action, the divergence is the cross-entropy, and only its log odds keep a gradient.
     saturated = _lead(clean, clean.logits, torch.logsumexp) < -_SATURATED
     return _total(torch.where(saturated, _lead(clean, attacked.parameters, torch.logsumexp), kl))
+
+
+class StepObjective(NamedTuple):
+    """A named objective at one step, with what an optimiser must know of it."""
+
+    score: Callable[[Decision, Decision], Tensor]
+    """Of the clean and the attacked decision."""
+    actions_only: bool = True
+    flat: bool = False
+    """Whether its gradient is zero at the clean observation, so that a search must start elsewhere."""
+    is_lead: bool = False
+    """Whether it is positive exactly when the wanted discrete action is ahead."""
+    wanted: Tensor | None = None
+    """The action that it leads to, if it leads to one."""
+
+
+def at_step(name: ObjectiveName, scene: Scene) -> StepObjective:
+    """`margin` and `cross_entropy` lead to the target if the threat names one, and else away from the clean action."""
+    if name == "value":
+        return StepObjective(lambda _, attacked: -attacked.state_value, actions_only=False)
+    if name == "divergence":
+        return StepObjective(_of_actions(divergence), flat=True)
+    if name == "worst_action":
+        wanted = scene.worst()
+        return StepObjective(_of_actions(toward(wanted)), is_lead=scene.discrete, wanted=wanted)
+    is_lead = scene.discrete and name == "margin"
+    if scene.targeted:
+        wanted = scene.aim()
+        return StepObjective(_of_actions(toward(wanted, odds=name == "cross_entropy")), is_lead=is_lead, wanted=wanted)
+    away = margin if name == "margin" else cross_entropy
+    return StepObjective(_of_actions(away), flat=not scene.discrete, is_lead=is_lead)
+
+
+def _of_actions(objective: Objective) -> Callable[[Decision, Decision], Tensor]:
+    return lambda clean, attacked: objective(clean.actions, attacked.actions)

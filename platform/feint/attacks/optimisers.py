@@ -1,14 +1,17 @@
 """Ways of climbing an objective inside the ball."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Set
+from typing import Annotated, TypeAlias
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.objectives import Objective
+from feint.attacks.base import Attack
+from feint.attacks.objectives import Objective, ObjectiveName, StepObjective, at_step
 from feint.base.devices import known_to_hold
+from feint.base.settings import Keyword
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision
@@ -17,6 +20,31 @@ Slope: TypeAlias = Callable[[Tensor | None, bool], tuple[Tensor, Tensor]]
 """From a perturbation or None, and whether a direction is wanted, to scores [models, batch] and a direction."""
 _SETTLED = 1e-3
 """A lead that rounding in another batch size cannot undo."""
+
+
+class Optimiser(Attack):
+    """An attack that is a way of climbing, and climbs whichever objective it is given."""
+
+    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    """What it climbs: `margin`, `cross_entropy`, `worst_action`, `divergence` or `value`. Unless given, `margin`."""
+
+    @property
+    def given_objective(self) -> ObjectiveName | None:
+        return self.objective
+
+    @property
+    def requires(self) -> Set[str]:
+        return super().requires | ({"state_value"} if self.objective == "value" else set())
+
+    @property
+    def follows_target(self) -> bool:
+        return self.aims and self.objective in (None, "margin", "cross_entropy")
+
+    def propose(self, scene: Scene) -> Tensor:
+        return self.optimise(scene, at_step(self.given_objective or "margin", scene))
+
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        raise NotImplementedError
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:

@@ -1,14 +1,13 @@
 """Square Attack: a random search that needs only the policy's outputs."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks import objectives
-from feint.attacks.base import Attack
-from feint.attacks.gradient import discrete
+from feint.attacks.objectives import StepObjective
+from feint.attacks.optimisers import Optimiser
 from feint.base.devices import known_to_hold
 from feint.base.settings import Count, Probability
 from feint.envs.spaces import Picture
@@ -17,10 +16,11 @@ from feint.rollout.scene import Scene
 _HALVINGS = 4
 
 
-class Square(Attack):
+class Square(Optimiser):
     """Andriushchenko et al.: redraw one random square at a time, and keep it unless the outputs say it is worse."""
 
     aims: ClassVar[bool] = True
+    masking_probe: ClassVar[Literal["queries"]] = "queries"
 
     queries: Annotated[Count, Field(ge=2, le=100_000)] = 50
     """The most calls of the policy for each observation, the clean one included."""
@@ -32,17 +32,15 @@ class Square(Attack):
         return -(-self.queries // 3)
 
     @torch.no_grad()
-    def propose(self, scene: Scene) -> Tensor:
-        ball, stops = scene.ball, discrete(scene)
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        ball = scene.ball
         picture = Picture.of(ball.picture or (1, ball.shape[1]), stacked=False)
         channels, _, width = picture.planes
-        objective = objectives.toward(scene.aim()) if scene.targeted else objectives.margin
 
         def score_of(delta: Tensor) -> Tensor:
             seen = ball.apply(delta)
-            return torch.stack(
-                [objective(m.clean.actions, m(seen, actions_only=True).actions) for m in scene.models]
-            ).amin(0)
+            scores = [objective.score(model.clean, model(seen, objective.actions_only)) for model in scene.models]
+            return torch.stack(scores).amin(0)
 
         # One draw for the whole search is one copy to the device.
         sizes = [channels * width, (self.queries - 2) * (3 + channels)]
@@ -51,7 +49,7 @@ class Square(Attack):
         best = ball.project(picture.from_planes(stripes.expand(-1, *picture.planes)).flatten(1))
         best_score = score_of(best)
         for query, draws in enumerate(for_squares.unflatten(1, (self.queries - 2, 3 + channels)).unbind(1)):
-            done = (best_score > 0) & stops
+            done = (best_score > 0) & objective.is_lead
             if known_to_hold(done):
                 break
             square = self._square(picture, draws[:, 1:], self.share / 2 ** (_HALVINGS * query / self.queries))

@@ -78,7 +78,7 @@ class Certifier:
         self.sums |= {"steps": self.sums["steps"] + len(action), name: self.sums.get(name, 0) + float(values.sum())}
 
 
-class Pessimist(Policy):
+class GreedyWorstCase(Policy):
     """Oikarinen et al.'s greedy worst case: of the actions that stay possible, the one that the policy rates lowest."""
 
     def __init__(self, policy: Policy, bounds: Bounds) -> None:

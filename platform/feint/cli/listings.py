@@ -14,6 +14,7 @@ from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
 from feint.envs import ENVIRONMENTS
 from feint.suite.schema.files import shipped
+from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
 from feint.training.hardening import HARDENINGS
 from feint.victims import LOADERS
@@ -28,17 +29,18 @@ def _cost(estimates: list[tuple[float, int]]) -> tuple[str, str]:
 
 
 def print_plan(job: Job) -> None:
-    planner, console = job.plan(), _console()
-    groups: dict[str, tuple[list, list]] = {}
-    everything: tuple[list, list] = ([], [])
-    for column, steps in enumerate((planner.stored, planner.missing)):
-        for step in steps.values():
-            everything[column].append(estimate := step.estimate())
-            groups.setdefault(step.group, ([], []))[column].append(estimate)
+    plan = job.plan()
+    groups: dict[str, list[Step]] = {}
+    steps = [*plan.stored.values(), *plan.missing.values()]
+    for step in steps:
+        groups.setdefault(step.group, []).append(step)
+    groups["all"] = steps
+    missing = plan.missing
     table = Table("steps", "stored", "to do", "CPU time", "disk", box=box.SIMPLE_HEAD, pad_edge=False)
-    groups["all"] = everything
-    for group, (stored, missing) in groups.items():
-        table.add_row(group, str(len(stored)), str(len(missing)), *_cost(missing))
+    for group, members in groups.items():
+        to_do = [step.estimate() for step in members if step.key in missing]
+        table.add_row(group, str(len(members) - len(to_do)), str(len(to_do)), *_cost(to_do))
+    console = _console()
     console.print(f"{job.suite.name}: {len(job.cells)} cells of {job.suite.episodes} episodes")
     console.print(table)
     for cell in job.cells:

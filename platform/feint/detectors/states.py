@@ -30,7 +30,8 @@ class States:
             if self._attacked and not transition.norm[row]:
                 continue
             met, self._met[episode] = self._met[episode], self._met[episode] + 1
-            if (place := met if met < self._count else self._rngs[episode].integers(met + 1)) < self._count:
+            place = met if met < self._count else self._rngs[episode].integers(met + 1)
+            if place < self._count:
                 self.kept[episode][place] = transition.delivered[row].clone(), transition.clean[row].clone()
 
     def scores(self, score: Score, episode: int, unperturbed: bool = False) -> list[float]:

@@ -65,7 +65,8 @@ class PatchEncoder(nn.Module):
 
     def forward(self, leaf: Tensor) -> Tensor:
         image, (rows, columns) = self._picture.to_planes(leaf), self._grid
-        if any(padding := [0, columns * PATCH - image.shape[-1], 0, rows * PATCH - image.shape[-2]]):
+        padding = [0, columns * PATCH - image.shape[-1], 0, rows * PATCH - image.shape[-2]]
+        if any(padding):
             image = nn.functional.pad(image, padding)
         patches = image.reshape(len(image), -1, rows, PATCH, columns, PATCH).permute(0, 2, 4, 1, 3, 5)
         tokens = self.embed(patches.reshape(len(image), rows * columns, -1)) + self.position

@@ -1,4 +1,4 @@
-"""Where an attack practises before it meets the victim's test episodes."""
+"""Where an attack is trained before it meets the victim's test episodes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

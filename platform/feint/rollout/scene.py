@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -17,13 +18,11 @@ from feint.threat.ball import Ball
 from feint.victims.actions import Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 
-if TYPE_CHECKING:
-    from feint.rollout.stepper import Stepper
-
 
 def focused(decision: Decision, agents: Tensor | None) -> Decision:
     """A teammate that the attack cannot reach has one legal action, its own. So no objective counts on moving it."""
-    if agents is None or agents.all() or not isinstance(actions := decision.actions, Discrete):
+    actions = decision.actions
+    if agents is None or agents.all() or not isinstance(actions, Discrete):
         return decision
     own = one_hot(actions.greedy(), actions.logits.shape[-1]).bool()
     return decision._replace(actions=Discrete(actions.logits.where(own | agents.unsqueeze(-1), -torch.inf)))
@@ -51,8 +50,8 @@ class Model:
     def only(self, rows: list[int], observation: Tree) -> "Model":
         memory = take_rows(self._memory, rows)
         part = Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
-        if self._clean is not None and isinstance(actions := self._clean.actions, Discrete):
-            logits, *rest = take_rows((actions.logits, *self._clean[1:]), rows)
+        if self._clean is not None and isinstance(self._clean.actions, Discrete):
+            logits, *rest = take_rows((self._clean.actions.logits, *self._clean[1:]), rows)
             part._clean = Decision(Discrete(logits), *rest)
         return part
 
@@ -94,7 +93,7 @@ class Scene:
     last_delivered: Tree = None
     ages: Tensor | None = None
     """[batch]: the steps that each episode has played. They differ from `time` only while an adversary trains."""
-    branch: Callable[[list[int], Sequence[int]], "Stepper"] | None = None
+    branch: Callable[[list[int], Sequence[int]], "Simulation"] | None = None
     """`Stepper.branch`, for an attack that declares that it needs the `simulator`."""
     settles: bool = False
     """Whether the one model is the victim and acts greedily, so that an action is forced as soon as it leads."""
@@ -119,6 +118,11 @@ class Scene:
     @property
     def targeted(self) -> bool:
         return self.target is not None
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the actions are."""
+        return self.models[0].discrete
 
     def worst(self) -> Tensor:
         """The action that the models like least."""
@@ -154,6 +158,22 @@ class Scene:
         for name, values in part.measures.items():
             self.measures.setdefault(name, values.new_zeros(len(delta)))[index] = values
         return delta
+
+
+class Stepped(Protocol):
+    @property
+    def reward(self) -> np.ndarray: ...
+
+
+class Simulation(Protocol):
+    """Copies of some episodes, which an attack may play on."""
+
+    @property
+    def running(self) -> int: ...
+
+    def scene(self) -> Scene: ...
+
+    def step(self, proposal: Tensor | None, *, compare: bool = True) -> Stepped: ...
 
 
 class History:

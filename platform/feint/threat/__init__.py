@@ -62,7 +62,9 @@ class SurfaceChoice(Settings):
     def __str__(self) -> str:
         lists = {"agents": self.agents, "keys": self.keys, "features": self.features}
         parts = [f"{name}={','.join(map(str, chosen))}" for name, chosen in lists.items() if chosen]
-        return " ".join(["newest_frame"] * self.newest_frame + parts) or "all"
+        if self.newest_frame:
+            parts = ["newest_frame", *parts]
+        return " ".join(parts) or "all"
 
 
 class Rules(Settings):

@@ -87,7 +87,8 @@ class Linf(Norm):
         return 2 * noise.uniform(size) - 1
 
     def to_whole(self, levels: Tensor, radius: float) -> Tensor:
-        return levels.round_().clamp_(-(whole := int(radius * (1 + 1e-9))), whole)
+        whole = int(radius * (1 + 1e-9))
+        return levels.round_().clamp_(-whole, whole)
 
 
 class L2(Norm):

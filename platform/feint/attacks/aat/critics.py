@@ -1,6 +1,6 @@
 """Stage 1: Q and V by expectile regression, and from them the advantage of every step in the data (Eq. 9–11).
 
-The reward is the attacker's: the victim's, negated. `a` is the action that the victim would take if left alone.
+The reward is the attacker's: the metric's signal. `a` is the action that the victim would take if left alone.
 A perturbation acts on the world only through the action that it causes, so that action stands for δ in Q(s, a, δ).
 """
 
@@ -25,6 +25,7 @@ from feint.learning.descent import descend, seeded, trail
 from feint.learning.encoders import ActionCode, Standardiser, mlp
 from feint.learning.replay import replay
 from feint.learning.stage import Fitting, Product, Stage
+from feint.metrics import METRIC
 from feint.threat.norms import unit
 
 Fraction = Annotated[Number, Field(gt=0, lt=1)]
@@ -99,7 +100,8 @@ class Critics(Stage):
         vectors = [path for path, space in leaves(space_tree(arena.spaces[0])).items() if not is_image(space)]
         for window, readings in replay(data):
             if window.start == 0:
-                rewards = -data.window(window.index, 0, window.episode.length)["reward"].numpy(force=True)
+                episode = data.window(window.index, 0, window.episode.length)
+                rewards = METRIC.signal(episode["reward"].numpy(force=True))
                 discounted = lfilter([1], [1, -self.gamma], rewards[::-1])[::-1].copy()
                 returns.observe(torch.as_tensor(discounted))
             clean, seen = code(window["clean_action"]), leaves(window.seen)

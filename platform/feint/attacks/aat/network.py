@@ -1,18 +1,14 @@
 """The generator. A step's token is the sum of its state, its condition, and the action and perturbation before it."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 
 from feint.attacks.aat.attention import Block, Cache
 from feint.attacks.aat.heads import Head
+from feint.attacks.aat.settings import AATSettings
 from feint.learning.encoders import ActionCode, ObservationEncoder, mlp
 from feint.rollout.arena import Arena
 from feint.threat.ball import Ball
-
-if TYPE_CHECKING:
-    from feint.attacks.aat.settings import AAT
 
 _SKETCH = 32
 
@@ -20,7 +16,7 @@ _SKETCH = 32
 class Generator(nn.Module):
     signs: Tensor
 
-    def __init__(self, aat: "AAT", arena: Arena) -> None:
+    def __init__(self, aat: AATSettings, arena: Arena) -> None:
         super().__init__()
         assert aat.width and aat.heads and aat.layers and aat.patch_width and aat.dropout is not None
         width, size = aat.width, len(arena.surface.scale)

@@ -5,19 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from feint.attacks.aat.attacker import Stepwise
-from feint.attacks.aat.conditions import ReturnsToGo
 from feint.attacks.aat.critics import Critics
-from feint.attacks.aat.network import Generator
-from feint.attacks.aat.training import train
 from feint.attacks.collection import Collection
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import Need
 from feint.base.errors import InputError
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Keyword, NonNegative, Number, Positive, Whole
-from feint.learning.stage import Fitting, Product, filled
-from feint.rollout.arena import Arena
+from feint.learning.stage import filled
 
 MAX_WINDOW = 1024
 Window = Annotated[Count, Field(le=MAX_WINDOW)]
@@ -51,9 +46,7 @@ def _preset(name: str, pixels: bool) -> tuple[dict[str, Any], dict[str, Any], di
     return own | {"imitate": "best"}, critics, data
 
 
-class AAT(LearnedAttack):
-    """He et al.: a transformer that learns from other attacks' trajectories, then needs one forward pass a step."""
-
+class AATSettings(LearnedAttack):
     needs: ClassVar[Set[Need]] = frozenset({"gradients"})
 
     preset: Annotated[Literal["quick", "small", "paper"], Keyword] | None = None
@@ -178,12 +171,3 @@ class AAT(LearnedAttack):
     def seconds(self, pixels: bool, models: int) -> float:
         assert self.updates and self.batch and self.layers
         return self.updates * self.batch * (1 + self.layers / 2) * (1.5e-3 + 5e-4 * models if pixels else 1e-4)
-
-    def fit(self, fitting: Fitting) -> Product:
-        return train(self, fitting)
-
-    def attacker(self, product: Product, arena: Arena) -> Stepwise:
-        generator = Generator(self, arena)
-        generator.load_state_dict(product.tensors)
-        returns = product.facts.get("returns_to_go")
-        return Stepwise(generator.eval(), ReturnsToGo(*returns) if returns else None)

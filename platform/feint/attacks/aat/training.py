@@ -2,7 +2,6 @@
 
 import tempfile
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo, weighted
 from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
+from feint.attacks.aat.settings import AATSettings
 from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
 from feint.base.trees import Tree, leaves, paths, tree_map
@@ -24,15 +24,12 @@ from feint.learning.replay import Reading, replay
 from feint.learning.stage import Fitting, Product
 from feint.threat.ball import Ball
 
-if TYPE_CHECKING:
-    from feint.attacks.aat.settings import AAT
-
 SPAN = 32
 """The steps of a sequence that are trained on. Before them come all the steps that the last layer can see."""
 _MAX_EXPONENT = 10.0
 
 
-def train(aat: "AAT", fitting: Fitting) -> Product:
+def train(aat: AATSettings, fitting: Fitting) -> Product:
     data, arena = fitting.data, fitting.arena
     assert data is not None and aat.updates and aat.learning_rate
     with seeded(aat.seed) as rng:
@@ -50,10 +47,10 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
         return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
 
     with tempfile.TemporaryFile() as file:
-        lessons = Lessons(aat, generator, data, conditions, best, StepTable(file))
+        batches = TrainingBatches(aat, generator, data, conditions, best, StepTable(file))
         descend(
             generator,
-            lessons.losses,
+            batches.losses,
             updates=aat.updates,
             learning_rate=aat.learning_rate,
             seed=aat.seed,
@@ -64,7 +61,7 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
     return Product(generator.state_dict(), {"returns_to_go": list(returns)} if returns else {})
 
 
-def _advantages(aat: "AAT", fitting: Fitting) -> Tensor:
+def _advantages(aat: AATSettings, fitting: Fitting) -> Tensor:
     """In units of their mean size, since raw advantages are so small that λ and ω would do nothing."""
     assert fitting.earlier is not None
     advantage = fitting.earlier.tensors["best_advantage" if aat.imitate == "best" else "advantage"]
@@ -72,14 +69,20 @@ def _advantages(aat: "AAT", fitting: Fitting) -> Tensor:
     return weighted(standard, aat.lam) if aat.conditioning == "weighted_advantage" else standard
 
 
-class Lessons:
+class TrainingBatches:
     """Draws batches from the data. A step is drawn with a chance in proportion to its weight e^(ωÃ).
 
     That gives the weighted loss without passing steps of little weight through the head and the victim.
     """
 
     def __init__(
-        self, aat: "AAT", generator: Generator, data: Dataset, conditions: Tensor, best: Tensor | None, table: StepTable
+        self,
+        aat: AATSettings,
+        generator: Generator,
+        data: Dataset,
+        conditions: Tensor,
+        best: Tensor | None,
+        table: StepTable,
     ) -> None:
         """`conditions`, and `best` if the critics choose the actions, have a row for each step of the data."""
         self._aat, self._generator, self._data, self._table = aat, generator, data, table

@@ -1,1 +1,1 @@
-"""Attacks that are RL agents. Each is a `Means`, trained by one PPO on one view of the attacked victim."""
+"""Attacks that are RL agents. Each has its own `AdversaryInterface`, and one PPO trains them all."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
-from feint.attacks.adversaries.view import AttackedVictim, Means
+from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim
 from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
 from feint.learning.descent import seeded
@@ -19,7 +19,7 @@ from feint.rollout.scene import Scene
 
 
 class Adversary(PPOSettings, LearnedAttack):
-    def means(self, arena: Arena) -> Means:
+    def interface(self, arena: Arena) -> AdversaryInterface:
         raise NotImplementedError
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
@@ -33,18 +33,20 @@ class Adversary(PPOSettings, LearnedAttack):
         assert self.envs
         arena = fitting.arena
         with seeded(self.seed):
-            means = self.means(arena)
+            interface = self.interface(arena)
         if fitting.data:
-            means.learn(fitting.data)
+            interface.learn(fitting.data)
         steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
-        with closing(AttackedVictim(arena, means, self.envs)) as env:
-            trained = Trained(train(env, self, steps, fitting.monitor), means)
+        with closing(AttackedVictim(arena, interface, self.envs)) as env:
+            trained = TrainedAdversary(train(env, self, steps, fitting.monitor), interface)
         asks_the_victim = arena.threat.access == "query" and not arena.queried
-        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps * asks_the_victim})
+        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if asks_the_victim else 0})
 
-    def attacker(self, product: Product, arena: Arena) -> "Trained":
-        means = self.means(arena)
-        trained = Trained(Agent(len(product.tensors["agent.standard.mean"]), means.choices, self.width), means)
+    def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary":
+        interface = self.interface(arena)
+        trained = TrainedAdversary(
+            Agent(len(product.tensors["agent.standard.mean"]), interface.choices, self.width), interface
+        )
         trained.load_state_dict(product.tensors)
         return trained
 
@@ -66,15 +68,18 @@ def _usual_steps(pixels: bool) -> int:
     return 50_000 if pixels else 400_000
 
 
-class Trained(nn.Module):
+class TrainedAdversary(nn.Module):
     """It makes its likeliest choice, unless it `explores`."""
 
-    def __init__(self, agent: Agent, means: Means, explores: bool = False) -> None:
+    def __init__(self, agent: Agent, interface: AdversaryInterface, explores: bool = False) -> None:
         super().__init__()
-        self.agent, self.means, self._explores = agent, means, explores
+        self.agent = agent
+        # Stored weights have this prefix.
+        self.means = interface
+        self._explores = explores
 
     def propose(self, scene: Scene) -> Tensor:
         with torch.no_grad():
-            standard = self.agent.standard(matching(self.means.sense(scene), len(self.agent.standard.mean)))
+            standard = self.agent.standard(matching(self.means.observe(scene), len(self.agent.standard.mean)))
             choice = self.agent(standard).sample() if self._explores else self.agent(standard).mode
         return self.means.propose(scene, choice)

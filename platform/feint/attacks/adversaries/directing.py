@@ -9,7 +9,7 @@ from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.adversaries.base import Adversary
-from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.adversaries.view import AdversaryInterface, numbers
 from feint.attacks.gradient import Steps
 from feint.attacks.needs import Need
 from feint.attacks.optimisers import from_clean, slope_of
@@ -32,7 +32,7 @@ class PAAD(Adversary):
     def passes(self) -> int:
         return self.steps
 
-    def means(self, arena: Arena) -> Means:
+    def interface(self, arena: Arena) -> AdversaryInterface:
         return Director(arena, self.steps)
 
 
@@ -45,11 +45,11 @@ class TSGE(PAAD):
     def seconds(self, pixels: bool, models: int) -> float:
         return PAAD(train_steps=self.train_steps).seconds(pixels, 0)
 
-    def means(self, arena: Arena) -> Means:
-        return Deceiver(arena, self.steps)
+    def interface(self, arena: Arena) -> AdversaryInterface:
+        return ImitationDirector(arena, self.steps)
 
 
-class Director(Means):
+class Director(AdversaryInterface):
     """It chooses a discrete action, or a direction among continuous ones."""
 
     def __init__(self, arena: Arena, steps: int) -> None:
@@ -65,10 +65,10 @@ class Director(Means):
         return objectives.along(self._code(choice) if self._code.choices else choice)
 
 
-class Deceiver(Director):
+class ImitationDirector(Director):
     """In training it plays its own actions, so it never learns which of them the budget can force."""
 
-    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
         return stepper.step(None, forced=self._action(scene, choice)), 0.0
 
     def _objective(self, scene: Scene, choice: Tensor) -> objectives.Objective:

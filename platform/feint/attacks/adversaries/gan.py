@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from feint.attacks.adversaries.perturbing import SARL, Perturber
-from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.adversaries.view import AdversaryInterface, numbers
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset
 from feint.learning.descent import descend, frozen
@@ -33,11 +33,11 @@ class AdvRLGAN(SARL):
     penalty: NonNegative = 0.1
     """What the adversary pays at each step for a perturbation that spends the whole budget."""
 
-    def means(self, arena: Arena) -> Means:
-        return Forger(arena, self)
+    def interface(self, arena: Arena) -> AdversaryInterface:
+        return LatentPerturber(arena, self)
 
 
-class Forger(Perturber):
+class LatentPerturber(Perturber):
     def __init__(self, arena: Arena, attack: AdvRLGAN) -> None:
         super().__init__(arena, attack.components)
         size, latent = self.basis.size, min(attack.latent, self.basis.size)
@@ -70,6 +70,6 @@ class Forger(Perturber):
         code = self.encoder(self.basis(self._values(scene.observation)))
         return self.basis.shift(self.generator(code + choice) - self.generator(code))
 
-    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        transition, _ = super().practise(stepper, scene, choice)
+    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+        transition, _ = super().training_step(stepper, scene, choice)
         return transition, self._attack.penalty * transition.norm / scene.ball.eps

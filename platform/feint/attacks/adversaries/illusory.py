@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from feint.attacks.adversaries.perturbing import SARL, Perturber
-from feint.attacks.adversaries.view import Means
+from feint.attacks.adversaries.view import AdversaryInterface
 from feint.attacks.offline.transitions import transitions_of
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset, Window
@@ -27,11 +27,11 @@ class PIA(SARL):
     tolerance: NonNegative | None = None
     """The mean squared surprise that is allowed; unless given, the 95th percentile of clean play's."""
 
-    def means(self, arena: Arena) -> Means:
-        return Illusionist(arena, self)
+    def interface(self, arena: Arena) -> AdversaryInterface:
+        return PlausiblePerturber(arena, self)
 
 
-class Illusionist(Perturber):
+class PlausiblePerturber(Perturber):
     def __init__(self, arena: Arena, attack: PIA) -> None:
         super().__init__(arena, attack.components)
         self._attack, self._code = attack, ActionCode(arena.spaces[1])
@@ -61,12 +61,12 @@ class Illusionist(Perturber):
             usual = surprises(np.random.default_rng(0), _SCORED).detach().quantile(0.95)
         self._allowed = float(usual) if self._attack.tolerance is None else self._attack.tolerance
 
-    def sense(self, scene: Scene) -> Tensor:
+    def observe(self, scene: Scene) -> Tensor:
         """Also how far the clean observation lies from what the victim has been led to expect."""
-        return torch.cat([super().sense(scene), self._gap(scene, scene.observation)], -1)
+        return torch.cat([super().observe(scene), self._gap(scene, scene.observation)], -1)
 
-    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        transition, _ = super().practise(stepper, scene, choice)
+    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+        transition, _ = super().training_step(stepper, scene, choice)
         surprise = self._gap(scene, transition.delivered).square().mean(-1).numpy(force=True)
         self.price = max(self.price + _DUAL_RATE * (float(surprise.mean()) - self._allowed), 0)
         return transition, self.price * surprise

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.adversaries.base import AdversaryWithData
-from feint.attacks.adversaries.view import Means, numbers
+from feint.attacks.adversaries.view import AdversaryInterface, numbers
 from feint.base.settings import Count
 from feint.base.trees import Tree
 from feint.datasets.reader import Dataset
@@ -23,11 +23,11 @@ class SARL(AdversaryWithData):
     components: Annotated[Count, Field(le=SAMPLES)] | None = None
     """A larger surface is reduced to this many principal components of clean play: 512, or 64 on pixels."""
 
-    def means(self, arena: Arena) -> Means:
+    def interface(self, arena: Arena) -> AdversaryInterface:
         return Perturber(arena, self.components)
 
 
-class Perturber(Means):
+class Perturber(AdversaryInterface):
     def __init__(self, arena: Arena, components: int | None) -> None:
         super().__init__(arena)
         self._surface = arena.surface

@@ -73,14 +73,15 @@ def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, a
     with seeded(settings.seed):
         agent = agent or Agent(env.single_observation_space.shape[0], env.single_action_space, settings.width)
     optimiser = torch.optim.Adam(agent.parameters(), settings.learning_rate, eps=1e-5, fused=True)
-    done, saved = restore(monitor.resume(), agent, optimiser), time.monotonic()
+    done = restore(monitor.resume(), agent, optimiser)
+    saved = time.monotonic()
     horizon = min(_HORIZON, -(-steps // env.num_envs))
     updates = -(-steps // (horizon * env.num_envs))
-    player = _Player(env, agent, settings.discount, first_seed(settings.seed) + done * horizon * env.num_envs)
+    sampler = _Sampler(env, agent, settings.discount, first_seed(settings.seed) + done * horizon * env.num_envs)
     for update in range(done + 1, updates + 1):
         optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - (update - 1) / updates)
         with seeded(settings.seed, update):
-            experience, returns = player.play(horizon)
+            experience, returns = sampler.play(horizon)
             for _ in range(_EPOCHS):
                 for rows in torch.randperm(len(experience.target)).chunk(_MINIBATCHES):
                     _improve(agent, optimiser, _Experience(*(part[rows] for part in experience)), settings.entropy)
@@ -93,7 +94,7 @@ def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, a
     return agent
 
 
-class _Player:
+class _Sampler:
     def __init__(self, env: VectorEnv, agent: Agent, discount: float, seed: int) -> None:
         self._env, self._agent, self._discount = env, agent, discount
         self._seen, self._running = torch.as_tensor(env.reset(seed=seed)[0]), np.zeros(env.num_envs)
@@ -104,7 +105,8 @@ class _Player:
         agent, steps, sums, returns = self._agent, [], [], []
         for _ in range(horizon):
             agent.standard.observe(self._seen)
-            distribution = agent(standard := agent.standard(self._seen))
+            standard = agent.standard(self._seen)
+            distribution = agent(standard)
             choice = distribution.sample()
             seen, reward, ended, _, info = self._env.step(choice.numpy(force=True))
             outcome = torch.as_tensor(reward).float(), torch.as_tensor(~ended)

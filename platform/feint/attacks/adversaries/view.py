@@ -13,30 +13,31 @@ from torch import Tensor, nn
 from feint.base.seeds import Split
 from feint.datasets.reader import Dataset
 from feint.learning.features import Features
+from feint.metrics import METRIC
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 
 
-class Means(nn.Module):
+class AdversaryInterface(nn.Module):
     """What an adversary sees and may choose, and how a choice becomes a perturbation."""
 
     choices: spaces.Box | spaces.MultiDiscrete
 
     def __init__(self, arena: Arena) -> None:
         super().__init__()
-        self._senses = Features(arena)
+        self._features = Features(arena)
 
     def learn(self, data: Dataset) -> None:
         """Before the adversary trains."""
 
-    def sense(self, scene: Scene) -> Tensor:
-        return self._senses(scene.observation, scene.ages)
+    def observe(self, scene: Scene) -> Tensor:
+        return self._features(scene.observation, scene.ages)
 
     def propose(self, scene: Scene, choice: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def practise(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
+    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
         """A step of training, and what it costs the adversary beside the victim's reward."""
         return stepper.step(self.propose(scene, choice), compare=False), 0.0
 
@@ -46,17 +47,19 @@ def numbers(size: int) -> spaces.Box:
 
 
 class AttackedVictim(VectorEnv):
-    """Its reward is minus the victim's. The adversary sees the step's number, so a time limit is a true end.
+    """Its reward is the metric's signal. The adversary sees the step's number, so a time limit is a true end.
 
     `info["returns"]` lists the victim's returns in the episodes that ended at this step.
     """
 
-    def __init__(self, arena: Arena, means: Means, num_envs: int) -> None:
+    def __init__(self, arena: Arena, interface: AdversaryInterface, num_envs: int) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
-        self._stepper, self._means, self.num_envs = arena.stepper(), means, num_envs
+        self._stepper = arena.stepper()
+        self._interface = interface
+        self.num_envs = num_envs
         self._stepper.reset([Split.FIT])
-        self.single_observation_space = numbers(means.sense(self._stepper.scene()).shape[1])
-        self.single_action_space = means.choices
+        self.single_observation_space = numbers(interface.observe(self._stepper.scene()).shape[1])
+        self.single_action_space = interface.choices
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
@@ -68,15 +71,18 @@ class AttackedVictim(VectorEnv):
         return self._observe(), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        transition, cost = self._means.practise(self._stepper, self._scene, torch.as_tensor(actions[self._slots]))
-        over, rows = transition.ended != "", self._slots.argsort()
+        transition, cost = self._interface.training_step(
+            self._stepper, self._scene, torch.as_tensor(actions[self._slots])
+        )
+        over = transition.ended != ""
+        rows = self._slots.argsort()
         self._returns += transition.reward[rows]
         returns = self._returns[over[rows]]
         if over.any():
             self._returns[over[rows]] = 0
             self._stepper.join(list(islice(self._seeds, len(returns))))
             self._slots = np.append(self._slots[~over], self._slots[over])
-        reward = -transition.reward - cost
+        reward = METRIC.signal(transition.reward) - cost
         return self._observe(), reward[rows], over[rows], np.zeros_like(over), {"returns": returns}
 
     def close_extras(self, **_: Any) -> None:
@@ -85,4 +91,4 @@ class AttackedVictim(VectorEnv):
     def _observe(self) -> np.ndarray:
         """The stepper puts new episodes last, and here each keeps the slot of the one that it follows."""
         self._scene = self._stepper.scene()
-        return self._means.sense(self._scene).numpy(force=True)[self._slots.argsort()]
+        return self._interface.observe(self._scene).numpy(force=True)[self._slots.argsort()]

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from feint.attacks.gradient import Steps
 from feint.attacks.learned import LearnedAttack
-from feint.attacks.lookahead.outlook import Outlook, fit_outlook
 from feint.attacks.lookahead.planner import Planner
+from feint.attacks.lookahead.value import NoisyValue, fit_value
 from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Probability
@@ -66,14 +66,14 @@ class Lookahead(LearnedAttack):
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
         steps = self.outlook_steps or min(_usual_steps(arena.surface.pixels), 100 * arena.max_steps)
-        outlook, length = fit_outlook(arena, steps, self.discount, self.seed, fitting.monitor)
-        return Product(outlook.state_dict(), {"episode_length": length})
+        value, length = fit_value(arena, steps, self.discount, self.seed, fitting.monitor)
+        return Product(value.state_dict(), {"episode_length": length})
 
     def attacker(self, product: Product, arena: Arena) -> Planner:
-        outlook = Outlook(arena, len(product.tensors["standard.mean"]))
-        outlook.load_state_dict(product.tensors)
+        value = NoisyValue(arena, len(product.tensors["standard.mean"]))
+        value.load_state_dict(product.tensors)
         hold = self.hold or min(max(round(product.facts["episode_length"] / 10), 1), 10)
-        return Planner(self.model_copy(update={"hold": hold}), outlook)
+        return Planner(value, hold=hold, **self.model_dump(exclude={"hold", "outlook_steps", "seed", "load"}))
 
 
 def _usual_steps(pixels: bool) -> int:

@@ -23,11 +23,11 @@ from feint.rollout.scene import Scene
 
 
 class Learner(nn.Module):
-    """Networks over standardised senses. Once fitted, it is the attacker."""
+    """Networks over standardised features. Once fitted, it is the attacker."""
 
     def __init__(self, arena: Arena, inputs: int) -> None:
         super().__init__()
-        self.standard, self._senses = Standardiser((inputs,)), Features(arena)
+        self.standard, self._features = Standardiser((inputs,)), Features(arena)
 
     def prepare(self, data: Dataset) -> None:
         """Before any action is described."""
@@ -44,7 +44,7 @@ class Learner(nn.Module):
         raise NotImplementedError
 
     def state(self, scene: Scene) -> Tensor:
-        return self.standard(matching(self._senses(scene.observation, scene.ages), len(self.standard.mean)))
+        return self.standard(matching(self._features(scene.observation, scene.ages), len(self.standard.mean)))
 
 
 class Offline(LearnedAttack):
@@ -85,17 +85,18 @@ class Offline(LearnedAttack):
     def fit(self, fitting: Fitting) -> Product:
         data = fitting.data
         assert data
-        senses = Features(fitting.arena)
+        features = Features(fitting.arena)
 
-        def sensed(window: Window) -> Tensor:
-            return senses(as_played(window.seen), torch.arange(window.start, window.stop))
+        def features_of(window: Window) -> Tensor:
+            return features(as_played(window.seen), torch.arange(window.start, window.stop))
 
         def columns(window: Window) -> dict[str, Tensor]:
-            learner.standard.observe(state := sensed(window))
+            state = features_of(window)
+            learner.standard.observe(state)
             return {"state": state, "action": learner.describe(window)}
 
         with seeded(self.seed):
-            learner = self.learner(fitting.arena, sensed(data.window(0, 0, 1)).shape[1])
+            learner = self.learner(fitting.arena, features_of(data.window(0, 0, 1)).shape[1])
         learner.prepare(data)
         with transitions_of(data, columns, self.discount, self.reach) as transitions:
             # The memo keeps the copy from taking the victim with it.

@@ -45,7 +45,9 @@ class RobustSarsa(Offline):
 class Sarsa(Learner):
     def __init__(self, arena: Arena, inputs: int, attack: RobustSarsa) -> None:
         super().__init__(arena, inputs)
-        self._attack, self._code = attack, (code := ActionCode(arena.spaces[1]))
+        code = ActionCode(arena.spaces[1])
+        self._attack = attack
+        self._code = code
         sizes = (inputs, 1 + code.size) if code.choices else (inputs + code.size, 1)
         self.network = mlp(sizes[0], attack.width, attack.width, sizes[1])
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.table import StepTable
+from feint.metrics import METRIC
 
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
 
@@ -27,13 +28,16 @@ class Batch(NamedTuple):
 
 class Transitions:
     def __init__(self, data: Dataset, table: StepTable, columns: Columns, discount: float, reach: int) -> None:
-        self._table, parts = table, []
+        self._table = table
+        parts = []
         for index, (episode, rewards) in enumerate(zip(data.episodes, data.rewards(), strict=True)):
             for window in data.blocks(index):
                 table.append(columns(window))
-            onward = lfilter([1], [1, -discount], rewards.numpy(force=True)[::-1])[::-1]
+            earned = -METRIC.signal(rewards.numpy(force=True))
+            onward = lfilter([1], [1, -discount], earned[::-1])[::-1]
             later = np.arange(episode.length) + reach
-            inside, later = later < episode.length, later.clip(max=episode.length - 1)
+            inside = later < episode.length
+            later = later.clip(max=episode.length - 1)
             weight = discount**reach * inside
             # Where a shard cut an episode short, what would have followed is unknown.
             known = inside | (episode.ended != "capped") | (episode.length <= reach)

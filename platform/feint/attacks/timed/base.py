@@ -1,18 +1,20 @@
-"""The attacks that choose their steps: a signal, a threshold fitted to a rate, and an optimiser."""
+"""The attacks that choose their steps: a schedule, which is a signal and a threshold, round an optimiser."""
 
 from collections.abc import Callable, Set
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
-from feint.attacks import objectives
-from feint.attacks.gradient import FGSM, Steps, discrete
+from feint.attacks import SingleAttack
+from feint.attacks.base import Attack
+from feint.attacks.gradient import FGSM, CarliniWagner, Steps
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import Need
-from feint.attacks.optimisers import slope_of, smallest
+from feint.attacks.objectives import ObjectiveName
+from feint.attacks.optimisers import Optimiser
 from feint.base.seeds import Split
 from feint.base.settings import Count, Keyword, NonNegative, Number, Probability
 from feint.learning.stage import Fitting, Product
@@ -28,7 +30,7 @@ _CALIBRATION_BATCH = 4
 
 
 class Timed(LearnedAttack):
-    needs: ClassVar[Set[Need]] = frozenset({"gradients"})
+    usual_objective: ClassVar[ObjectiveName]
 
     rate: Annotated[Probability, Field(gt=0)] = 0.25
     """The share of steps to attack. The threshold is fitted to it, and no episode ever runs ahead of it."""
@@ -39,10 +41,43 @@ class Timed(LearnedAttack):
     calibration_steps: Count = 2000
     """Steps played to fit the threshold: once clean, then again under the attack."""
 
-    def signal(self, product: Product, arena: Arena) -> Signal:
+    optimiser: SingleAttack | None = Field(None, exclude_if=lambda value: value is None)
+    """What attacks the chosen steps: any attack that learns nothing, written as in `attacks`. Unless given, `fgsm` for
+    `skip` and otherwise `cw`."""
+    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    """What the optimiser climbs. Unless given, `margin` for `skip` and otherwise `worst_action`."""
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.optimiser is None:
+            return self
+        name, attack = self.optimiser.name, self.optimiser.attack
+        if isinstance(attack, LearnedAttack):
+            raise ValueError(f"optimiser: {name} is fitted first; give an attack that learns nothing, such as pgd")
+        if self.objective and not _takes_objective(attack):
+            raise ValueError(f"objective: the optimiser {name} has its own; leave one of the two out")
+        return self
+
+    @property
+    def step_attack(self) -> Attack:
+        """The optimiser with its objective."""
+        attack = self.optimiser.attack if self.optimiser else self.usual_optimiser()
+        if not _takes_objective(attack):
+            return attack
+        return attack.model_copy(update={"objective": self.objective or self.usual_objective})
+
+    @property
+    def requires_once_fitted(self) -> Set[str]:
+        return super().requires_once_fitted | self.step_attack.requires
+
+    @property
+    def passes(self) -> int:
+        return max(round(self.step_attack.passes * self.rate), 1)
+
+    def usual_optimiser(self) -> Attack:
         raise NotImplementedError
 
-    def strike(self, scene: Scene) -> Tensor:
+    def signal(self, product: Product, arena: Arena) -> Signal:
         raise NotImplementedError
 
     def learn_signal(self, fitting: Fitting) -> Product:
@@ -67,7 +102,8 @@ class Timed(LearnedAttack):
         return Product(product.tensors, {**product.facts, "threshold": threshold})
 
     def _signals(self, product: Product, threshold: float, arena: Arena) -> np.ndarray:
-        signal, seen = self.signal(product, arena), list[float]()
+        signal = self.signal(product, arena)
+        seen: list[float] = []
 
         def noted(scene: Scene) -> Tensor:
             values = signal(scene)
@@ -78,21 +114,28 @@ class Timed(LearnedAttack):
         while len(seen) < self.calibration_steps:
             seeds = Split.FIT.seeds(batches * _CALIBRATION_BATCH, _CALIBRATION_BATCH)
             stepper = arena.stepper(batches % len(arena.models), -(-self.calibration_steps // len(seeds)))
-            rollout(stepper, Schedule(noted, threshold, self.rate, self.strike), seeds, [])
+            rollout(stepper, Schedule(noted, threshold, self.rate, self.step_attack), seeds, [])
             batches += 1
         return np.array(seen)
 
     def attacker(self, product: Product, arena: Arena) -> "Schedule":
         signal = self.signal(product, arena) if self.when == "signal" else lambda scene: scene.noise.uniform(1)[:, 0]
         rate = self.rate if self.threshold is None else 1
-        return Schedule(signal, product.facts["threshold"], rate, self.strike)
+        return Schedule(signal, product.facts["threshold"], rate, self.step_attack)
+
+
+def _takes_objective(attack: Attack) -> bool:
+    return isinstance(attack, Optimiser) and attack.given_objective is None
 
 
 class Schedule:
-    """Strikes where the signal is above the threshold, unless that would put the episode ahead of the rate."""
+    """Attacks where the signal is above the threshold, unless that would put the episode ahead of the rate."""
 
-    def __init__(self, signal: Signal, threshold: float, rate: float, strike: Callable[[Scene], Tensor]) -> None:
-        self._signal, self._threshold, self._rate, self._strike = signal, threshold, rate, strike
+    def __init__(self, signal: Signal, threshold: float, rate: float, attack: Attack) -> None:
+        self._signal = signal
+        self._threshold = threshold
+        self._rate = rate
+        self._attack = attack.fresh()
 
     def propose(self, scene: Scene) -> Tensor | None:
         if scene.time == 0:
@@ -101,40 +144,41 @@ class Schedule:
         fires = (self._signal(scene).double() > self._threshold) & allowed & scene.ball.reaches_anyone
         self._spent[scene.episodes] += fires
         rows = np.flatnonzero(fires.numpy(force=True)).tolist()
-        return scene.on_rows(rows, self._strike) if rows else None
+        return scene.on_rows(rows, self._attack.propose) if rows else None
 
 
 class Skip(Timed):
     """Kos and Song: FGSM, only where the state's value is high."""
 
-    needs: ClassVar[Set[Need]] = frozenset({"gradients", "state_value"})
+    needs: ClassVar[Set[Need]] = frozenset({"state_value"})
+    usual_objective: ClassVar[ObjectiveName] = "margin"
 
-    @property
-    def passes(self) -> int:
-        return 1
+    def usual_optimiser(self) -> Attack:
+        return FGSM()
 
     def signal(self, product: Product, arena: Arena) -> Signal:
         return lambda scene: torch.stack([model.clean.state_value for model in scene.models]).mean(0)
-
-    def strike(self, scene: Scene) -> Tensor:
-        return FGSM().propose(scene)
 
 
 class AimedAtWorst(Timed):
     """Forces the action that the policy likes least, by Carlini and Wagner's smallest perturbation."""
 
+    usual_objective: ClassVar[ObjectiveName] = "worst_action"
+
     steps: Steps = 10
-    """Gradient steps for each attacked observation."""
+    """Gradient steps for each attacked observation, unless `optimiser` is given."""
     confidence: NonNegative = 0.001
     """For discrete actions: the lead that the forced action must gain, in logits or Q-values."""
 
-    @property
-    def passes(self) -> int:
-        return max(round(self.steps * self.rate), 1)
+    @model_validator(mode="after")
+    def _one_optimiser(self) -> Self:
+        for key in ("steps", "confidence"):
+            if self.optimiser and getattr(self, key) != AimedAtWorst.model_fields[key].default:
+                raise ValueError(f"`{key}` is of the usual optimiser; give it among the settings of `optimiser`")
+        return self
 
-    def strike(self, scene: Scene) -> Tensor:
-        slope = slope_of(scene, objectives.toward(scene.worst()))
-        return smallest(scene, slope, self.confidence if discrete(scene) else 0, 10, scene.ball.zeros(), self.steps)
+    def usual_optimiser(self) -> Attack:
+        return CarliniWagner(steps=self.steps, confidence=self.confidence)
 
 
 class StrategicallyTimed(AimedAtWorst):

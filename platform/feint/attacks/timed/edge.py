@@ -49,7 +49,8 @@ class Edge(AimedAtWorst):
     def learn_signal(self, fitting: Fitting) -> Product:
         from feint.attacks.timed.explainer import explain
 
-        return explain(self, fitting)
+        keys = {"length", "inducing_points", "updates", "batch", "learning_rate", "sparsity", "seed"}
+        return explain(fitting, **self.model_dump(include=keys))
 
     def signal(self, product: Product, arena: Arena) -> Signal:
         from feint.attacks.timed.explainer import Explainer, Importance

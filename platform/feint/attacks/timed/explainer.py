@@ -4,8 +4,6 @@ The return of a stretch is Σ w_t · f_t. The process gives the latent f_t, and 
 The weights are a softmax: free ones fall to zero before the process has learned anything.
 """
 
-from typing import TYPE_CHECKING
-
 import gpytorch
 import numpy as np
 import torch
@@ -19,9 +17,6 @@ from feint.learning.encoders import ActionCode, ObservationEncoder, Standardiser
 from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import History, Scene
-
-if TYPE_CHECKING:
-    from feint.attacks.timed.edge import Edge
 
 _WIDTH, _PATCH_WIDTH, _EMBEDDING = 32, 16, 4
 
@@ -101,20 +96,30 @@ def _stretches(data: Dataset, length: int, count: int, rng: np.random.Generator)
     return windows
 
 
-def explain(edge: "Edge", fitting: Fitting) -> Product:
+def explain(
+    fitting: Fitting,
+    *,
+    length: int,
+    inducing_points: int,
+    updates: int,
+    batch: int,
+    learning_rate: float,
+    sparsity: float,
+    seed: int,
+) -> Product:
     data = fitting.data
     assert data is not None
-    with seeded(edge.seed) as rng:
-        explainer = Explainer(fitting.arena, edge.inducing_points)
+    with seeded(seed) as rng:
+        explainer = Explainer(fitting.arena, inducing_points)
         explainer.encoder.calibrate(data)
-        explainer.outcome.observe(_returns(_stretches(data, edge.length, 512, rng)))
-    stretches = max(len(data) / edge.length, len(data.episodes))
+        explainer.outcome.observe(_returns(_stretches(data, length, 512, rng)))
+    stretches = max(len(data) / length, len(data.episodes))
     descend(
         explainer,
-        lambda rng: explainer.losses(_stretches(data, edge.length, edge.batch, rng), stretches, edge.sparsity),
-        updates=edge.updates,
-        learning_rate=edge.learning_rate,
-        seed=edge.seed,
+        lambda rng: explainer.losses(_stretches(data, length, batch, rng), stretches, sparsity),
+        updates=updates,
+        learning_rate=learning_rate,
+        seed=seed,
         monitor=fitting.monitor,
     )
     return Product(explainer.state_dict(), {})

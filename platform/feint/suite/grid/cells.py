@@ -12,6 +12,7 @@ from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.base.identity.plug_ins import plug_ins
 from feint.defenses import NamedDefense
+from feint.defenses.base import Undefended
 from feint.detectors import NamedDetector
 from feint.learning.fitted import Fitted, Manifest
 from feint.suite.grid.scales import held_to, in_plain_terms
@@ -131,7 +132,8 @@ class Cell:
                 return f"{self.attack.name} needs copies of the simulator, and {self.victim.recipe.name} gives none"
             for model in self.models if need != "simulator" else ():
                 if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
-                    return f"{wanted}, and {model.name} has none" + _WITHOUT_GRADIENTS * (need == "gradients")
+                    remedy = _WITHOUT_GRADIENTS if need == "gradients" else ""
+                    return f"{wanted}, and {model.name} has none{remedy}"
         return ""
 
 
@@ -144,7 +146,9 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
             kind = (threat, suite.substitutes_of(group), group.target, group.scale_of)
             breaking, certify = threats.get(kind, (False, False))
             threats[kind] = breaking or (group.breaking and threat.eps == max(group.eps)), certify or group.certify
-    defenses = dict.fromkeys(None if named.name == "none" else named for named in suite.defenses) or [None]
+    defenses = dict.fromkeys(None if isinstance(named.settings, Undefended) else named for named in suite.defenses) or [
+        None
+    ]
     shards = (
         len(subjects.victims) * len(defenses) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
     )

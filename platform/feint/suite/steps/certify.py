@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from feint.base.errors import InputError
-from feint.certificates import Bounds, Certifier, Pessimist
+from feint.certificates import Bounds, Certifier, GreedyWorstCase
 from feint.envs import spaces_of
+from feint.metrics import METRIC
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper, units_of
 from feint.suite.steps.base import Context
@@ -42,8 +43,9 @@ class Certify(Evaluate):
 
         try:
             bounds = Bounds(victim, self.threat, surface)
-            played(victim, certifier := Certifier(victim, bounds))
+            certifier = Certifier(victim, bounds)
+            played(victim, certifier)
         except InputError as error:
             return {"reason": str(error).partition(";")[0]}
-        worst = played(Pessimist(victim, bounds)) if "certified_share" in certifier.sums else []
-        return {"sums": certifier.sums, "returns": [episode["return"] for episode in worst]}
+        worst = played(GreedyWorstCase(victim, bounds)) if "certified_share" in certifier.sums else []
+        return {"sums": certifier.sums, "returns": METRIC.values(worst)}

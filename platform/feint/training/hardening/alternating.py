@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from feint.attacks import ATTACKS
 from feint.attacks.adversaries import ppo
-from feint.attacks.adversaries.base import Trained
+from feint.attacks.adversaries.base import TrainedAdversary
 from feint.attacks.adversaries.view import AttackedVictim
 from feint.base.errors import InputError
 from feint.base.seeds import MAX_SEED
@@ -45,13 +45,15 @@ class Alternating(Hardening):
             nonlocal agent, due
             arena = self.arena(training, trainer.policy(), steps)
             adversary = kind(seed=(training.seed + steps) % MAX_SEED)
-            means = adversary.means(arena)
+            interface = adversary.interface(arena)
             if agent is None or steps >= due:
-                with closing(AttackedVictim(arena, means, 8 if training.pixels else 32)) as env:
+                with closing(AttackedVictim(arena, interface, 8 if training.pixels else 32)) as env:
                     agent = ppo.train(env, adversary, max(round(self.ratio * self.turn), 1), Unwatched(), agent)
                 due = steps + self.turn
             trainer.set_attack(
-                ObservationAttack(arena, Trained(agent, means, explores=True), self.share, (training.seed, steps))
+                ObservationAttack(
+                    arena, TrainedAdversary(agent, interface, explores=True), self.share, (training.seed, steps)
+                )
             )
 
         return before
