@@ -181,7 +181,7 @@ def test_pia_pays_for_noise_and_not_for_a_steady_offset(tmp_path):
             env.reset()
             for choice in choices:
                 env.step(np.full((8, 1), choice, np.float32))
-        return means.price - 1
+        return interface.price - 1
 
     assert price([1, -1] * 8) > 100 * price([1] * 16) >= 0
 

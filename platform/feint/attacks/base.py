@@ -34,6 +34,11 @@ class AttackSettings(Settings):
         return words_of(self.needs)
 
     @property
+    def requires_at_test(self) -> Set[str]:
+        """Without what only its fit needs."""
+        return self.requires
+
+    @property
     def follows_target(self) -> bool:
         """`aims`, as these settings change it."""
         return self.aims

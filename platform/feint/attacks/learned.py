@@ -35,10 +35,10 @@ class LearnedAttack(Attack, FinalStage):
     def requires(self) -> Set[str]:
         collection = self.collection()
         collectors = collection.attackers if collection else ()
-        return words_of(self.needs).union(self.requires_once_fitted, *(named.attack.requires for named in collectors))
+        return words_of(self.needs).union(self.requires_at_test, *(named.attack.requires for named in collectors))
 
     @property
-    def requires_once_fitted(self) -> Set[str]:
+    def requires_at_test(self) -> Set[str]:
         return words_of(self.needs)
 
     @property

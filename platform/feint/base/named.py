@@ -14,7 +14,8 @@ from pydantic_core import CoreSchema, core_schema
 
 from feint.base.digests import digest
 from feint.base.errors import InputError, brief, located
-from feint.base.identity.plug_ins import code_of
+from feint.base.identity.plug_ins import code_of, plug_ins
+from feint.base.live import SCHEME
 from feint.base.registry import Registry
 from feint.base.scripts import is_script
 from feint.base.settings import Name, Settings
@@ -22,7 +23,6 @@ from feint.base.user_classes import class_name, from_file, from_live, is_built_i
 
 S = TypeVar("S", bound=Settings)
 LABEL = "label"
-_LIVE = "live:"
 _WITHOUT_PATHS = "without paths"
 
 
@@ -81,12 +81,12 @@ class Named(Generic[S]):
             with located(short_name(key)):
                 kind = from_live(key, self.public_base)
             name = kind.__name__
-            source = _LIVE + name
+            source = SCHEME + name
         elif self.public_base and is_script(text):
             with located(text):
                 kind, source = from_file(text, self.public_base)
             name = class_name(source)
-        elif text.startswith(_LIVE):
+        elif text.startswith(SCHEME):
             raise InputError(f"{text} was an object in a Python process; save it in a file, and name it file.py:Class")
         else:
             return self.registry[text.lower()], text.lower(), text.lower()
@@ -134,7 +134,8 @@ class Named(Generic[S]):
 
     @property
     def built_in(self) -> bool:
-        return is_built_in(type(self.settings))
+        """Whether it runs only feint's code, in its parts too."""
+        return not plug_ins(self)
 
     def changed(self, settings: S) -> Self:
         named = copy.copy(self)

@@ -88,7 +88,7 @@ class Stepper:
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
         self._recipe, self._play = recipe, action_mode or victim.action_mode
-        self._twin: Stepper | None = None
+        self._copies: Stepper | None = None
         self._envs, self._target = EnvBatch(recipe), target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
@@ -127,8 +127,8 @@ class Stepper:
 
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
         """
-        if self._twin is None:
-            self._twin = Stepper(
+        if self._copies is None:
+            self._copies = Stepper(
                 self._substitutes[0] if self._substitutes else self._victim,
                 self._threat,
                 max_steps=self._max_steps,
@@ -138,10 +138,10 @@ class Stepper:
                 surface=self._surface,
                 spaces=self._spaces,
             )
-        self._twin._envs.restore(self._envs, rows, seeds)
+        self._copies._envs.restore(self._envs, rows, seeds)
         clean, seen, memory, others, last = take_rows(self._state, rows)
-        self._twin._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
-        return self._twin
+        self._copies._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
+        return self._copies
 
     def _opening(self, first: Tree, count: int) -> Tree:
         others = tuple(policy.initial_memory(count) for policy in self._substitutes)
@@ -249,8 +249,8 @@ class Stepper:
 
     def close(self) -> None:
         self._envs.close()
-        if self._twin:
-            self._twin.close()
+        if self._copies:
+            self._copies.close()
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
@@ -290,7 +290,8 @@ class Stepper:
         return delivered, perturbation, ball.measure(perturbation)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
-        if (scene := self._scene) is None or self._threat is None:
+        scene = self._scene
+        if scene is None or self._threat is None:
             return {}
         measures = dict(scene.measures)
         if self._threat.access == "query":

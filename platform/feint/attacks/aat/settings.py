@@ -140,7 +140,7 @@ class AATSettings(LearnedAttack):
         return windows if self.attention == "multi_scale" else (max(windows),)
 
     @property
-    def requires_once_fitted(self) -> Set[str]:
+    def requires_at_test(self) -> Set[str]:
         return frozenset()
 
     @property

@@ -67,8 +67,8 @@ class Timed(LearnedAttack):
         return attack.model_copy(update={"objective": self.objective or self.usual_objective})
 
     @property
-    def requires_once_fitted(self) -> Set[str]:
-        return super().requires_once_fitted | self.step_attack.requires
+    def requires_at_test(self) -> Set[str]:
+        return super().requires_at_test | self.step_attack.requires
 
     @property
     def passes(self) -> int:

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any, Literal
 
 from feint.attacks import NamedAttack
-from feint.attacks.auto import Auto
 from feint.base.errors import StepError
 from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
 from feint.suite.drivers import breaking
-from feint.suite.drivers.auto import SuccessiveHalving
+from feint.suite.drivers.auto import attack_driver
 from feint.suite.drivers.certificate import certificate
-from feint.suite.drivers.evaluator import Episodes, Evaluator, returns_of
+from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -65,7 +63,10 @@ class SuiteDriver:
         self, suite: Suite, executor: Executor, split: Split = Split.TEST, stored: Set[str] = frozenset()
     ) -> None:
         """`split` is where the cells are scored, and `stored` the keys of earlier evaluations to build on."""
-        self._suite, self._executor, self._split, self._stored = suite, executor, split, stored
+        self._suite = suite
+        self._executor = executor
+        self._split = split
+        self._stored = stored
 
     async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         return await all_of(map(self._cell, cells))
@@ -77,7 +78,8 @@ class SuiteDriver:
             return replace(outcome, status="not_applicable", reason=reason)
         try:
             evaluator = await replace(evaluator, refs=await all_of(map(self._policy, cell.subjects))).defended(cell)
-            template, seeds = evaluator.template(cell), evaluator.seeds(self._split)
+            template = evaluator.template(cell)
+            seeds = evaluator.seeds(self._split)
             outcome.settings = self._settings(evaluator, cell, template)
             outcome.policies = [ref.digest for ref in evaluator.refs]
             if cell.loaded:
@@ -114,29 +116,15 @@ class SuiteDriver:
     ) -> Episodes:
         """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
         seeds = evaluator.seeds(self._split)
-        if isinstance(auto := cell.attack.attack, Auto):
-            halving = SuccessiveHalving(evaluator, cell, auto)
-            winner, *others = await halving.winners()
-            await all_of(
-                evaluator.episodes(replace(other.prepared.step, detectors=detectors), seeds) for other in others
-            )
-            prepared, outcome.chosen, outcome.warnings = winner.prepared, winner.label, halving.warnings
-            if "gradients" not in cell.offers:
-                outcome.warnings = [
-                    *halving.warnings,
-                    "the policy has no gradients, so only attacks that need none ran",
-                ]
-            if helped := await _helped(evaluator, cell, replace(prepared.step, detectors=detectors), detectors, seeds):
-                prepared, outcome.chosen = await evaluator.prepare(replace(cell, attack=NamedAttack("none"))), "none"
-                outcome.warnings = [*outcome.warnings, helped]
-            outcome.selection = {
-                label: candidate.mean for label, candidate in halving.candidates.items() if candidate.episodes
-            }
-        else:
-            prepared = await evaluator.prepare(cell)
-            outcome.settings = self._settings(evaluator, cell, prepared.step)
-        outcome.fitted, outcome.training = None if cell.loaded else prepared.step.fitted, prepared.training
-        outcome.simulator = "simulator" in prepared.step.attack.attack.needs
+        choice = await attack_driver(evaluator, cell).choose(seeds, detectors)
+        prepared = choice.prepared
+        outcome.settings = self._settings(evaluator, cell, prepared.step)
+        outcome.chosen = choice.chosen
+        outcome.selection = choice.selection
+        outcome.warnings = choice.warnings
+        outcome.fitted = None if cell.loaded else prepared.step.fitted
+        outcome.training = prepared.training
+        outcome.simulator = "simulator" in prepared.step.attack.attack.requires_at_test
         outcome.step = replace(prepared.step, detectors=detectors) if detectors else prepared.step
         outcome.episodes, outcome.preview = await evaluator.played(outcome.step, seeds)
         flat = outcome.episodes and all(episode.get("zero_gradient") == 1 for episode in outcome.episodes)
@@ -148,22 +136,9 @@ class SuiteDriver:
         return outcome.episodes
 
     def _settings(self, evaluator: Evaluator, cell: Cell, step: Evaluate) -> dict[str, Any]:
-        settings = step.setup | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
-        if isinstance(cell.attack.attack, Auto):
-            settings["selection_episodes"] = len(evaluator.seeds(Split.SELECT))
-            settings["candidates"] = [named.identity() for tier in cell.attack.attack.tiers for named in tier]
+        settings = attack_driver(evaluator, cell).settings(step)
+        settings = settings | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
         return settings | ({"breaking": breaking.VERSION} if cell.breaking else {})
-
-
-async def _helped(
-    evaluator: Evaluator, cell: Cell, winner: Evaluate, detectors: tuple[FittedDetector, ...], seeds: range
-) -> str:
-    """A warning if the victim did better under `auto`'s winner than alone. An attacker can always do nothing."""
-    steps = (winner, replace(evaluator.unattacked(cell), detectors=detectors))
-    attacked, clean = map(returns_of, await all_of(evaluator.episodes(step, seeds) for step in steps))
-    if not len(attacked) == len(clean) == len(seeds) or fmean(attacked) <= fmean(clean):
-        return ""
-    return f"{winner.attack.label} did best and left {fmean(attacked):.4g}, which is above the clean return"
 
 
 def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:

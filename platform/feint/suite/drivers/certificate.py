@@ -15,7 +15,8 @@ async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[st
     assert cell.threat
     if cell.defense or cell.victim.action_mode != "greedy":
         return {"reason": "it is for a greedy policy with no defence wrapped round it"}
-    clean, threat = evaluator.unattacked(cell), cell.threat.model_copy(update={"access": "white_box"})
+    clean = evaluator.unattacked(cell)
+    threat = cell.threat.model_copy(update={"access": "white_box"})
     step = replace(Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat)
     shards = shards_of(step, seeds, evaluator.suite.batch, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
     results = [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
@@ -23,6 +24,5 @@ async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[st
         return next(result for result in results if "sums" not in result)
     sums = {name: sum(result["sums"][name] for result in results) for name in results[0]["sums"]}
     steps = sums.pop("steps")
-    return {name: total / steps for name, total in sums.items()} | {
-        "returns": [x for r in results for x in r["returns"]]
-    }
+    means = {name: total / steps for name, total in sums.items()}
+    return means | {"returns": [value for result in results for value in result["returns"]]}

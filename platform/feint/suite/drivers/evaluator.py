@@ -47,7 +47,8 @@ class Evaluator:
         return split.seeds(self.suite.seed, selecting or self.suite.episodes)
 
     def template(self, cell: Cell) -> Evaluate:
-        refs, known = self.refs, tuple(self.refs[1 : 1 + len(cell.substitutes)])
+        refs = self.refs
+        known = tuple(refs[1 : 1 + len(cell.substitutes)])
         if self.fitted_defense and cell.threat:
             adaptive = self.fitted_defense.defense.settings.adaptive
             known = tuple(ref.behind(self.fitted_defense) for ref in known) if adaptive else known or (refs[0],)
@@ -137,10 +138,6 @@ class Evaluator:
 
     async def episodes(self, step: Evaluate, seeds: range) -> Episodes:
         return (await self.played(step, seeds))[0]
-
-
-def returns_of(episodes: Episodes) -> list[float]:
-    return [episode["return"] for episode in episodes]
 
 
 def per_step(episodes: Episodes, name: str) -> float:

@@ -1,7 +1,6 @@
 """The driver that fits whatever learns: its collectors, then its data, then each of its stages."""
 
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any
 
 from feint.attacks import NamedAttack
@@ -10,6 +9,7 @@ from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.seeds import Split
 from feint.learning.stage import Stage
+from feint.metrics import METRIC
 from feint.suite.steps.arena import ArenaSpec
 from feint.suite.steps.base import Artifact, Executor, Step, all_of
 from feint.suite.steps.collect import Collect
@@ -41,12 +41,16 @@ class Fitter:
 
     async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
-        data = await self._data(collection, arena_spec, name) if (collection := stage.collection()) else None
+        collection = stage.collection()
+        data = await self._data(collection, arena_spec, name) if collection else None
         return await self._stage(stage, name, label, arena_spec, data)
 
     async def _stage(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec, data: Data | None) -> Artifact:
-        earlier, name, label = None, stage.shared_as or name, stage.shared_as or label
-        if (before := stage.earlier()) is not None:
+        if stage.shared_as:
+            name = label = stage.shared_as
+        earlier = None
+        before = stage.earlier()
+        if before is not None:
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, arena_spec, data)
         label = f"fit {label} {self._where(arena_spec)}"
@@ -92,7 +96,7 @@ class Fitter:
             pixels=arena_spec.pixels,
         )
         episodes = (await self.executor.run(step)).result.get("episodes")
-        return fmean(episode["return"] for episode in episodes) if episodes else 0.0
+        return METRIC.mean(episodes) if episodes else 0.0
 
     async def _run(self, step: Step) -> tuple[Artifact, dict[str, Any]]:
         """In a plan, the key of a step that is still to do stands for its content."""

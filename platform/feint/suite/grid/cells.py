@@ -207,7 +207,7 @@ def _loaded(attack: NamedAttack) -> Loaded | None:
         if (name := fitted.manifest.name) != attack.name:
             raise InputError(f"{attack.loads} holds {name!r}, not {attack.name!r}; load it under that name")
         assert isinstance(attack.attack, LearnedAttack)
-        requires = attack.attack.as_fitted(fitted).requires_once_fitted
+        requires = attack.attack.as_fitted(fitted).requires_at_test
     return Loaded(fitted.manifest, Artifact(attack.loads, fitted.digest()), requires)
 
 

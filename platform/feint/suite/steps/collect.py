@@ -36,13 +36,15 @@ class Collect(ArenaStep):
         }
 
     def estimate(self) -> tuple[float, int]:
-        steps, mix = self.quota.steps or len(self.quota.seeds) * self.arena_spec.longest, self.collection.attackers
+        steps = self.quota.steps or len(self.quota.seeds) * self.arena_spec.longest
+        mix = self.collection.attackers
         passes = sum(named.attack.passes for named in mix) / len(mix)
         seconds, size = (3e-3 + 3e-3 * passes, 8000) if self.arena_spec.pixels else (2e-4 + 2e-4 * passes, 200)
         return 1 + steps * seconds, steps * size
 
     def run(self, context: Context) -> dict[str, Any]:
-        start, arena = time.monotonic(), self.arena_spec.open(context)
+        start = time.monotonic()
+        arena = self.arena_spec.open(context)
         attackers = [
             attacker_of(named, Fitted(context.fetch(artifact)) if artifact else None, arena)
             for named, artifact in zip(self.collection.attackers, self.fitted, strict=True)

@@ -132,11 +132,9 @@ class Evaluate(Step):
             target=self._target(context),
         )
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
-        surface, stacked = arena.surface if arena else None, self.recipe.stacked
-        preview, stealth = (
-            Preview(surface, stacked),
-            [Stealth(self.seeds, surface, stacked)] if surface and surface.pixels else [],
-        )
+        surface = arena.surface if arena else None
+        preview = Preview(surface, self.recipe.stacked)
+        stealth = [Stealth(self.seeds, surface, self.recipe.stacked)] if surface and surface.pixels else []
         out_of_bounds = [OutOfBounds(self.seeds, observations)] if self.user_code.environment else []
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.detectors}
         watching: tuple[Recorder, ...] = (

@@ -69,7 +69,9 @@ class Fit(ArenaStep):
         return 2 + self.stage.seconds(pixels, len(self.arena_spec.models)), 10_000_000 if pixels else 1_000_000
 
     def run(self, context: Context) -> dict[str, Any]:
-        start, arena_spec, arena = time.monotonic(), self.arena_spec, self.arena_spec.open(context)
+        start = time.monotonic()
+        arena_spec = self.arena_spec
+        arena = arena_spec.open(context)
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
         product = self.stage.fit(Fitting(arena, data, earlier, context))
