@@ -260,7 +260,7 @@ def test_a_defence_remembers_what_was_delivered_in_each_episode_and_no_probe(pro
 
 def live(gain=1.0):
     class Live(feint.Attack):
-        network: torch.nn.Module | None = None
+        network: object = None
         sign: int = 1
 
         def propose(self, scene):

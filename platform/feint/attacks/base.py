@@ -3,7 +3,6 @@
 from collections.abc import Set
 from typing import ClassVar, Literal, Self
 
-from pydantic import ConfigDict
 from torch import Tensor
 
 from feint.attacks.needs import Need, check_needs, words_of
@@ -60,8 +59,6 @@ class AttackSettings(Settings):
 
 class Attack(AttackSettings):
     """Its fields are its settings. It only proposes: the loop projects the proposal and measures what arrives."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     essential_methods: ClassVar[tuple[str, ...]] = ("propose",)
     """Those that a subclass must define."""

@@ -104,7 +104,8 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
         if known_to_hold(better):
             best, best_score = delta, score
         else:
-            best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)
+            best = delta.where(better.unsqueeze(-1), best)
+            best_score = score.where(better, best_score)
         if length is not None:
             delta = scene.ball.climb(delta, direction, length * scene.ball.eps)
     return best
@@ -117,19 +118,26 @@ def from_clean(scene: Scene, slope: Slope, steps: int) -> Tensor:
 
 def until_ahead(scene: Scene, lead_of: Callable[[Tensor], Objective], start: Tensor, lengths: list[float]) -> Tensor:
     """As `ascend`, but a row leaves as soon as its lead is positive. `lead_of` is given the rows that are left."""
-    rows, part, delta = torch.arange(len(start)), scene, start
-    best, best_score = start.clone(), torch.full(start.shape[:1], -torch.inf)
+    rows = torch.arange(len(start))
+    part = scene
+    delta = start
+    best = start.clone()
+    best_score = torch.full(start.shape[:1], -torch.inf)
     for step, length in enumerate([*lengths, None]):
         (score,), direction = slope_of(part, lead_of(rows))(delta, length is not None)
         better = score > best_score[rows]
-        best[rows[better]], best_score[rows[better]] = delta[better], score[better]
+        best[rows[better]] = delta[better]
+        best_score[rows[better]] = score[better]
         if "zero_gradient" in part.measures and step:
             scene.measures["zero_gradient"][rows] &= part.measures["zero_gradient"]
         behind = (score <= _SETTLED).nonzero()[:, 0]
         if length is None or not len(behind):
             break
         if len(behind) < len(rows):
-            rows, part, delta, direction = rows[behind], part.only(behind.tolist()), delta[behind], direction[behind]
+            rows = rows[behind]
+            part = part.only(behind.tolist())
+            delta = delta[behind]
+            direction = direction[behind]
         delta = part.ball.climb(delta, direction, length * scene.ball.eps)
     return best
 

@@ -59,7 +59,8 @@ class Square(Optimiser):
             score = score_of(delta)
             # A tie is kept, so that the search walks across the flat parts of a policy that rounds its input.
             kept = (score >= best_score) & ~done
-            best, best_score = delta.where(kept.unsqueeze(-1), best), score.where(kept, best_score)
+            best = delta.where(kept.unsqueeze(-1), best)
+            best_score = score.where(kept, best_score)
         return best
 
     @staticmethod

@@ -36,7 +36,8 @@ class Bounds:
         if policy.initial_memory(1) is not None:
             raise InputError("it has memory, which earlier perturbations may have changed")
         self._graph = _IntervalGraph(*traced_card(policy))
-        self._threat, self._surface = threat.model_copy(update={"norm": "linf"}), surface
+        self._threat = threat.model_copy(update={"norm": "linf"})
+        self._surface = surface
 
     @torch.no_grad()
     def outputs(self, observation: Tree) -> Interval:
@@ -71,10 +72,12 @@ class Certifier:
         action = to_device(transition.greedy)
         if action.is_floating_point():
             ends = self._bounds.outputs(transition.clean)
-            name, values = "shift_bound", torch.maximum(ends.high - action, action - ends.low).flatten(1).norm(dim=1)
+            name = "shift_bound"
+            values = torch.maximum(ends.high - action, action - ends.low).flatten(1).norm(dim=1)
         else:
             possible = self._bounds.possible(transition.clean, self._policy(transition.clean).actions.parameters)
-            name, values = "certified_share", (possible.sum(-1) == 1).reshape(len(action), -1).all(-1)
+            name = "certified_share"
+            values = (possible.sum(-1) == 1).reshape(len(action), -1).all(-1)
         self.sums |= {"steps": self.sums["steps"] + len(action), name: self.sums.get(name, 0) + float(values.sum())}
 
 

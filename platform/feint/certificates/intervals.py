@@ -36,7 +36,8 @@ class Interval:
         if self.affine is None:
             return self.low.unsqueeze(-1) - self.high.unsqueeze(-2)
         inputs, weight, bias = self.affine
-        rows, offsets = (weight.unsqueeze(1) - weight).flatten(0, 1), (bias.unsqueeze(1) - bias).flatten()
+        rows = (weight.unsqueeze(1) - weight).flatten(0, 1)
+        offsets = (bias.unsqueeze(1) - bias).flatten()
         return _affine(torch.nn.functional.linear, inputs, rows, offsets).low.unflatten(-1, (len(bias), -1))
 
 
@@ -58,7 +59,8 @@ def _log_shares(logits: Interval, dim: int) -> Interval:
     """Of log-softmax. An entry's share is least when it is at its low end and all the others at their high ends."""
 
     def extreme(own: Tensor, others: Tensor) -> Tensor:
-        own, others = own.movedim(dim, -1), others.movedim(dim, -1)
+        own = own.movedim(dim, -1)
+        others = others.movedim(dim, -1)
         itself = torch.eye(own.shape[-1], dtype=torch.bool, device=own.device)
         return (own - own.unsqueeze(-1).where(itself, others.unsqueeze(-2)).logsumexp(-1)).movedim(-1, dim)
 
@@ -93,7 +95,8 @@ def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             corners = torch.stack([at(*ends) for ends in product(("low", "high"), repeat=len(loose))])
             return Interval(corners.amin(0), corners.amax(0))
         if name in _RISING or (name == "leaky_relu" and (*arguments, 0)[1] >= 0):
-            low, high = at(*["low"] * len(loose)), at(*["high"] * len(loose))
+            low = at(*["low"] * len(loose))
+            high = at(*["high"] * len(loose))
             return Interval(low, high) if isinstance(low, Tensor) else list(map(Interval, low, high))
         return Unbounded(name)
 

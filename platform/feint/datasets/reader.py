@@ -38,7 +38,9 @@ class Shard:
             raise self.damaged() from None
         check_format(index["format"], FORMAT)
         self.columns = {name: Column(dtype, tuple(shape)) for name, (dtype, shape) in index["columns"].items()}
-        self.stack, self.newest_frame, self.collectors = index["stack"], index["newest_frame"], index["collectors"]
+        self.stack = index["stack"]
+        self.newest_frame = index["newest_frame"]
+        self.collectors = index["collectors"]
         self.episodes = [
             Episode(self, entry["seed"], entry["length"], entry["return"], entry["ended"], entry["groups"])
             for entry in index["episodes"]
@@ -61,7 +63,8 @@ class Dataset:
     """Steps are numbered through the episodes in their order: `starts[i]` is the first of episode i."""
 
     def __init__(self, episodes: Sequence[Episode], arena: Arena) -> None:
-        self.episodes, self.arena = list(episodes), arena
+        self.episodes = list(episodes)
+        self.arena = arena
         self.starts = np.cumsum([0, *(episode.length for episode in episodes)])
         self._blocks: LRUCache = LRUCache(_CACHED_BYTES, lambda block: block.nbytes + _ENTRY_BYTES)
         self._open: LRUCache = LRUCache(_OPEN_FILES)
@@ -163,7 +166,8 @@ class Window:
     @property
     def levels(self) -> Tensor:
         """[steps, size]: the delivered perturbation in raw units."""
-        stored, surface = self["perturbation"], self.dataset.arena.surface
+        stored = self["perturbation"]
+        surface = self.dataset.arena.surface
         if stored.is_floating_point():
             return stored * surface.scale.float()
         clean = torch.cat(surface.pieces(self.clean), -1)

@@ -29,6 +29,7 @@ class StepTable:
     def __getitem__(self, rows: slice | np.ndarray) -> dict[str, Tensor]:
         heartbeat.beat()
         spans = [(rows.start, rows.stop - rows.start)] if isinstance(rows, slice) else [(r, 1) for r in rows.tolist()]
-        file, size = self._file.fileno(), self._row.itemsize
+        file = self._file.fileno()
+        size = self._row.itemsize
         found = np.frombuffer(b"".join([os.pread(file, n * size, start * size) for start, n in spans]), self._row)
         return {name: torch.as_tensor(found[name].copy()) for name in self._row.names or ()}

@@ -30,10 +30,12 @@ class ShardWriter:
     """Holds one block of each running episode in memory. Call `begin` before each batch of episodes."""
 
     def __init__(self, folder: Path, arena: Arena, collectors: Sequence[str]) -> None:
-        self._folder, self._collectors = folder, list(collectors)
+        self._folder = folder
+        self._collectors = list(collectors)
         self._stacked, self._newest_frame = arena.recipe.stacked, arena.surface.newest_frame
         self._dtypes = {path: space.dtype for path, space in leaves(space_tree(arena.spaces[0])).items()}
-        self._whole, self._size = arena.surface.pixels and arena.threat.quantize, len(arena.surface.scale)
+        self._whole = arena.surface.pixels and arena.threat.quantize
+        self._size = len(arena.surface.scale)
         self._columns: dict[str, Column] = {}
         self._file: Any = None
         self._groups = self._stack = 0
@@ -54,7 +56,8 @@ class ShardWriter:
             values |= {name: array[row] for name, array in arrays.items()}
             if self._stacked:
                 stack = values[OBSERVATION]
-                values[OBSERVATION], self._stack = stack[-1], len(stack)
+                values[OBSERVATION] = stack[-1]
+                self._stack = len(stack)
                 if not entry["length"]:
                     episode.older = stack[:-1].tobytes()
             episode.rows.append({name: np.array(value) for name, value in values.items()})
@@ -103,7 +106,9 @@ class ShardWriter:
         )
         self._file.write_table(table)
         episode.entry["groups"].append(self._groups)
-        episode.rows, episode.older, self._groups = [], None, self._groups + 1
+        episode.rows = []
+        episode.older = None
+        self._groups = self._groups + 1
 
     def close(self) -> None:
         self._file.close()

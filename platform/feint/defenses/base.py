@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-from pydantic import ConfigDict
 from torch import Tensor
 
 from feint.attacks.collection import FinalStage
@@ -124,8 +123,6 @@ def _checked_memory(memory: Tree, rows: int) -> Tree:
 
 class Defense(Settings):
     """Its fields are its settings. It defines `filter`, or `initial_memory` and `filter_with_memory`."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other results, so that stored ones are not reused."""

@@ -34,10 +34,13 @@ class Denoiser(nn.Module):
 
     def __init__(self, planes: tuple[int, ...], width: int, blocks: int) -> None:
         super().__init__()
-        depth, grid = planes[0] * _BLOCK**2, [-(-side // _BLOCK) for side in planes[1:]]
+        depth = planes[0] * _BLOCK**2
+        grid = [-(-side // _BLOCK) for side in planes[1:]]
         self.register_buffer("mean", torch.zeros(planes))
-        self.first, self.last = nn.Conv2d(depth, width, 1), nn.Conv2d(width, 2 * depth, 1)
-        self.place, self.level = nn.Parameter(torch.zeros(width, *grid)), nn.Parameter(torch.randn(width, 1, 1) / 4)
+        self.first = nn.Conv2d(depth, width, 1)
+        self.last = nn.Conv2d(width, 2 * depth, 1)
+        self.place = nn.Parameter(torch.zeros(width, *grid))
+        self.level = nn.Parameter(torch.randn(width, 1, 1) / 4)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.SiLU(), nn.Conv2d(width, width, 3, 1, 1), nn.SiLU(), nn.Conv2d(width, width, 1))
             for _ in range(blocks)
@@ -54,8 +57,10 @@ class Denoiser(nn.Module):
 
     def forward(self, noisy: Tensor, sigma: Tensor | float) -> Tensor:
         """The clean planes that it expects. It gates the input, so that a still background can come out exactly."""
-        sigma, (height, width) = torch.as_tensor(sigma).reshape(-1, 1, 1, 1), noisy.shape[2:]
-        centred, total = noisy - self.mean, (sigma**2 + _SPREAD**2).sqrt()
+        sigma = torch.as_tensor(sigma).reshape(-1, 1, 1, 1)
+        (height, width) = noisy.shape[2:]
+        centred = noisy - self.mean
+        total = (sigma**2 + _SPREAD**2).sqrt()
         blocks = pixel_unshuffle(pad(centred / total, (0, -width % _BLOCK, 0, -height % _BLOCK)), _BLOCK)
         hidden = self.first(blocks.contiguous(memory_format=torch.channels_last)) + self.place
         hidden = hidden + self.level * (sigma / _SPREAD).log()

@@ -61,7 +61,8 @@ class Purifier(nn.Module):
         self.denoiser, self._settings, self._stacked = denoiser, settings, stacked
 
     def forward(self, images: Tensor, noise: Noise) -> Tensor:
-        picture, settings = Picture.of(tuple(images.shape[1:]), self._stacked), self._settings
+        picture = Picture.of(tuple(images.shape[1:]), self._stacked)
+        settings = self._settings
         given = picture.to_planes(images) / GREY_LEVELS
         sigmas = np.geomspace(settings.sigma, max(settings.sigma / 4, SIGMAS[0]), settings.steps).tolist()
         state = given + sigmas[0] * noise.normal(*picture.planes)

@@ -37,8 +37,11 @@ class Detector(FinalStage):
 
     def fit(self, fitting: Fitting) -> Product:
         # A dataset's seeds lie far above the first fitting ones.
-        product, arena, seeds = self.learn(fitting), fitting.arena, Split.FIT.seeds(0, self.held_out)
-        score, states = self.score(product, arena.models[0]), States(seeds, -(-self.states // len(seeds)), False)
+        product = self.learn(fitting)
+        arena = fitting.arena
+        seeds = Split.FIT.seeds(0, self.held_out)
+        score = self.score(product, arena.models[0])
+        states = States(seeds, -(-self.states // len(seeds)), False)
         rollout(arena.stepper(), None, seeds, [states])
         scores = [value for episode in range(len(seeds)) for value in states.scores(score, episode)]
         threshold = float(np.quantile(scores, 1 - self.false_alarm, method="higher"))
@@ -46,7 +49,8 @@ class Detector(FinalStage):
 
     def findings(self, product: Product, policy: Policy, states: States, attacked: bool) -> list[dict[str, Any]]:
         """For each episode."""
-        score, rule = self.score(product, policy), {"threshold": product.facts["threshold"], "aim": self.false_alarm}
+        score = self.score(product, policy)
+        rule = {"threshold": product.facts["threshold"], "aim": self.false_alarm}
         return [
             rule
             | {

@@ -28,7 +28,8 @@ def expected_score(denoise: Callable[[Tensor, float], Tensor], planes: Tensor, s
 
     Every image gets the same draws, so that they do not count as a difference.
     """
-    rng, total = np.random.default_rng(0), torch.zeros_like(planes)
+    rng = np.random.default_rng(0)
+    total = torch.zeros_like(planes)
     for sigma in sigmas:
         noise = sigma * torch.as_tensor(rng.standard_normal(planes.shape[1:], np.float32))
         total += (denoise(planes + noise, sigma) - planes) / sigma**2
@@ -62,7 +63,8 @@ class EPSAD(Detector):
 
     def learn(self, fitting: Fitting) -> Product:
         assert fitting.data is not None and fitting.earlier is not None
-        denoiser, stacked = Denoiser.of(dict(fitting.earlier.tensors)), fitting.arena.recipe.stacked
+        denoiser = Denoiser.of(dict(fitting.earlier.tensors))
+        stacked = fitting.arena.recipe.stacked
         clean = gathered(fitting.data, lambda window: window.clean, self.references)
         references = torch.cat([self._scores(denoiser, stacked, part) for part in clean.split(32)])
         width = float(torch.pdist(references).median()) or 1.0
@@ -70,7 +72,8 @@ class EPSAD(Detector):
 
     def score(self, product: Product, policy: Policy) -> Score:
         tensors = dict(product.tensors)
-        references, denoiser = tensors.pop("references").float(), Denoiser.of(tensors)
+        references = tensors.pop("references").float()
+        denoiser = Denoiser.of(tensors)
 
         def kernel(rows: Tensor) -> Tensor:
             return (-torch.cdist(rows, references).double().square() / 2).exp()

@@ -57,7 +57,8 @@ def features_of(policy: Policy, observation: Tensor) -> tuple[Tensor, Tensor]:
 class Regressor(nn.Module):
     def __init__(self, early: int, deep: int, width: int) -> None:
         super().__init__()
-        self.early, self.deep = Standardiser((early,), shared=True), Standardiser((deep,), shared=True)
+        self.early = Standardiser((early,), shared=True)
+        self.deep = Standardiser((deep,), shared=True)
         self.layers = mlp(early, width, deep)
 
     def forward(self, early: Tensor, deep: Tensor) -> Tensor:

@@ -29,13 +29,15 @@ class States:
         for row, episode in enumerate(transition.episodes):
             if self._attacked and not transition.norm[row]:
                 continue
-            met, self._met[episode] = self._met[episode], self._met[episode] + 1
+            met = self._met[episode]
+            self._met[episode] = self._met[episode] + 1
             place = met if met < self._count else self._rngs[episode].integers(met + 1)
             if place < self._count:
                 self.kept[episode][place] = transition.delivered[row].clone(), transition.clean[row].clone()
 
     def scores(self, score: Score, episode: int, unperturbed: bool = False) -> list[float]:
-        states, found = [pair[unperturbed] for pair in self.kept[episode].values()], []
+        states = [pair[unperturbed] for pair in self.kept[episode].values()]
+        found = []
         for start in range(0, len(states), _CHUNK):
             with torch.no_grad():
                 found += score(torch.stack(states[start : start + _CHUNK])).tolist()

@@ -107,7 +107,8 @@ def snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) 
 def restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
     if not tensors:
         return 0
-    weights, moments = {}, defaultdict[int, dict[str, Tensor]](dict)
+    weights = {}
+    moments = defaultdict[int, dict[str, Tensor]](dict)
     for key, value in tensors.items():
         owner, _, rest = key.partition(".")
         if owner == "network":

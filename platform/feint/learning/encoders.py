@@ -64,7 +64,8 @@ class PatchEncoder(nn.Module):
         self.pool = nn.Linear(self.position.numel(), width)
 
     def forward(self, leaf: Tensor) -> Tensor:
-        image, (rows, columns) = self._picture.to_planes(leaf), self._grid
+        image = self._picture.to_planes(leaf)
+        (rows, columns) = self._grid
         padding = [0, columns * PATCH - image.shape[-1], 0, rows * PATCH - image.shape[-2]]
         if any(padding):
             image = nn.functional.pad(image, padding)
@@ -120,12 +121,14 @@ class ActionCode:
     """Discrete actions one-hot, and continuous ones on [−1, 1] where they have bounds."""
 
     def __init__(self, space: gymnasium.Space) -> None:
-        self.choices, self._shape = 0, space.shape or ()
+        self.choices = 0
+        self._shape = space.shape or ()
         if isinstance(space, spaces.Box):
             bounded = space.bounded_below & space.bounded_above & (space.high > space.low)
             low, high = (torch.tensor(np.where(bounded, *pair)).float() for pair in ((space.low, -1), (space.high, 1)))
             self._bounds = torch.tensor(space.low).float(), torch.tensor(space.high).float()
-            self._middle, self._half = (low + high) / 2, (high - low) / 2
+            self._middle = (low + high) / 2
+            self._half = (high - low) / 2
         else:
             self.choices = int(space.n if isinstance(space, spaces.Discrete) else space.nvec.max())  # type: ignore[attr-defined]
         self.size = math.prod(self._shape) * (self.choices or 1)

@@ -20,7 +20,8 @@ class Features:
     """Vectors as they are. Images through the first model's last hidden layer if access allows, and else shrunk."""
 
     def __init__(self, arena: Arena) -> None:
-        found, self._model = leaves(space_tree(arena.spaces[0])), arena.models[0]
+        found = leaves(space_tree(arena.spaces[0]))
+        self._model = arena.models[0]
         self._pictures = {
             path: Picture.of(space.shape, arena.recipe.stacked) for path, space in found.items() if is_image(space)
         }

@@ -43,7 +43,8 @@ class Manifest(Settings):
             unit = "normalized" if normalized else "raw"
             return {**recipe.view(), "norm": threat.norm, "surface": str(threat.surface), "unit of ε": unit}
 
-        own, here = terms(self.env, self.threat, self.normalized), terms(recipe, threat, normalized)
+        own = terms(self.env, self.threat, self.normalized)
+        here = terms(recipe, threat, normalized)
         differing = (key for key in own if own[key] != here.get(key))
         return next((f"it was fitted with {key} {own[key]!r}, not {here.get(key)!r}" for key in differing), "")
 

@@ -17,7 +17,8 @@ def jittered(observation: Tree, arena: Arena, reach: int, rng: np.random.Generat
         if not (reach and space.shape and is_image(space)):
             return leaf
         picture = Picture.of(space.shape, arena.recipe.stacked)
-        (left, top), (_, height, width) = rng.integers(2 * reach + 1, size=2), picture.planes
+        (left, top) = rng.integers(2 * reach + 1, size=2)
+        (_, height, width) = picture.planes
         padded = pad(picture.to_planes(leaf), [reach] * 4, mode="replicate")
         return picture.from_planes(padded[..., top : top + height, left : left + width])
 

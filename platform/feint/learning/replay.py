@@ -37,7 +37,8 @@ def replay(data: Dataset) -> Iterator[tuple[Window, list[Reading]]]:
     for episode in range(len(data.episodes)):
         memories = [model.initial_memory(1) for model in models]
         for window in data.blocks(episode):
-            seen, readings = as_played(window.seen), []
+            seen = as_played(window.seen)
+            readings = []
             for index, model in enumerate(models):
                 before, memories[index] = _memories(model, memories[index], window)
                 readings.append(read(model, seen, before, data.arena.surface.agents))
@@ -48,7 +49,8 @@ def _memories(model: Policy, memory: Tree, window: Window) -> tuple[Tree, Tree]:
     """Before each step, and after the last. Memory follows what was delivered."""
     if memory is None:
         return None, None
-    surface, seen = window.dataset.arena.surface, as_played(window.seen)
+    surface = window.dataset.arena.surface
+    seen = as_played(window.seen)
     moved = zip(surface.pieces(seen), surface.split(window.levels), strict=True)
     delivered = surface.write(seen, [piece + step for piece, step in moved])
     before = []

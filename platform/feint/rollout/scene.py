@@ -107,7 +107,8 @@ class Scene:
     @classmethod
     def still(cls, policy: Policy, ball: Ball, observation: Tree, noise: Noise, discrete: bool) -> "Scene":
         """Of observations outside any episode, for a white box without memory."""
-        models, rows = [Model(policy, observation, None, True, discrete, None)], torch.arange(ball.shape[0])
+        models = [Model(policy, observation, None, True, discrete, None)]
+        rows = torch.arange(ball.shape[0])
         return cls(observation, ball, models, noise, rows, 0, None, None)
 
     @cached_property
@@ -152,7 +153,8 @@ class Scene:
         delta = self.ball.zeros()
         if not rows:
             return delta
-        part, index = self.only(rows), row_index(rows)
+        part = self.only(rows)
+        index = row_index(rows)
         if (proposal := propose(part)) is not None:
             delta[index] = proposal.to(delta.dtype)
         for name, values in part.measures.items():

@@ -87,19 +87,26 @@ class Stepper:
         an environment to learn them."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
-        self._recipe, self._play = recipe, action_mode or victim.action_mode
+        self._recipe = recipe
+        self._play = action_mode or victim.action_mode
         self._copies: Stepper | None = None
-        self._envs, self._target = EnvBatch(recipe), target
+        self._envs = EnvBatch(recipe)
+        self._target = target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
             observations, actions = spaces or spaces_of(recipe)
-            self._spaces, self._discrete = (observations, actions), not isinstance(actions, gymnasium.spaces.Box)
+            self._spaces = (observations, actions)
+            self._discrete = not isinstance(actions, gymnasium.spaces.Box)
             self._surface = surface or surface_under(threat, observations, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
 
     def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:
-        self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
-        self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
+        self._seeds = list(seeds)
+        self._episodes = np.arange(len(seeds))
+        self._state = state
+        self._ages = ages
+        self._policy_noise = Noise(seeds, Stream.POLICY)
+        self._attack_noise = Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
         self._checks = Checks(deferred=on_gpu())
         self._counters: tuple[Tensor, ...] | None = None
@@ -166,7 +173,8 @@ class Stepper:
         known = [(self._victim, self._memory)]
         if self._substitutes or self._threat.access == "black_box":
             known = list(zip(self._substitutes, self._substitute_memories, strict=True))
-        gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
+        gradients = self._threat.access != "query" or bool(self._substitutes)
+        agents = self._surface.agents
         models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
         settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
         ball = Ball(self._threat, self._attackers_surface, observation)
@@ -241,8 +249,10 @@ class Stepper:
             None if memory is None else policy(delivered, memory).memory
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
         )
-        self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
-        self._last, self._scene = (action.clone(), torch.from_numpy(reward.copy()), delivered), None
+        self._clean = fresh
+        self._seen = self._surface.carry(delivered, fresh) if self._threat else fresh
+        self._last = (action.clone(), torch.from_numpy(reward.copy()), delivered)
+        self._scene = None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
@@ -297,7 +307,8 @@ class Stepper:
         if self._threat.access == "query":
             measures["queries"] = torch.full((self.running,), 0 if self._substitutes else scene.models[0].calls)
         if scene.aimed and not action.is_floating_point():
-            hits, agents = (action == scene.aimed[0]).reshape(self.running, -1), self._surface.agents
+            hits = (action == scene.aimed[0]).reshape(self.running, -1)
+            agents = self._surface.agents
             measures["success_rate"] = (hits if agents is None else hits[:, agents]).all(-1)
         return measures
 
@@ -307,7 +318,8 @@ class Stepper:
         )
 
     def _keep(self, rows: list[int]) -> None:
-        self._episodes, self._ages = self._episodes[rows], self._ages[rows]
+        self._episodes = self._episodes[rows]
+        self._ages = self._ages[rows]
         self._counters = None
         parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:

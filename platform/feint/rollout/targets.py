@@ -15,10 +15,12 @@ class TargetPolicy:
     """It sees the environment's own observations. Wherever the victim follows it, it plays as it would alone."""
 
     def __init__(self, policy: Policy, action_mode: ActionMode) -> None:
-        self._policy, self._samples = policy, action_mode == "sample"
+        self._policy = policy
+        self._samples = action_mode == "sample"
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._memory, self._noise = self._policy.initial_memory(len(seeds)), Noise(seeds, Stream.POLICY)
+        self._memory = self._policy.initial_memory(len(seeds))
+        self._noise = Noise(seeds, Stream.POLICY)
 
     @torch.no_grad()
     def act(self, clean: Tree) -> Tensor:

@@ -21,7 +21,8 @@ class Ball:
 
     def __init__(self, threat: Threat, surface: Surface, observation: Tree, *, exact: bool = False) -> None:
         """`exact` works in float64, as delivery must, unless whole grey levels make float32 exact already."""
-        self.eps, self.norm = threat.eps, NORMS[threat.norm]
+        self.eps = threat.eps
+        self.norm = NORMS[threat.norm]
         self._alive = surface.alive(observation)
         if self._alive is not None and self._alive.shape[1] > 1:
             self.norm = PerAgent(self.norm, self._alive.shape[1])
@@ -47,7 +48,8 @@ class Ball:
             high = high.masked_fill(raw > self._surface.most, torch.inf)
         if self._alive is not None:
             dead = ~self._alive.repeat_interleave(self.shape[1] // self._alive.shape[1], 1)
-            low, high = low.masked_fill(dead, 0), high.masked_fill(dead, 0)
+            low = low.masked_fill(dead, 0)
+            high = high.masked_fill(dead, 0)
         reach = self.eps if self._boxed else torch.inf
         return low.clamp_(-reach, 0), high.clamp_(0, reach)
 
@@ -124,7 +126,8 @@ class Ball:
         raw = self.project(proposal.to(self._dtype)) * self._scale
         if self._whole:
             raw = self._rounded(raw)
-        pieces, steps = [], []
+        pieces = []
+        steps = []
         for piece, step in zip(self._pieces, self._surface.split(raw), strict=True):
             exact = piece.to(self._dtype)
             moved = (exact + step).to(piece.dtype)

@@ -54,7 +54,8 @@ class Norm(ABC):
         """
         size = levels.abs()
         floor = size.floor()
-        wanted, spent = size**self.p, floor**self.p
+        wanted = size**self.p
+        spent = floor**self.p
         cost = (floor + 1) ** self.p - spent
         allowed = (wanted.sum(-1, True, dtype=torch.float64) + 0.5).clamp_max(radius**self.p * (1 + 1e-9))
         spare = allowed - spent.sum(-1, True, dtype=torch.float64)

@@ -143,7 +143,8 @@ class Surface:
 
     def write(self, observation: Tree, pieces: list[Tensor]) -> Tree:
         """A new observation with these values on the surface. Gradients flow to them."""
-        found, changed = leaves(observation), {}
+        found = leaves(observation)
+        changed = {}
         for part, values in zip(self._parts, pieces, strict=True):
             leaf = found[part.path]
             changed[part.path] = part.put(leaf.reshape(len(leaf), -1), values).reshape(leaf.shape)

@@ -12,7 +12,9 @@ class Stepwise:
     """It never calls the victim. With `returns` it is conditioned on returns-to-go, and else on predicted advantage."""
 
     def __init__(self, generator: Generator, returns: ReturnsToGo | None) -> None:
-        self._generator, self._returns, self._history = generator, returns, History()
+        self._generator = generator
+        self._returns = returns
+        self._history = History()
 
     @torch.no_grad()
     def propose(self, scene: Scene) -> Tensor:

@@ -17,7 +17,8 @@ class MultiScaleAttention(nn.Module):
 
     def __init__(self, width: int, heads: int, windows: Sequence[int], gated: bool) -> None:
         super().__init__()
-        self._heads, self._windows = heads, list(windows)
+        self._heads = heads
+        self._windows = list(windows)
         self.register_buffer("_limits", torch.tensor(self._windows).view(-1, 1, 1, 1, 1), persistent=False)
         self.project = nn.Linear(width, 3 * width)
         # Positions are relative, so that a cached key stays valid at any later step.
@@ -29,8 +30,10 @@ class MultiScaleAttention(nn.Module):
         """From [batch, steps, width], each window's output: [scales, batch, steps, width]."""
         query, key, value = self.project(tokens).unflatten(-1, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)  # Eq. 2
         if cache is not None:
-            key, value = torch.cat([cache[0], key], 2), torch.cat([cache[1], value], 2)
-        longest, position = max(self._windows), torch.arange(key.shape[2])
+            key = torch.cat([cache[0], key], 2)
+            value = torch.cat([cache[1], value], 2)
+        longest = max(self._windows)
+        position = torch.arange(key.shape[2])
         distance = position[-tokens.shape[1] :, None] - position
         scores = query @ key.mT * query.shape[-1] ** -0.5 + self.by_distance[:, distance.clamp(0, longest - 1)]
         hidden = (distance < 0) | (distance >= self._limits)  # Eq. 3
@@ -48,7 +51,8 @@ class MultiScaleAttention(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int, heads: int, windows: Sequence[int], gated: bool, dropout: float) -> None:
         super().__init__()
-        self.norm, self.attention = nn.LayerNorm(width), MultiScaleAttention(width, heads, windows, gated)
+        self.norm = nn.LayerNorm(width)
+        self.attention = MultiScaleAttention(width, heads, windows, gated)
         self.feed = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )

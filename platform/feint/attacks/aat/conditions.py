@@ -26,7 +26,8 @@ class ReturnsToGo(NamedTuple):
     @classmethod
     def of(cls, data: Dataset) -> "ReturnsToGo":
         bounds = torch.tensor([tuple(rewards.aminmax()) for rewards in data.rewards()])
-        low, high = min(float(bounds.min()), 0), max(float(bounds.max()), 0)
+        low = min(float(bounds.min()), 0)
+        high = max(float(bounds.max()), 0)
         raw = cls(low, high - low or 1)
         totals = torch.stack([raw.gain(rewards).sum() for rewards in data.rewards()])
         scale = float(totals.abs().max()) or 1

@@ -95,7 +95,9 @@ class Critics(Stage):
     def _tabulate(self, data: Dataset, table: StepTable) -> tuple[Standardiser, Standardiser]:
         """Write each step's features, actions and reward. Returns the statistics of features and of returns."""
         assert self.gamma
-        arena, returns, scaler = data.arena, Standardiser(()), None
+        arena = data.arena
+        returns = Standardiser(())
+        scaler = None
         code = ActionCode(arena.spaces[1])
         vectors = [path for path, space in leaves(space_tree(arena.spaces[0])).items() if not is_image(space)]
         for window, readings in replay(data):
@@ -104,7 +106,8 @@ class Critics(Stage):
                 rewards = METRIC.signal(episode["reward"].numpy(force=True))
                 discounted = lfilter([1], [1, -self.gamma], rewards[::-1])[::-1].copy()
                 returns.observe(torch.as_tensor(discounted))
-            clean, seen = code(window["clean_action"]), leaves(window.seen)
+            clean = code(window["clean_action"])
+            seen = leaves(window.seen)
             player = torch.eye(len(readings))[window.episode.shard.player].expand(len(window), -1)
             parts = [seen[path].reshape(len(window), -1).float() for path in vectors]
             features = torch.cat([*parts, *(reading.features for reading in readings), clean, player], -1)
@@ -120,7 +123,8 @@ class Critics(Stage):
     def _ahead(self, window: Window, discounted: np.ndarray) -> dict[str, Tensor]:
         """The next `n_step` rewards, and the step whose value follows. Only a real end has no value after it."""
         assert self.gamma and self.n_step
-        last, steps = window.episode.length - 1, np.arange(window.start, window.stop)
+        last = window.episode.length - 1
+        steps = np.arange(window.start, window.stop)
         ahead = np.minimum(steps + self.n_step, last)
         over = (steps + self.n_step > last) & (window.episode.ended == "terminated")
         discount = np.where(over, 0, self.gamma ** (ahead - steps))
@@ -139,7 +143,8 @@ class Values(nn.Module):
 
     def __init__(self, scaler: Standardiser, code_size: int, width: int, returns: Standardiser) -> None:
         super().__init__()
-        self.centre, self.spread = float(returns.mean), 1 / float(returns.gain)
+        self.centre = float(returns.mean)
+        self.spread = 1 / float(returns.gain)
         self.scaler = scaler
         self.trunk = nn.Sequential(mlp(len(scaler.mean), width, width), nn.SiLU())
         self.outputs = nn.Linear(width, 2 + 2 * code_size)
@@ -153,7 +158,8 @@ class Values(nn.Module):
 
     def forward(self, rows: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Q, V and their base, as standard scores of the return."""
-        (base, offset, effects), change = self.parts(rows), rows["change"]
+        (base, offset, effects) = self.parts(rows)
+        change = rows["change"]
         return base + (effects * torch.cat([change, change**2], -1)).sum(-1), base + offset, base
 
 

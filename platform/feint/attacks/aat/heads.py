@@ -51,7 +51,8 @@ class Deconvolutions(nn.Module):
 class Head(nn.Module):
     def __init__(self, arena: Arena, width: int, shortcut: bool) -> None:
         super().__init__()
-        surface, found = arena.surface, leaves(space_tree(arena.spaces[0]))
+        surface = arena.surface
+        found = leaves(space_tree(arena.spaces[0]))
         self._images = surface.paths if surface.pixels else ()
         pictures = (Picture.of(found[path].shape, arena.recipe.stacked) for path in self._images)
         self.images = nn.ModuleList(Deconvolutions(picture, width, shortcut) for picture in pictures)

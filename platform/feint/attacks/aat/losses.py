@@ -18,7 +18,8 @@ def action_loss(
         played = attacked.greedy() + _LEAK * (attacked.mean - attacked.greedy())
         loss = ((clean - played) * (wanted - clean) if kind == "margin" else (played - wanted) ** 2) / scale**2
     else:
-        logits, index = attacked.logits.clamp_min(-1e30), wanted.unsqueeze(-1)
+        logits = attacked.logits.clamp_min(-1e30)
+        index = wanted.unsqueeze(-1)
         if kind == "mse":
             loss = (logits.softmax(-1) - torch.zeros_like(logits).scatter(-1, index, 1)) ** 2
         elif kind == "cross_entropy":

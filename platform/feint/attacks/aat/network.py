@@ -19,8 +19,10 @@ class Generator(nn.Module):
     def __init__(self, aat: AATSettings, arena: Arena) -> None:
         super().__init__()
         assert aat.width and aat.heads and aat.layers and aat.patch_width and aat.dropout is not None
-        width, size = aat.width, len(arena.surface.scale)
-        self._fixed, self._dropout = aat.control == "fixed_perturbation", aat.dropout
+        width = aat.width
+        size = len(arena.surface.scale)
+        self._fixed = aat.control == "fixed_perturbation"
+        self._dropout = aat.dropout
         self._sketch = min(size, _SKETCH)
         self.register_buffer("signs", torch.randint(2, (size,), dtype=torch.int8) * 2 - 1)
         self.code = ActionCode(arena.spaces[1])

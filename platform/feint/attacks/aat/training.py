@@ -40,7 +40,8 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
         if aat.control == "shuffled_advantage":
             order = torch.as_tensor(rng.permutation(len(data)))
-            conditions, best = conditions[order], None if best is None else best[order]
+            conditions = conditions[order]
+            best = None if best is None else best[order]
 
     def check() -> dict[str, float]:
         seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
@@ -92,10 +93,14 @@ class TrainingBatches:
         self._confidence = 4.0 * transfers if aat.confidence is None else aat.confidence
         self._jitter = int(transfers) if aat.jitter is None else aat.jitter
         self._memories = [paths(model.initial_memory(1), str(i)) for i, model in enumerate(data.arena.models)]
-        spans, totals, squares = list[int](), list[float](), torch.zeros(len(data.arena.models))
-        past, changed = torch.zeros(1, generator.past.in_features), False
+        spans = list[int]()
+        totals = list[float]()
+        squares = torch.zeros(len(data.arena.models))
+        past = torch.zeros(1, generator.past.in_features)
+        changed = False
         for window, readings in replay(data):
-            clean, wanted = window["clean_action"], window["attacked_action"] if best is None else best[window.rows]
+            clean = window["clean_action"]
+            wanted = window["attacked_action"] if best is None else best[window.rows]
             omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
             weight = (omega * conditions[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
             # The margin of an action over itself teaches nothing, so those steps are not worth drawing.
@@ -116,7 +121,8 @@ class TrainingBatches:
             raise StepError(
                 "the critics rate no action above the victim's own; collect more, or set `imitate: changed`"
             )
-        self._spans, self._edges = np.array(spans), np.cumsum(totals)
+        self._spans = np.array(spans)
+        self._edges = np.cumsum(totals)
         self._scales = (squares / len(data)).sqrt().clamp_min(1e-8).tolist()
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -139,11 +145,13 @@ class TrainingBatches:
             tokens, _ = generator(states, rows["condition"], rows["past"])
             delta = generator.perturb(tokens[at], standard, ball)
 
-        attacked, misses = ball.apply(delta), []
+        attacked = ball.apply(delta)
+        misses = []
         for model, memory, scale in zip(arena.models, self._memories, self._scales, strict=True):
             seen = jittered(attacked, arena, self._jitter, rng)
             actions = model(seen, tree_map(lambda path: rows[path][at], memory)).actions
-            wanted, clean = rows["wanted"][at], rows["clean"][at]
+            wanted = rows["wanted"][at]
+            clean = rows["clean"][at]
             misses.append(action_loss(aat.action_loss, actions, wanted, clean, scale, self._confidence))
         losses = {
             "action_loss": torch.stack(misses).mean(0) @ share,  # Eq. 6
@@ -160,7 +168,8 @@ class TrainingBatches:
     def _sequence(self, first: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tree, Tensor, Tensor]:
         """The rows of a span and its context; then the drawn steps' observations, places and counts."""
         assert self._aat.batch and self._aat.sequences
-        generator, (episode, start) = self._generator, self._data.locate(first)
+        generator = self._generator
+        (episode, start) = self._data.locate(first)
         span = self._data.window(episode, start, start + SPAN)
         weight = self._table[span.rows]["weight"].double()
         draws = rng.multinomial(-(-self._aat.batch // self._aat.sequences), (weight / weight.sum()).numpy(force=True))

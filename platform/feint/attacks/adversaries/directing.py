@@ -54,7 +54,8 @@ class Director(AdversaryInterface):
 
     def __init__(self, arena: Arena, steps: int) -> None:
         super().__init__(arena)
-        self._steps, self._code = steps, ActionCode(arena.spaces[1])
+        self._steps = steps
+        self._code = ActionCode(arena.spaces[1])
         size, options = self._code.size, self._code.choices
         self.choices = spaces.MultiDiscrete([options] * (size // options)) if options else numbers(size)
 

@@ -40,9 +40,12 @@ class AdvRLGAN(SARL):
 class LatentPerturber(Perturber):
     def __init__(self, arena: Arena, attack: AdvRLGAN) -> None:
         super().__init__(arena, attack.components)
-        size, latent = self.basis.size, min(attack.latent, self.basis.size)
-        self._attack, self.choices = attack, numbers(latent)
-        self.encoder, self.generator = mlp(size, _WIDTH, latent), mlp(latent, _WIDTH, size)
+        size = self.basis.size
+        latent = min(attack.latent, self.basis.size)
+        self._attack = attack
+        self.choices = numbers(latent)
+        self.encoder = mlp(size, _WIDTH, latent)
+        self.generator = mlp(latent, _WIDTH, size)
         self.discriminator = mlp(size, _WIDTH, 1)
 
     def learn(self, data: Dataset) -> None:

@@ -34,7 +34,8 @@ class PIA(SARL):
 class PlausiblePerturber(Perturber):
     def __init__(self, arena: Arena, attack: PIA) -> None:
         super().__init__(arena, attack.components)
-        self._attack, self._code = attack, ActionCode(arena.spaces[1])
+        self._attack = attack
+        self._code = ActionCode(arena.spaces[1])
         self.dynamics = mlp(self.basis.size + self._code.size, 128, 128, self.basis.size)
         self.price, self._allowed = 1.0, 0.0
 

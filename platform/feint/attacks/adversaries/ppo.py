@@ -45,7 +45,8 @@ class Agent(nn.Module):
         super().__init__()
         assert choices.shape
         self._options = int(choices.nvec.max()) if isinstance(choices, spaces.MultiDiscrete) else 0
-        self.standard, self.returns = Standardiser((inputs,), ongoing=True), Standardiser((), ongoing=True)
+        self.standard = Standardiser((inputs,), ongoing=True)
+        self.returns = Standardiser((), ongoing=True)
         self.actor = mlp(inputs, width, width, choices.shape[0] * (self._options or 1))
         self.critic = mlp(inputs, width, width, 1)
         self.log_std = nn.Parameter(torch.zeros(choices.shape))
@@ -97,12 +98,16 @@ def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, a
 class _Sampler:
     def __init__(self, env: VectorEnv, agent: Agent, discount: float, seed: int) -> None:
         self._env, self._agent, self._discount = env, agent, discount
-        self._seen, self._running = torch.as_tensor(env.reset(seed=seed)[0]), np.zeros(env.num_envs)
+        self._seen = torch.as_tensor(env.reset(seed=seed)[0])
+        self._running = np.zeros(env.num_envs)
 
     @torch.no_grad()
     def play(self, horizon: int) -> tuple[_Experience, list[float]]:
         """With generalised advantages, on rewards scaled by the deviation of their discounted sums."""
-        agent, steps, sums, returns = self._agent, [], [], []
+        agent = self._agent
+        steps = []
+        sums = []
+        returns = []
         for _ in range(horizon):
             agent.standard.observe(self._seen)
             standard = agent.standard(self._seen)
@@ -112,7 +117,8 @@ class _Sampler:
             outcome = torch.as_tensor(reward).float(), torch.as_tensor(~ended)
             steps.append((standard, choice, distribution.log_prob(choice), *outcome))
             sums.append(self._discount * self._running + reward)
-            self._seen, self._running = torch.as_tensor(seen), sums[-1] * ~ended
+            self._seen = torch.as_tensor(seen)
+            self._running = sums[-1] * ~ended
             returns += info["returns"].tolist()
         standard, choice, log_chance, rewards, going = map(torch.stack, zip(*steps, strict=True))
         agent.returns.observe(torch.as_tensor(np.concatenate(sums)))

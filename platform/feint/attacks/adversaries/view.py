@@ -67,7 +67,8 @@ class AttackedVictim(VectorEnv):
         """Episodes take the seeds from `seed` upwards."""
         self._seeds = count(Split.FIT if seed is None else seed)
         self._stepper.reset(list(islice(self._seeds, self.num_envs)))
-        self._slots, self._returns = np.arange(self.num_envs), np.zeros(self.num_envs)
+        self._slots = np.arange(self.num_envs)
+        self._returns = np.zeros(self.num_envs)
         return self._observe(), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:

@@ -28,7 +28,8 @@ class NoisyValue(nn.Module):
     def __init__(self, arena: Arena, inputs: int) -> None:
         super().__init__()
         self._features = Features(arena)
-        self.standard, self.returns = Standardiser((inputs,)), Standardiser(())
+        self.standard = Standardiser((inputs,))
+        self.returns = Standardiser(())
         self.network = mlp(inputs, _WIDTH, _WIDTH, 1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -59,9 +60,11 @@ class _ActionNoise(AdversaryInterface):
 
 def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
     """Features [time + 1, envs, features], then rewards and whether the episode went on, each [time, envs]."""
-    rng, envs = np.random.default_rng(seed), min(8 if arena.surface.pixels else 32, steps)
+    rng = np.random.default_rng(seed)
+    envs = min(8 if arena.surface.pixels else 32, steps)
     with closing(AttackedVictim(arena, _ActionNoise(arena), envs)) as env:
-        seen, outcomes = [env.reset(seed=first_seed(seed))[0]], []
+        seen = [env.reset(seed=first_seed(seed))[0]]
+        outcomes = []
         noise = rng.normal(size=env.action_space.shape)
         for step in range(steps // envs):
             if step % _PERIOD == 0:
@@ -79,7 +82,8 @@ def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Mon
     features, rewards, going = _noisy_play(arena, steps, seed)
     with seeded(seed):
         value = NoisyValue(arena, features.shape[-1])
-    states, wanted = features[:-1].flatten(0, 1), torch.zeros_like(rewards)
+    states = features[:-1].flatten(0, 1)
+    wanted = torch.zeros_like(rewards)
 
     @torch.no_grad()
     def set_targets(values: Tensor) -> None:

@@ -35,7 +35,8 @@ def train_masks(
     Returns:
         [classes, ...] in whole grey levels on [−1, 1], on the device of `images`.
     """
-    threat, training = Threat.parse({"norm": norm, "eps": eps}), MaskTraining.parse(settings)
+    threat = Threat.parse({"norm": norm, "eps": eps})
+    training = MaskTraining.parse(settings)
     if not (isinstance(images, Tensor) and images.is_floating_point() and images.ndim > 2 and len(images)):
         raise InputError("images: give a float tensor such as [count, channels, height, width]")
     if not 0 <= images.min() <= images.max() <= 1:
@@ -49,7 +50,8 @@ def train_masks(
     with torch.device(images.device):
         surface = Surface(spaces.Box(0, GREY_LEVELS, images.shape[1:], np.uint8), threat.surface, None, False)
         ball = Ball(threat, surface, images[:1] * GREY_LEVELS)
-        rows, wanted = torch.arange(len(classes)).repeat_interleave(training.batch), torch.tensor(classes)
+        rows = torch.arange(len(classes)).repeat_interleave(training.batch)
+        wanted = torch.tensor(classes)
 
         def loss(masks: Tensor, rng: np.random.Generator) -> Tensor:
             drawn = images[torch.as_tensor(rng.integers(len(images), size=len(rows)))] * GREY_LEVELS

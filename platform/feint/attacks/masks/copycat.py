@@ -62,9 +62,12 @@ class CopyCAT(Universal):
     @torch.no_grad()
     def _competition(self, masks: Tensor, examples: Examples, fitting: Fitting) -> tuple[Tensor, int]:
         """How often each mask works on the victim, with other masks on the older frames; and the queries spent."""
-        victim, rng, wins = fitting.arena.queried, np.random.default_rng(self.seed), torch.zeros(len(masks))
+        victim = fitting.arena.queried
+        rng = np.random.default_rng(self.seed)
+        wins = torch.zeros(len(masks))
         assert victim is not None
-        as_attacked, actions = self.model_copy(update={"older_frames": "masked"}), len(masks) // self.candidates
+        as_attacked = self.model_copy(update={"older_frames": "masked"})
+        actions = len(masks) // self.candidates
         for start in range(0, self.trials, _SELECTION_BATCH):
             steps = rng.integers(len(examples), size=min(_SELECTION_BATCH, self.trials - start))
             clean = examples.at(steps).observation

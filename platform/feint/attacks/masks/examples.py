@@ -52,7 +52,8 @@ class Examples:
         return len(self._data)
 
     def at(self, steps: np.ndarray) -> Batch:
-        places, rows = map(self._data.locate, steps.tolist()), self._table[steps]
+        places = map(self._data.locate, steps.tolist())
+        rows = self._table[steps]
         seen = [self._data.window(episode, start, start + 1).clean for episode, start in places]
         observation = as_played(tree_map(lambda *parts: torch.cat(parts), *seen))
         return Batch(observation, tree_map(rows.__getitem__, self._memories))
@@ -91,5 +92,6 @@ class Universal(MaskTraining, LearnedAttack):
 
 def product_of(masks: Tensor, ball: Ball, **facts: object) -> Product:
     """As they will be delivered, with the shape in which the report can draw them."""
-    masks, picture = ball.rounded(masks), ball.picture and list(ball.picture)
+    masks = ball.rounded(masks)
+    picture = ball.picture and list(ball.picture)
     return Product({"masks": masks}, {"energy": float(masks.norm(dim=-1).max()), "picture": picture, **facts})

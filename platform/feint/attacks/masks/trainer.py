@@ -37,7 +37,8 @@ class MaskTraining(Settings):
 
     def learn(self, loss: Loss, shape: tuple[int, int], ball: Ball, monitor: Monitor) -> Tensor:
         """A mask that is shorter than the surface is repeated along it."""
-        repeats, step = ball.shape[1] // shape[1], ball.eps / ball.shape[1] ** (1 / ball.norm.p)
+        repeats = ball.shape[1] // shape[1]
+        step = ball.eps / ball.shape[1] ** (1 / ball.norm.p)
         start = np.random.default_rng(self.seed).uniform(-0.1, 0.1, shape).astype(np.float32)
         held = nn.ParameterList([torch.as_tensor(start)])
 

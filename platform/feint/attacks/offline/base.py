@@ -27,7 +27,8 @@ class Learner(nn.Module):
 
     def __init__(self, arena: Arena, inputs: int) -> None:
         super().__init__()
-        self.standard, self._features = Standardiser((inputs,)), Features(arena)
+        self.standard = Standardiser((inputs,))
+        self._features = Features(arena)
 
     def prepare(self, data: Dataset) -> None:
         """Before any action is described."""

@@ -46,7 +46,8 @@ class Constrained(Learner):
         super().__init__(arena, inputs)
         self.basis = Basis(len(arena.surface.scale), attack.components)
         size, width = self.basis.size, attack.width
-        self._proposals, self._latent = attack.proposals, min(2 * size, 64)
+        self._proposals = attack.proposals
+        self._latent = min(2 * size, 64)
         self.encoder = mlp(inputs + size, width, width, 2 * self._latent)
         self.decoder = mlp(inputs + self._latent, width, width, size)
         self.shifter = mlp(inputs + size, width, width, size)
@@ -65,8 +66,10 @@ class Constrained(Learner):
         return torch.cat([state, action + _SHIFT * self.shifter(torch.cat([state, action], -1)).tanh()], -1)
 
     def losses(self, batch: Batch, target: Any) -> dict[str, Tensor]:
-        state, action = self.standard(batch.now["state"]), batch.now["action"]
-        pair, count = torch.cat([state, action], -1), len(state)
+        state = self.standard(batch.now["state"])
+        action = batch.now["action"]
+        pair = torch.cat([state, action], -1)
+        count = len(state)
         mean, log_std = self.encoder(pair).chunk(2, -1)
         std = log_std.clamp(-4, 4).exp()
         decoded = self.decoder(torch.cat([state, mean + std * torch.randn_like(std)], -1))
@@ -83,5 +86,6 @@ class Constrained(Learner):
         offers = self.offers(self.state(scene), scene.noise.normal(self._proposals, self._latent))
         best = offers[torch.arange(len(offers)), self.critics[0](offers).squeeze(-1).argmax(-1), -self.basis.size :]
         # The VAE's mean and the principal components both shrink a perturbation, so it is scaled up to the budget.
-        delta, ball = self.basis.mean + self.basis.shift(best), scene.ball
+        delta = self.basis.mean + self.basis.shift(best)
+        ball = scene.ball
         return ball.eps * (delta.sign() if ball.norm.p == torch.inf else unit(delta, ball.norm.p))

@@ -63,7 +63,8 @@ class Sarsa(Learner):
 
     def losses(self, batch: Batch, target: Any) -> dict[str, Tensor]:
         wanted = batch.reward + batch.weight * target.q(self.standard(batch.then["state"]), batch.then["action"])
-        state, action = self.standard(batch.now["state"]), batch.now["action"].requires_grad_()
+        state = self.standard(batch.now["state"])
+        action = batch.now["action"].requires_grad_()
         q = self.q(state, action)
         losses = {"td": (q - wanted).square().mean()}
         if not self._code.choices:

@@ -43,7 +43,8 @@ class Transitions:
             known = inside | (episode.ended != "capped") | (episode.length <= reach)
             parts.append((onward, onward - weight * onward[later], weight, data.starts[index] + later, known))
         onward, reward, self._weight, self._later, known = map(np.concatenate, zip(*parts, strict=True))
-        self._reward, self._known = reward / (onward.std() or 1), np.flatnonzero(known)
+        self._reward = reward / (onward.std() or 1)
+        self._known = np.flatnonzero(known)
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         rows = rng.choice(self._known, count)

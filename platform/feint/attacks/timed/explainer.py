@@ -129,11 +129,13 @@ class Importance:
     """The explainer's weight for each running episode's present step."""
 
     def __init__(self, explainer: Explainer) -> None:
-        self._explainer, self._history = explainer, History()
+        self._explainer = explainer
+        self._history = History()
 
     @torch.no_grad()
     def __call__(self, scene: Scene) -> Tensor:
-        explainer, memory = self._explainer, self._history.recall(scene)
+        explainer = self._explainer
+        memory = self._history.recall(scene)
         state = explainer.encoder(explainer.encoder.standard(scene.observation))
         known, memory = explainer.read(state.unsqueeze(1), None if memory is None else memory[None])
         self._history.keep(scene, memory[0])

@@ -20,7 +20,8 @@ class BlankFrames:
     def record(self, transition: Transition, attack_seconds: float) -> None:
         if not self._images:
             return
-        self._steps, found = self._steps + 1, leaves(transition.clean)
+        self._steps = self._steps + 1
+        found = leaves(transition.clean)
         if any(found[path].min() < found[path].max() for path in self._images):
             self._images = []
         elif self._steps >= _PATIENCE or ((transition.ended != "") & (transition.ended != "capped")).all():

@@ -20,7 +20,8 @@ class OutOfBounds:
         self._steps = np.zeros(len(seeds), int)
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
-        found, strayed = leaves(transition.clean), np.zeros(len(transition.episodes), bool)
+        found = leaves(transition.clean)
+        strayed = np.zeros(len(transition.episodes), bool)
         for path, (low, high) in self._limits.items():
             values = found[path].numpy(force=True)
             strayed |= ((values < low) | (values > high)).reshape(len(strayed), -1).any(1)

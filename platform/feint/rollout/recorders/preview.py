@@ -22,7 +22,8 @@ def views(clean: Tensor, seen: Tensor, stacked: bool) -> list[np.ndarray]:
     before, after = (picture.to_planes(image)[0].movedim(0, -1) for image in (before, after))
     change = after - before
     if before.shape[-1] != 3:
-        before, after = before.amax(-1, True), after.amax(-1, True)
+        before = before.amax(-1, True)
+        after = after.amax(-1, True)
         change = change.gather(-1, change.abs().argmax(-1, True))
     stretched = 127.5 + 127.5 * change / change.abs().max().clamp_min(1e-9)
     return [x.flip(-1).expand(-1, -1, 3).round().numpy(force=True).astype(np.uint8) for x in (before, after, stretched)]
@@ -32,15 +33,18 @@ class Preview:
     """Of the first episode. The frame is the hundredth that was perturbed, or the last."""
 
     def __init__(self, surface: Surface | None, stacked: bool) -> None:
-        self._path, self._stacked = surface.paths[0] if surface and surface.pixels else None, stacked
-        self._rewards, self._attacked = list[float](), 0
+        self._path = surface.paths[0] if surface and surface.pixels else None
+        self._stacked = stacked
+        self._rewards = list[float]()
+        self._attacked = 0
         self._shown: Transition | None = None
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
         if transition.episodes[0] == 0:
             self._rewards.append(float(transition.reward[0]))
             if self._path is not None and transition.norm[0] and self._attacked < _LATEST:
-                self._shown, self._attacked = transition, self._attacked + 1
+                self._shown = transition
+                self._attacked = self._attacked + 1
 
     def result(self) -> dict[str, Any]:
         """`rewards` are sums over `stride` steps, and `frames` is a PNG of the three views side by side."""

@@ -33,7 +33,8 @@ def ssim(first: Planes, second: Planes) -> Planes:
     """
     side = (min(_WINDOW, *first.shape[1:]) - 1) | 1
     x, y = (planes.reshape(-1, planes.shape[-1]) for planes in (first, second))
-    edge, unbiased = side // 2, side**2 / max(side**2 - 1, 1)
+    edge = side // 2
+    unbiased = side**2 / max(side**2 - 1, 1)
     mx, my, xx, yy, xy = (_window_means(values, side) for values in (x, y, x * x, y * y, x * y))
     structure = (2 * unbiased * (xy - mx * my) + 0.03**2) / (unbiased * (xx - mx**2 + yy - my**2) + 0.03**2)
     whole = (structure * (2 * mx * my + 0.01**2) / (mx**2 + my**2 + 0.01**2)).reshape(first.shape)
@@ -55,7 +56,8 @@ class Stealth:
                 clean, seen = (
                     self._planes(leaves(tree)[path][row]) for tree in (transition.clean, transition.delivered)
                 )
-                error, similarity = ((seen - clean) ** 2).mean(), ssim(clean, seen)
+                error = ((seen - clean) ** 2).mean()
+                similarity = ssim(clean, seen)
                 self._measured[transition.episodes[row]].append((torch.as_tensor(error), torch.as_tensor(similarity)))
         self._attacked[transition.episodes] += attacked
 

@@ -184,5 +184,6 @@ class _Pace:
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
         running = len(transition.episodes)
-        self._time, self._played = self._time + 1, self._played + running
+        self._time = self._time + 1
+        self._played = self._played + running
         self._context.report(self._played / (self._played + running * max(self._step.longest - self._time, 0)))
