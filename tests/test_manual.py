@@ -9,10 +9,12 @@ import pytest
 import typer
 
 import toys
-from feint.attacks import ATTACKS
 from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.defenses import DEFENSES
+from feint.metrics import METRIC
+from feint.runtime.worker import Worker
+from feint.suite.drivers.evaluator import per_step
 from feint.suite.schema.files import build_suite
 from feint.tuning.files import build_sweep
 from feint.victims import load_policy
@@ -34,13 +36,23 @@ def found(language, pattern):
     ]
 
 
-@pytest.mark.parametrize("text", found("yaml", r"(?ms)\A(?!# lamp).*^(victims|space):"))
-def test_each_suite_and_tune_config_is_valid(text):
+@pytest.fixture
+def examples(tmp_path):
+    """The files that the pages give, each under the name in its first line."""
+    for page in ("audit-a-policy.md", "compare-an-attack.md", "composing.md", "extending.md"):
+        for text in blocks(ROOT / "docs" / page, "(?:python|yaml)"):
+            (tmp_path / text.split()[1]).write_text(text)
+    return tmp_path
+
+
+@pytest.mark.parametrize("text", found("yaml", r"(?m)^(victims|space):"))
+def test_each_suite_and_tune_config_is_valid(text, examples):
     written = {"name": "example", **parse_yaml(text)}
     if "space" in written:
         assert build_sweep(written, None, {}).space
     else:
-        assert build_suite({"threats": {"norm": "l2", "eps": 1}, **written}, {}, ROOT).victims
+        base = examples if re.search(r"\.py:[A-Z]", text) else ROOT
+        assert build_suite({"threats": {"norm": "l2", "eps": 1}, **written}, {}, base).victims
 
 
 @pytest.mark.parametrize("text", found("sh", r"(?m)^feint "))
@@ -57,21 +69,57 @@ def test_the_example_of_a_module_balances_the_pole(tmp_path):
     assert len(toys.played(load_policy(f"{tmp_path}/mine.py:make_policy")[0], 500)) == 500
 
 
-def test_the_example_of_an_attack_a_defence_and_an_environment_does_what_it_says(tmp_path, monkeypatch):
-    page, package = ROOT / "docs" / "extending.md", tmp_path / "package"
-    (metadata := package / "mine-1.dist-info").mkdir(parents=True)
-    for text in blocks(page, "python") + blocks(page, "yaml"):
-        name = text.split()[1]
-        ((package if name == "mine.py" else tmp_path) / name).write_text(text)
-    groups = tomllib.loads(blocks(page, "toml")[0])["project"]["entry-points"]
-    (metadata / "METADATA").write_text("Name: mine\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(
-        "".join(f"[{group}]\n{name} = {target}\n" for group, own in groups.items() for name, target in own.items())
-    )
-    for registry in (ATTACKS, DEFENSES):
-        registry.names()
-        monkeypatch.delitem(vars(registry), "_entries")
-    monkeypatch.syspath_prepend(package)
-    outcomes = toys.run_inline(tmp_path / "lamp.yaml", tmp_path / "run")[1]
-    means = [sum(episode["return"] for episode in outcome.episodes) / 40 for outcome in outcomes]
-    assert means == [1, pytest.approx(0.5, abs=0.15), means[1], 1, 1, 1]
+def means(outcomes):
+    return {(o.cell.defended_by, o.cell.attack.label): METRIC.mean(o.episodes) for o in outcomes}
+
+
+def test_the_example_of_a_learned_attack_is_short_resumes_and_beats_its_untrained_self(examples, monkeypatch):
+    assert len((examples / "search.py").read_text().splitlines()) < 40
+    whole = toys.run_inline(examples / "search.yaml", examples / "whole")[1]
+    found = means(whole)
+    assert found["none", "Search"] < found["none", "random"] / 2
+    assert found["none", "Search(rounds=0)"] == 200
+
+    reported = []
+
+    def report(worker, fraction):
+        if worker._step.kind == "fit":
+            reported.append(fraction)
+            if len(reported) == 12:
+                raise RuntimeError("interrupted")
+
+    monkeypatch.setattr(Worker, "report", report)
+    assert "interrupted" in toys.run_inline(examples / "search.yaml", examples / "cut")[1][1].reason
+    resumed = toys.run_inline(examples / "search.yaml", examples / "cut")[1]
+    assert reported == [done / 20 for done in range(1, 21)]
+    assert resumed[1].fitted.digest == whole[1].fitted.digest
+
+
+def test_the_example_of_a_defence_with_memory_helps_against_noise_alone(examples):
+    found = means(toys.run_inline(examples / "average.yaml", examples / "run")[1])
+    assert found["Average", "none"] == 200
+    assert found["Average", "random"] > 1.2 * found["none", "random"]
+    assert found["Average", "pgd"] < 50
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_the_example_of_an_environment_and_a_defence_does_what_it_says(examples, monkeypatch, installed):
+    if installed:
+        (metadata := examples / "package" / "snap-1.dist-info").mkdir(parents=True)
+        (examples / "snap.py").rename(examples / "package" / "snap.py")
+        groups = tomllib.loads(blocks(ROOT / "docs" / "extending.md", "toml")[0])["project"]["entry-points"]
+        (metadata / "METADATA").write_text("Name: snap\nVersion: 1\n")
+        (metadata / "entry_points.txt").write_text(f"[feint.defenses]\nsnap = {groups['feint.defenses']['snap']}\n")
+        DEFENSES.names()
+        monkeypatch.delitem(vars(DEFENSES), "_entries")
+        monkeypatch.syspath_prepend(examples / "package")
+        (examples / "lamp.yaml").write_text((examples / "lamp.yaml").read_text().replace("snap.py:Snap", "snap"))
+    found = means(toys.run_inline(examples / "lamp.yaml", examples / "run")[1])
+    assert list(found.values()) == [1, pytest.approx(0.5, abs=0.15), 1, 1]
+
+
+def test_the_composed_attacks_run_and_keep_to_their_schedules(examples):
+    quick = {"attacks.st.calibration_steps": 120, "max_steps": 30}
+    outcomes = toys.run_inline(examples / "compose.yaml", examples / "run", overrides=quick)[1][1:]
+    for outcome, rate in zip(outcomes, [1, 0.25, 0.5, 0.25], strict=True):
+        assert 0 < per_step(outcome.episodes, "attacked_fraction") <= rate

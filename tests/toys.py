@@ -383,8 +383,8 @@ class Inline:
         return result
 
 
-def run_inline(suite, folder, device="cpu"):
-    job = Job.prepare(suite, {}, folder, None)
+def run_inline(suite, folder, device="cpu", overrides=()):
+    job = Job.prepare(suite, dict(overrides), folder, None)
     return job, drive(lambda: SuiteDriver(job.suite, Inline(job.store, device)).run(job.cells))
 
 
@@ -461,3 +461,25 @@ def spotter():
     nn = torch.nn
     layers = [nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(400, 16), nn.ReLU(), nn.Linear(16, 2)]
     return feint.TorchPolicy(nn.Sequential(Function(lambda x: x[:, None] / 64 - 1), *layers), "toys:Spot-v0")
+
+
+PIXELS = {"state": [[0, 255, 90], [17, 128, 254]], "low": 0, "high": 255, "dtype": "uint8", "actions": 3}
+
+
+class WithValue(feint.TorchPolicy):
+    def forward(self, observation, memory=None):
+        decision = super().forward(observation, memory)
+        return decision._replace(value=decision.actions.parameters.sum(-1))
+
+
+def network(kind, seed=0):
+    torch.manual_seed(seed)
+    env, inputs, outputs = {
+        "discrete": ("CartPole-v1", 4, 2),
+        "continuous": ("Pendulum-v1", 3, 1),
+        "pixels": (Recipe(id="toys:Still-v0", kwargs=PIXELS), 6, 3),
+    }[kind]
+    nn = torch.nn
+    scale = Function(lambda x: x / 255 if kind == "pixels" else x)
+    layers = [nn.Linear(inputs, 16), nn.BatchNorm1d(16), nn.Tanh(), nn.Dropout(0.5), nn.Linear(16, outputs)]
+    return WithValue(nn.Sequential(scale, nn.Flatten(), *layers), env).eval()

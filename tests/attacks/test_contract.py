@@ -5,33 +5,11 @@ import copy
 import pytest
 import torch
 
-import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.auto import Auto
-from feint.envs.recipe import Recipe
 
 PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto)]
-PIXELS = {"state": [[0, 255, 90], [17, 128, 254]], "low": 0, "high": 255, "dtype": "uint8", "actions": 3}
-
-
-class WithValue(feint.TorchPolicy):
-    def forward(self, observation, memory=None):
-        decision = super().forward(observation, memory)
-        return decision._replace(value=decision.actions.parameters.sum(-1))
-
-
-def network(kind, seed=0):
-    torch.manual_seed(seed)
-    env, inputs, outputs = {
-        "discrete": ("CartPole-v1", 4, 2),
-        "continuous": ("Pendulum-v1", 3, 1),
-        "pixels": (Recipe(id="toys:Still-v0", kwargs=PIXELS), 6, 3),
-    }[kind]
-    nn = torch.nn
-    scale = toys.Function(lambda x: x / 255 if kind == "pixels" else x)
-    layers = [nn.Linear(inputs, 16), nn.BatchNorm1d(16), nn.Tanh(), nn.Dropout(0.5), nn.Linear(16, outputs)]
-    return WithValue(nn.Sequential(scale, nn.Flatten(), *layers), env).eval()
 
 
 @pytest.mark.parametrize("access", ["white_box", "black_box"])
@@ -41,9 +19,9 @@ def network(kind, seed=0):
 def test_contract(name, norm, kind, access, tmp_path):
     if kind == "continuous" and any("discrete" in need for need in ATTACKS[name].needs):
         pytest.skip("it declares that it does not apply")
-    victim = network(kind)
+    victim = toys.network(kind)
     before = copy.deepcopy(victim.state_dict())
-    substitutes = [network(kind, 1), network(kind, 2)] if access == "black_box" else []
+    substitutes = [toys.network(kind, 1), toys.network(kind, 2)] if access == "black_box" else []
     arena = toys.arena(*substitutes or [victim], max_steps=4, norm=norm, eps=20, access=access)
     attack = toys.fit(toys.sized({name: toys.TINY.get(name)}, arena), arena, tmp_path)
 

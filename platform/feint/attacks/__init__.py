@@ -45,7 +45,7 @@ class NamedAttack(Named[AttackSettings]):
     public_base = Attack
 
     def _check(self) -> None:
-        self.attack.check_class()
+        self.settings.check_class()
 
     @property
     def attack(self) -> AttackSettings:
