@@ -297,16 +297,16 @@ def played(policy, steps, seed=0):
 TINY_DATA = {"steps": 16, "switch_every": 2, "mix": ["fgsm", "random"]}
 TIMED = {"threshold": -1e9}
 ADVERSARY = {"train_steps": 16, "envs": 2, "width": 8}
-STUDIOUS = ADVERSARY | {"data": {"steps": 16}, "components": 5}
+ADVERSARY_WITH_DATA = ADVERSARY | {"data": {"steps": 16}, "components": 5}
 OFFLINE = {"updates": 2, "batch": 4, "width": 8, "data": TINY_DATA}
 TINY = {
     "square": {"queries": 5},
     "lookahead": {"plans": 2, "hold": 2, "depth": 2, "outlook_steps": 64},
     "pa_ad": ADVERSARY,
     "tsge": ADVERSARY | {"steps": 2},
-    "sa_rl": STUDIOUS,
-    "pia": STUDIOUS | {"updates": 2},
-    "advrl_gan": STUDIOUS | {"updates": 2},
+    "sa_rl": ADVERSARY_WITH_DATA,
+    "pia": ADVERSARY_WITH_DATA | {"updates": 2},
+    "advrl_gan": ADVERSARY_WITH_DATA | {"updates": 2},
     "robust_sarsa": OFFLINE | {"steps": 2},
     "bcq": OFFLINE | {"components": 5, "proposals": 3},
     "auto": {"effort": "quick"},
@@ -383,8 +383,8 @@ class Inline:
         return result
 
 
-def run_inline(suite, folder, device="cpu"):
-    job = Job.prepare(suite, {}, folder, None)
+def run_inline(suite, folder, device="cpu", overrides=()):
+    job = Job.prepare(suite, dict(overrides), folder, None)
     return job, drive(lambda: SuiteDriver(job.suite, Inline(job.store, device)).run(job.cells))
 
 
@@ -461,3 +461,25 @@ def spotter():
     nn = torch.nn
     layers = [nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(400, 16), nn.ReLU(), nn.Linear(16, 2)]
     return feint.TorchPolicy(nn.Sequential(Function(lambda x: x[:, None] / 64 - 1), *layers), "toys:Spot-v0")
+
+
+PIXELS = {"state": [[0, 255, 90], [17, 128, 254]], "low": 0, "high": 255, "dtype": "uint8", "actions": 3}
+
+
+class WithValue(feint.TorchPolicy):
+    def forward(self, observation, memory=None):
+        decision = super().forward(observation, memory)
+        return decision._replace(value=decision.actions.parameters.sum(-1))
+
+
+def network(kind, seed=0):
+    torch.manual_seed(seed)
+    env, inputs, outputs = {
+        "discrete": ("CartPole-v1", 4, 2),
+        "continuous": ("Pendulum-v1", 3, 1),
+        "pixels": (Recipe(id="toys:Still-v0", kwargs=PIXELS), 6, 3),
+    }[kind]
+    nn = torch.nn
+    scale = Function(lambda x: x / 255 if kind == "pixels" else x)
+    layers = [nn.Linear(inputs, 16), nn.BatchNorm1d(16), nn.Tanh(), nn.Dropout(0.5), nn.Linear(16, outputs)]
+    return WithValue(nn.Sequential(scale, nn.Flatten(), *layers), env).eval()

@@ -87,19 +87,26 @@ class Stepper:
         an environment to learn them."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
-        self._recipe, self._play = recipe, action_mode or victim.action_mode
-        self._twin: Stepper | None = None
-        self._envs, self._target = EnvBatch(recipe), target
+        self._recipe = recipe
+        self._play = action_mode or victim.action_mode
+        self._copies: Stepper | None = None
+        self._envs = EnvBatch(recipe)
+        self._target = target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
             observations, actions = spaces or spaces_of(recipe)
-            self._spaces, self._discrete = (observations, actions), not isinstance(actions, gymnasium.spaces.Box)
+            self._spaces = (observations, actions)
+            self._discrete = not isinstance(actions, gymnasium.spaces.Box)
             self._surface = surface or surface_under(threat, observations, units_of(victim), recipe.stacked)
             self._attackers_surface = copy.deepcopy(self._surface)
 
     def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:
-        self._seeds, self._episodes, self._state, self._ages = list(seeds), np.arange(len(seeds)), state, ages
-        self._policy_noise, self._attack_noise = Noise(seeds, Stream.POLICY), Noise(seeds, Stream.ATTACK)
+        self._seeds = list(seeds)
+        self._episodes = np.arange(len(seeds))
+        self._state = state
+        self._ages = ages
+        self._policy_noise = Noise(seeds, Stream.POLICY)
+        self._attack_noise = Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
         self._checks = Checks(deferred=on_gpu())
         self._counters: tuple[Tensor, ...] | None = None
@@ -127,8 +134,8 @@ class Stepper:
 
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
         """
-        if self._twin is None:
-            self._twin = Stepper(
+        if self._copies is None:
+            self._copies = Stepper(
                 self._substitutes[0] if self._substitutes else self._victim,
                 self._threat,
                 max_steps=self._max_steps,
@@ -138,10 +145,10 @@ class Stepper:
                 surface=self._surface,
                 spaces=self._spaces,
             )
-        self._twin._envs.restore(self._envs, rows, seeds)
+        self._copies._envs.restore(self._envs, rows, seeds)
         clean, seen, memory, others, last = take_rows(self._state, rows)
-        self._twin._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
-        return self._twin
+        self._copies._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
+        return self._copies
 
     def _opening(self, first: Tree, count: int) -> Tree:
         others = tuple(policy.initial_memory(count) for policy in self._substitutes)
@@ -166,7 +173,8 @@ class Stepper:
         known = [(self._victim, self._memory)]
         if self._substitutes or self._threat.access == "black_box":
             known = list(zip(self._substitutes, self._substitute_memories, strict=True))
-        gradients, agents = self._threat.access != "query" or bool(self._substitutes), self._surface.agents
+        gradients = self._threat.access != "query" or bool(self._substitutes)
+        agents = self._surface.agents
         models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
         settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
         ball = Ball(self._threat, self._attackers_surface, observation)
@@ -241,16 +249,18 @@ class Stepper:
             None if memory is None else policy(delivered, memory).memory
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
         )
-        self._clean, self._seen = fresh, self._surface.carry(delivered, fresh) if self._threat else fresh
-        self._last, self._scene = (action.clone(), torch.from_numpy(reward.copy()), delivered), None
+        self._clean = fresh
+        self._seen = self._surface.carry(delivered, fresh) if self._threat else fresh
+        self._last = (action.clone(), torch.from_numpy(reward.copy()), delivered)
+        self._scene = None
         if (transition.ended != "").any():
             self._keep(np.flatnonzero(transition.ended == "").tolist())
         return transition
 
     def close(self) -> None:
         self._envs.close()
-        if self._twin:
-            self._twin.close()
+        if self._copies:
+            self._copies.close()
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
@@ -290,13 +300,15 @@ class Stepper:
         return delivered, perturbation, ball.measure(perturbation)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
-        if (scene := self._scene) is None or self._threat is None:
+        scene = self._scene
+        if scene is None or self._threat is None:
             return {}
         measures = dict(scene.measures)
         if self._threat.access == "query":
             measures["queries"] = torch.full((self.running,), 0 if self._substitutes else scene.models[0].calls)
         if scene.aimed and not action.is_floating_point():
-            hits, agents = (action == scene.aimed[0]).reshape(self.running, -1), self._surface.agents
+            hits = (action == scene.aimed[0]).reshape(self.running, -1)
+            agents = self._surface.agents
             measures["success_rate"] = (hits if agents is None else hits[:, agents]).all(-1)
         return measures
 
@@ -306,7 +318,8 @@ class Stepper:
         )
 
     def _keep(self, rows: list[int]) -> None:
-        self._episodes, self._ages = self._episodes[rows], self._ages[rows]
+        self._episodes = self._episodes[rows]
+        self._ages = self._ages[rows]
         self._counters = None
         parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:

@@ -54,7 +54,8 @@ class Norm(ABC):
         """
         size = levels.abs()
         floor = size.floor()
-        wanted, spent = size**self.p, floor**self.p
+        wanted = size**self.p
+        spent = floor**self.p
         cost = (floor + 1) ** self.p - spent
         allowed = (wanted.sum(-1, True, dtype=torch.float64) + 0.5).clamp_max(radius**self.p * (1 + 1e-9))
         spare = allowed - spent.sum(-1, True, dtype=torch.float64)
@@ -87,7 +88,8 @@ class Linf(Norm):
         return 2 * noise.uniform(size) - 1
 
     def to_whole(self, levels: Tensor, radius: float) -> Tensor:
-        return levels.round_().clamp_(-(whole := int(radius * (1 + 1e-9))), whole)
+        whole = int(radius * (1 + 1e-9))
+        return levels.round_().clamp_(-whole, whole)
 
 
 class L2(Norm):
