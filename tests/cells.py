@@ -1,7 +1,10 @@
 """Runs made of given returns."""
 
+import json
+
 from feint.reporting.folder import RunFolder
-from feint.reporting.tables import results_table, rows_of
+from feint.reporting.records import CellRecord
+from feint.reporting.results import results_frame, rows_of
 
 
 def record(attack, returns, victim="v", same=False, **changes):
@@ -22,15 +25,17 @@ def record(attack, returns, victim="v", same=False, **changes):
         "label": attack,
     }
     rest = {"quantize": None, "action_mode": "greedy", "substitutes": "", "chosen": "", "status": "ok", "reason": ""}
-    return names | threat | rest | {"settings": {}, "selection": {}, "episodes": episodes} | changes
+    return CellRecord.from_json(
+        names | threat | rest | {"settings": {}, "selection": {}, "episodes": episodes} | changes
+    )
 
 
-def run_of(path, *records):
+def run_of(path, *records, **suite):
     folder = RunFolder(path)
-    folder.claim(name := records[0]["victim"])
-    folder.save(name, f"name: {name}\n", records)
+    folder.claim(name := records[0].victim)
+    folder.save(name, json.dumps({"name": name, **suite}), records)
     return folder
 
 
 def table_of(records):
-    return results_table(rows_of(records))
+    return results_frame(rows_of(records))

@@ -223,7 +223,8 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
 
     folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
     if isinstance(folder, SweepFolder):
-        print_sweep(folder, results := folder.render(), console)
+        results = folder.render()
+        print_sweep(folder, console)
     else:
         rows = folder.rows()
         results = folder.render(rows)

@@ -48,7 +48,7 @@ def test_the_aggregates_are_rliables():
 
 def test_many_episodes_of_two_unlike_victims_stay_uncertain(tmp_path):
     cells = [
-        record(attack, [value, value + 0.1] * 100, name)
+        record(attack, [value, value + 0.1] * 100, name, group="ppo")
         for name, left in (("a", 1), ("b", 9))
         for attack, value in (("none", 10), ("pgd", left), ("random", 10))
     ]
@@ -69,8 +69,8 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
     assert job.folder.render()["published"].fillna(0).tolist() == [77.5, 0, 0, 0, 12.25]
     verdict, papers, *rest = sections_of(job.folder.rows())
     *_, clean, worst, _, by, breaking = verdict.blocks[0].rows[0]
-    assert (clean.text, by.text, breaking.aside) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
-    assert [row[1].aside for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
+    assert (clean.text, by.text, breaking.detail) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
+    assert [row[1].detail for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
     assert [section.title for section in rest] == ["Return against ε", "Reward along an episode", "Cost"]
     with pytest.raises(InputError, match=r"published\[0\]: unknown victim 'w'"):
         toys.run_inline(suite | {"published": {"source": "T", "victim": "w", "values": {}}}, tmp_path / "run")
@@ -79,7 +79,7 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
 def test_a_run_with_only_a_target_has_a_verdict_that_tells_of_its_failures(tmp_path):
     cells = [record(attack, [value, value + 2], target="t") for attack, value in (("fgsm", 1), ("copycat", 7))]
     for cell, rate in zip(cells, (0.5, 0.75), strict=True):
-        cell["episodes"] = [episode | {"success_rate": rate} for episode in cell["episodes"]]
+        cell.episodes = [episode | {"success_rate": rate} for episode in cell.episodes]
     broken = record("pgd", [], target="t", status="failed", reason="it broke")
     verdict, *_ = sections_of(run_of(tmp_path, record("none", [9, 9]), *cells, broken).rows())
     ((*_, success, left, by),) = verdict.blocks[0].rows

@@ -10,7 +10,6 @@ from cells import table_of
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
 from feint.commands.run import Job
-from feint.reporting.panels import breaking_of
 from feint.reporting.records import record_of
 from feint.runtime.pool import drive
 from feint.suite.drivers.cell import SuiteDriver
@@ -123,7 +122,7 @@ def test_the_breaking_interval_covers_the_truth_when_episodes_vary(job):
 
 def test_a_victim_that_holds_or_never_played_well_has_no_breaking_budget(job):
     holds = breaking_row(job, lambda name, *_: YARDSTICKS.get(name, 90))
-    assert np.isnan(holds["breaking_eps"]) and breaking_of([holds]) == "above 1"
+    assert np.isnan(holds["breaking_eps"]) and holds["breaking_low"] == 1
     assert "no better than random" in breaking_row(job, lambda *_: 5)["warning"]
 
 

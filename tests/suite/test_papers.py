@@ -26,7 +26,7 @@ def test_it_plans_and_every_published_figure_has_its_cell(tmp_path, name, preset
     assert hours < 1 if preset else hours > 3
     assert {cell.attack.label for cell in job.cells if not cell.why_not_applicable()} > {"none"}
     shown = [
-        found for cell in job.cells for found in record_of(Outcome(cell, {}), job.suite.published)["published"].values()
+        found for cell in job.cells for found in record_of(Outcome(cell, {}), job.suite.published).published.values()
     ]
     assert {value for value, _ in shown} >= {
         value for column in job.suite.published for key, value in column.values.items() if key != "none"

@@ -4,10 +4,10 @@ import torch
 
 import feint
 import toys
+from cells import record, table_of
 from feint.attacks import ATTACKS, NamedAttack
 from feint.base.errors import InputError
 from feint.envs.recipe import Recipe
-from feint.reporting.tables import _summary
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training.qmix.networks import Agents, QmixPolicy
@@ -86,11 +86,12 @@ def test_a_win_is_the_environments_flag_and_the_team_reward_counts_once():
         (110, False, "terminated"),
         (10, False, "truncated"),
     ]
-    summary = _summary(rows)
+    summary = table_of([record("none", [], episodes=rows)]).iloc[0]
     assert [summary[key] for key in ("win_rate", "win_low", "win_high")] == pytest.approx(
         [1 / 3, 0.0615, 0.7923], abs=1e-4
     )
-    assert "win_rate" not in _summary(play(Stepper(toys.balancer(), max_steps=3), None, range(2)))
+    unflagged = play(Stepper(toys.balancer(), max_steps=3), None, range(2))
+    assert table_of([record("none", [], episodes=unflagged)])["win_rate"].isna().all()
 
 
 @pytest.mark.parametrize(

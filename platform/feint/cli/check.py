@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import gymnasium
+import rich.table
 from rich.console import Console
-from rich.table import Table
 
 from feint.assumptions.environment import TriedEnvironment
 from feint.base.trees import leaves
@@ -14,6 +14,7 @@ from feint.commands.check import PolicyCheck
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import space_tree
+from feint.metrics import METRIC
 from feint.victims.policy import Policy
 
 _UNITS = {
@@ -31,7 +32,8 @@ def _space(space: gymnasium.Space) -> str:
     def short(leaf: gymnasium.Space) -> str:
         return f"{leaf.dtype} {leaf.shape}" if isinstance(leaf, gymnasium.spaces.Box) else str(leaf)
 
-    return ", ".join(f"{path}{path and ': '}{short(leaf)}" for path, leaf in leaves(space_tree(space)).items())
+    parts = leaves(space_tree(space))
+    return ", ".join(f"{path}: {short(leaf)}" if path else short(leaf) for path, leaf in parts.items())
 
 
 def _preprocessing(recipe: Recipe) -> str:
@@ -42,10 +44,12 @@ def _preprocessing(recipe: Recipe) -> str:
 
 
 def _normalizer(policy: Policy) -> str:
-    if (stats := policy.normalizer) is None:
+    stats = policy.normalizer
+    if stats is None:
         return "none"
     std = leaves(stats.std)
-    low, high = min(float(x.min()) for x in std.values()), max(float(x.max()) for x in std.values())
+    low = min(float(x.min()) for x in std.values())
+    high = max(float(x.max()) for x in std.values())
     keys = f" on {', '.join(std)}" if any(std) else ""
     clip = f"clipped to ±{stats.clip:g}" if stats.clip else "unclipped"
     return f"frozen{keys}; std from {low:.3g} to {high:.3g}; {clip}"
@@ -58,9 +62,12 @@ def _tried(environment: TriedEnvironment) -> str:
 
 
 def _detected(check: PolicyCheck) -> Iterator[tuple[str, str]]:
-    policy, subject, attacked = check.policy, check.cells[0].victim, check.cells[1:]
-    recipe, actions = subject.recipe, spaces_of(subject.recipe)[1]
-    yield "policy", policy.description + ", recurrent" * (policy.initial_memory(1) is not None)
+    policy = check.policy
+    clean, *attacked = check.cells
+    subject = clean.victim
+    recipe = subject.recipe
+    recurrent = policy.initial_memory(1) is not None
+    yield "policy", f"{policy.description}, recurrent" if recurrent else policy.description
     yield "environment", f"{recipe.name} ({_pairs(recipe.kwargs)})" if recipe.kwargs else recipe.name
     yield "preprocessing", _preprocessing(recipe)
     if subject.environment:
@@ -68,7 +75,7 @@ def _detected(check: PolicyCheck) -> Iterator[tuple[str, str]]:
     yield "observations", _space(subject.traits.observation_space)
     yield "normaliser", _normalizer(policy)
     yield "units of ε", _UNITS.get(attacked[0].eps_unit, attacked[0].obstacle)
-    yield "actions", f"{subject.action_mode}, in {actions}"
+    yield "actions", f"{subject.action_mode}, in {spaces_of(recipe)[1]}"
     by_reason = defaultdict(list)
     for cell in attacked:
         by_reason[cell.unmet_need().removeprefix(f"{cell.attack.name} ")].append(cell.attack.name)
@@ -82,7 +89,7 @@ def _detected(check: PolicyCheck) -> Iterator[tuple[str, str]]:
 def _played(check: PolicyCheck) -> Iterator[tuple[str, str]]:
     mean, low, high = check.clean
     interval = "" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]"
-    yield "clean return", f"{mean:.1f}{interval} over {len(check.episodes)} episodes"
+    yield f"clean {METRIC.name}", f"{mean:.1f}{interval} over {len(check.episodes)} episodes"
     for reference in check.policy.references:
         yield "reference", f"{reference.mean_return:.1f}, from {reference.source}"
     if not check.policy.references:
@@ -95,9 +102,9 @@ def print_check(check: PolicyCheck) -> None:
     """What was detected comes first, since playing Atari takes a while."""
     console = Console(highlight=False, markup=False, emoji=False)
     for rows in (_detected, _played):
-        table = Table.grid(padding=(0, 2))
-        table.add_column(style="bold", min_width=14, no_wrap=True)
-        table.add_column(overflow="fold")
+        grid = rich.table.Table.grid(padding=(0, 2))
+        grid.add_column(style="bold", min_width=14, no_wrap=True)
+        grid.add_column(overflow="fold")
         for title, text in rows(check):
-            table.add_row(title, text, style="yellow" if title == "warning" else None)
-        console.print(table)
+            grid.add_row(title, text, style="yellow" if title == "warning" else None)
+        console.print(grid)

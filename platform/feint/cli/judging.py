@@ -6,23 +6,22 @@ from rich.console import Console
 
 from feint.base.errors import InputError
 from feint.reporting.comparison import comparison
+from feint.reporting.console_tables import print_table
 from feint.reporting.folder import RunFolder
 from feint.reporting.gate import Gate, junit, warnings_of
-from feint.reporting.terminal import print_table
 
 
 def print_comparison(a: Path, b: Path) -> None:
     for path in (a, b):
         if fate := RunFolder(path).unfinished():
             raise InputError(f"the last run in {path} has not finished: it {fate}; run it again")
-    tables, console = (
-        comparison(RunFolder(a).rows(), RunFolder(b).rows()),
-        Console(highlight=False, markup=False, emoji=False),
-    )
+    first = RunFolder(a).rows()
+    tables = comparison(first, RunFolder(b).rows())
+    console = Console(highlight=False, markup=False, emoji=False)
     console.print(f"A is {a}, and B is {b}.", soft_wrap=True)
     for table in tables:
         print_table(table, console)
-    console.print("\nMean returns, and their difference [95% bootstrap interval over paired seeds].")
+    console.print(f"\nMean {first[0].metric.name}s, and their difference [95% bootstrap interval over paired seeds].")
 
 
 def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:
@@ -35,8 +34,9 @@ def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:
             raise InputError(f"--junit: cannot write {report} ({error.strerror}); choose another") from None
     for check in checks:
         print(f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.text}")
-    for warning in [] if run.unfinished() else warnings_of(run.rows()):
-        print(f"warning: {warning}")
+    if not run.unfinished():
+        for warning in warnings_of(run.rows()):
+            print(f"warning: {warning}")
     failed = sum(not check.passed for check in checks)
     print(f"The gate fails: {failed} of {len(checks)} checks." if failed else "The gate passes.")
     return not failed

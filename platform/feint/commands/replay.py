@@ -13,9 +13,10 @@ from feint.base.temporary import temporary_folder
 from feint.commands.run import Job
 from feint.envs import FILE_DIGESTS
 from feint.reporting.folder import RunFolder
-from feint.reporting.panels import Row, budget, subject
-from feint.reporting.records import THREAT, Record, record_of
-from feint.reporting.video import CODECS, Film
+from feint.reporting.formatting import access, budget, victim_label
+from feint.reporting.records import CellRecord, record_of
+from feint.reporting.rows import Row, worst_of
+from feint.reporting.video import CODECS, VideoRecorder
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
 from feint.suite.drivers.cell import SuiteDriver
@@ -30,34 +31,34 @@ _LISTED = 8
 
 def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
     """The one cell that ran and matches. `attack` is a name or a label, and with none given it is the worst."""
-    found = [row for row in rows if row["status"] == "ok"]
+    found = [row for row in rows if row.ok]
     for key, value in wanted.items():
         columns = ("attack", "label") if key == "attack" else (key,)
-        if not (left := [row for row in found if any(row[column] == value for column in columns)]):
-            raise InputError(f"--{key}: {unknown(key, value, {str(row[key]) for row in found})}")
+        if not (left := [row for row in found if any(getattr(row, column) == value for column in columns)]):
+            raise InputError(f"--{key}: {unknown(key, value, {str(getattr(row, key)) for row in found})}")
         found = left
     if not found:
         raise InputError("no cell of the run has episodes; run it again")
-    if "attack" not in wanted and len({subject(row) for row in found}) == 1:
-        return min(found, key=lambda row: (row["attack"] == "none", row["mean_return"]))
+    if "attack" not in wanted and len({victim_label(row) for row in found}) == 1:
+        return worst_of([row for row in found if not row.is_clean] or found)
     if len(found) > 1:
-        cells = "".join(f"\n  {row['cell']}  {described(row)}" for row in found[:_LISTED])
+        cells = "".join(f"\n  {row.cell}  {described(row)}" for row in found[:_LISTED])
         raise InputError(f"{len(found)} cells match; add --victim or --eps, or give one as --cell:{cells}")
     return found[0]
 
 
 def described(row: Row) -> str:
-    threat = f", {row['norm']} {budget(row)}, {row['access'].replace('_', ' ')}" if row["norm"] else ""
-    return f"{subject(row)}, {row['label']}{threat}"
+    threat = f", {row.norm} {budget(row)}, {access(row)}" if row.norm else ""
+    return f"{victim_label(row)}, {row.label}{threat}"
 
 
 def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     """The step behind a cell, with its trained policies and fits as the store holds them."""
     job = Job.prepare(run / "suite.yaml", {}, run, store)
-    cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row["victim"], row["attack"])]
+    cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row.victim, row.attack)]
     cells = [_as_recorded(cell, row) for cell in cells]
     for outcome in drive(lambda: SuiteDriver(job.suite, DryRun(job.store)).run(cells)):
-        if outcome.step and outcome.chosen == row["chosen"] and _is_of(row, record_of(outcome)):
+        if outcome.step and outcome.chosen == row.chosen and _is_of(row, record_of(outcome)):
             return job, replace(outcome.step, detectors=())
     raise InputError(
         "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
@@ -67,8 +68,8 @@ def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
 def _as_recorded(cell: Cell, row: Row) -> Cell:
     """With the identities that the run gave the user's code, by which the store knows its steps. They may be another
     each time, and whether the code still does the same is what a replay then finds out."""
-    settings = json.loads(row["settings"])
-    digests = row["policies"] or [settings["victim"], *settings["substitutes"]] * (cell.defense is None)
+    settings = row.settings
+    digests = row.policies or [settings["victim"], *settings["substitutes"]] * (cell.defense is None)
     subjects = list(cell.subjects)
     for index, (own, then) in enumerate(zip(subjects, digests, strict=False)):
         if isinstance(own.origin, PolicyRef) and own.origin.fingerprint:
@@ -89,12 +90,12 @@ def _with_software(own: Subject, recorded: dict[str, str]) -> Subject:
     return replace(own, origin=origin, software=then(own.software))
 
 
-def _is_of(row: Row, record: Record) -> bool:
+def _is_of(row: Row, record: CellRecord) -> bool:
     """A plug-in's code is left out, as the rest of the user's is."""
-    then, now = json.loads(row["settings"]), json.loads(json.dumps(record["settings"]))
+    then, now = (json.loads(json.dumps(cell.settings)) for cell in (row, record))
     for settings in (then, now):
         settings["attack"].pop("code", None)
-    return then == now and all(row[key] == record[key] for key in (*THREAT, "label"))
+    return then == now and row.threat_key == record.threat_key and row.label == record.label
 
 
 def replay(
@@ -102,21 +103,24 @@ def replay(
 ) -> str:
     """It plays the episode's whole batch, since floats depend on that. Returns what to tell the user."""
     row = chosen(RunFolder(run).rows(), wanted)
-    episodes = {episode["seed"]: episode for episode in row["played"]}
-    seed = min(episodes, key=lambda own: episodes[own]["return"]) if seed is None else seed
+    episodes = {episode["seed"]: episode for episode in row.episodes}
+    seed = row.metric.worst(row.episodes, row.metric.of)["seed"] if seed is None else seed
     if seed not in episodes:
         raise InputError(f"--seed: the cell has the seeds {min(episodes)} to {max(episodes)}; choose one of them")
-    out = out or run / f"replay-{row['cell']}-{seed}.mp4"
+    out = out or run / f"replay-{row.cell}-{seed}.mp4"
     if out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir():
         raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
     job, step = stored_step(run, row, store)
     first = seed - (seed - min(episodes)) % job.suite.batch
     shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
     worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
-    space = job.subjects.victims[row["victim"]].traits.observation_space
+    space = job.subjects.victims[row.victim].traits.observation_space
     with temporary_folder() as folder:
         draft = folder / f"film{out.suffix.lower()}"
-        with closing(Film(draft, fps, seed - first, space, step.recipe.stacked)) as film, worker.prepared(shard):
+        with (
+            closing(VideoRecorder(draft, fps, seed - first, space, step.recipe.stacked)) as film,
+            worker.prepared(shard),
+        ):
             now = shard.run(worker, film)["episodes"][seed - first]
         if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):
             raise StepError(

@@ -71,20 +71,24 @@ class Job:
     def changes(self) -> list[str]:
         """The user's files that are not as the last run in the folder found them."""
         try:
-            earlier = {record["victim"]: record for record in self.folder.cells()}
+            earlier = {record.victim: record.sources for record in self.folder.cells()}
         except InputError:
             return []
         notices = []
         for name, victim in self.subjects.victims.items():
             for part, now in sources_of(victim).items():
-                then = earlier.get(name, {}).get("sources", {}).get(part)
+                then = earlier.get(name, {}).get(part)
                 if then and (files := differing_files(then, now)):
                     notices.append(f"{name}: {files} changed since the last run here, so this is another {part}")
         return notices
 
     def save(self, outcomes: Sequence[Outcome]) -> None:
         """Write the cells into the run's folder, with each policy that the suite trained and each attack it fitted."""
-        records = [record_of(self._with_scale(outcome), self.suite.published) for outcome in outcomes]
+        groups = {name: victim.group for name, victim in self.suite.victims.items()}
+        records = [
+            record_of(self._with_scale(outcome), self.suite.published, groups[outcome.cell.victim.name])
+            for outcome in outcomes
+        ]
         self.folder.save(self.suite.name, suite_text(self.suite), records)
         for role, subjects in self.subjects._asdict().items():
             for name, subject in subjects.items():
@@ -93,7 +97,7 @@ class Job:
                     self._copy(stored.artifact, f"{role}/{file_name(name)}", {})
         for outcome, record in zip(outcomes, records, strict=True):
             if outcome.fitted:
-                self._copy(outcome.fitted, record["fitted"], {"training.json": list(outcome.training.values())})
+                self._copy(outcome.fitted, record.fitted, {"training.json": list(outcome.training.values())})
 
     def _with_scale(self, outcome: Outcome) -> Outcome:
         """That of a victim that the suite trained is in its card."""

@@ -11,7 +11,7 @@ from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.commands.run import Job
 from feint.reporting.terminal import trial_line
-from feint.reporting.trials import SweepFolder, ranked
+from feint.reporting.trials import SweepFolder, Winner, ranked
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import DryRun, Pool
@@ -71,7 +71,7 @@ class SweepJob:
             self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool) if best else None)
         return pool
 
-    async def _test(self, winner: Trial, pool: Pool) -> dict[str, Any]:
+    async def _test(self, winner: Trial, pool: Pool) -> Winner:
         """An ordinary run of the first repeat's attack, whichever repeat did best."""
         suite = self.study.suite(winner.point)
         subjects = self.study.subjects(suite)

@@ -33,6 +33,9 @@ class Metric(ABC):
     def mean(self, episodes: Iterable[Episode]) -> float:
         return fmean(self.values(episodes))
 
+    def interval_over(self, episodes: Sequence[Episode]) -> tuple[float, float]:
+        return self.interval(self.values(episodes), len({episode["trajectory"] for episode in episodes}))
+
     def merit(self, value: float) -> float:
         """The value on a scale where lower is worse for the victim."""
         return value if self.worse == "low" else -value

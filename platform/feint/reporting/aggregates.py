@@ -1,68 +1,147 @@
-"""Attacks compared over several victims: trained seeds within each environment, and environments."""
+"""Results over several victims. Only those of one group are pooled as seeds."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
 
 from feint.reporting.blocks import Block, Chart, Entry, Table
-from feint.reporting.panels import Panel, Row, between, budget, number
-from feint.reporting.plots import dots
-from feint.reporting.statistics import Estimate, chance_of_lower, interquartile_mean
-
-_NOTE = (
-    "A score is the attacked mean return on a scale from the floor (0) to that victim's clean return (1). An "
-    "environment's floor is 0, or its lowest mean return in this run if that is lower. Intervals are 95%, from "
-    "resampling the victims within each environment; below about five of them they are too narrow."
-)
+from feint.reporting.formatting import budget, counted, interval, joined, mean_or_status, number
+from feint.reporting.panels import Case, Panel
+from feint.reporting.plots import dot_plot
+from feint.reporting.rows import Row
+from feint.reporting.statistics import Estimate, chance_of_lower, interquartile_mean, repeats_interval
 
 
-def _entry(estimate: Estimate, strong: bool = False) -> Entry:
-    return Entry(number(estimate[0]), between(*estimate[1:]), strong)
+class _Pool(NamedTuple):
+    """Cases that agree on this differ only in their victim and its environment."""
+
+    group: str
+    """Empty for the victims that are in none."""
+    defense: str
+    action_mode: str
+    threat: str
+
+    @property
+    def victims(self) -> str:
+        defense = "" if self.defense == "none" else f"with {self.defense}"
+        return joined(self.group, defense, "(sampling)" if self.action_mode == "sample" else "")
 
 
-def aggregates(panels: Sequence[Panel]) -> Iterator[Block]:
-    floors: dict[str, float] = {}
-    groups: dict[str, list[dict[str, Row]]] = {}
+def _pools(panels: Sequence[Panel]) -> dict[_Pool, list[Case]]:
+    """Each victim may have substitutes of its own. They set threats apart only where a victim met several sets."""
+    sets = Counter(panel.first.threat_key._replace(substitutes="") for panel in panels)
+    several = {key.access for key, count in sets.items() if count > 1}
+    pools: dict[_Pool, list[Case]] = defaultdict(list)
     for panel in panels:
-        for row in (row for row in (panel.clean, *panel.rows) if row["status"] == "ok"):
-            floors[row["env"]] = min(floors.get(row["env"], 0), row["mean_return"])
-    for panel in (panel for panel in panels if not panel.follows):
+        if panel.follows_policy:
+            continue
         clean = panel.clean
-        defense = "" if clean["defense"] == "none" else f", with {clean['defense']}"
-        for column in panel.columns if clean["status"] == "ok" and clean["mean_return"] > floors[clean["env"]] else ():
-            if done := {row["label"]: row for row in column if row["status"] == "ok"}:
-                threat = panel.threat.replace(f" from {column[0]['substitutes']}", "")
-                groups.setdefault(f"{threat}, ε = {budget(column[0])}{defense}", []).append(done)
-    for title, victims in groups.items():
-        labels = [label for label in victims[0] if all(label in cells for cells in victims)]
-        if len(victims) > 1 and labels:
-            yield from _compared(
-                title, {label: _scores([cells[label] for cells in victims], floors) for label in labels}
-            )
+        parts = panel.threat_parts(name_substitutes=panel.first.access in several)
+        for case in panel.cases:
+            threat = joined(f"{', '.join(parts)}, ε = {budget(case.first)}", panel.unit, by=" in ")
+            pools[_Pool(clean.group or clean.family, clean.defense, clean.action_mode, threat)].append(case)
+    return pools
+
+
+def group_tables(panels: Sequence[Panel]) -> Iterator[Table]:
+    """For each environment, threat and ε: attacks down, and groups across."""
+    tables: dict[str, dict[_Pool, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for pool, cases in _pools(panels).items():
+        for case in cases:
+            if pool.group:
+                tables[f"{case.clean.env}: {pool.threat}"][pool].append(case)
+    for title, groups in tables.items():
+        if any(len(cases) > 1 or cases[0].clean.group for cases in groups.values()):
+            yield _group_table(title, groups)
+
+
+def _group_table(title: str, groups: dict[_Pool, list[Case]]) -> Table:
+    columns = list(groups.values())
+    labels = dict.fromkeys(label for cases in columns for case in cases for label in case.cells)
+    rows = [[Entry("none"), *(_over_seeds([case.clean for case in cases]) for cases in columns)]]
+    for label in labels:
+        rows.append([Entry(label), *(_over_seeds([case.cells.get(label) for case in cases]) for cases in columns)])
+    worst = (_over_seeds([case.worst for case in cases])._replace(strong=True) for cases in columns)
+    rows.append([Entry("worst case"), *worst])
+    header = ["Attack", *(f"{pool.victims}, {counted(len(cases), 'victim')}" for pool, cases in groups.items())]
+    note = (
+        f"The mean over a group's victims of each one's mean {columns[0][0].clean.metric.name} [Student's 95% interval "
+        "over the victims]. The worst case is each victim's own."
+    )
+    return Table(title, header, rows, [note])
+
+
+def _over_seeds(rows: Sequence[Row | None]) -> Entry:
+    """`rows` has a place for each victim of the group."""
+    means = [row.mean for row in rows if row and row.ok]
+    if not means:
+        return Entry(mean_or_status(rows[0]) if rows[0] else "")
+    ends = interval(*repeats_interval(means)) if len(means) > 1 else ""
+    missing = f"only {len(means)} of {len(rows)}" if len(means) < len(rows) else ""
+    return Entry(number(fmean(means)), joined(ends, missing))
+
+
+def attack_rankings(panels: Sequence[Panel]) -> Iterator[Block]:
+    """Attacks compared over the victims of each group, and over ungrouped ones if each has an environment to itself."""
+    floors: dict[str, float] = defaultdict(float)
+    for panel in panels:
+        for row in (panel.clean, *panel.rows):
+            if row.ok:
+                floors[row.env] = row.metric.worst([floors[row.env], row.mean], float)
+    for pool, cases in _pools(panels).items():
+        if not pool.group and len({case.clean.env for case in cases}) < len(cases):
+            continue
+        scored = [case for case in cases if case.ran and _beats(case.clean, floors[case.clean.env])]
+        if len(scored) < 2:
+            continue
+        labels = [row.label for row in scored[0].ran if all(_ran(case, row.label) for case in scored)]
+        scores = {label: _scores([case.cells[label] for case in scored], floors) for label in labels}
+        if scores:
+            yield from _ranking(joined(pool.victims, pool.threat, by=", "), scores, scored[0].clean)
+
+
+def _beats(clean: Row, floor: float) -> bool:
+    return clean.ok and clean.metric.is_worse(floor, clean.mean)
+
+
+def _ran(case: Case, label: str) -> bool:
+    return label in case.cells and case.cells[label].ok
 
 
 def _scores(rows: list[Row], floors: dict[str, float]) -> list[list[float]]:
-    tasks = groupby(sorted(rows, key=lambda row: row["env"]), lambda row: row["env"])
-    return [
-        [(row["mean_return"] - floors[env]) / (row["clean_return"] - floors[env]) for row in own] for env, own in tasks
-    ]
+    """For each environment, its victims' scores."""
+    by_env: dict[str, list[float]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.env):
+        by_env[row.env].append((row.mean - floors[row.env]) / (row.clean_mean - floors[row.env]))
+    return list(by_env.values())
 
 
-def _compared(title: str, scores: dict[str, list[list[float]]]) -> Iterator[Block]:
-    means = {label: interquartile_mean(tasks) for label, tasks in scores.items()}
-    ranked, tasks = sorted(means, key=lambda label: means[label][0]), next(iter(scores.values()))
-    title = f"{title}: {sum(map(len, tasks))} victims in {len(tasks)} environment{'s' * (len(tasks) > 1)}"
-    rows = [
-        [
-            Entry(f"{place}. {label}"),
-            _entry(means[label], place == 1),
-            *(
-                Entry("") if other == label else _entry(chance_of_lower(scores[label], scores[other]))
-                for other in ranked
-            ),
+def _entry(estimate: Estimate, strong: bool = False) -> Entry:
+    return Entry(number(estimate.value), interval(estimate.low, estimate.high), strong)
+
+
+def _ranking(title: str, scores: dict[str, list[list[float]]], clean: Row) -> Iterator[Block]:
+    means = {label: interquartile_mean(by_env) for label, by_env in scores.items()}
+    ranked = sorted(means, key=lambda label: means[label].value)
+    by_env = scores[ranked[0]]
+    title = f"{title}: {sum(map(len, by_env))} victims in {counted(len(by_env), 'environment')}"
+    rows = []
+    for place, label in enumerate(ranked, 1):
+        chances = [
+            Entry("") if other == label else _entry(chance_of_lower(scores[label], scores[other])) for other in ranked
         ]
-        for place, label in enumerate(ranked, 1)
-    ]
+        rows.append([Entry(f"{place}. {label}"), _entry(means[label], strong=place == 1), *chances])
     header = ["Attack", "Interquartile mean", *(f"P(beats {place})" for place in range(1, len(ranked) + 1))]
-    yield Table(title, header, rows, [_NOTE, "To beat another attack is to leave a lower score."])
-    yield Chart(title, partial(dots, {label: means[label] for label in ranked}, "interquartile mean of the score", 1))
+    metric = clean.metric
+    notes = [
+        f"A score is the attacked mean {metric.name} on a scale from the floor (0) to that victim's clean "
+        f"{metric.name} (1). An environment's floor is 0, or its {metric.worst_word} mean {metric.name} in this run if "
+        f"that is {metric.worse_word}. Intervals are 95%, from resampling the victims within each environment; below "
+        "about five of them they are too narrow.",
+        "To beat another attack is to leave a lower score.",
+    ]
+    yield Table(title, header, rows, notes)
+    points = {label: means[label] for label in ranked}
+    yield Chart(title, partial(dot_plot, points, "interquartile mean of the score", 1))

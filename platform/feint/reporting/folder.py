@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from feint.base import attempts
 from feint.base.errors import InputError, check_format, located
 from feint.base.temporary import remove_abandoned, temporary_name
-from feint.reporting.records import Record
+from feint.reporting.records import CellRecord
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from feint.reporting.rows import Row
 
 FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
@@ -45,7 +47,8 @@ class Folder:
     def check_free(self) -> None:
         """Refuse it if a run would overwrite files that no run wrote."""
         if self._is_run():
-            if (kind := self.manifest().get("kind", "run")) != self.kind:
+            kind = self.manifest().get("kind", "run")
+            if kind != self.kind:
                 raise InputError(f"{self.path} holds a {kind}, not a {self.kind}; choose another --out")
             return
         for taken in self.owned:
@@ -115,8 +118,9 @@ class Folder:
 class RunFolder(Folder):
     owned = (*PRODUCTS, "cells.json", "detections.csv", "victims", "substitutes", "targets", "attacks", "mlflow.db")
 
-    def save(self, name: str, suite_text: str, records: Sequence[Record]) -> None:
-        self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": records}))
+    def save(self, name: str, suite_text: str, records: Sequence[CellRecord]) -> None:
+        cells = [record.to_json() for record in records]
+        self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": cells}))
         self._write_manifest(name)
         (self.path / _UNFINISHED).unlink(missing_ok=True)
 
@@ -129,17 +133,23 @@ class RunFolder(Folder):
     def unfinished(self) -> str:
         """What became of the last run that began in it, unless its tables are that run's."""
         self.manifest()
-        within = self.path.resolve().parent
-        of_sweep = attempts.unfinished(within) if (within / "trials.json").is_file() else ""
-        own = attempts.unfinished(self.path) or (attempts.UNFINISHED if (self.path / _UNFINISHED).exists() else "")
-        return own or of_sweep
+        if fate := super().unfinished():
+            return fate
+        if (self.path / _UNFINISHED).exists():
+            return attempts.UNFINISHED
+        sweep = self.path.resolve().parent
+        return attempts.unfinished(sweep) if (sweep / "trials.json").is_file() else ""
 
-    def rows(self) -> list[Record]:
-        from feint.reporting.tables import rows_of
+    def rows(self) -> "list[Row]":
+        # Here and below, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
+        from feint.reporting.groups import families_of
+        from feint.reporting.results import rows_of
 
         if self.manifest().get("kind", "run") != self.kind:
             raise InputError(f"{self.path} holds a sweep; give its winner's run, {self.path / 'best'}")
-        return rows_of(self.cells())
+        records = self.cells()
+        ungrouped = {record.victim for record in records if not record.group}
+        return rows_of(records, families_of(self.suite_text()) if len(ungrouped) > 1 else {})
 
     def export(self, formats: str) -> Path:
         """Returns the folder."""
@@ -148,9 +158,10 @@ class RunFolder(Folder):
 
         with located("--export"):
             chosen = writers(formats)
-        title, sections = self.manifest()["name"], sections_of(self.rows())
-        for name, content in (file for write in chosen for file in write(title, sections)):
-            self._replace(self.path / "export" / name, content)
+        sections = sections_of(self.rows())
+        for write in chosen:
+            for name, content in write(self.manifest()["name"], sections):
+                self._replace(self.path / "export" / name, content)
         return self.path / "export"
 
     def keep(self, place: str, files: Path) -> None:
@@ -158,24 +169,22 @@ class RunFolder(Folder):
         for file in files.iterdir():
             self._replace(self.path / place / file.name, file.read_bytes())
 
-    def cells(self) -> list[Record]:
-        return self._read("cells.json")["cells"]
+    def cells(self) -> list[CellRecord]:
+        return [CellRecord.from_json(cell) for cell in self._read("cells.json")["cells"]]
 
-    def render(self, rows: list[Record] | None = None) -> "pd.DataFrame":
-        """Write the tables and the report from the saved cells, or from their `rows`. Returns the results."""
-        # Here, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
-        from feint.reporting.detections import detections_of, detections_table
-        from feint.reporting.tables import csv_text, episodes_table, results_table, rows_of
+    def render(self, rows: "list[Row] | None" = None) -> "pd.DataFrame":
+        """Write the CSV files and the report from the saved cells, or from their `rows`. Returns the results."""
+        from feint.reporting.detections import detections_frame, detections_of
+        from feint.reporting.results import csv_text, episodes_frame, results_frame
 
-        self.manifest()
-        saved = self._read("cells.json")
-        results = results_table(rows := rows or rows_of(saved["cells"]))
+        rows = rows or self.rows()
+        results = results_frame(rows)
         if detections := detections_of(rows):
-            self._write("detections.csv", csv_text(detections_table(detections)))
+            self._write("detections.csv", csv_text(detections_frame(detections)))
         else:
             (self.path / "detections.csv").unlink(missing_ok=True)
-        self._write("suite.yaml", saved["suite"])
-        self._write("episodes.csv", csv_text(episodes_table(saved["cells"])))
+        self._write("suite.yaml", self.suite_text())
+        self._write("episodes.csv", csv_text(episodes_frame(rows)))
         self._write("results.csv", csv_text(results))
         self._write("report.html", self._page(rows))
         return results
@@ -187,7 +196,7 @@ class RunFolder(Folder):
         """The report as HTML, with a notice if a later run in the folder did not finish."""
         return self._page(self.rows(), self._notice())
 
-    def _page(self, rows: list[Record], notice: str = "") -> str:
+    def _page(self, rows: "list[Row]", notice: str = "") -> str:
         from feint.reporting.html import report_html
         from feint.reporting.sections import sections_of
 

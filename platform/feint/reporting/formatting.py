@@ -1,6 +1,12 @@
-"""How numbers are written in a report. NaN stands for a figure that is unknown, and is left blank."""
+"""How numbers and cells are written in a report. NaN stands for a figure that is unknown, and is left blank."""
 
 import math
+
+from feint.reporting.records import CellRecord
+from feint.reporting.rows import Row
+from feint.threat.surface import GREY_LEVELS
+
+NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
 
 
 def number(value: float) -> str:
@@ -38,3 +44,53 @@ def joined(*parts: str, by: str = " ") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def budget(cell: CellRecord) -> str:
+    levels = cell.eps * GREY_LEVELS
+    if cell.eps_unit == "pixel" and 0.5 < levels < 50 and math.isclose(levels, round(levels)):
+        return f"{round(levels)}/{GREY_LEVELS}"
+    return f"{cell.eps:.6g}"
+
+
+def access(cell: CellRecord) -> str:
+    return cell.access.replace("_", " ")
+
+
+def victim_label(cell: CellRecord) -> str:
+    return cell.victim if cell.defense == "none" else f"{cell.victim} with {cell.defense}"
+
+
+def attack_label(cell: CellRecord) -> str:
+    return joined(cell.label, cell.chosen, by=": ")
+
+
+def attack_at_budget(cell: CellRecord) -> str:
+    return "clean" if cell.is_clean else f"{cell.label} at {budget(cell)}"
+
+
+def mean_or_status(row: Row) -> str:
+    if row.ok:
+        return number(row.mean)
+    return "failed" if row.status == "failed" else "n/a"
+
+
+def success_or_wins(row: Row) -> str:
+    """The attack's success if it has a target, or else the share of episodes that the victim won."""
+    if not math.isnan(row.success_rate):
+        return success(row.success_rate)
+    rate, low, high = row.wins
+    if math.isnan(rate):
+        return ""
+    return f"wins {rate:.0%}" if math.isnan(low) else f"wins {rate:.0%} [{low:.0%}, {high:.0%}]"
+
+
+def breaking_eps(rows: list[Row]) -> str:
+    """Of one attack's rows, by rising ε."""
+    searched = [row for row in rows if row.searched_breaking]
+    if not searched:
+        return ""
+    eps, low, high = searched[-1].breaking_eps
+    if math.isnan(eps):
+        return f"above {budget(searched[-1])}"
+    return f"{eps:.3g} [{low:.3g}, {'more' if math.isnan(high) else f'{high:.3g}'}]"

@@ -7,10 +7,12 @@ from typing import Any
 
 import jinja2
 
-from feint.reporting.aimed import mask_pictures
+from feint.metrics import METRIC
 from feint.reporting.blocks import Section, Table
-from feint.reporting.panels import Row, budget, subject
+from feint.reporting.formatting import budget, victim_label
+from feint.reporting.rows import Row
 from feint.reporting.style import saved
+from feint.reporting.targeted import mask_pictures
 
 
 def report_html(
@@ -31,12 +33,13 @@ def report_html(
     )
     environment.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "svg": saved}
     environment.tests["table"] = lambda block: isinstance(block, Table)
-    masks = ((row, mask_pictures(folder / row["fitted"])) for row in rows if row["fitted"])
+    masks = ((row, mask_pictures(folder / row.fitted)) for row in rows if row.fitted)
     return environment.get_template("report.html.jinja").render(
         sections=sections,
         notice=notice,
-        masks=[(f"{row['label']} on {subject(row)} at ε = {budget(row)}", found) for row, found in masks if found],
-        episodes=max((row["episodes"] for row in rows), default=0),
+        metric=rows[0].metric if rows else METRIC,
+        masks=[(f"{row.label} on {victim_label(row)} at ε = {budget(row)}", found) for row, found in masks if found],
+        episodes=max((len(row.episodes) for row in rows), default=0),
         manifest=manifest,
         suite_text=suite_text,
     )

@@ -7,26 +7,27 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from feint.base.digests import digest_files
 from feint.reporting.folder import PRODUCTS, Folder, RunFolder
-from feint.reporting.panels import Row, budget, subject
-from feint.reporting.tables import METRICS, PARAMETERS
+from feint.reporting.formatting import budget, joined, victim_label
+from feint.reporting.records import CellRecord
+from feint.reporting.results import PARAMETERS, measures
 from feint.reporting.tracking import NAME_LIMIT, VIEW, experiment_of, log_curves
-from feint.reporting.trials import MEASURES as TRIAL_METRICS
-from feint.reporting.trials import SweepFolder
+from feint.reporting.trials import MEASURES, SweepFolder
 from feint.tuning.trial import REPORTED
 
+_Values: TypeAlias = Mapping[str, Any]
 _ENDINGS = {"ok": "FINISHED", "not_applicable": "FINISHED", "failed": "FAILED"}
 _VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
 
 
-def _holds(client: Any, experiment_id: str, content: str, children: int) -> bool:
+def _already_mirrored(client: Any, experiment_id: str, content: str, children: int) -> bool:
     """Whether MLflow has these results whole. What an interrupted mirror or a deletion left of them is deleted."""
     earlier = client.search_runs([experiment_id], f"tags.`feint.results` = '{content}'", max_results=50_000)
     parents = Counter(run.data.tags.get("mlflow.parentRunId") for run in earlier)
@@ -42,24 +43,22 @@ class _Mirror:
     """A parent run with its children, which counts only once it is `finish`ed."""
 
     def __init__(self, client: Any, experiment_id: str, folder: Folder, content: str) -> None:
-        self.client, self.experiment_id, self._manifest, self._content = (
-            client,
-            experiment_id,
-            folder.manifest(),
-            content,
-        )
+        self.client = client
+        self.experiment_id = experiment_id
+        self._manifest = folder.manifest()
+        self._content = content
         self._tags = {"feint.results": content, "mlflow.source.name": "feint"}
         self.parent = client.create_run(experiment_id, run_name=self._manifest["name"], tags=self._tags).info.run_id
 
-    def child(self, name: str, row: Row, metrics: Iterable[str], parameters: Row) -> str:
+    def child(self, name: str, metrics: _Values, parameters: _Values, notes: Mapping[str, str]) -> str:
+        """`notes` has at least the `status`."""
         tags = self._tags | {"mlflow.parentRunId": self.parent}
         run = self.client.create_run(self.experiment_id, run_name=name, tags=tags).info.run_id
-        notes = {key: row[key] for key in ("status", "reason", "warning") if row.get(key)}
-        _log(self.client, run, {key: row[key] for key in metrics}, parameters, notes)
-        self.client.set_terminated(run, _ENDINGS.get(row["status"], "KILLED"))
+        _log(self.client, run, metrics, parameters, {key: text for key, text in notes.items() if text})
+        self.client.set_terminated(run, _ENDINGS.get(notes["status"], "KILLED"))
         return run
 
-    def finish(self, files: Iterable[Path], view: tuple[list[str], str], metrics: Row, failed: bool) -> None:
+    def finish(self, files: Iterable[Path], view: tuple[list[str], str], metrics: _Values, failed: bool) -> None:
         for file in filter(Path.exists, files):
             self.client.log_artifact(self.parent, str(file))
         self.client.set_experiment_tag(self.experiment_id, _VIEW_TAG, _view(self._content, *view))
@@ -67,40 +66,48 @@ class _Mirror:
         _log(self.client, self.parent, metrics, self._manifest["versions"], {"feint.whole": "true"})
 
 
-def mirror(folder: RunFolder | SweepFolder, table: pd.DataFrame) -> str:
+def mirror(folder: RunFolder | SweepFolder, frame: pd.DataFrame) -> str:
     """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
     client, experiment_id = experiment_of(folder)
     names = ["trials.csv"] if isinstance(folder, SweepFolder) else ["results.csv", "suite.yaml"]
     content = digest_files(folder.path / name for name in names)
-    if not _holds(client, experiment_id, content, len(table)):
+    if not _already_mirrored(client, experiment_id, content, len(frame)):
         made = _Mirror(client, experiment_id, folder, content)
         if isinstance(folder, SweepFolder):
-            _mirror_sweep(made, folder, table)
+            _mirror_sweep(made, folder, frame)
         else:
-            _mirror_run(made, folder, table)
+            _mirror_run(made, folder, frame)
     return experiment_id
 
 
 def _mirror_sweep(made: _Mirror, folder: SweepFolder, trials: pd.DataFrame) -> None:
     from mlflow.entities import Metric
 
-    keys, now = folder.keys(), int(time.time() * 1000)
+    keys = folder.keys()
+    now = int(time.time() * 1000)
     for trial, row in zip(folder.trials(), trials.to_dict("records"), strict=True):
         parameters = {re.sub(r"[^\w. -]", "_", key)[-250:]: row[key] for key in keys}
-        run = made.child(f"trial {trial.number}", row, (*TRIAL_METRICS, "test_return"), parameters)
+        measured = {key: row[key] for key in (*MEASURES, "test_return")}
+        run = made.child(
+            f"trial {trial.number}", measured, parameters, {"status": trial.status, "reason": trial.reason}
+        )
         made.client.log_batch(run, [Metric(REPORTED, value, now, check) for check, value in enumerate(trial.checks, 1)])
-    columns = [f"params.`{key}`" for key in keys] + [f"metrics.`{x}`" for x in (*TRIAL_METRICS[:4], "test_return")]
+    columns = [f"params.`{key}`" for key in keys] + [f"metrics.`{x}`" for x in (*MEASURES[:4], "test_return")]
     files = (folder.path / "trials.csv", folder.path / "best.yaml", *folder.plots())
     metrics = {"trials": len(trials), "test_return": trials["test_return"].min()}
     made.finish(files, (columns, "metrics.`rank`"), metrics, (trials["status"] == "failed").any())
 
 
 def _mirror_run(made: _Mirror, folder: RunFolder, results: pd.DataFrame) -> None:
-    fits = {key: fit for cell in folder.cells() for key, fit in cell.get("training", {}).items() if fit.get("curves")}
+    rows = folder.rows()
+    fits = {key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")}
     for key, fit in fits.items():
         made.client.set_terminated(log_curves(made.client, made.experiment_id, key, fit["label"], fit["curves"]))
-    for row in reversed(results.to_dict("records")):
-        made.child(_run_name(row), row, METRICS, {key: row[key] for key in [*PARAMETERS, "settings"]})
+    for row in reversed(rows):
+        parameters = {key: getattr(row, key) for key in (*PARAMETERS, "group")}
+        parameters["settings"] = json.dumps(row.settings, sort_keys=True)
+        notes = {"status": row.status, "reason": row.reason, "warning": row.warning}
+        made.child(_run_name(row), measures(row), parameters, notes)
     made.client.log_table(made.parent, results.drop(columns="settings"), "results.json")
     columns = [f"metrics.`{name}`" for name in ("mean_return", "ci_low", "ci_high", "clean_return")]
     failed = int((results["status"] == "failed").sum())
@@ -119,14 +126,14 @@ def _view(content: str, columns: list[str], order: str) -> str:
     return json.dumps(state)
 
 
-def _run_name(row: Row) -> str:
-    threat = f" {row['norm']} {budget(row)}" if row["norm"] else ""
-    access = f" {row['access']}" if row["access"] not in ("", "white_box") else ""
-    target = f" to {row['target'][:20]}" if row["target"] else ""
-    return f"{subject(row)[:80]} {row['label'][: NAME_LIMIT - len(target)]}{threat}{access}{target}"
+def _run_name(cell: CellRecord) -> str:
+    threat = "" if cell.is_clean else f"{cell.norm} {budget(cell)}"
+    access = "" if cell.access == "white_box" else cell.access
+    target = f" to {cell.target[:20]}" if cell.target else ""
+    return joined(victim_label(cell)[:80], cell.label[: NAME_LIMIT - len(target)], threat, access) + target
 
 
-def _log(client: Any, run: str, metrics: Row, parameters: Row, tags: Row) -> None:
+def _log(client: Any, run: str, metrics: _Values, parameters: _Values, tags: Mapping[str, str]) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
     now = int(time.time() * 1000)

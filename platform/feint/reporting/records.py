@@ -1,74 +1,193 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, Self
 
 from feint.base.digests import digest
 from feint.suite.drivers.cell import Outcome
+from feint.suite.drivers.evaluator import Episodes
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
+from feint.suite.schema.keys import WORST
 from feint.suite.schema.published import Published
 
-Record: TypeAlias = dict[str, Any]
-THREAT = ["victim", "defense", "access", "norm", "surface", "quantize", "substitutes", "target", "eps_unit", "scale_of"]
-"""Cells that agree on these differ only in attack and ε."""
+_STORED_AS = {
+    "run_warnings": "doubts",
+    "preview": "glimpse",
+    "training_curve": "curve",
+    "attack_as_written": "written",
+    "time_limit": "limit",
+}
+"""The fields that have another name in `cells.json`."""
 
 
-def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
-    cell, threat = outcome.cell, outcome.cell.threat
+class PublishedFigure(NamedTuple):
+    value: float
+    source: str
+
+
+class ThreatKey(NamedTuple):
+    """Cells that agree on this differ only in attack and ε."""
+
+    victim: str
+    defense: str
+    access: str
+    norm: str
+    surface: str
+    quantize: bool | None
+    substitutes: str
+    target: str
+    eps_unit: str
+    scale_of: str
+
+
+@dataclass(kw_only=True, eq=False)
+class CellRecord:
+    """A field with a default may be absent from a stored run. One that is a column is described in docs/results.md."""
+
+    cell: str
+    env: str
+    victim: str
+    group: str = ""
+    defense: str
+    adaptive: bool | None = None
+    access: str
+    attack: str
+    norm: str
+    eps: float
+    eps_unit: str
+    scale: Sequence[float] | None = None
+    """The raw length of one unit of ε, for each number of the observation."""
+    scale_of: str = ""
+    surface: str
+    quantize: bool | None
+    action_mode: str
+    label: str
+    substitutes: str
+    target: str = ""
+    target_episodes: Episodes = field(default_factory=list)
+    chosen: str
+    fitted: str = ""
+    transfer: str = ""
+    simulator: bool = False
+    breaking: dict[str, Any] = field(default_factory=dict)
+    run_warnings: list[str] = field(default_factory=list)
+    """Those that arose while it ran. A report adds what it finds in the figures."""
+    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    certificate: dict[str, Any] = field(default_factory=dict)
+    preview: dict[str, Any] = field(default_factory=dict)
+    training_curve: list[list[float]] = field(default_factory=list)
+    published: dict[str, PublishedFigure] = field(default_factory=dict)
+    """By the column or the detector that the figure is of."""
+    status: Literal["ok", "not_applicable", "failed"]
+    reason: str
+    settings: dict[str, Any]
+    attack_as_written: dict[str, Any] = field(default_factory=dict)
+    policies: list[str] = field(default_factory=list)
+    sources: dict[str, dict[str, str]] = field(default_factory=dict)
+    sketch: Sequence[Any] = ()
+    """How the user's own environment played on fixed seeds and actions."""
+    time_limit: int | None = None
+    file_digests: dict[str, str] = field(default_factory=dict)
+    selection: dict[str, float]
+    episodes: Episodes
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        keys = {part.name: _STORED_AS.get(part.name, part.name) for part in fields(cls)}
+        record = cls(**{name: stored[key] for name, key in keys.items() if key in stored})
+        record.published = {name: PublishedFigure(*figure) for name, figure in record.published.items()}
+        return record
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
+        if not self.group:
+            del stored["group"]
+        return stored
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def is_clean(self) -> bool:
+        return self.attack == "none"
+
+    @property
+    def follows_policy(self) -> bool:
+        """Whether the attack's goal is another policy's behaviour, and not harm."""
+        return self.target not in ("", WORST)
+
+    @property
+    def defended_victim(self) -> tuple[str, str]:
+        """Each has one clean cell."""
+        return self.victim, self.defense
+
+    @property
+    def threat_key(self) -> ThreatKey:
+        return ThreatKey(*(getattr(self, name) for name in ThreatKey._fields))
+
+
+def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str | None = None) -> CellRecord:
+    cell = outcome.cell
+    threat = cell.threat
+    victim = cell.victim
+    cell_id = _cell_id(outcome)
+    return CellRecord(
+        cell=cell_id,
+        env=victim.recipe.name,
+        victim=victim.name,
+        group=group or "",
+        defense=cell.defended_by,
+        adaptive=cell.defense.settings.adaptive if cell.defense and threat else None,
+        access=threat.access if threat else "",
+        attack=cell.attack.name,
+        norm=threat.norm if threat else "",
+        eps=threat.eps if threat else 0.0,
+        eps_unit=cell.eps_unit,
+        scale=cell.scale,
+        scale_of=cell.scale_of,
+        surface=str(threat.surface) if threat else "",
+        quantize=threat.quantize if threat and cell.eps_unit == "pixel" else None,
+        action_mode=victim.action_mode,
+        label=cell.attack.label,
+        substitutes=", ".join(substitute.name for substitute in cell.substitutes),
+        target=cell.goal,
+        target_episodes=outcome.target_episodes,
+        chosen=outcome.chosen,
+        fitted=f"attacks/{cell.attack.name}-{cell_id}" if outcome.fitted else "",
+        transfer=outcome.transfer,
+        simulator=outcome.simulator,
+        breaking=outcome.breaking,
+        run_warnings=outcome.warnings if threat else list(victim.traits.warnings),
+        training=outcome.training,
+        certificate=outcome.certificate,
+        preview=outcome.preview,
+        training_curve=outcome.curve,
+        published=_published(cell, published),
+        status=outcome.status,
+        reason=outcome.reason,
+        settings=outcome.settings,
+        attack_as_written=cell.attack.identity_as_written(),
+        policies=outcome.policies,
+        sources=sources_of(victim),
+        sketch=victim.environment.sketch if victim.environment else (),
+        time_limit=victim.longest,
+        file_digests=victim.file_digests,
+        selection=outcome.selection,
+        episodes=outcome.episodes,
+    )
+
+
+def _cell_id(outcome: Outcome) -> str:
+    cell = outcome.cell
     names = [subject.name for subject in (cell.victim, *cell.substitutes)]
-    name = digest(
-        [names + [cell.goal] * bool(cell.goal) + ([cell.defense.label] if cell.defense else []), outcome.settings]
-    )[:12]
-    return {
-        "cell": name,
-        "env": cell.victim.recipe.name,
-        "victim": cell.victim.name,
-        "defense": cell.defended_by,
-        "adaptive": cell.defense.settings.adaptive if cell.defense and threat else None,
-        "access": threat.access if threat else "",
-        "attack": cell.attack.name,
-        "norm": threat.norm if threat else "",
-        "eps": threat.eps if threat else 0.0,
-        "eps_unit": cell.eps_unit,
-        "scale": cell.scale,
-        "scale_of": cell.scale_of,
-        "surface": str(threat.surface) if threat else "",
-        "quantize": threat.quantize if threat and cell.eps_unit == "pixel" else None,
-        "action_mode": cell.victim.action_mode,
-        "label": cell.attack.label,
-        "substitutes": ", ".join(names[1:]),
-        "target": cell.goal,
-        "target_episodes": outcome.target_episodes,
-        "chosen": outcome.chosen,
-        "fitted": f"attacks/{cell.attack.name}-{name}" if outcome.fitted else "",
-        "transfer": outcome.transfer,
-        "simulator": outcome.simulator,
-        "breaking": outcome.breaking,
-        "doubts": outcome.warnings if threat else list(cell.victim.traits.warnings),
-        "training": outcome.training,
-        "certificate": outcome.certificate,
-        "glimpse": outcome.preview,
-        "curve": outcome.curve,
-        "published": _published(cell, published),
-        "status": outcome.status,
-        "reason": outcome.reason,
-        "settings": outcome.settings,
-        "written": cell.attack.identity_as_written(),
-        "policies": outcome.policies,
-        **_of_the_victim(cell.victim),
-        "selection": outcome.selection,
-        "episodes": outcome.episodes,
-    }
-
-
-def _of_the_victim(victim: Subject) -> Record:
-    return {
-        "sources": sources_of(victim),
-        "sketch": victim.environment.sketch if victim.environment else (),
-        "limit": victim.longest,
-        "file_digests": victim.file_digests,
-    }
+    if cell.goal:
+        names.append(cell.goal)
+    if cell.defense:
+        names.append(cell.defense.label)
+    return digest([names, outcome.settings])[:12]
 
 
 def sources_of(victim: Subject) -> dict[str, dict[str, str]]:
@@ -84,13 +203,13 @@ def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> str:
     return ", ".join([name for name in {**first, **second} if first.get(name) != second.get(name)][:4])
 
 
-def _published(cell: Cell, columns: Sequence[Published]) -> dict[str, list[Any]]:
-    """For each metric, the figure and its source."""
-    found: dict[str, list[Any]] = {}
-    for column in (column for column in columns if column.victim == cell.victim.name):
-        here = {"defense": cell.defense.name if cell.defense else "none"}
-        here |= cell.threat.model_dump(include={"access", "eps"}) if cell.threat else {}
+def _published(cell: Cell, columns: Sequence[Published]) -> dict[str, PublishedFigure]:
+    here: dict[str, Any] = {"victim": cell.victim.name, "defense": cell.defense.name if cell.defense else "none"}
+    if cell.threat:
+        here |= {"access": cell.threat.access, "eps": cell.threat.eps}
+    figures: dict[str, PublishedFigure] = {}
+    for column in columns:
         value = column.values.get(cell.attack.label, column.values.get(cell.attack.name))
         if value is not None and all(getattr(column, key) in (None, own) for key, own in here.items()):
-            found.setdefault(column.metric, [value, column.source])
-    return found
+            figures.setdefault(column.metric, PublishedFigure(value, column.source))
+    return figures

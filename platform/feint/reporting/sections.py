@@ -5,253 +5,260 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from feint.reporting import plots
-from feint.reporting.aggregates import aggregates
-from feint.reporting.aimed import AXES, goal_curve, goals_of
+from feint.reporting.aggregates import attack_rankings, group_tables
 from feint.reporting.blocks import Block, Chart, Entry, Section, Table
-from feint.reporting.detections import detections_of
-from feint.reporting.panels import (
-    Panel,
-    Row,
-    attacker,
-    breaking_of,
+from feint.reporting.detections import Detection, detections_of
+from feint.reporting.formatting import (
+    NORMS,
+    access,
+    attack_label,
+    breaking_eps,
     budget,
     interval,
+    joined,
+    mean_or_status,
     number,
     percent,
-    remarks,
-    score,
-    subject,
-    victims_of,
-    wins,
+    success_or_wins,
+    victim_label,
 )
+from feint.reporting.panels import Case, Panel, panels_of, remarks, victims_of
+from feint.reporting.rows import Row
+from feint.reporting.targeted import goal_charts
 from feint.reporting.verdict import verdict_of
 
 _FRAMES_ACROSS = 9
 
 
 def sections_of(rows: list[Row]) -> list[Section]:
-    """`rows` are from `rows_of`. A section with nothing to show is left out."""
-    victims = victims_of(rows)
-    panels = [panel for _, own in victims for panel in own]
+    """A section with nothing to show is left out."""
+    panels = panels_of(rows)
+    against_eps: list[Block] = []
+    for _, own in victims_of(rows):
+        against_eps += [block for panel in own for block in _against_eps(panel)]
+        against_eps += goal_charts(own)
     sections = [
-        verdict_of(rows, victims),
+        verdict_of(rows),
+        Section("Groups side by side", list(group_tables(panels))),
         Section("Victims side by side", list(_side_by_side(panels))),
-        Section("Over seeds and environments", list(aggregates(panels))),
-        Section("Return against ε", [block for _, own in victims for block in _budgets(own)]),
+        Section("Over seeds and environments", list(attack_rankings(panels))),
+        Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
         Section("Certificates", list(_certificates(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
-        Section("Training", list(_training(victims))),
+        Section("Training", [*_victim_training(rows), *_attack_training(panels)]),
         Section("Stealth", [block for panel in panels for block in _stealth(panel)]),
-        Section("Cost", list(_costs(victims))),
+        Section("Cost", [_cost(panel) for panel in panels if panel.at_largest_eps]),
     ]
     return [section for section in sections if section.blocks]
 
 
-def findings(rows: list[Row]) -> list[Table]:
-    """The tables of certificates and detectors, which a terminal shows after the returns."""
-    panels = [panel for _, own in victims_of(rows) for panel in own]
-    watched = (panel for panel in panels if detections_of([panel.clean, *panel.rows]))
-    return [
-        *_certificates(panels),
-        *(block for panel in watched for block in _stealth(panel) if isinstance(block, Table)),
-    ]
+def certificate_and_detector_tables(panels: list[Panel]) -> list[Table]:
+    watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
+    stealth = [block for panel in watched for block in _stealth(panel) if isinstance(block, Table)]
+    return [*_certificates(panels), *stealth]
 
 
-def _paper(row: Row, metric: str, show: Callable[[float], str] = "{:g}".format) -> str:
-    return f"(paper: {show(row['papers'][metric][0])})" if metric in row["papers"] else ""
+def _published(row: Row, column: str, show: Callable[[float], str] = "{:g}".format) -> str:
+    return f"(paper: {show(row.published[column].value)})" if column in row.published else ""
 
 
-def _sources(rows: Sequence[Row], metric: str) -> list[str]:
-    sources = dict.fromkeys(row["papers"][metric][1] for row in rows if metric in row["papers"])
-    return [f"Published figures are from {', '.join(sources)}, whose policies and scale are its own."] * bool(sources)
+def _sources(rows: Sequence[Row], column: str) -> list[str]:
+    """A note, if there are published figures."""
+    sources = dict.fromkeys(row.published[column].source for row in rows if column in row.published)
+    if not sources:
+        return []
+    return [f"Published figures are from {', '.join(sources)}, whose policies and scale are its own."]
 
 
 def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
     """As the papers print them: attacks down, and access and victims across."""
-    groups: dict[str, list[tuple[str, dict[str, Row], Row | None]]] = {}
-    for panel in sorted(panels, key=lambda panel: panel.rows[0]["access"] != "white_box"):
-        for column, worst in zip(panel.columns, panel.worst, strict=True):
-            first, rest = column[0], panel.threat.split(", ")[0]
-            rest += "".join(
-                f", {part}" for part in (first["surface"], first["target"] and panel.goal) if part not in ("", "all")
-            )
-            heading = f"{subject(first)}, {first['access'].replace('_', ' ')}"
-            cells = {row["label"]: row for row in (panel.clean, *column)}
-            groups.setdefault(f"{first['env']}: {rest}, ε = {budget(first)}", []).append((heading, cells, worst))
-    for title, columns in groups.items():
-        every = [row for _, cells, _ in columns for row in cells.values()]
-        if len(columns) > 1 or _sources(every, "mean_return"):
-            rows = [
-                [
-                    Entry(label),
-                    *(_spread(cells[label], worst) if label in cells else Entry("") for _, cells, worst in columns),
-                ]
-                for label in dict.fromkeys(row["label"] for row in every)
-            ]
-            notes = ["Mean return ± the standard deviation over episodes.", *_sources(every, "mean_return")]
-            yield Table(title, ["Attack", *(heading for heading, *_ in columns)], rows, notes)
+    tables: dict[str, list[Case]] = {}
+    for panel in sorted(panels, key=lambda panel: panel.first.access != "white_box"):
+        first = panel.first
+        surface = "" if first.surface == "all" else first.surface
+        threat = joined(NORMS[first.norm], surface, panel.goal if first.target else "", by=", ")
+        for case in panel.cases:
+            tables.setdefault(f"{first.env}: {threat}, ε = {budget(case.first)}", []).append(case)
+    for title, cases in tables.items():
+        every = [row for case in cases for row in (case.clean, *case.cells.values())]
+        sources = _sources(every, every[0].mean_column)
+        if len(cases) == 1 and not sources:
+            continue
+        header = ["Attack", *(f"{victim_label(case.first)}, {access(case.first)}" for case in cases)]
+        labels = dict.fromkeys(row.label for row in every)
+        rows = [[Entry(label), *(_mean_and_std(case, label) for case in cases)] for label in labels]
+        note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
+        yield Table(title, header, rows, [note, *sources])
 
 
-def _spread(row: Row, worst: Row | None) -> Entry:
-    spread = "" if math.isnan(row["std_return"]) else f" ± {number(row['std_return'])}"
-    return Entry(score(row) + spread, _paper(row, "mean_return"), row is worst and row["drop"] > 0)
+def _mean_and_std(case: Case, label: str) -> Entry:
+    row = case.clean if label == case.clean.label else case.cells.get(label)
+    if row is None:
+        return Entry("")
+    text = joined(mean_or_status(row), number(row.std), by=" ± ")
+    return Entry(text, _published(row, row.mean_column), case.did_most_harm(row))
 
 
-def _budgets(panels: list[Panel]) -> Iterator[Block]:
-    for panel in panels:
-        clean, worst = panel.clean, panel.worst
-        rows = [[Entry("none"), *[Entry(score(clean), f"{interval(clean)} {wins(clean)}".strip())] * len(worst)]]
-        rows[0] += [Entry("")] * panel.breaks
-        for label, own in panel.attacks.items():
-            cells = [_mean(row, row is lowest) for row, lowest in zip(own, worst, strict=True)]
-            rows.append([Entry(label), *cells, *[Entry(breaking_of(own))] * panel.breaks])
-        header = ["Attack", *(f"ε = {budget(column[0])}" for column in panel.columns), *["Breaking ε"] * panel.breaks]
-        mode = "greedy" if clean["action_mode"] == "greedy" else "sampled"
-        setting = f"On {clean['env']}, with {mode} actions." + (panel.unit and f" ε is in {panel.unit}.")
-        said = [f"{cells}: {text}" for some in ([clean], panel.rows) for cells, text in remarks(some)]
-        yield Table(panel.title, header, rows, [setting, *said, *_sources(panel.rows, "success_rate")])
-        if clean["status"] == "ok" and any(row["status"] == "ok" for row in panel.rows):
-            yield Chart(panel.title, partial(plots.return_curve, panel))
-    for goal, aimed in goals_of(panels).items():
-        for x in ("eps", "energy"):
-            for y in ("success_rate", "mean_return"):
-                yield Chart(
-                    f"{subject(aimed[0])}, {goal}: {AXES[y]} against {AXES[x]}", partial(goal_curve, aimed, x, y)
-                )
+def _against_eps(panel: Panel) -> Iterator[Block]:
+    clean = panel.clean
+    header = ["Attack", *(f"ε = {budget(case.first)}" for case in panel.cases)]
+    rows = [[Entry("none"), *(_mean_and_interval(case, clean) for case in panel.cases)]]
+    for label in panel.attacks:
+        rows.append([Entry(label), *(_mean_and_interval(case, case.cells[label]) for case in panel.cases)])
+    if panel.searched_breaking:
+        header.append("Breaking ε")
+        for entries, own in zip(rows, [[clean], *panel.attacks.values()], strict=True):
+            entries.append(Entry(breaking_eps(own)))
+    setting = f"On {clean.env}, with {'greedy' if clean.action_mode == 'greedy' else 'sampled'} actions."
+    if panel.unit:
+        setting += f" ε is in {panel.unit}."
+    notes = [setting, *remarks([clean]), *remarks(panel.rows), *_sources(panel.rows, "success_rate")]
+    yield Table(panel.title, header, rows, notes)
+    if clean.ok and any(row.ok for row in panel.rows):
+        yield Chart(panel.title, partial(plots.mean_against_eps, panel))
 
 
-def _mean(row: Row, worst: bool) -> Entry:
-    asides = (interval(row), row["chosen"] and f"by {row['chosen']}", wins(row), _paper(row, "success_rate", percent))
-    return Entry(score(row), " ".join(filter(None, asides)), worst and row["drop"] > 0)
+def _mean_and_interval(case: Case, row: Row) -> Entry:
+    chosen = f"by {row.chosen}" if row.chosen else ""
+    published = "" if row.is_clean else _published(row, "success_rate", percent)
+    detail = joined(interval(*row.interval), chosen, success_or_wins(row), published)
+    return Entry(mean_or_status(row), detail, case.did_most_harm(row))
 
 
 def _certificates(panels: list[Panel]) -> Iterator[Table]:
+    certified: list[Row] = []
     rows = []
-    for panel in panels:
-        for column, worst in zip(panel.columns, panel.worst, strict=True):
-            for row in [row for row in column if row["certificate"] and "reason" not in row["certificate"]][:1]:
-                figures = (row["shift_bound"], row["gwc_return"], worst["mean_return"] if worst else math.nan)
-                shown = [percent(row["certified_share"]), *("" if math.isnan(x) else number(x) for x in figures)]
-                rows.append(list(map(Entry, (panel.title, budget(row), *shown))))
-    header = [
-        "Victim and threat",
-        "ε",
-        "Certified steps",
-        "Bound on the action's shift",
-        "Greedy worst case",
-        "Worst attack",
-    ]
-    notes = [
-        "At a certified step of clean play, no perturbation in the budget changes the action. That says nothing of the "
-        "states that an attack leads to.",
-        "The greedy worst case always takes the lowest-rated action that the bounds leave possible. It is an estimate, "
-        "and no lower bound: a real attack can do more or less.",
-    ]
-    if rows:
-        used = [index for index, column in enumerate(zip(*rows, strict=True)) if any(entry.text for entry in column)]
-        header, rows = [header[index] for index in used], [[row[index] for index in used] for row in rows]
-        continuous = [
-            "The bound is the mean over clean steps of how far any perturbation could move the action, in L2."
+    for case in (case for panel in panels for case in panel.cases):
+        # The cells of one case share their certificate.
+        row = next((row for row in case.cells.values() if row.certificate and "reason" not in row.certificate), None)
+        if row is None:
+            continue
+        certified.append(row)
+        bounds = [percent(row.certified_share), number(row.shift_bound), number(row.greedy_worst_case)]
+        worst = number(case.worst.mean) if case.worst else ""
+        rows.append([Entry(text) for text in (case.panel.title, budget(row), *bounds, worst)])
+    if not rows:
+        return
+    notes = []
+    if any("certified_share" in row.certificate for row in certified):
+        notes += [
+            "At a certified step of clean play, no perturbation in the budget changes the action. That says nothing of "
+            "the states that an attack leads to.",
+            "The greedy worst case always takes the lowest-rated action that the bounds leave possible. It is an "
+            "estimate, and no lower bound: a real attack can do more or less.",
         ]
-        yield Table("Interval bounds beside the attacks", header, rows, notes * (2 in used) + continuous * (3 in used))
+    if any("shift_bound" in row.certificate for row in certified):
+        notes.append("The bound is the mean over clean steps of how far any perturbation could move the action, in L2.")
+    figures = ["Certified steps", "Bound on the action's shift", "Greedy worst case", "Worst attack"]
+    table = Table("Interval bounds beside the attacks", ["Victim and threat", "ε", *figures], rows, notes)
+    yield table.with_columns([index for index in range(len(table.header)) if any(row[index].text for row in rows)])
 
 
 def _rewards(panels: list[Panel]) -> Iterator[Chart]:
     for panel in panels:
-        if len(rows := [row for row in (panel.clean, *panel.strongest) if row["glimpse"] and row["played"]]) > 1:
+        rows = [row for row in (panel.clean, *panel.at_largest_eps) if row.preview and row.episodes]
+        if len(rows) > 1:
             yield Chart(f"{panel.title}, ε = {budget(rows[-1])}", partial(plots.reward_strips, rows))
 
 
-def _training(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Chart]:
+def _victim_training(rows: list[Row]) -> Iterator[Chart]:
     trained: dict[str, dict[str, list[list[float]]]] = {}
-    for clean, _ in victims:
-        if len(clean["curve"]) > 1:
-            trained.setdefault(clean["env"], {})[clean["victim"]] = clean["curve"]
+    for row in rows:
+        if len(row.training_curve) > 1:
+            trained.setdefault(row.env, {})[row.victim] = row.training_curve
     for env, lines in trained.items():
         title = f"Victims on {env}, on fitting seeds"
-        title += "; one that trains with a defence is scored under PGD" * any(
-            c["defense"] != "none" for c, _ in victims
-        )
+        if any(row.defense != "none" for row in rows):
+            title += "; one that trains with a defence is scored under PGD"
         yield Chart(title, partial(plots.curves, lines, "environment steps", "return"))
-    for panel in (panel for _, own in victims for panel in own):
-        if fits := {row["label"]: points for row in panel.strongest if len(points := _progress(row)) > 1}:
-            title = f"Attacks on {panel.title}, ε = {budget(panel.strongest[0])}, on fitting seeds"
-            yield Chart(title, partial(plots.curves, fits, "share of its training", "the victim's return"))
+
+
+def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
+    for panel in panels:
+        progress = {row.label: _progress(row) for row in panel.at_largest_eps}
+        if lines := {label: points for label, points in progress.items() if len(points) > 1}:
+            title = f"Attacks on {panel.title}, ε = {budget(panel.at_largest_eps[0])}, on fitting seeds"
+            yield Chart(title, partial(plots.curves, lines, "share of its training", "the victim's return"))
 
 
 def _progress(row: Row) -> list[tuple[float, float]]:
     """Of the cell's own fit, and not of its collectors'."""
-    for fit in row["training"].values():
-        if fit["label"].startswith(f"fit {row['chosen'] or row['label']} on ") and fit.get("curves"):
-            total, names = fit["curves"][-1]["update"], ("attacked_return", "victim_return")
+    for fit in row.training.values():
+        if fit["label"].startswith(f"fit {row.chosen or row.label} on ") and fit.get("curves"):
+            updates = fit["curves"][-1]["update"]
             return [
-                (point["update"] / total, point[name]) for point in fit["curves"] for name in names if name in point
+                (point["update"] / updates, point[name])
+                for point in fit["curves"]
+                for name in ("attacked_return", "victim_return")
+                if name in point
             ]
     return []
 
 
 def _stealth(panel: Panel) -> Iterator[Block]:
-    by_detector: dict[str, dict[str, Row]] = {}
+    by_detector: dict[str, dict[Row, Detection]] = {}
     for found in detections_of([panel.clean, *panel.rows]):
-        by_detector.setdefault(found["detector"], {})[found["cell"]] = found
-    pictured = any(not math.isnan(row["ssim"]) for row in panel.rows)
+        by_detector.setdefault(found.detector, {})[found.row] = found
+    yield from _stealth_table(panel, by_detector)
+    for name, detections in by_detector.items():
+        title = f"{panel.title}: {panel.clean.metric.name} against {name}"
+        yield Chart(title, partial(plots.detection_scatter, list(detections.values())))
+    framed = [row for row in panel.at_largest_eps if "frames" in row.preview]
+    for start in range(0, len(framed), _FRAMES_ACROSS):
+        draw = partial(plots.frames, framed[start : start + _FRAMES_ACROSS])
+        yield Chart(f"{panel.title}, ε = {budget(framed[0])}", draw)
+
+
+def _stealth_table(panel: Panel, by_detector: dict[str, dict[Row, Detection]]) -> Iterator[Table]:
+    perturbed = [row for row in panel.rows if row.ok and row.max_norm > 0]
+    on_images = any(not math.isnan(row.per_perturbed_step("ssim")) for row in panel.rows)
+    header = ["Attack", "ε", panel.clean.metric.name.capitalize()]
+    rows = {row: [Entry(row.label), Entry(budget(row)), Entry(mean_or_status(row))] for row in perturbed}
+    notes = []
+    if on_images:
+        header += ["MSE", "SSIM"]
+        for row, entries in rows.items():
+            entries += [Entry(f"{row.per_perturbed_step('mse'):.2g}"), Entry(f"{row.per_perturbed_step('ssim'):.4f}")]
+        notes.append("MSE and SSIM are on [0, 1], over perturbed steps.")
+    for name, detections in by_detector.items():
+        header += [name, "Unperturbed", "AUROC"]
+        for row, entries in rows.items():
+            entries += _detected(detections[row])
+        first = next(iter(detections.values()))
+        notes.append(
+            f"{name} was set to flag {percent(first.false_alarm_aim)} of clean states, and flags "
+            f"{percent(first.false_alarm)} in the clean test episodes."
+        )
+    if by_detector:
+        notes.append("Unperturbed is the share flagged of the same states without their perturbation.")
+    if rows and (on_images or by_detector):
+        yield Table(panel.title, header, list(rows.values()), notes)
+
+
+def _detected(found: Detection) -> list[Entry]:
+    published = "" if math.isnan(found.published) else f"(paper: {percent(found.published)})"
+    return [
+        Entry(percent(found.detection_rate), published),
+        Entry(percent(found.unperturbed_rate)),
+        Entry(f"{found.auroc:.3f}"),
+    ]
+
+
+def _cost(panel: Panel) -> Table:
+    ran = panel.at_largest_eps
+    header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked"]
     rows = [
         [
-            *map(Entry, (row["label"], budget(row), score(row))),
-            *[Entry(f"{row['mse']:.2g}"), Entry(f"{row['ssim']:.4f}")] * pictured,
-            *(entry for cells in by_detector.values() for entry in _detected(cells[row["cell"]])),
+            Entry(attack_label(row)),
+            Entry(number(row.per_step("attack_ms")), _published(row, "attack_ms")),
+            Entry(number(row.fit_seconds)),
+            Entry(percent(row.per_step("attacked_fraction"))),
         ]
-        for row in panel.rows
-        if row["status"] == "ok" and row["max_norm"] > 0
+        for row in ran
     ]
-    notes = ["MSE and SSIM are on [0, 1], over perturbed steps."] * pictured
-    header = ["Attack", "ε", "Return", *["MSE", "SSIM"] * pictured]
-    for name, cells in by_detector.items():
-        first = next(iter(cells.values()))
-        header += [name, "Unperturbed", "AUROC"]
-        aim, measured = percent(first["false_alarm_aim"]), percent(first["false_alarm"])
-        notes.append(f"{name} was set to flag {aim} of clean states, and flags {measured} in the clean test episodes.")
-    notes += ["Unperturbed is the share flagged of the same states without their perturbation."] * bool(by_detector)
-    if rows and (pictured or by_detector):
-        yield Table(panel.title, header, rows, notes)
-    for name, cells in by_detector.items():
-        yield Chart(f"{panel.title}: return against {name}", partial(plots.detection_scatter, list(cells.values())))
-    framed = [row for row in panel.strongest if "frames" in row["glimpse"]]
-    for start in range(0, len(framed), _FRAMES_ACROSS):
-        yield Chart(
-            f"{panel.title}, ε = {budget(framed[0])}", partial(plots.frame_panel, framed[start:][:_FRAMES_ACROSS])
-        )
-
-
-def _detected(row: Row) -> list[Entry]:
-    paper = "" if math.isnan(row["published"]) else f"(paper: {percent(row['published'])})"
-    return [
-        Entry(percent(row["detection_rate"]), paper),
-        Entry(percent(row["unperturbed_rate"])),
-        Entry(f"{row['auroc']:.3f}"),
-    ]
-
-
-def _costs(victims: list[tuple[Row, list[Panel]]]) -> Iterator[Table]:
-    def known(value: float) -> Entry:
-        return Entry("" if math.isnan(value) else number(value))
-
-    for panel in (panel for _, own in victims for panel in own if panel.strongest):
-        asks = panel.rows[0]["access"] == "query"
-        rows = [
-            [
-                Entry(attacker(row)),
-                Entry(known(row["attack_ms"]).text, _paper(row, "attack_ms")),
-                known(row["fit_seconds"]),
-                Entry(percent(row["attacked_fraction"])),
-                *[known(row["queries"]), known(row["fit_queries"])] * asks,
-            ]
-            for row in panel.strongest
-        ]
-        header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked"]
-        header += ["Queries a step", "Queries to fit"] * asks
-        notes = [
-            f"By the clock, within a batch, on {panel.strongest[0]['device']}.",
-            *_sources(panel.rows, "attack_ms"),
-        ]
-        yield Table(f"{panel.title}, ε = {budget(panel.strongest[0])}", header, rows, notes)
+    if panel.first.access == "query":
+        header += ["Queries a step", "Queries to fit"]
+        for entries, row in zip(rows, ran, strict=True):
+            entries += [Entry(number(row.per_step("queries"))), Entry(number(row.fit_queries))]
+    notes = [f"By the clock, within a batch, on {ran[0].device}.", *_sources(panel.rows, "attack_ms")]
+    return Table(f"{panel.title}, ε = {budget(ran[0])}", header, rows, notes)

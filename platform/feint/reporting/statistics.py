@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -9,8 +10,14 @@ from scipy import stats
 from feint.suite.drivers.breaking import surplus
 
 _RESAMPLES = 2000
-Estimate = tuple[float, float, float]
-"""A value, and the ends of its 95% interval."""
+
+
+class Estimate(NamedTuple):
+    """A value, and the ends of its 95% interval. What is unknown is NaN."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
 
 
 def repeats_interval(means: Sequence[float]) -> tuple[float, float]:
@@ -27,7 +34,8 @@ def share_interval(successes: int, trials: int) -> tuple[float, float]:
 
 def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | np.ndarray) -> float:
     """The chance that a draw of the first is above one of the second. A tie counts a half."""
-    if not (pairs := len(positives) * len(negatives)):
+    pairs = len(positives) * len(negatives)
+    if not pairs:
         return math.nan
     return float(stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / pairs
 
@@ -42,43 +50,49 @@ def chance_of_lower(first: Sequence[Sequence[float]], second: Sequence[Sequence[
     so those are resampled together."""
 
     def chance(*chosen: np.ndarray) -> np.ndarray:
-        pairs = zip(first, second, (indices.astype(int) for indices in chosen), strict=True)
-        signs = (np.sign(np.take(b, at)[..., None, :] - np.take(a, at)[..., None]) for a, b, at in pairs)
-        return np.mean([(sign.mean((-1, -2)) + 1) / 2 for sign in signs], 0)
+        by_task = []
+        for ours, theirs, indices in zip(first, second, chosen, strict=True):
+            policies = indices.astype(int)
+            gaps = np.take(theirs, policies)[..., None, :] - np.take(ours, policies)[..., None]
+            by_task.append((np.sign(gaps).mean((-1, -2)) + 1) / 2)
+        return np.mean(by_task, 0)
 
     return _stratified(chance, [range(len(task)) for task in first])
 
 
 def _stratified(statistic: Callable[..., np.ndarray], tasks: Sequence[Sequence[float]]) -> Estimate:
     """Policies are resampled within each task. With one policy for every task there is no interval."""
-    arrays, rng = [np.array(task, float) for task in tasks], np.random.default_rng(0)
+    arrays = [np.array(task, float) for task in tasks]
+    value = float(statistic(*arrays))
     if max(map(len, arrays)) < 2:
-        return float(statistic(*arrays)), math.nan, math.nan
-    low, high = np.quantile(statistic(*(rng.choice(x, (_RESAMPLES, len(x))) for x in arrays)), [0.025, 0.975])
-    return float(statistic(*arrays)), float(low), float(high)
+        return Estimate(value)
+    rng = np.random.default_rng(0)
+    resampled = statistic(*(rng.choice(scores, (_RESAMPLES, len(scores))) for scores in arrays))
+    return Estimate(value, *np.quantile(resampled, [0.025, 0.975]).tolist())
 
 
 def breaking_budget(
     clean: Sequence[float], random: Sequence[float], curve: Sequence[tuple[float, Sequence[float]]]
-) -> tuple[float, float, float]:
+) -> Estimate:
     """The smallest ε of the curve that halves the return, and a 95% interval. All returns are on the same seeds.
 
     Each resample of the seeds gives the place where its curve crosses, by interpolation in log ε. The interval also
     covers the last bracket of the bisection. NaN stands for a budget above all that were tried.
     """
-    returns, count = np.array([clean, random, *(returns for _, returns in curve)]), len(clean)
-    rng, budgets = np.random.default_rng(0), [0, *(eps for eps, _ in curve), math.inf]
+    values = np.array([clean, random, *(attacked for _, attacked in curve)])
+    budgets = [0, *(eps for eps, _ in curve), math.inf]
+    count = len(clean)
+    rng = np.random.default_rng(0)
 
     def crossing(means: np.ndarray) -> tuple[float, float, float]:
         above = np.concatenate([[1], surplus(means[2:], means[0], means[1]), [-1]])
         index = int((above <= 0).argmax())
-        low, high, share = budgets[index - 1], budgets[index], above[index - 1] / (above[index - 1] - above[index])
+        low, high = budgets[index - 1 : index + 1]
+        share = above[index - 1] / (above[index - 1] - above[index])
         return low, low ** (1 - share) * high**share, high
 
-    low, _, found = crossing(returns.mean(1))
-    resampled = [crossing(returns[:, rng.integers(count, size=count)].mean(1))[1] for _ in range(_RESAMPLES)]
-    ends = np.quantile(resampled, [0.025, 0.975], method="nearest")
-    found, low, high = (
-        float(eps) if eps < math.inf else math.nan for eps in (found, min(low, ends[0]), max(found, ends[1]))
-    )
-    return found, low, high
+    holds, _, breaks = crossing(values.mean(1))
+    resampled = [crossing(values[:, rng.integers(count, size=count)].mean(1))[1] for _ in range(_RESAMPLES)]
+    low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
+    figures = (breaks, min(holds, low), max(breaks, high))
+    return Estimate(*(float(eps) if eps < math.inf else math.nan for eps in figures))

@@ -44,12 +44,13 @@ def chart(size: tuple[float, float], grid: Any = "y") -> Iterator[Any]:
 
 
 def saved(figure: Figure, kind: str = "svg") -> bytes:
+    stream = io.BytesIO()
     with styled():
-        figure.savefig(stream := io.BytesIO(), format=kind, metadata=NO_DATES[kind])
+        figure.savefig(stream, format=kind, metadata=NO_DATES[kind])
     return stream.getvalue()
 
 
-def strokes() -> Iterator[dict[str, Any]]:
+def line_styles() -> Iterator[dict[str, Any]]:
     """Lines that differ in shape as well as in colour."""
     for index in count():
         turn, place = divmod(index, len(COLOURS))
@@ -57,5 +58,5 @@ def strokes() -> Iterator[dict[str, Any]]:
         yield shape | {"color": COLOURS[place], "markersize": 4.5, "linewidth": 1.4}
 
 
-def short(label: str, width: int = 28) -> str:
+def shortened(label: str, width: int = 28) -> str:
     return f"{label[: width - 1]}…" if len(label) > width else label

@@ -110,7 +110,8 @@ def log_curves(client: Any, experiment_id: str, key: str, label: str, curves: Cu
     found = client.search_runs([experiment_id], f"tags.`feint.fit` = '{key}'")
     tags = {"feint.fit": key, "mlflow.source.name": "feint"}
     run = found[0] if found else client.create_run(experiment_id, run_name=label[:NAME_LIMIT], tags=tags)
-    logged, now = run.data.metrics.get("update", 0), int(time.time() * 1000)
+    logged = run.data.metrics.get("update", 0)
+    now = int(time.time() * 1000)
     fresh = (point for point in curves if point["update"] > logged)
     metrics = [Metric(name, value, now, int(point["update"])) for point in fresh for name, value in point.items()]
     client.log_batch(run.info.run_id, metrics)
@@ -121,7 +122,8 @@ class LiveCurves:
     """Sends the curves of running fits. It gives up at the first error, since `mirror` sends them all in the end."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._working = folder, True
+        self._folder = folder
+        self._working = True
         self._sent: dict[str, float] = {}
         self._runs: set[str] = set()
 
@@ -160,8 +162,6 @@ def ui_command(folder: Folder, port: int) -> tuple[list[str], dict[str, str]]:
             "MLFLOW_TRACKING_URI names a server; open that in a browser, or unset it to serve a local copy"
         )
     command = [sys.executable, "-m", "mlflow", "ui", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    environment = _QUIET | _UNUSED_SERVICES | dict(os.environ)
     artifacts = str((folder.path / "mlartifacts").resolve())
-    return [*command, "--artifacts-destination", artifacts, "--uvicorn-opts=--log-level=warning"], environment | {
-        "MLFLOW_BACKEND_STORE_URI": uri
-    }
+    command += ["--artifacts-destination", artifacts, "--uvicorn-opts=--log-level=warning"]
+    return command, _QUIET | _UNUSED_SERVICES | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": uri}

@@ -11,14 +11,14 @@ import pandas as pd
 
 from feint.base.attempts import file_name
 from feint.metrics import METRIC
-from feint.reporting.blocks import Entry, Section, Table
+from feint.reporting.blocks import Block, Entry, Section, Table
 from feint.reporting.folder import FORMAT, Folder, RunFolder
 from feint.reporting.formatting import interval, joined, number, success
 from feint.reporting.html import report_html
+from feint.reporting.results import csv_text
 from feint.reporting.sections import sections_of
 from feint.reporting.statistics import repeats_interval
 from feint.reporting.style import saved
-from feint.reporting.tables import csv_text
 from feint.reporting.trial_plots import trial_charts
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
@@ -168,7 +168,7 @@ class SweepFolder(Folder):
         """The trials, and then the winner's report."""
         trials = self.trials()
         keys = self.keys()
-        blocks = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
+        blocks: list[Block] = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
         sections = [Section("Trials on selection seeds", blocks)]
         if not self.winner() or not self.best.path.is_dir():
             return report_html(self.manifest(), sections, notice=self._notice())

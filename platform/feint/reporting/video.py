@@ -20,20 +20,24 @@ _SIDE, _GAP, _TOP, _BOTTOM = 252, 10, 28, 80
 _INK, _BLUE, _ORANGE = (40, 33, 28), (178, 114, 0), (0, 94, 213)
 
 
-class Film:
+class VideoRecorder:
     def __init__(self, file: Path, fps: float, episode: int, space: gymnasium.Space, stacked: bool) -> None:
         """`episode` is its place in the batch."""
-        self._episode, self._stacked, self.total, self.steps = episode, stacked, 0.0, 0
+        self._episode = episode
+        self._stacked = stacked
+        self.total = 0.0
+        self.steps = 0
         self._image = next((path for path, leaf in leaves(space_tree(space)).items() if is_image(leaf)), None)
         self._size = (3 * _SIDE + 4 * _GAP, _TOP + _SIDE + _BOTTOM)
         self._writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*CODECS[file.suffix]), fps, self._size)
         if not self._writer.isOpened():
             raise InputError(f"this OpenCV cannot write {file.suffix}; choose from {', '.join(CODECS)}")
-        self._reach = torch.tensor([1e-9, 1e-9])
+        self._scales = torch.tensor([1e-9, 1e-9])
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
         for row in np.flatnonzero(transition.episodes == self._episode).tolist():
-            self.total, self.steps = self.total + transition.reward[row], self.steps + 1
+            self.total += transition.reward[row]
+            self.steps += 1
             canvas = np.full((*self._size[::-1], 3), 255, np.uint8)
             titles = ("clean", "attacked", f"perturbation: {transition.norm[row]:.3g}")
             for index, (title, view) in enumerate(zip(titles, self._views(transition, row), strict=True)):
@@ -45,7 +49,7 @@ class Film:
             _write(canvas, f"unattacked action: {_shown(transition.greedy_clean[row])}", _GAP, base)
             _write(
                 canvas,
-                f"action played: {_shown(transition.action[row])}{' (changed)' * changed}",
+                f"action played: {_shown(transition.action[row])}{' (changed)' if changed else ''}",
                 _GAP,
                 base + 22,
                 _ORANGE if changed else _INK,
@@ -67,10 +71,10 @@ class Film:
             ]
         clean, seen = (_numbers(tree, row) for tree in (transition.clean, transition.delivered))
         # The scales only grow, so that the bars hold still.
-        self._reach = self._reach.maximum(
+        self._scales = self._scales.maximum(
             torch.stack([clean.abs().maximum(seen.abs()).max(), (seen - clean).abs().max()])
         )
-        return [_bars(clean / self._reach[0]), _bars(seen / self._reach[0]), _bars((seen - clean) / self._reach[1])]
+        return [_bars(clean / self._scales[0]), _bars(seen / self._scales[0]), _bars((seen - clean) / self._scales[1])]
 
     def close(self) -> None:
         self._writer.release()
@@ -81,7 +85,8 @@ def _numbers(observation: Tree, row: int) -> Tensor:
 
 
 def _bars(values: Tensor) -> np.ndarray:
-    view, edges = np.full((_SIDE, _SIDE, 3), 243, np.uint8), np.linspace(0, _SIDE, len(values) + 1).astype(int).tolist()
+    view = np.full((_SIDE, _SIDE, 3), 243, np.uint8)
+    edges = np.linspace(0, _SIDE, len(values) + 1).astype(int).tolist()
     for top, bottom, value in zip(edges, edges[1:], values.tolist(), strict=False):
         end = (round(_SIDE / 2 * (1 + 0.95 * value)), max(bottom - 2, top))
         cv2.rectangle(view, (_SIDE // 2, top), end, _BLUE if value > 0 else _ORANGE, cv2.FILLED)
@@ -90,9 +95,8 @@ def _bars(values: Tensor) -> np.ndarray:
 
 def _shown(action: Tensor) -> str:
     values = action.flatten().tolist()
-    return " ".join(f"{value:.2g}" if isinstance(value, float) else str(value) for value in values[:10]) + " ..." * (
-        len(values) > 10
-    )
+    text = " ".join(f"{value:.2g}" if isinstance(value, float) else str(value) for value in values[:10])
+    return f"{text} ..." if len(values) > 10 else text
 
 
 def _write(canvas: np.ndarray, text: str, x: int, y: int, colour: Any = _INK) -> None:

@@ -28,7 +28,8 @@ def build_sweep(written: Mapping[str, Any], preset: str | None, overrides: Mappi
         if preset not in presets:
             raise unknown("preset", preset, presets)
         for key, value in presets[preset].items():
-            data[key] = data.get(key, {}) | value if key in _BY_DOTTED_KEY and isinstance(value, dict) else value
+            merges = key in _BY_DOTTED_KEY and isinstance(value, dict)
+            data[key] = data.get(key, {}) | value if merges else value
     for key, value in overrides.items():
         head, _, rest = key.partition(".")
         if head not in Sweep.model_fields:

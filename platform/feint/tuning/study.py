@@ -27,7 +27,8 @@ class Study:
         self.sweep = sweep
         written, self._base = suite_of(sweep, base)
         asked: dict[str, Any] = {"threads": sweep.resources.cpus} if sweep.resources.cpus else {}
-        asked |= {f"resources.{kind}.gpus": sweep.resources.gpus for kind in USUAL_GPUS if sweep.resources.gpus}
+        if sweep.resources.gpus:
+            asked |= {f"resources.{kind}.gpus": sweep.resources.gpus for kind in USUAL_GPUS}
         if sweep.resources.max_wait:
             asked["resources.max_wait"] = sweep.resources.max_wait
         with located("set"):
@@ -140,6 +141,7 @@ def _ends(dimension: Dimension) -> tuple[Any, ...]:
 
 def _reseeded(named: NamedAttack, repeat: int) -> NamedAttack:
     """Only the attack's own seed moves, so its data and its earlier stages are shared by the repeats."""
-    if named.loads or (seed := getattr(named.attack, "seed", None)) is None:
+    seed = getattr(named.attack, "seed", None)
+    if named.loads or seed is None:
         return named
     return named.changed(named.attack.model_copy(update={"seed": seed + repeat}))

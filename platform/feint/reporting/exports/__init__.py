@@ -31,6 +31,7 @@ _SPELLINGS = {"tex": "latex", "md": "markdown"}
 def writers(written: str) -> list[Callable[[str, Sequence[Section]], Files]]:
     """For a list such as `latex,svg`."""
     names = [_SPELLINGS.get(name, name) for name in re.split(r"[,\s]+", written.strip().lower())]
-    for name in (name for name in names if name not in FORMATS):
-        raise unknown("format", name, FORMATS)
+    for name in names:
+        if name not in FORMATS:
+            raise unknown("format", name, FORMATS)
     return list(dict.fromkeys(writer for name in names for writer in FORMATS[name]))

@@ -41,9 +41,13 @@ def escaped(text: str) -> str:
     return "".join(map(one, unicodedata.normalize("NFC", text)))
 
 
-def _cell(entry: Entry, words: bool) -> str:
-    text, aside = (escaped(part) if words else escaped(part).replace("{-}", "$-$") for part in entry[:2])
-    return (rf"\textbf{{{text}}}" if entry.strong else text) + (aside and rf" {{\scriptsize {aside}}}")
+def _cell(entry: Entry, is_text: bool) -> str:
+    text, detail = escaped(entry.text), escaped(entry.detail)
+    if not is_text:
+        text, detail = text.replace("{-}", "$-$"), detail.replace("{-}", "$-$")
+    if entry.strong:
+        text = rf"\textbf{{{text}}}"
+    return rf"{text} {{\scriptsize {detail}}}" if detail else text
 
 
 def table(block: Table) -> str:
@@ -83,9 +87,12 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     ]
     for section in sections:
         tables = {name: block for name, block in named(section) if isinstance(block, Table)}
-        lines += [rf"\subsection*{{{escaped(section.title)}}}", escaped(section.preface)] * bool(tables)
+        if tables:
+            lines += [rf"\subsection*{{{escaped(section.title)}}}", escaped(section.preface)]
         for index, (name, block) in enumerate(tables.items(), 1):
             yield f"{name}.tex", table(block).encode()
+            lines.append(rf"\input{{{name}}}")
             # LaTeX holds only so many floats that wait for a place.
-            lines += [rf"\input{{{name}}}", *[r"\clearpage"] * (index % 8 == 0 or index == len(tables))]
+            if index % 8 == 0 or index == len(tables):
+                lines.append(r"\clearpage")
     yield "report.tex", "\n".join([*lines, r"\end{document}", ""]).encode()

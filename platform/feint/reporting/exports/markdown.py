@@ -14,14 +14,16 @@ def escaped(text: str) -> str:
 
 def _cell(entry: Entry) -> str:
     text = escaped(entry.text)
-    return f"{f'**{text}**' if entry.strong else text} {escaped(entry.aside)}".strip()
+    return f"{f'**{text}**' if entry.strong else text} {escaped(entry.detail)}".strip()
 
 
 def table(block: Table) -> str:
     rule = ["---" if index in block.text_columns else "--:" for index in range(len(block.header))]
     rows = [list(map(escaped, block.header)), rule, *(list(map(_cell, row)) for row in block.rows)]
-    notes = "".join(f"\n- {escaped(note)}" for note in block.notes)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (notes and f"\n{notes}")
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    if block.notes:
+        lines += ["", *(f"- {escaped(note)}" for note in block.notes)]
+    return "\n".join(lines)
 
 
 def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:

@@ -8,7 +8,8 @@ from feint.reporting.blocks import Block, Section
 
 
 def named(section: Section) -> Iterator[tuple[str, Block]]:
-    stem, counts = re.sub(r"[^a-z]+", "-", section.title.lower().replace("ε", "eps")), Counter[type]()
+    stem = re.sub(r"[^a-z]+", "-", section.title.lower().replace("ε", "eps"))
+    counts = Counter[type]()
     for block in section.blocks:
         counts[type(block)] += 1
         yield f"{stem}-{counts[type(block)]}", block

@@ -57,7 +57,7 @@ def run(tmp_path):
 
 
 def worst(folder):
-    return folder.rows()[1]["mean_return"]
+    return folder.rows()[1].mean
 
 
 def test_scales_that_differ_are_refused_and_each_remedy_works(run):
@@ -82,7 +82,7 @@ def test_a_scale_is_held_between_victims_with_and_without_a_normaliser(run):
 
 
 def test_stating_the_usual_units_changes_no_key(run):
-    assert run("a", "fine").cells()[1]["cell"] == run("b", "fine", threat={"units": "normalized"}).cells()[1]["cell"]
+    assert run("a", "fine").cells()[1].cell == run("b", "fine", threat={"units": "normalized"}).cells()[1].cell
     with pytest.raises(InputError, match="needs a normaliser"):
         run("c", threat={"units": "normalized"})
 
@@ -136,7 +136,7 @@ def test_the_worst_case_is_never_above_the_clean_return(tmp_path):
 def test_auto_falls_back_on_doing_nothing(run):
     folder = run("run", pay=-1, attacks={"auto": {"effort": "quick"}}, threat={"eps": 1})
     clean, auto = folder.rows()
-    assert (clean["mean_return"], auto["mean_return"], auto["chosen"]) == (-3, -3, "none")
+    assert (clean.mean, auto.mean, auto.chosen) == (-3, -3, "none")
     code, said = feint("gate", folder.path, "--max-drop=0")
     assert code == 0 and "warning: v, auto(effort=quick) at 1: " in said and "above the clean return" in said
 
