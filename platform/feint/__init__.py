@@ -10,10 +10,13 @@ _PUBLIC = {
     "run": "feint.api",
     "audit": "feint.api",
     "sweep": "feint.api",
+    "show": "feint.reporting.inline",
     "train_masks": "feint.attacks.masks.classifier",
     "InputError": "feint.base.errors",
     "TorchPolicy": "feint.victims.module",
     "Attack": "feint.attacks.base",
+    "LearnedAttack": "feint.attacks.learned",
+    "Product": "feint.learning.stage",
     "Defense": "feint.defenses.base",
     "Scene": "feint.rollout.scene",
 }

@@ -10,7 +10,7 @@ from torch import nn
 import feint
 import toys
 from feint.attacks import ATTACKS, NamedAttack
-from feint.attacks.learned import Learned
+from feint.attacks.learned import LearnedAttack
 from feint.base.errors import InputError
 from feint.certificates import Bounds, Certifier, Pessimist
 from feint.rollout.recorders.episodes import play
@@ -66,7 +66,7 @@ def certified(kind, eps):
 
 
 INSTANT = [
-    name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Learned) and name not in ("auto", "critic")
+    name for name in ATTACKS.names() if not issubclass(ATTACKS[name], LearnedAttack) and name not in ("auto", "critic")
 ]
 
 
@@ -113,7 +113,7 @@ def test_the_bounds_of_a_softmax_are_its_values_at_the_corners(layer):
 
 
 def test_a_rainbow_has_bounds_that_hold_and_certify():
-    policy = ALGORITHMS["rainbow"].parse({"algorithm": "rainbow", "env": "CartPole-v1", "steps": 0}).fresh().eval()
+    policy = ALGORITHMS["rainbow"].parse({"algorithm": "rainbow", "env": "CartPole-v1", "steps": 0}).untrained().eval()
     wide, narrow = (bounds_of(policy.requires_grad_(False), eps) for eps in (0.05, 1e-6))
     for step in toys.transitions(policy, NamedAttack("pgd").attack, range(4), 3, norm="linf", eps=0.05):
         ends, found = wide.outputs(step.clean), policy(step.delivered).q_values

@@ -1,18 +1,26 @@
 """What an attack that learns is: stages that are fitted in turn, and a product that then attacks."""
 
 from collections.abc import Set
-from typing import Self
+from typing import ClassVar, Self, cast
 
 from pydantic import model_validator
 
+from feint.attacks import NamedAttack
 from feint.attacks.base import Attack
-from feint.learning.stage import Product, Stage
+from feint.attacks.collection import Collection, FinalStage
+from feint.attacks.needs import words_of
+from feint.base.errors import located
+from feint.base.user_classes import relative_to
+from feint.learning.fitted import Fitted
+from feint.learning.stage import Product
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 
 
-class Learned(Attack, Stage):
+class LearnedAttack(Attack, FinalStage):
     """An attack that is fitted for a threat and for the policies that it allows, on fitting seeds."""
+
+    essential_methods: ClassVar[tuple[str, ...]] = ("fit", "attacker")
 
     load: str | None = None
     """Apply the fitted attack in this folder, relative to the suite file, and fit nothing."""
@@ -27,11 +35,34 @@ class Learned(Attack, Stage):
     def requires(self) -> Set[str]:
         collection = self.collection()
         collectors = collection.attackers if collection else ()
-        return frozenset(self.needs).union(*(named.attack.requires for named in collectors))
+        return words_of(self.needs).union(self.requires_once_fitted, *(named.attack.requires for named in collectors))
 
-    def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        """With every open setting filled in, for these observations and for what all the models offer."""
-        return self
+    @property
+    def requires_once_fitted(self) -> Set[str]:
+        return words_of(self.needs)
+
+    @property
+    def loads(self) -> str | None:
+        return self.load
+
+    @classmethod
+    def as_fitted(cls, fitted: Fitted) -> Self:
+        """With the settings in that folder. Those of its data are left out, as they may name the user's attackers."""
+        of_data = {name for name, field in cls.model_fields.items() if field.annotation is Collection}
+        with located(fitted.folder), relative_to(None):
+            return cls.parse({name: value for name, value in fitted.manifest.settings.items() if name not in of_data})
 
     def attacker(self, product: Product, arena: Arena) -> Attacker:
+        """An object whose `propose` is called at each step of one batch of episodes."""
         raise NotImplementedError
+
+
+def attacker_of(named: NamedAttack, fitted: Fitted | None, arena: Arena) -> Attacker:
+    """What proposes in one batch of episodes: the attack itself, or what it has learned."""
+    attack = named.attack
+    if isinstance(attack, LearnedAttack):
+        assert fitted is not None
+        return (attack.as_fitted(fitted) if attack.loads else attack).attacker(fitted.product(), arena)
+    # A user's attack may keep a history in private attributes, which the next batch must not inherit.
+    attacker = attack.model_copy(deep=True) if attack.__pydantic_private__ else attack
+    return cast(Attack, attacker)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -10,15 +11,12 @@ from feint.base.settings import Settings
 from feint.datasets.reader import Dataset
 from feint.rollout.arena import Arena
 
-if TYPE_CHECKING:
-    from feint.attacks.collection import Collection
-
 
 class Product(NamedTuple):
     """What a fit leaves behind."""
 
     tensors: Mapping[str, Tensor]
-    facts: Mapping[str, Any]
+    facts: Mapping[str, Any] = MappingProxyType({})
     """What JSON can hold."""
 
 
@@ -68,16 +66,13 @@ class Stage(Settings):
     shared_as: ClassVar[str] = ""
     """Its name in the store, if whatever needs it is to share one fit."""
 
-    def collection(self) -> "Collection | None":
-        return None
-
     def earlier(self) -> "Stage | None":
         """A stage that is fitted first, on the same data."""
         return None
 
     def seconds(self, pixels: bool, models: int) -> float:
         """A rough time for `fit` on one slow core."""
-        raise NotImplementedError
+        return 60
 
     def fit(self, fitting: Fitting) -> Product:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from feint.attacks.fitted import MANIFEST, WEIGHTS
+from feint.learning.fitted import MANIFEST, WEIGHTS
 from feint.reporting.blocks import Chart
 from feint.reporting.formatting import NORMS, access, joined, victim_label
 from feint.reporting.panels import Panel

@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from feint.attacks import NamedAttack
-from feint.attacks.collection import Collection, Quota
-from feint.attacks.learned import Learned
+from feint.attacks.collection import Collection, FinalStage, Quota
+from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.seeds import Split
 from feint.learning.stage import Stage
@@ -35,11 +35,11 @@ class Fitter:
         """None for an attack that does not learn."""
         return (
             await self.chain(named.attack, named.name, named.label, arena_spec)
-            if isinstance(named.attack, Learned)
+            if isinstance(named.attack, LearnedAttack)
             else None
         )
 
-    async def chain(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
+    async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
         data = await self._data(collection, arena_spec, name) if (collection := stage.collection()) else None
         return await self._stage(stage, name, label, arena_spec, data)
