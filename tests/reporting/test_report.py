@@ -12,6 +12,8 @@ from markdown_it import MarkdownIt
 import toys
 from cells import record, run_of
 from feint.base.errors import InputError
+from feint.reporting.blocks import Entry, Section, Table
+from feint.reporting.exports import pdf
 from feint.reporting.sections import sections_of
 from feint.reporting.statistics import chance_of_lower, interquartile_mean
 
@@ -132,11 +134,24 @@ def test_the_latex_compiles_and_prints_the_names(hostile, tmp_path):
     assert all(part in text for part in ("<script>document.title=", "=1+1", r"\input{x}50%$a", "[c](d)*e*", "U+540D"))
 
 
-def test_the_pdf_holds_the_verdict(hostile):
-    assert all(
-        part in text_of(hostile / "export" / "report.pdf")
-        for part in ("Verdict.", "whitebox,ε=0.1in", "=1+1", "-65.5[-71.0,-60.0]")
-    )
+def test_the_pdf_holds_the_verdict_and_names_stay_text(hostile):
+    text = text_of(hostile / "export" / "report.pdf")
+    assert all(part in text for part in ("Verdict", "whitebox,ε=0.1in", "-65.5[-71.0,-60.0]"))
+    assert all(name.replace(" ", "") in text for name in NAMES)
+
+
+def test_a_table_that_is_wider_and_longer_than_the_page_keeps_every_word_inside_the_margins(tmp_path):
+    names = ["w" * 90, "Жертва-θ", '#panic("ran")', *(f"victim-{index}" for index in range(20))]
+    rows = [[Entry(f"attack-{row}"), *(Entry(f"{row}.{at}e", "[1, 2]") for at in range(23))] for row in range(40)]
+    table = Table("Title", ["Attack", *names], rows, ["/a/long/path" * 30])
+    ((name, content),) = pdf.files("W" * 80, [Section("Section", [table])])
+    (tmp_path / name).write_bytes(content)
+    text = text_of(tmp_path / name)
+    assert all(part in text for part in (*names, *(entry.text for row in rows for entry in row)))
+    boxes = subprocess.run(["pdftotext", "-bbox", tmp_path / name, "-"], capture_output=True, text=True).stdout
+    margin = 15 / 25.4 * 72
+    assert min(map(float, re.findall(r'xMin="(.*?)"', boxes))) >= margin - 1
+    assert max(map(float, re.findall(r'xMax="(.*?)"', boxes))) <= 595.3 - margin + 3
 
 
 def test_an_unknown_format_writes_nothing(tmp_path):

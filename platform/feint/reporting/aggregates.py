@@ -63,8 +63,9 @@ def _group_table(title: str, groups: dict[_Pool, list[Case]]) -> Table:
     rows = [[Entry("none"), *(_over_seeds([case.clean for case in cases]) for cases in columns)]]
     for label in labels:
         rows.append([Entry(label), *(_over_seeds([case.cells.get(label) for case in cases]) for cases in columns)])
-    worst = (_over_seeds([case.worst for case in cases])._replace(strong=True) for cases in columns)
-    rows.append([Entry("worst case"), *worst])
+    # Where an attack failed, the worst of the others would make the group look more robust than it is.
+    worst = ([None if case.has_failures else case.worst for case in cases] for cases in columns)
+    rows.append([Entry("worst case"), *(_over_seeds(own)._replace(strong=True) for own in worst)])
     header = ["Attack", *(f"{pool.victims}, {counted(len(cases), 'victim')}" for pool, cases in groups.items())]
     note = (
         f"The mean over a group's victims of each one's mean {columns[0][0].clean.metric.name} [Student's 95% interval "
@@ -77,7 +78,7 @@ def _over_seeds(rows: Sequence[Row | None]) -> Entry:
     """`rows` has a place for each victim of the group."""
     means = [row.mean for row in rows if row and row.ok]
     if not means:
-        return Entry(mean_or_status(rows[0]) if rows[0] else "")
+        return Entry(mean_or_status(rows[0]) if rows[0] else "n/a")
     ends = interval(*repeats_interval(means)) if len(means) > 1 else ""
     missing = f"only {len(means)} of {len(rows)}" if len(means) < len(rows) else ""
     return Entry(number(fmean(means)), joined(ends, missing))

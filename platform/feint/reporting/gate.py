@@ -86,7 +86,7 @@ class Gate:
             check_comparable(case, before)
         if missing := {row.label for row in before.ran} - {row.label for row in case.ran}:
             return Check(name, False, f"missing: {', '.join(sorted(missing))} ran only in the baseline")
-        if case.worst is None or before.worst is None or any(row.status == "failed" for row in before.cells.values()):
+        if case.worst is None or before.worst is None or before.has_failures:
             return Check(name, False, "one of the two has no whole worst case")
         metric = case.worst.metric
         passed = metric.merit(case.worst.mean) >= metric.merit(before.worst.mean) - self.tolerance

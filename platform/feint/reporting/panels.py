@@ -113,6 +113,10 @@ class Case:
     def ran(self) -> list[Row]:
         return [row for row in self.cells.values() if row.ok]
 
+    @property
+    def has_failures(self) -> bool:
+        return any(row.status == "failed" for row in self.cells.values())
+
     @cached_property
     def worst(self) -> Row | None:
         """The worst case, which may be the clean cell. There is none if no attack ran, or if their goal is no harm."""

@@ -23,7 +23,7 @@ _STYLE = {
 }
 
 
-NO_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
+_NO_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def chart(size: tuple[float, float], grid: Any = "y") -> Iterator[Any]:
 def saved(figure: Figure, kind: str = "svg") -> bytes:
     stream = io.BytesIO()
     with styled():
-        figure.savefig(stream, format=kind, metadata=NO_DATES[kind])
+        figure.savefig(stream, format=kind, metadata=_NO_DATES[kind])
     return stream.getvalue()
 
 

@@ -1,59 +1,40 @@
-"""`report.pdf`, with a page for each table and figure, and each figure alone. It needs no LaTeX."""
+"""`report.pdf`, which Typst sets from `report.typ`, and each figure alone. It needs no other program."""
 
-import io
-import textwrap
+import json
 from collections.abc import Iterator, Sequence
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import Any
 
-from matplotlib.backends.backend_pdf import PdfPages
-from matplotlib.figure import Figure
+import matplotlib
+import typst
 
-from feint.reporting.blocks import Section, Table
+from feint.reporting.blocks import Block, Chart, Section
 from feint.reporting.exports.names import named
-from feint.reporting.style import NO_DATES, saved, styled
-
-_LETTER, _LINE, _MARGIN = 0.078, 0.2, 0.3
-"""In inches."""
+from feint.reporting.style import saved
 
 
-def _page(block: Table, heading: str, preface: str) -> Figure:
-    texts = [list(block.header), *([str(entry) for entry in row] for row in block.rows)]
-    widths = [(max(map(len, column)) + 2) * _LETTER for column in zip(*texts, strict=True)]
-    inner = max(sum(widths), 6)
-    above, below = (
-        [line for text in part for line in textwrap.wrap(text, int(inner / _LETTER))]
-        for part in ([heading, preface], block.notes)
-    )
-    figure = Figure(figsize=(inner + 2 * _MARGIN, _LINE * (len(above) + len(texts) + len(below) + 2) + 2 * _MARGIN))
-
-    def write(x: float, line: int, text: str, bold: bool = False, side: str = "left") -> None:
-        y = figure.get_figheight() - _MARGIN - _LINE * (line + 1)
-        figure.text(
-            _MARGIN + x, y, text, transform=figure.dpi_scale_trans, ha=side, weight="bold" if bold else "normal"
-        )
-
-    for line, text in enumerate(above):
-        write(0, line, text, bold=True)
-    for line, row in enumerate(texts):
-        for index, text in enumerate(row):
-            bold, words = line == 0 or block.rows[line - 1][index].strong, index in block.text_columns
-            x = sum(widths[:index]) if words else sum(widths[: index + 1]) - _LETTER
-            write(x, len(above) + 1 + line, text, bold, "left" if words else "right")
-    for line, text in enumerate(below, len(above) + len(texts) + 2):
-        write(0, line, text)
-    return figure
+def _content(block: Block) -> dict[str, Any]:
+    if isinstance(block, Chart):
+        # Its labels stay text, so that Typst finds a font for every script.
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            return {"title": block.title, "svg": saved(block.draw()).decode()}
+    return vars(block) | {"rows": [[entry._asdict() for entry in row] for row in block.rows]}
 
 
 def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
-    alone = {}
-    # The fonts are written when the file closes, and that must be in the same style as the pages.
-    with styled(), PdfPages(whole := io.BytesIO(), metadata=NO_DATES["pdf"] | {"Title": title}) as pages:
-        for section in sections:
-            for name, block in named(section):
-                heading = f"{section.title}. {block.title}"
-                if isinstance(block, Table):
-                    figure = _page(block, heading, section.preface)
-                else:
-                    alone[f"{name}.pdf"] = saved(figure := block.draw(), "pdf")
-                    figure.suptitle(textwrap.fill(heading, max(int(figure.get_figwidth() / _LETTER), 20)), fontsize=9)
-                pages.savefig(figure)
-    yield from (alone | {"report.pdf": whole.getvalue()}).items()
+    report = {
+        "title": title,
+        "sections": [section._asdict() | {"blocks": list(map(_content, section.blocks))} for section in sections],
+    }
+    # The report reaches the template as data, so that nobody's text is read as markup.
+    document = typst.compile(
+        package_files("feint.reporting.exports").joinpath("report.typ").read_bytes(),
+        sys_inputs={"report": json.dumps(report)},
+        font_paths=[Path(matplotlib.get_data_path()) / "fonts" / "ttf"],
+    )
+    yield "report.pdf", document
+    for section in sections:
+        for name, block in named(section):
+            if isinstance(block, Chart):
+                yield f"{name}.pdf", saved(block.draw(), "pdf")
