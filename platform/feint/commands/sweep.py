@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from rich.console import Console
@@ -10,6 +9,7 @@ from rich.console import Console
 from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.commands.run import Job
+from feint.metrics import METRIC
 from feint.reporting.terminal import trial_line
 from feint.reporting.trials import SweepFolder, Winner, ranked
 from feint.runtime.cluster import Cluster
@@ -85,5 +85,5 @@ class SweepJob:
         return {
             "trial": winner.number,
             "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),
-            "test_return": fmean(row["return"] for outcome in attacked for row in outcome.episodes) if whole else None,
+            "test_return": METRIC.mean(row for outcome in attacked for row in outcome.episodes) if whole else None,
         }

@@ -43,7 +43,7 @@ def print_run(folder: RunFolder, rows: list[Row], console: Console) -> None:
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:
     print_table(ranking(folder.trials(), folder.keys()), console)
-    if (folder.path / "best.yaml").exists():
+    if folder.has_best():
         console.print("\nThe winner, on test seeds:")
         rows = folder.best.rows()
         folder.best.render(rows)

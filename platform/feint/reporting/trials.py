@@ -149,6 +149,9 @@ class SweepFolder(Folder):
     def winner(self) -> Winner | None:
         return self._read(TRIALS)["winner"]
 
+    def has_best(self) -> bool:
+        return self.winner() is not None and self.best.path.is_dir()
+
     def render(self) -> pd.DataFrame:
         """Write `trials.csv`, the plots and the winner's YAML from the saved trials."""
         frame = trials_frame(self.trials(), self.keys())
@@ -170,7 +173,7 @@ class SweepFolder(Folder):
         keys = self.keys()
         blocks: list[Block] = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
         sections = [Section("Trials on selection seeds", blocks)]
-        if not self.winner() or not self.best.path.is_dir():
+        if not self.has_best():
             return report_html(self.manifest(), sections, notice=self._notice())
         rows = self.best.rows()
         sections += [section._replace(title=f"Winner: {section.title}") for section in sections_of(rows)]
