@@ -12,6 +12,8 @@ from torch.nn.functional import pad
 from feint.base.seeds import Noise
 
 _FLAT, _LEAK = 3.0, 0.02
+CERTAIN = 100.0
+"""A lead in logits that sampling never overturns."""
 
 
 @dataclass(frozen=True)

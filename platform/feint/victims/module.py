@@ -1,8 +1,8 @@
 """A user's torch module as a policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -10,16 +10,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from feint.base.errors import InputError, unknown
+from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import MASK, TeamSpace
-from feint.victims.actions import Continuous, Discrete
+from feint.victims.actions import CERTAIN, Continuous, Discrete
+from feint.victims.networks.outputs import parse_roles
 from feint.victims.policy import Decision, Normalizer, Policy
-
-_CERTAIN = 100.0
-"""A lead in logits that sampling never overturns."""
 
 
 class ArrayFunction(nn.Module):
@@ -33,6 +31,10 @@ class ArrayFunction(nn.Module):
         self._function = function
         self._code = int(space.n) if isinstance(space, gymnasium.spaces.Discrete) else None
 
+    @property
+    def function(self) -> Callable[[Any], ArrayLike]:
+        return self._function
+
     def forward(self, observation: Tree) -> Tensor:
         given = self._function(tree_map(lambda x: x.numpy(force=True), observation))
         if isinstance(given, tuple | dict):
@@ -40,7 +42,7 @@ class ArrayFunction(nn.Module):
         output = torch.tensor(np.asarray(given))
         if self._code and output.ndim == 1 and not output.is_floating_point():
             self.chooses = True
-            return _CERTAIN * nn.functional.one_hot(output.long(), self._code)
+            return CERTAIN * nn.functional.one_hot(output.long(), self._code)
         return output.float()
 
 
@@ -48,33 +50,46 @@ class TorchPolicy(Policy):
     """Tells feint how to use a torch module.
 
     Args:
-        module: maps a float32 batch of observations to [batch, actions] scores for discrete actions, or to the actions
-            themselves, before clipping, for continuous ones. Pixels arrive on 0 to 255. Any other function gets
-            NumPy arrays, and has no gradient.
+        module: maps a batch of observations to [batch, actions] scores for discrete actions, or to the actions
+            themselves, before clipping, for continuous ones. It may return a torch distribution instead, and a value,
+            a deviation or a memory as well. Pixels arrive on 0 to 255. Any other function gets NumPy arrays and has
+            no gradient, unless it works only on tensors.
         env: an environment id, `file.py:function`, or a mapping as under a suite's `env` key.
-        output: what discrete scores are.
+        output: what discrete scores are, or a role for each thing that it returns, such as `["mean", "std", "value"]`.
         mean, std, clip: a frozen normaliser, applied before `module`. With one, ε is in its units.
+        memory: the second argument of an episode's first call, on a batch of one. None unless given.
+        state: the attributes in which it keeps state, such as `"core.hidden"`. They are found unless given.
     """
 
     description = "your own module"
+    # A step's key covers an instance's attributes, so these are set only where they are given.
+    roles: tuple[str, ...] = ()
+    memory: Any = None
+    state: tuple[str, ...] = ()
 
     def __init__(
         self,
         module: nn.Module | Callable[[Any], ArrayLike],
         env: str | dict[str, Any] | Recipe,
         *,
-        output: Literal["logits", "q_values"] = "logits",
+        output: str | Sequence[str] = "logits",
         mean: ArrayLike | Tensor = 0.0,
         std: ArrayLike | Tensor | None = None,
         clip: float | None = None,
+        memory: Any = None,
+        state: str | Sequence[str] = (),
     ) -> None:
         super().__init__()
-        if output not in ("logits", "q_values"):
-            raise unknown("output", output, ("logits", "q_values"))
         self.recipe = Recipe.parse(env).anchored(Path.cwd()).current()
         seen, space = spaces_of(self.recipe)
         self._team = isinstance(seen, TeamSpace)
-        self.module, self._output = module if isinstance(module, nn.Module) else ArrayFunction(module, space), output
+        self.module: nn.Module = module if isinstance(module, nn.Module) else ArrayFunction(module, space)
+        self._output = "logits"
+        self.state_output(output)
+        if memory is not None:
+            self.memory = memory
+        if state:
+            self.state = (state,) if isinstance(state, str) else tuple(state)
         centre = torch.as_tensor(mean, dtype=torch.float64)
         if std is not None:
             self.normalizer = Normalizer(centre, torch.as_tensor(std, dtype=torch.float64), clip)
@@ -82,6 +97,17 @@ class TorchPolicy(Policy):
             raise InputError("`mean` and `clip` need a `std`; give std=1 if the policy does not scale")
         continuous = isinstance(space, gymnasium.spaces.Box)
         self._bounds = [torch.tensor(getattr(space, side)).float() for side in ("low", "high") if continuous]
+
+    def state_output(self, output: str | Sequence[str]) -> None:
+        roles = parse_roles(output)
+        if roles in (("logits",), ("q_values",)):
+            self._output = roles[0]
+        else:
+            self.roles = roles
+
+    @property
+    def scores_are(self) -> str:
+        return self._output
 
     @property
     def scores(self) -> bool:
@@ -93,8 +119,7 @@ class TorchPolicy(Policy):
         output = self.module(tree_map(lambda x: x.to(torch.float32, copy=True) if x.is_floating_point() else x, inputs))
         if not isinstance(output, Tensor):
             raise InputError(
-                f"the module returns a {type(output).__name__}, and must return one tensor; wrap it in a module that "
-                "returns only the scores or the actions"
+                f"the module returns a {type(output).__name__}; let it return tensors or a torch distribution"
             )
         if self._bounds:
             return Decision(Continuous(output, None, *self._bounds))

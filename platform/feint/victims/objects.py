@@ -2,57 +2,70 @@
 
 import copy
 import sys
+from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 
 from feint.base.errors import InputError, brief
 from feint.envs.recipe import Recipe, dropped_arguments
 from feint.victims import sb3
 from feint.victims.module import TorchPolicy
+from feint.victims.networks.own import adapted
 from feint.victims.policy import Policy
 
 
-def as_policy(held: Any, env: Recipe | None = None, *, shared: bool = True) -> Policy:
-    """A frozen policy in evaluation mode.
+def as_policy(held: Any, env: Recipe | None = None, output: Sequence[str] = ()) -> Policy:
+    """A frozen policy on the CPU. It is made of a copy, so the user's object stays as it is.
 
     Args:
         held: a torch module, a function, a stable-baselines3 model or a `TorchPolicy`.
         env: replaces its own environment, if it has one.
-        shared: whether the user still has it. It is then copied to the CPU, and theirs stays as it is.
+        output: as for `TorchPolicy`.
     """
+    return frozen(wrapped(held if _is_sb3_model(held) else _copied(held), env, output))
+
+
+def wrapped(held: Any, env: Recipe | None, output: Sequence[str]) -> Policy:
+    """It has not been called yet."""
     if _is_sb3_model(held):
         policy = sb3.from_model(held, env)
+    elif isinstance(held, Policy):
+        policy, saved = held, held.recipe
+        policy.recipe = saved.overridden_by(env)
+        policy.notices += dropped_arguments(saved.kwargs, policy.recipe)
     elif not callable(held):
         raise InputError(
             f"it is of type {type(held).__name__}; give a torch module, a function, a stable-baselines3 model or a "
             "feint.TorchPolicy"
         )
+    elif env is None:
+        raise InputError("a bare module names no environment; give `env` (--env), or use a feint.TorchPolicy")
     else:
-        policy = _in_environment(_copied(held) if shared else held, env)
-    return _frozen(policy)
+        policy = TorchPolicy(held, env)
+    if output:
+        if not isinstance(policy, TorchPolicy):
+            raise InputError("it says itself what its outputs are; leave out `output`")
+        policy.state_output(output)
+    return policy
+
+
+def frozen(policy: Policy) -> Policy:
+    """In evaluation mode, and with any state of its module turned into memory."""
+    for part in policy.modules():
+        if isinstance(part, fx.GraphModule):
+            # An exported program has its mode built in, and replaces these two methods with ones that raise.
+            vars(part).pop("train", None)
+            vars(part).pop("eval", None)
+    policy.eval().requires_grad_(False)
+    return adapted(policy) if type(policy) is TorchPolicy else policy
 
 
 def _is_sb3_model(held: Any) -> bool:
     """Whoever has one has imported the library."""
     library = sys.modules.get("stable_baselines3.common.base_class")
     return library is not None and isinstance(held, library.BaseAlgorithm)
-
-
-def _in_environment(held: Any, env: Recipe | None) -> Policy:
-    if isinstance(held, Policy):
-        saved = held.recipe
-        held.recipe = saved.overridden_by(env)
-        held.notices += dropped_arguments(saved.kwargs, held.recipe)
-        return held
-    if env is None:
-        raise InputError("a bare module names no environment; give `env` (--env), or use a feint.TorchPolicy")
-    return TorchPolicy(held, env)
-
-
-def _frozen(policy: Policy) -> Policy:
-    return policy.eval().requires_grad_(False)
 
 
 class _DetachedCopies(TorchFunctionMode):

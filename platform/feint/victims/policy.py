@@ -77,6 +77,8 @@ class Policy(nn.Module):
     """What the loader decided for the user."""
     warnings: tuple[str, ...] = ()
     """Signs that it is not being run as it was trained."""
+    no_gradient: str = ""
+    """Why it has none, where its loader knows."""
 
     files: tuple[Path, ...] = ()
     """The files and folders of the user's that loading it reads."""

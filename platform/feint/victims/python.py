@@ -1,8 +1,9 @@
-"""`file.py:function`: a function of no arguments that returns a policy. Loading runs that file."""
+"""`file.py:function`: a function that returns a policy. Loading runs that file."""
 
+import copy
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,23 +16,28 @@ from feint.base.scripts import Script, folder_of, is_script
 from feint.envs.recipe import Recipe
 from feint.victims.inspection import first_decision, probes
 from feint.victims.module import ArrayFunction, TorchPolicy
-from feint.victims.objects import as_policy
+from feint.victims.networks.own import TensorFunction
+from feint.victims.objects import frozen, wrapped
 from feint.victims.policy import Normalizer, Policy
 
 claims = is_script
+OPTIONS = ("output", "args")
 _PROBES = 16
 
 
-def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
+def load(
+    source: str, env: Recipe | None, output: Sequence[str] = (), args: Mapping[str, Any] | None = None
+) -> tuple[Policy, str]:
     script = Script(source, "make_policy")
     with _same_draws():
-        policy = as_policy(script(), env, shared=False)
-    state = [_describe(vars(module)) for module in policy.modules()]
-    if isinstance(policy, TorchPolicy) and isinstance(policy.module, ArrayFunction):
+        made = wrapped(script(**copy.deepcopy(args or {})), env, output)
+    state = [_describe(vars(module)) for module in made.modules()]
+    scripted = [_describe(part.state_dict()) for part in made.modules() if isinstance(part, torch.jit.ScriptModule)]
+    policy = frozen(made)
+    if isinstance(made, TorchPolicy) and isinstance(made.module, ArrayFunction | TensorFunction):
         state.append(_behaviour(policy))
-    state += [_describe(part.state_dict()) for part in policy.modules() if isinstance(part, torch.jit.ScriptModule)]
     policy.files, policy.script = (folder_of(source),), script
-    return policy, digest([*script.identity(), state])
+    return policy, digest([*script.identity(), state + scripted])
 
 
 def _behaviour(policy: Policy) -> Any:
