@@ -5,14 +5,15 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, fx, nn
+import torch
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from feint.base.errors import InputError, brief
 from feint.envs.recipe import Recipe, dropped_arguments
 from feint.victims import sb3
 from feint.victims.module import TorchPolicy
-from feint.victims.networks.own import adapted
+from feint.victims.networks.own import adapted, allow_eval
 from feint.victims.policy import Policy
 
 
@@ -53,13 +54,11 @@ def wrapped(held: Any, env: Recipe | None, output: Sequence[str]) -> Policy:
 
 def frozen(policy: Policy) -> Policy:
     """In evaluation mode, and with any state of its module turned into memory."""
-    for part in policy.modules():
-        if isinstance(part, fx.GraphModule):
-            # An exported program has its mode built in, and replaces these two methods with ones that raise.
-            vars(part).pop("train", None)
-            vars(part).pop("eval", None)
+    allow_eval(policy)
     policy.eval().requires_grad_(False)
-    return adapted(policy) if type(policy) is TorchPolicy else policy
+    if isinstance(policy, TorchPolicy) and type(policy).forward is TorchPolicy.forward:
+        return adapted(policy)
+    return policy
 
 
 def _is_sb3_model(held: Any) -> bool:
@@ -79,7 +78,7 @@ class _DetachedCopies(TorchFunctionMode):
 
 def _copied(held: Any) -> Any:
     try:
-        with _DetachedCopies():
+        with _DetachedCopies(), torch.no_grad():
             copied = copy.deepcopy(held)
     except Exception as error:
         if not isinstance(held, nn.Module):

@@ -7,11 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle
 from gymnasium.spaces import Box
 
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.purity import OBSERVATIONS, try_defense
-from feint.base.errors import InputError, located
+from feint.base.errors import InputError, brief, located
 from feint.base.identity import Fingerprint
 from feint.base.identity.plug_ins import plug_ins
 from feint.base.trees import leaves
@@ -106,6 +107,18 @@ class Subjects(NamedTuple):
     substitutes: dict[str, Subject]
     targets: dict[str, Subject]
 
+    def check_picklable(self) -> None:
+        """What was given from Python reaches Ray's workers as a pickle."""
+        for role, subjects in self._asdict().items():
+            for name, subject in subjects.items():
+                try:
+                    cloudpickle.dumps((subject.origin, subject.recipe, subject.environment))
+                except Exception as error:
+                    raise InputError(
+                        f"{role}.{name}: it or its environment cannot be sent to a worker ({brief(error)}); "
+                        "give workers=0, or make it in a file.py:function"
+                    ) from error
+
 
 def check_subjects(suite: Suite) -> Subjects:
     victims, substitutes, targets = (
@@ -164,7 +177,7 @@ def _trained_subject(suite: Suite, name: str, source: PolicySource) -> Subject:
 
 def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subject, Policy]:
     assert source.load is not None
-    tried = tried_policy(source.load, source.env, suite.trust_remote_code)
+    tried = tried_policy(source.load, source.env, suite.trust_remote_code, **source.options)
     policy, fingerprint = tried.policy, tried.ref.fingerprint
     mode = source.action_mode or policy.action_mode
     subject = _in_its_environment(suite, name, tried.ref, policy.recipe, mode, tried.traits)

@@ -1,6 +1,7 @@
 """Loads a policy that the user brings, tries it, and takes its identity."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
@@ -10,6 +11,7 @@ from feint.base.identity import Fingerprint, reads
 from feint.base.identity.plug_ins import fingerprint_of
 from feint.base.identity.reloading import reload_edited
 from feint.base.identity.state import State
+from feint.base.live import SCHEME, Live, is_live
 from feint.base.origins import origin_of_module
 from feint.envs.custom import is_custom
 from feint.envs.gym import forget_scripts
@@ -34,7 +36,10 @@ def tried_environment(recipe: Recipe) -> TriedEnvironment | None:
     """None for one of the libraries' own, which needs no trial."""
     if not is_custom(recipe):
         return None
-    if (key := recipe.model_dump_json()) not in _environments:
+    key = recipe.model_dump_json()
+    if isinstance(recipe.id, Live):
+        key += str(id(recipe.id.value))
+    if key not in _environments:
         with located(f"the environment {recipe.name}"):
             _environments[key] = try_environment(recipe)
     return _environments[key]
@@ -47,20 +52,29 @@ class TriedPolicy:
     traits: Traits
 
 
-def tried_policy(source: str, env: Recipe | None, trusted: bool) -> TriedPolicy:
+def tried_policy(source: str, env: Recipe | None, trusted: bool, **options: Any) -> TriedPolicy:
     with reads.recording() as opened:
-        policy, content = load_policy(source, env, trusted)
+        policy, content = load_policy(source, env, trusted, **options)
         environment = tried_environment(policy.recipe)
         with located(source):
             traits = inspect_policy(policy)
-            if not _is_own(policy):
-                return TriedPolicy(policy, PolicyRef(content, source, env, trusted, content=content), traits)
+            if not is_live(source) and not _is_own(policy):
+                ref = PolicyRef(content, source, env, trusted, content=content, options=options)
+                return TriedPolicy(policy, ref, traits)
             purity = try_policy(policy, probes(policy.recipe, OBSERVATIONS))
             fingerprint = _fingerprint(policy, purity, opened)
     # A script's digest is that of its whole file. A zip's stands for what its fingerprint leaves out, such as a critic.
     identity = digest([fingerprint.digest, None if policy.script else content])
+    if options:
+        identity = digest([identity, options])
     repeats = purity.repeatable and (environment is None or bool(environment.sketch))
-    ref = PolicyRef(identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats)
+    if is_live(source):
+        # Workers get feint's copy, since a model may also hold a replay buffer, a logger or open files.
+        source = Live.of(policy, source.removeprefix(SCHEME))
+        options = {}
+    ref = PolicyRef(
+        identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats, options=options
+    )
     return TriedPolicy(policy, ref, traits.with_warnings(*purity.warnings))
 
 

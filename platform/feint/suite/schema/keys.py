@@ -4,10 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
+from feint.base.live import Source
 from feint.base.seeds import MAX_EPISODES, Seed
 from feint.base.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
 from feint.defenses import NamedDefense
@@ -19,6 +20,7 @@ from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
 from feint.threat import Rules, Threat
 from feint.training import TrainingChoice
+from feint.victims.networks.outputs import parse_roles
 
 ROLES = ("victims", "substitutes", "targets")
 WORST = "worst"
@@ -30,13 +32,19 @@ Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
 class PolicySource(Settings):
     """Give `load` or `train`. A bare path stands for `{load: ...}`."""
 
-    load: str | None = None
-    """A card folder, a stable-baselines3 zip or its folder, an RLlib checkpoint, or `file.py:function`, relative to
-    the suite file; or `hf://owner/name`."""
+    load: Source | None = None
+    """An ONNX, TorchScript or torch.export file, a card folder, a stable-baselines3 zip or its folder, an RLlib
+    checkpoint, or `file.py:function`, relative to the suite file; or `hf://owner/name`."""
     train: TrainingChoice | None = None
     """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None
     """With `load`: the environment, where the policy names none or another is wanted."""
+    output: Annotated[tuple[str, ...], BeforeValidator(parse_roles)] = Field((), exclude_if=lambda value: not value)
+    """What the outputs of a file or a module are, where that is ambiguous: `logits`, `q_values`, `probabilities` or
+    `action`. Or a list with a role for each output, which may also be `mean`, `std`, `log_std`, `distribution`,
+    `value`, `memory` or `ignore`."""
+    args: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
     group: Name | None = Field(None, exclude_if=lambda value: value is None)
@@ -45,7 +53,7 @@ class PolicySource(Settings):
     @model_validator(mode="before")
     @classmethod
     def _bare(cls, data: Any) -> Any:
-        return {"load": data} if isinstance(data, str) else data
+        return data if data is None or isinstance(data, dict | list | cls) else {"load": data}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -53,7 +61,14 @@ class PolicySource(Settings):
             raise ValueError("give either `load` or `train`")
         if self.train and self.env:
             raise ValueError("put `env` inside `train`")
+        if self.train and self.options:
+            raise ValueError("`output` and `args` go with `load`; leave them out")
         return self
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For its loader, where they are given."""
+        return self.model_dump(include={"output", "args"})
 
     def anchored(self, base: Path) -> Self:
         if self.train:

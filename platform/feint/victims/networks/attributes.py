@@ -1,9 +1,9 @@
 """State that a module keeps in its attributes: finding it, and lending the module another for one call."""
 
-import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,19 @@ from torch.utils import _pytree as pytree
 from feint.base.errors import unknown
 from feint.base.origins import origin_of_module
 from feint.base.trees import Tree
-from feint.victims.networks.network import Network, Outputs
+from feint.victims.networks.network import Network, Outputs, copied, played
 
 _NUMBERS = (Tensor, np.ndarray, np.generic, bool, int, float, type(None))
 _TORCHS_OWN = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"}
 _RESET = r"reset(_?(memory|hidden|states?|hidden_states?|rnn|lstm))?"
 _MAX_DEPTH = 16
-UNSET = "unset"
-"""The value of an attribute that does not exist yet."""
+
+
+class Missing(Enum):
+    UNSET = "the value of an attribute that does not exist yet"
+
+
+UNSET = Missing.UNSET
 
 
 def _members(owner: Any) -> dict[str, Any]:
@@ -55,10 +60,6 @@ def _is_users_object(value: Any) -> bool:
     return hasattr(value, "__dict__") and origin_of_module(type(value).__module__) == "own"
 
 
-def copied(value: Any) -> Any:
-    return pytree.tree_map(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else copy.copy(leaf), value)
-
-
 def _equal(first: Any, second: Any) -> bool:
     (ones, structure), (others, other_structure) = pytree.tree_flatten(first), pytree.tree_flatten(second)
     return structure == other_structure and all(map(_equal_leaves, ones, others))
@@ -69,7 +70,7 @@ def _equal_leaves(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, Tensor):
         return first.shape == second.shape and bool(((first == second) | (first != first)).all())
-    return first is None or np.array_equal(first, second, equal_nan=not isinstance(first, str))
+    return first is None or np.array_equal(first, second, equal_nan=first is not UNSET)
 
 
 def _assign(owner: Any, name: str, value: Any) -> None:
@@ -129,8 +130,7 @@ class WithAttributes(Network):
 
     def __init__(self, network: Network, module: nn.Module, paths: Iterable[str]) -> None:
         super().__init__()
-        self.network = network
-        self._places = {path: _place(module, path) for path in paths}
+        self.network, self.module, self._paths = network, module, list(paths)
         method, reset = after_reset(module)
         values = {path: reset.get(path, value) for path, value in copied(self._read()).items()}
         self.initial = (network.initial, values)
@@ -139,11 +139,11 @@ class WithAttributes(Network):
         self.notices = (*network.notices, notice)
 
     def _read(self) -> dict[str, Any]:
-        return {path: getattr(owner, name, UNSET) for path, (owner, name) in self._places.items()}
+        return {path: getattr(*_place(self.module, path), UNSET) for path in self._paths}
 
     def _write(self, values: Mapping[str, Any]) -> None:
-        for path, (owner, name) in self._places.items():
-            _assign(owner, name, values[path])
+        for path in self._paths:
+            _assign(*_place(self.module, path), values[path])
 
     def forward(self, observation: Tree, state: Any) -> tuple[Outputs, Any]:
         memory, values = state
@@ -161,3 +161,10 @@ def _described(values: Mapping[str, Any]) -> str:
     if any(torch.as_tensor(leaf).any() for leaf in numbers):
         return "the values held now; these are not zero, so if an earlier episode left them, reset them first"
     return "the values held now"
+
+
+def with_changing_attributes(network: Network, module: nn.Module, observations: Tree) -> Network:
+    """Its state includes every attribute of `module` that these observations change."""
+    with changes(module) as changed:
+        played(network, observations)
+    return WithAttributes(network, module, changed) if changed else network

@@ -13,18 +13,10 @@ import torch
 from torch import Tensor, fx, nn
 
 from feint.base.trees import Tree, leaves, replace, tree_map
-from feint.victims.networks.network import close
+from feint.victims.networks.network import close, rows_in, rows_of
 from feint.victims.networks.step import Memory, Parts, Step
 
 _RECURRENT = (torch.ops.aten.lstm.input, torch.ops.aten.gru.input)
-
-
-def rows_in(observation: Tree) -> int:
-    return next(iter(leaves(observation).values())).shape[0]
-
-
-def rows_of(tree: Tree, rows: slice) -> Tree:
-    return tree_map(lambda x: x[rows], tree)
 
 
 class RowByRow(nn.Module):
@@ -37,7 +29,9 @@ class RowByRow(nn.Module):
         self.initial = (*step.initial, torch.zeros(())) if marks_start else step.initial
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
-        rows = [self._row(rows_of(observation, slice(row, row + 1)), memory, row) for row in range(rows_in(observation))]
+        rows = [
+            self._row(rows_of(observation, slice(row, row + 1)), memory, row) for row in range(rows_in(observation))
+        ]
         return tree_map(lambda *parts: torch.stack(parts), *rows)
 
     def _row(self, observation: Tree, memory: Memory, row: int) -> tuple[Parts, Memory]:

@@ -1,12 +1,13 @@
 """The one shape of call that every network is given."""
 
+import copy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from feint.base.trees import Tree
+from feint.base.trees import Tree, leaves, tree_map
 
 Outputs = dict[str, Any]
 """Tensors or torch distributions in the order returned, by name, or else by place."""
@@ -57,3 +58,27 @@ def close(found: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
     found, expected = found.detach().double(), expected.detach().double()
     largest = float(expected.where(expected.abs() < 1e6, 0).abs().max())
     return torch.allclose(found, expected, rtol=tolerance, atol=tolerance * max(largest, 0.1), equal_nan=True)
+
+
+def rows_in(observation: Tree) -> int:
+    return next(iter(leaves(observation).values())).shape[0]
+
+
+def rows_of(tree: Tree, rows: slice) -> Tree:
+    return tree_map(lambda x: x[rows], tree)
+
+
+def copied(value: Any) -> Any:
+    return pytree.tree_map(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else copy.copy(leaf), value)
+
+
+@torch.no_grad()
+def played(network: Network, observations: Tree) -> tuple[list[Outputs], list[Any]]:
+    """Its outputs and its state after each of a run of observations."""
+    outputs, states, state = [], [], network.initial
+    for row in range(rows_in(observations)):
+        with torch.jit.optimized_execution(False):
+            found, state = network(rows_of(observations, slice(row, row + 1)), copied(state))
+        outputs.append(found)
+        states.append(state)
+    return outputs, states

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from torch import Tensor, distributions
 
 from feint.base.errors import InputError, unknown
+from feint.base.settings import listed
 from feint.victims.networks.network import Outputs, shapes_of
 
 SCORES = ("logits", "q_values", "probabilities")
@@ -30,9 +31,9 @@ _NAMES = {
 """The names by which an output says what it is."""
 
 
-def parse_roles(written: str | Sequence[str] | None) -> tuple[str, ...]:
+def parse_roles(written: Any) -> tuple[str, ...]:
     """From a list, or from words with commas between them."""
-    words = written.split(",") if isinstance(written, str) else written or ()
+    words = written.split(",") if isinstance(written, str) else listed(written or ())
     roles = tuple(re.sub(r"[\s-]+", "_", str(word).strip().lower()) for word in words)
     for role in roles:
         if role not in ROLES:

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 
 from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, tree_map
@@ -15,11 +15,11 @@ from feint.envs import spaces_of
 from feint.envs.custom import PrivateGenerators
 from feint.victims.inspection import probes
 from feint.victims.module import ArrayFunction, TorchPolicy
-from feint.victims.networks.attributes import WithAttributes, changes, check_names, copied
-from feint.victims.networks.batching import Recording, rows_in, rows_of
-from feint.victims.networks.network import Network, Outputs, close, named_outputs
+from feint.victims.networks.attributes import WithAttributes, changes, check_names
+from feint.victims.networks.batching import Recording
+from feint.victims.networks.network import Network, Outputs, close, copied, named_outputs, played, rows_in, rows_of
 from feint.victims.networks.outputs import parameters_of
-from feint.victims.networks.policy import PROBES, NetworkPolicy, played, step_of
+from feint.victims.networks.policy import PROBES, NetworkPolicy, step_of
 from feint.victims.networks.step import Layout
 from feint.victims.policy import Policy
 
@@ -60,6 +60,14 @@ class TensorFunction(nn.Module):
 
     def forward(self, *arguments: Any) -> Any:
         return self.function(*arguments)
+
+
+def allow_eval(module: nn.Module) -> None:
+    """An exported program has its mode built in, and replaces `train` and `eval` with methods that raise."""
+    for part in module.modules():
+        if isinstance(part, fx.GraphModule):
+            vars(part).pop("train", None)
+            vars(part).pop("eval", None)
 
 
 def is_memory_name(name: str) -> bool:

@@ -1,7 +1,6 @@
 """A network's outputs as a decision."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import gymnasium
 import torch
@@ -13,11 +12,10 @@ from feint.envs.recipe import Recipe
 from feint.envs.spaces import MASK, TeamSpace
 from feint.victims.actions import CERTAIN, Actions, Continuous, Discrete, Squashed, per_dimension
 from feint.victims.inspection import check_actions
-from feint.victims.networks.batching import Way, rows_in, rows_of
-from feint.victims.networks.network import Network, Outputs, shapes_of
+from feint.victims.networks.batching import Way
+from feint.victims.networks.network import Network, played, rows_in, shapes_of
 from feint.victims.networks.outputs import choices_of, find_roles
 from feint.victims.networks.step import Parts, Step, check_fixed_size
-from feint.victims.networks.attributes import copied
 from feint.victims.policy import Decision, Policy
 
 PROBES = 24
@@ -81,18 +79,6 @@ class NetworkPolicy(Policy):
         if self._shape and scores.ndim == 2:
             scores = per_dimension(scores, self._choices)
         return Discrete(scores.where(observation[MASK] > 0, -torch.inf) if self._team else scores)
-
-
-@torch.no_grad()
-def played(network: Network, observations: Tree) -> tuple[list[Outputs], list[Any]]:
-    """Its outputs and its state after each of a run of observations."""
-    outputs, states, state = [], [], network.initial
-    for row in range(rows_in(observations)):
-        with torch.jit.optimized_execution(False):
-            found, state = network(rows_of(observations, slice(row, row + 1)), copied(state))
-        outputs.append(found)
-        states.append(state)
-    return outputs, states
 
 
 def step_of(network: Network, observations: Tree, recipe: Recipe, stated: Sequence[str], scores: str | None) -> Step:

@@ -14,8 +14,7 @@ from torch.utils import _pytree as pytree
 from feint.base.devices import on_gpu, to_device
 from feint.base.errors import InputError
 from feint.base.trees import Tree
-from feint.victims.networks.attributes import copied
-from feint.victims.networks.network import Network, name_of
+from feint.victims.networks.network import Network, copied, name_of
 from feint.victims.networks.outputs import parts_of
 
 Memory = tuple[Tensor, ...]

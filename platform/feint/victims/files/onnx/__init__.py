@@ -1,0 +1,49 @@
+"""An ONNX file, with its external data. It holds only operators and numbers, so loading one runs no code."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from feint.base.errors import needs_extra
+from feint.envs.recipe import Recipe
+from feint.victims.files.loading import file_policy, observations_for, with_digest
+from feint.victims.files.program import ProgramNetwork
+from feint.victims.formats import ONNX, format_of
+from feint.victims.networks.batching import Recording
+from feint.victims.networks.network import rows_of
+from feint.victims.networks.policy import step_of
+from feint.victims.policy import Policy
+
+RUNS_CODE = False
+OPTIONS = ("output",)
+
+
+def claims(source: str) -> bool:
+    return format_of(Path(source)) == ONNX
+
+
+def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[Policy, str]:
+    """onnxruntime says what the file does. Its translation into torch is used only where the two agree."""
+    with needs_extra("onnx"):
+        from feint.victims.files.onnx.runtime import Runtime, read
+        from feint.victims.files.onnx.translation import Translation, Untranslatable
+
+    model, files = read(Path(source))
+    runtime = Runtime(model)
+    recipe, observations = observations_for(env, ONNX)
+    network = ProgramNetwork(runtime, observations, recipe, output)
+    step = step_of(network, observations, recipe, output, None)
+    recording = Recording(step, observations)
+    arrays = network.arrays(rows_of(observations, slice(-1, None)), [tensor[-1] for tensor in recording.memory])
+    way, fault, operators = None, "", runtime.operators()
+    try:
+        translation = Translation(runtime, arrays, [*step.roles.values(), *network.next_memory])
+        operators = translation.operators
+        way = recording.fastest(step.over(network.over(translation)), "last", translation.tolerance)
+    except Untranslatable as error:
+        fault = str(error)
+    if way is None:
+        fault = fault or f"in torch its operators ({', '.join(dict.fromkeys(operators))}) give other outputs"
+        way = recording.fastest(step, "never") or recording.way
+    policy = file_policy(way, step, recording, recipe, operators, fault and f"{fault}, and onnxruntime runs it")
+    policy.description = f"ONNX, from {Path(source).name}" + ("" if fault else ", checked against onnxruntime")
+    return with_digest(policy, step, files)
