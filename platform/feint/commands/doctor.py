@@ -21,6 +21,7 @@ from feint.runtime.store import Store
 EXTRAS = {
     "cluster": ("opencensus", "`ray up` and `ray job submit`"),
     "sb3": ("sb3_contrib", "stable-baselines3 zips"),
+    "onnx": ("onnxruntime", "ONNX files"),
     "hub": ("huggingface_hub", "hf:// policies"),
     "box2d": ("Box2D", "LunarLander and its like"),
     "dmc": ("dm_control", "DeepMind Control"),

@@ -40,7 +40,7 @@ def format_of(file: Path) -> str:
         return ""
     start = _start(file)
     if start.startswith(b"PK"):
-        members = _members(file)
+        members = members_of(file)
         return next((kind for member, kind in _BY_MEMBER.items() if member in members), "")
     if start[:1] == b"\x08" and start[2:3] in _ONNX_FIELDS and start[4:8] not in _BY_MARK:
         return ONNX
@@ -49,8 +49,8 @@ def format_of(file: Path) -> str:
     return _BY_MARK.get(start[4:8]) or next((kind for mark, kind in _BY_START.items() if start.startswith(mark)), "")
 
 
-def _members(file: Path) -> set[str]:
-    """None if it is not whole. What is left of a zip that holds zips may end with one of those."""
+def members_of(file: Path) -> set[str]:
+    """The names in a zip, and none if it is no whole zip. What is left of a zip that holds zips may end with one of those."""
     try:
         with zipfile.ZipFile(file) as archive:
             inner = all(member.header_offset for member in archive.infolist())
@@ -70,13 +70,15 @@ def other_format(file: Path) -> str:
         return "is a web page; download the file itself, and not the page that shows it"
     if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
         return "is compressed; unpack it first"
-    if start.startswith(b"PK") and not _members(file):
+    if start.startswith(b"PK") and not members_of(file):
         return "is cut off; copy it again"
     kind = format_of(file) or _BY_SUFFIX.get(file.suffix.lower())
     if kind in (ONNX, TORCHSCRIPT, EXPORTED):
         return f"is {kind}; give its own path"
     if kind:
         return f"is {kind}; {_WITHOUT_THE_CLASS if kind == _SAVED else _THROUGH_A_SCRIPT}"
+    if members_of(file) and file.suffix.lower() != ".zip":
+        return "is a zip that holds no stable-baselines3 model, TorchScript or torch.export program; unpack it"
     if file.suffix.lower() in SUFFIXES:
         return "is no ONNX, TorchScript or torch.export file, whatever its name says; export it again"
     return ""

@@ -19,7 +19,7 @@ DISTRIBUTIONS: dict[str, Any] = {"discrete": Discrete, "continuous": Continuous,
 CONSTANTS = (torch.dtype, torch.memory_format, torch.layout, float)
 Values = dict[str, Any]
 _RECURRENT = ("lstm.input", "gru.input")
-_FACTORIES = ("arange", "scalar_tensor")
+_FACTORIES = ("arange", "scalar_tensor", "zeros", "ones", "full")
 
 
 class GraphPolicy(Policy):

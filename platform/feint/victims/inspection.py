@@ -35,6 +35,8 @@ class Traits:
     warnings: tuple[str, ...] = ()
     samples: bool = True
     """Whether it gives a distribution to draw actions from."""
+    no_gradient: str = ""
+    """Why it offers no `gradients`, if that is known."""
 
     def with_warnings(self, *warnings: str) -> "Traits":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -170,10 +172,11 @@ def inspect_policy(policy: Policy) -> Traits:
     }
     offered = frozenset(name for name, present in offers.items() if present)
     certain = isinstance(decision.actions, Continuous) and decision.actions.log_std is None
-    return Traits(observation_space, offered, (*policy.warnings, *_strangers(policy)), not certain and policy.scores)
+    warnings = (*policy.warnings, *_newly_varying(policy))
+    return Traits(observation_space, offered, warnings, not certain and policy.scores, policy.no_gradient)
 
 
-def _strangers(policy: Policy) -> list[str]:
+def _newly_varying(policy: Policy) -> list[str]:
     """Inputs that never varied in training and do here. That is how a changed simulator shows."""
     if policy.normalizer is None or all((std > _CONSTANT).all() for std in leaves(policy.normalizer.std).values()):
         return []
@@ -182,7 +185,7 @@ def _strangers(policy: Policy) -> list[str]:
         int(((scores[path].abs().amax(0) > 1000) & (std <= _CONSTANT)).sum())
         for path, std in leaves(policy.normalizer.std).items()
     )
-    return [f"{count} inputs that were constant in training vary in {policy.recipe.name}"] * (count > 0)
+    return [f"{count} inputs that were constant in training vary in {policy.recipe.name}"] if count else []
 
 
 def _fits(actions: Actions, space: gymnasium.Space) -> bool:

@@ -15,10 +15,11 @@ from feint.victims.files.loading import file_policy, observations_for, with_dige
 from feint.victims.files.program import Input, Program, ProgramNetwork
 from feint.victims.formats import EXPORTED, format_of
 from feint.victims.networks.attributes import with_changing_attributes
-from feint.victims.networks.batching import Recording, for_any_device
+from feint.victims.networks.batching import Recording
 from feint.victims.networks.network import Outputs, named_outputs
 from feint.victims.networks.own import allow_eval
 from feint.victims.networks.policy import step_of
+from feint.victims.networks.tracing import for_any_device
 from feint.victims.policy import Policy
 
 OPTIONS = ("output",)

@@ -7,16 +7,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
 from feint.base.trees import Tree, leaves, replace, tree_map
 from feint.victims.networks.network import close, rows_in, rows_of
 from feint.victims.networks.step import Memory, Parts, Step
-
-_RECURRENT = (torch.ops.aten.lstm.input, torch.ops.aten.gru.input)
+from feint.victims.networks.tracing import WithoutBranches, traced
 
 
 class RowByRow(nn.Module):
@@ -63,10 +61,9 @@ class Vectorised(nn.Module):
     """The operations of one row are traced into a pure graph, which `torch.vmap` runs on all."""
 
     def __init__(self, step: Step, observation: Tree) -> None:
-        from torch.fx.experimental.proxy_tensor import make_fx
-
         super().__init__()
-        self.initial, self._roles = step.initial, list[str]()
+        self.initial = step.initial
+        self._roles: list[str] = []
         found = leaves(rows_of(observation, slice(1)))
 
         def one_row(*arrays: Tensor) -> tuple[Tensor, ...]:
@@ -75,43 +72,12 @@ class Vectorised(nn.Module):
             self._roles = list(parts)
             return *map(torch.flatten, parts.values()), *memory
 
-        example = [tensor.clone() for tensor in (*found.values(), *step.initial)]
-        # oneDNN's recurrent kernel has no rule for vmap. Without it, the layer is traced as its gates.
-        with torch.no_grad(), torch.backends.mkldnn.flags(enabled=False):
-            graph = make_fx(one_row)(*example)
-            graph = make_fx(torch.func.functionalize(graph))(*example)
-        for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
-            node.replace_all_uses_with(node.args[0])
-        graph.graph.eliminate_dead_code()
-        self.graph = for_any_device(graph)
+        self.graph = traced(one_row, [*found.values(), *step.initial])
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
         found = torch.vmap(self.graph)(*(x.unsqueeze(1) for x in leaves(observation).values()), *memory)
         parts = dict(zip(self._roles, found, strict=False))
         return parts, tuple(tensor.detach() for tensor in found[len(parts) :])
-
-
-def for_any_device(module: fx.GraphModule) -> fx.GraphModule:
-    """A graph names the device that it was traced on. This one, changed in place, uses torch's default."""
-    graph = module.graph
-    for node in list(graph.nodes):
-        if node.target is torch.ops.aten._assert_tensor_metadata.default:
-            graph.erase_node(node)
-            continue
-        if node.target in _RECURRENT:
-            # cuDNN gives no gradient in evaluation mode. Without dropout the two modes compute the same.
-            node.args = (*node.args[:5], 0.0, True, *node.args[7:])
-        if any(isinstance(argument, torch.device) for argument in (*node.args, *node.kwargs.values())):
-            with graph.inserting_before(node):
-                default = graph.call_function(torch.get_default_device)
-            swap = partial(_swap_device, default)
-            node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), swap)
-    module.recompile()
-    return module
-
-
-def _swap_device(default: fx.Node, argument: Any) -> Any:
-    return default if isinstance(argument, torch.device) else argument
 
 
 Way = RowByRow | AllAtOnce | Vectorised
@@ -190,19 +156,25 @@ class Recording:
         return next(iter(agreeing), None)
 
     def _ways(self, step: Step, tracing: str) -> Iterator[Callable[[], Way]]:
-        shapes, traced = step.layout.shapes, partial(Vectorised, step, self.observations)
-        if tracing == "first" and step.layout.only_tensors:
-            yield traced
-        if step.layout.only_tensors and all(1 in shape for shape in shapes):
-            sizes = {role: x.shape[1] for role, x in self.expected[0].items()}
+        shapes = step.layout.shapes
+        ways: list[Callable[[], Way]] = []
+        if all(1 in shape for shape in shapes):
             first = tuple(shape.index(1) for shape in shapes)
             # torch's recurrent layers have [layers, batch, width].
             second = tuple(1 if len(shape) == 3 and shape[1] == 1 else shape.index(1) for shape in shapes)
-            for axes in dict.fromkeys([second, first]):
-                yield partial(AllAtOnce, step, axes, sizes)
-        if tracing == "last" and step.layout.only_tensors:
-            yield traced
+            ways += [partial(self._all_at_once, step, axes) for axes in dict.fromkeys([second, first])]
+        if tracing != "never":
+            ways.insert(0 if tracing == "first" else len(ways), partial(Vectorised, step, self.observations))
+        if step.layout.only_tensors:
+            yield from ways
         yield partial(RowByRow, step)
+
+    @torch.no_grad()
+    def _all_at_once(self, step: Step, axes: tuple[int, ...]) -> Way:
+        way = AllAtOnce(step, axes, {role: x.shape[1] for role, x in self.expected[0].items()})
+        with WithoutBranches():
+            way(self.observations, self.memory)
+        return way
 
 
 def _same(found: Tree, expected: Tree, tolerance: float = 1e-4) -> bool:

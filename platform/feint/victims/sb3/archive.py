@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from feint.base.errors import InputError, brief
-from feint.victims.formats import other_format
+from feint.victims.formats import members_of, other_format
 from feint.victims.pickles import Pickles
 from feint.victims.policy import Reference
 
@@ -38,7 +38,11 @@ def models_at(path: Path) -> list[Path]:
     if path.is_dir() and (zips := [file for file in path.glob("*.zip") if not file.name.startswith(".")]):
         return sorted(file for file in zips if file.name != "train_eval_metrics.zip")
     named = [file for file in (path, Path(f"{path}.zip")) if file.is_file()]
-    return [file for file in named if file.suffix.lower() == ".zip" or zipfile.is_zipfile(file)][:1]
+    return [file for file in named if file.suffix.lower() == ".zip" or _holds_a_model(file)][:1]
+
+
+def _holds_a_model(file: Path) -> bool:
+    return {DATA, WEIGHTS} <= members_of(file)
 
 
 class Archive:

@@ -1,0 +1,87 @@
+"""The commands that read a finished run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feint.cli.options import Debug, RunArgument, StoreOption
+
+
+def report(
+    run: RunArgument,
+    export: Annotated[
+        str | None, typer.Option(metavar="F[,F...]", help="Write latex, markdown, pdf or svg into RUN/export instead.")
+    ] = None,
+    debug: Debug = False,
+) -> None:
+    """Write a run's tables and report again, and update MLflow."""
+    if export is None:
+        from feint import api
+
+        api.report(run)
+    else:
+        from feint.reporting.folder import RunFolder
+
+        print(f"Wrote {RunFolder(run).export(export)}")
+
+
+def replay(
+    run: RunArgument,
+    victim: Annotated[str | None, typer.Option(metavar="NAME", help="If the run has several.")] = None,
+    attack: Annotated[str | None, typer.Option(metavar="A", help="A name or a label; the worst unless given.")] = None,
+    eps: Annotated[str | None, typer.Option(metavar="E", help="If the run has several.")] = None,
+    cell: Annotated[str | None, typer.Option(metavar="ID", help="From results.csv, in place of those three.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="The cell's worst episode unless given.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="An .mp4 or .webm; in RUN unless given.")] = None,
+    store: StoreOption = None,
+    fps: Annotated[float, typer.Option(min=1, max=240, help="Steps for each second of video.")] = 15,
+    debug: Debug = False,
+) -> None:
+    """Play an episode again, as a video."""
+    from feint.commands import replay as replaying
+    from feint.threat import Threat
+
+    budget = None if eps is None else Threat.parse({"norm": "linf", "eps": eps}).eps
+    given = {"cell": cell, "victim": victim, "attack": attack, "eps": budget}
+    print(
+        replaying.replay(run, {key: value for key, value in given.items() if value is not None}, seed, out, store, fps)
+    )
+
+
+def compare(a: RunArgument, b: RunArgument, debug: Debug = False) -> None:
+    """Show how run B differs from run A, seed by seed."""
+    from feint.cli.judging import print_comparison
+
+    print_comparison(a, b)
+
+
+def gate(
+    run: RunArgument,
+    min_return: Annotated[float | None, typer.Option(metavar="R", help="The worst case must reach this.")] = None,
+    max_drop: Annotated[
+        float | None, typer.Option(metavar="D", help="It may be this far below the clean return.")
+    ] = None,
+    baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="It must reach that run's worst case.")] = None,
+    tolerance: Annotated[float, typer.Option(metavar="T", min=0, help="It may be this far below the baseline.")] = 0,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
+    debug: Debug = False,
+) -> None:
+    """Exit with 1 if a worst case is too low, or a cell is missing or failed."""
+    from feint.cli.judging import passes
+    from feint.reporting.folder import RunFolder
+    from feint.reporting.gate import Gate
+
+    bars = Gate(min_return, max_drop, RunFolder(baseline) if baseline else None, tolerance)
+    raise typer.Exit(int(not passes(bars, RunFolder(run), junit)))
+
+
+def ui(
+    run: RunArgument,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    debug: Debug = False,
+) -> None:
+    """Serve a run's MLflow page on loopback, until Ctrl-C."""
+    from feint.cli.ui import serve
+
+    serve(run, port)

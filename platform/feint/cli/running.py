@@ -1,0 +1,164 @@
+"""The commands that run or plan a suite."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from feint.cli.options import (
+    ActionMode,
+    Address,
+    Args,
+    Debug,
+    Env,
+    Episodes,
+    Fresh,
+    MaxSteps,
+    Out,
+    Output,
+    Overrides,
+    PolicyArgument,
+    Preset,
+    Seed,
+    StoreOption,
+    SuiteArgument,
+    Trust,
+    Workers,
+    parse_args,
+    parse_env,
+    parse_overrides,
+)
+
+
+def _exit_with(results: Any) -> None:
+    raise typer.Exit(int((results["status"] == "failed").any()))
+
+
+def run(
+    suite: SuiteArgument,
+    preset: Preset = None,
+    out: Out = None,
+    store: StoreOption = None,
+    address: Address = None,
+    workers: Workers = None,
+    assignments: Overrides = None,
+    trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
+) -> None:
+    """Run a suite, or resume it."""
+    from feint import api
+
+    overrides = parse_overrides(assignments, trust)
+    _exit_with(
+        api.run(
+            suite,
+            preset=preset,
+            out=out,
+            store=store,
+            address=address,
+            workers=workers,
+            overrides=overrides,
+            fresh=fresh,
+        )
+    )
+
+
+def sweep(
+    config: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped Tune config.")],
+    preset: Preset = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="runs/sweep-NAME unless given.")] = None,
+    store: StoreOption = None,
+    address: Address = None,
+    workers: Workers = None,
+    assignments: Overrides = None,
+    trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
+) -> None:
+    """Search a suite's settings for the strongest attack, or resume the search."""
+    from feint import api
+
+    overrides = parse_overrides(assignments, trust)
+    trials = api.sweep(
+        config, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides, fresh=fresh
+    )
+    raise typer.Exit(int((trials["status"] == "failed").any() or trials["test_return"].isna().all()))
+
+
+def audit(
+    policy: PolicyArgument,
+    norm: Annotated[str, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")],
+    eps: Annotated[str, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")],
+    env: Env = None,
+    output: Output = None,
+    args: Args = None,
+    action_mode: ActionMode = None,
+    attacks: Annotated[str, typer.Option(metavar="A[,B...]", help="See `feint list`.")] = "auto",
+    effort: Annotated[
+        str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")
+    ] = None,
+    breaking: Annotated[
+        bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
+    ] = False,
+    units: Annotated[
+        str | None, typer.Option(metavar="raw|normalized", help="Of ε; the normaliser's, if any, unless given.")
+    ] = None,
+    scale_of: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Give ε the physical size that it had in that run.")
+    ] = None,
+    substitute: Annotated[
+        list[str] | None, typer.Option(metavar="POLICY", help="Attack as a black box, from this policy. Repeatable.")
+    ] = None,
+    episodes: Episodes = None,
+    max_steps: MaxSteps = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    out: Out = None,
+    assignments: Overrides = None,
+    trust: Trust = False,
+    fresh: Fresh = False,
+    debug: Debug = False,
+) -> None:
+    """Attack one policy."""
+    from feint import api
+
+    results = api.audit(
+        policy,
+        norm=norm,
+        eps=eps,
+        env=parse_env(env),
+        output=output,
+        args=parse_args(args),
+        action_mode=action_mode,
+        attacks=attacks,
+        effort=effort,
+        breaking=breaking,
+        units=units,
+        scale_of=scale_of,
+        fresh=fresh,
+        substitutes=substitute or (),
+        episodes=episodes,
+        max_steps=max_steps,
+        seed=seed,
+        out=out,
+        workers=workers,
+        overrides=parse_overrides(assignments, trust),
+    )
+    _exit_with(results)
+
+
+def plan(
+    suite: SuiteArgument,
+    preset: Preset = None,
+    out: Out = None,
+    store: StoreOption = None,
+    assignments: Overrides = None,
+    trust: Trust = False,
+    debug: Debug = False,
+) -> None:
+    """Check a suite, and show its steps and their cost."""
+    from feint.cli.listings import print_plan
+    from feint.commands.run import Job
+
+    print_plan(Job.prepare(suite, parse_overrides(assignments, trust), out, store, preset=preset))

@@ -1,0 +1,104 @@
+"""A function of tensors as a pure graph of torch's operations."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.distributions import Distribution
+from torch.utils._python_dispatch import TorchDispatchMode
+
+aten = torch.ops.aten
+
+
+def traced(function: Callable[..., Any], example: Sequence[Tensor]) -> fx.GraphModule:
+    """It changes nothing in place, so `torch.vmap` can run it. Raises if the function branches on a value."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    # Or it prints a line at every call of an operation that it runs row by row.
+    torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
+    example = [tensor.clone() for tensor in example]
+    # oneDNN's recurrent kernel has no rule for vmap. Without it, the layer is traced as its gates.
+    with torch.no_grad(), torch.backends.mkldnn.flags(enabled=False):
+        module = make_fx(function)(*example)
+        module = make_fx(torch.func.functionalize(module), _REWRITTEN)(*example)
+    for node in module.graph.nodes:
+        if node.target is aten.detach.default:
+            node.replace_all_uses_with(node.args[0])
+        if node.target is aten.convolution.default:
+            node.target = _convolution
+    module.graph.eliminate_dead_code()
+    return for_any_device(module)
+
+
+_REWRITTEN: dict[Any, Callable[..., Any]] = {
+    aten.copy.default: lambda target, source, *_: source.to(target.dtype).expand_as(target).clone(),
+    aten.unsafe_split.Tensor: aten.split.Tensor,
+    aten._convolution.default: lambda *arguments: aten.convolution.default(*arguments[:9]),
+}
+"""As operations that vmap has a rule for, and that a card can hold."""
+
+
+class _Convolution(torch.autograd.Function):
+    """torch's own rule for vmap fixes the size of the batch, which a card must leave free."""
+
+    @staticmethod
+    def forward(image: Tensor, *settings: Any) -> Tensor:
+        return aten.convolution.default(image, *settings)
+
+    @staticmethod
+    def setup_context(*_: Any) -> None: ...
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[Any, ...], image: Tensor, *settings: Any) -> tuple[Tensor, int]:
+        if axes[1] is not None or axes[2] is not None:
+            raise NotImplementedError("a convolution whose weights depend on the observation")
+        images = image.movedim(axes[0], 0)
+        output = aten.convolution.default(images.flatten(0, 1), *settings)
+        return output.unflatten(0, (-1, images.shape[1])), 0
+
+
+def _convolution(*arguments: Any) -> Tensor:
+    return _Convolution.apply(*arguments)
+
+
+def for_any_device(module: fx.GraphModule) -> fx.GraphModule:
+    """A graph names the device that it was traced on. This one, changed in place, uses torch's default."""
+    graph = module.graph
+    for node in list(graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            graph.erase_node(node)
+            continue
+        if node.target in (aten.lstm.input, aten.gru.input):
+            # cuDNN gives no gradient in evaluation mode. Without dropout the two modes compute the same.
+            node.args = (*node.args[:5], 0.0, True, *node.args[7:])
+        if any(isinstance(argument, torch.device) for argument in (*node.args, *node.kwargs.values())):
+            with graph.inserting_before(node):
+                default = graph.call_function(torch.get_default_device)
+            node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), partial(_swap_device, default))
+    module.recompile()
+    return module
+
+
+def _swap_device(default: fx.Node, argument: Any) -> Any:
+    return default if isinstance(argument, torch.device) else argument
+
+
+class WithoutBranches(TorchDispatchMode):
+    """Inside, reading a tensor's value raises. Code that branches on one row would decide for a whole batch."""
+
+    def __enter__(self) -> Any:
+        # A distribution reads its parameters only to check them.
+        self._validates = Distribution._validate_args
+        Distribution.set_default_validate_args(False)
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        Distribution.set_default_validate_args(self._validates)
+        super().__exit__(*error)
+
+    def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if function is aten._local_scalar_dense.default:
+            raise ValueError("it branches on a value")
+        return function(*arguments, **(keywords or {}))
