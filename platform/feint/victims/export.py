@@ -3,13 +3,16 @@
 import dataclasses
 import logging
 import math
+import operator
 import shutil
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.utils import _pytree as pytree
 
 from feint.base.errors import InputError, brief
 from feint.base.temporary import temporary_folder
@@ -43,17 +46,42 @@ class _Traced(nn.Module):
 
 
 def _trace(policy: Policy, observation: Tree) -> torch.export.ExportedProgram:
-    inputs = tree_map(lambda x: x[:_TRACED], observation), policy.initial_memory(_TRACED)
-    arrays = [leaf.clone() for leaf in leaves(inputs).values()]
+    """For a batch of any size."""
     logging.getLogger("torch").setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            batch = [{0: torch.export.Dim.DYNAMIC} for _ in arrays]
-            return torch.export.export(_Traced(policy, inputs), (arrays,), dynamic_shapes=(batch,)).run_decompositions(
-                {}
-            )
+        with suppress(torch._dynamo.exc.UserError):
+            return _exported(policy, observation, _TRACED, dynamic=True)
+        program = _exported(policy, observation, _TRACED, dynamic=False)
+        _free_batch(program, _exported(policy, observation, _TRACED + 1, dynamic=False))
+        return program
     except Exception as error:
         raise InputError(f"is no fixed sequence of torch operations ({brief(error)[:150]}); {_REMEDY}") from error
+
+
+def _exported(policy: Policy, observation: Tree, rows: int, dynamic: bool) -> torch.export.ExportedProgram:
+    inputs = tree_map(lambda x: x[:rows], observation), policy.initial_memory(rows)
+    arrays = [leaf.clone() for leaf in leaves(inputs).values()]
+    batch = [{0: torch.export.Dim.DYNAMIC} if dynamic else None for _ in arrays]
+    with warnings.catch_warnings(action="ignore"):
+        return torch.export.export(_Traced(policy, inputs), (arrays,), dynamic_shapes=(batch,)).run_decompositions({})
+
+
+def _free_batch(program: torch.export.ExportedProgram, larger: torch.export.ExportedProgram) -> None:
+    """Some of torch's rules fix the batch as they are traced. A trace with one more row shows which numbers hold it."""
+    graph, nodes = program.graph, list(program.graph.nodes)
+    if len(nodes) != len(larger.graph.nodes):
+        raise ValueError("it takes one observation at a time")
+    first_input = next(node for node in nodes if node.name == program.graph_signature.user_inputs[0])
+
+    def freed(ours: Any, theirs: Any) -> Any:
+        if type(ours) is not int or ours == theirs:
+            return ours
+        rows = graph.call_function(torch.ops.aten.sym_size.int, (first_input, 0))
+        return graph.call_function(operator.mul, (rows, theirs - ours))
+
+    for node, twin in zip(nodes, larger.graph.nodes, strict=True):
+        with graph.inserting_before(node):
+            node.args = pytree.tree_map(freed, node.args, twin.args)
 
 
 def _written(argument: Any) -> Any:

@@ -50,7 +50,7 @@ def format_of(file: Path) -> str:
 
 
 def members_of(file: Path) -> set[str]:
-    """The names in a zip, and none if it is no whole zip. What is left of a zip that holds zips may end with one of those."""
+    """The names in a zip, and none if it is no whole zip. A cut-off zip may end with one that it holds."""
     try:
         with zipfile.ZipFile(file) as archive:
             inner = all(member.header_offset for member in archive.infolist())

@@ -24,8 +24,9 @@ OPERATIONS = frozenset(
     cat stack split split_with_sizes chunk unbind slice select pad constant_pad_nd pixel_unshuffle one_hot
     to _to_copy clone contiguous detach alias lift_fresh_copy zeros_like ones_like full_like scalar_tensor arange
     sym_size
-    _softmax _log_softmax native_layer_norm native_group_norm native_batch_norm max_pool2d_with_indices _adaptive_avg_pool2d
-    slice_scatter select_scatter index gather logsumexp erf tan atan hardswish hardsigmoid repeat new_zeros zeros ones full
+    _softmax _log_softmax native_layer_norm native_group_norm native_batch_norm max_pool2d_with_indices
+    _adaptive_avg_pool2d slice_scatter select_scatter index gather logsumexp erf tan atan hardswish hardsigmoid
+    repeat new_zeros zeros ones full
     """.split()  # noqa: SIM905
 )
 """ATen's operations that only compute. A card can call nothing else."""

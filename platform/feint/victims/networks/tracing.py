@@ -26,8 +26,6 @@ def traced(function: Callable[..., Any], example: Sequence[Tensor]) -> fx.GraphM
     for node in module.graph.nodes:
         if node.target is aten.detach.default:
             node.replace_all_uses_with(node.args[0])
-        if node.target is aten.convolution.default:
-            node.target = _convolution
     module.graph.eliminate_dead_code()
     return for_any_device(module)
 
@@ -38,29 +36,6 @@ _REWRITTEN: dict[Any, Callable[..., Any]] = {
     aten._convolution.default: lambda *arguments: aten.convolution.default(*arguments[:9]),
 }
 """As operations that vmap has a rule for, and that a card can hold."""
-
-
-class _Convolution(torch.autograd.Function):
-    """torch's own rule for vmap fixes the size of the batch, which a card must leave free."""
-
-    @staticmethod
-    def forward(image: Tensor, *settings: Any) -> Tensor:
-        return aten.convolution.default(image, *settings)
-
-    @staticmethod
-    def setup_context(*_: Any) -> None: ...
-
-    @staticmethod
-    def vmap(_: Any, axes: tuple[Any, ...], image: Tensor, *settings: Any) -> tuple[Tensor, int]:
-        if axes[1] is not None or axes[2] is not None:
-            raise NotImplementedError("a convolution whose weights depend on the observation")
-        images = image.movedim(axes[0], 0)
-        output = aten.convolution.default(images.flatten(0, 1), *settings)
-        return output.unflatten(0, (-1, images.shape[1])), 0
-
-
-def _convolution(*arguments: Any) -> Tensor:
-    return _Convolution.apply(*arguments)
 
 
 def for_any_device(module: fx.GraphModule) -> fx.GraphModule:
