@@ -40,18 +40,16 @@ def check(tmp_path, line, **source):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("self.level += 0.01; x = x + self.level", r"keeps state of its own \(in level\)"),
+        ("self.log = [*getattr(self, 'log', []), 0]; x = x + len(self.log) / 99", r"state of its own \(in log\)"),
         ("x = x + memory.get('last', 0); memory['last'] = x.detach()[0] / 2", "keeps state.*memory"),
         ("self.calls += 1; x = -x if self.calls > 150 else x", "keeps state.*calls"),
-        ("self.h = getattr(self, 'h', 0) / 2 + x.detach(); x = x + self.h", "state"),
         ("x = x - x.mean(0)", "rows of a batch affect each other"),
         ("x = x / x.abs().max()", "rows of a batch affect each other"),
         ("x = self.lstm(x)[0]", "rows of a batch affect each other"),
-        ("return x @ WEIGHT.T, None", "returns a tuple"),
+        ("return None", "returns no tensor"),
         ("x = self.wide(x)", r"float32.*net.py, line 15.*module.float\(\)"),
         ("x = torch.nn.Module()(x)", "define `forward`"),
         ("assert x.ndim == 7", r"AssertionError: `assert x.ndim == 7` \(net.py, line 15\)"),
-        ("x = x.view(1, 4)", "a batch of one and no more"),
     ],
 )
 def test_a_policy_that_breaks_an_assumption_is_refused_by_name(tmp_path, line, message):
@@ -65,6 +63,21 @@ def test_a_policy_that_breaks_an_assumption_is_refused_by_name(tmp_path, line, m
 )
 def test_what_does_not_change_the_outputs_passes(tmp_path, line):
     assert not check(tmp_path, line).cells[0].victim.traits.warnings
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("self.level += 0.01; x = x + self.level", "level"),
+        ("self.h = getattr(self, 'h', 0) / 2 + x.detach(); x = x + self.h", "h"),
+    ],
+)
+def test_state_in_an_attribute_is_found_and_named(tmp_path, line, name):
+    assert f"it keeps state in {name};" in check(tmp_path, line).cells[0].victim.notices[0]
+
+
+def test_a_module_that_takes_a_batch_of_one_is_given_one_row_at_a_time(tmp_path):
+    assert check(tmp_path, "x = x.view(1, 4)").policy(torch.eye(4)).actions.logits[:, 1].tolist()[1:] == [0.5, 10, 2]
 
 
 @pytest.mark.parametrize(
@@ -127,14 +140,14 @@ def test_a_file_of_another_format_is_called_what_it_is(tmp_path):
     torch.save({"w": torch.ones(1)}, tmp_path / "weights.pth")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "script.pt").read_bytes()[:200])
     (tmp_path / "pointer.zip").write_text("version https://git-lfs.github.com/spec/v1\n")
-    (tmp_path / "net.onnx").write_bytes(b"\x08\x07")
+    (tmp_path / "net.npy").write_bytes(b"\x93NUMPY")
     (tmp_path / "exits.py").write_text("raise SystemExit(2)")
     causes = {
         "script.pt": "a TorchScript file",
         "weights.pth": "from torch.save",
         "cut.zip": "cut off",
         "pointer.zip": "Git LFS",
-        "net.onnx": "an ONNX file",
+        "net.npy": "a NumPy array",
         "exits.py:make": "ended the program",
     }
     for name, cause in causes.items():

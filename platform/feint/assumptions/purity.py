@@ -1,5 +1,6 @@
 """Tests that a policy or a defence is a function of its input alone, row by row."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,7 +23,8 @@ _LONG_CALLS, _LONG_SECONDS = 1000, 0.5
 _SAME_BATCH, _OTHER_BATCH = 1e-5, 2e-2
 """Of the largest output. A batch of another size may be computed by another kernel, perhaps in half precision."""
 _REMEDIES = {
-    "policy": "feint probes a policy many times a step, so keep no state in it, or give it as a recurrent zip or card",
+    "policy": "feint probes a policy many times a step, so keep its state in attributes of the module, at a fixed "
+    "size, and name them in feint.TorchPolicy's `state`",
     "defence": "feint probes it many times a step, so keep what it remembers in the memory of `filter_with_memory`",
 }
 
@@ -79,7 +81,7 @@ class Purity:
         return True
 
     def _keeps_state(self, changed: list[str]) -> InputError:
-        names = [path.removeprefix(f"{self.noun}.").removeprefix("module.") for path in changed[:3]]
+        names = [re.sub(rf"^{self.noun}\.((way\.step\.)?(network\.)*module\.)?", "", path) for path in changed[:3]]
         where = f" (in {', '.join(names)})" if names else ""
         return InputError(
             f"the {self.noun} keeps state of its own{where}: the same observation gives another output after other "

@@ -49,6 +49,8 @@ def find_roles(outputs: Outputs, stated: Sequence[str], space: gymnasium.Space, 
         stated: the user's word: a role for each output, or that of the one that acts.
         scores: what scores are taken to be where nothing says so. If None, the user is asked.
     """
+    if not outputs:
+        raise InputError("it returns no tensor; let it return scores, an action or a torch distribution")
     stated = [role for role in stated if role != "memory"]
     if len(stated) == len(outputs):
         roles = {role: name for role, name in zip(stated, outputs, strict=True) if role != "ignore"}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
 from torch.utils import _pytree as pytree
 
 from feint.base.devices import on_gpu, to_device
@@ -78,7 +79,7 @@ class Step(nn.Module):
             state = pytree.tree_map_only(Tensor, to_device, copied(self.network.initial))
         else:
             state = self.layout.unpack(memory)
-        with self._differentiable(state):
+        with _without_validation(), self._differentiable(state):
             outputs, state = self.network(observation, state)
         return parts_of(outputs, self.roles), tuple(tensor.detach() for tensor in self.layout.pack(state))
 
@@ -93,6 +94,17 @@ class Step(nn.Module):
             if self.initial and torch.is_grad_enabled() and not torch.compiler.is_compiling():
                 contexts.enter_context(_saving_copies_of(state))
             yield
+
+
+@contextmanager
+def _without_validation() -> Iterator[None]:
+    """A distribution checks its parameters by reading them, which cannot be traced and makes a GPU wait."""
+    validates = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(validates)
 
 
 def _saving_copies_of(state: Any) -> torch.autograd.graph.saved_tensors_hooks:

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.distributions import Distribution
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
@@ -62,16 +61,6 @@ def _swap_device(default: fx.Node, argument: Any) -> Any:
 
 class WithoutBranches(TorchDispatchMode):
     """Inside, reading a tensor's value raises. Code that branches on one row would decide for a whole batch."""
-
-    def __enter__(self) -> Any:
-        # A distribution reads its parameters only to check them.
-        self._validates = Distribution._validate_args
-        Distribution.set_default_validate_args(False)
-        return super().__enter__()
-
-    def __exit__(self, *error: Any) -> None:
-        Distribution.set_default_validate_args(self._validates)
-        super().__exit__(*error)
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         if function is aten._local_scalar_dense.default:

@@ -101,10 +101,17 @@ def _expand(node: Node) -> Function:
 def _slice(node: Node) -> Function:
     starts, ends = node.get("starts", place=1), node.get("ends", place=2)
     axes, steps = node.get("axes", range(len(starts)), 3), node.get("steps", [1] * len(starts), 4)
-    index = [slice(None)] * len(node.shapes[0])
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        index[axis] = slice(start, end, step)
-    return lambda x, *_: x[tuple(index)]
+    cuts = list(zip(axes, starts, ends, steps, strict=True))
+
+    def cut(x: Tensor, *_: Tensor) -> Tensor:
+        for axis, start, end, step in cuts:
+            before = [slice(None)] * (axis % x.ndim)
+            places = slice(start, end, step)
+            # torch's slices cannot run backwards.
+            x = x[(*before, places if step > 0 else list(range(x.shape[axis])[places]))]
+        return x
+
+    return cut
 
 
 def _split(node: Node) -> Function:
