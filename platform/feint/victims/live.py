@@ -1,5 +1,7 @@
 """A policy that was given from Python as an object."""
 
+from collections.abc import Sequence
+
 from feint.base.digests import digest
 from feint.base.live import is_live, value_of
 from feint.envs.recipe import Recipe
@@ -7,8 +9,9 @@ from feint.victims.objects import as_policy
 from feint.victims.policy import Policy
 
 claims = is_live
+OPTIONS = ("output",)
 
 
-def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
+def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[Policy, str]:
     """It has no file to digest. Its identity is the fingerprint that is taken when it is tried."""
-    return as_policy(value_of(source), env), digest(source)
+    return as_policy(value_of(source), env, output), digest(source)

@@ -184,7 +184,7 @@ def _trained_subject(suite: Suite, name: str, source: PolicySource) -> Subject:
 
 def loaded_subject(suite: Suite, name: str, source: PolicySource) -> tuple[Subject, Policy]:
     assert source.load is not None
-    tried = tried_policy(source.load, source.env, suite.trust_remote_code)
+    tried = tried_policy(source.load, source.env, suite.trust_remote_code, **source.options)
     policy, fingerprint = tried.policy, tried.ref.fingerprint
     mode = source.action_mode or policy.action_mode
     subject = _in_its_environment(suite, name, tried.ref, policy.recipe, mode, tried.traits)
