@@ -97,29 +97,34 @@ class PGD(WithLoss, Iterative):
         )
 
 
-class MAD(Iterative):
-    """Maximal action difference: the largest KL divergence from the clean action distribution."""
+class WithFixedObjective(Iterative):
+    climbs: ClassVar[ObjectiveName]
 
     def propose(self, scene: Scene) -> Tensor:
-        return self._ascend(scene, at_step("divergence", scene))
+        return scene.traced(self._climb)
+
+    def _climb(self, scene: Scene) -> Tensor:
+        return self._ascend(scene, at_step(self.climbs, scene))
 
 
-class LocalWorst(Iterative):
+class MAD(WithFixedObjective):
+    """Maximal action difference: the largest KL divergence from the clean action distribution."""
+
+    climbs: ClassVar[ObjectiveName] = "divergence"
+
+
+class LocalWorst(WithFixedObjective):
     """Lin et al.: iterative FGSM towards the legal action that each attacked agent rates lowest."""
 
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "discrete_actions"})
-
-    def propose(self, scene: Scene) -> Tensor:
-        return self._ascend(scene, at_step("worst_action", scene))
+    climbs: ClassVar[ObjectiveName] = "worst_action"
 
 
-class Critic(Iterative):
+class Critic(WithFixedObjective):
     """Pattanaik et al.: show the victim the state that its own value function rates lowest."""
 
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "state_value"})
-
-    def propose(self, scene: Scene) -> Tensor:
-        return self._ascend(scene, at_step("value", scene))
+    climbs: ClassVar[ObjectiveName] = "value"
 
 
 class CarliniWagner(Optimiser, GradientAttack):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from feint.attacks.base import Attack
 from feint.attacks.objectives import Objective, ObjectiveName, StepObjective, at_step
-from feint.base.devices import known_to_hold
+from feint.base.devices import can_be_read, known_to_hold
 from feint.base.settings import Keyword
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
@@ -41,6 +41,9 @@ class Optimiser(Attack):
         return self.aims and self.objective in (None, "margin", "cross_entropy")
 
     def propose(self, scene: Scene) -> Tensor:
+        return scene.traced(self._climb)
+
+    def _climb(self, scene: Scene) -> Tensor:
         return self.optimise(scene, at_step(self.given_objective or "margin", scene))
 
     def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
@@ -73,12 +76,12 @@ def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
         sizes = largest(direction)
         # The usual case, which on a CPU is several times faster to tell in Python.
-        if sizes.is_cpu and _finite_and_positive(sizes.tolist()):
+        if can_be_read(sizes) and _finite_and_positive(sizes.tolist()):
             scene.measures["zero_gradient"] = none
             return score, direction
-        scene.checks.require(sizes.isfinite(), lambda _: f"the policy gave a non-finite gradient at step {scene.time}")
-        flat = (sizes == 0) & scene.ball.reaches_anyone
-        scene.measures["zero_gradient"] = flat & scene.measures.get("zero_gradient", flat)
+        scene.checks.require(sizes < torch.inf, lambda _: f"the policy gave a non-finite gradient at step {scene.time}")
+        flat_so_far = scene.measures.get("zero_gradient", scene.ball.reaches_anyone)
+        scene.measures["zero_gradient"] = (sizes == 0) & flat_so_far
         return score, scene.checks.made_finite(direction)
 
     return slope

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from feint.base.tracing.recording import is_recording
 from feint.base.trees import Tree, tree_map
 
 M = TypeVar("M", bound=nn.Module)
@@ -97,8 +98,13 @@ def to_device(tensor: Tensor) -> Tensor:
 
 
 def known_to_hold(condition: Tensor) -> bool:
-    """For a shortcut that changes no result. On a GPU it is never taken, since reading the condition costs a wait."""
-    return condition.is_cpu and bool(condition.all())
+    """For a shortcut that changes no result. It is taken only where the condition `can_be_read`."""
+    return can_be_read(condition) and bool(condition.all())
+
+
+def can_be_read(tensor: Tensor) -> bool:
+    """On a GPU, reading a value costs a wait. While a trace is recorded, the value is only that of one example."""
+    return tensor.is_cpu and not is_recording()
 
 
 def row_index(rows: Sequence[int]) -> Tensor:

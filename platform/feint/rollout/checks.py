@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
+from feint.base.devices import can_be_read
 from feint.base.errors import StepError
 
 Fault = Callable[[int], str]
@@ -12,14 +13,14 @@ Fault = Callable[[int], str]
 
 class Checks:
     def __init__(self, deferred: bool = False) -> None:
-        """With `deferred`, conditions that lie on a GPU are kept in `pending` until `settle` is called."""
+        """With `deferred`, conditions that cannot be read yet are kept in `pending` until `settle` is called."""
         self._deferred = deferred
         self._faults: list[Fault] = []
         self.pending: tuple[Tensor, ...] = ()
 
     def require(self, holds: Tensor, fault: Fault) -> None:
         """`holds` is [batch, ...]."""
-        if self._deferred and not holds.is_cpu:
+        if self._deferred and not can_be_read(holds):
             self.pending += (holds,)
             self._faults.append(fault)
         else:
@@ -28,7 +29,7 @@ class Checks:
     def made_finite(self, values: Tensor) -> Tensor:
         """For values that were required to be finite. Work goes on until that is read, and a NaN that became an
         index would leave the GPU unusable."""
-        return values.nan_to_num(0, 0, 0) if self._deferred else values
+        return values.nan_to_num(0, 0, 0) if self._deferred and not values.is_cpu else values
 
     def settle(self, read: Sequence[Tensor]) -> None:
         """`read` is `pending`, copied to the host. The earliest fault is raised."""

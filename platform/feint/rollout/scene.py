@@ -34,7 +34,7 @@ class Model:
     def __init__(
         self, policy: Policy, observation: Tree, memory: Tree, gradients: bool, discrete: bool, agents: Tensor | None
     ) -> None:
-        self._policy, self._observation, self._memory = policy, observation, memory
+        self._policy, self._observation, self.memory = policy, observation, memory
         self._gradients, self.discrete, self._agents = gradients, discrete, agents
         self.calls = 0
         self._clean: Decision | None = None
@@ -45,11 +45,13 @@ class Model:
         self.calls += 1
         decide = self._policy.acts if actions_only else self._policy
         with torch.set_grad_enabled(self._gradients and torch.is_grad_enabled()):
-            return focused(decide(observation, tree_map(torch.clone, self._memory)), self._agents)
+            return focused(decide(observation, tree_map(torch.clone, self.memory)), self._agents)
+
+    def at(self, observation: Tree, memory: Tree) -> "Model":
+        return Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
 
     def only(self, rows: list[int], observation: Tree) -> "Model":
-        memory = take_rows(self._memory, rows)
-        part = Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
+        part = self.at(observation, take_rows(self.memory, rows))
         if self._clean is not None and isinstance(self._clean.actions, Discrete):
             logits, *rest = take_rows((self._clean.actions.logits, *self._clean[1:]), rows)
             part._clean = Decision(Discrete(logits), *rest)
@@ -103,6 +105,8 @@ class Scene:
     """The action that the threat's `target` wants."""
     aimed: list[Tensor] = field(default_factory=list)
     checks: Checks = field(default_factory=Checks)
+    tracer: Callable[..., Tensor] | None = None
+    """It keeps the traces of `traced` for as long as the episodes last."""
 
     @classmethod
     def still(cls, policy: Policy, ball: Ball, observation: Tree, noise: Noise, discrete: bool) -> "Scene":
@@ -125,6 +129,14 @@ class Scene:
         """Whether the actions are."""
         return self.models[0].discrete
 
+    def traced(self, propose: Callable[..., Tensor], *extras: Tensor) -> Tensor:
+        """`propose(self, *extras)`, which after a few steps runs as a trace if it can.
+
+        It must be a method that draws the same shapes of noise each time. Of the scene it may use only the observation,
+        the ball, the models, the noise and the target. All else that varies must be among the `extras`, [batch, ...].
+        """
+        return self.tracer(propose, self, *extras) if self.tracer else propose(self, *extras)
+
     def worst(self) -> Tensor:
         """The action that the models like least."""
         return least_preferred([model.clean.actions for model in self.models])
@@ -143,7 +155,7 @@ class Scene:
             observation, self.ball.around(observation), models, self.noise.only(rows), episodes, self.time, *last
         )
         branch = self.branch and (lambda some, seeds: self.branch([rows[row] for row in some], seeds))  # type: ignore[misc]
-        return replace(part, branch=branch, settles=self.settles, checks=self.checks)
+        return replace(part, branch=branch, settles=self.settles, checks=self.checks, tracer=self.tracer)
 
     def on_rows(self, rows: list[int], propose: Callable[["Scene"], Tensor | None]) -> Tensor:
         """What `propose` gives when it is shown only these rows, with zeros for the others."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from feint.base.devices import known_to_hold, on_gpu, take_rows, to_host
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
+from feint.base.tracing import Traced
 from feint.base.trees import Tree, tree_map
 from feint.envs import spaces_of
 from feint.envs.batch import EnvBatch
@@ -20,6 +21,7 @@ from feint.envs.recipe import Recipe
 from feint.rollout.checks import Checks
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
+from feint.rollout.traced import Tracer
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.norms import largest
@@ -92,6 +94,9 @@ class Stepper:
         self._copies: Stepper | None = None
         self._envs = EnvBatch(recipe)
         self._target = target
+        self._tracer = Tracer()
+        self._delivery = Traced(self._enforced)
+        self._imagined = Traced(self._greedy)
         self._followed = [target] if isinstance(target, TargetPolicy) else []
         if threat is not None:
             observations, actions = spaces or spaces_of(recipe)
@@ -194,6 +199,7 @@ class Stepper:
             self.branch,
             settles,
             checks=self._checks,
+            tracer=self._tracer,
         )
         if self._target is not None:
             wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
@@ -209,15 +215,23 @@ class Stepper:
 
     @torch.no_grad()
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
-        """`forced` is played in place of the victim's action. Without `compare`, `greedy_clean` is just `greedy`."""
+        """`forced` is played in place of the victim's action.
+
+        Without `compare` the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and a
+        trace of the victim may act for it. An episode that is scored is always played by the victim's own code.
+        """
         delivered, perturbation, norm = self._deliver(proposal)
         untouched = None
         if compare and norm is not None and not known_to_hold(norm == 0):
             untouched = self._untouched()
-        decision = self._decide(delivered, self._memory)
-        self._require(decision.actions.finite(), "the victim gave a non-finite action")
-        greedy = decision.actions.greedy()
-        action = self._chosen(decision.actions, greedy) if forced is None else forced
+        if not compare and self._play == "greedy" and not self._victim.draws:
+            greedy, finite, memory = self._imagined(delivered, self._memory)
+            action = greedy if forced is None else forced
+        else:
+            actions, _, _, memory = self._decide(delivered, self._memory)
+            greedy, finite = actions.greedy(), actions.finite()
+            action = self._chosen(actions, greedy) if forced is None else forced
+        self._require(finite, "the victim gave a non-finite action")
         measures = self._measures(action)
         energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
         # All that the host needs of this step crosses together, so a GPU is waited for once.
@@ -244,7 +258,7 @@ class Stepper:
             measures=measures,
             won=won,
         )
-        self._memory = decision.memory
+        self._memory = memory
         self._substitute_memories = tuple(
             None if memory is None else policy(delivered, memory).memory
             for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
@@ -278,6 +292,10 @@ class Stepper:
         ]
         return self._victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
+    def _greedy(self, observation: Tree, memory: Tree) -> tuple[Tensor, Tensor, Tree]:
+        decision = self._victim.acts(observation, memory)
+        return decision.actions.greedy(), decision.actions.finite(), decision.memory
+
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
         if self._play == "sample":
             return actions.sample(self._policy_noise)
@@ -289,15 +307,21 @@ class Stepper:
         """The observation, the perturbation in it, and that one's norm."""
         if proposal is None:
             return self._seen, None, None
-        assert self._threat is not None
-        ball = Ball(self._threat, self._surface, self._seen, exact=True)
+        shape = (self.running, len(self._surface.scale))
         if not isinstance(proposal, Tensor):
             raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
-        if proposal.shape != ball.shape:
-            raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {ball.shape}")
-        self._require(largest(proposal).isfinite(), "the attack proposed a non-finite perturbation")
-        delivered, perturbation = ball.deliver(self._checks.made_finite(proposal))
-        return delivered, perturbation, ball.measure(perturbation)
+        if proposal.shape != shape:
+            raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
+        finite, delivered, perturbation, norm = self._delivery(self._seen, proposal)
+        self._require(finite, "the attack proposed a non-finite perturbation")
+        return delivered, perturbation, norm
+
+    def _enforced(self, seen: Tree, proposal: Tensor) -> tuple[Tensor, Tree, Tensor, Tensor]:
+        assert self._threat is not None
+        ball = Ball(self._threat, self._surface, seen, exact=True)
+        finite = largest(proposal) < torch.inf
+        delivered, perturbation = ball.deliver(proposal if known_to_hold(finite) else proposal.nan_to_num(0, 0, 0))
+        return finite, delivered, perturbation, ball.measure(perturbation)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         scene = self._scene

@@ -1,6 +1,6 @@
 """The perturbations allowed round one batch of observations."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -72,7 +72,8 @@ class Ball:
     @cached_property
     def even(self) -> float:
         """The size of each entry when the budget is spread evenly over all."""
-        return self.eps / float(self.norm.measure(torch.ones(1, self.shape[1], device="cpu")))
+        balls = 1 if self._alive is None else self._alive.shape[1]
+        return self.eps / _norm_of_ones(self.shape[1] // balls, self.norm.p)
 
     def project(self, delta: Tensor) -> Tensor:
         inside = delta.clamp(*self._room)
@@ -89,8 +90,7 @@ class Ball:
         """Take the steepest step of this length from `delta`, and project."""
         low, high = self._room
         if self._boxed:
-            step = gradient.sign()
-            return torch.add(delta, step, alpha=length, out=step).clamp_(low, high)
+            return delta.add(gradient.sign(), alpha=length).clamp_(low, high)
         return self.project(delta + self.norm.steepest(gradient, length, low - delta, high - delta))
 
     def steepest(self, gradient: Tensor) -> Tensor:
@@ -150,6 +150,11 @@ class Ball:
 
     def _rounded(self, levels: Tensor) -> Tensor:
         return self.norm.to_whole(levels, self.eps * GREY_LEVELS)
+
+
+@cache
+def _norm_of_ones(size: int, p: float) -> float:
+    return float(torch.linalg.vector_norm(torch.ones(size, device="cpu"), p))
 
 
 def _joined(pieces: list[Tensor]) -> Tensor:

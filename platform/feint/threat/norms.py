@@ -12,7 +12,9 @@ _BUCKETS = 1024
 
 
 def largest(rows: Tensor) -> Tensor:
-    """The largest size in each row, or NaN if it holds one. On long rows this is the fastest way."""
+    """The largest size in each row, or NaN if it holds one. On long rows it is faster to make no copy."""
+    if rows.shape[-1] < 1024:
+        return rows.abs().amax(-1)
     return torch.maximum(rows.amax(-1), -rows.amin(-1))
 
 

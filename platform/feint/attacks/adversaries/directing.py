@@ -60,6 +60,9 @@ class Director(AdversaryInterface):
         self.choices = spaces.MultiDiscrete([options] * (size // options)) if options else numbers(size)
 
     def propose(self, scene: Scene, choice: Tensor) -> Tensor:
+        return scene.traced(self._push, choice)
+
+    def _push(self, scene: Scene, choice: Tensor) -> Tensor:
         return from_clean(scene, slope_of(scene, self._objective(scene, choice)), self._steps)
 
     def _objective(self, scene: Scene, choice: Tensor) -> objectives.Objective:

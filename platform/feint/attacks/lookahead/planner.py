@@ -42,7 +42,7 @@ class Planner:
                 plans = self._candidates(scene, plan)
                 plan = plans[torch.arange(len(plans)), self._scores(scene, plans, seeds).argmin(1)]
         self._history.keep(scene, plan)
-        return self._push(scene, plan[:, 0])
+        return scene.traced(self._push, plan[:, 0])
 
     def _push(self, scene: Scene, direction: Tensor) -> Tensor:
         return from_clean(scene, slope_of(scene, objectives.along(direction)), self.steps)
@@ -84,7 +84,7 @@ class Planner:
         for step in range(self.hold * self.depth):
             hold = step // self.hold
             live = ahead.episodes
-            reward = stepper.step(self._push(ahead, plans[live, hold]), compare=False).reward
+            reward = stepper.step(ahead.traced(self._push, plans[live, hold]), compare=False).reward
             earned[live] += self.discount**step * torch.as_tensor(-METRIC.signal(reward)).float()
             if not stepper.running:
                 return earned.view(shape).mean(-1)
