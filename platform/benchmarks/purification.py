@@ -37,7 +37,7 @@ def main(purified: Path, attacked: Path, store: str | None = None) -> None:
                 torch.cat([policy(part).actions.greedy() for part in seen.split(20)]) for policy in (bare, defended)
             )
             print(
-                f"| `{row['attack']}` | {len(seen)} |",
+                f"| `{row.attack}` | {len(seen)} |",
                 *(f"{(x == wanted).float().mean():.0%} |" for x in taken),
                 flush=True,
             )

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from importlib.resources import files as package_files
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     }
     # The report reaches the template as data, so that nobody's text is read as markup.
     document = typst.compile(
-        package_files("feint.reporting.exports").joinpath("report.typ").read_bytes(),
+        Path(__file__).with_name("report.typ"),
         sys_inputs={"report": json.dumps(report)},
         font_paths=[Path(matplotlib.get_data_path()) / "fonts" / "ttf"],
     )
