@@ -184,6 +184,8 @@ def audit(
     norm: str,
     eps: float | str | Sequence[float | str],
     env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
+    output: str | Sequence[str] | None = None,
+    args: Mapping[str, Any] | None = None,
     action_mode: str | None = None,
     attacks: object = "auto",
     defenses: object = (),
@@ -218,7 +220,9 @@ def audit(
     scale = {"units": units, "scale_of": scale_of and str(scale_of)}
     suite: dict[str, Any] = {
         "name": audit_name(policy),
-        "victims": {name: {"load": policy, "env": env, "action_mode": action_mode}},
+        "victims": {
+            name: {"load": policy, "env": env, "output": output, "args": args or {}, "action_mode": action_mode}
+        },
         "substitutes": others,
         "defenses": _items(defenses),
         "threats": [{**threat, **scale}],

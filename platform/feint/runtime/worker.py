@@ -186,7 +186,7 @@ class Worker:
         if isinstance(ref.source, Artifact):
             return load_policy(str(self.fetch(ref.source)), ref.env)[0]
         try:
-            policy, content = load_policy(ref.source, ref.env, ref.trusted)
+            policy, content = load_policy(ref.source, ref.env, ref.trusted, **ref.options)
         except InputError as error:
             raise StepError(f"a worker could not load {error}") from error
         if ref.repeats and content != (ref.content or ref.digest):

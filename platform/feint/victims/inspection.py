@@ -16,6 +16,7 @@ from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, leaves, tree_map
 from feint.envs import make_env, spaces_of
 from feint.envs.batch import batched
+from feint.envs.custom import Conformed
 from feint.envs.recipe import Recipe
 from feint.envs.saving import copy_state
 from feint.envs.spaces import MASK
@@ -35,6 +36,8 @@ class Traits:
     warnings: tuple[str, ...] = ()
     samples: bool = True
     """Whether it gives a distribution to draw actions from."""
+    no_gradient: str = ""
+    """Why it offers no `gradients`, if that is known."""
 
     def with_warnings(self, *warnings: str) -> "Traits":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -48,7 +51,10 @@ def probes(recipe: Recipe, count: int) -> Tree:
             seen = [copy.deepcopy(env.reset(seed=0)[0])]
             while len(seen) < count:
                 observation, _, *ended, _ = env.step(any_action(env.action_space, seen[-1]))
-                seen.append(copy.deepcopy(env.reset()[0] if any(ended) else observation))
+                if any(ended):
+                    # A user's `reset` may count on a seed, since every episode of a run has one.
+                    observation, _ = env.reset(seed=len(seen) if isinstance(env, Conformed) else None)
+                seen.append(copy.deepcopy(observation))
             return batched(seen)
         except InputError as error:
             raise InputError(f"the environment {recipe.name}: {error}") from error
@@ -170,10 +176,11 @@ def inspect_policy(policy: Policy) -> Traits:
     }
     offered = frozenset(name for name, present in offers.items() if present)
     certain = isinstance(decision.actions, Continuous) and decision.actions.log_std is None
-    return Traits(observation_space, offered, (*policy.warnings, *_strangers(policy)), not certain and policy.scores)
+    warnings = (*policy.warnings, *_newly_varying(policy))
+    return Traits(observation_space, offered, warnings, not certain and policy.scores, policy.no_gradient)
 
 
-def _strangers(policy: Policy) -> list[str]:
+def _newly_varying(policy: Policy) -> list[str]:
     """Inputs that never varied in training and do here. That is how a changed simulator shows."""
     if policy.normalizer is None or all((std > _CONSTANT).all() for std in leaves(policy.normalizer.std).values()):
         return []
@@ -182,7 +189,7 @@ def _strangers(policy: Policy) -> list[str]:
         int(((scores[path].abs().amax(0) > 1000) & (std <= _CONSTANT)).sum())
         for path, std in leaves(policy.normalizer.std).items()
     )
-    return [f"{count} inputs that were constant in training vary in {policy.recipe.name}"] * (count > 0)
+    return [f"{count} inputs that were constant in training vary in {policy.recipe.name}"] if count else []
 
 
 def _fits(actions: Actions, space: gymnasium.Space) -> bool:

@@ -2,7 +2,6 @@
 
 import tempfile
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo, weighted
 from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
+from feint.attacks.aat.settings import AATSettings
 from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
 from feint.base.trees import Tree, leaves, paths, tree_map
@@ -24,15 +24,12 @@ from feint.learning.replay import Reading, replay
 from feint.learning.stage import Fitting, Product
 from feint.threat.ball import Ball
 
-if TYPE_CHECKING:
-    from feint.attacks.aat.settings import AAT
-
 SPAN = 32
 """The steps of a sequence that are trained on. Before them come all the steps that the last layer can see."""
 _MAX_EXPONENT = 10.0
 
 
-def train(aat: "AAT", fitting: Fitting) -> Product:
+def train(aat: AATSettings, fitting: Fitting) -> Product:
     data, arena = fitting.data, fitting.arena
     assert data is not None and aat.updates and aat.learning_rate
     with seeded(aat.seed) as rng:
@@ -43,17 +40,18 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
         if aat.control == "shuffled_advantage":
             order = torch.as_tensor(rng.permutation(len(data)))
-            conditions, best = conditions[order], None if best is None else best[order]
+            conditions = conditions[order]
+            best = None if best is None else best[order]
 
     def check() -> dict[str, float]:
         seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
         return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
 
     with tempfile.TemporaryFile() as file:
-        lessons = Lessons(aat, generator, data, conditions, best, StepTable(file))
+        batches = TrainingBatches(aat, generator, data, conditions, best, StepTable(file))
         descend(
             generator,
-            lessons.losses,
+            batches.losses,
             updates=aat.updates,
             learning_rate=aat.learning_rate,
             seed=aat.seed,
@@ -64,7 +62,7 @@ def train(aat: "AAT", fitting: Fitting) -> Product:
     return Product(generator.state_dict(), {"returns_to_go": list(returns)} if returns else {})
 
 
-def _advantages(aat: "AAT", fitting: Fitting) -> Tensor:
+def _advantages(aat: AATSettings, fitting: Fitting) -> Tensor:
     """In units of their mean size, since raw advantages are so small that λ and ω would do nothing."""
     assert fitting.earlier is not None
     advantage = fitting.earlier.tensors["best_advantage" if aat.imitate == "best" else "advantage"]
@@ -72,14 +70,20 @@ def _advantages(aat: "AAT", fitting: Fitting) -> Tensor:
     return weighted(standard, aat.lam) if aat.conditioning == "weighted_advantage" else standard
 
 
-class Lessons:
+class TrainingBatches:
     """Draws batches from the data. A step is drawn with a chance in proportion to its weight e^(ωÃ).
 
     That gives the weighted loss without passing steps of little weight through the head and the victim.
     """
 
     def __init__(
-        self, aat: "AAT", generator: Generator, data: Dataset, conditions: Tensor, best: Tensor | None, table: StepTable
+        self,
+        aat: AATSettings,
+        generator: Generator,
+        data: Dataset,
+        conditions: Tensor,
+        best: Tensor | None,
+        table: StepTable,
     ) -> None:
         """`conditions`, and `best` if the critics choose the actions, have a row for each step of the data."""
         self._aat, self._generator, self._data, self._table = aat, generator, data, table
@@ -89,10 +93,14 @@ class Lessons:
         self._confidence = 4.0 * transfers if aat.confidence is None else aat.confidence
         self._jitter = int(transfers) if aat.jitter is None else aat.jitter
         self._memories = [paths(model.initial_memory(1), str(i)) for i, model in enumerate(data.arena.models)]
-        spans, totals, squares = list[int](), list[float](), torch.zeros(len(data.arena.models))
-        past, changed = torch.zeros(1, generator.past.in_features), False
+        spans = list[int]()
+        totals = list[float]()
+        squares = torch.zeros(len(data.arena.models))
+        past = torch.zeros(1, generator.past.in_features)
+        changed = False
         for window, readings in replay(data):
-            clean, wanted = window["clean_action"], window["attacked_action"] if best is None else best[window.rows]
+            clean = window["clean_action"]
+            wanted = window["attacked_action"] if best is None else best[window.rows]
             omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
             weight = (omega * conditions[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
             # The margin of an action over itself teaches nothing, so those steps are not worth drawing.
@@ -113,7 +121,8 @@ class Lessons:
             raise StepError(
                 "the critics rate no action above the victim's own; collect more, or set `imitate: changed`"
             )
-        self._spans, self._edges = np.array(spans), np.cumsum(totals)
+        self._spans = np.array(spans)
+        self._edges = np.cumsum(totals)
         self._scales = (squares / len(data)).sqrt().clamp_min(1e-8).tolist()
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -136,11 +145,13 @@ class Lessons:
             tokens, _ = generator(states, rows["condition"], rows["past"])
             delta = generator.perturb(tokens[at], standard, ball)
 
-        attacked, misses = ball.apply(delta), []
+        attacked = ball.apply(delta)
+        misses = []
         for model, memory, scale in zip(arena.models, self._memories, self._scales, strict=True):
             seen = jittered(attacked, arena, self._jitter, rng)
             actions = model(seen, tree_map(lambda path: rows[path][at], memory)).actions
-            wanted, clean = rows["wanted"][at], rows["clean"][at]
+            wanted = rows["wanted"][at]
+            clean = rows["clean"][at]
             misses.append(action_loss(aat.action_loss, actions, wanted, clean, scale, self._confidence))
         losses = {
             "action_loss": torch.stack(misses).mean(0) @ share,  # Eq. 6
@@ -157,7 +168,8 @@ class Lessons:
     def _sequence(self, first: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Tree, Tensor, Tensor]:
         """The rows of a span and its context; then the drawn steps' observations, places and counts."""
         assert self._aat.batch and self._aat.sequences
-        generator, (episode, start) = self._generator, self._data.locate(first)
+        generator = self._generator
+        (episode, start) = self._data.locate(first)
         span = self._data.window(episode, start, start + SPAN)
         weight = self._table[span.rows]["weight"].double()
         draws = rng.multinomial(-(-self._aat.batch // self._aat.sequences), (weight / weight.sum()).numpy(force=True))

@@ -1,6 +1,7 @@
 """Loads a policy that the user brings, tries it, and takes its identity."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
@@ -51,23 +52,29 @@ class TriedPolicy:
     traits: Traits
 
 
-def tried_policy(source: str, env: Recipe | None, trusted: bool) -> TriedPolicy:
+def tried_policy(source: str, env: Recipe | None, trusted: bool, **options: Any) -> TriedPolicy:
     with reads.recording() as opened:
-        policy, content = load_policy(source, env, trusted)
+        policy, content = load_policy(source, env, trusted, **options)
         environment = tried_environment(policy.recipe)
         with located(source):
             traits = inspect_policy(policy)
             if not is_live(source) and not _is_own(policy):
-                return TriedPolicy(policy, PolicyRef(content, source, env, trusted, content=content), traits)
+                ref = PolicyRef(content, source, env, trusted, content=content, options=options)
+                return TriedPolicy(policy, ref, traits)
             purity = try_policy(policy, probes(policy.recipe, OBSERVATIONS))
             fingerprint = _fingerprint(policy, purity, opened)
     # A script's digest is that of its whole file. A zip's stands for what its fingerprint leaves out, such as a critic.
     identity = digest([fingerprint.digest, None if policy.script else content])
+    if options:
+        identity = digest([identity, options])
     repeats = purity.repeatable and (environment is None or bool(environment.sketch))
     if is_live(source):
         # Workers get feint's copy, since a model may also hold a replay buffer, a logger or open files.
         source = Live.of(policy, source.removeprefix(SCHEME))
-    ref = PolicyRef(identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats)
+        options = {}
+    ref = PolicyRef(
+        identity, source, env, trusted, content=content, fingerprint=fingerprint, repeats=repeats, options=options
+    )
     return TriedPolicy(policy, ref, traits.with_warnings(*purity.warnings))
 
 

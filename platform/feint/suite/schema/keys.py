@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
@@ -20,6 +20,7 @@ from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
 from feint.threat import Rules, Threat
 from feint.training import TrainingChoice
+from feint.victims.networks.outputs import parse_roles
 
 ROLES = ("victims", "substitutes", "targets")
 WORST = "worst"
@@ -32,12 +33,18 @@ class PolicySource(Settings):
     """Give `load` or `train`. A bare path stands for `{load: ...}`."""
 
     load: Source | None = None
-    """A card folder, a stable-baselines3 zip or its folder, an RLlib checkpoint, or `file.py:function`, relative to
-    the suite file; or `hf://owner/name`."""
+    """An ONNX, TorchScript or torch.export file, a card folder, a stable-baselines3 zip or its folder, an RLlib
+    checkpoint, or `file.py:function`, relative to the suite file; or `hf://owner/name`."""
     train: TrainingChoice | None = None
     """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None
     """With `load`: the environment, where the policy names none or another is wanted."""
+    output: Annotated[tuple[str, ...], BeforeValidator(parse_roles)] = Field((), exclude_if=lambda value: not value)
+    """What the outputs of a file or a module are, where that is ambiguous: `logits`, `q_values`, `probabilities` or
+    `action`. Or a list with a role for each output, which may also be `mean`, `std`, `log_std`, `distribution`,
+    `value`, `memory` or `ignore`."""
+    args: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
     group: Name | None = Field(None, exclude_if=lambda value: value is None)
@@ -54,7 +61,14 @@ class PolicySource(Settings):
             raise ValueError("give either `load` or `train`")
         if self.train and self.env:
             raise ValueError("put `env` inside `train`")
+        if self.train and self.options:
+            raise ValueError("`output` and `args` go with `load`; leave them out")
         return self
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For its loader, where they are given."""
+        return self.model_dump(include={"output", "args"})
 
     def anchored(self, base: Path) -> Self:
         if self.train:

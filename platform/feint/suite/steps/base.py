@@ -72,6 +72,8 @@ class PolicyRef:
     """If it runs code of the user's."""
     repeats: bool = True
     """Whether loading it again gives the same `content`."""
+    options: dict[str, Any] = field(default_factory=dict, compare=False)
+    """For its loader. `digest` covers them."""
 
     @property
     def bare(self) -> "PolicyRef":

@@ -1,0 +1,69 @@
+"""What the loaders of files share."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from feint.base.digests import digest, digest_files
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves
+from feint.envs import spaces_of
+from feint.envs.recipe import Recipe
+from feint.envs.spaces import is_image, space_tree
+from feint.victims.inspection import probes
+from feint.victims.networks.batching import Recording, RowByRow, Way
+from feint.victims.networks.policy import PROBES, NetworkPolicy
+from feint.victims.networks.step import Step
+from feint.victims.policy import Policy
+
+_FLAT = (
+    r"arg_?m(ax|in)|multinomial|.*quantize.*|qlinear.*|.*integer|hardmax|round_?|floor_?|ceil_?|sign_?|trunc_?",
+    r"greater.*|less.*|equal|gt|ge|lt|le|eq|max|topk|item|int",
+    r"cast|to",
+)
+"""Operators that pass no gradient, the surest first."""
+_RANDOM = r"rand.*|normal_?|uniform_?|multinomial|bernoulli_?|dropout_?"
+
+
+def observations_for(env: Recipe | None, kind: str) -> tuple[Recipe, Tree]:
+    if env is None:
+        raise InputError(f"it is {kind}, which does not name its environment; give `env` (--env)")
+    return env, probes(env, PROBES)
+
+
+def file_policy(
+    way: Way, step: Step, recording: Recording, recipe: Recipe, operators: Sequence[str], no_gradient: str = ""
+) -> Policy:
+    """`operators` are the file's, by which a fault is named. `no_gradient` is a cause that is known already."""
+    policy = NetworkPolicy(way, step, recipe)
+    gradient, flat = recording.gradient(way), next(filter(None, (_among(operators, names) for names in _FLAT)), "")
+    if no_gradient:
+        policy.no_gradient = no_gradient
+    elif flat and not gradient:
+        policy.no_gradient = f"no gradient passes its operator {flat}"
+    elif gradient is None:
+        policy.no_gradient = "no gradient reaches its input"
+    if policy.no_gradient:
+        remedy = "; export the scores that it chooses from to have one" if policy.chooses else ""
+        policy.notices += (f"{policy.no_gradient}, so it takes only the attacks that need no gradient{remedy}",)
+    if isinstance(way, RowByRow):
+        policy.notices += ("it is run on one observation at a time, which is slower than on a batch",)
+    if any(map(is_image, leaves(space_tree(spaces_of(recipe)[0])).values())):
+        policy.notices += ("it is given pixels on 0 to 255, so any scaling must be inside the file",)
+    if not recording.matches(recording.way):
+        cause = "".join(f" ({name})" for name in [_among(operators, _RANDOM)] if name)
+        policy.warnings += (
+            f"the policy draws random numbers{cause}, so its actions change without any attack and cells are not "
+            "paired; export its greedy action or its scores, in evaluation mode",
+        )
+    return policy
+
+
+def _among(operators: Iterable[str], pattern: str) -> str:
+    return ", ".join(dict.fromkeys(name for name in operators if re.fullmatch(pattern, name.lower())))
+
+
+def with_digest(policy: Policy, step: Step, files: Sequence[Path]) -> tuple[Policy, str]:
+    """The same file read with other roles is another policy."""
+    policy.files = tuple(files)
+    return policy, digest([digest_files(files), step.roles, getattr(step.network, "next_memory", None)])

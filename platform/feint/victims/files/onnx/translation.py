@@ -1,0 +1,127 @@
+"""An ONNX graph as torch operations, for the shapes that it has on one observation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from feint.base.temporary import temporary_folder
+from feint.victims.files.onnx.operators import OPERATORS, Node, as_tensor
+from feint.victims.files.onnx.runtime import Runtime, session_of
+from feint.victims.files.program import Program
+from feint.victims.networks.network import Outputs, close
+
+_SHAPE_ONLY = ("Shape", "Size")
+_NEVER_CONSTANT = ("Random", "Multinomial", "Bernoulli", "If", "Loop", "Scan")
+"""These draw, or may read values that are not among their inputs."""
+
+
+class Untranslatable(Exception):
+    """The message names the operator."""
+
+
+class Translation(Program):
+    """Whatever depends only on shapes and weights is computed once, by onnxruntime. So no operator computes a shape."""
+
+    def __init__(self, runtime: Runtime, arrays: Sequence[Tensor], wanted: Sequence[str]) -> None:
+        """`arrays` are real inputs, on which each node is compared. Only the `wanted` outputs are computed."""
+        super().__init__()
+        self.inputs, self._wanted = runtime.inputs, list(wanted)
+        feed = runtime.feed(arrays)
+        model = _simplified(runtime.model, feed)
+        nodes = _varying_nodes(model.graph, set(feed), wanted)
+        self.operators = [node.op_type for node in nodes]
+        for node in nodes:
+            if node.domain not in ("", "ai.onnx") or node.op_type not in OPERATORS:
+                raise Untranslatable(f"feint has no torch form of its operator {node.op_type}")
+        read = [*wanted, *(name for node in nodes for name in (*node.input, *node.output) if name)]
+        expected = _values(model, feed, read)
+        halves = any(value.dtype == np.float16 for value in expected.values())
+        self.tolerance = 2e-2 if halves else 1e-4
+        varying = {*feed, *(name for node in nodes for name in node.output)}
+        constants = {name: value for name, value in expected.items() if name not in varying}
+        self._constants: dict[str, Tensor] = {name: as_tensor(constants[name]) for name in wanted if name in constants}
+        self._steps: list[tuple[Callable[..., Any], list[str], list[str]]] = []
+        self.layers = nn.ModuleList()
+        version = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+        for node in nodes:
+            self._add(node, version, constants, expected)
+
+    def _add(self, node: onnx.NodeProto, version: int, constants: dict[str, Any], expected: dict[str, Any]) -> None:
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        shapes = [expected[name].shape for name in node.output if name]
+        described = Node(attributes, [constants.get(name) for name in node.input], shapes, version)
+        try:
+            function = OPERATORS[node.op_type](described)
+            with torch.no_grad():
+                found = _as_tuple(function(*(as_tensor(expected[name]) if name else None for name in node.input)))
+            results = [(found[index], as_tensor(expected[name])) for index, name in enumerate(node.output) if name]
+        except Exception as error:
+            raise Untranslatable(f"feint has no torch form of its operator {node.op_type} as it is used") from error
+        if not all(close(ours, theirs, 10 * self.tolerance) for ours, theirs in results):
+            raise Untranslatable(f"in torch its operator {node.op_type} gives other outputs")
+        if isinstance(function, nn.Module):
+            self.layers.append(function)
+        self._constants |= {name: as_tensor(constants[name]) for name in node.input if name in constants}
+        self._steps.append((function, list(node.input), list(node.output)))
+
+    def forward(self, arrays: Sequence[Tensor]) -> Outputs:
+        values: dict[str, Any] = {"": None, **self._constants}
+        for given, array in zip(self.inputs, arrays, strict=True):
+            values[given.name] = array.float() if array.dtype == torch.float16 else array
+        for function, inputs, outputs in self._steps:
+            results = _as_tuple(function(*(values[name] for name in inputs)))
+            values.update((name, result) for name, result in zip(outputs, results, strict=False) if name)
+        return {name: values[name] for name in self._wanted}
+
+
+def _as_tuple(result: Any) -> tuple[Tensor, ...]:
+    return (result,) if isinstance(result, Tensor) else tuple(result)
+
+
+def _simplified(original: onnx.ModelProto, feed: dict[str, np.ndarray]) -> onnx.ModelProto:
+    """With the shapes of these inputs built in, which also settles any branch on a shape."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    inputs = [value for value in model.graph.input if value.name in feed]
+    for value in inputs:
+        for axis, size in zip(value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True):
+            axis.dim_value = size
+    del model.graph.value_info[:]
+    for value in model.graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    with temporary_folder() as folder:
+        session_of(model, simplified=folder / "model.onnx")
+        return onnx.load(folder / "model.onnx")
+
+
+def _varying_nodes(graph: onnx.GraphProto, inputs: set[str], wanted: Sequence[str]) -> list[onnx.NodeProto]:
+    """In order, those that the wanted outputs need and that depend on the inputs' values."""
+    varying, nodes = set(inputs), []
+    for node in graph.node:
+        reads_a_value = node.op_type not in _SHAPE_ONLY and not varying.isdisjoint(node.input)
+        if reads_a_value or node.op_type.startswith(_NEVER_CONSTANT):
+            varying.update(name for name in node.output if name)
+            nodes.append(node)
+    needed, kept = set(wanted), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.output):
+            needed.update(name for name in node.input if name)
+            kept.append(node)
+    return kept[::-1]
+
+
+def _values(model: onnx.ModelProto, feed: dict[str, np.ndarray], names: Sequence[str]) -> dict[str, np.ndarray]:
+    """What onnxruntime computes for these names. The model's outputs are replaced."""
+    known = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer} | feed
+    computed = list(dict.fromkeys(name for name in names if name not in known))
+    if not computed:
+        return known
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in computed)
+    return known | dict(zip(computed, session_of(model).run(computed, feed), strict=True))

@@ -1,0 +1,84 @@
+"""The one shape of call that every network is given."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from feint.base.trees import Tree, leaves, tree_map
+
+Outputs = dict[str, Any]
+"""Tensors or torch distributions in the order returned, by name, or else by place."""
+
+
+class Network(nn.Module):
+    """It need only work on a batch of one. Its state is in its own layout, in any containers."""
+
+    initial: Any = None
+    """The state at the start of an episode."""
+    notices: tuple[str, ...] = ()
+
+    def forward(self, observation: Tree, state: Any) -> tuple[Outputs, Any]:
+        raise NotImplementedError
+
+
+def named_outputs(returned: Any) -> Outputs:
+    """The keys of a dict and the fields of a named tuple are names. Anything else is numbered from 1."""
+    outputs = {}
+    for path, leaf in pytree.tree_leaves_with_path(returned):
+        if isinstance(leaf, Tensor | torch.distributions.Distribution):
+            name = name_of(path)
+            outputs[name if name and name not in outputs else str(len(outputs) + 1)] = leaf
+    return outputs
+
+
+def name_of(path: tuple[Any, ...]) -> str:
+    """Of a place in a pytree, or nothing if it has only positions."""
+    names = [getattr(entry, "key", getattr(entry, "name", None)) for entry in path]
+    if all(name is None for name in names):
+        return ""
+    return ".".join(str(entry.idx if name is None else name) for name, entry in zip(names, path, strict=True))
+
+
+def shapes_of(outputs: Outputs) -> str:
+    def shape(value: Any) -> str:
+        return str(list(value.shape)) if isinstance(value, Tensor) else type(value).__name__
+
+    return ", ".join(f"{name}: {shape(value)}" for name, value in outputs.items())
+
+
+def close(found: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
+    """The tolerance is a share of the largest number, leaving out the scores that stand for illegal actions."""
+    if found.shape != expected.shape:
+        return False
+    if not expected.numel():
+        return True
+    found, expected = found.detach().double(), expected.detach().double()
+    largest = float(expected.where(expected.abs() < 1e6, 0).abs().max())
+    return torch.allclose(found, expected, rtol=tolerance, atol=tolerance * max(largest, 0.1), equal_nan=True)
+
+
+def rows_in(observation: Tree) -> int:
+    return next(iter(leaves(observation).values())).shape[0]
+
+
+def rows_of(tree: Tree, rows: slice) -> Tree:
+    return tree_map(lambda x: x[rows], tree)
+
+
+def copied(value: Any) -> Any:
+    return pytree.tree_map(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else copy.copy(leaf), value)
+
+
+@torch.no_grad()
+def played(network: Network, observations: Tree) -> tuple[list[Outputs], list[Any]]:
+    """Its outputs and its state after each of a run of observations."""
+    outputs, states, state = [], [], network.initial
+    for row in range(rows_in(observations)):
+        with torch.jit.optimized_execution(False):
+            found, state = network(rows_of(observations, slice(row, row + 1)), copied(state))
+        outputs.append(found)
+        states.append(state)
+    return outputs, states
