@@ -57,7 +57,7 @@ def collected(arguments: argparse.Namespace, aat: dict[str, Any]) -> dict[str, A
     _, outcome = drive(lambda: SuiteDriver(job.suite, Measures(job, arguments.what == "memory")).run(job.cells))
     if outcome.reason:
         raise SystemExit(outcome.reason)
-    return next(part for part in outcome.training.values() if part["label"].startswith("collect for aat"))
+    return next(part for part in outcome.fits.values() if part["label"].startswith("collect for aat"))
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
 from feint.base.trees import leaves, tree_map
 from feint.datasets.quality import grade, of_quality
 from feint.datasets.reader import Dataset, Episode, Shard, as_played
-from feint.datasets.table import StepTable
+from feint.datasets.scratch import ScratchFile
 from feint.datasets.writer import ShardWriter
 from feint.rollout import rollout
 
@@ -177,7 +177,7 @@ def test_the_filter_judges_each_episode_by_its_own_player_and_says_when_nothing_
 def test_a_table_gives_rows_back_by_slice_and_by_index(tmp_path):
     columns = {"x": torch.randn(10, 3), "flag": torch.arange(10) % 2 == 0, "n": torch.arange(10)}
     with (tmp_path / "table").open("w+b") as file:
-        table = StepTable(file)
+        table = ScratchFile(file)
         for part in (slice(0, 4), slice(4, 10)):
             table.append({name: values[part] for name, values in columns.items()})
         for rows in (slice(2, 7), slice(8, 20), np.array([9, 0, 4, 4])):

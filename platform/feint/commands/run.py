@@ -68,9 +68,9 @@ class Job:
         return SuiteDriver(self.suite, executor, stored=self.store.keys(Evaluate.kind))
 
     def plan(self) -> DryRun:
-        planner = DryRun(self.store)
-        drive(lambda: self.driver(planner).run(self.cells))
-        return planner
+        dry_run = DryRun(self.store)
+        drive(lambda: self.driver(dry_run).run(self.cells))
+        return dry_run
 
     def changes(self) -> list[str]:
         """The user's files that are not as the last run in the folder found them."""
@@ -97,7 +97,7 @@ class Job:
                     self._copy(stored.artifact, f"{role}/{file_name(name)}", {})
         for outcome, record in zip(outcomes, records, strict=True):
             if outcome.fitted:
-                self._copy(outcome.fitted, record["fitted"], {"training.json": list(outcome.training.values())})
+                self._copy(outcome.fitted, record["fitted"], {"training.json": list(outcome.fits.values())})
 
     def _with_scale(self, outcome: Outcome) -> Outcome:
         """That of a victim that the suite trained is in its card."""

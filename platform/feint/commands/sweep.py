@@ -59,9 +59,9 @@ class SweepJob:
             if trial.status != "running":
                 progress.trial_ended(trial.number, trial_line(trial))
 
-        planner = DryRun(self.store, fresh)
-        await SuiteDriver(self.suite, planner).run(study.cells(study.first))
-        cluster.start(planner.missing.values())
+        dry_run = DryRun(self.store, fresh)
+        await SuiteDriver(self.suite, dry_run).run(study.cells(study.first))
+        cluster.start(dry_run.missing.values())
         log.print(cluster.describe())
         with TrialProgress(study.size, log) as progress:
             pool = Pool(self.store, cluster, progress, lambda *news: search.watch(*news), fresh)

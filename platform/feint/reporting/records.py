@@ -46,7 +46,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = ()) -> Record:
         "simulator": outcome.simulator,
         "breaking": outcome.breaking,
         "doubts": outcome.warnings if threat else list(cell.victim.traits.warnings),
-        "training": outcome.training,
+        "training": outcome.fits,
         "certificate": outcome.certificate,
         "glimpse": outcome.preview,
         "curve": outcome.curve,

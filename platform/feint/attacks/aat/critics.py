@@ -19,7 +19,7 @@ from feint.base.seeds import Seed
 from feint.base.settings import Count, Number, Positive
 from feint.base.trees import leaves
 from feint.datasets.reader import Dataset, Window
-from feint.datasets.table import StepTable
+from feint.datasets.scratch import ScratchFile
 from feint.envs.spaces import is_image, space_tree
 from feint.learning.descent import descend, seeded, trail
 from feint.learning.encoders import ActionCode, Standardiser, mlp
@@ -62,27 +62,27 @@ class Critics(Stage):
         data = fitting.data
         assert data is not None and self.updates
         with tempfile.TemporaryFile() as file:
-            table = StepTable(file)
-            scaler, returns = self._tabulate(data, table)
+            scratch = ScratchFile(file)
+            scaler, returns = self._write_steps(data, scratch)
             code = ActionCode(fitting.arena.spaces[1])
             with seeded(self.seed):
                 values = Values(scaler, code.size, self.width, returns)
             both = nn.ModuleList([values, copy.deepcopy(values).requires_grad_(False)])
             descend(
                 both,
-                lambda rng: self._losses(values, both[1], table, rng.integers(len(data), size=self.batch)),
+                lambda rng: self._losses(values, both[1], scratch, rng.integers(len(data), size=self.batch)),
                 updates=self.updates,
                 learning_rate=self.learning_rate,
                 seed=self.seed,
                 monitor=fitting.monitor,
             )
-            return _judge(values, table, code, len(data))
+            return _judge(values, scratch, code, len(data))
 
-    def _losses(self, values: "Values", slow: nn.Module, table: StepTable, steps: np.ndarray) -> dict[str, Tensor]:
-        rows = table[steps]
+    def _losses(self, values: "Values", slow: nn.Module, scratch: ScratchFile, steps: np.ndarray) -> dict[str, Tensor]:
+        rows = scratch[steps]
         with torch.no_grad():
             trail(slow, values, _TARGET_RATE)
-            later = slow(table[rows["next"].numpy(force=True)])[1] * values.spread + values.centre
+            later = slow(scratch[rows["next"].numpy(force=True)])[1] * values.spread + values.centre
             target = (rows["reward"] + rows["discount"] * later - values.centre) / values.spread
         q, v, base = values(rows)
         # Q's base is fitted by Eq. 9 alone, so V's loss moves only what V adds to it.
@@ -92,7 +92,7 @@ class Critics(Stage):
             "v_loss": ((self.expectile - (gap < 0).float()).abs() * gap**2).mean(),  # Eq. 10
         }
 
-    def _tabulate(self, data: Dataset, table: StepTable) -> tuple[Standardiser, Standardiser]:
+    def _write_steps(self, data: Dataset, scratch: ScratchFile) -> tuple[Standardiser, Standardiser]:
         """Write each step's features, actions and reward. Returns the statistics of features and of returns."""
         assert self.gamma
         arena = data.arena
@@ -116,7 +116,7 @@ class Critics(Stage):
             change = code(window["attacked_action"]) - clean
             legal = readings[window.episode.shard.player].parameters.isfinite().reshape(len(window), -1)
             actions = {"clean": clean, "change": change, "legal": legal}
-            table.append({"features": features, **actions, **self._ahead(window, discounted)})
+            scratch.append({"features": features, **actions, **self._ahead(window, discounted)})
         assert scaler is not None
         return scaler, returns
 
@@ -164,14 +164,14 @@ class Values(nn.Module):
 
 
 @torch.no_grad()
-def _judge(values: Values, table: StepTable, code: ActionCode, steps: int) -> Product:
+def _judge(values: Values, scratch: ScratchFile, code: ActionCode, steps: int) -> Product:
     """For each step, the advantage of what was done; then the action that Q rates highest, and its advantage."""
     chunks = [slice(start, start + _CHUNK) for start in range(0, steps, _CHUNK)]
-    shifts = torch.cat([table[chunk]["change"].norm(dim=-1) for chunk in chunks])
+    shifts = torch.cat([scratch[chunk]["change"].norm(dim=-1) for chunk in chunks])
     usual_shift = float(shifts.square().sum() / shifts.count_nonzero().clamp_min(1)) ** 0.5
     parts: dict[str, list[Tensor]] = {"advantage": [], "best_action": [], "best_advantage": []}
     for chunk in chunks:
-        rows = table[chunk]
+        rows = scratch[chunk]
         clean = rows["clean"]
         if code.choices:
             # Q is a sum over the entries of the one-hot change, so one pass rates every action.

@@ -17,7 +17,7 @@ from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
 from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
-from feint.datasets.table import StepTable
+from feint.datasets.scratch import ScratchFile
 from feint.learning.descent import descend, seeded
 from feint.learning.jitter import jittered
 from feint.learning.replay import Reading, replay
@@ -48,7 +48,7 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
 
     with tempfile.TemporaryFile() as file:
-        batches = TrainingBatches(aat, generator, data, conditions, best, StepTable(file))
+        batches = TrainingBatches(aat, generator, data, conditions, best, ScratchFile(file))
         descend(
             generator,
             batches.losses,
@@ -83,10 +83,10 @@ class TrainingBatches:
         data: Dataset,
         conditions: Tensor,
         best: Tensor | None,
-        table: StepTable,
+        scratch: ScratchFile,
     ) -> None:
         """`conditions`, and `best` if the critics choose the actions, have a row for each step of the data."""
-        self._aat, self._generator, self._data, self._table = aat, generator, data, table
+        self._aat, self._generator, self._data, self._scratch = aat, generator, data, scratch
         self._ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         # What only just fools the substitutes, or depends on their exact pixels, does not fool another network.
         transfers = data.arena.threat.access == "black_box"
@@ -110,7 +110,7 @@ class TrainingBatches:
             past = torch.cat([past[-1:] * (window.start > 0), own])
             memories = leaves(tuple(reading.memory for reading in readings))
             row = {"condition": conditions[window.rows], "weight": weight, "clean": clean, "wanted": wanted}
-            table.append({**row, "past": past[:-1], **memories})
+            scratch.append({**row, "past": past[:-1], **memories})
             spans += range(window.rows.start, window.rows.stop, SPAN)
             totals += [float(part.sum()) for part in weight.split(SPAN)]
             squares += torch.stack([_spread(reading, wanted, clean) for reading in readings])
@@ -171,7 +171,7 @@ class TrainingBatches:
         generator = self._generator
         (episode, start) = self._data.locate(first)
         span = self._data.window(episode, start, start + SPAN)
-        weight = self._table[span.rows]["weight"].double()
+        weight = self._scratch[span.rows]["weight"].double()
         draws = rng.multinomial(-(-self._aat.batch // self._aat.sequences), (weight / weight.sum()).numpy(force=True))
         steps = torch.as_tensor(draws.nonzero()[0]) + start
         window = self._data.window(episode, int(steps[0]) - generator.reach, int(steps[-1]) + 1)
@@ -179,7 +179,7 @@ class TrainingBatches:
             states = generator.encoder(generator.encoder.standard(window.seen))
         chosen = steps - window.start
         observation = tree_map(lambda leaf: leaf[chosen], window.seen)
-        return self._table[window.rows] | {"state": states}, observation, chosen, torch.as_tensor(draws[draws > 0])
+        return self._scratch[window.rows] | {"state": states}, observation, chosen, torch.as_tensor(draws[draws > 0])
 
 
 def _spread(reading: Reading, wanted: Tensor, clean: Tensor) -> Tensor:

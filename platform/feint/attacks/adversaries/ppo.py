@@ -114,8 +114,8 @@ class _Sampler:
             distribution = agent(standard)
             choice = distribution.sample()
             seen, reward, ended, _, info = self._env.step(choice.numpy(force=True))
-            outcome = torch.as_tensor(reward).float(), torch.as_tensor(~ended)
-            steps.append((standard, choice, distribution.log_prob(choice), *outcome))
+            result = torch.as_tensor(reward).float(), torch.as_tensor(~ended)
+            steps.append((standard, choice, distribution.log_prob(choice), *result))
             sums.append(self._discount * self._running + reward)
             self._seen = torch.as_tensor(seen)
             self._running = sums[-1] * ~ended

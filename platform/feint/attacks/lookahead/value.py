@@ -64,7 +64,7 @@ def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Te
     envs = min(8 if arena.surface.pixels else 32, steps)
     with closing(AttackedVictim(arena, _ActionNoise(arena), envs)) as env:
         seen = [env.reset(seed=first_seed(seed))[0]]
-        outcomes = []
+        results = []
         noise = rng.normal(size=env.action_space.shape)
         for step in range(steps // envs):
             if step % _PERIOD == 0:
@@ -72,8 +72,8 @@ def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Te
             noise = _CORRELATION * noise + (1 - _CORRELATION**2) ** 0.5 * rng.normal(size=noise.shape)
             features, loss, ended, *_ = env.step((strength * noise).astype(np.float32))
             seen.append(features)
-            outcomes.append((-loss, ~ended))
-    rewards, going = torch.as_tensor(np.array(outcomes, np.float32)).unbind(1)
+            results.append((-loss, ~ended))
+    rewards, going = torch.as_tensor(np.array(results, np.float32)).unbind(1)
     return torch.as_tensor(np.array(seen)), rewards, going
 
 

@@ -17,7 +17,7 @@ from feint.attacks.needs import Need
 from feint.base.settings import Positive, Whole
 from feint.base.trees import Tree, leaves, paths, tree_map
 from feint.datasets.reader import Dataset, as_played
-from feint.datasets.table import StepTable
+from feint.datasets.scratch import ScratchFile
 from feint.learning.jitter import jittered
 from feint.learning.replay import replay
 from feint.learning.stage import Product
@@ -37,13 +37,13 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    def __init__(self, data: Dataset, table: StepTable) -> None:
-        self._data, self._table, models = data, table, data.arena.models
+    def __init__(self, data: Dataset, scratch: ScratchFile) -> None:
+        self._data, self._scratch, models = data, scratch, data.arena.models
         self.ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         self._memories = paths(tuple(model.initial_memory(1) for model in models))
         variances = torch.zeros(len(models))
         for window, readings in replay(data):
-            table.append({"reward": window["reward"], **leaves(tuple(reading.memory for reading in readings))})
+            scratch.append({"reward": window["reward"], **leaves(tuple(reading.memory for reading in readings))})
             variances += torch.stack([reading.variance() for reading in readings])
         self.spreads = (variances / len(data)).sqrt().clamp_min(1e-8).tolist()
         """For each model, the usual deviation among the logits of one step."""
@@ -53,7 +53,7 @@ class Examples:
 
     def at(self, steps: np.ndarray) -> Batch:
         places = map(self._data.locate, steps.tolist())
-        rows = self._table[steps]
+        rows = self._scratch[steps]
         seen = [self._data.window(episode, start, start + 1).clean for episode, start in places]
         observation = as_played(tree_map(lambda *parts: torch.cat(parts), *seen))
         return Batch(observation, tree_map(rows.__getitem__, self._memories))
@@ -63,7 +63,7 @@ class Examples:
 def examples_of(data: Dataset | None) -> Iterator[Examples]:
     assert data is not None
     with tempfile.TemporaryFile() as file:
-        yield Examples(data, StepTable(file))
+        yield Examples(data, ScratchFile(file))
 
 
 class Universal(MaskTraining, LearnedAttack):

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from torch import Tensor
 
 from feint.datasets.reader import Dataset, Window
-from feint.datasets.table import StepTable
+from feint.datasets.scratch import ScratchFile
 from feint.metrics import METRIC
 
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
@@ -27,12 +27,12 @@ class Batch(NamedTuple):
 
 
 class Transitions:
-    def __init__(self, data: Dataset, table: StepTable, columns: Columns, discount: float, reach: int) -> None:
-        self._table = table
+    def __init__(self, data: Dataset, scratch: ScratchFile, columns: Columns, discount: float, reach: int) -> None:
+        self._scratch = scratch
         parts = []
         for index, (episode, rewards) in enumerate(zip(data.episodes, data.rewards(), strict=True)):
             for window in data.blocks(index):
-                table.append(columns(window))
+                scratch.append(columns(window))
             earned = -METRIC.signal(rewards.numpy(force=True))
             onward = lfilter([1], [1, -discount], earned[::-1])[::-1]
             later = np.arange(episode.length) + reach
@@ -49,10 +49,10 @@ class Transitions:
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         rows = rng.choice(self._known, count)
         numbers = (torch.as_tensor(column[rows]).float() for column in (self._reward, self._weight))
-        return Batch(self._table[rows], self._table[self._later[rows]], *numbers)
+        return Batch(self._scratch[rows], self._scratch[self._later[rows]], *numbers)
 
 
 @contextmanager
 def transitions_of(data: Dataset, columns: Columns, discount: float, reach: int = 1) -> Iterator[Transitions]:
     with tempfile.TemporaryFile() as file:
-        yield Transitions(data, StepTable(file), columns, discount, reach)
+        yield Transitions(data, ScratchFile(file), columns, discount, reach)

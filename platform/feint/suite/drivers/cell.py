@@ -41,7 +41,7 @@ class Outcome:
     """Whether the attack that was scored had copies of the simulator."""
     fitted: Artifact | None = None
     """The attack that this run fitted for it."""
-    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    fits: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The datasets and the fits behind that attack, by key."""
     transfer: str = ""
     """For a loaded attack: how this cell differs from what it was fitted for."""
@@ -123,7 +123,7 @@ class SuiteDriver:
         outcome.selection = choice.selection
         outcome.warnings = choice.warnings
         outcome.fitted = None if cell.loaded else prepared.step.fitted
-        outcome.training = prepared.training
+        outcome.fits = prepared.fits
         outcome.simulator = "simulator" in prepared.step.attack.attack.requires_at_test
         outcome.step = replace(prepared.step, detectors=detectors) if detectors else prepared.step
         outcome.episodes, outcome.preview = await evaluator.played(outcome.step, seeds)

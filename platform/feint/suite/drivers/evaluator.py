@@ -28,7 +28,7 @@ class PreparedAttack:
     """An attack, fitted if it learns."""
 
     step: Evaluate
-    training: dict[str, dict[str, Any]] = field(default_factory=dict)
+    fits: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The datasets and the fits behind it, by key."""
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from feint.base import heartbeat
 
 
-class StepTable:
+class ScratchFile:
     """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
