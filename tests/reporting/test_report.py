@@ -12,6 +12,8 @@ from markdown_it import MarkdownIt
 import toys
 from cells import record, run_of
 from feint.base.errors import InputError
+from feint.reporting.blocks import Entry, Section, Table
+from feint.reporting.exports import pdf
 from feint.reporting.sections import sections_of
 from feint.reporting.statistics import chance_of_lower, interquartile_mean
 
@@ -48,7 +50,7 @@ def test_the_aggregates_are_rliables():
 
 def test_many_episodes_of_two_unlike_victims_stay_uncertain(tmp_path):
     cells = [
-        record(attack, [value, value + 0.1] * 100, name)
+        record(attack, [value, value + 0.1] * 100, name, group="ppo")
         for name, left in (("a", 1), ("b", 9))
         for attack, value in (("none", 10), ("pgd", left), ("random", 10))
     ]
@@ -69,8 +71,8 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
     assert job.folder.render()["published"].fillna(0).tolist() == [77.5, 0, 0, 0, 12.25]
     verdict, papers, *rest = sections_of(job.folder.rows())
     *_, clean, worst, _, by, breaking = verdict.blocks[0].rows[0]
-    assert (clean.text, by.text, breaking.aside) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
-    assert [row[1].aside for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
+    assert (clean.text, by.text, breaking.detail) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
+    assert [row[1].detail for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
     assert [section.title for section in rest] == ["Return against ε", "Reward along an episode", "Cost"]
     with pytest.raises(InputError, match=r"published\[0\]: unknown victim 'w'"):
         toys.run_inline(suite | {"published": {"source": "T", "victim": "w", "values": {}}}, tmp_path / "run")
@@ -79,7 +81,7 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
 def test_a_run_with_only_a_target_has_a_verdict_that_tells_of_its_failures(tmp_path):
     cells = [record(attack, [value, value + 2], target="t") for attack, value in (("fgsm", 1), ("copycat", 7))]
     for cell, rate in zip(cells, (0.5, 0.75), strict=True):
-        cell["episodes"] = [episode | {"success_rate": rate} for episode in cell["episodes"]]
+        cell.episodes = [episode | {"success_rate": rate} for episode in cell.episodes]
     broken = record("pgd", [], target="t", status="failed", reason="it broke")
     verdict, *_ = sections_of(run_of(tmp_path, record("none", [9, 9]), *cells, broken).rows())
     ((*_, success, left, by),) = verdict.blocks[0].rows
@@ -132,11 +134,24 @@ def test_the_latex_compiles_and_prints_the_names(hostile, tmp_path):
     assert all(part in text for part in ("<script>document.title=", "=1+1", r"\input{x}50%$a", "[c](d)*e*", "U+540D"))
 
 
-def test_the_pdf_holds_the_verdict(hostile):
-    assert all(
-        part in text_of(hostile / "export" / "report.pdf")
-        for part in ("Verdict.", "whitebox,ε=0.1in", "=1+1", "-65.5[-71.0,-60.0]")
-    )
+def test_the_pdf_holds_the_verdict_and_names_stay_text(hostile):
+    text = text_of(hostile / "export" / "report.pdf")
+    assert all(part in text for part in ("Verdict", "whitebox,ε=0.1in", "-65.5[-71.0,-60.0]"))
+    assert all(name.replace(" ", "") in text for name in NAMES)
+
+
+def test_a_table_that_is_wider_and_longer_than_the_page_keeps_every_word_inside_the_margins(tmp_path):
+    names = ["w" * 90, "Жертва-θ", '#panic("ran")', *(f"victim-{index}" for index in range(20))]
+    rows = [[Entry(f"attack-{row}"), *(Entry(f"{row}.{at}e", "[1, 2]") for at in range(23))] for row in range(40)]
+    table = Table("Title", ["Attack", *names], rows, ["/a/long/path" * 30])
+    ((name, content),) = pdf.files("W" * 80, [Section("Section", [table])])
+    (tmp_path / name).write_bytes(content)
+    text = text_of(tmp_path / name)
+    assert all(part in text for part in (*names, *(entry.text for row in rows for entry in row)))
+    boxes = subprocess.run(["pdftotext", "-bbox", tmp_path / name, "-"], capture_output=True, text=True).stdout
+    margin = 15 / 25.4 * 72
+    assert min(map(float, re.findall(r'xMin="(.*?)"', boxes))) >= margin - 1
+    assert max(map(float, re.findall(r'xMax="(.*?)"', boxes))) <= 595.3 - margin + 3
 
 
 def test_an_unknown_format_writes_nothing(tmp_path):

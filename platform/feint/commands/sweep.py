@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from rich.console import Console
@@ -10,8 +9,9 @@ from rich.console import Console
 from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.commands.run import Job
+from feint.metrics import METRIC
 from feint.reporting.terminal import trial_line
-from feint.reporting.trials import SweepFolder, ranked
+from feint.reporting.trials import SweepFolder, Winner, ranked
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import DryRun, Pool
@@ -71,7 +71,7 @@ class SweepJob:
             self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool) if best else None)
         return pool
 
-    async def _test(self, winner: Trial, pool: Pool) -> dict[str, Any]:
+    async def _test(self, winner: Trial, pool: Pool) -> Winner:
         """An ordinary run of the first repeat's attack, whichever repeat did best."""
         suite = self.study.suite(winner.point)
         subjects = self.study.subjects(suite)
@@ -85,5 +85,5 @@ class SweepJob:
         return {
             "trial": winner.number,
             "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),
-            "test_return": fmean(row["return"] for outcome in attacked for row in outcome.episodes) if whole else None,
+            "test_return": METRIC.mean(row for outcome in attacked for row in outcome.episodes) if whole else None,
         }

@@ -11,14 +11,14 @@ import pandas as pd
 
 from feint.base.attempts import file_name
 from feint.metrics import METRIC
-from feint.reporting.blocks import Entry, Section, Table
+from feint.reporting.blocks import Block, Entry, Section, Table
 from feint.reporting.folder import FORMAT, Folder, RunFolder
 from feint.reporting.formatting import interval, joined, number, success
 from feint.reporting.html import report_html
+from feint.reporting.results import csv_text
 from feint.reporting.sections import sections_of
 from feint.reporting.statistics import repeats_interval
 from feint.reporting.style import saved
-from feint.reporting.tables import csv_text
 from feint.reporting.trial_plots import trial_charts
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
@@ -149,6 +149,9 @@ class SweepFolder(Folder):
     def winner(self) -> Winner | None:
         return self._read(TRIALS)["winner"]
 
+    def has_best(self) -> bool:
+        return self.winner() is not None and self.best.path.is_dir()
+
     def render(self) -> pd.DataFrame:
         """Write `trials.csv`, the plots and the winner's YAML from the saved trials."""
         frame = trials_frame(self.trials(), self.keys())
@@ -168,9 +171,9 @@ class SweepFolder(Folder):
         """The trials, and then the winner's report."""
         trials = self.trials()
         keys = self.keys()
-        blocks = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
+        blocks: list[Block] = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
         sections = [Section("Trials on selection seeds", blocks)]
-        if not self.winner() or not self.best.path.is_dir():
+        if not self.has_best():
             return report_html(self.manifest(), sections, notice=self._notice())
         rows = self.best.rows()
         sections += [section._replace(title=f"Winner: {section.title}") for section in sections_of(rows)]

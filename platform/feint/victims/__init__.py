@@ -4,7 +4,7 @@ import json
 import pickle
 import zlib
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from feint.base.errors import InputError, brief, located
 from feint.base.registry import Registry
@@ -12,17 +12,21 @@ from feint.base.shipped import here
 from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
 from feint.victims import hub
-from feint.victims.formats import other_format
+from feint.victims.formats import SUFFIXES, other_format
 from feint.victims.objects import as_policy
 from feint.victims.policy import Policy
 
 __all__ = ["LOADERS", "Loader", "as_policy", "load_policy"]
 
 _DAMAGE = (EOFError, pickle.UnpicklingError, json.JSONDecodeError, zlib.error)
+_OPTION_USES = {"output": "a module, or an ONNX, TorchScript or torch.export file", "args": "a file.py:function"}
 
 
 class Loader(Protocol):
-    """One file format. A module with these functions will do, and may set `RUNS_CODE = False`."""
+    """One file format. A module with these functions will do.
+
+    It may set `RUNS_CODE = False`, and `OPTIONS` to the keys of a victim that its `load` takes as keywords.
+    """
 
     def claims(self, source: str) -> bool: ...
 
@@ -36,19 +40,26 @@ LOADERS: Registry[Loader] = Registry(
     card="feint.victims.card",
     python="feint.victims.python",
     rllib="feint.victims.rllib",
+    onnx="feint.victims.files.onnx",
+    torchscript="feint.victims.files.torchscript",
+    exported="feint.victims.files.exported",
     sb3="feint.victims.sb3",
 )
 
 
-def load_policy(source: str, env: Recipe | None = None, trust_remote_code: bool = False) -> tuple[Policy, str]:
-    """The frozen policy at `source`, in evaluation mode, and its digest."""
+def load_policy(
+    source: str, env: Recipe | None = None, trust_remote_code: bool = False, **options: Any
+) -> tuple[Policy, str]:
+    """The frozen policy at `source`, in evaluation mode, and its digest. `options` are its `output` and `args`."""
     with located(source):
         local = hub.download(source) if hub.claims(source) else here(source)
-        loader = _loader(local)
+        loader, local = _loader(local)
         if hub.claims(source) and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
-            raise InputError("it is a download whose pickles can run code; if you trust it, add --trust-remote-code")
+            raise InputError("it is a download whose format can run code; if you trust it, add --trust-remote-code")
+        for key in options.keys() - set(getattr(loader, "OPTIONS", ())):
+            raise InputError(f"`{key}` is for {_OPTION_USES[key]}; leave it out")
         try:
-            policy, content = loader.load(local, env and env.current())
+            policy, content = loader.load(local, env and env.current(), **options)
         except InputError:
             raise
         except Exception as error:
@@ -61,14 +72,21 @@ def load_policy(source: str, env: Recipe | None = None, trust_remote_code: bool 
     return policy.eval().requires_grad_(False), content
 
 
-def _loader(source: str) -> Loader:
+def _loader(source: str) -> tuple[Loader, str]:
+    """With the path to give it. A folder that holds one exported file stands for that file."""
     for name in LOADERS.names():
         if LOADERS[name].claims(source):
-            return LOADERS[name]
+            return LOADERS[name], source
+    files = sorted(file for file in Path(source).glob("[!.]*") if file.suffix.lower() in SUFFIXES and file.is_file())
+    if len(files) > 1:
+        raise InputError(f"holds several files ({', '.join(file.name for file in files[:4])}); give the path of one")
+    if files:
+        with located(files[0].name):
+            return _loader(str(files[0]))
     if Path(source).is_file() and (kind := other_format(Path(source))):
         raise InputError(kind)
     found = "this is no policy that feint reads" if Path(source).exists() else "no such file or folder"
     raise InputError(
-        f"{found}; give a stable-baselines3 zip or its folder, an RLlib checkpoint folder, a card folder, "
-        "hf://owner/name, or file.py:function"
+        f"{found}; give an ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib "
+        "checkpoint folder, a card folder, hf://owner/name, or file.py:function"
     )
