@@ -48,9 +48,14 @@ class Warnings:
             change = f"the {row.metric.name} is {row.metric.better_word} than at a smaller ε"
             yield f"{change}, so the attack is not using its budget well"
 
-        squares = [peer for peer in peers if peer.attack == "square"]
-        if row.attack == "pgd" and any(masking.outdone(row.episodes, square.episodes) for square in squares):
+        by_queries = [peer for peer in peers if _masking_probe(peer) == "queries"]
+        outdone = (masking.outdone(row.episodes, peer.episodes) for peer in by_queries)
+        if _masking_probe(row) == "gradients" and any(outdone):
             yield masking.OUTDONE
+
+
+def _masking_probe(row: Row) -> str | None:
+    return masking.probe_of(row.attack, row.settings.get("attack", {}))
 
 
 def _by_itself(row: Row) -> Iterator[str]:

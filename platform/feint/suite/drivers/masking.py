@@ -10,11 +10,11 @@ FLAT_SHARE = 0.05
 OUTDONE = "queries alone move the action further than gradients do, so the gradients are masked"
 
 
-def probe_of(identity: Mapping[str, Any]) -> str | None:
-    """The `masking_probe` of the attack with this identity, if it climbs its usual objective."""
-    if identity.get("name") not in ATTACKS.names() or "code" in identity or "objective" in identity:
+def probe_of(name: str, identity: Mapping[str, Any]) -> str | None:
+    """The `masking_probe` of the attack with this name and identity, if it climbs its usual objective."""
+    if name not in ATTACKS.names() or "code" in identity or "objective" in identity:
         return None
-    return ATTACKS[identity["name"]].masking_probe
+    return ATTACKS[name].masking_probe
 
 
 def outdone(by_gradients: Episodes, by_queries: Episodes) -> bool:
