@@ -46,7 +46,7 @@ class Script:
     def running(self) -> Iterator[dict[str, Any]]:
         """The file's functions and classes. Whatever is raised inside becomes an `InputError`."""
         try:
-            with self._beside(), chdir(self.file.parent):
+            with self.beside(), chdir(self.file.parent):
                 if self._functions is None:
                     self._functions = {key: value for key, value in vars(self._execute()).items() if callable(value)}
                 yield self._functions
@@ -77,7 +77,7 @@ class Script:
         return module
 
     @contextmanager
-    def _beside(self) -> Iterator[None]:
+    def beside(self) -> Iterator[None]:
         """Let the file import its neighbours afresh.
 
         The process's own imports are left as they were. So two scripts may each have their own `model.py`, and the

@@ -61,7 +61,7 @@ class ClassFile:
         before = sys.modules.get(module_name, self.module)
         sys.modules[module_name] = self.module
         try:
-            with self.script.running():
+            with self.script.beside():
                 yield
         finally:
             sys.modules[module_name] = before

@@ -10,6 +10,7 @@ from typing import Any
 
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
+from feint.base.user_classes import class_name
 from feint.commands.run import Job
 from feint.envs import FILE_DIGESTS
 from feint.reporting.folder import RunFolder
@@ -33,7 +34,9 @@ def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
     found = [row for row in rows if row.ok]
     for key, value in wanted.items():
         columns = ("attack", "label") if key == "attack" else (key,)
-        if not (left := [row for row in found if any(getattr(row, column) == value for column in columns)]):
+        name = class_name(value) if key == "attack" else value
+        left = [row for row in found if any(getattr(row, column) == name for column in columns)]
+        if not left:
             raise InputError(f"--{key}: {unknown(key, value, {str(getattr(row, key)) for row in found})}")
         found = left
     if not found:
