@@ -13,8 +13,10 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+import formats
 import gpu
 import zoo
+from feint.base.live import Live
 from feint.envs.recipe import Recipe
 from feint.victims import LOADERS, export, load_policy
 from gpu import column
@@ -40,6 +42,19 @@ def sb3(algorithm, network, env, folder, normalised=False, keys=None):
     return {"load": str(folder / "model.zip"), "env": env}
 
 
+def file(suffix, recurrent, folder):
+    if recurrent:
+        model, env = sb3_contrib.RecurrentPPO("MlpLstmPolicy", "Pendulum-v1", device="cpu", seed=0), "Pendulum-v1"
+    else:
+        model, env = stable_baselines3.PPO("CnnPolicy", formats.Catch(), device="cpu"), f"{formats.__file__}:Catch"
+    written = formats.export_model(zoo.scrambled(model), folder / f"policy{suffix}", dynamo=False)
+    return {"load": str(written), "env": env, "output": ["action" if recurrent else "logits"]}
+
+
+def files(suffix):
+    return {"recurrent": partial(file, suffix, True), "pixels": partial(file, suffix, False)}
+
+
 def rllib(config, folder, connectors=(MeanStdFilter,), **model):
     config.env_runners(num_env_runners=0, env_to_module_connector=lambda *_: [kind() for kind in connectors])
     algorithm = config.rl_module(model_config={"fcnet_hiddens": [8], **model}).debugging(seed=0).build_algo()
@@ -59,8 +74,12 @@ def rllib_team(folder):
 
 
 EXAMPLES = {
+    "live": {"module": lambda _: {"load": Live.of(gpu.continuous())}},
     "card": {"pixels": card},
     "python": {"normalised": partial(python, "normalised"), "team": partial(python, "team")},
+    "onnx": files(".onnx"),
+    "torchscript": files(".pt"),
+    "exported": files(".pt2"),
     "sb3": {
         "dict": partial(sb3, "PPO", "MultiInputPolicy", "toys:Mixed-v0", normalised=True, keys=["b"]),
         "squashed": partial(sb3, "SAC", "MlpPolicy", "Pendulum-v1"),
@@ -91,12 +110,12 @@ def test_it_and_its_export_play_as_on_the_cpu(request, tmp_path, loader, kind):
     (tmp_path / "policy").mkdir()
     victim = EXAMPLES[loader][kind](tmp_path / "policy")
     assert LOADERS[loader].claims(victim["load"])
-    export.export(
-        load_policy(victim["load"], Recipe.parse(victim["env"]) if "env" in victim else None)[0], tmp_path / "e"
-    )
+    env = Recipe.parse(victim["env"]) if "env" in victim else None
+    options = {"output": victim["output"]} if "output" in victim else {}
+    export.export(load_policy(victim["load"], env, **options)[0], tmp_path / "e")
     threat, attacks = {"norm": "l2", "eps": 2}, ["fgsm", {"pgd": gpu.SHORT}]
     cpu = gpu.outcomes(tmp_path / "cpu", "cpu", victim, threat, attacks)
-    for name, source in {"itself": victim, "export": victim | {"load": str(tmp_path / "e")}}.items():
+    for name, source in {"itself": victim, "export": victim | {"load": str(tmp_path / "e"), "output": None}}.items():
         cuda = gpu.outcomes(tmp_path / name, "cuda", source, threat, attacks)
         assert cuda.keys() == {"none", "fgsm", "pgd"}
         for attack, outcome in cuda.items():
