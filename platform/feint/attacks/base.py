@@ -3,7 +3,6 @@
 from collections.abc import Set
 from typing import ClassVar, Literal, Self
 
-from pydantic import ConfigDict
 from torch import Tensor
 
 from feint.attacks.needs import Need, check_needs, words_of
@@ -34,6 +33,11 @@ class AttackSettings(Settings):
         return words_of(self.needs)
 
     @property
+    def requires_at_test(self) -> Set[str]:
+        """Without what only its fit needs."""
+        return self.requires
+
+    @property
     def follows_target(self) -> bool:
         """`aims`, as these settings change it."""
         return self.aims
@@ -56,8 +60,6 @@ class AttackSettings(Settings):
 class Attack(AttackSettings):
     """Its fields are its settings. It only proposes: the loop projects the proposal and measures what arrives."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
     essential_methods: ClassVar[tuple[str, ...]] = ("propose",)
     """Those that a subclass must define."""
 
@@ -66,6 +68,10 @@ class Attack(AttackSettings):
         for name in self.essential_methods:
             if sum(name in vars(base) for base in type(self).__mro__) < 2:
                 raise InputError(f"has no method `{name}`; docs/extending.md shows how to write it")
+
+    def fresh(self) -> Self:
+        """For one batch of episodes. A user's attack may keep a history in private attributes."""
+        return self.model_copy(deep=bool(self.__pydantic_private__))
 
     def propose(self, scene: Scene) -> Tensor | None:
         """A perturbation of `scene.ball.shape` in units of ε, or None to leave this step alone."""

@@ -35,10 +35,10 @@ class LearnedAttack(Attack, FinalStage):
     def requires(self) -> Set[str]:
         collection = self.collection()
         collectors = collection.attackers if collection else ()
-        return words_of(self.needs).union(self.requires_once_fitted, *(named.attack.requires for named in collectors))
+        return words_of(self.needs).union(self.requires_at_test, *(named.attack.requires for named in collectors))
 
     @property
-    def requires_once_fitted(self) -> Set[str]:
+    def requires_at_test(self) -> Set[str]:
         return words_of(self.needs)
 
     @property
@@ -63,6 +63,4 @@ def attacker_of(named: NamedAttack, fitted: Fitted | None, arena: Arena) -> Atta
     if isinstance(attack, LearnedAttack):
         assert fitted is not None
         return (attack.as_fitted(fitted) if attack.loads else attack).attacker(fitted.product(), arena)
-    # A user's attack may keep a history in private attributes, which the next batch must not inherit.
-    attacker = attack.model_copy(deep=True) if attack.__pydantic_private__ else attack
-    return cast(Attack, attacker)
+    return cast(Attack, attack).fresh()

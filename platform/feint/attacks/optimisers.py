@@ -1,14 +1,17 @@
 """Ways of climbing an objective inside the ball."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Set
+from typing import Annotated, TypeAlias
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.objectives import Objective
+from feint.attacks.base import Attack
+from feint.attacks.objectives import Objective, ObjectiveName, StepObjective, at_step
 from feint.base.devices import known_to_hold
+from feint.base.settings import Keyword
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision
@@ -17,6 +20,31 @@ Slope: TypeAlias = Callable[[Tensor | None, bool], tuple[Tensor, Tensor]]
 """From a perturbation or None, and whether a direction is wanted, to scores [models, batch] and a direction."""
 _SETTLED = 1e-3
 """A lead that rounding in another batch size cannot undo."""
+
+
+class Optimiser(Attack):
+    """An attack that is a way of climbing, and climbs whichever objective it is given."""
+
+    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    """What it climbs: `margin`, `cross_entropy`, `worst_action`, `divergence` or `value`. Unless given, `margin`."""
+
+    @property
+    def given_objective(self) -> ObjectiveName | None:
+        return self.objective
+
+    @property
+    def requires(self) -> Set[str]:
+        return super().requires | ({"state_value"} if self.objective == "value" else set())
+
+    @property
+    def follows_target(self) -> bool:
+        return self.aims and self.objective in (None, "margin", "cross_entropy")
+
+    def propose(self, scene: Scene) -> Tensor:
+        return self.optimise(scene, at_step(self.given_objective or "margin", scene))
+
+    def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:
+        raise NotImplementedError
 
 
 def slope_of(scene: Scene, objective: Objective) -> Slope:
@@ -76,7 +104,8 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
         if known_to_hold(better):
             best, best_score = delta, score
         else:
-            best, best_score = delta.where(better.unsqueeze(-1), best), score.where(better, best_score)
+            best = delta.where(better.unsqueeze(-1), best)
+            best_score = score.where(better, best_score)
         if length is not None:
             delta = scene.ball.climb(delta, direction, length * scene.ball.eps)
     return best
@@ -89,19 +118,26 @@ def from_clean(scene: Scene, slope: Slope, steps: int) -> Tensor:
 
 def until_ahead(scene: Scene, lead_of: Callable[[Tensor], Objective], start: Tensor, lengths: list[float]) -> Tensor:
     """As `ascend`, but a row leaves as soon as its lead is positive. `lead_of` is given the rows that are left."""
-    rows, part, delta = torch.arange(len(start)), scene, start
-    best, best_score = start.clone(), torch.full(start.shape[:1], -torch.inf)
+    rows = torch.arange(len(start))
+    part = scene
+    delta = start
+    best = start.clone()
+    best_score = torch.full(start.shape[:1], -torch.inf)
     for step, length in enumerate([*lengths, None]):
         (score,), direction = slope_of(part, lead_of(rows))(delta, length is not None)
         better = score > best_score[rows]
-        best[rows[better]], best_score[rows[better]] = delta[better], score[better]
+        best[rows[better]] = delta[better]
+        best_score[rows[better]] = score[better]
         if "zero_gradient" in part.measures and step:
             scene.measures["zero_gradient"][rows] &= part.measures["zero_gradient"]
         behind = (score <= _SETTLED).nonzero()[:, 0]
         if length is None or not len(behind):
             break
         if len(behind) < len(rows):
-            rows, part, delta, direction = rows[behind], part.only(behind.tolist()), delta[behind], direction[behind]
+            rows = rows[behind]
+            part = part.only(behind.tolist())
+            delta = delta[behind]
+            direction = direction[behind]
         delta = part.ball.climb(delta, direction, length * scene.ball.eps)
     return best
 
