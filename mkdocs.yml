@@ -34,6 +34,8 @@ nav:
   - Setting up:
       - docs/suites.md
       - docs/policies.md
+      - docs/exported-files.md
+      - docs/own-module.md
       - docs/notebooks.md
       - docs/environments.md
       - docs/training.md
@@ -71,6 +73,7 @@ nav:
       - reports/atari.md
       - reports/hopper.md
       - reports/sb3.md
+      - reports/formats.md
       - reports/victims.md
       - reports/aat.md
       - reports/ablations.md

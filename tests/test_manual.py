@@ -1,16 +1,22 @@
 """The manual's examples."""
 
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
+import gymnasium
+import numpy as np
 import pytest
+import torch
 import typer
 
 import toys
 from feint.base.yaml_text import parse_yaml
 from feint.cli import app
+from feint.commands.check import PolicyCheck
 from feint.defenses import DEFENSES
 from feint.metrics import METRIC
 from feint.runtime.worker import Worker
@@ -123,3 +129,44 @@ def test_the_composed_attacks_run_and_keep_to_their_schedules(examples):
     outcomes = toys.run_inline(examples / "compose.yaml", examples / "run", overrides=quick)[1][1:]
     for outcome, rate in zip(outcomes, [1, 0.25, 0.5, 0.25], strict=True):
         assert 0 < per_step(outcome.episodes, "attacked_fraction") <= rate
+
+
+CLEANRL = """
+import torch
+from torch import nn
+
+class Agent(nn.Module):
+    def __init__(self, envs):
+        super().__init__()
+        inputs, outputs = envs.single_observation_space.shape[0], envs.single_action_space.shape[0]
+        self.critic = nn.Sequential(nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, 1))
+        self.actor_mean = nn.Sequential(nn.Linear(inputs, 8), nn.Tanh(), nn.Linear(8, outputs))
+        self.actor_logstd = nn.Parameter(torch.zeros(1, outputs))
+"""
+
+
+def test_the_cleanrl_agent_acts_as_behind_its_own_wrappers(tmp_path, monkeypatch):
+    """The agent here is a stand-in with the attributes of CleanRL's."""
+    saving, policy_file, recurrent_file = blocks(ROOT / "docs" / "own-module.md", "python")
+    (tmp_path / "ppo_continuous_action.py").write_text(CLEANRL)
+    (tmp_path / "cleanrl_policy.py").write_text(policy_file)
+    (tmp_path / "recurrent.py").write_text(recurrent_file)
+    monkeypatch.chdir(tmp_path)
+    normalized = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Hopper-v5"))
+    env = gymnasium.wrappers.TransformObservation(normalized, lambda seen: np.clip(seen, -10, 10), None)
+    envs = gymnasium.vector.SyncVectorEnv([lambda: env])
+    agent = runpy.run_path("ppo_continuous_action.py")["Agent"](envs)
+    envs.reset(seed=5)
+    for _ in range(100):
+        envs.step(envs.action_space.sample())
+    exec(saving, {"envs": envs, "agent": agent, "args": SimpleNamespace(seed=1), "torch": torch, "np": np})
+    normalized.update_running_mean = False
+    seen, actions = env.reset(seed=0)[0], []
+    for _ in range(5):
+        actions.append(agent.actor_mean(torch.tensor(seen).float()).clamp(-1, 1).numpy(force=True))
+        seen = env.step(actions[-1])[0]
+    check = PolicyCheck.of({"load": "cleanrl_policy.py:make_policy", "args": {"seed": 1}, "action_mode": "sample"}, {})
+    np.testing.assert_allclose(toys.played(check.policy, 5), actions, atol=1e-4)
+    assert check.cells[0].victim.action_mode == "sample"
+    assert {"mad", "critic"} <= {cell.attack.name for cell in check.cells if not cell.why_not_applicable()}
+    assert PolicyCheck.of({"load": "recurrent.py:Recurrent", "env": "CartPole-v1"}, {}).policy.initial_memory(1)

@@ -246,10 +246,8 @@ def test_what_is_ambiguous_or_wrong_is_refused(function, output, message):
 
 
 def test_flat_scores_or_chosen_actions_of_several_dimensions():
-    env, seen = (
-        Recipe.parse({"id": "toys:Masked-v0", "kwargs": {"choices": [2, 4], "strict": False}}),
-        torch.tensor([[3.0, 1, 2]] * 2),
-    )
+    env = Recipe.parse({"id": "toys:Masked-v0", "kwargs": {"choices": [2, 4], "strict": False}})
+    seen = torch.tensor([[3.0, 1, 2]] * 2)
     scores = as_policy(toys.Function(lambda x: torch.cat([x, x * 2], 1)), env)
     chosen = as_policy(toys.Function(lambda x: torch.stack([x[:, 0] * 0, x[:, 0] * 0 + 1], 1).long()), env)
     assert scores(seen).actions.greedy().tolist() == chosen(seen).actions.greedy().tolist() == [[0, 1]] * 2

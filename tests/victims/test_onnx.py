@@ -35,6 +35,7 @@ class Everything(nn.Module):
         parts += [row.logsumexp(1), row.amax(1), row.std(1), row[:, [2, 0]], row[:, ::2].repeat(1, 2), row.sin() ** 2]
         parts += [self.gru(steps)[0][-1], self.lstm(steps)[0][-1:].squeeze(0), self.line(x[:, :, 0])]
         parts += [functional.pad(x, (1, 0, 0, 2), "reflect").mean((1, 2)), torch.minimum(*row.chunk(2, 1))]
+        parts.append(row.topk(2)[0])
         return torch.cat([part.reshape(x.shape[0], -1) for part in parts], 1)
 
 
@@ -93,6 +94,8 @@ IMAGE = (1, 2, 7, 6)
         ("RNN", (3, 1, 5), [(1, 4, 5), (1, 4, 4)], {"hidden_size": 4, "activations": ["Relu"]}),
         ("ReduceL1", IMAGE, (), {"axes": [1, 3], "keepdims": 0}),
         ("ReduceSumSquare", IMAGE, [[2]], {"opset": 18}),
+        ("Resize", IMAGE, [np.float32([]), np.float32([1, 1, 2, 2])], {"mode": "linear"}),
+        ("Attention", (1, 2, 3, 4), [(1, 2, 5, 4), (1, 2, 5, 4)], {"opset": 23}),
         ("LpNormalization", (1, 5), (), {"p": 1}),
         ("Einsum", (1, 5), [(5, 2)], {"equation": "bi,ij->bj"}),
     ],

@@ -108,7 +108,8 @@ def out_folder(out: str | Path | None, name: str) -> Path:
 def policy_name(source: object) -> str:
     """Of a path, or of an object that was given in its place."""
     source = source if isinstance(source, str | PurePath) else name_of_object(source)
-    name = Path(absolute(str(source), Path.cwd())).name.removesuffix(".zip").replace(".py:", "-")
+    name = Path(absolute(str(source), Path.cwd())).name.replace(".py:", "-")
+    name = re.sub(r"(?<=.)\.(zip|onnx|pt2?|jit)$", "", name)
     return name.encode()[:60].decode(errors="ignore")
 
 

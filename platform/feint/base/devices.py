@@ -139,6 +139,6 @@ def _moved(value: Any) -> Any:
         return type(value)(map(_moved, value))
     if type(value) is dict:
         return {key: _moved(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") and not isinstance(value, type):
         vars(value).update(_moved(vars(value)))
     return value

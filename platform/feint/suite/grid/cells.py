@@ -133,7 +133,8 @@ class Cell:
             for model in self.models if need != "simulator" else ():
                 if need not in model.traits.offers and not (need == "images" and self.eps_unit == "pixel"):
                     remedy = _WITHOUT_GRADIENTS if need == "gradients" else ""
-                    return f"{wanted}, and {model.name} has none{remedy}"
+                    cause = f" ({model.traits.no_gradient})" if remedy and model.traits.no_gradient else ""
+                    return f"{wanted}, and {model.name} has none{cause}{remedy}"
         return ""
 
 

@@ -104,11 +104,13 @@ class ProgramNetwork(Network):
             taken = ", ".join(map(str, inputs))
             raise misfit(recipe, f"on the inputs {taken} it raised {brief(error)}") from error
         self.next_memory = _paired([inputs[index] for index in self._memory], outputs, stated)
+        if unread := [path for path in leaves(first) if path not in {feed.path for feed in self._feeds.values()}]:
+            self.notices += (f"no input takes these parts of the observation: {', '.join(unread)}",)
         if self._memory:
             pairs = (
                 f"{inputs[index].name} from {name}" for index, name in zip(self._memory, self.next_memory, strict=True)
             )
-            self.notices = (f"its memory starts each episode at zero, and is fed back: {', '.join(pairs)}",)
+            self.notices += (f"its memory starts each episode at zero, and is fed back: {', '.join(pairs)}",)
 
     def over(self, program: Program) -> "ProgramNetwork":
         """The same for another program that has the same inputs."""

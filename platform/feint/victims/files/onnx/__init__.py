@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from feint.base.errors import needs_extra
+from feint.base.errors import brief, needs_extra
 from feint.envs.recipe import Recipe
 from feint.victims.files.loading import file_policy, observations_for, with_digest
 from feint.victims.files.program import ProgramNetwork
 from feint.victims.formats import ONNX, format_of
-from feint.victims.networks.batching import Recording
+from feint.victims.networks.batching import Recording, Way
 from feint.victims.networks.network import rows_of
 from feint.victims.networks.policy import step_of
 from feint.victims.policy import Policy
@@ -34,13 +34,17 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     step = step_of(network, observations, recipe, output, None)
     recording = Recording(step, observations)
     arrays = network.arrays(rows_of(observations, slice(-1, None)), [tensor[-1] for tensor in recording.memory])
-    way, fault, operators = None, "", runtime.operators()
+    way: Way | None = None
+    fault = ""
+    operators = runtime.operators()
     try:
         translation = Translation(runtime, arrays, [*step.roles.values(), *network.next_memory])
         operators = translation.operators
         way = recording.fastest(step.over(network.over(translation)), "last", translation.tolerance)
     except Untranslatable as error:
         fault = str(error)
+    except Exception as error:
+        fault = f"translating it into torch raised {brief(error)}"
     if way is None:
         fault = fault or f"in torch its operators ({', '.join(dict.fromkeys(operators))}) give other outputs"
         way = recording.fastest(step, "never") or recording.way

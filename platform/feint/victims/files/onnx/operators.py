@@ -171,6 +171,18 @@ def _convolution(node: Node) -> Function:
     return convolve
 
 
+def _resize(node: Node) -> Function:
+    if node.get("mode", "nearest") == "nearest":
+        return lambda x, *_: functional.interpolate(x, node.shapes[0][2:])
+    corners = node.get("coordinate_transformation_mode") == "align_corners"
+    return lambda x, *_: functional.interpolate(x, node.shapes[0][2:], mode="bilinear", align_corners=corners)
+
+
+def _attention(node: Node) -> Function:
+    settings = {"is_causal": bool(node.get("is_causal", 0)), "scale": node.get("scale")}
+    return functools.partial(functional.scaled_dot_product_attention, **settings)
+
+
 def _max_pool(node: Node) -> Function:
     kernel = node.get("kernel_shape")
     pool = getattr(functional, f"max_pool{len(kernel)}d")
@@ -328,6 +340,7 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "ReduceSumSquare": _reduction(lambda x, **over: x.square().sum(**over)),
     "ArgMax": _extreme(torch.argmax),
     "ArgMin": _extreme(torch.argmin),
+    "TopK": lambda node: lambda x, *_: x.topk(node.shapes[0][node.get("axis", -1)], node.get("axis", -1)),
     "CumSum": lambda node: lambda x, _: x.cumsum(int(np.ravel(node.get("axis", place=1))[0])),
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
     "Transpose": lambda node: lambda x: x.permute(node.get("perm") or list(reversed(range(x.ndim)))),
@@ -345,6 +358,8 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "Gemm": _gemm,
     "Einsum": lambda node: lambda *inputs: torch.einsum(node.get("equation"), *inputs),
     "Conv": _convolution,
+    "Resize": _resize,
+    "Attention": _attention,
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
     "GlobalAveragePool": _plain(lambda x: x.mean(list(range(2, x.ndim)), keepdim=True)),
