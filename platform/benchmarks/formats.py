@@ -93,7 +93,7 @@ def robots(folder: Path, out: Path) -> None:
 
 def _episodes(run: Path) -> list[list[tuple[str, float]]]:
     """For each cell, the digest of each episode's trajectory, with its return."""
-    cells = json.loads((run / "cells.json").read_text(encoding="utf-8"))
+    cells = json.loads((run / "cells.json").read_text(encoding="utf-8"))["cells"]
     return [[(episode["trajectory"], episode["return"]) for episode in cell["episodes"]] for cell in cells]
 
 

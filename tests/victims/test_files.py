@@ -1,6 +1,7 @@
 """ONNX, TorchScript and torch.export files, against the modules and the runtimes that they came from."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from stable_baselines3 import PPO
 from torch import nn
 
 import formats
+import gpu
 import toys
 import zoo
 from feint.attacks import NamedAttack
@@ -132,6 +134,9 @@ def test_state_in_place_is_each_episodes_own_and_no_probe_advances_it(kind, suff
     policy = loaded(file, "Pendulum-v1")
     assert "gradients" in inspect_policy(policy).offers
     tape = attacked(policy)
+    if kind is InPlace:
+        export.export(policy, tmp_path / "card")
+        torch.testing.assert_close(attacked(loaded(tmp_path / "card", "Pendulum-v1")), tape, atol=1e-4, rtol=0)
     for row in range(3):
         module = made()
         for delivered, action in tape:
@@ -329,3 +334,70 @@ def test_a_wrong_file_is_called_what_it_is(tmp_path):
     assert loaded(tmp_path / "model.onnx").description.startswith("stable-baselines3")
     with pytest.raises(InputError, match="`output` is for a module, or an ONNX"):
         loaded(tmp_path / "model.onnx", output="logits")
+
+
+class Tupled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.core, self.head = nn.LSTM(3, 5, 2), nn.Linear(5, 1)
+
+    def forward(self, x, state: tuple[torch.Tensor, torch.Tensor]):
+        output, state = self.core(x.unsqueeze(0), state)
+        return self.head(output.squeeze(0)), state
+
+
+class Optionally(Tupled):
+    def forward(self, x, state: tuple[torch.Tensor, torch.Tensor] | None = None):
+        output, later = self.core(x.unsqueeze(0), state)
+        return self.head(output.squeeze(0)), later
+
+
+class Resets(Tupled):
+    def forward(self, x, state: tuple[torch.Tensor, torch.Tensor], episode_starts):
+        keep = (1 - episode_starts).view(1, -1, 1)
+        output, state = self.core(x.unsqueeze(0), (keep * state[0], keep * state[1]))
+        return self.head(output.squeeze(0)), state
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix"), [(Tupled, ".pt"), (Optionally, ".pt"), (Resets, ".pt"), (Resets, ".pt2"), (Resets, ".onnx")]
+)
+def test_memory_as_arguments(kind, suffix, tmp_path):
+    module, state, file = kind(), (torch.zeros(2, 1, 5), torch.zeros(2, 1, 5)), tmp_path / f"p{suffix}"
+    starts = (torch.zeros(1),) if kind is Resets else ()
+    if suffix == ".pt":
+        torch.jit.script(module).save(file)
+    else:
+        names = ["obs", "h", "c", "episode_starts"]
+        free = {"obs": [0], "h": [1], "c": [1], "episode_starts": [0]}
+        saved(module, (torch.zeros(1, 3), state, *starts), file, input_names=names, dynamic_axes=free)
+    for delivered, action in attacked(loaded(file, "Pendulum-v1")):
+        expected, state = module(delivered[:1], state, *starts)
+        torch.testing.assert_close(action[:1], expected, atol=1e-5, rtol=0)
+
+
+def test_every_attack_runs_on_a_recurrent_file(tmp_path):
+    made = zoo.scrambled(RecurrentPPO("MlpLstmPolicy", "CartPole-v1", policy_kwargs={"lstm_hidden_size": 4}, seed=0))
+    victim = {"load": formats.export_model(made, tmp_path / "p.onnx", dynamo=False), "env": "CartPole-v1"}
+    threat = {"norm": "linf", "eps": 2}
+    ran = gpu.outcomes(tmp_path / "run", "cpu", victim | {"output": "q_values"}, threat, gpu.EVERY_ATTACK)
+    assert ran.keys() >= {"pgd", "critic", "aat", "lookahead", "pa_ad", "auto"}
+
+
+def test_the_extra_is_named(tmp_path, monkeypatch):
+    file = saved(balancer(), (torch.zeros(1, 4),), tmp_path / "p.onnx")
+    monkeypatch.delitem(sys.modules, "feint.victims.files.onnx.runtime", raising=False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"pip install '.\[onnx\]'"):
+        loaded(file)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_file_gets_the_certificate_of_its_module(suffix, tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2, bias=False), nn.Flatten())
+    sources = {"module": module, "file": saved(module, (torch.zeros(1, 4),), tmp_path / f"p{suffix}")}
+    victims = {name: {"load": source, "env": "CartPole-v1", "output": "logits"} for name, source in sources.items()}
+    suite = {"victims": victims, "threats": {"norm": "linf", "eps": 0.05, "certify": True}, "attacks": "random"}
+    outcomes = toys.run_inline(suite | {"episodes": 2, "max_steps": 9}, tmp_path / "run")[1]
+    assert outcomes[1].certificate == outcomes[3].certificate and outcomes[3].certificate["certified_share"] > 0

@@ -26,7 +26,7 @@ OPERATIONS = frozenset(
     sym_size
     _softmax _log_softmax native_layer_norm native_group_norm native_batch_norm max_pool2d_with_indices
     _adaptive_avg_pool2d slice_scatter select_scatter index gather logsumexp erf tan atan hardswish hardsigmoid
-    broadcast_tensors repeat new_zeros zeros ones full
+    broadcast_tensors scatter repeat new_zeros zeros ones full
     """.split()  # noqa: SIM905
 )
 """ATen's operations that only compute. A card can call nothing else."""

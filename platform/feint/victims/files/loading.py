@@ -36,13 +36,7 @@ def file_policy(
 ) -> Policy:
     """`operators` are the file's, by which a fault is named. `no_gradient` is a cause that is known already."""
     policy = NetworkPolicy(way, step, recipe)
-    gradient, flat = recording.gradient(way), next(filter(None, (_among(operators, names) for names in _FLAT)), "")
-    if no_gradient:
-        policy.no_gradient = no_gradient
-    elif flat and not gradient:
-        policy.no_gradient = f"no gradient passes its operator {flat}"
-    elif gradient is None:
-        policy.no_gradient = "no gradient reaches its input"
+    policy.no_gradient = no_gradient or _why_no_gradient(way, recording, operators)
     if policy.no_gradient:
         remedy = "; export the scores that it chooses from to have one" if policy.chooses else ""
         policy.notices += (f"{policy.no_gradient}, so it takes only the attacks that need no gradient{remedy}",)
@@ -51,12 +45,26 @@ def file_policy(
     if any(map(is_image, leaves(space_tree(spaces_of(recipe)[0])).values())):
         policy.notices += ("it is given pixels on 0 to 255, so any scaling must be inside the file",)
     if not recording.matches(recording.way):
-        cause = "".join(f" ({name})" for name in [_among(operators, _RANDOM)] if name)
+        random = _among(operators, _RANDOM)
+        cause = f" ({random})" if random else ""
         policy.warnings += (
             f"the policy draws random numbers{cause}, so its actions change without any attack and cells are not "
             "paired; export its greedy action or its scores, in evaluation mode",
         )
     return policy
+
+
+def _why_no_gradient(way: Way, recording: Recording, operators: Sequence[str]) -> str:
+    """Nothing if it has one. A gradient of zero counts as none only where an operator accounts for it."""
+    if not any(leaf.is_floating_point() for leaf in leaves(recording.observations).values()):
+        return "its observations are discrete"
+    gradient = recording.gradient(way)
+    if gradient:
+        return ""
+    for pattern in _FLAT:
+        if flat := _among(operators, pattern):
+            return f"no gradient passes its operator {flat}"
+    return "no gradient reaches its input" if gradient is None else ""
 
 
 def _among(operators: Iterable[str], pattern: str) -> str:

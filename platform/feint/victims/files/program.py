@@ -16,8 +16,6 @@ from feint.victims.inspection import misfit
 from feint.victims.networks.attributes import changes
 from feint.victims.networks.network import Network, Outputs, rows_in, rows_of, shapes_of
 
-_RESETS = r"(?i)episode_?starts?|dones?|resets?|is_first"
-"""An input that asks for the memory to be cleared. Each episode starts with a clear one, so it is always zero."""
 _DIRECTIONS = r"in(put)?s?|out(put)?s?|next|new|prev(ious)?|old|initial|final|updated"
 
 
@@ -78,6 +76,11 @@ class Feed(NamedTuple):
         return torch.cat([array] * self.copies) if self.copies > 1 else array
 
 
+def is_reset_flag(name: str) -> bool:
+    """Such an input asks for the memory to be cleared. Each episode starts with a clear one, so it is always zero."""
+    return re.fullmatch(r"(?i)episode_?starts?|dones?|resets?|is_first", name) is not None
+
+
 def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
 
@@ -92,7 +95,7 @@ class ProgramNetwork(Network):
         self._feeds = _feeds(inputs, leaves(first), recipe)
         self._copies = max(feed.copies for feed in self._feeds.values())
         others = [index for index in range(len(inputs)) if index not in self._feeds]
-        self._memory = [index for index in others if not re.fullmatch(_RESETS, inputs[index].name)]
+        self._memory = [index for index in others if not is_reset_flag(inputs[index].name)]
         self._fixed = {index: inputs[index].zeros() for index in others if index not in self._memory}
         self.initial = [inputs[index].zeros() for index in self._memory]
         if self._copies > 1 and others:

@@ -13,7 +13,7 @@ from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
 from feint.envs.recipe import Recipe
 from feint.victims.files.loading import file_policy, observations_for, with_digest
-from feint.victims.files.program import Input, Program, ProgramNetwork
+from feint.victims.files.program import Input, Program, ProgramNetwork, is_reset_flag
 from feint.victims.formats import TORCHSCRIPT, format_of
 from feint.victims.networks.attributes import with_changing_attributes
 from feint.victims.networks.batching import Recording
@@ -49,7 +49,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
 
 def _operators(block: Any) -> Iterator[str]:
     for node in block.nodes():
-        yield node.kind().rpartition("::")[2]
+        yield node.kind().removeprefix("aten::")
         for inner in node.blocks():
             yield from _operators(inner)
 
@@ -71,8 +71,8 @@ class _Scripted(Program):
 
 def _network(module: Any, observations: Tree, recipe: Recipe, stated: Sequence[str]) -> Network:
     """TorchScript does not record the shapes of its inputs, so the likely ones are tried."""
-    floats = [tensor.dtype for tensor in module.state_dict().values() if tensor.is_floating_point()]
-    dtype = torch.float64 if floats and set(floats) == {torch.float64} else torch.float32
+    floats = {weight.dtype for weight in module.parameters() if weight.is_floating_point()}
+    dtype = floats.pop() if len(floats) == 1 else torch.float32
     arguments = module.forward.schema.arguments[1:]
     if len(arguments) > 1 and isinstance(arguments[1].type, torch.OptionalType) and is_memory_name(arguments[1].name):
         return ModuleNetwork(module, dtype, memory_at=stated.index("memory") if "memory" in stated else -1)
@@ -103,7 +103,7 @@ def _observation_inputs(observations: Tree, dtype: torch.dtype) -> Iterator[dict
 
 def _memory_shapes(module: Any) -> list[tuple[int, ...]]:
     """Those of its recurrent layer, or else the width of any of its weights."""
-    weights = module.state_dict()
+    weights = dict(module.named_parameters())
     recurrent = [tensor for name, tensor in weights.items() if "weight_hh" in name]
     widths = [tensor.shape[-1] for tensor in recurrent] or [size for x in weights.values() for size in x.shape[-2:]]
     widths = list(dict.fromkeys(width for width in widths if width > 1))[:8] or [1]
@@ -137,6 +137,8 @@ def _arguments(arguments: Sequence[Any], parts: dict[str, Input], memory: Input)
 
 
 def _memory(name: str, kind: Any, memory: Input) -> Any:
+    if isinstance(kind, torch.TensorType) and is_reset_flag(name):
+        return Input(name, (1,), torch.float32)
     if isinstance(kind, torch.TensorType):
         return memory._replace(name=name)
     if isinstance(kind, torch.TupleType):

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,9 @@ from torch import Tensor, nn
 from feint.base.trees import Tree, leaves, replace, tree_map
 from feint.victims.networks.network import close, rows_in, rows_of
 from feint.victims.networks.step import Memory, Parts, Step
-from feint.victims.networks.tracing import WithoutBranches, traced
+from feint.victims.networks.tracing import WithoutBranches, as_layers, traced
+
+Tracing = Literal["first", "last", "never"]
 
 
 class RowByRow(nn.Module):
@@ -57,12 +60,12 @@ class AllAtOnce(nn.Module):
         return parts, tuple(x.movedim(axis, 0).unsqueeze(axis + 1) for x, axis in zip(own, self._axes, strict=True))
 
 
-class Vectorised(nn.Module):
-    """The operations of one row are traced into a pure graph, which `torch.vmap` runs on all."""
+class Traced(nn.Module):
+    """The operations of one row, as a pure graph. `torch.vmap` runs it on all rows, unless it can take them itself."""
 
-    def __init__(self, step: Step, observation: Tree) -> None:
+    def __init__(self, step: Step, observation: Tree, mapped: bool) -> None:
         super().__init__()
-        self.initial = step.initial
+        self.initial, self._mapped = step.initial, mapped
         self._roles: list[str] = []
         found = leaves(rows_of(observation, slice(1)))
 
@@ -70,17 +73,22 @@ class Vectorised(nn.Module):
             seen = replace(observation, dict(zip(found, arrays, strict=False)))
             parts, memory = step(seen, arrays[len(found) :])
             self._roles = list(parts)
-            return *map(torch.flatten, parts.values()), *memory
+            return *(part.reshape(1, -1) for part in parts.values()), *memory
 
-        self.graph = traced(one_row, [*found.values(), *step.initial])
+        graph = traced(one_row, [*found.values(), *step.initial])
+        self.graph = graph if mapped else as_layers(graph)
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
-        found = torch.vmap(self.graph)(*(x.unsqueeze(1) for x in leaves(observation).values()), *memory)
-        parts = dict(zip(self._roles, found, strict=False))
+        arrays = leaves(observation).values()
+        if self._mapped:
+            found = torch.vmap(self.graph)(*(array.unsqueeze(1) for array in arrays), *memory)
+        else:
+            found = self.graph(*arrays)
+        parts = {role: part.flatten(1) for role, part in zip(self._roles, found, strict=False)}
         return parts, tuple(tensor.detach() for tensor in found[len(parts) :])
 
 
-Way = RowByRow | AllAtOnce | Vectorised
+Way = RowByRow | AllAtOnce | Traced
 
 
 class Recording:
@@ -136,7 +144,7 @@ class Recording:
             return None
         return any(bool(gradient.any()) for gradient in found)
 
-    def fastest(self, step: Step, tracing: str, tolerance: float = 1e-4) -> Way | None:
+    def fastest(self, step: Step, tracing: Tracing, tolerance: float = 1e-4) -> Way | None:
         """The first way that gives these outputs, preferring one with a gradient.
 
         Args:
@@ -155,7 +163,7 @@ class Recording:
                     agreeing.append(way)
         return next(iter(agreeing), None)
 
-    def _ways(self, step: Step, tracing: str) -> Iterator[Callable[[], Way]]:
+    def _ways(self, step: Step, tracing: Tracing) -> Iterator[Callable[[], Way]]:
         shapes = step.layout.shapes
         ways: list[Callable[[], Way]] = []
         if all(1 in shape for shape in shapes):
@@ -163,8 +171,12 @@ class Recording:
             # torch's recurrent layers have [layers, batch, width].
             second = tuple(1 if len(shape) == 3 and shape[1] == 1 else shape.index(1) for shape in shapes)
             ways += [partial(self._all_at_once, step, axes) for axes in dict.fromkeys([second, first])]
-        if tracing != "never":
-            ways.insert(0 if tracing == "first" else len(ways), partial(Vectorised, step, self.observations))
+        mapped = partial(Traced, step, self.observations, mapped=True)
+        if tracing == "last":
+            ways = [*ways, mapped]
+        elif tracing == "first":
+            unmapped = [] if shapes else [partial(Traced, step, self.observations, mapped=False)]
+            ways = [*unmapped, mapped, *ways]
         if step.layout.only_tensors:
             yield from ways
         yield partial(RowByRow, step)

@@ -122,6 +122,10 @@ def check_fixed_size(states: Sequence[Any]) -> None:
     layout = Layout(states[0])
     for before, state in itertools.pairwise(states):
         if not layout.fits(state):
-            old, new = ({name_of(path) for path, _ in pytree.tree_leaves_with_path(each)} for each in (before, state))
-            where = "".join(f" ({name})" for name in sorted(old ^ new)[:1] if name)
+            changed = sorted(filter(None, _names_in(before) ^ _names_in(state)))
+            where = f" ({changed[0]})" if changed else ""
             raise InputError(f"its state changes size during an episode{where}; give it its full size from the start")
+
+
+def _names_in(state: Any) -> set[str]:
+    return {name_of(path) for path, _ in pytree.tree_leaves_with_path(state)}

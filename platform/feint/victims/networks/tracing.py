@@ -37,6 +37,24 @@ _REWRITTEN: dict[Any, Callable[..., Any]] = {
 """As operations that vmap has a rule for, and that a card can hold."""
 
 
+def as_layers(module: fx.GraphModule) -> fx.GraphModule:
+    """A trace of one row, changed in place to take a batch, and to call the layers that other code looks for."""
+    for node in module.graph.nodes:
+        if node.target is aten.view.default and node.meta["val"].shape[:1] == (1,):
+            node.args = (node.args[0], [-1, *node.meta["val"].shape[1:]])
+            node.target = aten.reshape.default
+        elif node.target in (aten.addmm.default, aten.mm.default) and node.args[-1].target is aten.t.default:
+            *bias, inputs, transposed = node.args
+            node.args = (inputs, transposed.args[0], *bias)
+            node.target = aten.linear.default
+        elif node.target is aten.convolution.default and node.meta["val"].ndim == 4 and not node.args[6]:
+            node.args = (*node.args[:6], node.args[8])
+            node.target = aten.conv2d.default
+    module.graph.eliminate_dead_code()
+    module.recompile()
+    return module
+
+
 def for_any_device(module: fx.GraphModule) -> fx.GraphModule:
     """A graph names the device that it was traced on. This one, changed in place, uses torch's default."""
     graph = module.graph
