@@ -77,6 +77,9 @@ class Norm(ABC):
 class Linf(Norm):
     p = torch.inf
 
+    def measure(self, delta: Tensor) -> Tensor:
+        return largest(delta)
+
     def project(self, delta: Tensor, radius: float) -> Tensor:
         return delta.clamp(-radius, radius)
 

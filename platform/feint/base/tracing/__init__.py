@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.tracing.program import Program
+from feint.base.tracing.program import Compiled
 from feint.base.tracing.recording import ROWS, record
 from feint.base.trees import Tree, leaves, tree_map
 
@@ -43,7 +44,8 @@ class Traced:
 
     def __init__(self, function: Callable[..., Tree]) -> None:
         self.function = function
-        self.program: Program | None = None
+        self.program: Compiled | None = None
+        self._signature: list[tuple[object, ...]] = []
         self._calls = 0
 
     @property
@@ -52,8 +54,8 @@ class Traced:
 
     def __call__(self, *inputs: Tree) -> Tree:
         if self.program:
-            arrays = [leaf.numpy(force=True) for leaf in _tensors(inputs)]
-            if self.program.takes(arrays):
+            arrays = _arrays(inputs)
+            if _signature(arrays) == self._signature:
                 return self.program(arrays)
         result = self.function(*inputs)
         self._calls += 1
@@ -61,14 +63,14 @@ class Traced:
             self.program = self._checked_program(inputs, result)
         return result
 
-    def _checked_program(self, inputs: tuple[Tree, ...], expected: Tree) -> Program | None:
+    def _checked_program(self, inputs: tuple[Tree, ...], expected: Tree) -> Compiled | None:
         """None unless it gives what torch has just given."""
-        tensors = _tensors(inputs)
-        rows = torch.arange(ROWS) % len(tensors[0])
+        rows = torch.arange(ROWS) % len(_tensors(inputs)[0])
         samples = tree_map(lambda leaf: leaf.detach()[rows], inputs)
         try:
-            program = Program(record(self.function, samples, _tensors(samples)))
-            found = program([leaf.numpy(force=True) for leaf in tensors])
+            self._signature = _signature(_arrays(inputs))
+            program = record(self.function, samples, _tensors(samples))
+            found = program(_arrays(inputs))
             agrees = all(map(_close, _tensors((found,)), _tensors((expected,))))
         except Exception:
             _LOG.debug("%s stays in torch", self.function, exc_info=True)
@@ -89,6 +91,14 @@ def _tensors(trees: tuple[Tree, ...]) -> list[Tensor]:
         elif tree is not None:
             tensors += leaves(tree).values()
     return tensors
+
+
+def _arrays(trees: tuple[Tree, ...]) -> list[np.ndarray]:
+    return [(tensor.detach() if tensor.requires_grad else tensor).numpy() for tensor in _tensors(trees)]
+
+
+def _signature(arrays: list[np.ndarray]) -> list[tuple[object, ...]]:
+    return [(array.shape[1:], array.dtype) for array in arrays]
 
 
 def _close(found: Tensor, expected: Tensor) -> bool:

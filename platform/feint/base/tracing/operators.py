@@ -1,8 +1,7 @@
-"""torch's operators as NumPy expressions. Any that is not listed is called in torch, at about twice the cost."""
+"""torch's operators as NumPy expressions. Any that is not listed is called in torch, at several times the cost."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 ROWS = 251
 """Of the batch that is recorded. It is a prime, so a size that it divides is taken to be a multiple of the batch."""
 
-_ARITHMETIC = {
+_ELEMENTWISE = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
     "rsub": "{1} - {0}",
@@ -33,8 +32,6 @@ _ARITHMETIC = {
     "nextafter": "np.nextafter({0}, {1})",
     "tanh_backward": "{0} * ({one} - {1} * {1})",
     "threshold_backward": "{0} * ({1} > {2})",
-    "mm": "np.dot({0}, {1})",
-    "addmm": "np.dot({1}, {2}) + {0}",
     "bitwise_and": "{0} & {1}",
     "bitwise_or": "{0} | {1}",
     "bitwise_not": "~{0}",
@@ -61,6 +58,17 @@ class Value:
         return self.name
 
 
+class Names(Protocol):
+    def assigned(self, expression: str) -> str:
+        """The name of its value."""
+
+    def constant(self, held: Any) -> str:
+        """The name of an object that an expression needs."""
+
+    def varies(self, name: str) -> bool:
+        """Whether it depends on the inputs. Any other value is computed only once."""
+
+
 def in_torch(array: Any) -> Tensor:
     return torch.from_numpy(np.asarray(array))
 
@@ -71,93 +79,120 @@ def in_numpy(result: Any) -> Any:
     return [None if part is None else part.numpy() for part in result]
 
 
-def expression_of(
-    operator: Any, operands: list[Any], options: dict[str, Any], result: Any, constant: Callable[[Any], str]
-) -> str:
-    """In it, `n` is the size of the batch. `constant` names an object that the expression needs."""
-    name = operator.overloadpacket.__name__
-    if isinstance(result, Tensor):
-        given = dict(zip((argument.name for argument in operator._schema.arguments), operands, strict=False)) | options
-        if found := _elementwise(name, given, result.dtype) or _structural(name, given, result):
-            return found
+@dataclass(frozen=True)
+class Operation:
+    """One call of an operator. In its expression, `n` is the size of the batch."""
 
-    def written(argument: Any) -> str:
-        if isinstance(argument, Value):
-            return f"in_torch({argument})"
-        if isinstance(argument, list):
-            return f"[{', '.join(map(written, argument))}]"
-        if isinstance(argument, float):
-            return f"float('{argument}')"
-        return _size(argument) if argument is None or isinstance(argument, int) else _named(argument, constant)
+    operator: Any
+    operands: list[Any]
+    options: dict[str, Any]
+    result: Any
+    names: Names
 
-    arguments = [*map(written, operands), *(f"{key}={written(option)}" for key, option in options.items())]
-    unpacking = "[0]" if not isinstance(result, Tensor) and len(result) == 1 else ""
-    return f"in_numpy(torch.ops.{operator}({', '.join(arguments)})){unpacking}"
+    def expression(self) -> str:
+        if not isinstance(self.result, Tensor):
+            return self._in_torch() + ("[0]" if len(self.result) == 1 else "")
+        name = self.operator.overloadpacket.__name__
+        parameters = (argument.name for argument in self.operator._schema.arguments)
+        given = dict(zip(parameters, self.operands, strict=False)) | self.options
+        return self._elementwise(name, given) or self._structural(name, given) or self._in_torch()
 
-
-def _named(argument: Any, constant: Callable[[Any], str]) -> str:
-    return str(argument) if isinstance(argument, torch.dtype | torch.layout) else constant(argument)
-
-
-def _elementwise(name: str, given: dict[str, Any], dtype: torch.dtype) -> str | None:
-    first, *others = given.values()
-    if name in _COMPARISONS:
-        common = torch.result_type(*map(_stand_in, given.values()))
-        return f"{_cast(first, common)} {_COMPARISONS[name]} {_cast(others[0], common)}"
-    if name == "where":
-        return f"np.where({first}, {_cast(others[0], dtype)}, {_cast(others[1], dtype)})"
-    if name == "masked_fill":
-        return f"np.where({given['mask']}, {_cast(given['value'], dtype)}, {first})"
-    if name == "clamp":
-        text = _cast(first, dtype)
-        for function, bound in (("maximum", given.get("min")), ("minimum", given.get("max"))):
-            text = text if bound is None else f"np.{function}({text}, {_cast(bound, dtype)})"
-        return text
-    if name not in _ARITHMETIC or given.get("rounding_mode") or given.get("beta", 1) != 1:
-        return None
-    operands = [_cast(x, dtype) for key, x in given.items() if key != "alpha" and isinstance(x, Value | int | float)]
-    if given.get("alpha", 1) != 1:
-        if name not in ("add", "sub"):
+    def _elementwise(self, name: str, given: dict[str, Any]) -> str | None:
+        first, *others = given.values()
+        if name in _COMPARISONS:
+            common = torch.result_type(*map(_stand_in, given.values()))
+            return f"{self._like_result(first, common)} {_COMPARISONS[name]} {self._like_result(others[0], common)}"
+        if name == "where":
+            chosen, other = map(self._like_result, others)
+            return f"np.where({self._like_result(first, torch.bool)}, {chosen}, {other})"
+        if name == "masked_fill":
+            return f"np.where({given['mask']}, {self._like_result(given['value'])}, {first})"
+        if name == "clamp":
+            text = self._like_result(first)
+            for function, bound in (("maximum", given.get("min")), ("minimum", given.get("max"))):
+                text = text if bound is None else f"np.{function}({text}, {self._like_result(bound)})"
+            return text
+        scale = given.get("alpha", 1)
+        if name not in _ELEMENTWISE or given.get("rounding_mode") or (scale != 1 and name == "rsub"):
             return None
-        operands[1] = f"{operands[1]} * {_cast(given['alpha'], dtype)}"
-    return _ARITHMETIC[name].format(*operands, zero=_cast(0, dtype), one=_cast(1, dtype))
+        numbers = (x for key, x in given.items() if key != "alpha" and isinstance(x, Value | int | float))
+        operands = list(map(self._like_result, numbers))
+        if scale != 1:
+            operands[1] += f" * {self._like_result(scale)}"
+        return _ELEMENTWISE[name].format(*operands, zero=self._like_result(0), one=self._like_result(1))
+
+    def _structural(self, name: str, given: dict[str, Any]) -> str | None:
+        first, *others = given.values()
+        shape, dtype = self._shape, _dtype(self.result.dtype)
+        if name == "mm":
+            return f"np.dot({first}, {others[0]})"
+        if name == "addmm" and not self.options:
+            return f"np.dot({others[0]}, {others[1]}) + {self._like_result(first)}"
+        if name == "t":
+            return f"np.ascontiguousarray({first}.T)"
+        if name in _RESHAPES and "dtype" not in given:
+            return first.name if first.shape == self.result.shape else f"{first}.reshape({shape})"
+        if name in _FILLS:
+            return f"np.full({shape}, {_FILLS[name]}, {dtype})"
+        if name == "expand":
+            return f"np.full({shape}, {first})"
+        if name in _REDUCTIONS:
+            return self._reduced(name, first, given)
+        if name == "argmax":
+            return f"{first}.argmax({given.get('dim')}, keepdims={given.get('keepdim', False)})"
+        if name == "select":
+            return f"{first}[{':, ' * (given['dim'] % len(first.shape))}{given['index']}]"
+        if name == "gather" and len(first.shape) == 2 and given["dim"] in (1, -1) and first.shape[0] == ROWS:
+            return f"{first}[{self.names.assigned('np.arange(n)[:, None]')}, {given['index']}]"
+        if name == "stack" and len(first) == 1:
+            return f"{first[0]}.reshape({shape})"
+        if name == "cat" and all(len(part.shape) == self.result.ndim for part in first):
+            return f"np.concatenate({first}, {given.get('dim', 0)}, dtype={dtype})"
+        return None
+
+    def _reduced(self, name: str, operand: Value, given: dict[str, Any]) -> str:
+        if self.result.numel() == np.prod(operand.shape) and operand.dtype == self.result.dtype:
+            return f"{operand}.reshape({self._shape})"
+        axes = None if given.get("dim") in (None, []) else tuple(np.ravel(given["dim"]).tolist())
+        options = f"{axes}, {_dtype(self.result.dtype)}, keepdims={given.get('keepdim', False)}"
+        return f"np.{_REDUCTIONS[name]}.reduce({operand}, {options})"
+
+    def _in_torch(self) -> str:
+        arguments = [*map(self._written, self.operands)]
+        arguments += [f"{key}={self._written(option)}" for key, option in self.options.items()]
+        return f"in_numpy({self.names.constant(self.operator._op)}({', '.join(arguments)}))"
+
+    def _written(self, argument: Any) -> str:
+        if isinstance(argument, Value):
+            return self.names.assigned(f"in_torch({argument})")
+        if isinstance(argument, list):
+            return f"[{', '.join(map(self._written, argument))}]"
+        if argument is None or isinstance(argument, int | float | torch.dtype | torch.layout):
+            return _size(argument)
+        return self.names.constant(argument)
+
+    @property
+    def _shape(self) -> str:
+        return f"({''.join(f'{_size(size)}, ' for size in self.result.shape)})"
+
+    def _like_result(self, operand: Value | float, dtype: torch.dtype | None = None) -> str:
+        """torch and NumPy promote dtypes by different rules, so neither is left to. NumPy is fastest on arrays of one
+        shape or of no axes, so numbers and constants are made such."""
+        dtype = dtype or self.result.dtype
+        if not isinstance(operand, Value):
+            return self.names.assigned(f"np.array({operand}).astype({_dtype(dtype)})")
+        name = operand.name if operand.dtype == dtype else self.names.assigned(f"{operand}.astype({_dtype(dtype)})")
+        if operand.shape in ((), self.result.shape) or self.names.varies(name):
+            return name
+        return self.names.assigned(f"np.full({self._shape}, {name})")
 
 
-def _structural(name: str, given: dict[str, Any], result: Tensor) -> str | None:
-    first = next(iter(given.values()))
-    shape = f"({''.join(f'{_size(size)}, ' for size in result.shape)})"
-    if name in _RESHAPES and "dtype" not in given:
-        return f"{first}.reshape({shape})"
-    if name in _FILLS:
-        return f"np.full({shape}, {_cast(_FILLS[name], result.dtype)})"
-    if name == "expand":
-        return f"np.full({shape}, {first})"
-    if name == "t":
-        return f"np.ascontiguousarray({first}.T)"
-    if name in _REDUCTIONS and result.dtype == first.dtype:
-        axes = tuple(np.ravel(given["dim"]).tolist()) if given.get("dim") not in (None, []) else None
-        return f"np.{_REDUCTIONS[name]}.reduce({first}, {axes}, keepdims={given.get('keepdim', False)})"
-    if name == "argmax":
-        return f"{first}.argmax({given.get('dim')}, keepdims={given.get('keepdim', False)})"
-    if name == "select":
-        return f"{first}[{':, ' * (given['dim'] % len(first.shape))}{given['index']}]"
-    if name == "stack" and len(first) == 1:
-        return f"{first[0]}.reshape({shape})"
-    if name == "cat" and all(len(part.shape) == result.ndim for part in first):
-        return f"np.concatenate([{', '.join(_cast(part, result.dtype) for part in first)}], {given.get('dim', 0)})"
-    return None
-
-
-def _size(number: int | None) -> str:
+def _size(number: Any) -> str:
     return f"{number // ROWS} * n" if type(number) is int and number and number % ROWS == 0 else str(number)
 
 
-def _cast(operand: Value | float, dtype: torch.dtype) -> str:
-    """torch and NumPy promote by different rules, so neither is left to."""
-    kind = f"np.{str(dtype).removeprefix('torch.')}"
-    if isinstance(operand, Value):
-        return operand.name if operand.dtype == dtype else f"{operand}.astype({kind})"
-    return f"<{kind} {operand}>"
+def _dtype(dtype: torch.dtype) -> str:
+    return f"np.{str(dtype).removeprefix('torch.')}"
 
 
 def _stand_in(operand: Value | float) -> Any:

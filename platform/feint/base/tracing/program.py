@@ -1,91 +1,107 @@
-"""Writes a record out as Python source, and runs that."""
+"""Straight-line Python over NumPy arrays, in which each name is assigned once."""
 
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 from feint.base.tracing.operators import in_numpy, in_torch
-from feint.base.tracing.recording import Assignment, Record
 from feint.base.trees import Tree, leaves, tree_map
 
-_NAME = re.compile(r"\b(?:v\d+_\d+|input\d+)\b")
-_SCALAR = re.compile(r"<(np\.\w+) (\S+)>")
+Compiled: TypeAlias = Callable[[Sequence[np.ndarray]], Tree]
+_NAME = re.compile(r"\b(?:v\d+_\d+|input\d+|constant\d+)\b")
+
+
+class _Assignment(NamedTuple):
+    names: tuple[str, ...]
+    expression: str
+    reads: list[str]
 
 
 class Program:
     """What does not depend on the inputs, such as a transposed weight, is computed once for each size of batch."""
 
-    def __init__(self, record: Record) -> None:
-        self._signature = [(value.shape[1:], torch.empty(0, dtype=value.dtype).numpy().dtype) for value in record.inputs]
-        self.source = "\n".join(_source(record))
-        scope = {"np": np, "torch": torch, "in_numpy": in_numpy, "in_torch": in_torch, **record.constants}
-        scope |= {"inf": np.inf, "nan": np.nan}
-        exec(compile(self.source, "<traced>", "exec"), scope)
-        self._for_batch: Callable[[int], Callable[..., Tree]] = functools.lru_cache(4)(scope["for_batch"])
+    def __init__(self, inputs: int) -> None:
+        self.inputs = [f"input{index}" for index in range(inputs)]
+        self._varying = set(self.inputs)
+        self._constants: dict[int, tuple[str, Any]] = {}
+        self._assignments: dict[str, _Assignment] = {}
 
-    def takes(self, arrays: Sequence[np.ndarray]) -> bool:
-        return [(array.shape[1:], array.dtype) for array in arrays] == self._signature
+    def __len__(self) -> int:
+        return len(self._assignments)
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> Tree:
+    def assign(self, expression: str, count: int) -> tuple[str, ...]:
+        """The names of its `count` values. An expression that has been met before is not computed again."""
+        if _NAME.fullmatch(expression):
+            return (expression,)
+        if expression not in self._assignments:
+            names = tuple(f"v{len(self)}_{index}" for index in range(count))
+            reads = _NAME.findall(expression)
+            self._assignments[expression] = _Assignment(names, expression, reads)
+            if not self._varying.isdisjoint(reads):
+                self._varying.update(names)
+        return self._assignments[expression].names
+
+    def assigned(self, expression: str) -> str:
+        return self.assign(expression, 1)[0]
+
+    def constant(self, held: Any) -> str:
+        return self._constants.setdefault(id(held), (f"constant{len(self._constants)}", held))[0]
+
+    def varies(self, name: str) -> bool:
+        return name in self._varying
+
+    def compiled(self, result: Tree) -> Compiled:
+        """`result` has a `Value` at each leaf, and the function gives a new tensor in its place."""
+        scope: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "in_numpy": in_numpy, "in_torch": in_torch}
+        scope |= {"torch": torch, **dict(self._constants.values())}
+        exec(compile("\n".join(self._source(result)), "<traced>", "exec"), scope)
+        for_batch = functools.lru_cache(2)(scope["for_batch"])
+
         # torch is silent about infinities too.
-        with np.errstate(all="ignore"):
-            return self._for_batch(len(arrays[0]))(*arrays)
+        @np.errstate(all="ignore")
+        def run(arrays: Sequence[np.ndarray]) -> Tree:
+            return for_batch(len(arrays[0]))(*arrays)
+
+        return run
+
+    def _source(self, result: Tree) -> Iterator[str]:
+        wanted = [value.name for value in leaves(result).values()]
+        needed = self._needed(wanted)
+        copies = tree_map(lambda value: replace(value, name=f"in_torch(np.array({value}))"), result)
+        yield "def for_batch(n):"
+        for names, expression, _ in needed:
+            if not self.varies(names[0]):
+                yield f"    {', '.join(names)} = {expression}"
+        yield f"    def run({', '.join(self.inputs)}):"
+        each_call = [assignment for assignment in needed if self.varies(assignment.names[0])]
+        for line in _with_names_reused([*each_call, _Assignment((), repr(copies), wanted)]):
+            yield f"        {line}"
+        yield "    return run"
+
+    def _needed(self, results: list[str]) -> list[_Assignment]:
+        """This leaves out a critic that nobody asked for, and every gradient of a weight."""
+        wanted = set(results)
+        needed = []
+        for assignment in reversed(self._assignments.values()):
+            if not wanted.isdisjoint(assignment.names):
+                wanted.update(assignment.reads)
+                needed.append(assignment)
+        return needed[::-1]
 
 
-def _source(record: Record) -> Iterator[str]:
-    varying = {value.name for value in record.inputs}
-    once, each_call = [], []
-    for assignment in _needed(record):
-        if varying.isdisjoint(_NAME.findall(assignment.expression)):
-            once.append(assignment)
-        else:
-            varying.update(assignment.names)
-            each_call.append(assignment)
-    # A result is a copy, so that no caller can write to an input or a constant.
-    result = repr(tree_map(lambda value: replace(value, name=f"in_torch(np.array({value}))"), record.result))
-    body = [f"    {_line(assignment)}" for assignment in once]
-    body.append(f"    def run({', '.join(value.name for value in record.inputs)}):")
-    body += [f"        {line}" for line in _with_names_reused(each_call, f"return {result}")]
-    body.append("    return run")
-    scalars: dict[str, str] = {}
-
-    def scalar(found: re.Match[str]) -> str:
-        """NumPy takes an array of no axes faster than a number."""
-        return scalars.setdefault(f"np.array({found[2]}).astype({found[1]})", f"scalar{len(scalars)}")
-
-    text = _SCALAR.sub(scalar, "\n".join(body))
-    yield from (f"{name} = {expression}" for expression, name in scalars.items())
-    yield "def for_batch(n):"
-    yield text
-
-
-def _needed(record: Record) -> list[Assignment]:
-    """This leaves out a critic that nobody asked for, and every gradient of a weight."""
-    wanted = {value.name for value in leaves(record.result).values()}
-    needed = []
-    for assignment in reversed(record.assignments):
-        if not wanted.isdisjoint(assignment.names):
-            wanted.update(_NAME.findall(assignment.expression))
-            needed.append(assignment)
-    return needed[::-1]
-
-
-def _line(assignment: Assignment) -> str:
-    return f"{', '.join(assignment.names)} = {assignment.expression}"
-
-
-def _with_names_reused(assignments: list[Assignment], ending: str) -> Iterator[str]:
-    """A value's name goes to a later one after its last use, which frees its memory while that is still in the cache."""
-    lines = [*map(_line, assignments), ending]
-    last_use = {name: index for index, line in enumerate(lines) for name in _NAME.findall(line)}
+def _with_names_reused(assignments: list[_Assignment]) -> Iterator[str]:
+    """After a value's last use its name goes to a later one, which frees its memory. The last one is returned."""
+    last_use = {name: index for index, assignment in enumerate(assignments) for name in assignment.reads}
     slots: dict[str, str] = {}
     free: list[str] = []
-    for index, line in enumerate(lines):
-        for name in assignments[index].names if index < len(assignments) else ():
+    for index, (names, expression, reads) in enumerate(assignments):
+        free += [slots[name] for name in dict.fromkeys(reads) if name in slots and last_use[name] == index]
+        for name in names:
             slots[name] = free.pop() if free else f"slot{len(slots)}"
+        line = f"{', '.join(names)} = {expression}" if names else f"return {expression}"
         yield _NAME.sub(lambda found: slots.get(found[0], found[0]), line)
-        free += [slots[name] for name in dict.fromkeys(_NAME.findall(line)) if name in slots and last_use[name] == index]

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from feint.base.tracing.operators import ROWS, Value, expression_of
+from feint.base.tracing.operators import ROWS, Operation, Value
+from feint.base.tracing.program import Compiled, Program
 from feint.base.trees import Tree, tree_map
 
 _MOST_OPERATIONS = 20_000
@@ -28,21 +28,7 @@ def is_recording() -> bool:
     return _active.get()
 
 
-class Assignment(NamedTuple):
-    names: tuple[str, ...]
-    expression: str
-
-
-@dataclass
-class Record:
-    inputs: list[Value] = field(default_factory=list)
-    constants: dict[str, Any] = field(default_factory=dict)
-    assignments: list[Assignment] = field(default_factory=list)
-    result: Tree = None
-    """With a `Value` at each leaf."""
-
-
-def record(function: Callable[..., Tree], arguments: Sequence[Tree], inputs: Sequence[Tensor]) -> Record:
+def record(function: Callable[..., Tree], arguments: Sequence[Tree], inputs: Sequence[Tensor]) -> Compiled:
     """`inputs` are the tensors in `arguments`, each with `ROWS` rows."""
     recorder = _Recorder(inputs)
     token = _active.set(True)
@@ -51,8 +37,7 @@ def record(function: Callable[..., Tree], arguments: Sequence[Tree], inputs: Seq
             result = function(*arguments)
     finally:
         _active.reset(token)
-    recorder.record.result = tree_map(recorder.value_of, result)
-    return recorder.record
+    return recorder.program.compiled(tree_map(recorder.value_of, result))
 
 
 class _NoReads(TorchFunctionMode):
@@ -69,13 +54,12 @@ class _Recorder(TorchDispatchMode):
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
-        self.record = Record()
+        self.program = Program(len(inputs))
         self._storages: dict[int, dict[tuple[Any, ...], Value]] = {}
         self._computed: set[int] = set()
         self._kept: list[Tensor] = []
-        self._earlier: dict[str, tuple[str, ...]] = {}
-        for index, tensor in enumerate(inputs):
-            self.record.inputs.append(self._bind(tensor, f"input{index}"))
+        for name, tensor in zip(self.program.inputs, inputs, strict=True):
+            self._bind(tensor, name)
             self._computed.add(_storage(tensor))
 
     @classmethod
@@ -96,13 +80,8 @@ class _Recorder(TorchDispatchMode):
         if operator is torch.ops.aten.lift_fresh.default or self._is_known(result):
             return result
         outputs = [result] if isinstance(result, Tensor) else list(result)
-        expression = expression_of(operator, operands, options, result, self._constant)
-        # The same expression always has the same value, since no name is assigned twice.
-        if expression not in self._earlier:
-            names = tuple(f"v{len(self.record.assignments)}_{index}" for index in range(len(outputs)))
-            self._earlier[expression] = names
-            self.record.assignments.append(Assignment(names, expression))
-        for name, output in zip(self._earlier[expression], outputs, strict=True):
+        expression = Operation(operator, operands, options, result, self.program).expression()
+        for name, output in zip(self.program.assign(expression, len(outputs)), outputs, strict=True):
             if output is not None:
                 if _storage(output) not in self._storages:
                     self._computed.add(_storage(output))
@@ -115,7 +94,7 @@ class _Recorder(TorchDispatchMode):
         sized_by_values = torch.Tag.dynamic_output_shape in tags and operator is not torch.ops.aten.index.Tensor
         if by_mask or sized_by_values or any(tag in tags for tag in _REFUSED_TAGS):
             raise Untraceable(f"{operator} is random, or depends on values")
-        if len(self.record.assignments) > _MOST_OPERATIONS:
+        if len(self.program) > _MOST_OPERATIONS:
             raise Untraceable("it is too long")
 
     def _without_mutation(self, operator: Any, target: Tensor) -> Any:
@@ -138,15 +117,10 @@ class _Recorder(TorchDispatchMode):
             raise Untraceable("it uses a tensor that was made out of sight, or changed through another view")
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             array = tensor.numpy(force=True)
-        return self._bind(tensor, self._constant(array))
+        return self._bind(tensor, self.program.constant(array))
 
     def _is_known(self, result: Any) -> bool:
         return isinstance(result, Tensor) and _layout(result) in self._storages.get(_storage(result), ())
-
-    def _constant(self, held: Any) -> str:
-        name = f"constant{len(self.record.constants)}"
-        self.record.constants[name] = held
-        return name
 
     def _bind(self, tensor: Tensor, name: str) -> Value:
         """The tensor is kept, so that no later one gets its place."""
