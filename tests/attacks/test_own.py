@@ -14,7 +14,9 @@ import torch
 
 import feint
 import toys
+from feint.attacks import NamedAttack
 from feint.base.errors import InputError, StepError
+from feint.base.named import without_objects
 from feint.commands.replay import stored_step
 from feint.commands.run import Job
 from feint.reporting.folder import RunFolder
@@ -283,6 +285,15 @@ def test_a_live_attack_is_keyed_by_its_code_and_by_all_that_it_holds(project):
     assert key(live()) == key(live()()) != key(live(0.5))
     assert key({live(): {"sign": -1}}) == key(live()(sign=-1)) != key(live())
     assert key(live()(network=biased(0.5))) == key(live()(network=biased(0.5))) != key(live()(network=biased(0.25)))
+
+
+def test_a_live_attack_may_hold_an_array_and_be_swept(project):
+    attack = live()(network=torch.ones(3).numpy())
+    assert NamedAttack(attack).label == "Live(network=<ndarray>)"
+    config = {"name": "s", "suite": written(project, [live()]), "space": {"attacks.Live.sign": [1, -1]}}
+    study = Study(build_sweep(config, None, {}), project)
+    assert study.fingerprint()
+    assert without_objects(study.written(study.first))["attacks"] == [{"live://Live": {"sign": 1}}]
 
 
 def test_live_objects_reach_rays_workers(project, ray_session, monkeypatch):

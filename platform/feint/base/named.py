@@ -54,6 +54,19 @@ def stated(settings: Settings, **options: Any) -> dict[str, Any]:
     return settings.model_dump(mode="json", fallback=lambda value: f"<{type(value).__name__}>", **options)
 
 
+def without_objects(written: Any) -> Any:
+    """For a file: with each live class or instance under a name that says what it was."""
+    if isinstance(written, dict):
+        return {_live_name(key): without_objects(value) for key, value in written.items()}
+    if isinstance(written, list):
+        return [without_objects(item) for item in written]
+    return _live_name(written)
+
+
+def _live_name(value: Any) -> Any:
+    return f"{SCHEME}{short_name(value)}" if isinstance(value, type | Settings) else value
+
+
 class Named(Generic[S]):
     """`{name: {...}, label: text}` also gives it a name of its own in the tables."""
 
@@ -71,7 +84,7 @@ class Named(Generic[S]):
         self._title = _Titled.parse({LABEL: given.get(LABEL)}).label
         kind, self.name, self.source = self._find(key)
         with located(self.name):
-            self.settings: S = _settings_of(kind, key, given.get(key))
+            self.settings: S = _settings_of(kind, key, given[key] if given else None)
             self._check()
 
     def _find(self, key: Any) -> tuple[type[S], str, str]:
@@ -156,7 +169,10 @@ class Named(Generic[S]):
         return self._title or self._label or (f"{self.name}({text})" if text else self.name)
 
     def _unusual(self) -> dict[str, Any]:
-        return stated(self.settings, exclude_defaults=True)
+        # An array cannot be compared with its default.
+        arrays = {name for name, value in self.settings if hasattr(value, "shape")}
+        given = stated(self.settings, include=arrays & self.settings.model_fields_set)
+        return stated(self.settings, exclude_defaults=True, exclude=arrays) | given
 
 
 def _settings_of(kind: type[S], key: Any, values: Any) -> S:

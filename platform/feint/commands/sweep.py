@@ -8,6 +8,7 @@ from rich.console import Console
 
 from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
+from feint.base.named import without_objects
 from feint.commands.run import Job
 from feint.metrics import METRIC
 from feint.reporting.terminal import trial_line
@@ -81,7 +82,8 @@ class SweepJob:
         job.save(outcomes)
         attacked = [outcome for outcome in outcomes if outcome.cell.threat and outcome.status != "not_applicable"]
         whole = all(outcome.status == "ok" for outcome in attacked)
-        written, swept = self.study.written(winner.point), {key.partition(".")[0] for key in winner.point}
+        written = without_objects(self.study.written(winner.point))
+        swept = {key.partition(".")[0] for key in winner.point}
         return {
             "trial": winner.number,
             "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),

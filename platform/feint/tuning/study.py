@@ -9,7 +9,7 @@ from typing import Any
 from feint.attacks import NamedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
-from feint.base.named import short_name
+from feint.base.named import short_name, stated
 from feint.base.seeds import MAX_SEED
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.subjects import Subjects, check_subjects
@@ -125,7 +125,7 @@ class Study:
         ]
         attacks = [cell.attack.identity() for cell in self.cells(self.first)]
         written = (
-            self.sweep.model_dump(mode="json", exclude={"trials": True, "resources": {"max_wait"}}),
+            stated(self.sweep, exclude={"trials": True, "resources": {"max_wait"}}),
             suite.model_dump(mode="json", exclude=PLACEMENT),
         )
         return digest([*written, policies, attacks])
