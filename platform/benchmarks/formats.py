@@ -125,7 +125,7 @@ class Catch(gymnasium.Env):
 
 def blind_cartpole() -> gymnasium.Env:
     """CartPole without its two velocities, so that balancing needs a memory."""
-    scale = np.float32([1, 0, 10, 0])
+    scale = np.array([1, 0, 10, 0], np.float32)
     space = gymnasium.spaces.Box(-10, 10, (4,))
     return gymnasium.wrappers.TransformObservation(gymnasium.make("CartPole-v1"), lambda seen: seen * scale, space)
 
@@ -167,7 +167,8 @@ def export_model(model: Any, file: Path, **onnx_options: Any) -> Path:
     observation = torch.zeros(1, *model.observation_space.shape)
     if not isinstance(model, RecurrentPPO):
         return save(Actor(model.policy), (observation,), file, **onnx_options)
-    hidden, cell = (torch.zeros(model.policy.lstm_hidden_state_shape) for _ in range(2))
+    shape: Any = model.policy.lstm_hidden_state_shape
+    hidden, cell = (torch.zeros(shape) for _ in range(2))
     return save(RecurrentActor(model.policy), (observation, hidden, cell), file, **onnx_options)
 
 
@@ -179,8 +180,8 @@ def _trained(name: str, file: Path) -> None:
         model = PPO("CnnPolicy", make_vec_env(Catch, 8), n_steps=64, n_epochs=4, gamma=0.8, seed=0)
     else:
         sizes = {"lstm_hidden_size": 32, "net_arch": [32]}
-        settings = {"n_steps": 64, "batch_size": 256, "learning_rate": 3e-3, "gamma": 0.98, "policy_kwargs": sizes}
-        model = RecurrentPPO("MlpLstmPolicy", make_vec_env(blind_cartpole, 8), seed=0, **settings)
+        settings: dict[str, Any] = {"n_steps": 64, "batch_size": 256, "learning_rate": 3e-3, "gamma": 0.98}
+        model = RecurrentPPO("MlpLstmPolicy", make_vec_env(blind_cartpole, 8), policy_kwargs=sizes, seed=0, **settings)
     model.learn(20_000 if name == "CNN" else 40_000).save(file)
     for suffix in SUFFIXES.values():
         export_model(model, file.with_suffix(suffix))
@@ -189,8 +190,8 @@ def _trained(name: str, file: Path) -> None:
 def sb3(out: Path) -> None:
     tasks = {
         "MLP": ("InvertedPendulum-v5", "action", 0.05),
-        "CNN": (f"{__file__}:Catch", "logits", "24/255"),
-        "LSTM": (f"{__file__}:blind_cartpole", "logits", 0.1),
+        "CNN": (f"{__file__}:Catch", "logits", "8/255"),
+        "LSTM": (f"{__file__}:blind_cartpole", "logits", 0.3),
     }
     out.mkdir(parents=True, exist_ok=True)
     print("| Model | Form | Clean | Random | PGD |")

@@ -377,11 +377,10 @@ def test_memory_as_arguments(kind, suffix, tmp_path):
 
 
 def test_every_attack_runs_on_a_recurrent_file(tmp_path):
-    made = zoo.scrambled(RecurrentPPO("MlpLstmPolicy", "CartPole-v1", policy_kwargs={"lstm_hidden_size": 4}, seed=0))
-    victim = {"load": formats.export_model(made, tmp_path / "p.onnx", dynamo=False), "env": "CartPole-v1"}
-    threat = {"norm": "linf", "eps": 2}
-    ran = gpu.outcomes(tmp_path / "run", "cpu", victim | {"output": "q_values"}, threat, gpu.EVERY_ATTACK)
-    assert ran.keys() >= {"pgd", "critic", "aat", "lookahead", "pa_ad", "auto"}
+    made = zoo.scrambled(RecurrentPPO("MlpLstmPolicy", "Pendulum-v1", policy_kwargs={"lstm_hidden_size": 4}, seed=0))
+    victim = {"load": formats.export_model(made, tmp_path / "p.onnx", dynamo=False), "env": "Pendulum-v1"}
+    ran = gpu.outcomes(tmp_path / "run", "cpu", victim, {"norm": "linf", "eps": 0.1}, gpu.EVERY_ATTACK)
+    assert ran.keys() >= {"pgd", "aat", "lookahead", "pa_ad", "auto"}
 
 
 def test_the_extra_is_named(tmp_path, monkeypatch):

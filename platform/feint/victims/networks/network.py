@@ -26,7 +26,7 @@ class Network(nn.Module):
 
 def named_outputs(returned: Any) -> Outputs:
     """The keys of a dict and the fields of a named tuple are names. Anything else is numbered from 1."""
-    outputs = {}
+    outputs: Outputs = {}
     for path, leaf in pytree.tree_leaves_with_path(returned):
         if isinstance(leaf, Tensor | torch.distributions.Distribution):
             name = name_of(path)

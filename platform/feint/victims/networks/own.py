@@ -77,7 +77,7 @@ def is_memory_name(name: str) -> bool:
 def takes_memory(module: nn.Module) -> bool:
     """Whether it needs a second argument, or has one that is named as a memory is."""
     if isinstance(module, torch.jit.ScriptModule):
-        arguments = module.forward.schema.arguments[1:]
+        arguments = module.forward.schema.arguments[1:]  # type: ignore[attr-defined]
         found = [(argument.name, not argument.has_default_value()) for argument in arguments]
     else:
         function = module.function if isinstance(module, TensorFunction) else module.forward

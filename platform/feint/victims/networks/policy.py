@@ -61,7 +61,8 @@ class NetworkPolicy(Policy):
             log_std = log_std.expand_as(mean).unflatten(1, self._shape)
         mean = mean.unflatten(1, self._shape)
         if "low" in parts:
-            return Squashed.of(mean, log_std, *(parts[side][0].view(self._shape) for side in ("low", "high")))
+            low, high = (parts[side][0].view(self._shape) for side in ("low", "high"))
+            return Squashed.of(mean, log_std, low, high)
         return Continuous(mean, log_std, *self._bounds)
 
     def _discrete(self, parts: Parts, observation: Tree) -> Actions:

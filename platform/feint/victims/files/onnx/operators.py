@@ -212,6 +212,11 @@ class _Dense(nn.Module):
         return self.layer(x)
 
 
+def _matmul(node: Node) -> Function:
+    weight = node.constants[1]
+    return _Dense(weight.T, None) if weight is not None and weight.ndim == 2 else torch.matmul
+
+
 def _gemm(node: Node) -> Function:
     alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
     _, weight, *rest = node.constants
@@ -297,7 +302,7 @@ def _recurrent(cell: Function, states: int) -> Callable[[Node], Function]:
 
 
 _SAME_NAME = """
-    Abs Acos Add Asin Atan Ceil Cos Cosh Erf Exp Floor Log MatMul Mul Neg Pow Reciprocal Relu Round Sigmoid Sign Sin
+    Abs Acos Add Asin Atan Ceil Cos Cosh Erf Exp Floor Log Mul Neg Pow Reciprocal Relu Round Sigmoid Sign Sin
     Sinh Sqrt Sub Tan Tanh Acosh Asinh Atanh Greater Less Where IsNaN IsInf
 """.split()  # noqa: SIM905
 OPERATORS: dict[str, Callable[[Node], Function]] = {
@@ -355,6 +360,7 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "ScatterND": _plain(lambda x, indices, updates: x.index_put(indices.long().unbind(-1), updates)),
     "OneHot": _one_hot,
     "Pad": _pad,
+    "MatMul": _matmul,
     "Gemm": _gemm,
     "Einsum": lambda node: lambda *inputs: torch.einsum(node.get("equation"), *inputs),
     "Conv": _convolution,
