@@ -84,7 +84,9 @@ def try_environment(recipe: Recipe) -> TriedEnvironment:
 
 class _Trial:
     def __init__(self, recipe: Recipe, made: ExitStack, opened: reads.Opened) -> None:
-        self._recipe, self._made, self._opened = recipe, made, opened
+        self._recipe = recipe
+        self._made = made
+        self._opened = opened
         self._script = script_of(recipe) if is_script(recipe.id) else None
         self._notices: list[str] = []
         self._warnings: list[str] = []
@@ -234,10 +236,12 @@ def _moments(env: gymnasium.Env, seed: int) -> Iterator[Moment]:
     actions = pickle.loads(pickle.dumps(env.action_space))
     actions.seed(seed)
     while True:
-        yield (moment := Moment(env.reset(seed=seed)[0]))
+        moment = Moment(env.reset(seed=seed)[0])
+        yield moment
         while not moment.ended:
             observation, reward, terminated, truncated, _ = env.step(any_action(actions, moment.observation))
-            yield (moment := Moment(observation, np.asarray(reward).item(), bool(terminated or truncated)))
+            moment = Moment(observation, np.asarray(reward).item(), bool(terminated or truncated))
+            yield moment
         seed += 1
 
 

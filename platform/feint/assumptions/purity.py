@@ -71,7 +71,8 @@ class Purity:
 
     def _forgets(self) -> bool:
         """Something in it changes, such as a counter. Whether its outputs still stay the same over many calls."""
-        batches, deadline = self._batches(), time.monotonic() + _LONG_SECONDS
+        batches = self._batches()
+        deadline = time.monotonic() + _LONG_SECONDS
         for call in range(_LONG_CALLS):
             index = (call + call // BATCHES**2) % BATCHES
             if not _same(self.outputs[index], self._call(batches[index])):

@@ -27,7 +27,8 @@ class Script:
     def __init__(self, source: str, example: str) -> None:
         """`example` is a function name to suggest."""
         stem, _, name = source.rpartition(".py")
-        self.file, self.name = Path(f"{stem}.py").resolve(), name.lstrip(":")
+        self.file = Path(f"{stem}.py").resolve()
+        self.name = name.lstrip(":")
         if not self.file.is_file():
             raise InputError("no such file; check the path")
         if not self.name:

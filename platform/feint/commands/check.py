@@ -46,7 +46,8 @@ class PolicyCheck:
     @cached_property
     def episodes(self) -> list[dict[str, Any]]:
         """On the seeds and in the batches of an audit, so its clean row has the same returns."""
-        suite, subject = self.suite, self.cells[0].victim
+        suite = self.suite
+        subject = self.cells[0].victim
         stepper = Stepper(self.policy, action_mode=subject.action_mode, max_steps=suite.max_steps)
         seeds = Split.TEST.seeds(suite.seed, suite.episodes)
         return [

@@ -73,7 +73,8 @@ _outlines: dict[str, Outline] = {}
 
 
 def outline_of(recipe: Recipe) -> Outline:
-    if (key := recipe.model_dump_json() + str(recipe.atari and recipe.atari.action_meanings)) in _outlines:
+    key = recipe.model_dump_json() + str(recipe.atari and recipe.atari.action_meanings)
+    if key in _outlines:
         return _outlines[key]
     with on_host(), make_env(recipe) as env:
         core = env.unwrapped

@@ -60,7 +60,8 @@ class Frames(gymnasium.Wrapper):
         return frame, total
 
     def _hold(self, action: int, frames: int) -> tuple[np.ndarray, float]:
-        reward, screens = 0.0, []
+        reward = 0.0
+        screens = []
         for left in reversed(range(frames)):
             reward += self._ale.act(self._keys[action])
             if left < self._recipe.max_pool:

@@ -91,5 +91,6 @@ class EnvBatch:
         self._envs = [self._envs[row] for row in rows]
 
     def close(self) -> None:
-        self._envs, self._spare = [], []
+        self._envs = []
+        self._spare = []
         self._open.close()

@@ -55,14 +55,17 @@ class Control(Simulator):
     packages: ClassVar[tuple[str, ...]] = ("dm-control",)
 
     def __init__(self, name: str, options: ControlOptions) -> None:
-        suite, name = _suite(), PAPERS_NAMES.get(name.lower(), name)
+        suite = _suite()
+        name = PAPERS_NAMES.get(name.lower(), name)
         tasks = {f"{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
         if name.lower() == "ant":
             raise InputError("DeepMind Control has no Ant; the nearest is dmc/quadruped-walk, or Gymnasium's Ant-v5")
         if name not in tasks:
             raise unknown("task", name, tasks)
         self._task = suite.load(*tasks[name], task_kwargs={"time_limit": np.inf, "random": 0})
-        self._options, self._name, self.limit = options, f"{name} {options}", -(-_CONTROL_STEPS // options.repeat)
+        self._options = options
+        self._name = f"{name} {options}"
+        self.limit = -(-_CONTROL_STEPS // options.repeat)
         self._data = self._task.physics.data.ptr
         actions = self._task.action_spec()
         low, high = (np.full(actions.shape, end, np.float32) for end in (actions.minimum, actions.maximum))
@@ -89,7 +92,8 @@ class Control(Simulator):
         reward = 0.0
         for _ in range(min(self._options.repeat, self._left)):
             moment = self._task.step(action)
-            reward, self._left = reward + moment.reward, self._left - 1
+            reward = reward + moment.reward
+            self._left = self._left - 1
             if moment.last():
                 break
         return self._shown(moment), reward, moment.last(), not self._left, {}

@@ -27,7 +27,8 @@ class Football(Simulator):
         self._make = lambda seed: envpool.make_gymnasium(tasks[scenario], num_envs=1, seed=[seed])
         self._engine: Any = None
         self.limit = envpool.make_spec(tasks[scenario]).config.max_episode_steps + 1
-        self.observation_space, self.action_space = spaces.Box(0, 255, (72, 96, 4), np.uint8), spaces.Discrete(19)
+        self.observation_space = spaces.Box(0, 255, (72, 96, 4), np.uint8)
+        self.action_space = spaces.Discrete(19)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         """An engine takes its seed only when it is made, which lasts as long as 150 steps. So a fitting episode, whose

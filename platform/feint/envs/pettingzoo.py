@@ -51,7 +51,8 @@ class Parallel(Team):
     packages: ClassVar[tuple[str, ...]] = ("pettingzoo",)
 
     def __init__(self, env: Any) -> None:
-        self.inner, self._names = env, list(env.possible_agents)
+        self.inner = env
+        self._names = list(env.possible_agents)
         self._seen = [_own(env.observation_space(name)) for name in self._names]
         self._choices = [env.action_space(name) for name in self._names]
         self._images = all(map(is_image, self._seen))
@@ -83,7 +84,8 @@ class Parallel(Team):
             if name in self.inner.agents
         }
         observations, rewards, _, truncations, infos = self.inner.step(chosen)
-        over, truncated = not self.inner.agents, any(truncations.values())
+        over = not self.inner.agents
+        truncated = any(truncations.values())
         flags = [own[flag] for own in infos.values() for flag in WIN_FLAGS if flag in own]
         info = {WON: any(flags)} if flags else {}
         reward = fmean(rewards.values()) if rewards else 0.0
@@ -103,7 +105,8 @@ class Parallel(Team):
 
     def _observe(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> Any:
         alive = [name in self.inner.agents for name in self._names]
-        seen, legal = list(self._blank), []
+        seen = list(self._blank)
+        legal = []
         for index, (name, space) in enumerate(zip(self._names, self._seen, strict=True)):
             if alive[index]:
                 own = _own(observations[name])

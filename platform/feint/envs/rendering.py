@@ -50,15 +50,19 @@ class Camera:
         self._gl.make_current()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._scene, self._view, self._options = mujoco.MjvScene(model, 10_000), mujoco.MjvCamera(), mujoco.MjvOption()
-        self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, index
+        self._scene = mujoco.MjvScene(model, 10_000)
+        self._view = mujoco.MjvCamera()
+        self._options = mujoco.MjvOption()
+        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._view.fixedcamid = index
         self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         self._size = size
 
     @classmethod
     def shared(cls, name: str, model: Any, index: int, size: int) -> "Camera":
         """One for all the environments of a name. A context belongs to the thread that made it."""
-        if name not in (made := vars(_cameras)):
+        made = vars(_cameras)
+        if name not in made:
             made[name] = cls(model, index, size)
         return made[name]
 
@@ -67,7 +71,8 @@ class Camera:
         import mujoco
 
         self._gl.make_current()
-        area, frame = mujoco.MjrRect(0, 0, self._size, self._size), np.empty((self._size, self._size, 3), np.uint8)
+        area = mujoco.MjrRect(0, 0, self._size, self._size)
+        frame = np.empty((self._size, self._size, 3), np.uint8)
         mujoco.mjv_updateScene(
             data.model, data, self._options, None, self._view, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )

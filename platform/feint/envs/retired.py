@@ -16,7 +16,8 @@ def successor(env_id: str) -> str | None:
     parts = re.fullmatch(r"(\w+)-v(\d+)", env_id)
     if parts is None or (env_id in gymnasium.registry and _is_made(gymnasium.registry[env_id])):
         return None
-    name, version = parts[1], int(parts[2])
+    name = parts[1]
+    version = int(parts[2])
     specs = (spec for spec in gymnasium.registry.values() if (spec.namespace, spec.name) == (None, name))
     later = [spec.version for spec in specs if (spec.version or 0) > version and _is_made(spec)]
     return get_env_id(None, name, min(filter(None, later))) if later else None

@@ -29,7 +29,8 @@ class Meter:
 
     def collect(self) -> float | None:
         """The sum since the last call, if the layer has paid."""
-        earned, self._earned = self._earned, None
+        earned = self._earned
+        self._earned = None
         return earned
 
 

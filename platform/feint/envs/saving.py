@@ -23,7 +23,8 @@ def copy_state(source: gymnasium.Env, target: gymnasium.Env, draws: np.random.Ge
     The target's generators are seeded from `draws`, so it knows nothing of the source's future. With None they are
     copied too, which is for checking that nothing else was missed.
     """
-    mujoco, ale = sys.modules.get("mujoco"), sys.modules.get("ale_py")
+    mujoco = sys.modules.get("mujoco")
+    ale = sys.modules.get("ale_py")
     for theirs, own in zip(map(vars, layers_of(source)), map(vars, layers_of(target)), strict=True):
         plain = {}
         for name, value in theirs.items():

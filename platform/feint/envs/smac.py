@@ -41,20 +41,21 @@ class Smac(Team):
     """A seed acts only when the game is launched, so each seeded reset launches it anew."""
 
     def __init__(self, name: str, keywords: dict[str, Any]) -> None:
-        self._name, self._keywords = name, keywords
+        self._name = name
+        self._keywords = keywords
         self._game: Any = None
         sizes = SIZES[name] if name in SIZES and not keywords else self._new_game(None).get_env_info()
-        count, self.limit = sizes["n_agents"], sizes["episode_limit"]
-        seen, actions = (
-            spaces.Box(-1, 1, (count, sizes["obs_shape"])),
-            spaces.MultiDiscrete([sizes["n_actions"]] * count),
-        )
+        count = sizes["n_agents"]
+        self.limit = sizes["episode_limit"]
+        seen = spaces.Box(-1, 1, (count, sizes["obs_shape"]))
+        actions = spaces.MultiDiscrete([sizes["n_actions"]] * count)
         super().__init__([f"ally_{index}" for index in range(count)], seen, actions, sizes["state_shape"])
 
     def missing(self) -> str:
         folders = [os.environ["SC2PATH"]] if "SC2PATH" in os.environ else _INSTALLS
         installed = any((Path(folder).expanduser() / "Maps" / "SMAC_Maps").is_dir() for folder in folders)
-        return "; ".join([_GAME] * (not installed) + [_PACKAGE] * (not _has_package()))
+        present = {_GAME: installed, _PACKAGE: _has_package()}
+        return "; ".join(remedy for remedy, there in present.items() if not there)
 
     def _new_game(self, seed: int | None) -> Any:
         if not _has_package():

@@ -65,12 +65,12 @@ class Battles(VectorEnv):
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(self, team: "Smax", count: int) -> None:
-        self._team, self.num_envs = team, count
-        self.single_observation_space, self.single_action_space = team.learners_space, team.action_space
-        self.observation_space, self.action_space = (
-            batch_space(team.learners_space, count),
-            batch_space(team.action_space, count),
-        )
+        self._team = team
+        self.num_envs = count
+        self.single_observation_space = team.learners_space
+        self.single_action_space = team.action_space
+        self.observation_space = batch_space(team.learners_space, count)
+        self.action_space = batch_space(team.action_space, count)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
@@ -102,7 +102,8 @@ class Smax(Team):
     packages: ClassVar[tuple[str, ...]] = ("jaxmarl", "jax")
 
     def __init__(self, env: Any, *compiled: Any) -> None:
-        self.compiled, self.limit = compiled, env.max_steps
+        self.compiled = compiled
+        self.limit = env.max_steps
         seen = spaces.Box(-1, 1, (env.num_allies, env.obs_size))
         super().__init__(
             env.agents, seen, spaces.MultiDiscrete([env.num_ally_actions] * env.num_allies), env.state_size

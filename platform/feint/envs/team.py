@@ -24,7 +24,8 @@ class Team(Simulator):
         parts: dict[str, gymnasium.Space] = {AGENTS: seen, ALIVE: spaces.MultiBinary(len(names))}
         if isinstance(actions, spaces.MultiDiscrete):
             parts[MASK] = spaces.MultiBinary([len(names), int(actions.nvec.max())])
-        self.observation_space, self.action_space = TeamSpace(parts, names), actions
+        self.observation_space = TeamSpace(parts, names)
+        self.action_space = actions
         self.learners_space = spaces.Dict(parts | {STATE: spaces.Box(-np.inf, np.inf, (state_size,))})
         self._dtype = seen.dtype
 

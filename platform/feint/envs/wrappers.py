@@ -68,7 +68,8 @@ def action_mask(env: gymnasium.Env) -> gymnasium.Env:
         raise InputError(
             "the environment has no `action_masks` method; give one that has as `env` (--env file.py:make)"
         )
-    legal, actions = env.get_wrapper_attr("action_masks"), env.action_space
+    legal = env.get_wrapper_attr("action_masks")
+    actions = env.action_space
     mask = spaces.MultiBinary(spaces.flatdim(actions))
     space = spaces.Dict([(OBSERVATION, env.observation_space), (MASK, mask)])
     return TransformObservation(env, lambda seen: {OBSERVATION: seen, MASK: np.array(legal(), np.int8).ravel()}, space)

@@ -83,7 +83,8 @@ def _loader(source: str) -> tuple[Loader, str]:
     if files:
         with located(files[0].name):
             return _loader(str(files[0]))
-    if Path(source).is_file() and (kind := other_format(Path(source))):
+    kind = other_format(Path(source)) if Path(source).is_file() else ""
+    if kind:
         raise InputError(kind)
     found = "this is no policy that feint reads" if Path(source).exists() else "no such file or folder"
     raise InputError(

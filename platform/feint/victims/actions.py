@@ -79,9 +79,11 @@ class Squashed(Continuous):
     def of(cls, raw: Tensor, log_std: Tensor | None, low: Tensor, high: Tensor, limit: float = math.inf) -> "Squashed":
         """`log_std` is before tanh too. `limit` is where the policy clips `raw`."""
         centre, radius = (high + low) / 2, (high - low) / 2
-        held, edge = raw.clamp(-limit, limit), min(limit, _FLAT)
+        held = raw.clamp(-limit, limit)
+        edge = min(limit, _FLAT)
         # In stable-baselines3's order of operations, so that an episode agrees with its own to the last bit.
-        chosen, reach = low + 0.5 * (held.tanh() + 1) * (high - low), radius * math.tanh(limit)
+        chosen = low + 0.5 * (held.tanh() + 1) * (high - low)
+        reach = radius * math.tanh(limit)
         mean = chosen + radius * _LEAK * (raw - raw.clamp(-edge, edge))
         log_std = None if log_std is None else log_std + radius.log()
         return cls(mean, log_std, centre - reach, centre + reach, chosen, held, centre, radius)

@@ -74,7 +74,8 @@ class CardPolicy(Policy):
 
     def acts(self, observation: Tree, memory: Tree) -> Decision:
         """The same numbers without the critic, and without the hooks, which cost more than a small layer does."""
-        output, convolved = self._inputs(observation), False
+        output = self._inputs(observation)
+        convolved = False
         for layer in (*self.trunk, *self.acting):
             output = output.relu_() if convolved and type(layer) is nn.ReLU else layer.forward(output)
             convolved = type(layer) is Convolution
@@ -100,7 +101,8 @@ def claims(source: str) -> bool:
 
 
 def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
-    card_file, weights_file = Path(source) / CARD, Path(source) / WEIGHTS
+    card_file = Path(source) / CARD
+    weights_file = Path(source) / WEIGHTS
     with located(CARD):
         try:
             written = json.loads(card_file.read_bytes())

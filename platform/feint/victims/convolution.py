@@ -14,7 +14,8 @@ class Convolution(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
         super().__init__()
         self.block = _block(weight, stride, padding)
-        self.stride, self.padding = stride // self.block, padding
+        self.stride = stride // self.block
+        self.padding = padding
         self.weight = nn.Parameter(blocks(weight, self.block))
         self.bias = None if bias is None else nn.Parameter(bias)
 

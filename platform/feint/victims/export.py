@@ -68,7 +68,8 @@ def _exported(policy: Policy, observation: Tree, rows: int, dynamic: bool) -> to
 
 def _free_batch(program: torch.export.ExportedProgram, larger: torch.export.ExportedProgram) -> None:
     """Some of torch's rules fix the batch as they are traced. A trace with one more row shows which numbers hold it."""
-    graph, nodes = program.graph, list(program.graph.nodes)
+    graph = program.graph
+    nodes = list(program.graph.nodes)
     if len(nodes) != len(larger.graph.nodes):
         raise ValueError("it takes one observation at a time")
     first_input = next(node for node in nodes if node.name == program.graph_signature.user_inputs[0])
@@ -109,19 +110,23 @@ def _node(node: fx.Node) -> dict[str, Any]:
 
 def _needed(outputs: list[fx.Node]) -> set[fx.Node]:
     """This leaves out the tracer's assertions, and weights that only training used."""
-    needed, waiting = set(), list(outputs)
+    needed = set()
+    waiting = list(outputs)
     while waiting:
-        if (node := waiting.pop()) not in needed:
+        node = waiting.pop()
+        if node not in needed:
             needed.add(node)
             waiting += node.all_input_nodes
     return needed
 
 
 def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, dict[str, Tensor]]:
-    decision, program = first_decision(policy, observation), _trace(policy, observation)
+    decision = first_decision(policy, observation)
+    program = _trace(policy, observation)
     results: Any = program.graph.output_node().args[0]
     outputs = dict(zip(_outputs(decision), results, strict=True))
-    needed, weights = _needed(list(outputs.values())), {**program.state_dict, **program.constants}
+    needed = _needed(list(outputs.values()))
+    weights = {**program.state_dict, **program.constants}
     wanted = {node.name for node in needed}
     specs = program.graph_signature.input_specs
     tensors = {
@@ -130,7 +135,9 @@ def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, di
         if spec.target and spec.arg.name in wanted
     }
     names = {part: node.name for part, node in outputs.items()}
-    given, count, memory = program.graph_signature.user_inputs, len(leaves(observation)), []
+    given = program.graph_signature.user_inputs
+    count = len(leaves(observation))
+    memory = []
     for index, (held, initial) in enumerate(zip(given[count:], leaves(policy.initial_memory(1)).values(), strict=True)):
         tensors[f"{held}.initial"] = initial[0].clone()
         memory.append({"name": held, "initial": f"{held}.initial", "next": names.pop(f"memory {index}")})

@@ -25,8 +25,10 @@ _FACTORIES = ("arange", "scalar_tensor", "zeros", "ones", "full")
 class GraphPolicy(Policy):
     def __init__(self, card: GraphCard, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self._card, self._tensors = card, dict(tensors)
-        self.recipe, self.action_mode = card.env, card.action.mode
+        self._card = card
+        self._tensors = dict(tensors)
+        self.recipe = card.env
+        self.action_mode = card.action.mode
         self.observation_shape = card.inputs[""].shape if "" in card.inputs else None
         for name in _weights(card) & tensors.keys():
             self._tensors[name] = nn.Parameter(tensors[name])
@@ -88,7 +90,8 @@ class GraphPolicy(Policy):
         return tuple(torch.stack([initial] * batch) for initial in self._initial) or None
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        card, found = self._card, leaves(observation)
+        card = self._card
+        found = leaves(observation)
         values: Values = self._tensors | {given.name: found[path] for path, given in card.inputs.items()}
         values |= {part.name: held for part, held in zip(card.memory, memory or (), strict=True)}
         for step in self._steps:
@@ -122,7 +125,8 @@ def _recurrent(function: Callable[..., Any], *arguments: Any) -> Any:
     """cuDNN gives no gradient in evaluation mode. Without dropout the two modes compute the same."""
     inputs, state, weights, has_biases, layers, dropout, train, *rest = arguments
     if inputs.is_cuda:
-        dropout, train = 0.0, True
+        dropout = 0.0
+        train = True
     return function(inputs, state, weights, has_biases, layers, dropout, train, *rest)
 
 

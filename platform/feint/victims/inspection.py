@@ -69,7 +69,8 @@ def restorable(recipe: Recipe) -> bool:
     with make_env(recipe) as env, make_env(recipe) as twin:
         env.action_space.seed(0)
         twin.reset(seed=1)
-        observation, ended = env.reset(seed=0)[0], [False]
+        observation = env.reset(seed=0)[0]
+        ended = [False]
         for step in range(_COMPARED_STEPS):
             if any(ended):
                 observation = env.reset()[0]

@@ -33,7 +33,8 @@ def wrapped(held: Any, env: Recipe | None, output: Sequence[str]) -> Policy:
     if _is_sb3_model(held):
         policy = sb3.from_model(held, env)
     elif isinstance(held, Policy):
-        policy, saved = held, held.recipe
+        policy = held
+        saved = held.recipe
         policy.recipe = saved.overridden_by(env)
         policy.notices += dropped_arguments(saved.kwargs, policy.recipe)
     elif not callable(held):

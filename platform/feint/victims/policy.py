@@ -48,7 +48,8 @@ class Normalizer:
         if type(self.mean) is Tensor and type(raw) is Tensor:
             standard = (raw - self.mean) / self.std
             return standard.clamp(-self.clip, self.clip) if self.clip else standard
-        found, std = leaves(raw), leaves(self.std)
+        found = leaves(raw)
+        std = leaves(self.std)
         scaled = {path: (found[path] - mean) / std[path] for path, mean in leaves(self.mean).items()}
         return replace(
             raw, {path: x.clamp(-self.clip, self.clip) for path, x in scaled.items()} if self.clip else scaled

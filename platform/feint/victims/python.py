@@ -36,7 +36,8 @@ def load(
     policy = frozen(made)
     if isinstance(made, TorchPolicy) and isinstance(made.module, ArrayFunction | TensorFunction):
         state.append(_behaviour(policy))
-    policy.files, policy.script = (folder_of(source),), script
+    policy.files = (folder_of(source),)
+    policy.script = script
     return policy, digest([*script.identity(), state + scripted])
 
 
@@ -49,7 +50,8 @@ def _behaviour(policy: Policy) -> Any:
 @contextmanager
 def _same_draws() -> Iterator[None]:
     """Weights that the function draws at random must be the same in every process."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     with torch.random.fork_rng(devices=[]):
         random.seed(0)
         np.random.seed(0)

@@ -75,7 +75,11 @@ class Subject:
     def lacks(self, needs: Set[str]) -> str:
         """Why a defence or a detector with these needs cannot serve it, if it cannot."""
         space = self.traits.observation_space
-        has = {*self.traits.offers, *["images"] * is_image(space), *["array"] * isinstance(space, Box)}
+        has = set(self.traits.offers)
+        if is_image(space):
+            has.add("images")
+        if isinstance(space, Box):
+            has.add("array")
         lacking = sorted(words_of(needs) - has)
         wanted = {"images": "observations that are one image or one stack", "array": "observations that are one array"}
         return next((f"needs {wanted.get(need, need)}, and {self.name} has none" for need in lacking), "")
@@ -132,7 +136,8 @@ def check_subjects(suite: Suite) -> Subjects:
     if suite.sticky is not None and not any(victim.recipe.atari for victim in victims.values()):
         raise InputError("sticky: is for Atari, and no victim plays it; leave it out")
     for named in suite.detectors:
-        if all(lacks := [victim.lacks({"array", *named.settings.needs}) for victim in victims.values()]):
+        lacks = [victim.lacks({"array", *named.settings.needs}) for victim in victims.values()]
+        if all(lacks):
             raise InputError(f"detectors: {named.name} {lacks[0]}; leave it out")
     for index, threats in enumerate(suite.threats):
         plain = threats.each()[0]

@@ -26,7 +26,9 @@ def shipped(kind: str) -> dict[str, Path]:
 
 def find_file(name: str | Path, kind: str, noun: str, stem: str | None = None) -> Path:
     """The file at `name`, or else the shipped one of that name, or of `stem`."""
-    path, ready, stem = Path(name).expanduser(), shipped(kind), stem or str(name)
+    path = Path(name).expanduser()
+    ready = shipped(kind)
+    stem = stem or str(name)
     if path.is_file():
         return path
     if stem in ready:
@@ -152,7 +154,8 @@ def suite_text(suite: Suite) -> str:
 
 
 def yaml_text(data: Mapping[str, Any]) -> str:
-    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    yaml = YAML(typ="safe", pure=True)
+    stream = io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     # Folding a line can part a key from its colon, which no parser reads.
     yaml.width = MAX_BYTES

@@ -72,7 +72,7 @@ class PolicySource(Settings):
 
     def anchored(self, base: Path) -> Self:
         if self.train:
-            start = {"start": absolute(path, base)} if (path := self.train.start_from) else {}
+            start = {"start": absolute(self.train.start_from, base)} if self.train.start_from else {}
             train = self.train.model_copy(update={"env": self.train.env.anchored(base), **start})
             return self.model_copy(update={"train": train})
         return self.model_copy(

@@ -91,7 +91,8 @@ class ProgramNetwork(Network):
     def __init__(self, program: Program, observations: Tree, recipe: Recipe, stated: Sequence[str]) -> None:
         super().__init__()
         self.program = program
-        inputs, first = program.inputs, rows_of(observations, slice(1))
+        inputs = program.inputs
+        first = rows_of(observations, slice(1))
         self._feeds = _feeds(inputs, leaves(first), recipe)
         self._copies = max(feed.copies for feed in self._feeds.values())
         others = [index for index in range(len(inputs)) if index not in self._feeds]
@@ -122,7 +123,8 @@ class ProgramNetwork(Network):
         return network
 
     def arrays(self, observation: Tree, state: Sequence[Tensor]) -> list[Tensor]:
-        found, inputs = leaves(observation), self.program.inputs
+        found = leaves(observation)
+        inputs = self.program.inputs
         arrays = {index: feed(found[feed.path], inputs[index].dtype) for index, feed in self._feeds.items()}
         arrays |= dict(zip(self._memory, state, strict=True)) | self._fixed
         return [arrays[index] for index in range(len(inputs))]

@@ -130,7 +130,9 @@ class WithAttributes(Network):
 
     def __init__(self, network: Network, module: nn.Module, paths: Iterable[str]) -> None:
         super().__init__()
-        self.network, self.module, self._paths = network, module, list(paths)
+        self.network = network
+        self.module = module
+        self._paths = list(paths)
         method, reset = after_reset(module)
         values = {path: reset.get(path, value) for path, value in copied(self._read()).items()}
         self.initial = (network.initial, values)

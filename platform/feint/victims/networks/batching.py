@@ -26,7 +26,8 @@ class RowByRow(nn.Module):
     def __init__(self, step: Step, marks_start: bool = False) -> None:
         """With `marks_start`, the last tensor of the memory says whether the episode has had a step."""
         super().__init__()
-        self.step, self._marks_start = step, marks_start
+        self.step = step
+        self._marks_start = marks_start
         self.initial = (*step.initial, torch.zeros(())) if marks_start else step.initial
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
@@ -50,7 +51,10 @@ class AllAtOnce(nn.Module):
 
     def __init__(self, step: Step, axes: tuple[int, ...], sizes: dict[str, int]) -> None:
         super().__init__()
-        self.step, self.initial, self._axes, self._sizes = step, step.initial, axes, sizes
+        self.step = step
+        self.initial = step.initial
+        self._axes = axes
+        self._sizes = sizes
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
         own = tuple(x.squeeze(axis + 1).movedim(0, axis) for x, axis in zip(memory, self._axes, strict=True))
@@ -65,7 +69,8 @@ class Traced(nn.Module):
 
     def __init__(self, step: Step, observation: Tree, mapped: bool) -> None:
         super().__init__()
-        self.initial, self._mapped = step.initial, mapped
+        self.initial = step.initial
+        self._mapped = mapped
         self._roles: list[str] = []
         found = leaves(rows_of(observation, slice(1)))
 

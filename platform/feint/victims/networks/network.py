@@ -75,7 +75,9 @@ def copied(value: Any) -> Any:
 @torch.no_grad()
 def played(network: Network, observations: Tree) -> tuple[list[Outputs], list[Any]]:
     """Its outputs and its state after each of a run of observations."""
-    outputs, states, state = [], [], network.initial
+    outputs = []
+    states = []
+    state = network.initial
     for row in range(rows_in(observations)):
         with torch.jit.optimized_execution(False):
             found, state = network(rows_of(observations, slice(row, row + 1)), copied(state))

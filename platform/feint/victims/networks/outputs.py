@@ -119,7 +119,8 @@ def _acting_role(value: Any, named: str | None, space: gymnasium.Space) -> str |
 def _fits(role: str, value: Any, space: gymnasium.Space) -> bool:
     if not isinstance(value, Tensor) or role == "distribution":
         return not isinstance(value, Tensor) and role in ACTING
-    size, numbers = value.numel(), math.prod(space.shape or ())
+    size = value.numel()
+    numbers = math.prod(space.shape or ())
     if role == "value":
         return size == 1
     if isinstance(space, spaces.Box):
@@ -181,7 +182,8 @@ def parameters_of(distribution: Any) -> dict[str, Tensor]:
         affine = all(isinstance(scaling, distributions.AffineTransform) for scaling in scalings)
         if isinstance(squash, distributions.TanhTransform) and affine:
             parts = parameters_of(distribution.base_dist)
-            scale, ones = distributions.ComposeTransform(scalings), torch.ones_like(parts["mean"])
+            scale = distributions.ComposeTransform(scalings)
+            ones = torch.ones_like(parts["mean"])
             return parts | {"low": scale(-ones), "high": scale(ones)}
     raise InputError(
         f"it returns a {type(distribution).__name__}, and feint reads a Categorical, or a Normal with independent "

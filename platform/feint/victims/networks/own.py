@@ -31,7 +31,10 @@ class ModuleNetwork(Network):
 
     def __init__(self, module: nn.Module, dtype: torch.dtype, memory_at: int | None = None, memory: Any = None) -> None:
         super().__init__()
-        self.module, self._dtype, self._memory_at, self.initial = module, dtype, memory_at, memory
+        self.module = module
+        self._dtype = dtype
+        self._memory_at = memory_at
+        self.initial = memory
 
     def forward(self, observation: Tree, state: Any) -> tuple[Outputs, Any]:
         inputs = tree_map(lambda x: x.to(self._dtype, copy=True) if x.is_floating_point() else x, observation)
@@ -111,8 +114,11 @@ def adapted(policy: TorchPolicy) -> Policy:
         step = step_of(network, inputs, policy.recipe, policy.roles, policy.scores_are)
         recording = Recording(step, inputs)
         made = NetworkPolicy(recording.fastest(step, "never") or recording.way, step, policy.recipe)
-    made.normalizer, made.description = policy.normalizer, policy.description
-    made.action_mode, made.references, made.warnings = policy.action_mode, policy.references, policy.warnings
+    made.normalizer = policy.normalizer
+    made.description = policy.description
+    made.action_mode = policy.action_mode
+    made.references = policy.references
+    made.warnings = policy.warnings
     made.notices += policy.notices
     return made
 

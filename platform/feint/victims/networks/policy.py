@@ -25,9 +25,12 @@ PROBES = 24
 class NetworkPolicy(Policy):
     def __init__(self, way: Way, step: Step, recipe: Recipe) -> None:
         super().__init__()
-        self.way, self.recipe, self.notices = way, recipe, step.network.notices
+        self.way = way
+        self.recipe = recipe
+        self.notices = step.network.notices
         seen, space = spaces_of(recipe)
-        self._team, self._shape = isinstance(seen, TeamSpace), tuple(space.shape or ())
+        self._team = isinstance(seen, TeamSpace)
+        self._shape = tuple(space.shape or ())
         self._bounds: list[Tensor] = []
         self._choices: list[int] = []
         if isinstance(space, gymnasium.spaces.Box):

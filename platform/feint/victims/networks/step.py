@@ -60,7 +60,9 @@ class Step(nn.Module):
     def __init__(self, network: Network, roles: dict[str, str], later: Any) -> None:
         """`later` is the state after a first call."""
         super().__init__()
-        self.network, self.roles, self.layout = network, roles, Layout(later)
+        self.network = network
+        self.roles = roles
+        self.layout = Layout(later)
         self.starts_blank = not self.layout.fits(network.initial)
         """Whether the initial state is None, or else unlike the later ones. The memory is then zeros at first."""
         blank = tuple(torch.zeros_like(tensor) for tensor in self.layout.pack(later))

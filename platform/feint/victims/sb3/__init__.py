@@ -11,7 +11,7 @@ from feint.base.temporary import temporary_folder
 from feint.envs.recipe import Recipe
 from feint.victims.policy import Policy
 from feint.victims.sb3.archive import Archive, models_at
-from feint.victims.sb3.environment import Setting
+from feint.victims.sb3.environment import TrainingEnvironment
 from feint.victims.sb3.sidecars import Sidecars
 
 
@@ -26,11 +26,12 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
     archive = Archive.find(Path(source))
     sidecars = Sidecars(archive)
     network = archive.network()
-    setting = Setting(archive, sidecars, env, masked=SB3Policy.masks(network))
-    policy = SB3Policy(network, setting.recipe, setting.normalizer)
+    trained_in = TrainingEnvironment(archive, sidecars, env, masked=SB3Policy.masks(network))
+    policy = SB3Policy(network, trained_in.recipe, trained_in.normalizer)
     policy.description = f"stable-baselines3 {sidecars.algorithm or type(network).__name__}, from {archive.path.name}"
     policy.references = (*sidecars.references(), *archive.references())
-    policy.notices, policy.warnings = tuple(setting.notices), tuple(sidecars.warnings)
+    policy.notices = tuple(trained_in.notices)
+    policy.warnings = tuple(sidecars.warnings)
     policy.files = (archive.path, *sidecars.files())
     policy.names_own_code = bool(archive.pickles.users_code())
     policy.compare_with_predict()

@@ -35,7 +35,8 @@ def models_at(path: Path) -> list[Path]:
     """A zip, named with or without its suffix; a zip that was unpacked; or the zips in a folder."""
     if (path / WEIGHTS).is_file() and (path / DATA).is_file():
         return [path]
-    if path.is_dir() and (zips := [file for file in path.glob("*.zip") if not file.name.startswith(".")]):
+    zips = list(path.glob("[!.]*.zip")) if path.is_dir() else []
+    if zips:
         return sorted(file for file in zips if file.name != "train_eval_metrics.zip")
     named = [file for file in (path, Path(f"{path}.zip")) if file.is_file()]
     return [file for file in named if file.suffix.lower() == ".zip" or _holds_a_model(file)][:1]
@@ -47,7 +48,8 @@ def _holds_a_model(file: Path) -> bool:
 
 class Archive:
     def __init__(self, path: Path) -> None:
-        self.path, self.pickles = path, Pickles(_renamed)
+        self.path = path
+        self.pickles = Pickles(_renamed)
         try:
             self._members = {name: self._member(name) for name in (DATA, WEIGHTS)}
         except (KeyError, zipfile.BadZipFile) as error:
@@ -106,7 +108,8 @@ class Archive:
         if self._data.keys() & {"delta_std", "delta_std_schedule"}:
             raise InputError("feint does not read ARS; wrap its policy with file.py:function")
         keywords = {key: value for key, value in self["policy_kwargs"].items() if key not in ("device", "sde_net_arch")}
-        if isinstance(layers := keywords.get("net_arch"), list) and layers and isinstance(layers[0], dict):
+        layers = keywords.get("net_arch")
+        if isinstance(layers, list) and layers and isinstance(layers[0], dict):
             keywords["net_arch"] = layers[0]
         if self["use_sde"]:
             keywords["use_sde"] = True

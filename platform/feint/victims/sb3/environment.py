@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 
 from feint.base.errors import InputError, brief, located
+from feint.base.settings import listed
 from feint.base.trees import leaves
 from feint.envs import make_env, spaces_of
 from feint.envs.custom import own_registration
@@ -36,11 +37,12 @@ def channels_first(box: Any) -> tuple[int, ...]:
     return (box.shape[-1], *box.shape[:-1]) if last else box.shape
 
 
-class Setting:
+class TrainingEnvironment:
     """A recipe, and the normaliser as it applies to that recipe's observations."""
 
     def __init__(self, archive: Archive, sidecars: Sidecars, given: Recipe | None, masked: bool) -> None:
-        self._archive, self._sidecars = archive, sidecars
+        self._archive = archive
+        self._sidecars = sidecars
         self.notices: list[str] = []
         self.normalizer = sidecars.normalizer
         with located(CONFIG):
@@ -54,9 +56,9 @@ class Setting:
         if (given or own).atari:
             self.recipe = self._atari(own, wrappers, given)
             return
-        listed = [{name: arguments} for name, arguments in wrappers.values()] or None
+        zoo_wrappers = [{name: arguments} for name, arguments in wrappers.values()] or None
         name = own.id if given and given.id != own.id else _with_package(own.id, sidecars.packages)
-        own = Recipe.parse({"id": name, "kwargs": sidecars.env_kwargs or {}, "wrappers": listed})
+        own = Recipe.parse({"id": name, "kwargs": sidecars.env_kwargs or {}, "wrappers": zoo_wrappers})
         if given and given.id == sidecars.env_id:
             given = given.model_copy(update={"id": name})
         recipe = own.current().overridden_by(given)
@@ -78,7 +80,8 @@ class Setting:
 
     def _stacked(self, recipe: Recipe) -> Recipe:
         """`VecFrameStack` shows in the shapes. It starts with zeros: the mean, if the normaliser came first."""
-        frames, saved = leaves(space_tree(spaces_of(recipe)[0])), leaves(space_tree(self._archive.spaces[0]))
+        frames = leaves(space_tree(spaces_of(recipe)[0]))
+        saved = leaves(space_tree(self._archive.spaces[0]))
         if frames.keys() != saved.keys() or not all(isinstance(box, spaces.Box) for box in frames.values()):
             return recipe
         size, *others = {saved[path].low.size / box.low.size for path, box in frames.items()}
@@ -136,7 +139,7 @@ class Setting:
             raise InputError("on Atari feint redoes AtariWrapper and VecFrameStack alone; use file.py:function")
         shape = channels_first(self._archive.spaces[0])
         game = (given or own).id.rpartition(":")[2]
-        game = f"ALE/{found[1]}-v5" if (found := re.fullmatch(r"(\w+)NoFrameskip-v\d", game)) else game
+        game = re.sub(r"^(\w+)NoFrameskip-v\d$", r"ALE/\1-v5", game)
         with make_env(Recipe.parse(game)) as env:
             fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
         base = gymnasium.spec(own.id.rpartition(":")[2]).kwargs | (self._sidecars.env_kwargs or {})
@@ -204,7 +207,7 @@ def _in_order_of(recipe: Recipe, stats: Normalizer) -> Normalizer:
 def _wrappers(written: Any) -> dict[str, tuple[str, Any]]:
     """By class name: where each is found now, and its arguments."""
     found = {}
-    for item in written if isinstance(written, list) else [written] * (written is not None):
+    for item in [] if written is None else listed(written):
         ((path, arguments),) = item.items() if isinstance(item, dict) else [(item, None)]
         name = path.rpartition(".")[2]
         for old, new in _MOVED.items():

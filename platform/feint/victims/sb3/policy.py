@@ -28,8 +28,10 @@ class SB3Policy(Policy):
     def __init__(self, network: Any, recipe: Recipe, normalizer: Normalizer | None) -> None:
         super().__init__()
         self.network: Any = network.eval()
-        self.recipe, self.normalizer = recipe, normalizer
-        self._spaces, self._actions = space_tree(network.observation_space), network.action_space
+        self.recipe = recipe
+        self.normalizer = normalizer
+        self._spaces = space_tree(network.observation_space)
+        self._actions = network.action_space
         if isinstance(self._actions, spaces.Box):
             self._bounds = torch.tensor(self._actions.low).float(), torch.tensor(self._actions.high).float()
         if self.masks(network) and normalizer:
@@ -57,7 +59,7 @@ class SB3Policy(Policy):
         if not isinstance(self.network, RecurrentActorCriticPolicy):
             return None
         layers, _, width = self.network.lstm_hidden_state_shape
-        names = ["actor"] + ["critic"] * (self.network.lstm_critic is not None)
+        names = ["actor"] if self.network.lstm_critic is None else ["actor", "critic"]
         return {name: (torch.zeros(batch, layers, width), torch.zeros(batch, layers, width)) for name in names}
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
@@ -65,7 +67,8 @@ class SB3Policy(Policy):
 
     def _inputs(self, observation: Tree) -> tuple[Tree, Tensor | None]:
         """What the library's wrappers would have shown, in the trained order of keys, and the legal actions."""
-        inputs, legal = self.normalizer(observation) if self.normalizer else observation, None
+        inputs = self.normalizer(observation) if self.normalizer else observation
+        legal = None
         if self.masks(self.network):
             inputs, legal = inputs[OBSERVATION], inputs[MASK] > 0
         return tree_map(
@@ -87,7 +90,8 @@ class SB3Policy(Policy):
                 judging, critics = _recur(network.lstm_critic, judging, memory["critic"])
                 memory = {"actor": state, "critic": critics}
             else:
-                judging, memory = acting if network.shared_lstm else network.critic(judging), {"actor": state}
+                judging = acting if network.shared_lstm else network.critic(judging)
+                memory = {"actor": state}
         value = network.value_net(network.mlp_extractor.forward_critic(judging)).squeeze(-1)
         latent = network.mlp_extractor.forward_actor(acting)
         output = network.action_net(latent)
@@ -104,7 +108,8 @@ class SB3Policy(Policy):
         """SAC, TQC, TD3 and DDPG. The value is the first critic's, for the greedy action."""
         actor, critic = self.network.actor, self.network.critic
         latent = actor.extract_features(inputs, actor.features_extractor)
-        log_std, limit = None, math.inf
+        log_std = None
+        limit = math.inf
         if hasattr(actor, "latent_pi"):
             latent = actor.latent_pi(latent)
             log_std = _state_dependent(actor, latent) if actor.use_sde else actor.log_std(latent).clamp(*_LOG_STD_RANGE)

@@ -112,7 +112,8 @@ class Sidecars:
 
     def _statistics_file(self) -> Path | None:
         """A checkpoint's own, as `CheckpointCallback` names it, before that of the end of training."""
-        stem, folders = self._archive.path.stem, {self._archive.path.parent, self._folder}
+        stem = self._archive.path.stem
+        folders = {self._archive.path.parent, self._folder}
         files = sorted(file for folder in folders for file in folder.glob("[!.]*.pkl") if _is_statistics(file))
         own = [file for file in files if re.sub(r"(?i)[-_.]?vec[-_]?norm(alize)?", "", file.stem) == stem]
         found = own or [file for file in files if not file.stem.endswith("_steps")]
@@ -136,10 +137,14 @@ class Sidecars:
         return any(signs) or None
 
     def references(self) -> list[Reference]:
-        found, folder = [], self._archive.path.parent
-        if (file := folder / "results.json").is_file() and "mean_reward" in (results := _json(file)):
+        found = []
+        folder = self._archive.path.parent
+        file = folder / "results.json"
+        results = _json(file) if file.is_file() else {}
+        if "mean_reward" in results:
             found.append(Reference(float(results["mean_reward"]), file.name))
-        if (file := folder / "evaluations.npz").is_file():
+        file = folder / "evaluations.npz"
+        if file.is_file():
             means = np.load(file)["results"].mean(-1)
             best = self._archive.path.stem == "best_model"
             found.append(Reference(float(means.max() if best else means[-1]), file.name))

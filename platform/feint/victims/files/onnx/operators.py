@@ -77,7 +77,8 @@ def _softmax(function: Function) -> Callable[[Node], Function]:
 
 def _reduction(function: Function) -> Callable[[Node], Function]:
     def make(node: Node) -> Function:
-        axes, keep = node.get("axes", place=1), bool(node.get("keepdims", 1))
+        axes = node.get("axes", place=1)
+        keep = bool(node.get("keepdims", 1))
         return lambda x, *_: function(x, dim=axes or list(range(x.ndim)), keepdim=keep)
 
     return make
@@ -100,7 +101,8 @@ def _expand(node: Node) -> Function:
 
 def _slice(node: Node) -> Function:
     starts, ends = node.get("starts", place=1), node.get("ends", place=2)
-    axes, steps = node.get("axes", range(len(starts)), 3), node.get("steps", [1] * len(starts), 4)
+    axes = node.get("axes", range(len(starts)), 3)
+    steps = node.get("steps", [1] * len(starts), 4)
     cuts = list(zip(axes, starts, ends, steps, strict=True))
 
     def cut(x: Tensor, *_: Tensor) -> Tensor:
@@ -120,7 +122,8 @@ def _split(node: Node) -> Function:
 
 
 def _gather(node: Node) -> Function:
-    axis, fixed = node.get("axis", 0), node.get("indices", place=1)
+    axis = node.get("axis", 0)
+    fixed = node.get("indices", place=1)
     if isinstance(fixed, int):
         return lambda x, _: x.select(axis, fixed)
     return lambda x, indices: x[(*[slice(None)] * (axis % x.ndim), indices.long())]
@@ -143,7 +146,8 @@ def _last_axis_first(pads: list[int]) -> list[int]:
 
 
 def _pad(node: Node) -> Function:
-    pads, mode = _last_axis_first(node.get("pads", place=1)), node.get("mode", "constant")
+    pads = _last_axis_first(node.get("pads", place=1))
+    mode = node.get("mode", "constant")
     if mode == "constant":
         return lambda x, *_: functional.pad(x, pads, value=node.get("value", 0.0, 2))
     return lambda x, *_: functional.pad(x, pads[:-4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
@@ -151,7 +155,8 @@ def _pad(node: Node) -> Function:
 
 def _padded(node: Node, x: Tensor, kernel: list[int], value: float = 0.0) -> Tensor:
     """For a convolution or a pooling."""
-    pads, same = node.get("pads", [0]), node.get("auto_pad", "NOTSET")
+    pads = node.get("pads", [0])
+    same = node.get("auto_pad", "NOTSET")
     if same.startswith("SAME"):
         ones = [1] * len(kernel)
         sides = zip(node.shapes[0][2:], node.get("strides", ones), kernel, node.get("dilations", ones), strict=True)
@@ -245,7 +250,8 @@ def _layer_norm(node: Node) -> Function:
 
 
 def _rms_norm(node: Node) -> Function:
-    axis, epsilon = node.get("axis", -1), node.get("epsilon", 1e-5)
+    axis = node.get("axis", -1)
+    epsilon = node.get("epsilon", 1e-5)
     return lambda x, scale: functional.rms_norm(x, x.shape[axis:], eps=epsilon) * scale
 
 

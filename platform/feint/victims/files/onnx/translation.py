@@ -30,7 +30,8 @@ class Translation(Program):
     def __init__(self, runtime: Runtime, arrays: Sequence[Tensor], wanted: Sequence[str]) -> None:
         """`arrays` are real inputs, on which each node is compared. Only the `wanted` outputs are computed."""
         super().__init__()
-        self.inputs, self._wanted = runtime.inputs, list(wanted)
+        self.inputs = runtime.inputs
+        self._wanted = list(wanted)
         feed = runtime.feed(arrays)
         model = _simplified(runtime.model, feed)
         nodes = _varying_nodes(model.graph, set(feed), wanted)
@@ -102,13 +103,15 @@ def _simplified(original: onnx.ModelProto, feed: dict[str, np.ndarray]) -> onnx.
 
 def _varying_nodes(graph: onnx.GraphProto, inputs: set[str], wanted: Sequence[str]) -> list[onnx.NodeProto]:
     """In order, those that the wanted outputs need and that depend on the inputs' values."""
-    varying, nodes = set(inputs), []
+    varying = set(inputs)
+    nodes = []
     for node in graph.node:
         reads_a_value = node.op_type not in _SHAPE_ONLY and not varying.isdisjoint(node.input)
         if reads_a_value or node.op_type.startswith(_NEVER_CONSTANT):
             varying.update(name for name in node.output if name)
             nodes.append(node)
-    needed, kept = set(wanted), []
+    needed = set(wanted)
+    kept = []
     for node in reversed(nodes):
         if not needed.isdisjoint(node.output):
             needed.update(name for name in node.input if name)
