@@ -25,9 +25,12 @@ PROBES = 24
 class NetworkPolicy(Policy):
     def __init__(self, way: Way, step: Step, recipe: Recipe) -> None:
         super().__init__()
-        self.way, self.recipe, self.notices = way, recipe, step.network.notices
+        self.way = way
+        self.recipe = recipe
+        self.notices = step.network.notices
         seen, space = spaces_of(recipe)
-        self._team, self._shape = isinstance(seen, TeamSpace), tuple(space.shape or ())
+        self._team = isinstance(seen, TeamSpace)
+        self._shape = tuple(space.shape or ())
         self._bounds: list[Tensor] = []
         self._choices: list[int] = []
         if isinstance(space, gymnasium.spaces.Box):
@@ -61,7 +64,8 @@ class NetworkPolicy(Policy):
             log_std = log_std.expand_as(mean).unflatten(1, self._shape)
         mean = mean.unflatten(1, self._shape)
         if "low" in parts:
-            return Squashed.of(mean, log_std, *(parts[side][0].view(self._shape) for side in ("low", "high")))
+            low, high = (parts[side][0].view(self._shape) for side in ("low", "high"))
+            return Squashed.of(mean, log_std, low, high)
         return Continuous(mean, log_std, *self._bounds)
 
     def _discrete(self, parts: Parts, observation: Tree) -> Actions:

@@ -77,7 +77,8 @@ def _softmax(function: Function) -> Callable[[Node], Function]:
 
 def _reduction(function: Function) -> Callable[[Node], Function]:
     def make(node: Node) -> Function:
-        axes, keep = node.get("axes", place=1), bool(node.get("keepdims", 1))
+        axes = node.get("axes", place=1)
+        keep = bool(node.get("keepdims", 1))
         return lambda x, *_: function(x, dim=axes or list(range(x.ndim)), keepdim=keep)
 
     return make
@@ -100,7 +101,8 @@ def _expand(node: Node) -> Function:
 
 def _slice(node: Node) -> Function:
     starts, ends = node.get("starts", place=1), node.get("ends", place=2)
-    axes, steps = node.get("axes", range(len(starts)), 3), node.get("steps", [1] * len(starts), 4)
+    axes = node.get("axes", range(len(starts)), 3)
+    steps = node.get("steps", [1] * len(starts), 4)
     cuts = list(zip(axes, starts, ends, steps, strict=True))
 
     def cut(x: Tensor, *_: Tensor) -> Tensor:
@@ -120,7 +122,8 @@ def _split(node: Node) -> Function:
 
 
 def _gather(node: Node) -> Function:
-    axis, fixed = node.get("axis", 0), node.get("indices", place=1)
+    axis = node.get("axis", 0)
+    fixed = node.get("indices", place=1)
     if isinstance(fixed, int):
         return lambda x, _: x.select(axis, fixed)
     return lambda x, indices: x[(*[slice(None)] * (axis % x.ndim), indices.long())]
@@ -143,7 +146,8 @@ def _last_axis_first(pads: list[int]) -> list[int]:
 
 
 def _pad(node: Node) -> Function:
-    pads, mode = _last_axis_first(node.get("pads", place=1)), node.get("mode", "constant")
+    pads = _last_axis_first(node.get("pads", place=1))
+    mode = node.get("mode", "constant")
     if mode == "constant":
         return lambda x, *_: functional.pad(x, pads, value=node.get("value", 0.0, 2))
     return lambda x, *_: functional.pad(x, pads[:-4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
@@ -151,7 +155,8 @@ def _pad(node: Node) -> Function:
 
 def _padded(node: Node, x: Tensor, kernel: list[int], value: float = 0.0) -> Tensor:
     """For a convolution or a pooling."""
-    pads, same = node.get("pads", [0]), node.get("auto_pad", "NOTSET")
+    pads = node.get("pads", [0])
+    same = node.get("auto_pad", "NOTSET")
     if same.startswith("SAME"):
         ones = [1] * len(kernel)
         sides = zip(node.shapes[0][2:], node.get("strides", ones), kernel, node.get("dilations", ones), strict=True)
@@ -212,6 +217,11 @@ class _Dense(nn.Module):
         return self.layer(x)
 
 
+def _matmul(node: Node) -> Function:
+    weight = node.constants[1]
+    return _Dense(weight.T, None) if weight is not None and weight.ndim == 2 else torch.matmul
+
+
 def _gemm(node: Node) -> Function:
     alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
     _, weight, *rest = node.constants
@@ -240,7 +250,8 @@ def _layer_norm(node: Node) -> Function:
 
 
 def _rms_norm(node: Node) -> Function:
-    axis, epsilon = node.get("axis", -1), node.get("epsilon", 1e-5)
+    axis = node.get("axis", -1)
+    epsilon = node.get("epsilon", 1e-5)
     return lambda x, scale: functional.rms_norm(x, x.shape[axis:], eps=epsilon) * scale
 
 
@@ -297,7 +308,7 @@ def _recurrent(cell: Function, states: int) -> Callable[[Node], Function]:
 
 
 _SAME_NAME = """
-    Abs Acos Add Asin Atan Ceil Cos Cosh Erf Exp Floor Log MatMul Mul Neg Pow Reciprocal Relu Round Sigmoid Sign Sin
+    Abs Acos Add Asin Atan Ceil Cos Cosh Erf Exp Floor Log Mul Neg Pow Reciprocal Relu Round Sigmoid Sign Sin
     Sinh Sqrt Sub Tan Tanh Acosh Asinh Atanh Greater Less Where IsNaN IsInf
 """.split()  # noqa: SIM905
 OPERATORS: dict[str, Callable[[Node], Function]] = {
@@ -355,6 +366,7 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "ScatterND": _plain(lambda x, indices, updates: x.index_put(indices.long().unbind(-1), updates)),
     "OneHot": _one_hot,
     "Pad": _pad,
+    "MatMul": _matmul,
     "Gemm": _gemm,
     "Einsum": lambda node: lambda *inputs: torch.einsum(node.get("equation"), *inputs),
     "Conv": _convolution,
