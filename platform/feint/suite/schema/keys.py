@@ -156,8 +156,8 @@ class Suite(Settings):
     threads: Annotated[Count, Field(le=256)] = 1
     """CPU threads for each worker."""
     device: Annotated[Literal["auto", "cpu", "cuda"], Keyword] = "auto"
-    """`auto` puts steps on pixels on a GPU, if Ray has one and no policy or attack is your own code. `cuda` puts every
-    step on one."""
+    """`auto` puts steps on pixels on a GPU, if Ray has one and no policy, attack, defence or detector is your own
+    code. `cuda` puts every step on one."""
     resources: StepResources = StepResources()
     """What each kind of step asks Ray for."""
     timeout: Positive = 900
