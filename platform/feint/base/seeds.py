@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -36,15 +37,26 @@ class Stream(IntEnum):
     SAMPLE = 5
 
 
+class _LazyGenerator:
+    """Seeding one costs more than a step of a simple task, and most are never drawn from."""
+
+    def __init__(self, stream: Stream, seed: int) -> None:
+        self._entropy = [stream, seed]
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._entropy)
+
+
 class Noise:
     """One generator for each episode, so that its draws do not depend on which others share its batch."""
 
     def __init__(self, seeds: Sequence[int], stream: Stream) -> None:
-        self._stream, self._generators = stream, list[np.random.Generator]()
+        self._stream, self._generators = stream, list[_LazyGenerator]()
         self.join(seeds)
 
     def join(self, seeds: Sequence[int]) -> None:
-        self._generators += [np.random.default_rng([self._stream, seed]) for seed in seeds]
+        self._generators += [_LazyGenerator(self._stream, seed) for seed in seeds]
 
     def keep(self, rows: Sequence[int]) -> None:
         self._generators = [self._generators[row] for row in rows]
@@ -57,11 +69,11 @@ class Noise:
 
     def uniform(self, *shape: int) -> Tensor:
         """[batch, *shape] on [0, 1)."""
-        return torch.as_tensor(np.stack([rng.random(shape, np.float32) for rng in self._generators]))
+        return torch.as_tensor(np.array([each.rng.random(shape, np.float32) for each in self._generators]))
 
     def normal(self, *shape: int) -> Tensor:
         """[batch, *shape], standard normal."""
-        return torch.as_tensor(np.stack([rng.standard_normal(shape, np.float32) for rng in self._generators]))
+        return torch.as_tensor(np.array([each.rng.standard_normal(shape, np.float32) for each in self._generators]))
 
 
 class PooledNoise(Noise):

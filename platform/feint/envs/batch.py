@@ -32,10 +32,14 @@ def batched(observations: Sequence[Any]) -> Tree:
     """Stack raw observations into new tensors. Pixels reach the device as bytes, and become floats there."""
 
     def stack(*arrays: Any) -> Tensor:
-        tensor = torch.as_tensor(np.stack(arrays))
+        tensor = torch.as_tensor(np.array(arrays))
         return tensor.float() if tensor.dtype == torch.uint8 else tensor
 
     return tree_map(stack, *observations)
+
+
+def _won(info: dict[str, Any]) -> bool:
+    return next(bool(info[flag]) for flag in WIN_FLAGS if flag in info)
 
 
 class EnvBatch:
@@ -82,7 +86,7 @@ class EnvBatch:
             steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
-        won = [next((bool(info[flag]) for flag in WIN_FLAGS if flag in info), None) for info in infos]
+        won = [_won(info) if info and not info.keys().isdisjoint(WIN_FLAGS) else None for info in infos]
         return EnvStep(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool), won)
 
     def keep(self, rows: Sequence[int]) -> None:

@@ -240,7 +240,8 @@ class Stepper:
         )
         self._checks.settle(checked)
         fresh, reward, terminated, truncated, won = self._envs.step(played)
-        self._require(torch.from_numpy(np.isfinite(reward)), "the environment gave a non-finite reward")
+        if not np.isfinite(reward).all():
+            self._require(torch.from_numpy(np.isfinite(reward)), "the environment gave a non-finite reward")
         self._ages = self._ages + 1
         capped = np.where(self._ages >= self._max_steps, "capped", "")
         transition = Transition(

@@ -1,9 +1,9 @@
 """What every loader gives: a differentiable function of the raw observation."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
@@ -94,10 +94,13 @@ class Policy(nn.Module):
     """Whether its convolutions are `Convolution`s already."""
 
     def __call__(self, observation: Tree, memory: Tree = None) -> Decision:
+        with self.convolving(observation):
+            return super().__call__(observation, memory)
+
+    def convolving(self, observation: Tree) -> AbstractContextManager[Any]:
         """Only a pass that seeks the gradient of an image is computed by blocks, so it acts as its own library does."""
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
-        with Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext():
-            return super().__call__(observation, memory)
+        return Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext()
 
     @property
     def scores(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -55,7 +56,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
         self.program = Program(len(inputs))
-        self._storages: dict[int, dict[tuple[Any, ...], Value]] = {}
+        self._storages: dict[int, dict[tuple[Any, ...], tuple[Value, Tensor]]] = {}
         self._computed: set[int] = set()
         self._kept: list[Tensor] = []
         for name, tensor in zip(self.program.inputs, inputs, strict=True):
@@ -98,11 +99,14 @@ class _Recorder(TorchDispatchMode):
             raise Untraceable("it is too long")
 
     def _without_mutation(self, operator: Any, target: Tensor) -> Any:
-        """`x.add_(y)` becomes a new value for `x`. Other views of its memory are forgotten, and so cannot be used."""
+        """`x.add_(y)` becomes a new value for `x`. Other views of the same numbers are forgotten, and so cannot be used."""
         name, _, overload = operator.__name__.partition(".")
         if not name.endswith("_") or _storage(target) not in self._computed or torch.Tag.inplace_view in operator.tags:
             raise Untraceable(f"{operator} changes something outside the function")
-        self._storages[_storage(target)].clear()
+        views = self._storages[_storage(target)]
+        for layout, (_, view) in list(views.items()):
+            if view is target or np.shares_memory(_array(view), _array(target)):
+                del views[layout]
         return getattr(getattr(torch.ops.aten, name.removesuffix("_")), overload)
 
     def _operand(self, argument: Any) -> Any:
@@ -112,12 +116,10 @@ class _Recorder(TorchDispatchMode):
 
     def value_of(self, tensor: Tensor) -> Value:
         if known := self._storages.get(_storage(tensor), {}).get(_layout(tensor)):
-            return known
+            return known[0]
         if _storage(tensor) in self._computed or any(size and size % ROWS == 0 for size in tensor.shape):
             raise Untraceable("it uses a tensor that was made out of sight, or changed through another view")
-        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-            array = tensor.numpy(force=True)
-        return self._bind(tensor, self.program.constant(array))
+        return self._bind(tensor, self.program.constant(_array(tensor)))
 
     def _is_known(self, result: Any) -> bool:
         return isinstance(result, Tensor) and _layout(result) in self._storages.get(_storage(result), ())
@@ -126,8 +128,13 @@ class _Recorder(TorchDispatchMode):
         """The tensor is kept, so that no later one gets its place."""
         self._kept.append(tensor)
         value = Value(name, tuple(tensor.shape), tensor.dtype)
-        self._storages.setdefault(_storage(tensor), {})[_layout(tensor)] = value
+        self._storages.setdefault(_storage(tensor), {})[_layout(tensor)] = (value, tensor)
         return value
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return tensor.numpy(force=True)
 
 
 def _storage(tensor: Tensor) -> int:

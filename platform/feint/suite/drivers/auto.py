@@ -82,12 +82,25 @@ class SuccessiveHalving:
         return candidate
 
     async def _advance(self, candidate: Candidate, rungs: int) -> None:
-        parts = await all_of(
-            self._evaluator.episodes(candidate.prepared.step, seeds) for seeds in self._rungs[candidate.rungs : rungs]
-        )
+        step = candidate.prepared.step
+        parts = await all_of(self._play(step, seeds) for seeds in self._rungs[candidate.rungs : rungs])
         candidate.episodes += [episode for part in parts for episode in part]
         candidate.rungs = max(candidate.rungs, rungs)
         self._planning |= len(candidate.episodes) < sum(map(len, self._rungs[: candidate.rungs]))
+
+    async def _play(self, step: Evaluate, rung: range) -> Episodes:
+        if not self._plays_all_rungs_together(step):
+            return await self._evaluator.episodes(step, rung)
+        episodes = await self._evaluator.episodes(step, self._seeds)
+        return [episode for episode in episodes if episode["seed"] in rung]
+
+    def _plays_all_rungs_together(self, step: Evaluate) -> bool:
+        """On a small network in a quick simulator, a batch of ten episodes costs little more than one of three. The
+        race sees the same rows either way. One that the store has begun goes on rung by rung."""
+        simulates = "simulator" in step.attack.attack.requires
+        is_quick = not (step.pixels or simulates or step.user_code.environment)
+        begun = step.shard(self._rungs[0], step.label).key in self._evaluator.stored
+        return step.divisible and is_quick and len(self._seeds) <= self._evaluator.suite.batch and not begun
 
     def _best(self, candidates: list[Candidate], rungs: int, count: int) -> list[Candidate]:
         """On the same seeds, although some may have played more. They keep their order, which settles ties."""

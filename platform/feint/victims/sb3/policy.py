@@ -63,7 +63,11 @@ class SB3Policy(Policy):
         return {name: (torch.zeros(batch, layers, width), torch.zeros(batch, layers, width)) for name in names}
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        return self._decide(*self._inputs(observation), memory)
+        return self._decide(*self._inputs(observation), memory, with_value=True)
+
+    def acts(self, observation: Tree, memory: Tree) -> Decision:
+        with self.convolving(observation):
+            return self._decide(*self._inputs(observation), memory, with_value=False)
 
     def _inputs(self, observation: Tree) -> tuple[Tree, Tensor | None]:
         """What the library's wrappers would have shown, in the trained order of keys, and the legal actions."""
@@ -75,12 +79,12 @@ class SB3Policy(Policy):
             lambda space, x: x if x.shape[1:] == space.shape else x.movedim(-1, 1), self._spaces, inputs
         ), legal
 
-    def _q(self, inputs: Tree, legal: None, memory: None) -> Decision:
+    def _q(self, inputs: Tree, legal: None, memory: None, with_value: bool) -> Decision:
         network = self.network
         q_values = network.q_net(inputs) if hasattr(network, "q_net") else network.quantile_net(inputs).mean(1)
         return Decision(Discrete(q_values), q_values)
 
-    def _actor_critic(self, inputs: Tree, legal: Tensor | None, memory: Tree) -> Decision:
+    def _actor_critic(self, inputs: Tree, legal: Tensor | None, memory: Tree, with_value: bool) -> Decision:
         network = self.network
         features = network.extract_features(inputs)
         acting, judging = features if isinstance(features, tuple) else (features, features)
@@ -92,7 +96,7 @@ class SB3Policy(Policy):
             else:
                 judging = acting if network.shared_lstm else network.critic(judging)
                 memory = {"actor": state}
-        value = network.value_net(network.mlp_extractor.forward_critic(judging)).squeeze(-1)
+        value = network.value_net(network.mlp_extractor.forward_critic(judging)).squeeze(-1) if with_value else None
         latent = network.mlp_extractor.forward_actor(acting)
         output = network.action_net(latent)
         if not isinstance(self._actions, spaces.Box):
@@ -104,7 +108,7 @@ class SB3Policy(Policy):
         kind = Squashed.of if network.squash_output else Continuous
         return Decision(kind(self._shaped(output), self._shaped(log_std), *self._bounds), value=value, memory=memory)
 
-    def _actor(self, inputs: Tree, legal: None, memory: None) -> Decision:
+    def _actor(self, inputs: Tree, legal: None, memory: None, with_value: bool) -> Decision:
         """SAC, TQC, TD3 and DDPG. The value is the first critic's, for the greedy action."""
         actor, critic = self.network.actor, self.network.critic
         latent = actor.extract_features(inputs, actor.features_extractor)
@@ -118,8 +122,10 @@ class SB3Policy(Policy):
             limit = getattr(layers.pop(), "max_val", limit)
         for layer in layers:
             latent = layer(latent)
-        judged = [critic.extract_features(inputs, critic.features_extractor), latent.clamp(-limit, limit).tanh()]
-        value = critic.q_networks[0](torch.cat(judged, -1)).mean(-1)
+        value = None
+        if with_value:
+            judged = [critic.extract_features(inputs, critic.features_extractor), latent.clamp(-limit, limit).tanh()]
+            value = critic.q_networks[0](torch.cat(judged, -1)).mean(-1)
         spread = None if log_std is None else self._shaped(log_std)
         return Decision(Squashed.of(self._shaped(latent), spread, *self._bounds, limit=limit), value=value)
 
