@@ -28,18 +28,19 @@ class Overwrites(nn.Module):
         return self.head(output[0])
 
 
-class Counts(Overwrites):
-    """It can only be run row by row."""
+class Counts(nn.Module):
+    """It can only be run row by row. It has a cell and no GRU, since the stand-in cannot turn cuDNN's rule off."""
 
     def __init__(self):
         super().__init__()
-        self.steps = 0
+        torch.manual_seed(0)
+        self.core, self.head = nn.GRUCell(3, 5), nn.Linear(5, 1)
+        self.hidden, self.steps = torch.zeros(1, 5), 0
 
     def forward(self, x):
         self.steps += 1
-        output, hidden = self.core(x[None], self.hidden)
-        self.hidden[:] = hidden
-        return self.head(output[0]) + 0.1 * self.steps
+        self.hidden = self.core(x, self.hidden)
+        return self.head(self.hidden) + 0.1 * self.steps
 
 
 def exported(folder):

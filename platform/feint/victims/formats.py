@@ -70,7 +70,7 @@ def other_format(file: Path) -> str:
         return "is a web page; download the file itself, and not the page that shows it"
     if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
         return "is compressed; unpack it first"
-    if start.startswith(b"PK") and not members_of(file):
+    if start.startswith(b"PK\x03\x04") and not members_of(file):
         return "is cut off; copy it again"
     kind = format_of(file) or _BY_SUFFIX.get(file.suffix.lower())
     if kind in (ONNX, TORCHSCRIPT, EXPORTED):
