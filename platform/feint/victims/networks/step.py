@@ -28,14 +28,15 @@ class Layout:
     """How a state of any containers and numbers is written as tensors."""
 
     def __init__(self, example: Any) -> None:
-        self._example, self._structure = pytree.tree_flatten(copied(example))
+        self._example = copied(example)
         self.shapes = [tuple(tensor.shape) for tensor in self.pack(example)]
-        self.only_tensors = all(isinstance(leaf, Tensor) for leaf in self._example if isinstance(leaf, _NUMBERS))
+        numbers = (leaf for leaf in pytree.tree_leaves(example) if isinstance(leaf, _NUMBERS))
+        self.only_tensors = all(isinstance(leaf, Tensor) for leaf in numbers)
 
     def fits(self, state: Any) -> bool:
-        return pytree.tree_structure(state) == self._structure and self.shapes == [
-            tuple(tensor.shape) for tensor in self.pack(state)
-        ]
+        if pytree.tree_structure(state) != pytree.tree_structure(self._example):
+            return False
+        return self.shapes == [tuple(tensor.shape) for tensor in self.pack(state)]
 
     def pack(self, state: Any) -> Memory:
         numbers = (leaf for leaf in pytree.tree_leaves(state) if isinstance(leaf, _NUMBERS))
@@ -44,8 +45,7 @@ class Layout:
     def unpack(self, memory: Sequence[Tensor]) -> Any:
         """Of copies, which the network may change in place."""
         tensors = iter(memory)
-        found = [_like(leaf, next(tensors)) if isinstance(leaf, _NUMBERS) else leaf for leaf in self._example]
-        return pytree.tree_unflatten(found, self._structure)
+        return pytree.tree_map_only(_NUMBERS, lambda leaf: _like(leaf, next(tensors)), self._example)
 
 
 def _like(example: Any, tensor: Tensor) -> Any:
