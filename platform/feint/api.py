@@ -1,6 +1,7 @@
 """What the commands do, as functions."""
 
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,15 +18,17 @@ from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
 from feint.runtime.in_process import InProcess
 from feint.runtime.leftovers import remove_leftovers
-from feint.runtime.pool import Pool, drive
+from feint.runtime.local import LocalWorkers, needs_ray
+from feint.runtime.pool import Pool, Workers, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
 from feint.suite.drivers.cell import Outcome, SuiteDriver
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
+from feint.suite.steps.base import Step
 
-# pandas, SciPy and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
+# pandas and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -51,7 +54,7 @@ def run(
         preset: one of the suite's `presets`.
         out: the folder for tables and the report; `runs/NAME` unless given.
         store: a folder or URI for finished steps; `store/` inside `out` unless given.
-        address: a Ray cluster to join. Unless given, Ray starts on this machine.
+        address: a Ray cluster to join. Unless given, the steps run on this machine.
         workers: how many steps run at once; as many as there are CPUs unless given. With 0 they run one at a
             time in this process, without Ray.
         overrides: values by dotted key, such as `{"attacks.pgd.steps": 20}`.
@@ -72,30 +75,38 @@ def run(
 
 
 def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, log: Console) -> list[Outcome]:
-    inputs = Inputs.of(job.cells)
-    cluster: Cluster | InProcess
-    if workers == 0:
-        cluster = InProcess(job.store, job.suite, inputs)
-    else:
-        cluster = Cluster(job.store, job.suite, inputs, address, workers, log)
     # All at once, so that resuming an interrupted fresh run does not fall back on the old results.
     while fresh and (stored := job.plan().stored):
         for step in stored.values():
             job.store.discard(step)
     missing = job.plan().missing.values()
+    cluster = _workers(job, missing, address, workers, log)
+
+    def announce(outcome: Outcome) -> None:
+        if pool.computed and outcome.status == "ok":
+            log.print(outcome.summary, markup=False, soft_wrap=True)
 
     async def cells() -> list[Outcome]:
         if missing:
             cluster.start(missing)
             log.print(cluster.describe())
         driver = SuiteDriver(job.suite, pool) if fresh else job.driver(pool)
-        return await driver.run(job.cells)
+        return await driver.run(job.cells, announce)
 
     with Progress(missing, log, redraws=workers != 0) as progress, tracking.LiveCurves(job.folder) as curves:
         pool = Pool(job.store, cluster, progress, curves.watch, fresh)
         outcomes = _driven(cells, cluster, log)
     log.print(pool.tally())
     return outcomes
+
+
+def _workers(job: Job, missing: Iterable[Step], address: str | None, count: int | None, log: Console) -> Workers:
+    inputs = Inputs.of(job.cells)
+    if count == 0:
+        return InProcess(job.store, job.suite, inputs)
+    if address is not None or needs_ray(job.suite, inputs, missing):
+        return Cluster(job.store, job.suite, inputs, address, count, log)
+    return LocalWorkers(job.store, job.suite, count)
 
 
 def sweep(
@@ -170,12 +181,17 @@ def _begin(
     return log
 
 
-def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InProcess, log: Console) -> T:
+def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Workers, log: Console) -> T:
+    """While other processes compute, this one imports what the report needs."""
     try:
-        return drive(driver, cluster)
+        return drive(driver, cluster, None if isinstance(cluster, InProcess) else _import_reporting)
     except KeyboardInterrupt:
         log.print("Interrupted. Finished steps are stored, and the same command resumes from them.")
         raise
+
+
+def _import_reporting() -> None:
+    import_module("feint.reporting.terminal")
 
 
 def audit(
@@ -261,8 +277,12 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
         print_sweep(folder, console)
     else:
         rows = folder.rows()
-        results = folder.render(rows)
-        print_run(folder, rows, console)
+        try:
+            print_run(rows, console)
+        finally:
+            # Also if whoever read the output has gone.
+            results = folder.render(rows)
+        console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
     try:
         mirroring.mirror(folder, results)
     except Exception as error:

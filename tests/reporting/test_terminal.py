@@ -15,7 +15,7 @@ from feint.reporting.terminal import print_run
 
 def printed(tmp_path, cells, width=80):
     console = Console(file=io.StringIO(), width=width, highlight=False)
-    print_run(RunFolder(tmp_path), rows_of(cells), console)
+    print_run(rows_of(cells), console)
     return console.file.getvalue()
 
 

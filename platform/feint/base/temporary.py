@@ -54,11 +54,11 @@ def is_abandoned(name: str, modified: float | None = None) -> bool:
     if owner is None:
         return False
     if owner.machine == _this_machine():
-        return not _is_running(owner.pid)
+        return not is_running(owner.pid)
     return modified is not None and time.time() - modified > EXPIRY_SECONDS
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
     """An id that another process has taken since only delays the removal."""
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

@@ -1,10 +1,16 @@
 """The commands that run or plan a suite."""
 
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import feint
 from feint.cli.options import (
     ActionMode,
     Address,
@@ -30,6 +36,36 @@ from feint.cli.options import (
 )
 
 
+@contextmanager
+def _started_early(local_workers: bool) -> Iterator[None]:
+    """Forks the processes that a run will need, while this one has done nothing that makes a fork unsafe."""
+    from feint.base import children
+    from feint.reporting import tracking
+
+    with ExitStack() as stack:
+        fresh = children.SUPPORTED and "torch" not in sys.modules
+        if fresh:
+            stack.enter_context(tracking.in_background())
+        with _no_collection():
+            import_module("feint.api")
+        if fresh and local_workers:
+            from feint.runtime.fork_server import forked_early
+
+            stack.enter_context(forked_early())
+        yield
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Imports make millions of lasting objects, which the garbage collector would go through again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _exit_with(results: Any) -> None:
     raise typer.Exit(int((results["status"] == "failed").any()))
 
@@ -47,11 +83,9 @@ def run(
     debug: Debug = False,
 ) -> None:
     """Run a suite, or resume it."""
-    from feint import api
-
     overrides = parse_overrides(assignments, trust)
-    _exit_with(
-        api.run(
+    with _started_early(local_workers=workers != 0 and address is None):
+        results = feint.run(
             suite,
             preset=preset,
             out=out,
@@ -61,7 +95,7 @@ def run(
             overrides=overrides,
             fresh=fresh,
         )
-    )
+    _exit_with(results)
 
 
 def sweep(
@@ -77,12 +111,18 @@ def sweep(
     debug: Debug = False,
 ) -> None:
     """Search a suite's settings for the strongest attack, or resume the search."""
-    from feint import api
-
     overrides = parse_overrides(assignments, trust)
-    trials = api.sweep(
-        config, preset=preset, out=out, store=store, address=address, workers=workers, overrides=overrides, fresh=fresh
-    )
+    with _started_early(local_workers=False):
+        trials = feint.sweep(
+            config,
+            preset=preset,
+            out=out,
+            store=store,
+            address=address,
+            workers=workers,
+            overrides=overrides,
+            fresh=fresh,
+        )
     raise typer.Exit(int((trials["status"] == "failed").any() or trials["test_return"].isna().all()))
 
 
@@ -121,30 +161,29 @@ def audit(
     debug: Debug = False,
 ) -> None:
     """Attack one policy."""
-    from feint import api
-
-    results = api.audit(
-        policy,
-        norm=norm,
-        eps=eps,
-        env=parse_env(env),
-        output=output,
-        args=parse_args(args),
-        action_mode=action_mode,
-        attacks=attacks,
-        effort=effort,
-        breaking=breaking,
-        units=units,
-        scale_of=scale_of,
-        fresh=fresh,
-        substitutes=substitute or (),
-        episodes=episodes,
-        max_steps=max_steps,
-        seed=seed,
-        out=out,
-        workers=workers,
-        overrides=parse_overrides(assignments, trust),
-    )
+    with _started_early(local_workers=workers != 0):
+        results = feint.audit(
+            policy,
+            norm=norm,
+            eps=eps,
+            env=parse_env(env),
+            output=output,
+            args=parse_args(args),
+            action_mode=action_mode,
+            attacks=attacks,
+            effort=effort,
+            breaking=breaking,
+            units=units,
+            scale_of=scale_of,
+            fresh=fresh,
+            substitutes=substitute or (),
+            episodes=episodes,
+            max_steps=max_steps,
+            seed=seed,
+            out=out,
+            workers=workers,
+            overrides=parse_overrides(assignments, trust),
+        )
     _exit_with(results)
 
 

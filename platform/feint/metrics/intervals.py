@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+
+_RESAMPLES = 9999
 
 
 def mean_interval(values: Sequence[float], distinct: int) -> tuple[float, float]:
@@ -14,5 +15,10 @@ def mean_interval(values: Sequence[float], distinct: int) -> tuple[float, float]
     if min(values) == max(values):
         return values[0], values[0]
     batch = max(1, 2_000_000 // len(values))
-    result = stats.bootstrap((values,), np.mean, method="percentile", batch=batch, rng=np.random.default_rng(0))
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    sample, rng = np.asarray(values), np.random.default_rng(0)
+    # As `scipy.stats.bootstrap` draws them, without the second that its import takes.
+    sizes = (min(batch, _RESAMPLES - done) for done in range(0, _RESAMPLES, batch))
+    means = [sample[rng.integers(0, len(sample), (size, len(sample)))].mean(-1) for size in sizes]
+    tail = (1 - 0.95) / 2
+    low, high = np.quantile(np.concatenate(means), [tail, 1 - tail])
+    return float(low), float(high)

@@ -1,11 +1,11 @@
-"""Intervals for what a table reports."""
+"""Intervals for what a table reports. SciPy loads `stats`, which is slow, only when it is first used."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from feint.suite.drivers.breaking import surplus
 
@@ -22,13 +22,13 @@ class Estimate(NamedTuple):
 
 def repeats_interval(means: Sequence[float]) -> tuple[float, float]:
     """Student's 95% interval over the means of independent repeats. A bootstrap of so few would be far too narrow."""
-    half = float(stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))
+    half = float(scipy.stats.t.ppf(0.975, len(means) - 1) * scipy.stats.sem(means))
     return float(np.mean(means)) - half, float(np.mean(means)) + half
 
 
 def share_interval(successes: int, trials: int) -> tuple[float, float]:
     """Wilson's 95% interval, which keeps a width at 0% and at 100%."""
-    low, high = stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    low, high = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
     return float(low), float(high)
 
 
@@ -37,12 +37,12 @@ def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | 
     pairs = len(positives) * len(negatives)
     if not pairs:
         return math.nan
-    return float(stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / pairs
+    return float(scipy.stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / pairs
 
 
 def interquartile_mean(tasks: Sequence[Sequence[float]]) -> Estimate:
     """Agarwal et al. (2021). Each task holds the scores of its independently trained policies."""
-    return _stratified(lambda *scores: stats.trim_mean(np.concatenate(scores, -1), 0.25, -1), tasks)
+    return _stratified(lambda *scores: scipy.stats.trim_mean(np.concatenate(scores, -1), 0.25, -1), tasks)
 
 
 def chance_of_lower(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> Estimate:

@@ -8,7 +8,6 @@ from rich.text import Text
 
 from feint.reporting.aggregates import group_tables
 from feint.reporting.console_tables import empty_grid, print_table, print_wide_table
-from feint.reporting.folder import RunFolder
 from feint.reporting.formatting import (
     breaking_eps,
     budget,
@@ -30,7 +29,7 @@ _LABEL_WIDTH = 8
 _CELL_WIDTH = 30
 
 
-def print_run(folder: RunFolder, rows: list[Row], console: Console) -> None:
+def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
     for table in group_tables(panels):
@@ -38,7 +37,6 @@ def print_run(folder: RunFolder, rows: list[Row], console: Console) -> None:
         console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
     for table in certificate_and_detector_tables(panels):
         print_table(table, console)
-    console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
 
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:

@@ -1,4 +1,7 @@
-"""Where a run's MLflow is, how its page is served, and the curves that go there while it runs."""
+"""Where a run's MLflow is, how its page is served, and the curves that go there while it runs.
+
+It imports nothing slow, so that a command can start `in_background` before it loads torch.
+"""
 
 import logging
 import os
@@ -6,16 +9,22 @@ import re
 import sqlite3
 import sys
 import time
-from contextlib import closing, suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from feint.base.errors import InputError
+from feint.base.children import Child
+from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import temporary_folder
-from feint.reporting.folder import Folder, RunFolder
-from feint.suite.steps.base import Curves
 
+if TYPE_CHECKING:
+    from feint.reporting.folder import Folder
+    from feint.suite.steps.base import Curves
+
+T = TypeVar("T")
 LIVE_EVERY_SECONDS = 10
 NAME_LIMIT = 120
 """Of a label in a run's name. MLflow's database holds 250 characters."""
@@ -31,6 +40,53 @@ _QUIET = {
 }
 _LOCAL_ARTIFACTS = re.compile(r"file:.*/mlartifacts(?P<inside>(/[0-9]+)?(/[0-9a-f]{32}/artifacts)?)")
 _UNUSED_SERVICES = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+_background: list[Child] = []
+
+
+class Experiment(NamedTuple):
+    """A run's folder, and its name."""
+
+    folder: Path
+    name: str
+
+    @classmethod
+    def of(cls, folder: "Folder") -> "Experiment":
+        return cls(folder.path.absolute(), folder.manifest()["name"])
+
+
+@contextmanager
+def in_background() -> Iterator[None]:
+    """For a command that has just begun. MLflow takes seconds to get ready, so another process does that meanwhile."""
+    _background.append(Child.forked(_get_ready))
+    try:
+        yield
+    finally:
+        _background.pop().close()
+
+
+def _get_ready() -> None:
+    quieten()
+    for module in ("mlflow", "pandas"):
+        import_module(module)
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        _blank_database()
+
+
+def with_mlflow(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function that uses MLflow, in the process that has it."""
+    if not _background:
+        return function(*arguments)
+    return _background[0].call(_in_plain_terms, os.environ.get("MLFLOW_TRACKING_URI", ""), function, *arguments)
+
+
+def _in_plain_terms(uri: str, function: Callable[..., T], *arguments: object) -> T:
+    """The user's code may have set the URI since the fork, and an error of MLflow's might not unpickle."""
+    if uri:
+        os.environ["MLFLOW_TRACKING_URI"] = uri
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise StepError(brief(error)) from None
 
 
 def quieten() -> None:
@@ -50,7 +106,19 @@ def _sqlite_uri(file: Path) -> str:
     return URL.create("sqlite", database=str(file.resolve())).render_as_string()
 
 
-def _client(folder: Folder) -> tuple[Any, str | None]:
+@cache
+def _blank_database() -> bytes:
+    """Its migrations run in memory, and once in a process."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with closing(SqlAlchemyStore("sqlite:///:memory:", "mlflow-artifacts:/").engine.raw_connection()) as connection:
+        # `_point_at` moves it to the run's folder.
+        connection.execute("UPDATE experiments SET artifact_location = 'file:///mlartifacts/0'")
+        connection.commit()
+        return connection.serialize()
+
+
+def _client(folder: Path) -> tuple[Any, str | None]:
     """A client, and where a new experiment's artifacts go if the server does not decide that."""
     quieten()
     from mlflow import MlflowClient
@@ -58,15 +126,13 @@ def _client(folder: Folder) -> tuple[Any, str | None]:
     logging.getLogger("alembic").setLevel(logging.ERROR)
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return MlflowClient(uri), None
-    database = folder.path / "mlflow.db"
-    artifacts = (folder.path / "mlartifacts").resolve()
+    database = folder / "mlflow.db"
+    artifacts = (folder / "mlartifacts").resolve()
     if not database.exists():
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
         # Made aside, because a database whose creation was interrupted never opens again.
-        with temporary_folder(folder.path) as aside:
+        with temporary_folder(folder) as aside:
             draft = aside / database.name
-            SqlAlchemyStore(_sqlite_uri(draft), artifacts.as_uri()).engine.dispose()
+            draft.write_bytes(_blank_database())
             draft.replace(database)
     _point_at(artifacts, database)
     return MlflowClient(_sqlite_uri(database)), artifacts.as_uri()
@@ -90,10 +156,10 @@ def _free_name(client: Any, deleted: Any) -> None:
     client.delete_experiment(deleted.experiment_id)
 
 
-def experiment_of(folder: Folder) -> tuple[Any, str]:
+def opened(wanted: Experiment) -> tuple[Any, str]:
     """A client, and the id of the run's experiment."""
-    client, artifacts = _client(folder)
-    name = folder.manifest()["name"]
+    client, artifacts = _client(wanted.folder)
+    name = wanted.name
     experiment = client.get_experiment_by_name(name)
     if experiment and experiment.lifecycle_stage == "deleted":
         _free_name(client, experiment)
@@ -103,7 +169,7 @@ def experiment_of(folder: Folder) -> tuple[Any, str]:
     return client, experiment.experiment_id if experiment else client.create_experiment(name, artifacts, kind)
 
 
-def log_curves(client: Any, experiment_id: str, key: str, label: str, curves: Curves) -> str:
+def log_curves(client: Any, experiment_id: str, key: str, label: str, curves: "Curves") -> str:
     """Add the points that the fit's own MLflow run lacks. Returns that run."""
     from mlflow.entities import Metric
 
@@ -118,23 +184,29 @@ def log_curves(client: Any, experiment_id: str, key: str, label: str, curves: Cu
     return run.info.run_id
 
 
+def _send_curves(experiment: Experiment, key: str, label: str, curves: "Curves") -> str:
+    return log_curves(*opened(experiment), key, label, curves)
+
+
+def _mark_killed(experiment: Experiment, runs: set[str]) -> None:
+    client, _ = opened(experiment)
+    for run in runs:
+        client.set_terminated(run, "KILLED")
+
+
 class LiveCurves:
     """Sends the curves of running fits. It gives up at the first error, since `mirror` sends them all in the end."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: "Folder") -> None:
+        self._experiment = Experiment.of(folder)
         self._working = True
         self._sent: dict[str, float] = {}
         self._runs: set[str] = set()
 
-    @cached_property
-    def _tracker(self) -> tuple[Any, str]:
-        return experiment_of(self._folder)
-
-    def watch(self, key: str, label: str, curves: Curves) -> None:
+    def watch(self, key: str, label: str, curves: "Curves") -> None:
         if self._working and time.monotonic() - self._sent.setdefault(key, time.monotonic()) >= LIVE_EVERY_SECONDS:
             try:
-                self._runs.add(log_curves(*self._tracker, key, label, curves))
+                self._runs.add(with_mlflow(_send_curves, self._experiment, key, label, curves))
             except Exception:
                 self._working = False
             self._sent[key] = time.monotonic()
@@ -145,8 +217,8 @@ class LiveCurves:
     def __exit__(self, *_: object) -> None:
         """`mirror` then marks as finished the fits that are."""
         with suppress(Exception):
-            for run in self._runs:
-                self._tracker[0].set_terminated(run, "KILLED")
+            if self._runs:
+                with_mlflow(_mark_killed, self._experiment, self._runs)
 
 
 def page_url(experiment_id: str, port: int) -> str:
@@ -154,7 +226,7 @@ def page_url(experiment_id: str, port: int) -> str:
     return f"http://127.0.0.1:{port}/#/experiments/{experiment_id}/runs?{query}"
 
 
-def ui_command(folder: Folder, port: int) -> tuple[list[str], dict[str, str]]:
+def ui_command(folder: "Folder", port: int) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that serve a run's MLflow page on loopback."""
     uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(folder.path / "mlflow.db")
     if uri.startswith(("http://", "https://", "databricks")):

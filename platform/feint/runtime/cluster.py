@@ -14,10 +14,10 @@ from rich.console import Console
 
 from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import EXPIRY_SECONDS, remove_abandoned
-from feint.runtime.actors import Actor
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import WORKER_ENVIRONMENT, connected
 from feint.runtime.cuda_errors import CudaError
+from feint.runtime.faults import ATTEMPTS, DIED, Watchdog, WorkerLost, with_retries
 from feint.runtime.nodes import Expectations, survey
 from feint.runtime.placement import Placement
 from feint.runtime.store import Store
@@ -27,16 +27,11 @@ from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.base import Step, Stored
 
-_ATTEMPTS = 3
 _POLL_SECONDS = 2
 _MIN_EXTRA_STEPS = 128
 """A cluster that may grow is asked for twice the steps that it holds, and for at least this many more."""
 _MIN_TRIALS, _MAX_TRIALS = 16, 32
 """At once: enough to make a cluster grow, and not more than a small head has memory for."""
-
-
-class _WorkerLost(Exception):
-    """Its step may succeed on another. The text says why it failed if that never happens."""
 
 
 class _Slots(asyncio.Semaphore):
@@ -70,6 +65,11 @@ class Cluster:
         self._placement = Placement(WORKER_ENVIRONMENT if address else {})
         self._slots, self._turn = _Slots(), asyncio.Lock()
         self._places: dict[Demand, _Slots] = defaultdict(_Slots)
+
+    @property
+    def size(self) -> int:
+        """How many steps it runs at once, as far as is known."""
+        return max(self._slots.size, 1)
 
     @property
     def trials_at_once(self) -> int:
@@ -162,12 +162,7 @@ class Cluster:
             )
         demand = await self._demand(step)
         async with self._admitted(step, demand):
-            for _ in range(_ATTEMPTS):
-                try:
-                    return await self._attempt(step, await self._supply.borrow(demand, step.affinity), on_progress)
-                except _WorkerLost as lost:
-                    reason = str(lost)
-        raise StepError(reason)
+            return await with_retries(lambda: self._attempt(step, demand, on_progress))
 
     @asynccontextmanager
     async def _admitted(self, step: Step, demand: Demand) -> AsyncIterator[None]:
@@ -180,8 +175,9 @@ class Cluster:
                         await held.enter_async_context(self._slots)
             yield
 
-    async def _attempt(self, step: Step, actor: Actor, on_progress: Callable[[Status], None]) -> Stored:
+    async def _attempt(self, step: Step, demand: Demand, on_progress: Callable[[Status], None]) -> Stored:
         actors = self._supply.actors
+        actor = await self._supply.borrow(demand, step.affinity)
         try:
             on_progress(Status())
             result = await self._watched(actor.handle, step, on_progress)
@@ -191,13 +187,13 @@ class Cluster:
             actors.discard(actor)
             # If its node was lost, idle ones went with it, and each would cost a step an attempt.
             actors.discard_idle()
-            raise _WorkerLost(self._cause_of_death(error)) from None
+            raise WorkerLost(self._cause_of_death(error)) from None
         except BaseException:
             actors.discard(actor)
             raise
         if isinstance(result, CudaError):
             actors.discard(actor)
-            raise _WorkerLost(f"it failed on {_ATTEMPTS} workers, on the last with {result}")
+            raise WorkerLost(f"it failed on {ATTEMPTS} workers, on the last with {result}")
         actor.affinity = step.affinity
         actors.give_back(actor)
         if isinstance(result, StepError):
@@ -209,23 +205,20 @@ class Cluster:
         if getattr(error, "actor_init_failed", False) or isinstance(error, self._ray.exceptions.RuntimeEnvSetupError):
             last_line = str(error).strip().splitlines()[-1]
             return f"a node cannot start feint ({last_line}); install feint there"
-        return f"its worker died {_ATTEMPTS} times; it may crash or run out of memory"
+        return DIED
 
     async def _watched(self, worker: Any, step: Step, on_progress: Callable[[Status], None]) -> Stored | StepError:
-        """The driver keeps the clock, since a worker that hangs inside a simulator may not even answer."""
-        running, asked, alive = _future(worker.run.remote(step)), None, time.monotonic()
+        watchdog = Watchdog(self._suite.timeout)
+        running, asked = _future(worker.run.remote(step)), None
         while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
             asked = asked or _future(worker.status.remote())
             await asyncio.wait([asked, running], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if asked.done() and not running.done():
                 status, asked = asked.result(), None
-                alive = max(alive, time.monotonic() - status.silence)
+                watchdog.heard(status)
                 on_progress(status)
-            if time.monotonic() - alive > self._suite.timeout and not running.done():
-                raise StepError(
-                    f"it gave no sign of life for {self._suite.timeout:g} s; look for an environment or a policy "
-                    "that hangs, or raise `timeout`"
-                )
+            if not running.done():
+                watchdog.check()
         return running.result()
 
     def serve(self, driver: Future[Any]) -> None:

@@ -16,7 +16,8 @@ from feint.runtime.shipping import pack
 
 # Left alone, glibc gives each batch of frames back to the kernel, and workers spend a fifth of their time faulting
 # the pages in again.
-WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+MMAP_THRESHOLD, TRIM_THRESHOLD = 32 << 20, 512 << 20
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD), "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD)}
 
 
 def prepare_environment(address: str | None) -> None:

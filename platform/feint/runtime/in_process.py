@@ -16,6 +16,7 @@ from feint.envs.custom import PrivateGenerators
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import connected
 from feint.runtime.store import Store
+from feint.runtime.turns import Turns
 from feint.runtime.worker import Status, Worker
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
@@ -28,12 +29,14 @@ _POLL_SECONDS = 0.25
 class InProcess:
     """It stands where a `Cluster` would. Drivers run on another thread, and hand their steps to `serve`."""
 
+    size = 1
+
     def __init__(self, store: Store, suite: Suite, inputs: Inputs) -> None:
         self._suite = suite
         self._gpu_helps = inputs.runs_on_any_device and torch.cuda.is_available()
         self._workers = {device: Worker(store, device, logs=False) for device in ("cpu", suite.device)}
         self._handed: SimpleQueue[tuple[Worker, Step, Future[Stored | StepError]] | None] = SimpleQueue()
-        self._turn = asyncio.Lock()
+        self._turns = Turns(self.size)
         self._closing = ExitStack()
 
     def start(self, planned: Iterable[Step] = ()) -> None:
@@ -49,7 +52,7 @@ class InProcess:
     async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
         wants_gpu = Demand.of(step, self._suite, self._gpu_helps).gpus > 0
         worker = self._workers[self._suite.device if wants_gpu else "cpu"]
-        async with self._turn:
+        async with self._turns.turn(step):
             if _needs_ray(step):
                 self._closing.enter_context(connected(None, step.cpus, {}))
             on_progress(Status())

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from feint.base.errors import StepError
 from feint.runtime.cluster import Cluster
 from feint.runtime.in_process import InProcess
+from feint.runtime.local import LocalWorkers
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store, keys_of
 from feint.runtime.worker import Status
@@ -18,6 +19,7 @@ from feint.suite.steps.base import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
 _LOG = logging.getLogger(__name__)
+Workers: TypeAlias = Cluster | LocalWorkers | InProcess
 CurveListener: TypeAlias = Callable[[str, str, Curves], None]
 """Is told the key, the label and the curves so far of each running step that logs any."""
 
@@ -56,7 +58,7 @@ class Pool:
     def __init__(
         self,
         store: Store,
-        cluster: Cluster | InProcess,
+        cluster: Workers,
         progress: Progress,
         watch: CurveListener = lambda *_: None,
         fresh: bool = False,
@@ -117,10 +119,15 @@ class Pool:
             self._watch(step.key, step.label, status.curves)
 
 
-def drive(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InProcess | None = None) -> T:
+def drive(
+    driver: Callable[[], Coroutine[Any, Any, T]],
+    cluster: Workers | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> T:
     """Run a driver to its end, on a thread of its own, since a notebook's thread has an event loop already.
 
     The cluster is closed on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
+    The calling thread does `meanwhile` first.
     """
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
@@ -137,6 +144,8 @@ def drive(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InPro
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(work)
         try:
+            if meanwhile:
+                meanwhile()
             if cluster:
                 cluster.serve(result)
             return result.result()

@@ -1,4 +1,4 @@
-"""What runs inside a Ray actor: one step at a time, with its policies kept loaded between steps."""
+"""What runs inside a worker process or a Ray actor: one step at a time, with its policies kept loaded between steps."""
 
 import json
 import random
@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from feint.base import heartbeat
@@ -64,13 +65,20 @@ class Worker:
         self.device = "cuda" if device == "cuda" or (device == "auto" and torch.cuda.is_available()) else "cpu"
         self._policies: OrderedDict[str, Policy] = OrderedDict()
         self._edited: set[Path] = set()
+        self._blas = ThreadpoolController().select(user_api="blas")
         self._fraction = 0.0
         self.curves: Curves = []
 
+    def begin(self) -> None:
+        """From here on, `status` is that of the next step."""
+        self._fraction = 0.0
+        self.curves = []
+        heartbeat.beat()
+
     def run(self, step: Step) -> Stored | StepError:
         """The stored step, or why it failed. Another exception might not unpickle in the driver, so none is raised."""
-        self._step, self._fraction, self.curves = step, 0.0, []
-        heartbeat.beat()
+        self._step = step
+        self.begin()
         try:
             self._check_node()
             # Another run may have stored it by now, or a worker that was lost before it could say so.
@@ -121,7 +129,7 @@ class Worker:
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
         remove_abandoned()
-        with temporary_folder() as self._scratch, computing_on(self.device):
+        with temporary_folder() as self._scratch, computing_on(self.device), self._blas.limit(limits=step.threads):
             self.folder = Path(tempfile.mkdtemp(dir=self._scratch))
             yield
 

@@ -1,6 +1,6 @@
 """A driver asks for steps and awaits them. It holds no CPU, and resumes by being run again against the store."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ from feint.attacks import NamedAttack
 from feint.base.errors import StepError
 from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
+from feint.metrics import METRIC
 from feint.suite.drivers import breaking
 from feint.suite.drivers.auto import attack_driver
 from feint.suite.drivers.certificate import certificate
@@ -57,6 +58,14 @@ class Outcome:
     policies: list[str] = field(default_factory=list)
     """The digests of the cell's `subjects`."""
 
+    @property
+    def summary(self) -> str:
+        """Of one that is `ok`."""
+        access = self.cell.threat.access if self.cell.threat else "white_box"
+        label = self.cell.label if access == "white_box" else f"{self.cell.label}, {access.replace('_', ' ')}"
+        chosen = f", by {self.chosen}" if self.chosen else ""
+        return f"{label}: mean {METRIC.name} {METRIC.mean(self.episodes):.5g}{chosen}"
+
 
 class SuiteDriver:
     def __init__(
@@ -68,8 +77,13 @@ class SuiteDriver:
         self._split = split
         self._stored = stored
 
-    async def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        return await all_of(map(self._cell, cells))
+    async def run(self, cells: Sequence[Cell], on_outcome: Callable[[Outcome], None] = lambda _: None) -> list[Outcome]:
+        async def announced(cell: Cell) -> Outcome:
+            outcome = await self._cell(cell)
+            on_outcome(outcome)
+            return outcome
+
+        return await all_of(map(announced, cells))
 
     async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
         evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects), stored=self._stored)

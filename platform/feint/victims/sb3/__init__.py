@@ -19,13 +19,13 @@ def claims(source: str) -> bool:
     return bool(models_at(Path(source)))
 
 
-def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
+def load(source: str, env: Recipe | None, whole: bool = False) -> tuple[Policy, str]:
     with needs_extra("sb3"):
         from feint.victims.sb3.policy import SB3Policy
 
     archive = Archive.find(Path(source))
     sidecars = Sidecars(archive)
-    network = archive.network()
+    network = archive.network(whole)
     trained_in = TrainingEnvironment(archive, sidecars, env, masked=SB3Policy.masks(network))
     policy = SB3Policy(network, trained_in.recipe, trained_in.normalizer)
     policy.description = f"stable-baselines3 {sidecars.algorithm or type(network).__name__}, from {archive.path.name}"
@@ -44,7 +44,7 @@ def from_model(model: Any, env: Recipe | None) -> Policy:
         model.save(folder / "model.zip")
         if normalizer := model.get_vec_normalize_env():
             normalizer.save(str(folder / "vecnormalize.pkl"))
-        policy = load(str(folder), env or _environment_of(model))[0]
+        policy = load(str(folder), env or _environment_of(model), whole=True)[0]
     policy.description = f"stable-baselines3 {type(model).__name__}"
     policy.files = ()
     return policy

@@ -31,6 +31,10 @@ def _renamed(module: str) -> str | None:
     return None if module.startswith(("gym.", "numpy.random", "stable_baselines3.common.vec_env")) else module
 
 
+def _no_optimiser(*_: object, **__: object) -> None:
+    return None
+
+
 def models_at(path: Path) -> list[Path]:
     """A zip, named with or without its suffix; a zip that was unpacked; or the zips in a folder."""
     if (path / WEIGHTS).is_file() and (path / DATA).is_file():
@@ -103,8 +107,12 @@ class Archive:
     def on_policy(self) -> bool:
         return "n_steps" in self._data and "buffer_size" not in self._data
 
-    def network(self) -> Any:
-        """The library's own policy object. The algorithm round it, with its replay buffer, is never built."""
+    def network(self, whole: bool = False) -> Any:
+        """The library's own policy object. The algorithm round it, with its replay buffer, is never built.
+
+        Nor is its optimiser, for which torch would take seconds to import its compiler, unless it is wanted `whole`
+        or has code of the user's. The identity of such a policy is taken from all that it holds.
+        """
         if self._data.keys() & {"delta_std", "delta_std_schedule"}:
             raise InputError("feint does not read ARS; wrap its policy with file.py:function")
         keywords = {key: value for key, value in self["policy_kwargs"].items() if key not in ("device", "sde_net_arch")}
@@ -118,8 +126,11 @@ class Archive:
             raise InputError(
                 "its actor and critic share layers, which stable-baselines3 dropped in 1.8; use file.py:function"
             )
+        policy_class = self["policy_class"]
+        if not whole and not self.pickles.users_code():
+            keywords["optimizer_class"] = _no_optimiser
         with torch.random.fork_rng([]), warnings.catch_warnings(action="ignore"):
-            network = self["policy_class"](*self.spaces, lambda _: 0.0, **keywords)
+            network = policy_class(*self.spaces, lambda _: 0.0, **keywords)
         # Before 1.7 the features extractor was saved under one name, and now it has three.
         aliases = {
             name: re.sub(r"^(pi|vf)_features_extractor", "features_extractor", name) for name in network.state_dict()
