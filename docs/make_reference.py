@@ -1,6 +1,9 @@
 """Writes reference.md from the settings models. Run it with `make reference`."""
 
+import ast
 import inspect
+import itertools
+import textwrap
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -25,13 +28,23 @@ from feint.tuning.schema import Asha, Resources, Sweep
 from feint.tuning.space import Range
 
 
+def described(model: type[Settings], name: str) -> str:
+    """The string under a field, where it was last declared. pydantic could read it, at a cost to every command."""
+    owner = next(kind for kind in model.__mro__ if name in inspect.get_annotations(kind))
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+    for field, text in itertools.pairwise(definition.body):
+        if isinstance(field, ast.AnnAssign) and field.target.id == name and isinstance(text, ast.Expr):
+            return text.value.value
+    return ""
+
+
 def section(title: str, model: type[Settings], without: type[Settings] = Settings) -> str:
     rows = []
     for name, field in model.model_fields.items():
         if name not in without.model_fields:
             plain = isinstance(field.default, int | float | str | tuple) and field.default != ()
             default = "required" if field.is_required() else f"`{to_json(field.default).decode()}`" if plain else ""
-            rows.append(f"| `{name}` | {default} | {' '.join((field.description or '').split())} |")
+            rows.append(f"| `{name}` | {default} | {' '.join(described(model, name).split())} |")
     table = "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows]) if rows else "It has no settings."
     return "\n\n".join(filter(None, [title, inspect.cleandoc(model.__doc__ or ""), table]))
 

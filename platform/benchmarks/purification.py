@@ -27,7 +27,7 @@ def main(purified: Path, attacked: Path, store: str | None = None) -> None:
     assert isinstance(defended_step.victim.source, PolicyRef)
     print("| attack | states | bare | purified |")
     for row in RunFolder(attacked).rows():
-        shard = replace(stored_step(attacked, row, store)[1], seeds=range(1))
+        shard = replace(stored_step(attacked, row, store)[1], seeds=range(1), detectors=())
         with worker.prepared(shard):
             shard.run(worker, states := States(shard.seeds, STATES, shard.threat is not None))
             seen, clean = map(torch.stack, zip(*states.kept[0].values(), strict=True))

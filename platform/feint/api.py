@@ -1,5 +1,6 @@
 """What the commands do, as functions."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -16,13 +17,14 @@ from feint.reporting import tracking
 from feint.reporting.folder import Folder
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
+from feint.runtime.forecast import Forecast
 from feint.runtime.in_process import InProcess
 from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.local import LocalWorkers, needs_ray
 from feint.runtime.pool import Pool, Workers, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
-from feint.suite.drivers.cell import Outcome, SuiteDriver
+from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
@@ -79,8 +81,10 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
     while fresh and (stored := job.plan().stored):
         for step in stored.values():
             job.store.discard(step)
-    missing = job.plan().missing.values()
-    cluster = _workers(job, missing, address, workers, log)
+    plan = job.plan()
+    missing = plan.missing.values()
+    # A stored step is computed again if its files turn out to be damaged.
+    cluster = _workers(job, [*missing, *plan.stored.values()], address, workers, log)
 
     def announce(outcome: Outcome) -> None:
         if pool.computed and outcome.status == "ok":
@@ -90,21 +94,26 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
         if missing:
             cluster.start(missing)
             log.print(cluster.describe())
-        driver = SuiteDriver(job.suite, pool) if fresh else job.driver(pool)
+        driver = job.driver(pool, fresh)
+        rehearsing = asyncio.ensure_future(forecast.keep_rehearsing(lambda other: driver.on(other).run(job.cells)))
+        if log.quiet:
+            rehearsing.cancel()
         return await driver.run(job.cells, announce)
 
-    with Progress(missing, log, redraws=workers != 0) as progress, tracking.LiveCurves(job.folder) as curves:
+    forecast = Forecast(missing, plan.results)
+    progress = Progress(forecast, lambda: cluster.size, log, redraws=workers != 0)
+    with progress, tracking.LiveCurves(job.folder) as curves:
         pool = Pool(job.store, cluster, progress, curves.watch, fresh)
         outcomes = _driven(cells, cluster, log)
     log.print(pool.tally())
     return outcomes
 
 
-def _workers(job: Job, missing: Iterable[Step], address: str | None, count: int | None, log: Console) -> Workers:
+def _workers(job: Job, steps: Iterable[Step], address: str | None, count: int | None, log: Console) -> Workers:
     inputs = Inputs.of(job.cells)
     if count == 0:
         return InProcess(job.store, job.suite, inputs)
-    if address is not None or needs_ray(job.suite, inputs, missing):
+    if address is not None or needs_ray(job.suite, inputs, steps):
         return Cluster(job.store, job.suite, inputs, address, count, log)
     return LocalWorkers(job.store, job.suite, count)
 

@@ -8,7 +8,6 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from cells import record
-from feint.reporting.folder import RunFolder
 from feint.reporting.results import rows_of
 from feint.reporting.terminal import print_run
 

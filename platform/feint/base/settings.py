@@ -72,7 +72,7 @@ Count = Annotated[int, Field(ge=1), Numeric]
 class Settings(BaseModel):
     """A frozen model that refuses a key it does not know, and suggests the near one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod

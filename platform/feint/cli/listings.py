@@ -1,6 +1,7 @@
 """What `feint plan` and `feint list` print."""
 
 import math
+from collections import defaultdict
 from datetime import timedelta
 
 from rich import box
@@ -9,10 +10,12 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from feint.attacks import ATTACKS
+from feint.commands.plan import forecast_of
 from feint.commands.run import Job
 from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
 from feint.envs import ENVIRONMENTS
+from feint.runtime.connection import local_cpus
 from feint.suite.schema.files import shipped
 from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
@@ -24,8 +27,8 @@ def _console() -> Console:
     return Console(highlight=False, markup=False, emoji=False)
 
 
-def _cost(estimates: list[tuple[float, int]]) -> tuple[str, str]:
-    return str(timedelta(seconds=math.ceil(sum(e[0] for e in estimates)))), decimal(sum(e[1] for e in estimates))
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=math.ceil(seconds)))
 
 
 def print_plan(job: Job) -> None:
@@ -36,10 +39,16 @@ def print_plan(job: Job) -> None:
         groups.setdefault(step.group, []).append(step)
     groups["all"] = steps
     missing = plan.missing
+    forecast = forecast_of(job, plan)
+    seconds: dict[str, float] = defaultdict(float)
+    for step in forecast.to_do.values():
+        seconds[step.group] += forecast.rates.seconds(step)
+    seconds["all"] = sum(seconds.values())
     table = Table("steps", "stored", "to do", "CPU time", "disk", box=box.SIMPLE_HEAD, pad_edge=False)
     for group, members in groups.items():
-        to_do = [step.estimate() for step in members if step.key in missing]
-        table.add_row(group, str(len(members) - len(to_do)), str(len(to_do)), *_cost(to_do))
+        to_do = [step for step in members if step.key in missing]
+        disk = decimal(sum(step.estimate()[1] for step in to_do))
+        table.add_row(group, str(len(members) - len(to_do)), str(len(to_do)), _duration(seconds[group]), disk)
     console = _console()
     console.print(f"{job.suite.name}: {len(job.cells)} cells of {job.suite.episodes} episodes")
     console.print(table)
@@ -48,7 +57,9 @@ def print_plan(job: Job) -> None:
             console.print(f"not applicable: {cell.label}: {reason}", soft_wrap=True)
     for lacking in {victim.missing() for victim in job.subjects.victims.values()} - {""}:
         console.print(f"it cannot run on this machine: {lacking}", soft_wrap=True)
-    console.print("Upper bounds: every episode at full length, no early stop, any winner of `auto`. Times are rough.")
+    workers = max(local_cpus() // job.suite.threads, 1)
+    console.print(f"About {_duration(forecast.seconds_left(workers))} on this machine, {workers} at a time.")
+    console.print("Steps and disk are upper bounds. Times are what is likely, from short samples and stored steps.")
 
 
 def print_catalogue() -> None:

@@ -15,6 +15,7 @@ from feint.metrics.intervals import mean_interval
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.runtime.connection import prepare_environment
+from feint.suite.drivers.shards import batches_of
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.subjects import Subjects, loaded_subject
 from feint.suite.grid.trying import begin_afresh
@@ -49,10 +50,8 @@ class PolicyCheck:
         suite = self.suite
         subject = self.cells[0].victim
         stepper = Stepper(self.policy, action_mode=subject.action_mode, max_steps=suite.max_steps)
-        seeds = Split.TEST.seeds(suite.seed, suite.episodes)
-        return [
-            row for at in range(0, len(seeds), suite.batch) for row in play(stepper, None, seeds[at : at + suite.batch])
-        ]
+        batches = batches_of(Split.TEST.seeds(suite.seed, suite.episodes), suite, self.cells[0])
+        return [row for seeds in batches for row in play(stepper, None, seeds)]
 
     @cached_property
     def clean(self) -> tuple[float, float, float]:

@@ -20,6 +20,7 @@ from feint.reporting.rows import Row, worst_of
 from feint.reporting.video import CODECS, VideoRecorder
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
+from feint.suite.drivers.shards import shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.steps.base import PolicyRef
@@ -61,7 +62,7 @@ def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     cells = [_as_recorded(cell, row) for cell in cells]
     for outcome in drive(lambda: job.driver(DryRun(job.store)).run(cells)):
         if outcome.step and outcome.chosen == row.chosen and _is_of(row, record_of(outcome)):
-            return job, replace(outcome.step, detectors=())
+            return job, outcome.step
     raise InputError(
         "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
     )
@@ -100,6 +101,12 @@ def _is_of(row: Row, record: CellRecord) -> bool:
     return then == now and row.threat_key == record.threat_key and row.label == record.label
 
 
+def _shard_with(seed: int, step: Evaluate, seeds: range, job: Job) -> Evaluate:
+    """Without the detectors, which change its key and not its episodes."""
+    shards = shards_of(step, seeds, job.suite.batch, step.label, job.store.keys(step.kind))
+    return replace(next(shard for shard in shards if seed in shard.seeds), detectors=())
+
+
 def replay(
     run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float
 ) -> str:
@@ -113,8 +120,8 @@ def replay(
     if out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir():
         raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
     job, step = stored_step(run, row, store)
-    first = seed - (seed - min(episodes)) % job.suite.batch
-    shard = step.shard(range(first, min(first + job.suite.batch, max(episodes) + 1)), step.label)
+    shard = _shard_with(seed, step, range(min(episodes), max(episodes) + 1), job)
+    first = shard.seeds.start
     worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
     space = job.subjects.victims[row.victim].traits.observation_space
     with temporary_folder() as folder:

@@ -64,8 +64,8 @@ class Job:
         folder = out_folder(out, suite.name)
         return cls(suite, subjects, cells, RunFolder(folder), Store(str(store or folder / "store")))
 
-    def driver(self, executor: Executor) -> SuiteDriver:
-        return SuiteDriver(self.suite, executor, stored=self.store.keys(Evaluate.kind))
+    def driver(self, executor: Executor, fresh: bool = False) -> SuiteDriver:
+        return SuiteDriver(self.suite, executor, stored=set() if fresh else self.store.keys(Evaluate.kind))
 
     def plan(self) -> DryRun:
         dry_run = DryRun(self.store)

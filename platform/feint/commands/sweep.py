@@ -69,16 +69,16 @@ class SweepJob:
             search = Search(study, pool, earlier, changed)
             await search.run(cluster.trials_at_once)
             best = ranked(search.trials)[:1]
-            self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool) if best else None)
+            self.folder.save(fingerprint, keys, search.trials, await self._test(best[0], pool, fresh) if best else None)
         return pool
 
-    async def _test(self, winner: Trial, pool: Pool) -> Winner:
+    async def _test(self, winner: Trial, pool: Pool, fresh: bool) -> Winner:
         """An ordinary run of the first repeat's attack, whichever repeat did best."""
         suite = self.study.suite(winner.point)
         subjects = self.study.subjects(suite)
         job = Job(suite, subjects, cells_of(suite, subjects), self.folder.best, self.store)
         job.folder.claim(suite.name)
-        outcomes = await SuiteDriver(suite, pool).run(job.cells)
+        outcomes = await job.driver(pool, fresh).run(job.cells)
         job.save(outcomes)
         attacked = [outcome for outcome in outcomes if outcome.cell.threat and outcome.status != "not_applicable"]
         whole = all(outcome.status == "ok" for outcome in attacked)

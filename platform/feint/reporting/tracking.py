@@ -9,6 +9,7 @@ import re
 import sqlite3
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -66,9 +67,9 @@ def in_background() -> Iterator[None]:
 
 def _get_ready() -> None:
     quieten()
-    for module in ("mlflow", "pandas"):
-        import_module(module)
+    import_module("mlflow")
     if not os.environ.get("MLFLOW_TRACKING_URI"):
+        import_module("mlflow.store.tracking.sqlalchemy_store")
         _blank_database()
 
 
@@ -108,7 +109,21 @@ def _sqlite_uri(file: Path) -> str:
 
 @cache
 def _blank_database() -> bytes:
-    """Its migrations run in memory, and once in a process."""
+    """MLflow's migrations take seconds to make one, so it is kept in the user's cache, if that can be written."""
+    from mlflow import __version__
+
+    kept = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "feint", f"mlflow-{__version__}.db.gz")
+    with suppress(OSError, RuntimeError, zlib.error):
+        # Its checksum tells one that is damaged, or that another process has not finished.
+        return zlib.decompress(kept.expanduser().read_bytes(), wbits=31)
+    content = _migrated_database()
+    with suppress(OSError, RuntimeError):
+        kept.expanduser().parent.mkdir(parents=True, exist_ok=True)
+        kept.expanduser().write_bytes(zlib.compress(content, wbits=31))
+    return content
+
+
+def _migrated_database() -> bytes:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with closing(SqlAlchemyStore("sqlite:///:memory:", "mlflow-artifacts:/").engine.raw_connection()) as connection:

@@ -38,6 +38,10 @@ class DryRun:
         return {key: step for key, step in self._steps.items() if key in self._found}
 
     @property
+    def results(self) -> list[tuple[Step, Stored]]:
+        return [(self._steps[key], stored) for key, stored in self._found.items()]
+
+    @property
     def missing(self) -> dict[str, Step]:
         return {key: step for key, step in self._steps.items() if key not in self._found}
 
@@ -94,8 +98,8 @@ class Pool:
             await asyncio.to_thread(self._store.discard, step)
         if stored := await _look_up(self._store, step):
             self.reused += 1
+            self._progress.reused(step, stored)
             return stored
-        self._progress.asked(step)
         try:
             stored = await self._cluster.compute(step, lambda status: self._running(step, status))
         except Damaged as error:
@@ -106,10 +110,10 @@ class Pool:
             del self._tasks[step.key]
             raise
         except StepError as error:
-            self._progress.finished(step, failed=True)
+            self._progress.finished(step, None)
             _LOG.debug("%s failed in a worker:\n%s", step.label, "".join(getattr(error, "__notes__", ())))
             raise StepError(f"{step.label}: {error}") from None
-        self._progress.finished(step, failed=False)
+        self._progress.finished(step, stored)
         self.computed += 1
         return stored
 

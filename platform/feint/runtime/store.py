@@ -1,6 +1,6 @@
 """Finished steps, in a folder or at any URI that `pyarrow.fs` opens.
 
-    KIND/KEY.json       the marker: the step's identity, its result with a checksum, and its artifact's digest
+    KIND/KEY.json       the marker: the step's identity, its result with a checksum, its artifact's digest, its time
     KIND/KEY/DIGEST/    its files, if it has any
     KIND/KEY.partial/   the latest checkpoint of a step that has not finished, named by its time and digest
 
@@ -124,9 +124,9 @@ class Store:
             artifact = self._artifact(step.kind, key, marker["artifact"])
             if artifact and not (self._names(artifact.path) if step.bulky else self._whole(artifact)):
                 return None
-            return Stored(marker["result"], artifact)
+            return Stored(marker["result"], artifact, marker.get("seconds"))
 
-    def put(self, step: Step, result: dict[str, Any], folder: Path) -> Stored:
+    def put(self, step: Step, result: dict[str, Any], folder: Path, seconds: float | None = None) -> Stored:
         """If another run has published the step meanwhile, that result stands."""
         if stored := self.get(step):
             return stored
@@ -138,14 +138,14 @@ class Store:
             for file in files:
                 with file.open("rb") as stream:
                     self._write(f"{step.kind}/{step.key}/{content}/{file.name}", stream)
-            earlier = self._publish(step, marker | {"artifact": content})
+            earlier = self._publish(step, marker | {"artifact": content, "seconds": seconds})
         if earlier and artifact and artifact != earlier.artifact:
             with suppress(OSError):
                 self._files.delete_dir(f"{self._root}/{artifact.path}")
         if step.resumes:
             with suppress(OSError):
                 self._files.delete_dir(f"{self._root}/{self._partial(step)}")
-        return earlier or Stored(result, artifact)
+        return earlier or Stored(result, artifact, seconds)
 
     def _publish(self, step: Step, marker: dict[str, Any]) -> Stored | None:
         """Write the marker, unless another run has published the step. Returns that run's result."""

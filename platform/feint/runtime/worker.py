@@ -72,6 +72,7 @@ class Worker:
     def begin(self) -> None:
         """From here on, `status` is that of the next step."""
         self._fraction = 0.0
+        self._resumed = False
         self.curves = []
         heartbeat.beat()
 
@@ -86,10 +87,12 @@ class Worker:
                 return stored
             if self._logs:
                 print(f"{time.time():.3f} computing {step.kind}/{step.key} on {self.device}: {step.label}", flush=True)
+            start = time.monotonic()
             with self.prepared(step):
                 with self._unedited(step):
                     result = step.run(self)
-                return self._store.put(step, result, self.folder)
+                seconds = None if self._resumed else round(time.monotonic() - start, 3)
+                return self._store.put(step, result, self.folder, seconds)
         except Exception as error:
             traceback.print_exc()
             kind = CudaError if met_cuda_error(error, self.device) else StepError
@@ -153,6 +156,7 @@ class Worker:
         content = self._store.checkpoint(self._step)
         if content is None:
             return {}
+        self._resumed = True
         tensors = load_tensors(content)
         self.curves = json.loads(tensors.pop(_CURVES).numpy().tobytes())
         return tensors

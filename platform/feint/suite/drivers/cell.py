@@ -77,6 +77,9 @@ class SuiteDriver:
         self._split = split
         self._stored = stored
 
+    def on(self, executor: Executor) -> "SuiteDriver":
+        return SuiteDriver(self._suite, executor, self._split, self._stored)
+
     async def run(self, cells: Sequence[Cell], on_outcome: Callable[[Outcome], None] = lambda _: None) -> list[Outcome]:
         async def announced(cell: Cell) -> Outcome:
             outcome = await self._cell(cell)

@@ -17,7 +17,9 @@ async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[st
         return {"reason": "it is for a greedy policy with no defence wrapped round it"}
     clean = evaluator.unattacked(cell)
     threat = cell.threat.model_copy(update={"access": "white_box"})
-    step = replace(Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat)
+    step = replace(
+        Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat, halved_from=None
+    )
     shards = shards_of(step, seeds, evaluator.suite.batch, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
     results = [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
     if not all("sums" in result for result in results):

@@ -11,7 +11,7 @@ from feint.base.named import Named
 from feint.base.seeds import Split
 from feint.rollout.stepper import Play
 from feint.suite.drivers.fit import Fitter
-from feint.suite.drivers.shards import plays_alike_in_any_batch, shards_of
+from feint.suite.drivers.shards import fewest_to_halve, plays_alike_in_any_batch, shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -69,6 +69,7 @@ class Evaluator:
             fitted=cell.loaded and cell.loaded.artifact,
             pixels=cell.victim.pixels,
             divisible=plays_alike_in_any_batch(cell),
+            halved_from=fewest_to_halve(self.suite, cell),
             target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
         )
 

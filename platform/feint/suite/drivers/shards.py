@@ -1,8 +1,11 @@
 """Cuts a cell's episodes into steps, so that a run with more episodes builds on the one with fewer."""
 
+import math
 from collections.abc import Iterator, Set
 
+from feint.base.seeds import Split
 from feint.suite.grid.cells import Cell
+from feint.suite.schema.keys import Suite
 from feint.suite.steps.evaluate import Evaluate
 
 
@@ -20,19 +23,59 @@ def plays_alike_in_any_batch(cell: Cell) -> bool:
     return discrete and built_in and not searches_pixels and not warned
 
 
+def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
+    """The size from which a shard is worth two workers: its episodes cost so much that two halves take little longer.
+
+    It depends on the cell alone, and never on the workers that there are. At ε = 0 it is that of the clean cell, whose
+    episodes must come out.
+    """
+    if "batch" in suite.model_fields_set:
+        return None
+    simulates = "simulator" in cell.attack.attack.requires_at_test and cell.threat and cell.threat.eps > 0
+    if cell.victim.pixels or simulates:
+        return 4
+    return None if "discrete_actions" in cell.victim.traits.offers else 16
+
+
 def shards_of(
     step: Evaluate, seeds: range, batch: int, label: str, stored: Set[str] = frozenset()
 ) -> Iterator[Evaluate]:
-    """Of `batch` episodes each. The first that is not among the `stored` keys is cut where stored ones end."""
+    """Of `batch` episodes each, or half. The first that is not among the `stored` keys is cut where stored ones end."""
     may_cut = step.divisible and bool(stored)
     for start in range(0, len(seeds), batch):
         shard = step.shard(seeds[start : start + batch], label)
-        if may_cut and shard.key not in stored:
-            pieces = list(_pieces(shard, stored))
-            may_cut = pieces[-1].key in stored
-            yield from pieces
-        else:
+        halves = [
+            shard if half == shard.seeds else shard.shard(half, label)
+            for half in _halves(shard.seeds, step.halved_from)
+        ]
+        if all(_is_among(half, stored) for half in halves):
+            yield from halves
+        elif _is_among(shard, stored):
             yield shard
+        elif may_cut and not any(half.key in stored for half in halves):
+            *pieces, last = _pieces(shard, stored)
+            may_cut = last.key in stored
+            yield from (*pieces, last) if pieces else halves
+        else:
+            yield from halves
+
+
+def batches_of(seeds: range, suite: Suite, cell: Cell) -> Iterator[range]:
+    """The seeds of a cell's shards, where nothing is stored."""
+    for start in range(0, len(seeds), suite.batch):
+        yield from _halves(seeds[start : start + suite.batch], fewest_to_halve(suite, cell))
+
+
+def _halves(seeds: range, fewest: int | None) -> list[range]:
+    """Or all of them. On selection seeds the other candidates and trials keep the workers busy."""
+    if fewest is None or len(seeds) < fewest or seeds.start >= Split.SELECT:
+        return [seeds]
+    middle = math.ceil(len(seeds) / 2)
+    return [seeds[:middle], seeds[middle:]]
+
+
+def _is_among(shard: Evaluate, stored: Set[str]) -> bool:
+    return bool(stored) and (shard.key in stored or any(key in stored for key in shard.former_keys()))
 
 
 def _pieces(shard: Evaluate, stored: Set[str]) -> Iterator[Evaluate]:

@@ -143,8 +143,8 @@ def _override(node: Any, path: list[Any], value: Any) -> None:
 
 
 def suite_text(suite: Suite) -> str:
-    """With every default written out. It runs as it is."""
-    data = suite.model_dump(mode="json", exclude_none=True)
+    """With every default written out, but for `batch`, which is obeyed only if it is given. It runs as it is."""
+    data = suite.model_dump(mode="json", exclude_none=True, exclude={"batch"} - suite.model_fields_set)
     for role in ROLES:
         for name, source in getattr(suite, role).items():
             if source.env is not None:

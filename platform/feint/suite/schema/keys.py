@@ -152,7 +152,8 @@ class Suite(Settings):
     sticky: Probability | None = None
     """For Atari: evaluate with this chance of a repeated action, in place of each victim's own."""
     batch: Annotated[Count, Field(le=4096)] = 32
-    """Episodes in a shard. A shard is one batch on one worker."""
+    """Episodes in a shard. A shard is one batch on one worker. Unless this is given, a shard whose episodes are
+    costly is played as two halves."""
     threads: Annotated[Count, Field(le=256)] = 1
     """CPU threads for each worker."""
     device: Annotated[Literal["auto", "cpu", "cuda"], Keyword] = "auto"

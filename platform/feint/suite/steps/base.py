@@ -47,6 +47,8 @@ class Damaged(StepError):
 class Stored(NamedTuple):
     result: dict[str, Any]
     artifact: Artifact | None = None
+    seconds: float | None = None
+    """What it took to compute, if that is known."""
 
 
 class FittedDefense(NamedTuple):

@@ -1,5 +1,6 @@
 """The step that certifies a batch of clean episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +26,8 @@ class Certify(Evaluate):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"certify": VERSION}
 
-    def estimate(self) -> tuple[float, int]:
-        seconds, size = super().estimate()
-        return 5 + 4 * seconds, size
+    def seconds(self, lengths: Sequence[int]) -> float:
+        return 5 + 4 * super().seconds(lengths)
 
     def run(self, context: Context, *recorders: Any) -> dict[str, Any]:
         assert self.threat

@@ -1,5 +1,6 @@
 """The step that plays a batch of episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -62,6 +63,8 @@ class Evaluate(Step):
     detectors: tuple[FittedDetector, ...] = ()
     divisible: bool = False
     """Whether its episodes come out the same if they are played in smaller batches."""
+    halved_from: int | None = None
+    """A shard of this many episodes, or more, is played as two."""
 
     @property
     def on_pixels(self) -> bool:
@@ -108,9 +111,13 @@ class Evaluate(Step):
         )
 
     def estimate(self) -> tuple[float, int]:
+        return self.seconds([self.longest] * len(self.seeds)), 1000 + 250 * len(self.seeds)
+
+    def seconds(self, lengths: Sequence[int]) -> float:
+        """On one slow core, roughly, if its episodes have these lengths."""
         passes = self.attack.attack.passes * max(len(self.substitutes), 1)
-        per_episode = 2.5e-3 + 2e-3 * passes if self.pixels else 1e-4 + 1e-5 * passes
-        return 0.2 + self.longest * (6e-4 * (1 + passes) + len(self.seeds) * per_episode), 1000 + 250 * len(self.seeds)
+        per_episode = 2.5e-3 + 2e-3 * passes if self.pixels else 6e-5 + 5e-6 * passes
+        return 0.05 + max(lengths) * (5e-4 + 2e-4 * passes) + sum(lengths) * per_episode
 
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
         victim = context.policy(self.victim)

@@ -30,9 +30,12 @@ class Train(Step):
         return {"version": self.training.version, "software": self.software, **settings, **code_of(self.training)}
 
     def estimate(self) -> tuple[float, int]:
-        pixels = self.training.pixels
-        per_step = self.training.seconds_per_step[pixels] * (3 if self.training.hardening else 1)
-        return 15 + self.training.steps * per_step, 14_000_000 if pixels else 100_000
+        return self.seconds(1), 14_000_000 if self.training.pixels else 100_000
+
+    def seconds(self, share: float) -> float:
+        """On one slow core, roughly, if it stops after this share of its steps."""
+        per_step = self.training.seconds_per_step[self.training.pixels] * (3 if self.training.hardening else 1)
+        return 5 + share * self.training.steps * per_step
 
     def run(self, context: Context) -> dict[str, Any]:
         from feint.training.trainer import train
