@@ -8,14 +8,13 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from cells import record
-from feint.reporting.folder import RunFolder
 from feint.reporting.results import rows_of
 from feint.reporting.terminal import print_run
 
 
 def printed(tmp_path, cells, width=80):
     console = Console(file=io.StringIO(), width=width, highlight=False)
-    print_run(RunFolder(tmp_path), rows_of(cells), console)
+    print_run(rows_of(cells), console)
     return console.file.getvalue()
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from feint.base.errors import StepError
 from feint.runtime.cluster import Cluster
 from feint.runtime.in_process import InProcess
+from feint.runtime.local import LocalWorkers
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store, keys_of
 from feint.runtime.worker import Status
@@ -18,6 +19,7 @@ from feint.suite.steps.base import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
 _LOG = logging.getLogger(__name__)
+Workers: TypeAlias = Cluster | LocalWorkers | InProcess
 CurveListener: TypeAlias = Callable[[str, str, Curves], None]
 """Is told the key, the label and the curves so far of each running step that logs any."""
 
@@ -34,6 +36,10 @@ class DryRun:
     @property
     def stored(self) -> dict[str, Step]:
         return {key: step for key, step in self._steps.items() if key in self._found}
+
+    @property
+    def results(self) -> list[tuple[Step, Stored]]:
+        return [(self._steps[key], stored) for key, stored in self._found.items()]
 
     @property
     def missing(self) -> dict[str, Step]:
@@ -56,7 +62,7 @@ class Pool:
     def __init__(
         self,
         store: Store,
-        cluster: Cluster | InProcess,
+        cluster: Workers,
         progress: Progress,
         watch: CurveListener = lambda *_: None,
         fresh: bool = False,
@@ -92,8 +98,8 @@ class Pool:
             await asyncio.to_thread(self._store.discard, step)
         if stored := await _look_up(self._store, step):
             self.reused += 1
+            self._progress.reused(step, stored)
             return stored
-        self._progress.asked(step)
         try:
             stored = await self._cluster.compute(step, lambda status: self._running(step, status))
         except Damaged as error:
@@ -104,10 +110,10 @@ class Pool:
             del self._tasks[step.key]
             raise
         except StepError as error:
-            self._progress.finished(step, failed=True)
+            self._progress.finished(step, None)
             _LOG.debug("%s failed in a worker:\n%s", step.label, "".join(getattr(error, "__notes__", ())))
             raise StepError(f"{step.label}: {error}") from None
-        self._progress.finished(step, failed=False)
+        self._progress.finished(step, stored)
         self.computed += 1
         return stored
 
@@ -117,10 +123,15 @@ class Pool:
             self._watch(step.key, step.label, status.curves)
 
 
-def drive(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InProcess | None = None) -> T:
+def drive(
+    driver: Callable[[], Coroutine[Any, Any, T]],
+    cluster: Workers | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> T:
     """Run a driver to its end, on a thread of its own, since a notebook's thread has an event loop already.
 
     The cluster is closed on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
+    The calling thread does `meanwhile` first.
     """
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
@@ -137,6 +148,8 @@ def drive(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Cluster | InPro
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(work)
         try:
+            if meanwhile:
+                meanwhile()
             if cluster:
                 cluster.serve(result)
             return result.result()
