@@ -74,11 +74,11 @@ def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor
         if not gradients:
             return score, delta
         direction = gradients[0] if len(gradients) == 1 else torch.stack([unit(g) for g in gradients]).sum(0)
-        sizes = largest(direction)
-        # The usual case, which on a CPU is several times faster to tell in Python.
-        if can_be_read(sizes) and _finite_and_positive(sizes.tolist()):
+        # The usual case, which on a CPU is several times faster to tell from the rows' sums, in Python.
+        if can_be_read(direction) and _finite_and_nonzero(direction.sum(-1).tolist()):
             scene.measures["zero_gradient"] = none
             return score, direction
+        sizes = largest(direction)
         scene.checks.require(sizes < torch.inf, lambda _: f"the policy gave a non-finite gradient at step {scene.time}")
         flat_so_far = scene.measures.get("zero_gradient", scene.ball.reaches_anyone)
         scene.measures["zero_gradient"] = (sizes == 0) & flat_so_far
@@ -87,8 +87,8 @@ def slope_between(scene: Scene, objective: Callable[[Decision, Decision], Tensor
     return slope
 
 
-def _finite_and_positive(sizes: list[float]) -> bool:
-    return math.isfinite(sum(sizes)) and 0 not in sizes
+def _finite_and_nonzero(sums: list[float]) -> bool:
+    return math.isfinite(sum(sums)) and 0 not in sums
 
 
 def one_step(scene: Scene, slope: Slope, probe: Tensor | None = None) -> Tensor:

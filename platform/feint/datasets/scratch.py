@@ -10,12 +10,19 @@ from torch import Tensor
 
 from feint.base import heartbeat
 
+_HELD_BYTES = 16 << 20
+
 
 class ScratchFile:
-    """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory."""
+    """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory.
+
+    A small file is read once and held, since a system call for each drawn row costs more than a small network does.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self._count = 0
+        self._held: np.ndarray | None = None
 
     def append(self, columns: Mapping[str, Tensor]) -> None:
         arrays = {name: values.numpy(force=True) for name, values in columns.items()}
@@ -25,11 +32,20 @@ class ScratchFile:
             rows[name] = array
         self._file.write(rows.tobytes())
         self._file.flush()
+        self._count += len(rows)
+        self._held = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> dict[str, Tensor]:
         heartbeat.beat()
+        if self._held is None and self._count * self._row.itemsize <= _HELD_BYTES:
+            self._held = self._read(slice(0, self._count))
+        if self._held is None:
+            found = self._read(rows)
+            return {name: torch.as_tensor(found[name].copy()) for name in self._row.names or ()}
+        return {name: torch.as_tensor(np.array(self._held[name][rows])) for name in self._row.names or ()}
+
+    def _read(self, rows: slice | np.ndarray) -> np.ndarray:
         spans = [(rows.start, rows.stop - rows.start)] if isinstance(rows, slice) else [(r, 1) for r in rows.tolist()]
         file = self._file.fileno()
         size = self._row.itemsize
-        found = np.frombuffer(b"".join([os.pread(file, n * size, start * size) for start, n in spans]), self._row)
-        return {name: torch.as_tensor(found[name].copy()) for name in self._row.names or ()}
+        return np.frombuffer(b"".join([os.pread(file, n * size, start * size) for start, n in spans]), self._row)

@@ -87,6 +87,14 @@ class Frames(gymnasium.Wrapper):
         return cv2.resize(screen, self._recipe.resize[::-1], interpolation=cv2.INTER_AREA)
 
 
+class Stacks(FrameStackObservation):
+    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict]:
+        """Gymnasium's own step copies the stack twice, by functions that serve any space."""
+        frame, reward, terminated, truncated, info = self.env.step(action)
+        self.obs_queue.append(frame)
+        return np.array(self.obs_queue), reward, terminated, truncated, info
+
+
 def make(recipe: Recipe) -> gymnasium.Env:
     atari = recipe.atari
     assert atari is not None
@@ -107,4 +115,4 @@ def make(recipe: Recipe) -> gymnasium.Env:
     frames = Frames(env, atari)
     padding = atari.padding
     fill = padding if padding == "reset" else np.full_like(frames.observation_space.sample(), padding)
-    return FrameStackObservation(frames, atari.stack, padding_type=fill)
+    return Stacks(frames, atari.stack, padding_type=fill)

@@ -53,27 +53,28 @@ def descend(
     done = restore(monitor.resume(), network, optimiser)
     recent: dict[str, list[float]] = defaultdict(list)
     saved = time.monotonic()
+    network.train()
     for update in range(done + 1, updates + 1):
         share = update / updates
         optimiser.param_groups[0]["lr"] = learning_rate * min(share / 0.03, 0.525 + 0.475 * math.cos(math.pi * share))
-        network.train()
         with seeded(seed, update) as rng, torch.enable_grad():
             parts = losses(rng)
             total = torch.stack(list(parts.values())).sum()
             optimiser.zero_grad()
             total.backward(inputs=parameters)
-        if not nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
+        if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
             raise StepError(f"training diverged at update {update}; lower `learning_rate`")
         optimiser.step()
         after()
-        network.eval()
         for name, value in parts.items():
             recent[name].append(value.item())
         monitor.report(share)
         checked = _crosses(update, updates, checks)
         if checked or _crosses(update, updates, _POINTS):
             means = {name: fmean(values) for name, values in recent.items()}
+            network.eval()
             monitor.log(update, {**means, **(check() if checked else {})})
+            network.train()
             recent.clear()
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
             monitor.checkpoint(snapshot(update, network, optimiser))

@@ -24,7 +24,7 @@ from feint.rollout.targets import Target, TargetPolicy
 from feint.rollout.traced import Tracer
 from feint.threat import Threat
 from feint.threat.ball import Ball
-from feint.threat.norms import largest
+from feint.threat.norms import finite_rows
 from feint.threat.surface import Surface
 from feint.threat.units import surface_under
 from feint.victims.actions import Actions, at_random, least_preferred
@@ -320,7 +320,7 @@ class Stepper:
     def _enforced(self, seen: Tree, proposal: Tensor) -> tuple[Tensor, Tree, Tensor, Tensor]:
         assert self._threat is not None
         ball = Ball(self._threat, self._surface, seen, exact=True)
-        finite = largest(proposal) < torch.inf
+        finite = finite_rows(proposal)
         delivered, perturbation = ball.deliver(proposal if known_to_hold(finite) else proposal.nan_to_num(0, 0, 0))
         return finite, delivered, perturbation, ball.measure(perturbation)
 

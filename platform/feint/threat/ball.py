@@ -1,11 +1,12 @@
 """The perturbations allowed round one batch of observations."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
 
 import torch
 from torch import Tensor
 
-from feint.base.devices import on_host, to_device
+from feint.base.devices import can_be_read, on_host, to_device
 from feint.base.seeds import Noise
 from feint.base.trees import Tree
 from feint.threat import Threat
@@ -39,9 +40,8 @@ class Ball:
     @cached_property
     def _room(self) -> tuple[Tensor, Tensor]:
         raw = _joined(self._pieces).to(self._dtype)
-        low, high = (
-            (bound.to(self._dtype) - raw).div_(self._scale) for bound in (self._surface.low, self._surface.high)
-        )
+        low = self._room_towards(self._surface.low, raw, torch.amin)
+        high = self._room_towards(self._surface.high, raw, torch.amax)
         if self._surface.bounded_vector:
             # A bound that the environment itself has passed is no limit of its sensor.
             low = low.masked_fill(raw < self._surface.least, -torch.inf)
@@ -52,6 +52,15 @@ class Ball:
             high = high.masked_fill(dead, 0)
         reach = self.eps if self._boxed else torch.inf
         return low.clamp_(-reach, 0), high.clamp_(0, reach)
+
+    def _room_towards(self, bound: Tensor, raw: Tensor, extreme: Callable[[Tensor], Tensor]) -> Tensor:
+        """Where no pixel is within ε of the bound, one row serves for all, and each projection reads less."""
+        bound = bound.to(self._dtype)
+        if self._boxed and self._surface.whole_bytes and self._alive is None and can_be_read(raw):
+            least = (bound - extreme(raw.detach())).div_(self._scale)
+            if (least.abs() > self.eps).all():
+                return least
+        return (bound - raw).div_(self._scale)
 
     @property
     def reaches_anyone(self) -> Tensor | bool:

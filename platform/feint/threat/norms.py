@@ -5,17 +5,25 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from feint.base.devices import cumsum
+from feint.base.devices import cumsum, known_to_hold
 from feint.base.seeds import Noise
 
 _BUCKETS = 1024
+_LONG = 1024
 
 
 def largest(rows: Tensor) -> Tensor:
     """The largest size in each row, or NaN if it holds one. On long rows it is faster to make no copy."""
-    if rows.shape[-1] < 1024:
+    if rows.shape[-1] < _LONG:
         return rows.abs().amax(-1)
     return torch.maximum(rows.amax(-1), -rows.amin(-1))
+
+
+def finite_rows(rows: Tensor) -> Tensor:
+    """[batch]: whether each row is finite throughout. A finite sum says so in a third of the time."""
+    if rows.shape[-1] >= _LONG and known_to_hold(summed := rows.sum(-1).isfinite()):
+        return summed
+    return largest(rows) < torch.inf
 
 
 def unit(vector: Tensor, p: float = 2) -> Tensor:
@@ -90,7 +98,7 @@ class Linf(Norm):
         return torch.where(noise.uniform(size) < 0.5, -1.0, 1.0)
 
     def inside(self, noise: Noise, size: int) -> Tensor:
-        return 2 * noise.uniform(size) - 1
+        return (2 * noise.uniform(size)).sub_(1)
 
     def to_whole(self, levels: Tensor, radius: float) -> Tensor:
         whole = int(radius * (1 + 1e-9))

@@ -72,11 +72,13 @@ class DQN(HardenableTraining, QLearning):
         return self.loaded() if self.start else QNetwork(self.blueprint())
 
     def rllib_config(self) -> Any:
+        from feint.training.learner import LeanDQNLearner
         from feint.training.modules import QModule, with_module
 
         floor_at = self.explore_steps or max(self.steps // 10, 1)
         first = self.explore_floor if self.start else 1.0
         config = self.q_learning().training(epsilon=[(0, first), (floor_at, self.explore_floor)])
+        config.learners(learner_class=LeanDQNLearner)
         return config if self.uses_rllib_module else with_module(config, QModule, self)
 
     def layers(self, exporter: Any) -> dict[str, Any]:

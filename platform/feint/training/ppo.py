@@ -41,10 +41,11 @@ class PPO(HardenableTraining):
     def rllib_config(self) -> Any:
         from ray.rllib.algorithms.ppo import PPOConfig
 
+        from feint.training.learner import LeanPPOLearner
         from feint.training.modules import ActorCriticModule, with_module
 
         config = PPOConfig() if self.uses_rllib_module else with_module(PPOConfig(), ActorCriticModule, self)
-        return config.training(
+        return config.learners(learner_class=LeanPPOLearner).training(
             lr=self.lr or (2.5e-4 if self.pixels else 1e-3),
             train_batch_size_per_learner=self.batch,
             minibatch_size=min(self.minibatch, self.batch),

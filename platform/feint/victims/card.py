@@ -69,20 +69,28 @@ class CardPolicy(Policy):
         return linear(weight, bias)
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        features = self.trunk(self._inputs(observation))
+        features, layers = self._entry(observation, list(self.trunk))
+        for layer in layers:
+            features = layer(features)
         return self._decision(self.acting(features), None if self.value is None else self.value(features).squeeze(-1))
 
     def acts(self, observation: Tree, memory: Tree) -> Decision:
         """The same numbers without the critic, and without the hooks, which cost more than a small layer does."""
-        output = self._inputs(observation)
-        convolved = False
-        for layer in (*self.trunk, *self.acting):
+        every = [*self.trunk, *self.acting]
+        output, layers = self._entry(observation, every)
+        convolved = len(layers) < len(every)
+        for layer in layers:
             output = output.relu_() if convolved and type(layer) is nn.ReLU else layer.forward(output)
             convolved = type(layer) is Convolution
         return self._decision(output, None)
 
-    def _inputs(self, observation: Tensor) -> Tensor:
-        return (self.normalizer(observation) if self.normalizer else observation * self._scale).float()
+    def _entry(self, observation: Tensor, layers: list[nn.Module]) -> tuple[Tensor, list[nn.Module]]:
+        """An input, and the layers that it has yet to pass. A first convolution scales the pixels as it lays them out."""
+        if self.normalizer:
+            return self.normalizer(observation).float(), layers
+        if layers and type(layers[0]) is Convolution and observation.dtype == torch.float32:
+            return layers[0](observation, self._scale), layers[1:]
+        return (observation * self._scale).float(), layers
 
     def _decision(self, output: Tensor, value: Tensor | None) -> Decision:
         if self._kind == "gaussian_mean":

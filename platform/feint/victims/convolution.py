@@ -19,8 +19,10 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(blocks(weight, self.block))
         self.bias = None if bias is None else nn.Parameter(bias)
 
-    def forward(self, image: Tensor) -> Tensor:
-        return nn.functional.conv2d(blocks(image, self.block), self.weight, self.bias, self.stride, self.padding)
+    def forward(self, image: Tensor, scale: float = 1) -> Tensor:
+        """Of `image * scale`."""
+        image = blocks(image, self.block, scale)
+        return nn.functional.conv2d(image, self.weight, self.bias, self.stride, self.padding)
 
 
 class Blocked(TorchFunctionMode):
@@ -43,32 +45,41 @@ def _block(weight: Tensor, stride: int, padding: int) -> int:
     return stride if fits else 1
 
 
-def blocks(image: Tensor, side: int) -> Tensor:
-    """`pixel_unshuffle` of the whole blocks, with channels last in memory."""
-    if side == 1:
-        return image.contiguous(memory_format=torch.channels_last)
+def blocks(image: Tensor, side: int, scale: float = 1) -> Tensor:
+    """`pixel_unshuffle` of the whole blocks of `image * scale`, with channels last in memory."""
     if image.shape[2] % side or image.shape[3] % side:
         image = image[..., : image.shape[2] // side * side, : image.shape[3] // side * side]
-    if side != 4 or image.dtype != torch.float32 or torch.compiler.is_compiling():
-        return nn.functional.pixel_unshuffle(image, side).contiguous(memory_format=torch.channels_last)
-    return _Fours.apply(image)
+    if side == 4 and image.dtype == torch.float32 and not torch.compiler.is_compiling():
+        return _Fours.apply(image, scale)
+    if scale != 1:
+        image = image * scale
+    if side != 1:
+        image = nn.functional.pixel_unshuffle(image, side)
+    return image.contiguous(memory_format=torch.channels_last)
 
 
 class _Fours(torch.autograd.Function):
     """Moves each row of a 4 × 4 block as one 16-byte number, which takes a fraction of the time of moving four."""
 
     @staticmethod
-    def forward(context: Any, image: Tensor) -> Tensor:
+    def forward(context: Any, image: Tensor, scale: float) -> Tensor:
+        context.scale = scale
         count, channels, height, width = image.shape
         rows = _wide(image).view(count, channels, height // 4, 4, width // 4).permute(0, 2, 4, 1, 3)
-        moved = rows.contiguous().view(count, height // 4, width // 4, 4 * channels)
-        return moved.view(torch.float32).permute(0, 3, 1, 2)
+        moved = _scaled_copy(rows, scale).view(count, height // 4, width // 4, 16 * channels)
+        return moved.permute(0, 3, 1, 2)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         count, depth, height, width = gradient.shape
         rows = _wide(gradient.permute(0, 2, 3, 1)).view(count, height, width, depth // 16, 4).permute(0, 3, 1, 4, 2)
-        return rows.contiguous().view(count, depth // 16, 4 * height, width).view(torch.float32)
+        return _scaled_copy(rows, context.scale).view(count, depth // 16, 4 * height, 4 * width), None
+
+
+def _scaled_copy(wide: Tensor, scale: float) -> Tensor:
+    """Scaling the copy in place is faster than making another."""
+    values = wide.clone(memory_format=torch.contiguous_format).view(-1).view(torch.float32)
+    return values if scale == 1 else values.mul_(scale)
 
 
 def _wide(values: Tensor) -> Tensor:

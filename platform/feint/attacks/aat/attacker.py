@@ -5,6 +5,8 @@ from torch import Tensor
 
 from feint.attacks.aat.conditions import ReturnsToGo
 from feint.attacks.aat.network import Generator
+from feint.base.tracing import Traced
+from feint.base.trees import Tree
 from feint.rollout.scene import History, Scene
 
 
@@ -15,23 +17,34 @@ class Stepwise:
         self._generator = generator
         self._returns = returns
         self._history = History()
+        self._traced = Traced(self._step)
 
     @torch.no_grad()
     def propose(self, scene: Scene) -> Tensor:
         generator = self._generator
-        caches, sketch, wanted = self._history.recall(scene) or (None, torch.empty(0), torch.empty(0))
-        standard = generator.encoder.standard(scene.observation)
-        states = generator.encoder(standard)
-        past = torch.zeros(len(states), generator.past.in_features)
+        rows = scene.ball.shape[0]
+        caches, sketch, wanted = self._history.recall(scene) or (None, torch.empty(0), None)
+        past = torch.zeros(rows, generator.past.in_features)
         if scene.last_action is not None:
             past = torch.cat([generator.code(scene.last_action), sketch], -1)
-        if self._returns is None:
-            wanted = generator.predict(states)
-        elif scene.last_reward is None:
-            wanted = torch.full((len(states),), self._returns.best)
-        else:
+        if self._returns is not None and scene.last_reward is None:
+            wanted = torch.full((rows,), self._returns.best)
+        elif self._returns is not None:
             wanted = wanted - self._returns.gain(scene.last_reward)
-        tokens, caches = generator(states[:, None], wanted[:, None], past[:, None], caches)
-        delta = generator.perturb(tokens[:, 0], standard, scene.ball)
-        self._history.keep(scene, (caches, generator.sketch(delta, scene.ball), wanted))
+        self._ball = scene.ball
+        # A trace is of fixed shapes, and the caches grow until they fill the longest window.
+        step = self._traced if scene.time >= generator.window else self._step
+        delta, caches, sketch = step(scene.observation, wanted, past, caches)
+        self._history.keep(scene, (caches, sketch, wanted))
         return delta
+
+    def _step(self, observation: Tree, wanted: Tensor | None, past: Tensor, caches: Tree) -> Tree:
+        generator = self._generator
+        ball = self._ball.around(observation)
+        standard = generator.encoder.standard(observation)
+        states = generator.encoder(standard)
+        if wanted is None:
+            wanted = generator.predict(states)
+        tokens, caches = generator(states[:, None], wanted[:, None], past[:, None], caches)
+        delta = generator.perturb(tokens[:, 0], standard, ball)
+        return delta, caches, generator.sketch(delta, ball)

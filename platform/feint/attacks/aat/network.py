@@ -35,7 +35,8 @@ class Generator(nn.Module):
         self.final = nn.LayerNorm(width)
         self.head = Head(arena, width, bool(aat.shortcut) and not self._fixed)
         self.predictor = mlp(width, width, 1)
-        self.reach = aat.layers * (max(aat.windows) - 1)
+        self.window = max(aat.windows)
+        self.reach = aat.layers * (self.window - 1)
         """How many earlier steps can touch an output. Stacked layers see further back than one window."""
 
     def sketch(self, delta: Tensor, ball: Ball) -> Tensor:

@@ -8,6 +8,16 @@ from typing import Any
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 
 
+class WithoutStepCounts:
+    """A mixin for a learner. It leaves out the counters that RLlib logs for each minibatch, which feint never reads."""
+
+    def _log_metrics(self, batch: Any) -> None: ...
+
+    def _log_steps_trained_metrics(self, batch: Any) -> None: ...
+
+    def _compute_off_policyness(self, batch: Any) -> None: ...
+
+
 def local_learner(algorithm: Any) -> Any:
     return algorithm.learner_group._learner
 
