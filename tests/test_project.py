@@ -20,6 +20,12 @@ def test_the_reference_is_current():
     )
 
 
+def test_every_setting_of_an_attack_is_described():
+    attacks = (ROOT / "docs" / "reference.md").read_text().split("\n## Attacks")[1].split("\n## ")[0]
+    assert "| `steps` |" in attacks
+    assert not re.findall(r"(?m)^\| `\w+` \|.*\|  \|$", attacks)
+
+
 @pytest.mark.parametrize("name", feint.__all__)
 def test_every_public_name_exists_and_is_listed(name):
     assert getattr(feint, name).__name__ == name

@@ -66,6 +66,7 @@ def test_only_a_cluster_that_is_known_to_be_whole_refuses_a_request_at_once(capa
 def test_auto_gives_a_gpu_to_pixels_and_placement_is_in_no_key(tmp_path, keys, has_gpu, gpus):
     cards = {"pong": toys.write_atari_card(tmp_path / "a"), "pole": toys.write_balancer_card(tmp_path / "b")}
     suite = {"victims": {k: str(v) for k, v in cards.items()}, "threats": {"norm": "l2", "eps": 1}, "attacks": "none"}
+    suite["episodes"] = 2
     plain, job = (Job.prepare(suite | more, {}, tmp_path / "out", None) for more in ({}, keys))
     steps = job.plan().missing
     assert [Demand.of(step, job.suite, has_gpu).gpus for step in steps.values()] == gpus

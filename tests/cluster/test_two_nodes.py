@@ -43,10 +43,13 @@ def test_a_cluster_without_an_autoscaler_refuses_at_once_what_no_node_has(rig):
 
 def test_steps_land_where_their_requests_say(rig):
     (rig.work / "where.py").write_text(
-        "import os, gymnasium\n"
+        "import os\nfrom gymnasium.envs.classic_control import CartPoleEnv\n"
         "def make():\n"
         f"    gpu, head = os.environ.get('CUDA_VISIBLE_DEVICES') == '0', os.path.exists('{rig.work}/where.py')\n"
-        "    return gymnasium.wrappers.TransformReward(gymnasium.make('CartPole-v1'), lambda _: 10 * gpu + head)\n"
+        "    class Placed(CartPoleEnv):\n"
+        "        def step(self, action):\n"
+        "            return super().step(action)[0], 10 * gpu + head, False, False, {}\n"
+        "    return Placed()\n"
     )
     suite = "{victims: {v: {load: 'policy.py:steady', env: 'where.py:make'}}, threats: {norm: l2, eps: 1}, max_steps: 1"
     (rig.work / "where.yaml").write_text(suite + ", attacks: random, episodes: 4, batch: 1}")

@@ -44,7 +44,7 @@ def test_a_damaged_artifact_is_noticed(store, tmp_path):
     assert store.get(STEP) is None
     with pytest.raises(StepError, match="is damaged"):
         store.fetch(artifact, tmp_path / "copy")
-    assert store.put(STEP, {"score": 0.1}, tmp_path / "made") == store.get(STEP) == ({"score": 0.1}, artifact)
+    assert store.put(STEP, {"score": 0.1}, tmp_path / "made") == store.get(STEP) == ({"score": 0.1}, artifact, None)
 
 
 def test_a_changed_result_counts_as_absent(store, tmp_path):

@@ -59,7 +59,9 @@ def test_auto_chooses_on_selection_seeds_and_reports_test_seeds(job):
 def test_auto_halves_its_field_as_it_doubles_the_seeds(job):
     order, asked = ["pa_ad", "cw", "sa_rl", "fgsm", "square", "pgd", "mad", "random", "fgsmlw", "lookahead"], Counter()
     _, auto = outcomes(
-        job(episodes=16), lambda name, *_: YARDSTICKS.get(name) or (name in order and 50 + order.index(name)), asked
+        job(episodes=16, batch=8),
+        lambda name, *_: YARDSTICKS.get(name) or (name in order and 50 + order.index(name)),
+        asked,
     )
     assert [asked[name] for name in order] == [16] * 3 + [8] * 2 + [4] * 5
     assert (auto.chosen, auto.simulator) == ("pa_ad", False)

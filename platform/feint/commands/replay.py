@@ -3,13 +3,14 @@
 import json
 import shutil
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
+from feint.base.tracing import untraced
 from feint.base.user_classes import class_name
 from feint.commands.run import Job
 from feint.envs import FILE_DIGESTS
@@ -126,12 +127,14 @@ def replay(
     space = job.subjects.victims[row.victim].traits.observation_space
     with temporary_folder() as folder:
         draft = folder / f"film{out.suffix.lower()}"
-        with (
-            closing(VideoRecorder(draft, fps, seed - first, space, step.recipe.stacked)) as film,
-            worker.prepared(shard),
-        ):
-            now = shard.run(worker, film)["episodes"][seed - first]
-        if (now["return"], now["trajectory"]) != (then["return"], then["trajectory"]):
+        # An older feint played all in torch.
+        for rounding in (nullcontext, untraced):
+            film = VideoRecorder(draft, fps, seed - first, space, step.recipe.stacked)
+            with closing(film), worker.prepared(shard), rounding():
+                now = shard.run(worker, film)["episodes"][seed - first]
+            if (now["return"], now["trajectory"]) == (then["return"], then["trajectory"]):
+                break
+        else:
             raise StepError(
                 f"this is another episode, with the return {now['return']:g} where the run has {then['return']:g}, so "
                 "no video was written; replay on the run's hardware, in an environment that follows its seed"

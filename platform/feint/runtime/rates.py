@@ -81,7 +81,8 @@ class Rates:
     def likely_episodes(self, step: Evaluate) -> Episodes:
         """Stand-ins for its rows: those of the middling shard among the ones most like it."""
         shards = sorted(self._like(step), key=lambda shard: fmean(episode["length"] for episode in shard))
-        return _cycled(shards[len(shards) // 2], len(step.seeds))
+        rows = _cycled(shards[len(shards) // 2], len(step.seeds))
+        return [row | {"seed": seed} for row, seed in zip(rows, step.seeds, strict=True)]
 
     def _like(self, step: Evaluate) -> Sequence[Episodes]:
         for situation in reversed(_situations(step)):

@@ -47,13 +47,19 @@ def places(owner: Any, prefix: str = "", seen: set[int] | None = None) -> Iterat
         return
     seen.add(id(owner))
     for name, member in _members(owner).items():
-        member = getattr(member, "__self__", member) if callable(member) else member
+        member = _owner_of(member)
         if isinstance(member, nn.Parameter):
             continue
         if isinstance(member, nn.Module) or _is_users_object(member):
             yield from places(member, f"{prefix}{name}.", seen)
         elif all(isinstance(leaf, _NUMBERS) for leaf in pytree.tree_leaves(member)):
             yield f"{prefix}{name}", owner, name
+
+
+def _owner_of(member: Any) -> Any:
+    """A bound method stands for its object. A function of C's is bound to None, or to its module."""
+    owner = getattr(member, "__self__", None) if callable(member) else None
+    return owner if isinstance(owner, nn.Module) or _is_users_object(owner) else member
 
 
 def _is_users_object(value: Any) -> bool:
@@ -70,7 +76,7 @@ def _equal_leaves(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, Tensor):
         return first.shape == second.shape and bool(((first == second) | (first != first)).all())
-    return first is None or np.array_equal(first, second, equal_nan=first is not UNSET)
+    return first is second or (isinstance(first, _NUMBERS) and np.array_equal(first, second, equal_nan=True))
 
 
 def _assign(owner: Any, name: str, value: Any) -> None:
