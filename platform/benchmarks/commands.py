@@ -2,7 +2,7 @@
 
 python platform/benchmarks/commands.py OTHER_CHECKOUT VICTIMS CASE...
 
-The cases are step, quick, standard, quickstart, lookahead, pa_ad and sa_rl. Make the other checkout with `git worktree add`.
+The cases are step, quick, standard, quickstart, lookahead, pa_ad and sa_rl. `git worktree add` makes another checkout.
 """
 
 import os
@@ -31,7 +31,7 @@ class Cost(NamedTuple):
     megabytes: float
     """The peak of all its processes together. A page that several share counts once."""
     forecasts: list[float]
-    """The time left as it was shown, over the true one: after the first fifth, and until five seconds before the end."""
+    """The time left as shown, over the true one: from the first fifth until five seconds before the end."""
 
 
 def cases(victims: Path) -> dict[str, list[object]]:

@@ -97,6 +97,7 @@ def serve(descriptor: int, warm_up: Callable[[], object] = lambda: None) -> NoRe
             function, arguments = parent.recv()
             gc.freeze()
             gc.enable()
+            answer: tuple[object, Exception | None]
             try:
                 answer = function(*arguments), None
             except Exception as error:

@@ -13,7 +13,7 @@ from pyarrow import parquet
 from torch import Tensor
 
 from feint.base.trees import leaves
-from feint.datasets.layout import BLOCK, FORMAT, INDEX, OBSERVATION, OLDER, STEPS, Column, column_of
+from feint.datasets.layout import BLOCK, FORMAT, INDEX, OLDER, STEPS, Column, column_of
 from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Transition

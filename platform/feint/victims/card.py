@@ -85,7 +85,7 @@ class CardPolicy(Policy):
         return self._decision(output, None)
 
     def _entry(self, observation: Tensor, layers: list[nn.Module]) -> tuple[Tensor, list[nn.Module]]:
-        """An input, and the layers that it has yet to pass. A first convolution scales the pixels as it lays them out."""
+        """An input, and the layers that it has yet to pass. A first convolution scales pixels as it lays them out."""
         if self.normalizer:
             return self.normalizer(observation).float(), layers
         if layers and type(layers[0]) is Convolution and observation.dtype == torch.float32:

@@ -99,7 +99,7 @@ class _Recorder(TorchDispatchMode):
             raise Untraceable("it is too long")
 
     def _without_mutation(self, operator: Any, target: Tensor) -> Any:
-        """`x.add_(y)` becomes a new value for `x`. Other views of the same numbers are forgotten, and so cannot be used."""
+        """`x.add_(y)` becomes a new value for `x`. Other views of its numbers are forgotten, and cannot be used."""
         name, _, overload = operator.__name__.partition(".")
         if not name.endswith("_") or _storage(target) not in self._computed or torch.Tag.inplace_view in operator.tags:
             raise Untraceable(f"{operator} changes something outside the function")
