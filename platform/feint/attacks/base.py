@@ -48,6 +48,11 @@ class AttackSettings(Settings):
         return 0
 
     @property
+    def search_steps(self) -> int:
+        """Simulated once for each episode, however long that is. `feint plan` counts these too."""
+        return 0
+
+    @property
     def loads(self) -> str | None:
         """The folder of a fitted attack that is applied as it is."""
         return None

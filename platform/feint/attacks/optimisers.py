@@ -1,7 +1,9 @@
 """Ways of climbing an objective inside the ball."""
 
 import math
-from collections.abc import Callable, Iterable, Set
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import islice
 from typing import Annotated, TypeAlias
 
 import torch
@@ -117,6 +119,34 @@ def ascend(scene: Scene, slope: Slope, start: Tensor, lengths: Iterable[float]) 
 def from_clean(scene: Scene, slope: Slope, steps: int) -> Tensor:
     """One step of the whole budget, or several that together are 2.5 times as long."""
     return one_step(scene, slope) if steps == 1 else ascend(scene, slope, scene.ball.zeros(), [2.5 / steps] * steps)
+
+
+def by_sign_flips(scene: Scene, slope: Slope, start: Tensor, queries: int) -> Tensor:
+    """SignHunter, of Al-Dujaili and O'Reilly: flip all signs, then each half, and so on, and keep what helps.
+
+    It needs no gradient and draws nothing.
+    """
+    ball = scene.ball
+    best = start
+    best_score = slope(ball.project(best), False)[0].mean(0)
+    entries = torch.arange(ball.shape[1])
+    for first, stop in islice(_ever_smaller_spans(ball.shape[1]), queries - 1):
+        trial = best * torch.where((first <= entries) & (entries < stop), -1.0, 1.0)
+        score = slope(ball.project(trial), False)[0].mean(0)
+        better = score > best_score
+        best = trial.where(better.unsqueeze(-1), best)
+        best_score = score.where(better, best_score)
+    return best
+
+
+def _ever_smaller_spans(size: int) -> Iterator[tuple[int, int]]:
+    spans = deque([(0, size)])
+    while spans:
+        start, stop = spans.popleft()
+        yield start, stop
+        if stop - start > 1:
+            middle = (start + stop) // 2
+            spans += [(start, middle), (middle, stop)]
 
 
 def until_ahead(scene: Scene, lead_of: Callable[[Tensor], Objective], start: Tensor, lengths: list[float]) -> Tensor:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from feint.attacks import NamedAttack
+from feint.attacks.auto import Auto
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
 from feint.base.tracing import untraced
@@ -59,14 +61,36 @@ def described(row: Row) -> str:
 def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     """The step behind a cell, with its trained policies and fits as the store holds them."""
     job = Job.prepare(run / "suite.yaml", {}, run, store)
-    cells = [cell for cell in job.cells if (cell.victim.name, cell.attack.name) == (row.victim, row.attack)]
+    cells = [cell for cell in job.cells if cell.victim.name == row.victim]
+    former = _former_choice(row)
+    if former or not row.chosen:
+        cells = [cell for cell in cells if cell.attack.name == row.attack]
+    if former:
+        cells = [replace(cell, attack=former.sized(cell.victim.pixels, cell.offers)) for cell in cells]
     cells = [_as_recorded(cell, row) for cell in cells]
     for outcome in drive(lambda: job.driver(DryRun(job.store)).run(cells)):
-        if outcome.step and outcome.chosen == row.chosen and _is_of(row, record_of(outcome)):
+        record = record_of(outcome)
+        same_threat = (record.threat_key, record.eps) == (row.threat_key, row.eps)
+        is_same = same_threat if former else outcome.chosen == row.chosen and _is_of(row, record)
+        if outcome.step and is_same:
             return job, outcome.step
     raise InputError(
         "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
     )
+
+
+def _former_choice(row: Row) -> NamedAttack | None:
+    """The attack that an older version of `auto` chose. Its race is not run again."""
+    if not row.chosen or row.settings["attack"]["version"] == Auto.version:
+        return None
+    if row.chosen == "none" or row.chosen in (identity["name"] for identity in row.settings["candidates"]):
+        return NamedAttack(row.chosen)
+    candidates = (
+        NamedAttack({identity["name"]: {key: identity[key] for key in identity.keys() - {"name", "version"}}})
+        for identity in row.settings["candidates"]
+        if row.chosen.startswith(f"{identity['name']}(")
+    )
+    return next((named for named in candidates if named.label == row.chosen), None)
 
 
 def _as_recorded(cell: Cell, row: Row) -> Cell:

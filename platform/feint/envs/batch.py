@@ -52,7 +52,7 @@ class EnvBatch:
         self._spare: list[gymnasium.Env] = []
 
     def reset(self, seeds: Sequence[int]) -> Tree:
-        self.close()
+        self.keep([])
         return self.join(seeds)
 
     def join(self, seeds: Sequence[int]) -> Tree:
@@ -68,12 +68,28 @@ class EnvBatch:
         """Become copies of these rows of `source`, whose random draws from now on come from `seeds`."""
         self.keep([])
         with on_host():
-            while len(self._spare) < len(rows):
-                self._spare.append(self._made())
-                self._spare[-1].reset(seed=Split.FIT + len(self._spare))
             for row, seed in zip(rows, seeds, strict=True):
-                self._envs.append(self._spare.pop())
-                copy_state(source._envs[row], self._envs[-1], np.random.default_rng([Stream.COPY, seed]))
+                self._envs.append(self._copy_of(source._envs[row], np.random.default_rng([Stream.COPY, seed])))
+
+    def regroup(self, rows: Sequence[int]) -> None:
+        """As `keep`, but a row may be named several times. Its copies will all meet the same random draws."""
+        wanted = [self._envs[row] for row in rows]
+        self.keep(sorted(set(rows)))
+        unused = set(map(id, self._envs))
+        self._envs = []
+        with on_host():
+            for env in wanted:
+                self._envs.append(env if id(env) in unused else self._copy_of(env, None))
+                unused.discard(id(env))
+
+    def _copy_of(self, source: gymnasium.Env, draws: np.random.Generator | None) -> gymnasium.Env:
+        if self._spare:
+            env = self._spare.pop()
+        else:
+            env = self._made()
+            env.reset(seed=int(Split.FIT))
+        copy_state(source, env, draws)
+        return env
 
     def _made(self) -> gymnasium.Env:
         heartbeat.beat()

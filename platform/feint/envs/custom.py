@@ -81,6 +81,12 @@ class PrivateGenerators:
         torch.default_generator.set_state(self._torch)
         self._python, self._numpy, self._torch = outgoing
 
+    def follow(self, other: "PrivateGenerators") -> None:
+        """From here on it draws what `other` would."""
+        self._python = other._python
+        self._numpy.state = other._numpy.state
+        self._torch = other._torch
+
     def position(self) -> tuple[Any, ...]:
         """It changes with every draw."""
         numpys = self._numpy.state["state"]

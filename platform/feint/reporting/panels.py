@@ -152,6 +152,9 @@ def remarks(rows: Sequence[Row]) -> list[str]:
         texts = [row.warning if row.ok else f"{row.status.replace('_', ' ')}: {row.reason}"]
         if row.simulator:
             texts.append("it had copies of the simulator, which few attackers do")
+        if row.no_simulator_episodes:
+            mean, *bounds = row.no_simulator
+            texts.append(f"without the simulator, {row.no_simulator_chosen} left {number(mean)} {interval(*bounds)}")
         for text in filter(None, texts):
             cells.setdefault(text, []).append(attack_at_budget(row))
     return [

@@ -1,16 +1,18 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, Self
 
 from feint.base.digests import digest
+from feint.metrics import METRIC
 from feint.suite.drivers.cell import Outcome
 from feint.suite.drivers.evaluator import Episodes
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import WORST
 from feint.suite.schema.published import Published
+from feint.suite.steps.collect import Collect
 
 _STORED_AS = {
     "run_warnings": "doubts",
@@ -20,6 +22,19 @@ _STORED_AS = {
     "time_limit": "limit",
 }
 """The fields that have another name in `cells.json`."""
+_LEFT_OUT_IF_EMPTY = ("group", "candidates", "no_simulator_chosen", "no_simulator_episodes")
+
+
+class CandidateRecord(NamedTuple):
+    """One that `auto` tried. A mean is None for seeds that it did not play."""
+
+    label: str
+    simulator: bool
+    work: int
+    """Steps simulated to fit and to play it, without the fits that an earlier candidate shares."""
+    selection_episodes: int
+    selection_mean: float | None
+    test_mean: float | None
 
 
 class PublishedFigure(NamedTuple):
@@ -91,6 +106,10 @@ class CellRecord:
     time_limit: int | None = None
     file_digests: dict[str, str] = field(default_factory=dict)
     selection: dict[str, float]
+    candidates: list[CandidateRecord] = field(default_factory=list)
+    no_simulator_chosen: str = ""
+    no_simulator_episodes: Episodes = field(default_factory=list)
+    """For `auto`, if the attack that it chose had the simulator: those of the worst attack that had none."""
     episodes: Episodes
 
     @classmethod
@@ -98,13 +117,12 @@ class CellRecord:
         keys = {part.name: _STORED_AS.get(part.name, part.name) for part in fields(cls)}
         record = cls(**{name: stored[key] for name, key in keys.items() if key in stored})
         record.published = {name: PublishedFigure(*figure) for name, figure in record.published.items()}
+        record.candidates = [CandidateRecord(*candidate) for candidate in record.candidates]
         return record
 
     def to_json(self) -> dict[str, Any]:
         stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
-        if not self.group:
-            del stored["group"]
-        return stored
+        return {key: value for key, value in stored.items() if value or key not in _LEFT_OUT_IF_EMPTY}
 
     @property
     def ok(self) -> bool:
@@ -134,6 +152,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
     threat = cell.threat
     victim = cell.victim
     cell_id = _cell_id(outcome)
+    reactive = outcome.without_simulator if outcome.status == "ok" else None
     return CellRecord(
         cell=cell_id,
         env=victim.recipe.name,
@@ -176,8 +195,30 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         time_limit=victim.longest,
         file_digests=victim.file_digests,
         selection=outcome.selection,
+        candidates=list(_candidates(outcome)),
+        no_simulator_chosen=reactive.label if reactive else "",
+        no_simulator_episodes=reactive.test if reactive and outcome.simulator else [],
         episodes=outcome.episodes,
     )
+
+
+def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
+    counted: set[str] = set()
+    for candidate in outcome.candidates:
+        fits = candidate.prepared.fits
+        work = sum(_steps_of(fit) for key, fit in fits.items() if key not in counted)
+        counted.update(fits)
+        for episode in (*candidate.selection, *candidate.test):
+            work += round(episode["length"] * (1 + episode.get("simulated_steps", 0)))
+        means = (METRIC.mean(episodes) if episodes else None for episodes in (candidate.selection, candidate.test))
+        yield CandidateRecord(candidate.label, candidate.simulator, work, len(candidate.selection), *means)
+
+
+def _steps_of(fit: Mapping[str, Any]) -> int:
+    if fit["kind"] == Collect.kind:
+        return fit["steps"]
+    facts = fit.get("facts", {})
+    return facts.get("simulated_steps", facts.get("train_steps", 0))
 
 
 def _cell_id(outcome: Outcome) -> str:

@@ -85,6 +85,10 @@ def _columns(row: Row) -> dict[str, Any]:
         "settings": json.dumps(row.settings, sort_keys=True),
         "device": row.device or math.nan,
         "simulator": row.simulator,
+        "no_simulator_return": row.no_simulator.value,
+        "no_simulator_low": row.no_simulator.low,
+        "no_simulator_high": row.no_simulator.high,
+        "no_simulator_chosen": row.no_simulator_chosen,
     }
 
 

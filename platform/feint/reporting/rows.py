@@ -97,6 +97,14 @@ class Row(CellRecord):
             return Estimate()
         return Estimate(self.metric.mean(self.target_episodes), *self.metric.interval_over(self.target_episodes))
 
+    @cached_property
+    def no_simulator(self) -> Estimate:
+        """The mean under this cell's worst attack that had no copies of the simulator."""
+        if not self.simulator:
+            return Estimate(self.mean, *self.interval)
+        episodes = self.no_simulator_episodes
+        return Estimate(self.metric.mean(episodes), *self.metric.interval_over(episodes)) if episodes else Estimate()
+
     @property
     def searched_breaking(self) -> bool:
         return bool(self.breaking.get("curve"))

@@ -7,6 +7,7 @@ from functools import partial
 from feint.reporting import plots
 from feint.reporting.aggregates import attack_rankings, group_tables
 from feint.reporting.blocks import Block, Chart, Entry, Section, Table
+from feint.reporting.candidates import candidate_blocks
 from feint.reporting.detections import Detection, detections_of
 from feint.reporting.formatting import (
     NORMS,
@@ -43,6 +44,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
         Section("Victims side by side", list(_side_by_side(panels))),
         Section("Over seeds and environments", list(attack_rankings(panels))),
         Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
+        Section("The candidates of auto", list(candidate_blocks(panels))),
         Section("Certificates", list(_certificates(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
         Section("Training", [*_victim_training(rows), *_attack_training(panels)]),

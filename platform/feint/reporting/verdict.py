@@ -70,6 +70,10 @@ def _worst_cases(panels: list[Panel], warnings: list[str]) -> Table:
         *warnings,
         f"A stronger attack may exist, so these are {side} bounds on the true worst-case {metric.name}.",
     ]
+    if any(row.simulator for panel in panels for row in panel.at_largest_eps):
+        header.append("Without the simulator")
+        for entries, panel in zip(rows, panels, strict=True):
+            entries.append(_without_simulator(panel))
     if any(panel.searched_breaking for panel in panels):
         header.append("Breaking ε")
         for entries, panel in zip(rows, panels, strict=True):
@@ -81,6 +85,15 @@ def _worst_cases(panels: list[Panel], warnings: list[str]) -> Table:
         notes.append("The breaking budget was not searched for; a threat's key 'breaking' finds it.")
     title = f"The {metric.worst_word} mean {metric.name} found, at each threat's largest budget"
     return Table(title, header, rows, notes, _TEXT_COLUMNS)
+
+
+def _without_simulator(panel: Panel) -> Entry:
+    rows = [row for row in panel.at_largest_eps if not math.isnan(row.no_simulator.value)]
+    if not rows:
+        return Entry("")
+    worst = panel.clean.metric.worst([*rows, panel.clean], lambda row: row.no_simulator.value)
+    mean, *bounds = worst.no_simulator
+    return Entry(number(mean), f"{interval(*bounds)} by {worst.no_simulator_chosen or worst.label}")
 
 
 def _best_successes(panels: list[Panel], warnings: list[str]) -> Table:

@@ -35,7 +35,7 @@ class Model:
         self, policy: Policy, observation: Tree, memory: Tree, gradients: bool, discrete: bool, agents: Tensor | None
     ) -> None:
         self._policy, self._observation, self.memory = policy, observation, memory
-        self._gradients, self.discrete, self._agents = gradients, discrete, agents
+        self.gradients, self.discrete, self._agents = gradients, discrete, agents
         self.calls = 0
         self._clean: Decision | None = None
         self.clean_action: Tensor | None = None
@@ -44,11 +44,11 @@ class Model:
     def __call__(self, observation: Tree, actions_only: bool = False) -> Decision:
         self.calls += 1
         decide = self._policy.acts if actions_only else self._policy
-        with torch.set_grad_enabled(self._gradients and torch.is_grad_enabled()):
+        with torch.set_grad_enabled(self.gradients and torch.is_grad_enabled()):
             return focused(decide(observation, tree_map(torch.clone, self.memory)), self._agents)
 
     def at(self, observation: Tree, memory: Tree) -> "Model":
-        return Model(self._policy, observation, memory, self._gradients, self.discrete, self._agents)
+        return Model(self._policy, observation, memory, self.gradients, self.discrete, self._agents)
 
     def only(self, rows: list[int], observation: Tree) -> "Model":
         part = self.at(observation, take_rows(self.memory, rows))
@@ -178,6 +178,12 @@ class Stepped(Protocol):
     @property
     def reward(self) -> np.ndarray: ...
 
+    @property
+    def action(self) -> Tensor: ...
+
+    @property
+    def ended(self) -> np.ndarray: ...
+
 
 class Simulation(Protocol):
     """Copies of some episodes, which an attack may play on."""
@@ -186,6 +192,8 @@ class Simulation(Protocol):
     def running(self) -> int: ...
 
     def scene(self) -> Scene: ...
+
+    def regroup(self, rows: list[int], seeds: Sequence[int]) -> None: ...
 
     def step(self, proposal: Tensor | None, *, compare: bool = True) -> Stepped: ...
 

@@ -155,6 +155,11 @@ class Stepper:
         self._copies._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
         return self._copies
 
+    def regroup(self, rows: list[int], seeds: Sequence[int]) -> None:
+        """Go on with these rows, numbered afresh. One that is named twice is copied. `seeds` are for the victim."""
+        self._envs.regroup(rows)
+        self._begin(seeds, take_rows(self._state, rows), self._ages[rows])
+
     def _opening(self, first: Tree, count: int) -> Tree:
         others = tuple(policy.initial_memory(count) for policy in self._substitutes)
         return first, first, self._victim.initial_memory(count), others, (None, None, None)

@@ -39,6 +39,8 @@ class Adversary(PPOSettings, LearnedAttack):
         steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
         with closing(AttackedVictim(arena, interface, self.envs)) as env:
             trained = TrainedAdversary(train(env, self, steps, fitting.monitor), interface)
+        if self.patience:
+            steps = min(steps, env.played)
         asks_the_victim = arena.threat.access == "query" and not arena.queried
         return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if asks_the_victim else 0})
 

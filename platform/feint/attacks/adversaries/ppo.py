@@ -1,5 +1,6 @@
 """PPO for an adversary. It runs in the step's own process, so that the victim sees whole batches."""
 
+import math
 import time
 from statistics import fmean
 from typing import Annotated, NamedTuple
@@ -19,13 +20,17 @@ from feint.base.settings import Count, NonNegative, Positive, Probability, Setti
 from feint.learning.descent import CHECKPOINT_SECONDS, restore, seeded, snapshot
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.stage import Monitor
+from feint.metrics import METRIC
 
 _HORIZON, _EPOCHS, _MINIBATCHES, _CLIP, _TRACE = 64, 8, 4, 0.2, 0.95
+_JUDGED_EPISODES, _CLEARLY = 32, 0.02
 
 
 class PPOSettings(Settings):
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim to train on: 400,000, or 50,000 on pixels, and at most 400 × `max_steps`, unless given."""
+    patience: Annotated[Count, Field(le=MAX_STEPS)] | None = Field(None, exclude_if=lambda value: value is None)
+    """Stop after this many steps in which the victim's return has not fallen. Unless given, it trains to the end."""
     envs: Annotated[Count, Field(le=4096)] | None = None
     """Episodes played together, for 64 steps between updates: 32, or 8 on pixels, unless given."""
     width: Annotated[Count, Field(le=4096)] = 64
@@ -79,6 +84,7 @@ def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, a
     horizon = min(_HORIZON, -(-steps // env.num_envs))
     updates = -(-steps // (horizon * env.num_envs))
     sampler = _Sampler(env, agent, settings.discount, first_seed(settings.seed) + done * horizon * env.num_envs)
+    plateau = _Plateau()
     for update in range(done + 1, updates + 1):
         optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - (update - 1) / updates)
         with seeded(settings.seed, update):
@@ -89,10 +95,32 @@ def train(env: VectorEnv, settings: PPOSettings, steps: int, monitor: Monitor, a
         monitor.report(update / updates)
         if returns:
             monitor.log(update, {"victim_return": fmean(returns)})
+        if settings.patience and plateau.steps_after(returns, horizon * env.num_envs) >= settings.patience:
+            break
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
             monitor.checkpoint(snapshot(update, agent, optimiser))
             saved = time.monotonic()
     return agent
+
+
+class _Plateau:
+    """Counts the steps since the mean of some episodes was last clearly the victim's worst."""
+
+    def __init__(self) -> None:
+        self._returns: list[float] = []
+        self._worst = math.inf
+        self._steps = 0
+
+    def steps_after(self, returns: list[float], steps: int) -> int:
+        self._returns += returns
+        self._steps += steps
+        if len(self._returns) >= _JUDGED_EPISODES:
+            merit = METRIC.merit(fmean(self._returns))
+            self._returns = []
+            if merit + _CLEARLY * abs(merit) < self._worst:
+                self._worst = merit
+                self._steps = 0
+        return self._steps
 
 
 class _Sampler:

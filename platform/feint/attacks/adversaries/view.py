@@ -57,6 +57,7 @@ class AttackedVictim(VectorEnv):
         self._stepper = arena.stepper()
         self._interface = interface
         self.num_envs = num_envs
+        self.played = 0
         self._stepper.reset([Split.FIT])
         self.single_observation_space = numbers(interface.observe(self._stepper.scene()).shape[1])
         self.single_action_space = interface.choices
@@ -75,6 +76,7 @@ class AttackedVictim(VectorEnv):
         transition, cost = self._interface.training_step(
             self._stepper, self._scene, torch.as_tensor(actions[self._slots])
         )
+        self.played += self.num_envs
         over = transition.ended != ""
         rows = self._slots.argsort()
         self._returns += transition.reward[rows]

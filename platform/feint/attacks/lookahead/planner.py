@@ -35,6 +35,7 @@ class Planner:
 
     def propose(self, scene: Scene) -> Tensor:
         plan = self._history.recall(scene)
+        scene.measures["simulated_steps"] = torch.zeros(scene.ball.shape[0])
         if scene.time % self.hold == 0:
             seeds = (scene.noise.uniform(1, self.draws) * _SEEDS).long()
             plan = None if plan is None else torch.cat([plan[:, 1:], plan[:, -1:]], 1)
@@ -79,6 +80,7 @@ class Planner:
         stepper = scene.branch(rows, seeds)
         plans = plans.flatten(0, 1).repeat_interleave(shape[2], 0)
         earned = torch.zeros(len(rows))
+        played = torch.zeros(len(rows))
         estimates = torch.zeros(len(rows), self.depth)
         ahead = stepper.scene()
         for step in range(self.hold * self.depth):
@@ -86,10 +88,13 @@ class Planner:
             live = ahead.episodes
             reward = stepper.step(ahead.traced(self._push, plans[live, hold]), compare=False).reward
             earned[live] += self.discount**step * torch.as_tensor(-METRIC.signal(reward)).float()
+            played[live] += 1
             if not stepper.running:
-                return earned.view(shape).mean(-1)
+                break
             ahead = stepper.scene()
             if (step + 1) % self.hold == 0:
                 estimates[ahead.episodes, hold] = self.value.of(ahead.observation)
-        earned[ahead.episodes] += self.outlook_weight * estimates[ahead.episodes].amin(1)
+        else:
+            earned[ahead.episodes] += self.outlook_weight * estimates[ahead.episodes].amin(1)
+        scene.measures["simulated_steps"] += played.view(shape).sum((1, 2))
         return earned.view(shape).mean(-1)

@@ -1,11 +1,24 @@
 """The driver that makes a cell's attack ready for the test episodes."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from feint.suite.drivers.evaluator import Evaluator, PreparedAttack
+from feint.suite.drivers.race import Candidate
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.evaluate import Evaluate, FittedDetector
+
+
+class Finding(NamedTuple):
+    """An attack with its test episodes, and the cell under whose threat it ran."""
+
+    candidate: Candidate
+    origin: Cell
+
+
+Borrow: TypeAlias = Callable[[], Awaitable[Sequence[Finding]]]
+"""Waits for the findings of the cells whose threats lie within this one's."""
 
 
 @dataclass
@@ -14,8 +27,10 @@ class Choice:
 
     prepared: PreparedAttack
     chosen: str = ""
-    selection: dict[str, float] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)
+    """Those that `auto` tried itself."""
     warnings: list[str] = field(default_factory=list)
+    without_simulator: Candidate | None = None
 
 
 @dataclass
@@ -29,6 +44,6 @@ class AttackDriver:
         """What the cell's rows depend on, if they come from this step."""
         return step.setup
 
-    async def choose(self, seeds: range, detectors: tuple[FittedDetector, ...]) -> Choice:
+    async def choose(self, seeds: range, detectors: tuple[FittedDetector, ...], borrow: Borrow | None) -> Choice:
         """`seeds` and `detectors` are those with which the choice will be scored."""
         return Choice(await self.evaluator.prepare(self.cell))

@@ -1,7 +1,10 @@
 """A driver asks for steps and awaits them. It holds no CPU, and resumes by being run again against the store."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from feint.attacks import NamedAttack
@@ -10,9 +13,12 @@ from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
 from feint.metrics import METRIC
 from feint.suite.drivers import breaking
+from feint.suite.drivers.attack import Borrow, Finding
 from feint.suite.drivers.auto import attack_driver
 from feint.suite.drivers.certificate import certificate
-from feint.suite.drivers.evaluator import Episodes, Evaluator
+from feint.suite.drivers.consistency import is_contained
+from feint.suite.drivers.evaluator import Episodes, Evaluator, PreparedAttack
+from feint.suite.drivers.race import Candidate
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -34,8 +40,10 @@ class Outcome:
     episodes: Episodes = field(default_factory=list)
     target_episodes: Episodes = field(default_factory=list)
     """The target policy's own, on the same seeds."""
-    selection: dict[str, float] = field(default_factory=dict)
-    """For `auto`: each candidate's mean return on the selection seeds that it reached."""
+    candidates: list[Candidate] = field(default_factory=list)
+    """For `auto`: those that it tried."""
+    without_simulator: Candidate | None = None
+    """For `auto`: the worst of the attacks that had no copies of the simulator."""
     chosen: str = ""
     warnings: list[str] = field(default_factory=list)
     simulator: bool = False
@@ -57,6 +65,20 @@ class Outcome:
     """Its episodes came from shards of this."""
     policies: list[str] = field(default_factory=list)
     """The digests of the cell's `subjects`."""
+
+    @property
+    def selection(self) -> dict[str, float]:
+        """Each candidate's mean return on the selection seeds that it reached."""
+        return {each.label: METRIC.mean(each.selection) for each in self.candidates if each.selection}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What it has played on the test seeds, for the cells whose threats contain its own."""
+        if self.status != "ok" or self.step is None or not self.episodes:
+            return []
+        own = Candidate(self.cell.attack.label, PreparedAttack(self.step, self.fits), test=self.episodes)
+        tested = [each for each in self.candidates if each.test] if self.chosen else [own]
+        return [Finding(candidate, self.cell) for candidate in tested]
 
     @property
     def summary(self) -> str:
@@ -81,14 +103,22 @@ class SuiteDriver:
         return SuiteDriver(self._suite, executor, self._split, self._stored)
 
     async def run(self, cells: Sequence[Cell], on_outcome: Callable[[Outcome], None] = lambda _: None) -> list[Outcome]:
+        async def borrowed(cell: Cell) -> list[Finding]:
+            within = [task for other, task in of_victim[cell.victim.name] if is_contained(other, cell)]
+            return [finding for outcome in await all_of(within) for finding in outcome.findings]
+
         async def announced(cell: Cell) -> Outcome:
-            outcome = await self._cell(cell)
+            outcome = await self._cell(cell, partial(borrowed, cell))
             on_outcome(outcome)
             return outcome
 
-        return await all_of(map(announced, cells))
+        tasks = [asyncio.ensure_future(announced(cell)) for cell in cells]
+        of_victim = defaultdict(list)
+        for cell, task in zip(cells, tasks, strict=True):
+            of_victim[cell.victim.name].append((cell, task))
+        return await all_of(tasks)
 
-    async def _cell(self, cell: Cell, repairs: int = 0) -> Outcome:
+    async def _cell(self, cell: Cell, borrow: Borrow, repairs: int = 0) -> Outcome:
         evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects), stored=self._stored)
         outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
         if reason := cell.why_not_applicable():
@@ -105,7 +135,7 @@ class SuiteDriver:
                     reason = "it was fitted on the victim itself, which a black box does not allow"
                     return replace(outcome, status="not_applicable", reason=reason)
                 outcome.transfer = _transfer(fitted_on, template)
-            await self._score(evaluator, cell, outcome, await evaluator.detectors(cell))
+            await self._score(evaluator, cell, outcome, await evaluator.detectors(cell), borrow)
             if cell.threat is None and isinstance(cell.victim.origin, Train):
                 outcome.curve = (await self._executor.run(cell.victim.origin)).result.get("curve", [])
             if cell.certify:
@@ -118,7 +148,7 @@ class SuiteDriver:
                 )
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
-                return await self._cell(cell, repairs + 1)
+                return await self._cell(cell, borrow, repairs + 1)
             return replace(outcome, status="failed", reason=str(error), episodes=[])
         return outcome
 
@@ -129,17 +159,18 @@ class SuiteDriver:
         return PolicyRef(artifact.digest, artifact, subject.origin.training.env) if artifact else _untrained(subject)[0]
 
     async def _score(
-        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...] = ()
+        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...] = (), borrow: Borrow | None = None
     ) -> Episodes:
         """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
         seeds = evaluator.seeds(self._split)
-        choice = await attack_driver(evaluator, cell).choose(seeds, detectors)
+        choice = await attack_driver(evaluator, cell).choose(seeds, detectors, borrow)
         prepared = choice.prepared
         outcome.settings = self._settings(evaluator, cell, prepared.step)
         outcome.chosen = choice.chosen
-        outcome.selection = choice.selection
+        outcome.candidates = choice.candidates
+        outcome.without_simulator = choice.without_simulator
         outcome.warnings = choice.warnings
-        outcome.fitted = None if cell.loaded else prepared.step.fitted
+        outcome.fitted = None if prepared.step.attack.loads else prepared.step.fitted
         outcome.fits = prepared.fits
         outcome.simulator = "simulator" in prepared.step.attack.attack.requires_at_test
         outcome.step = replace(prepared.step, detectors=detectors) if detectors else prepared.step

@@ -1,6 +1,6 @@
 """One cell's policies, ready to be played under any attack and any budget."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, TypeAlias
@@ -30,6 +30,8 @@ class PreparedAttack:
     step: Evaluate
     fits: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The datasets and the fits behind it, by key."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """Of the last of those."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ class Evaluator:
         fitter = self._fitter(cell, models, cell.models)
         fitted = await fitter.fit(cell.attack, self._arena_spec(cell, models, cell.threat, queried))
         history = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
-        return PreparedAttack(replace(step, fitted=fitted), history)
+        last = next(reversed(fitter.history.values()), {})
+        return PreparedAttack(replace(step, fitted=fitted), history, last.get("facts", {}))
 
     async def defended(self, cell: Cell) -> "Evaluator":
         if cell.defense is None:

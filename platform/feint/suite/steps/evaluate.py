@@ -117,7 +117,8 @@ class Evaluate(Step):
         """On one slow core, roughly, if its episodes have these lengths."""
         passes = self.attack.attack.passes * max(len(self.substitutes), 1)
         per_episode = 2.5e-3 + 2e-3 * passes if self.pixels else 6e-5 + 5e-6 * passes
-        return 0.05 + max(lengths) * (5e-4 + 2e-4 * passes) + sum(lengths) * per_episode
+        steps = sum(lengths) + len(lengths) * self.attack.attack.search_steps
+        return 0.05 + max(lengths) * (5e-4 + 2e-4 * passes) + steps * per_episode
 
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
         victim = context.policy(self.victim)

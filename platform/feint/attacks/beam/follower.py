@@ -1,0 +1,96 @@
+"""Searches each real episode for its worst course, plays that, and searches again if the episode leaves it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.attacks.beam.guide import Guide
+from feint.attacks.beam.pushes import Pushes
+from feint.attacks.beam.search import SEEDS, Plan, Search
+from feint.rollout.scene import Scene
+
+_FIRST_WIDTH = 8
+_WIDENING = 4
+_LEAST_WIDENING = 1.5
+_ASTRAY = 0.05
+"""The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted."""
+_STEPS_BETWEEN_SEARCHES = 32
+_LATER_SHARE = 0.25
+"""Of the work, that each search after an episode's first may take."""
+
+
+@dataclass
+class _Course:
+    rng: np.random.Generator
+    plan: Plan | None = None
+    began: int = 0
+    """The step at which the plan did."""
+    astray: bool = False
+    simulated: int = 0
+    """Since that was last reported, as is the next."""
+    late_gain: float = 0
+    """By how much the widest pass of the first search lowered the return."""
+
+
+class Follower:
+    def __init__(self, pushes: Pushes, guide: Guide, work: int, widest: int) -> None:
+        self._pushes, self._guide, self._work, self._widest = pushes, guide, work, widest
+        self._courses: dict[int, _Course] = {}
+
+    def propose(self, scene: Scene) -> Tensor:
+        episodes = scene.episodes.tolist()
+        if scene.time == 0:
+            seeds = (scene.noise.uniform() * SEEDS).long().tolist()
+            self._courses = dict(zip(episodes, (_Course(np.random.default_rng(seed)) for seed in seeds), strict=True))
+        courses = [self._courses[episode] for episode in episodes]
+        if scene.time % self._pushes.hold == 0:
+            for row, features in enumerate(self._guide.features(scene.observation)):
+                self._review(courses[row], features, scene, row)
+        scene.measures["simulated_steps"] = torch.tensor([course.simulated for course in courses])
+        scene.measures["late_gain"] = torch.tensor([float(course.late_gain) for course in courses])
+        scene.measures["astray"] = torch.tensor([course.astray for course in courses])
+        pushes = []
+        for course in courses:
+            assert course.plan
+            course.simulated = course.late_gain = 0
+            pushes.append(course.plan.pushes[self._holds_played(course, scene)])
+        return self._pushes.propose(scene, torch.as_tensor(np.array(pushes)))
+
+    def _holds_played(self, course: _Course, scene: Scene) -> int:
+        return (scene.time - course.began) // self._pushes.hold
+
+    def _review(self, course: _Course, features: np.ndarray, scene: Scene, row: int) -> None:
+        if course.plan is None:
+            self._search(course, scene, row, self._work, None)
+            return
+        plan = course.plan
+        played = self._holds_played(course, scene)
+        miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
+        course.astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
+        if played == len(plan.pushes) or (course.astray and scene.time - course.began >= _STEPS_BETWEEN_SEARCHES):
+            self._search(course, scene, row, _LATER_SHARE * self._work, plan.pushes[played:])
+
+    def _search(self, course: _Course, scene: Scene, row: int, work: float, incumbent: np.ndarray | None) -> None:
+        """Ever wider passes while the work lasts. Each keeps the last one's plan in its beam."""
+        assert scene.branch is not None
+        draws = int(course.rng.integers(SEEDS))
+        width = min(_FIRST_WIDTH, self._widest)
+        best: Plan | None = None
+        while True:
+            search = Search(self._pushes, self._guide, width, course.rng)
+            plan = search.run(scene.branch([row], [draws]), 2 * work if best else work, incumbent)
+            work -= search.simulated
+            course.simulated += search.simulated
+            gain = max(best.earned - plan.earned, 0) if best and plan.ended else 0
+            if best is None or gain:
+                best = plan
+            incumbent = best.pushes
+            wider = int(min(_WIDENING * width, work / search.simulated * width, self._widest))
+            if not search.crowded or wider < _LEAST_WIDENING * width:
+                break
+            width = wider
+        course.late_gain = 0 if course.plan else gain
+        course.plan = best
+        course.began = scene.time

@@ -1,0 +1,68 @@
+"""The perturbations that `offset` searches among: a constant, plus a linear function of the state."""
+
+import torch
+from torch import Tensor, nn
+
+from feint.envs.spaces import Picture
+from feint.learning.features import Features, matching
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+
+_MOST_ENTRIES = 128
+_TILE_HEIGHT = 4
+_MOST_INPUTS = 20
+
+
+class Pattern(nn.Module):
+    """Its `weights` are [entries, 1 + inputs]: for each entry the constant, then its slope for each input.
+
+    An entry of 1 or more takes its even share of the budget, and delivery cuts off the rest.
+    """
+
+    weights: Tensor
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, arena: Arena, features: int) -> None:
+        super().__init__()
+        self._features = Features(arena)
+        self._tiling = _tiling(arena)
+        inputs = min(features, _MOST_INPUTS)
+        self.register_buffer("weights", torch.zeros(int(self._tiling.max()) + 1, 1 + inputs))
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("axes", torch.zeros(features, inputs))
+
+    def learn_inputs(self, features: Tensor) -> None:
+        """Each input has a deviation of 1 on these states. Of many features, they are the principal components."""
+        self.mean.copy_(features.mean(0))
+        deviation = features.std(0, correction=0)
+        axes = torch.diag(torch.where(deviation > 1e-6 * (1 + self.mean.abs()), 1 / deviation, 0))
+        if len(axes) > _MOST_INPUTS:
+            standard = (features - self.mean) @ axes
+            variances, vectors = torch.linalg.eigh(standard.T @ standard / len(standard))
+            axes = axes @ vectors[:, -_MOST_INPUTS:] / variances[-_MOST_INPUTS:].clamp_min(1e-3).sqrt()
+        self.axes.copy_(axes)
+
+    def inputs(self, scene: Scene) -> Tensor:
+        return (matching(self._features(scene.observation), len(self.mean)) - self.mean) @ self.axes
+
+    def entries(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """[batch, size], with weights for each row or for all."""
+        slopes = (weights[..., 1:] @ inputs.unsqueeze(-1)).squeeze(-1)
+        return (weights[..., 0] + slopes)[:, self._tiling]
+
+    def propose(self, scene: Scene) -> Tensor:
+        return scene.ball.even * self.entries(self.inputs(scene), self.weights)
+
+
+def _tiling(arena: Arena) -> Tensor:
+    """The entry of each number of the surface. A large surface repeats one small tile."""
+    picture = Picture.of(arena.surface.picture or (1, arena.size), stacked=False)
+    channels, height, width = picture.planes
+    channels_apart = min(channels, _MOST_ENTRIES // _TILE_HEIGHT)
+    tall = min(height, _TILE_HEIGHT)
+    wide = min(width, _MOST_ENTRIES // (channels_apart * tall))
+    tile = torch.arange(channels_apart * tall * wide).view(channels_apart, tall, wide)
+    for dimension, length in enumerate(picture.planes):
+        tile = tile.index_select(dimension, torch.arange(length) % tile.shape[dimension])
+    return picture.from_planes(tile).flatten()

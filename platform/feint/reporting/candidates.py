@@ -1,0 +1,48 @@
+"""What `auto` tried in each cell, and what its work bought."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate
+
+from feint.reporting import plots
+from feint.reporting.blocks import Block, Chart, Entry, Table
+from feint.reporting.formatting import budget, number
+from feint.reporting.panels import Panel
+from feint.reporting.records import CandidateRecord
+from feint.reporting.rows import Row
+
+_HEADER = ["Candidate", "Simulator", "Simulated steps", "Selection episodes", "On selection seeds", "On test seeds"]
+_NOTE = "A fit that several candidates share is counted for the first. One with the simulator plays only test seeds."
+
+
+def candidate_blocks(panels: list[Panel]) -> Iterator[Block]:
+    for panel in panels:
+        for row in (row for row in panel.rows if row.candidates):
+            title = f"{row.label} on {panel.title}, ε = {budget(row)}"
+            yield Table(title, _HEADER, [_entries(candidate, row) for candidate in row.candidates], [_NOTE], (0, 1))
+            if row in panel.at_largest_eps:
+                lines = _worst_so_far(row)
+                yield Chart(title, partial(plots.curves, lines, "simulated steps", f"worst mean {row.metric.name}"))
+
+
+def _entries(candidate: CandidateRecord, row: Row) -> list[Entry]:
+    means = (math.nan if mean is None else mean for mean in (candidate.selection_mean, candidate.test_mean))
+    return [
+        Entry(candidate.label, strong=candidate.label in (row.chosen, row.no_simulator_chosen)),
+        Entry("yes" if candidate.simulator else "no"),
+        Entry(f"{candidate.work:,}"),
+        Entry(str(candidate.selection_episodes or "")),
+        *(Entry(number(mean)) for mean in means),
+    ]
+
+
+def _worst_so_far(row: Row) -> dict[str, list[tuple[float, float]]]:
+    """Against the work of all the candidates up to each one."""
+    lines: dict[str, list[tuple[float, float]]] = {}
+    for candidate, work in zip(row.candidates, accumulate(each.work for each in row.candidates), strict=True):
+        mean = candidate.test_mean if candidate.simulator else candidate.selection_mean
+        assert mean is not None
+        line = lines.setdefault("with the simulator" if candidate.simulator else "without it", [])
+        line.append((work, row.metric.worst([mean, *(worst for _, worst in line[-1:])], float)))
+    return lines
