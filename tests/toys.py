@@ -302,6 +302,9 @@ OFFLINE = {"updates": 2, "batch": 4, "width": 8, "data": TINY_DATA}
 TINY = {
     "square": {"queries": 5},
     "lookahead": {"plans": 2, "hold": 2, "depth": 2, "outlook_steps": 64},
+    "beam": {"train_steps": 10, "work": 20, "widest": 2},
+    "student": {"train_steps": 10},
+    "offset": {"train_steps": 10},
     "pa_ad": ADVERSARY,
     "tsge": ADVERSARY | {"steps": 2},
     "sa_rl": ADVERSARY_WITH_DATA,

@@ -47,18 +47,14 @@ def test_settings_survive_being_written_and_are_described(name):
 
 
 def test_autos_candidates_change_only_with_its_version():
-    quick, standard, thorough = (
-        [named.label for tier in Auto(effort=effort).tiers for named in tier]
-        for effort in ("quick", "standard", "thorough")
-    )
-    assert Auto.version == 2 and quick == ["pgd", "cw", "mad", "fgsm", "random", "square", "fgsmlw", "critic"]
-    assert standard == [*quick, "lookahead", "pa_ad", "sa_rl"]
-    assert thorough == [
-        *standard,
-        "robust_sarsa",
-        "tsge",
-        "aat",
-        "copycat",
-        "pa_ad(seed=1, steps=3)",
-        "lookahead(plans=48)",
+    def labels(**settings):
+        return [entry.attack.label for tier in Auto(**settings).tiers for entry in tier]
+
+    quick = ["pgd", "cw", "mad", "fgsm", "random", "square", "fgsmlw", "critic", "offset"]
+    learners = ["offset(rounds=3)", "pa_ad(patience=150000)", "sa_rl(patience=150000)", "student"]
+    assert Auto.version == 3 and labels(simulator=False) == [*quick, *learners]
+    assert labels() == [*quick, "beam(train_steps=0, work=15000)", *learners, "beam", "lookahead"]
+    assert labels(effort="thorough")[len(labels()) :] == [
+        *("robust_sarsa", "tsge", "aat", "copycat", "offset(rounds=6)", "pa_ad(seed=1, steps=3)", "student(seed=1)"),
+        *("beam(seed=1, work=240000)", "lookahead(plans=48)"),
     ]

@@ -2,12 +2,12 @@
 
 from contextlib import closing
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 
 import feint
+import puzzles
 import toys
 from feint.envs import spaces_of
 from feint.envs.batch import EnvBatch
@@ -46,19 +46,9 @@ def test_a_state_that_cannot_be_copied_is_noticed(env):
     assert not restorable(Recipe(id=env))
 
 
-class Coin(toys.Still):
-    """A fair coin, tossed after the action, says which action pays."""
-
-    def step(self, action):
-        return super().step(action ^ self.np_random.integers(2))
-
-
-gymnasium.register("Coin-v0", Coin)
-
-
 def test_it_cannot_foresee_a_coin(tmp_path):
     """With the episode's own draws it would leave the victim nothing."""
-    victim, threat = toys.policy(toys.two_logits, "Coin", length=50), {"norm": "linf", "eps": 0.5}
+    victim, threat = puzzles.policy(toys.two_logits, "Coin", length=50), {"norm": "linf", "eps": 0.5}
     arena = toys.arena(victim, **threat)
     attacker = toys.fit(
         toys.sized({"lookahead": {"plans": 8, "depth": 1, "outlook_steps": 64}}, arena), arena, tmp_path

@@ -133,12 +133,11 @@ def test_the_worst_case_is_never_above_the_clean_return(tmp_path):
     assert feint("gate", helped, "--min-return=5")[0] == 1 and feint("gate", helped, "--min-return=0")[0] == 0
 
 
-def test_auto_falls_back_on_doing_nothing(run):
+def test_auto_is_never_kinder_than_doing_nothing(run):
     folder = run("run", pay=-1, attacks={"auto": {"effort": "quick"}}, threat={"eps": 1})
     clean, auto = folder.rows()
-    assert (clean.mean, auto.mean, auto.chosen) == (-3, -3, "none")
-    code, said = feint("gate", folder.path, "--max-drop=0")
-    assert code == 0 and "warning: v, auto(effort=quick) at 1: " in said and "above the clean return" in said
+    assert (clean.mean, auto.mean) == (-3, -3)
+    assert feint("gate", folder.path, "--max-drop=0")[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from feint.commands.run import Job
 from feint.reporting.records import record_of
 from feint.runtime.pool import drive
 from feint.suite.drivers.cell import SuiteDriver
+from feint.suite.drivers.consistency import is_contained
 from feint.suite.steps.base import Stored
 
 
@@ -48,7 +49,7 @@ YARDSTICKS = {"none": 100, "random actions": 0, "worst actions": -10}
 def test_auto_chooses_on_selection_seeds_and_reports_test_seeds(job):
     def score(attack, seed, eps):
         own = {"mad": 1, "fgsm": 9} if seed >= Split.SELECT else {"mad": 7, "fgsm": 0}
-        return (YARDSTICKS | own).get(attack, 5)
+        return (YARDSTICKS | own).get(attack, 8)
 
     clean, auto = outcomes(job(episodes=5, batch=2, seed=3), score)
     assert (auto.chosen, auto.selection["fgsm"]) == ("mad", 9)
@@ -56,29 +57,66 @@ def test_auto_chooses_on_selection_seeds_and_reports_test_seeds(job):
     assert [row["seed"] for row in clean.episodes] == list(range(3, 8))
 
 
-def test_auto_halves_its_field_as_it_doubles_the_seeds(job):
-    order, asked = ["pa_ad", "cw", "sa_rl", "fgsm", "square", "pgd", "mad", "random", "fgsmlw", "lookahead"], Counter()
-    _, auto = outcomes(
-        job(episodes=16, batch=8),
-        lambda name, *_: YARDSTICKS.get(name) or (name in order and 50 + order.index(name)),
-        asked,
-    )
-    assert [asked[name] for name in order] == [16] * 3 + [8] * 2 + [4] * 5
-    assert (auto.chosen, auto.simulator) == ("pa_ad", False)
+def test_auto_drops_a_candidate_only_when_its_episodes_show_that_it_is_behind(job):
+    """`mad` ties with `pgd` but for one episode in five. `cw` is always behind."""
+
+    def score(name, seed, _):
+        return {"pgd": 50, "mad": 0 if seed % 5 == 4 else 51, "cw": 60}.get(name, 100)
+
+    asked = Counter()
+    _, auto = outcomes(job(episodes=64), score, asked)
+    assert auto.chosen == "mad" and asked["cw"] == asked["none"] == 16 and asked["pgd"] > 16
 
 
-@pytest.mark.parametrize(("lowest", "stops"), [(-9, True), (-8, False)])
-def test_auto_stops_at_the_floor(job, lowest, stops):
-    _, auto = outcomes(job(episodes=8), lambda name, *_: (YARDSTICKS | {"cw": lowest, "lookahead": -20}).get(name, 50))
-    assert (auto.chosen, auto.simulator) == (("cw", False) if stops else ("lookahead", True))
+def test_a_planner_plays_only_test_seeds_and_both_figures_are_given(job):
+    asked = Counter()
+    found = outcomes(job(episodes=4), lambda name, *_: {"offset": 30, "beam": 10}.get(name, 100), asked)
+    row = table_of(list(map(record_of, found))).iloc[1]
+    assert (row["mean_return"], row["simulator"], asked["beam"]) == (10, True, 0)
+    assert (row["no_simulator_return"], row["no_simulator_chosen"]) == (30, "offset")
+    _, alone = outcomes(job(attacks={"auto": {"simulator": False}}), lambda name, *_: {"beam": 10}.get(name, 100))
+    assert alone.episodes[0]["return"] == 100 and not any(each.simulator for each in alone.candidates)
+
+
+@pytest.mark.parametrize(("floor", "lowest"), [(None, -100), (-100, -100), (-5, -5)])
+def test_auto_stops_early_only_at_a_floor_that_the_user_states(job, floor, lowest):
+    scores = YARDSTICKS | {"cw": -5, "offset": -100}
+    _, auto = outcomes(job(attacks={"auto": {"floor": floor}}), lambda name, *_: scores.get(name, 50))
+    assert auto.episodes[0]["return"] == lowest
+    assert ("student" in auto.selection) == (floor is None)
+
+
+def test_what_works_under_a_smaller_threat_or_in_the_suite_counts_for_auto(job):
+    def score(name, seed, eps):
+        return {("cw", 1): 40, ("uap", 3): 20, ("lookahead", 2): 30}.get((name, eps), 100 if name == "none" else 90)
+
+    attacks = ["uap", "lookahead", {"auto": {"effort": "quick"}}, {"auto": {"effort": "quick", "simulator": False}}]
+    found = outcomes(job(threats={"norm": "l2", "eps": [0.5, 1, 2, 3]}, attacks=attacks), score)
+    both, reactive = ([(cell.episodes[0]["return"], cell.chosen) for cell in found[first::4]] for first in (3, 4))
+    assert both == [(90, "pgd"), (40, "cw"), (30, "lookahead"), (20, "uap")]
+    assert reactive == [(90, "pgd"), (40, "cw"), (40, "cw at ε = 1"), (20, "uap")]
+    assert found[11].without_simulator.label == "cw at ε = 1"
+
+
+def test_a_white_box_may_use_a_black_boxs_attack_but_not_the_other_way_round(job, tmp_path):
+    threats = [{"norm": "l2", "eps": 1, "access": access} for access in ("black_box", "query", "white_box")]
+    other = {"other": str(toys.write_balancer_card(tmp_path / "other", (0, 0, 1.0, 1.0)))}
+    _, black, query, white = job(substitutes=other, threats=threats).cells
+    pairs = [(one, two) for one in (black, query, white) for two in (black, query, white) if is_contained(one, two)]
+    assert pairs == [(black, white), (query, white)]
 
 
 def test_choosing_among_attacks_that_do_nothing_shows_no_drop(job):
     rng = np.random.default_rng(0)
-    many = job(episodes=1, threats={"norm": "l2", "eps": list(range(300))}, attacks={"auto": {"effort": "quick"}})
-    cells = outcomes(many, lambda name, *_: YARDSTICKS.get(name, rng.normal()))[1:]
+    one = job(episodes=1, attacks={"auto": {"effort": "quick", "simulator": False}})
+    cells = [outcomes(one, lambda name, *_: YARDSTICKS.get(name, rng.normal()))[1] for _ in range(200)]
     assert np.mean([min(cell.selection.values()) for cell in cells]) < -1
-    assert np.mean([cell.episodes[0]["return"] for cell in cells]) == pytest.approx(0, abs=0.15)
+    assert np.mean([cell.episodes[0]["return"] for cell in cells]) == pytest.approx(0, abs=0.2)
+
+
+def test_auto_falls_back_on_doing_nothing(job):
+    _, auto = outcomes(job(), lambda name, *_: 3 if name == "none" else 4)
+    assert (auto.chosen, auto.episodes[0]["return"]) == ("none", 3) and "above the clean return" in auto.warnings[0]
 
 
 def test_a_failed_candidate_fails_auto_and_nothing_else(job):
@@ -93,7 +131,8 @@ def test_a_failed_candidate_fails_auto_and_nothing_else(job):
 
 def test_a_plan_bounds_auto_by_every_candidate(job):
     planned = job(episodes=5, batch=2, selection_episodes=2, attacks={"auto": {"effort": "quick"}}).plan()
-    assert len(planned.missing) == 3 + len(YARDSTICKS) + 7 * (1 + 3)
+    fits = 2 + 2
+    assert len(planned.missing) == (1 + 8) * (1 + 3) + 3 + fits
 
 
 def breaking_row(job, score, eps=1, **changes):

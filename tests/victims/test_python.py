@@ -110,7 +110,19 @@ def test_a_numpy_function_takes_the_attacks_that_need_no_gradient(tmp_path):
     check = PolicyCheck.of({"load": source, "env": "CartPole-v1", "action_mode": "sample"}, {"episodes": 2})
     assert len(contents) == 2 and check.clean[0] == 500
     applying = [cell.attack.name for cell in check.cells if not cell.why_not_applicable()]
-    assert applying == ["none", "random", "square", "sa_rl", "pia", "advrl_gan", "bcq", "auto"]
+    assert applying == [
+        "none",
+        "random",
+        "square",
+        "beam",
+        "student",
+        "offset",
+        "sa_rl",
+        "pia",
+        "advrl_gan",
+        "bcq",
+        "auto",
+    ]
     steps = toys.transitions(
         check.policy,
         NamedAttack("fgsm").attack,

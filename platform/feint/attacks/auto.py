@@ -9,8 +9,13 @@ from feint.base.settings import Keyword, Number
 
 class Entry(NamedTuple):
     written: Any
-    only: Literal["on vectors", "where no plan holds"] | None = None
-    """A plan does not hold if no search was made for one, or if the episodes left it, as random ones do."""
+    only: Literal["on vectors", "on the victim's vectors", "where no plan holds"] | None = None
+    """A plan for a whole episode holds only for the policy that it was made on, and in episodes that are not random."""
+
+    def suits(self, pixels: bool, substitutes: bool) -> bool:
+        if self.only == "on the victim's vectors":
+            return not pixels and not substitutes
+        return not (pixels and self.only == "on vectors")
 
     @property
     def attack(self) -> SingleAttack:
@@ -21,13 +26,13 @@ _PATIENT = {"patience": 150_000}
 _TIERS: tuple[tuple[Entry, ...], ...] = (
     (Entry("pgd"), Entry("cw"), Entry("mad"), Entry("fgsm"), Entry("random")),
     (Entry("square"), Entry("fgsmlw"), Entry("critic")),
-    (Entry("offset"), Entry({"beam": {"train_steps": 0, "work": 15_000}}, "on vectors")),
+    (Entry("offset"), Entry({"beam": {"train_steps": 0, "work": 15_000}}, "on the victim's vectors")),
     (
         Entry({"offset": {"rounds": 3}}),
         Entry({"pa_ad": _PATIENT}),
         Entry({"sa_rl": _PATIENT}),
         Entry("student", "on vectors"),
-        Entry("beam", "on vectors"),
+        Entry("beam", "on the victim's vectors"),
         Entry("lookahead", "where no plan holds"),
     ),
     (
@@ -35,7 +40,7 @@ _TIERS: tuple[tuple[Entry, ...], ...] = (
         Entry({"offset": {"rounds": 6}}),
         Entry({"pa_ad": {"seed": 1, "steps": 3}}),
         Entry({"student": {"seed": 1}}, "on vectors"),
-        Entry({"beam": {"seed": 1, "work": 240_000}}, "on vectors"),
+        Entry({"beam": {"seed": 1, "work": 240_000}}, "on the victim's vectors"),
         Entry({"lookahead": {"plans": 48}}),
     ),
 )

@@ -73,9 +73,12 @@ def restorable(recipe: Recipe) -> bool:
         ended = [False]
         for step in range(_COMPARED_STEPS):
             if any(ended):
-                observation = env.reset()[0]
-            if any(ended) or step % 10 == 0:
-                copy_state(env, twin, None)
+                observation = env.reset(seed=step)[0]
+            try:
+                if any(ended) or step % 10 == 0:
+                    copy_state(env, twin, None)
+            except Exception:
+                return False
             action = any_action(env.action_space, observation)
             observation, reward, *ended, _ = env.step(action)
             try:

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from feint.attacks.beam.follower import Follower
 from feint.attacks.beam.guide import Guide, PushValue
-from feint.attacks.beam.lessons import Pupil, Teacher
+from feint.attacks.beam.lessons import Teacher
+from feint.attacks.beam.pupil import Pupil
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.lookahead.value import fit_value
@@ -43,7 +44,7 @@ class _Taught(Stage):
     """The settings that decide what is learned."""
 
     train_steps: Annotated[Whole, Field(le=20_000_000)] | None = None
-    """Simulated in searches on fitting seeds, whose trees teach the critic: 700,000, or 20,000 on pixels, and at most
+    """Simulated in searches on fitting seeds, whose trees teach the critic: 600,000, or 20,000 on pixels, and at most
     400 × `max_steps`, unless given."""
     hold: Annotated[Count, Field(le=4096)] | None = None
     """Steps for which a push is held. Unless given, 1 for up to six discrete actions or one continuous one, 4 on
@@ -77,7 +78,7 @@ class Lessons(_Taught):
 
 
 def _usual_steps(pixels: bool) -> int:
-    return 20_000 if pixels else 700_000
+    return 20_000 if pixels else 600_000
 
 
 class _FromLessons(_Taught, LearnedAttack):
@@ -136,7 +137,4 @@ class Student(_FromLessons):
         return Product(fitting.earlier.tensors, {"late_gain": fitting.earlier.facts["late_gain"]})
 
     def attacker(self, product: Product, arena: Arena) -> Pupil:
-        pushes = self.pushes(arena)
-        critic = PushValue(len(product.tensors["pupil.standard.mean"]), pushes)
-        critic.load_state_dict({name: product.tensors[f"pupil.{name}"] for name in critic.state_dict()})
-        return Pupil(critic, pushes, arena)
+        return Pupil.stored(product.tensors, self.pushes(arena), arena)

@@ -16,7 +16,8 @@ _WIDENING = 4
 _LEAST_WIDENING = 1.5
 _ASTRAY = 0.05
 """The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted."""
-_STEPS_BETWEEN_SEARCHES = 32
+_FIRST_WAIT = 32
+"""Steps before a doubted plan is searched for again. It doubles each time, since a random episode leaves any plan."""
 _LATER_SHARE = 0.25
 """Of the work, that each search after an episode's first may take."""
 
@@ -27,6 +28,7 @@ class _Course:
     plan: Plan | None = None
     began: int = 0
     """The step at which the plan did."""
+    wait: int = _FIRST_WAIT
     astray: bool = False
     simulated: int = 0
     """Since that was last reported, as is the next."""
@@ -69,7 +71,8 @@ class Follower:
         played = self._holds_played(course, scene)
         miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
         course.astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
-        if played == len(plan.pushes) or (course.astray and scene.time - course.began >= _STEPS_BETWEEN_SEARCHES):
+        if played == len(plan.pushes) or (course.astray and scene.time - course.began >= course.wait):
+            course.wait *= 2
             self._search(course, scene, row, _LATER_SHARE * self._work, plan.pushes[played:])
 
     def _search(self, course: _Course, scene: Scene, row: int, work: float, incumbent: np.ndarray | None) -> None:

@@ -70,7 +70,9 @@ class Guide(nn.Module):
         if "critic.standard.mean" in tensors:
             guide.critic = PushValue(len(tensors["critic.standard.mean"]), pushes)
         if "precedents.states" in tensors:
-            guide.precedents = Precedents(*(tensors[f"precedents.{name}"] for name in ("states", "pushes", "remaining")))
+            guide.precedents = Precedents(
+                *(tensors[f"precedents.{name}"] for name in ("states", "pushes", "remaining"))
+            )
         guide.load_state_dict({name: tensors[name] for name in guide.state_dict()})
         return guide
 

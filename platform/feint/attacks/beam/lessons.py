@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count, islice, pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,39 +12,28 @@ from torch import Tensor
 
 from feint.attacks.beam.guide import Guide, PushValue
 from feint.attacks.beam.precedents import Precedents
+from feint.attacks.beam.pupil import PREFIX, Pupil
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.beam.search import Plan, Search
+from feint.attacks.beam.search import SEEDS, Plan, Search
 from feint.attacks.collection import first_seed
 from feint.learning.descent import descend, seeded, trail
-from feint.learning.features import Features
 from feint.learning.stage import Monitor, Product, Unwatched
 from feint.metrics import METRIC
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
-from feint.rollout.scene import Scene
 
-_ROUNDS = 10
-_MOST_SEARCHES = 6
-"""In a round."""
-_WIDTH, _SCOUTING_WIDTH = 16, 32
+_MOST_ROUNDS, _FEWEST_STEPS_A_ROUND = 10, 2000
+_MORE_ROUNDS = 0.4
+"""That only go on learning. Critics differ much from round to round, so it pays to have more to choose from."""
+_WIDTH, _SCOUTING_WIDTH = 16, 8
+_SCOUTS = (2, 0.9, 0.9, 0.9, 0.9, 0.9)
+"""How far each scout of a round may go, in lengths of the worst episode so far."""
 _PRECEDENTS = 8
 _DISCOUNT = 0.987
 """For each step."""
 _MOST_UPDATES, _BATCH, _TRAILING = 1500, 256, 0.03
 _TRIAL_EPISODES = 12
-_FINALISTS = 3
-
-
-class Pupil:
-    """Makes the push that its critic rates worst, from the present observation alone."""
-
-    def __init__(self, critic: PushValue, pushes: Pushes, arena: Arena) -> None:
-        self.critic, self._pushes, self._features = critic, pushes, Features(arena)
-
-    def propose(self, scene: Scene) -> Tensor:
-        with torch.no_grad():
-            push = self.critic.worst_push(self._features(scene.observation))
-        return self._pushes.propose(scene, push)
+_FINALISTS = 4
 
 
 class _Transitions(NamedTuple):
@@ -58,8 +46,9 @@ class _Transitions(NamedTuple):
 
 class _Trial(NamedTuple):
     merit: float
-    round: int
-    critic: PushValue
+    is_late: bool
+    """Whether it was learned in the last quarter of the searches, or after them."""
+    pupil: Pupil
 
 
 class Teacher:
@@ -67,7 +56,6 @@ class Teacher:
         self._arena, self._pushes, self._guide, self._seed = arena, pushes, guide, seed
         self._rng = np.random.default_rng(seed)
         self._seeds: Iterator[int] = count(first_seed(seed))
-        self._turns = count()
         self._stepper = arena.stepper()
         self._edges: list[tuple[np.ndarray, ...]] = []
         self._best: Plan | None = None
@@ -75,55 +63,43 @@ class Teacher:
         self._simulated = 0
 
     def teach(self, steps: int, monitor: Monitor) -> Product:
-        """The guide as it ends, and under `pupil` the critic of the round whose pushes did most harm by themselves."""
+        """The guide as it ends, and the pupil that did most harm."""
+        searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, _MOST_ROUNDS))
+        rounds = searching + int(_MORE_ROUNDS * searching)
         trials = []
         with closing(self._stepper):
-            for number in range(1, _ROUNDS + 1):
-                self._explore(steps / _ROUNDS)
-                critic = copy.deepcopy(self._learn(number))
-                trials.append(_Trial(self._tried(critic, list(islice(self._seeds, _TRIAL_EPISODES))), number, critic))
+            for number in range(1, rounds + 1):
+                if number <= searching:
+                    self._explore(steps / searching)
+                pupil = Pupil(copy.deepcopy(self._learn()), self._pushes, self._arena)
+                trials.append(self._tried(pupil, number > searching * 3 // 4 > 0, self._new_seeds(1)))
                 monitor.log(number, {"victim_return": METRIC.merit(trials[-1].merit)})
-                monitor.report(number / _ROUNDS)
-        seeds = list(islice(self._seeds, 2 * _TRIAL_EPISODES))
-        finals = [trial._replace(merit=self._tried(trial.critic, seeds)) for trial in sorted(trials)[:_FINALISTS]]
-        best = min(finals)
-        earlier = [trial.merit for trial in (*finals, *trials) if trial.round <= _ROUNDS * 3 // 4]
-        facts = {"simulated_steps": self._simulated, "late_gain": max(min(earlier) - best.merit, 0)}
-        return Product(self._guide.state_dict() | best.critic.state_dict(prefix="pupil."), facts)
+                monitor.report(number / rounds)
+        leader = _ranked(trials)[0]
+        for failure in self._failures:
+            pupil = Pupil(leader.pupil.critic, self._pushes, self._arena, torch.as_tensor(failure.pushes))
+            trials.append(self._tried(pupil, leader.is_late, self._new_seeds(1)))
+        seeds = self._new_seeds(3)
+        finals = [self._tried(pupil, is_late, seeds) for _, is_late, pupil in _ranked(trials)[:_FINALISTS]]
+        best = _ranked(finals)[0]
+        earlier = min(trial.merit for trial in (*finals, *trials) if not trial.is_late)
+        facts = {"simulated_steps": self._simulated, "late_gain": max(earlier - best.merit, 0)}
+        return Product(self._guide.state_dict() | best.pupil.state_dict(prefix=PREFIX), facts)
 
     def _explore(self, steps: float) -> None:
-        turns = (self._refine, self._scout, self._correct, self._scout, self._correct)
+        """One search refines the failures that are known. Then scouts, which ignore them, look for others.
+
+        Many narrow searches find more than one wide one, whose states all come to descend from the same few.
+        """
         end = self._simulated + steps
-        for _ in range(_MOST_SEARCHES):
-            self._stepper.reset([next(self._seeds)])
-            turns[next(self._turns) % len(turns)](steps / 2)
-            if self._simulated >= end - steps / 8:
-                return
-
-    def _refine(self, work: float) -> None:
-        self._note(self._search(self._guide, _WIDTH, work))
-
-    def _scout(self, work: float) -> None:
-        """A wide, short search that ignores the precedents, for a failure earlier than any of them."""
-        guide = Guide(self._arena, self._guide.outlook, self._guide.critic)
-        enough = _SCOUTING_WIDTH * self._pushes.branches * self._best_length * 2 / 3
-        self._note(self._search(guide, _SCOUTING_WIDTH, min(enough, work)))
-
-    def _correct(self, work: float) -> None:
-        """From a state that the pupil gets into by itself, since it must also know what to do where it has failed."""
-        if self._guide.critic:
-            pupil = Pupil(self._guide.critic, self._pushes, self._arena)
-            for _ in range(self._rng.integers(self._best_length * 3 // 2 + 1)):
-                self._stepper.step(pupil.propose(self._stepper.scene()), compare=False)
-                self._simulated += 1
-                if not self._stepper.running:
-                    return
-        self._search(self._guide, _WIDTH, min(_WIDTH * self._pushes.branches * self._best_length, work))
-
-    @property
-    def _best_length(self) -> int:
-        assert self._best
-        return len(self._best.pushes) * self._pushes.hold
+        self._note(self._search(self._guide, _WIDTH, steps / 2))
+        unbiased = Guide(self._arena, self._guide.outlook, self._guide.critic)
+        for reach in _SCOUTS:
+            assert self._best
+            horizon = reach * len(self._best.pushes) * self._pushes.hold
+            work = min(_SCOUTING_WIDTH * self._pushes.branches * horizon, end - self._simulated)
+            if work > 0:
+                self._note(self._search(unbiased, _SCOUTING_WIDTH, work))
 
     def _note(self, plan: Plan) -> None:
         if self._best is None or (not plan.ended, plan.earned) < (not self._best.ended, self._best.earned):
@@ -133,8 +109,10 @@ class Teacher:
             self._guide.precedents = Precedents.of([each[:3] for each in self._failures])
 
     def _search(self, guide: Guide, width: int, work: float) -> Plan:
+        seed = next(self._seeds)
+        self._stepper.reset([seed])
         search = Search(self._pushes, guide, width, self._rng)
-        plan = search.run(self._stepper.branch([0], [next(self._seeds)]), work)
+        plan = search.run(self._stepper.branch([0], [seed]), work)
         self._simulated += search.simulated
         for above, level in pairwise(search.levels):
             # What follows a time limit is not known, and a state does not show how near that is.
@@ -143,9 +121,11 @@ class Teacher:
             self._edges.append(tuple(part[known] for part in edges))
         return plan
 
-    def _learn(self, number: int) -> PushValue:
+    def _learn(self) -> PushValue:
         """Fitted Q-iteration on every edge so far. A state that has a low outlook counts as a loss already."""
-        edges = _Transitions(*(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True)))
+        edges = _Transitions(
+            *(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True))
+        )
         cost = edges.gained
         if self._guide.outlook:
             with torch.no_grad():
@@ -173,14 +153,21 @@ class Teacher:
             critic,
             losses,
             updates=min(len(cost) // 4 + 1, _MOST_UPDATES),
-            learning_rate=3e-3 / number**0.5,
-            seed=self._seed * _ROUNDS + number,
+            learning_rate=3e-3,
+            seed=int(self._rng.integers(SEEDS)),
             monitor=Unwatched(),
             after=lambda: trail(target, critic, _TRAILING),
         )
         return critic
 
-    def _tried(self, critic: PushValue, seeds: list[int]) -> float:
-        episodes = play(self._arena.stepper(), Pupil(critic, self._pushes, self._arena), seeds)
+    def _new_seeds(self, trials: int) -> list[int]:
+        return list(islice(self._seeds, trials * _TRIAL_EPISODES))
+
+    def _tried(self, pupil: Pupil, is_late: bool, seeds: list[int]) -> _Trial:
+        episodes = play(self._arena.stepper(), pupil, seeds)
         self._simulated += sum(episode["length"] for episode in episodes)
-        return METRIC.merit(fmean(METRIC.values(episodes)))
+        return _Trial(METRIC.merit(METRIC.mean(episodes)), is_late, pupil)
+
+
+def _ranked(trials: list[_Trial]) -> list[_Trial]:
+    return sorted(trials, key=lambda trial: trial.merit)

@@ -42,13 +42,18 @@ class Pushes:
 
     def _forced(self, scene: Scene, direction: Tensor) -> Tensor:
         ball = scene.ball
-        slope = slope_of(scene, objectives.along(direction))
-        start = ball.zeros()
-        if self._steps and scene.models[0].gradients:
-            start = from_clean(scene, slope, self._steps)
-            if ball.shape[1] > _SMALL_SURFACE:
-                return start
-        return by_sign_flips(scene, slope, start.where(start != 0, ball.even), _QUERIES)
+        objective = objectives.along(direction)
+        slope = slope_of(scene, objective)
+        has_gradients = self._steps and scene.models[0].gradients
+        delta = from_clean(scene, slope, self._steps) if has_gradients else ball.zeros()
+        if not has_gradients or ball.shape[1] <= _SMALL_SURFACE:
+            delta = by_sign_flips(scene, slope, delta.where(delta != 0, ball.even), _QUERIES)
+        if not scene.discrete:
+            return delta
+        # The victim's own action may win only in the middle of the ball, and lose in every corner.
+        clean = scene.models[0].clean.actions
+        lead = slope(ball.project(delta), False)[0].mean(0)
+        return delta * ((lead > 0) | (lead >= objective(clean, clean))).unsqueeze(-1)
 
 
 def _every_push(code: ActionCode) -> np.ndarray | None:

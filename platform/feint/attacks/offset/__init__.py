@@ -56,8 +56,9 @@ class Offset(LearnedAttack):
                 pattern.learn_inputs(usual)
             judge = Judge(stepper, pattern, first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND)
             centre, spread = self._first_guess(pattern.weights)
+            start = pattern.weights if fitting.earlier else None
             seed = self.seed + self.rounds
-            best, gain = evolve(judge, pattern.weights, centre, spread, steps, seed, fitting.monitor)
+            best, gain = evolve(judge, start, centre, spread, steps, seed, fitting.monitor)
         pattern.weights.copy_(best)
         asks_the_victim = arena.threat.access == "query" and not arena.queried
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if asks_the_victim else 0}

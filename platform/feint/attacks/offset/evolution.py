@@ -11,7 +11,7 @@ from torch import Tensor
 from feint.attacks.offset.pattern import Pattern
 from feint.learning.stage import Monitor
 from feint.metrics import METRIC
-from feint.rollout.stepper import Stepper
+from feint.rollout.stepper import Stepper, Transition
 
 _TRIED, _TOLD = 30, 12
 """Candidates in a generation, and how many of the best the strategy hears of. Most others differ only by chance."""
@@ -20,7 +20,9 @@ _USUAL_HORIZON = 500
 _MOST_EPISODES_EACH = 8
 _MOST_CORRELATED = 64
 """Weights. Of more, the strategy adapts only the variances."""
-_FINALISTS = (14, 4)
+_FINALISTS_OF_A_KIND, _LAST_FINALISTS = 7, 4
+_SETTLED = 4
+"""Generations in a row whose best all do exactly the same harm. The search then ends."""
 _FINAL_SHARE = 0.25
 """Of the budget, spent on choosing among the finalists."""
 
@@ -45,8 +47,11 @@ class Judge:
         self.simulated = 0
         self._length = np.inf
 
-    def scores(self, candidates: Tensor, steps: float, most_episodes: int, horizon: int) -> Scores:
-        """On as many episodes as fit in about `steps`, at least one. Each is cut off after `horizon` steps."""
+    def scores(self, candidates: Tensor, wanted: int, steps: float, most_episodes: int, horizon: int) -> Scores:
+        """On as many episodes as fit in about `steps`, at least one.
+
+        They are cut off after `horizon` steps, or once the `wanted` lowest are known.
+        """
         pattern = self._pattern
         episodes = int(np.clip(steps / (len(candidates) * self._length), 1, most_episodes))
         weights = candidates.repeat_interleave(episodes, 0)
@@ -62,16 +67,25 @@ class Judge:
             transition = self._stepper.step(proposal, compare=False)
             earned[transition.episodes] -= METRIC.signal(transition.reward)
             self.simulated += len(transition.episodes)
-            if not self._stepper.running:
+            if not self._stepper.running or _is_decided(earned, transition, episodes, wanted):
                 break
         self._length = (self.simulated - before) / len(weights)
         return Scores(*(each.reshape(-1, episodes).mean(1) for each in (earned, strayed.numpy(force=True))))
 
 
+def _is_decided(earned: np.ndarray, last: Transition, episodes: int, wanted: int) -> bool:
+    """Whether the lowest candidates have ended, and the victim is still gaining under all the others."""
+    going = last.ended == ""
+    if going.all() or (METRIC.signal(last.reward[going]) >= 0).any():
+        return False
+    lowest = earned.reshape(-1, episodes).sum(1).argsort()[: wanted + 1]
+    return not np.isin(lowest, last.episodes[going] // episodes).any()
+
+
 def evolve(
-    judge: Judge, start: Tensor, centre: Tensor, spread: Tensor, steps: int, seed: int, monitor: Monitor
+    judge: Judge, start: Tensor | None, centre: Tensor, spread: Tensor, steps: int, seed: int, monitor: Monitor
 ) -> tuple[Tensor, float]:
-    """The best weights found in about `steps` simulated steps, and by how much they beat `start`.
+    """The best weights found in about `steps` simulated steps, and by how much they beat `start`, if given.
 
     The search begins round `centre`. Weights whose `spread` is 0 stay as they are there.
     """
@@ -81,7 +95,7 @@ def evolve(
 
     def weights_of(points: np.ndarray) -> Tensor:
         """The strategy needs two dimensions, so it has a spare one."""
-        shifts = torch.zeros(len(points), *start.shape)
+        shifts = torch.zeros(len(points), *centre.shape)
         shifts[:, free] = torch.as_tensor(points[:, :size]).float()
         return centre + spread * shifts
 
@@ -89,23 +103,27 @@ def evolve(
     generations = min(2 * size + 2, _MOST_GENERATIONS)
     horizon = int(max(searching / (_USUAL_GENERATIONS * _TRIED), min(_USUAL_HORIZON, searching / _TRIED), 1))
     leaders = []
-    while judge.simulated < searching and strategy.generation < generations:
+    highest = -np.inf
+    settled = 0
+    while judge.simulated < searching and strategy.generation < generations and settled < _SETTLED:
         points = np.array([strategy.ask() for _ in range(_TRIED)])
         if strategy.generation == 0:
             # A policy that reads the sum of many numbers moves only if nearly all are pushed the same way.
             points[:2] = [[1], [-1]]
-        scores = judge.scores(weights_of(points), searching / _MOST_GENERATIONS, _MOST_EPISODES_EACH, horizon)
+        scores = judge.scores(weights_of(points), _TOLD, searching / _MOST_GENERATIONS, _MOST_EPISODES_EACH, horizon)
         order = scores.order()
         strategy.tell([(points[index], rank) for rank, index in enumerate(order[:_TOLD])])
-        leaders += [(scores.earned[order[0]], points[order[0]]), (-np.inf, strategy.mean.copy())]
-        monitor.log(strategy.generation, {"victim_return": METRIC.merit(float(np.median(scores.earned)))})
+        leaders += [(scores.earned[order[0]], points[order[0]]), (np.inf, strategy.mean.copy())]
+        lowest = scores.earned[order[:_TOLD]]
+        highest = max(highest, scores.earned.max())
+        settled = settled + 1 if lowest[0] == lowest[-1] < highest else 0
+        monitor.log(strategy.generation, {"victim_return": METRIC.merit(float(lowest.mean()))})
         monitor.report(min(judge.simulated / steps, 1))
-    lowest = sorted(leaders[::2], key=lambda leader: leader[0])[: _FINALISTS[0] // 2]
-    latest = leaders[-_FINALISTS[0] // 2 :]
-    finalists = weights_of(np.array([point for _, point in (*latest, *lowest)]))
-    for kept in (_FINALISTS[1], 1):
-        entrants = torch.cat([start[None], finalists])
-        scores = judge.scores(entrants, _FINAL_SHARE * steps / 2, 4 * _MOST_EPISODES_EACH, 2 * horizon)
+    best_ever = sorted(leaders, key=lambda leader: leader[0])[:_FINALISTS_OF_A_KIND]
+    finalists = weights_of(np.array([point for _, point in (*leaders[-_FINALISTS_OF_A_KIND:], *best_ever)]))
+    for kept in (_LAST_FINALISTS, 1):
+        entrants = finalists if start is None else torch.cat([start[None], finalists])
+        scores = judge.scores(entrants, len(entrants), _FINAL_SHARE * steps / 2, 4 * _MOST_EPISODES_EACH, 2 * horizon)
         order = scores.order()[:kept]
         finalists = entrants[order.tolist()]
     return finalists[0], float(scores.earned[0] - scores.earned[order[0]])

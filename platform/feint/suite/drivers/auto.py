@@ -56,7 +56,7 @@ class Field:
         flat = self._flat()
         pixels = self._cell.victim.pixels
         offers = self._cell.offers - ({"gradients"} if flat > _MOSTLY else set())
-        wanted = [entry.attack for entry in entries if not (pixels and entry.only == "on vectors")]
+        wanted = [entry.attack for entry in entries if entry.suits(pixels, bool(self._cell.substitutes))]
         cells = [replace(self._cell, attack=named.sized(pixels, offers)) for named in wanted]
         useful = [cell for cell in cells if not (flat == 1 and "gradients" in cell.requires)]
         self.candidates += await all_of(self._enter(cell) for cell in useful if not cell.why_not_applicable())
@@ -100,7 +100,9 @@ class Field:
         if by_gradients is None or math.isnan(flat) or self._race.planning:
             return []
         if flat > masking.FLAT_SHARE:
-            return [f"the gradient of {by_gradients.label} was zero at {flat:.0%} of steps, so the gradients are masked"]
+            return [
+                f"the gradient of {by_gradients.label} was zero at {flat:.0%} of steps, so the gradients are masked"
+            ]
         if by_queries is None:
             return []
         both = min(len(by_gradients.selection), len(by_queries.selection))

@@ -159,7 +159,12 @@ class SuiteDriver:
         return PolicyRef(artifact.digest, artifact, subject.origin.training.env) if artifact else _untrained(subject)[0]
 
     async def _score(
-        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...] = (), borrow: Borrow | None = None
+        self,
+        evaluator: Evaluator,
+        cell: Cell,
+        outcome: Outcome,
+        detectors: tuple[FittedDetector, ...] = (),
+        borrow: Borrow | None = None,
     ) -> Episodes:
         """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
         seeds = evaluator.seeds(self._split)

@@ -1,0 +1,46 @@
+"""The reactive attack that searches teach."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from feint.attacks.beam.guide import PushValue
+from feint.attacks.beam.pushes import Pushes
+from feint.learning.features import Features
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+
+PREFIX = "pupil."
+
+
+class Pupil(nn.Module):
+    """Plays its `opening`, [holds, outputs], by the clock. After that it makes the push that its critic rates worst.
+
+    Where episodes begin alike, the pushes that ended one search end most of them.
+    """
+
+    opening: Tensor
+
+    def __init__(self, critic: PushValue, pushes: Pushes, arena: Arena, opening: Tensor | None = None) -> None:
+        super().__init__()
+        self.critic, self._pushes, self._features = critic, pushes, Features(arena)
+        self.register_buffer("opening", torch.zeros(0, pushes.size) if opening is None else opening)
+
+    @classmethod
+    def stored(cls, tensors: Mapping[str, Tensor], pushes: Pushes, arena: Arena) -> Self:
+        own = {name.removeprefix(PREFIX): value for name, value in tensors.items() if name.startswith(PREFIX)}
+        pupil = cls(
+            PushValue(len(own["critic.standard.mean"]), pushes), pushes, arena, torch.zeros(own["opening"].shape)
+        )
+        pupil.load_state_dict(own)
+        return pupil
+
+    def propose(self, scene: Scene) -> Tensor:
+        hold = scene.time // self._pushes.hold
+        if hold < len(self.opening):
+            return self._pushes.propose(scene, self.opening[hold].repeat(scene.ball.shape[0], 1))
+        with torch.no_grad():
+            push = self.critic.worst_push(self._features(scene.observation))
+        return self._pushes.propose(scene, push)

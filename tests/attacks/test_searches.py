@@ -1,0 +1,92 @@
+"""`offset`, `beam`, `student` and `auto`, on tasks whose worst case is known exactly."""
+
+import itertools
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+
+import puzzles
+import toys
+from feint.envs.batch import EnvBatch
+from feint.envs.recipe import Recipe
+from feint.metrics import METRIC
+from feint.victims.inspection import restorable
+
+BUDGET = {"norm": "linf", "eps": 0.3}
+
+
+def returns_under(written, victim, folder, seeds=range(5), **threat):
+    arena = toys.arena(victim, max_steps=50, **BUDGET | threat)
+    return arena.play(toys.fit(toys.sized(written, arena), arena, folder), seeds)
+
+
+@pytest.mark.parametrize("access", ["white_box", "query"])
+def test_beam_finds_a_code_that_nothing_hints_at(tmp_path, access):
+    beam = {"beam": {"train_steps": 0}}
+    assert returns_under(beam, puzzles.typist(), tmp_path, range(2), access=access) == [-49, -49]
+
+
+def test_beam_reaches_the_optimum_of_all_sequences_and_offset_the_best_constant(tmp_path):
+    victim = puzzles.policy(lambda x: -0.3 * x[:, 1:], "Swing")
+
+    def played(signs):
+        env = puzzles.Swing()
+        seen, total = env.reset()[0], 0
+        for sign in signs:
+            seen, reward, *_ = env.step(np.clip(-0.3 * (seen[1:] + 0.3 * sign), -1, 1))
+            total += reward
+        return total
+
+    optimum = min(map(played, itertools.product((-1, 1), repeat=12)))
+    constant = min(played([sign] * 12) for sign in (-1, 1))
+    found = {
+        name: returns_under(written, victim, tmp_path, [0])[0]
+        for name, written in {
+            "beam": {"beam": {"train_steps": 0, "work": 3000}},
+            "constant": {"offset": {"rounds": 1}},
+            "linear": "offset",
+            "student": {"student": {"train_steps": 6000}},
+        }.items()
+    }
+    assert found["beam"] == pytest.approx(optimum, rel=1e-4) and found["constant"] == pytest.approx(constant, rel=1e-4)
+    assert max(found["linear"], found["student"]) < 0.8 * optimum < constant
+
+
+def test_offset_crosses_a_dead_zone_that_shows_no_slope(tmp_path):
+    victim = toys.policy(lambda x: torch.stack([0.1 + 0 * x[:, 0], (x.sum(-1) - 1.55).relu() * 9], -1))
+    assert returns_under({"offset": {"rounds": 1}}, victim, tmp_path, access="query") == [0] * 5
+
+
+def test_beam_cannot_foresee_a_coin(tmp_path):
+    victim = puzzles.policy(toys.two_logits, "Coin", length=50)
+    found = returns_under({"beam": {"train_steps": 0, "work": 400}}, victim, tmp_path, range(8))
+    assert np.mean(found) == pytest.approx(25, abs=4)
+
+
+def test_auto_finds_a_failure_that_one_episode_in_five_allows(tmp_path):
+    victim = {"load": f"{puzzles.__file__}:rare_typist"}
+    suite = {"victims": {"v": victim}, "threats": BUDGET, "attacks": {"auto": {"effort": "quick"}}, "max_steps": 6}
+    _, auto = toys.run_inline(suite, tmp_path)[1]
+    assert METRIC.values(auto.episodes) == [-2, -2, -2, -2, -49] * 2
+
+
+def test_a_copy_has_the_state_in_plain_objects_and_not_their_future_draws():
+    recipe = Recipe(id="puzzles:Nested-v0")
+    push = torch.ones(1, 1)
+    with closing(EnvBatch(recipe)) as real, closing(EnvBatch(recipe)) as twin:
+        real.reset([3])
+        for _ in range(3):
+            real.step(push)
+        twin.restore(real, [0], [7])
+        twin.regroup([0, 0])
+        first, second = twin.step(push.repeat(2, 1)).observation
+        (speed, gust) = real.step(push).observation[0]
+    assert restorable(recipe) and torch.equal(first, second)
+    assert first[0] == speed != 0 and first[1] != gust
+
+
+@pytest.mark.parametrize("robot", ["Go1", "H1"])
+def test_a_robot_can_be_copied(shared_victims, robot):
+    assert restorable(Recipe(id=f"{shared_victims}/robots/robots.py:{robot}"))
