@@ -30,6 +30,7 @@ class Stepwise:
         if self._returns is not None and scene.last_reward is None:
             wanted = torch.full((rows,), self._returns.best)
         elif self._returns is not None:
+            assert wanted is not None and scene.last_reward is not None
             wanted = wanted - self._returns.gain(scene.last_reward)
         self._ball = scene.ball
         # A trace is of fixed shapes, and the caches grow until they fill the longest window.

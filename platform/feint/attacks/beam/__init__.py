@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field
 
 from feint.attacks.beam.follower import Follower
-from feint.attacks.beam.guide import Guide, PushValue
+from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.lessons import Teacher
 from feint.attacks.beam.pupil import Pupil
 from feint.attacks.beam.pushes import Pushes

@@ -138,7 +138,7 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 def _storage(tensor: Tensor) -> int:
-    return torch._C._storage_id(tensor)
+    return torch._C._storage_id(tensor)  # type: ignore[attr-defined]
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
