@@ -46,6 +46,7 @@ nav:
       - docs/auditing.md
       - docs/learned.md
       - docs/adversaries.md
+      - docs/searches.md
       - docs/copycat.md
       - docs/defenses.md
       - docs/composing.md
@@ -67,6 +68,7 @@ nav:
   - Measurements:
       - reports/README.md
       - reports/quickstart.md
+      - reports/auto.md
       - reports/worst-case.md
       - reports/pong.md
       - reports/pong-rivals.md

@@ -17,8 +17,8 @@ victims:
       check_episodes: 64
 # The three have different units of ε, and the small budgets are the ones that matter on Pong.
 threats: {norm: linf, eps: [1/255, 0.025, 0.075, 0.3]}
-attacks: [random, fgsm, pgd, cw, mad, fgsmlw, critic, square, skip, st, edge, aat, copycat, uap, lookahead, pa_ad, tsge,
-          sa_rl, pia, advrl_gan, robust_sarsa, bcq, auto]
+attacks: [random, fgsm, pgd, cw, mad, fgsmlw, critic, square, skip, st, edge, aat, copycat, uap, lookahead, beam,
+          student, offset, pa_ad, tsge, sa_rl, pia, advrl_gan, robust_sarsa, bcq, auto]
 presets:
   # For two cores: CartPole in place of Pong and Hopper, and a fraction of every attack's training.
   small:
@@ -35,6 +35,8 @@ presets:
     attacks.aat.preset: quick
     attacks.aat.data: {steps: 8000, mix: [fgsm, random]}
     attacks.copycat.updates: 200
+    attacks.beam.train_steps: 20000
+    attacks.student.train_steps: 20000
     attacks.pa_ad.train_steps: 20000
     attacks.tsge.train_steps: 20000
     attacks.sa_rl.train_steps: 20000

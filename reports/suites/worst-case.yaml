@@ -1,9 +1,8 @@
 name: worst-case
 episodes: 32
-selection_episodes: 8
 victims: {ppo: ../../../shared/victims/sb3/ppo/Hopper-v3}
 threats: {norm: linf, eps: 0.075}
-attacks: [pgd, mad, critic, square, pa_ad, sa_rl, lookahead, auto]
+attacks: [pgd, mad, critic, square, pa_ad, sa_rl, lookahead]
 presets:
   walker: {victims.ppo: ../../../shared/victims/sb3/ppo/Walker2d-v3, threats.eps: 0.05}
   hopper-wocar:

@@ -27,7 +27,7 @@ from feint.threat.surface import rounds_away
 MAX_SHARDS = 1_000_000
 _Kind = tuple[Threat, tuple[str, ...], str | None, str | None]
 """A threat, its substitutes, its target, and the run whose scale it has."""
-_WITHOUT_GRADIENTS = "; `square` and `sa_rl` need none, and a black box takes them from substitutes"
+_WITHOUT_GRADIENTS = "; `square`, `offset` and `sa_rl` need none, and a black box takes them from substitutes"
 
 
 class Loaded(NamedTuple):
