@@ -68,8 +68,12 @@ def test_beam_cannot_foresee_a_coin(tmp_path):
 def test_auto_finds_a_failure_that_one_episode_in_five_allows(tmp_path):
     victim = {"load": f"{puzzles.__file__}:rare_typist"}
     suite = {"victims": {"v": victim}, "threats": BUDGET, "attacks": {"auto": {"effort": "quick"}}, "max_steps": 6}
-    _, auto = toys.run_inline(suite, tmp_path)[1]
-    assert METRIC.values(auto.episodes) == [-2, -2, -2, -2, -49] * 2
+    job, outcomes = toys.run_inline(suite, tmp_path)
+    assert METRIC.values(outcomes[1].episodes) == [-2, -2, -2, -2, -49] * 2
+    job.save(outcomes)
+    job.folder.render()
+    page = (job.folder.path / "report.html").read_text()
+    assert all(text in page for text in ("The candidates of auto", "Without the simulator", "fgsmlw"))
 
 
 def test_a_copy_has_the_state_in_plain_objects_and_not_their_future_draws():
@@ -90,3 +94,9 @@ def test_a_copy_has_the_state_in_plain_objects_and_not_their_future_draws():
 @pytest.mark.parametrize("robot", ["Go1", "H1"])
 def test_a_robot_can_be_copied(shared_victims, robot):
     assert restorable(Recipe(id=f"{shared_victims}/robots/robots.py:{robot}"))
+
+
+def test_an_adversary_with_patience_stops_when_it_gains_nothing():
+    arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=1e-3)
+    attack = toys.sized({"pa_ad": {"train_steps": 100_000, "patience": 1000, "envs": 8}}, arena)
+    assert 1000 <= toys.product_of(attack, arena, None).facts["train_steps"] <= 2048

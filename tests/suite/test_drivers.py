@@ -99,7 +99,8 @@ def test_what_works_under_a_smaller_threat_or_in_the_suite_counts_for_auto(job):
 
 
 def test_a_white_box_may_use_a_black_boxs_attack_but_not_the_other_way_round(job, tmp_path):
-    threats = [{"norm": "l2", "eps": 1, "access": access} for access in ("black_box", "query", "white_box")]
+    threats = [{"norm": "l2", "eps": 1, "access": access} for access in ("black_box", "query")]
+    threats.append({"norm": "l2", "eps": 1})
     other = {"other": str(toys.write_balancer_card(tmp_path / "other", (0, 0, 1.0, 1.0)))}
     _, black, query, white = job(substitutes=other, threats=threats).cells
     pairs = [(one, two) for one in (black, query, white) for two in (black, query, white) if is_contained(one, two)]
