@@ -76,7 +76,9 @@ def _equal_leaves(first: Any, second: Any) -> bool:
         return False
     if isinstance(first, Tensor):
         return first.shape == second.shape and bool(((first == second) | (first != first)).all())
-    return first is second or (np.asarray(first).dtype.kind in "biufc" and np.array_equal(first, second, equal_nan=True))
+    return first is second or (
+        np.asarray(first).dtype.kind in "biufc" and np.array_equal(first, second, equal_nan=True)
+    )
 
 
 def _assign(owner: Any, name: str, value: Any) -> None:
