@@ -48,7 +48,7 @@ class Pushes:
         delta = from_clean(scene, slope, self._steps) if has_gradients else ball.zeros()
         if not has_gradients or ball.shape[1] <= _SMALL_SURFACE:
             delta = by_sign_flips(scene, slope, delta.where(delta != 0, ball.even), _QUERIES)
-        if not scene.discrete:
+        if not scene.discrete or len(scene.models) > 1:
             return delta
         # The victim's own action may win only in the middle of the ball, and lose in every corner.
         clean = scene.models[0].clean.actions
