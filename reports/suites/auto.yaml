@@ -5,3 +5,13 @@ episodes: 50
 selection_episodes: 16
 presets:
   walker: {victims.wocar: ../../../shared/victims/walker2d-wocar, threats.eps: 0.05}
+  cartpole:
+    victims: {ppo: ../../../shared/victims/sb3/ppo/CartPole-v1}
+    threats.eps: 0.06
+    episodes: 10
+    selection_episodes: 10
+  pendulum:
+    victims: {ppo: ../../../shared/victims/sb3/ppo/Pendulum-v1}
+    threats.eps: 0.1
+    episodes: 10
+    selection_episodes: 10

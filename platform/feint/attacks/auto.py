@@ -9,8 +9,8 @@ from feint.base.settings import Keyword, Number
 
 class Entry(NamedTuple):
     written: Any
-    only: Literal["on vectors", "on the victim's vectors", "where no plan holds"] | None = None
-    """A plan for a whole episode holds only for the policy that it was made on, and in episodes that are not random."""
+    only: Literal["on vectors", "on the victim's vectors"] | None = None
+    """A plan for a whole episode holds only for the policy that it was made on."""
 
     def suits(self, pixels: bool, substitutes: bool) -> bool:
         if self.only == "on the victim's vectors":
@@ -33,7 +33,7 @@ _TIERS: tuple[tuple[Entry, ...], ...] = (
         Entry({"sa_rl": _PATIENT}),
         Entry("student", "on vectors"),
         Entry("beam", "on the victim's vectors"),
-        Entry("lookahead", "where no plan holds"),
+        Entry("lookahead"),
     ),
     (
         *map(Entry, ("robust_sarsa", "tsge", "aat", "copycat")),

@@ -17,7 +17,6 @@ from feint.suite.steps.base import all_of
 from feint.suite.steps.evaluate import Evaluate, FittedDetector
 
 _MOSTLY = 0.5
-_OFTEN_ASTRAY = 0.25
 _STILL_FALLING = 0.05
 """Of the drop, gained by the last part of the winner's work."""
 
@@ -44,9 +43,7 @@ class Field:
         groups = later if self._auto.floor is not None else [[entry for tier in later for entry in tier]]
         for group in groups:
             if not self._at_floor():
-                await self._add([entry for entry in group if entry.only != "where no plan holds"])
-            if not self._at_floor() and not self._a_plan_holds():
-                await self._add([entry for entry in group if entry.only == "where no plan holds"])
+                await self._add(group)
         reactive = [candidate for candidate in self.candidates if not candidate.simulator]
         winners = await self._race.winners(reactive, await self._race.first_rung(clean.prepared))
         await all_of(map(self._test, [*winners, clean]))
@@ -77,10 +74,6 @@ class Field:
         floor = self._auto.floor
         played = [each.selection for each in self.candidates if each.selection and not self._race.planning]
         return floor is not None and any(METRIC.drop(floor, METRIC.mean(episodes)) == 0 for episodes in played)
-
-    def _a_plan_holds(self) -> bool:
-        planned = [each.test for each in self.candidates if each.test and "astray" in each.test[0]]
-        return bool(planned) and per_step(planned[-1], "astray") < _OFTEN_ASTRAY
 
     def _probe(self, kind: str) -> Candidate | None:
         """The candidate that declares this `masking_probe`."""
