@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -16,12 +15,6 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).pare
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-
-def pytest_collection_finish():
-    """Imports leave millions of lasting objects, which the garbage collector would go through again and again."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
