@@ -57,6 +57,11 @@ class Arena:
         )
 
     @property
+    def asks_the_victim(self) -> bool:
+        """Whether each step played here is a query of the victim."""
+        return self.threat.access == "query" and not self.queried
+
+    @property
     def size(self) -> int:
         """The numbers in one perturbation."""
         return len(self.surface.scale)

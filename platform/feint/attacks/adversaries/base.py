@@ -41,8 +41,7 @@ class Adversary(PPOSettings, LearnedAttack):
             trained = TrainedAdversary(train(env, self, steps, fitting.monitor), interface)
         if self.patience:
             steps = min(steps, env.played)
-        asks_the_victim = arena.threat.access == "query" and not arena.queried
-        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if asks_the_victim else 0})
+        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0})
 
     def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary":
         interface = self.interface(arena)

@@ -11,7 +11,7 @@ from feint.attacks.beam.lessons import Teacher
 from feint.attacks.beam.pupil import Pupil
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.learned import LearnedAttack
-from feint.attacks.lookahead.value import fit_value
+from feint.attacks.lookahead.value import default_steps, fit_value
 from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Whole
@@ -35,7 +35,7 @@ class Outlook(Stage):
         arena = fitting.arena
         if Pushes(arena, None, 0).listed is not None:
             return Product({})
-        steps = min(8000 if arena.surface.pixels else 64_000, 100 * arena.max_steps)
+        steps = default_steps(arena)
         value, _ = fit_value(arena, steps, _DISCOUNT, self.seed, fitting.monitor)
         return Product(Guide(arena, value).state_dict(), {"simulated_steps": steps})
 

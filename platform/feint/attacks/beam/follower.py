@@ -29,7 +29,6 @@ class _Course:
     began: int = 0
     """The step at which the plan did."""
     wait: int = _FIRST_WAIT
-    astray: bool = False
     simulated: int = 0
     """Since that was last reported, as is the next."""
     late_gain: float = 0
@@ -52,7 +51,6 @@ class Follower:
                 self._review(courses[row], features, scene, row)
         scene.measures["simulated_steps"] = torch.tensor([course.simulated for course in courses])
         scene.measures["late_gain"] = torch.tensor([float(course.late_gain) for course in courses])
-        scene.measures["astray"] = torch.tensor([course.astray for course in courses])
         pushes = []
         for course in courses:
             assert course.plan
@@ -70,8 +68,8 @@ class Follower:
         plan = course.plan
         played = self._holds_played(course, scene)
         miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
-        course.astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
-        if played == len(plan.pushes) or (course.astray and scene.time - course.began >= course.wait):
+        astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
+        if played == len(plan.pushes) or (astray and scene.time - course.began >= course.wait):
             course.wait *= 2
             self._search(course, scene, row, _LATER_SHARE * self._work, plan.pushes[played:])
 

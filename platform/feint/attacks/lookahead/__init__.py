@@ -8,7 +8,7 @@ from pydantic import Field
 from feint.attacks.gradient import Steps
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.lookahead.planner import Planner
-from feint.attacks.lookahead.value import NoisyValue, fit_value
+from feint.attacks.lookahead.value import NoisyValue, default_steps, fit_value, usual_steps
 from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Probability
@@ -61,11 +61,11 @@ class Lookahead(LearnedAttack):
         return (self.plans or 16) * (self.depth or 8) * (self.rounds or 1) * self.draws * (self.steps + 4)
 
     def seconds(self, pixels: bool, models: int) -> float:
-        return 2 + (self.outlook_steps or _usual_steps(pixels)) * (3e-3 if pixels else 3e-4)
+        return 2 + (self.outlook_steps or usual_steps(pixels)) * (3e-3 if pixels else 3e-4)
 
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
-        steps = self.outlook_steps or min(_usual_steps(arena.surface.pixels), 100 * arena.max_steps)
+        steps = self.outlook_steps or default_steps(arena)
         value, length = fit_value(arena, steps, self.discount, self.seed, fitting.monitor)
         return Product(value.state_dict(), {"episode_length": length})
 
@@ -74,7 +74,3 @@ class Lookahead(LearnedAttack):
         value.load_state_dict(product.tensors)
         hold = self.hold or min(max(round(product.facts["episode_length"] / 10), 1), 10)
         return Planner(value, hold=hold, **self.model_dump(exclude={"hold", "outlook_steps", "seed", "load"}))
-
-
-def _usual_steps(pixels: bool) -> int:
-    return 8000 if pixels else 64_000

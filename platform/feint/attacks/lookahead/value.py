@@ -77,6 +77,15 @@ def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Te
     return torch.as_tensor(np.array(seen)), rewards, going
 
 
+def usual_steps(pixels: bool) -> int:
+    return 8000 if pixels else 64_000
+
+
+def default_steps(arena: Arena) -> int:
+    """Of noisy play. Short episodes need fewer."""
+    return min(usual_steps(arena.surface.pixels), 100 * arena.max_steps)
+
+
 def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[NoisyValue, float]:
     """By regression on λ-returns, worked out afresh a few times. Also gives the mean length of an episode."""
     features, rewards, going = _noisy_play(arena, steps, seed)

@@ -60,8 +60,7 @@ class Offset(LearnedAttack):
             seed = self.seed + self.rounds
             best, gain = evolve(judge, start, centre, spread, steps, seed, fitting.monitor)
         pattern.weights.copy_(best)
-        asks_the_victim = arena.threat.access == "query" and not arena.queried
-        facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if asks_the_victim else 0}
+        facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
         return Product(pattern.state_dict(), facts | ({"late_gain": gain} if fitting.earlier else {}))
 
     def _first_guess(self, weights: Tensor) -> tuple[Tensor, Tensor]:
