@@ -51,7 +51,7 @@ def start(victims: Path) -> None:
 
 
 def workers(victims: Path) -> None:
-    sizes = ["--eps", "1/255", "--episodes", 64, "--max-steps", 800, "--set", "batch=16"]
+    sizes = ["--eps", "1/255", "--episodes", 64, "--max-steps", 800]
     one, two = (audit(victims / "pong-ppo", *sizes, "--workers", count).seconds for count in (1, 2))
     print(f"one worker: {one:.0f} s; two: {two:.0f} s; {one / two:.2f}×")
 

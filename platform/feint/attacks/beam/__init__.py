@@ -60,6 +60,7 @@ class _Taught(Stage):
 
 
 class Lessons(_Taught):
+    version: ClassVar[int] = 2
     shared_as: ClassVar[str] = "beam lessons"
 
     def earlier(self) -> Outlook:
@@ -103,6 +104,8 @@ class _FromLessons(_Taught, LearnedAttack):
 class Beam(_FromLessons):
     """Searches the whole episode on copies of the simulator, keeping many courses at once, and plays the worst."""
 
+    version: ClassVar[int] = 2
+
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""
     widest: Annotated[Count, Field(le=4096)] | None = None
@@ -115,7 +118,8 @@ class Beam(_FromLessons):
     def attacker(self, product: Product, arena: Arena) -> Follower:
         pushes = self.pushes(arena)
         widest = self.widest or (8 if arena.surface.pixels else 64 if pushes.listed is None else 256)
-        return Follower(pushes, Guide.stored(product.tensors, arena, pushes), self.work, widest)
+        taught = None if self.train_steps == 0 else Pupil.stored(product.tensors, pushes, arena).as_incumbent
+        return Follower(pushes, Guide.stored(product.tensors, arena, pushes), self.work, widest, taught)
 
 
 class Student(_FromLessons):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.beam.search import SEEDS, Plan, Search
+from feint.attacks.beam.search import SEEDS, Incumbent, Plan, Search, replaying
 from feint.rollout.scene import Scene
 
 _FIRST_WIDTH = 8
@@ -17,9 +17,9 @@ _LEAST_WIDENING = 1.5
 _ASTRAY = 0.05
 """The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted."""
 _FIRST_WAIT = 32
-"""Steps before a doubted plan is searched for again. It doubles each time, since a random episode leaves any plan."""
-_LATER_SHARE = 0.25
-"""Of the work, that each search after an episode's first may take."""
+"""Steps before a new search in a random episode. It doubles each time, since such an episode leaves any plan."""
+_LATER_SHARE = 0.5
+"""Of the work, that an episode's later searches may take, divided by how many it has had."""
 
 
 @dataclass
@@ -28,7 +28,9 @@ class _Course:
     plan: Plan | None = None
     began: int = 0
     """The step at which the plan did."""
-    wait: int = _FIRST_WAIT
+    searches: int = 0
+    is_random: bool = False
+    """Whether it has left a plan at once. If it leaves one only later, rounding has grown, and a search can mend that."""
     simulated: int = 0
     """Since that was last reported, as is the next."""
     late_gain: float = 0
@@ -36,8 +38,9 @@ class _Course:
 
 
 class Follower:
-    def __init__(self, pushes: Pushes, guide: Guide, work: int, widest: int) -> None:
+    def __init__(self, pushes: Pushes, guide: Guide, work: int, widest: int, first_guess: Incumbent | None) -> None:
         self._pushes, self._guide, self._work, self._widest = pushes, guide, work, widest
+        self._first_guess = first_guess
         self._courses: dict[int, _Course] = {}
 
     def propose(self, scene: Scene) -> Tensor:
@@ -63,17 +66,19 @@ class Follower:
 
     def _review(self, course: _Course, features: np.ndarray, scene: Scene, row: int) -> None:
         if course.plan is None:
-            self._search(course, scene, row, self._work, None)
+            self._search(course, scene, row, self._work, self._first_guess)
             return
         plan = course.plan
         played = self._holds_played(course, scene)
         miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
         astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
-        if played == len(plan.pushes) or (astray and scene.time - course.began >= course.wait):
-            course.wait *= 2
-            self._search(course, scene, row, _LATER_SHARE * self._work, plan.pushes[played:])
+        course.is_random |= played == 1 and not np.allclose(features, plan.features[0], 1e-3, 1e-4)
+        wait = _FIRST_WAIT * 2 ** (course.searches - 1) if course.is_random else 0
+        if played == len(plan.pushes) or (astray and scene.time - course.began >= wait):
+            work = _LATER_SHARE * self._work / (1 + course.searches)
+            self._search(course, scene, row, work, replaying(plan.pushes[played:]))
 
-    def _search(self, course: _Course, scene: Scene, row: int, work: float, incumbent: np.ndarray | None) -> None:
+    def _search(self, course: _Course, scene: Scene, row: int, work: float, incumbent: Incumbent | None) -> None:
         """Ever wider passes while the work lasts. Each keeps the last one's plan in its beam."""
         assert scene.branch is not None
         draws = int(course.rng.integers(SEEDS))
@@ -87,7 +92,7 @@ class Follower:
             gain = max(best.earned - plan.earned, 0) if best and plan.ended else 0
             if best is None or gain:
                 best = plan
-            incumbent = best.pushes
+            incumbent = replaying(best.pushes)
             wider = int(min(_WIDENING * width, work / search.simulated * width, self._widest))
             if not search.crowded or wider < _LEAST_WIDENING * width:
                 break
@@ -95,3 +100,4 @@ class Follower:
         course.late_gain = 0 if course.plan else gain
         course.plan = best
         course.began = scene.time
+        course.searches += 1

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,9 +39,14 @@ class Pupil(nn.Module):
         return pupil
 
     def propose(self, scene: Scene) -> Tensor:
-        hold = scene.time // self._pushes.hold
-        if hold < len(self.opening):
-            return self._pushes.propose(scene, self.opening[hold].repeat(scene.ball.shape[0], 1))
-        with torch.no_grad():
-            push = self.critic.worst_push(self._features(scene.observation))
+        push = self._push(scene.time // self._pushes.hold, self._features(scene.observation))
         return self._pushes.propose(scene, push)
+
+    def as_incumbent(self, hold: int, features: np.ndarray) -> np.ndarray:
+        return self._push(hold, torch.as_tensor(features[None]))[0].numpy(force=True)
+
+    @torch.no_grad()
+    def _push(self, hold: int, features: Tensor) -> Tensor:
+        if hold < len(self.opening):
+            return self.opening[hold].repeat(len(features), 1)
+        return self.critic.worst_push(features)

@@ -1,21 +1,29 @@
 """A beam search through one episode, on copies of the simulator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.beam.survivors import survivors
+from feint.attacks.beam.survivors import stalled, survivors
 from feint.metrics import METRIC
 from feint.rollout.scene import Simulation
 
 SEEDS = 2**31
 _SPARE_STEPS = 1000
 """A search that has simulated fewer goes on although it seems hopeless, since a later reward may be far lower."""
+
+Incumbent: TypeAlias = Callable[[int, np.ndarray], np.ndarray | None]
+"""A known way to attack: from the number of a hold and the state's features to its push, or None once it is over."""
+
+
+def replaying(pushes: np.ndarray) -> Incumbent:
+    return lambda hold, _: pushes[hold] if hold < len(pushes) else None
 
 
 class Level(NamedTuple):
@@ -66,17 +74,17 @@ class Search:
     crowded: bool = False
     """Whether it had to leave a state out. If not, a wider one would find no more."""
 
-    def run(self, copies: Simulation, most_steps: float, incumbent: np.ndarray | None = None) -> Plan:
+    def run(self, copies: Simulation, most_steps: float, incumbent: Incumbent | None = None) -> Plan:
         """From the one row of `copies`. The `incumbent`'s pushes always stay in the beam, as its first node."""
         nodes = rows = np.zeros(1, int)
         earned = np.zeros(1)
         no_push = np.zeros((1, self.pushes.size), np.float32)
         self.levels = [Level(nodes, no_push, earned, np.array([""]), self.guide.features(copies.scene().observation))]
-        known = [] if incumbent is None else list(incumbent)
         best = _Node(math.inf, 0, 0)
         while True:
             least = earned.min()
-            among, pushes = self._children(nodes, known.pop(0) if known else None)
+            known = incumbent(len(self.levels) - 1, self.levels[-1].features[0]) if incumbent else None
+            among, pushes = self._children(nodes, known)
             copies.regroup(rows[among].tolist(), [int(self.rng.integers(SEEDS))] * len(among))
             level, actions = self._held(copies, nodes[among], pushes)
             self.levels.append(level)
@@ -88,9 +96,9 @@ class Search:
                 best = min(best, _Node(earned[place], depth, place))
             if not going.any():
                 return self._plan(best)
-            if not going[0]:
-                known = []
-            nodes = self._kept(level, earned, actions, keeps_first=bool(known))
+            if known is None or not going[0]:
+                incumbent = None
+            nodes = self._kept(level, earned, actions, keeps_first=incumbent is not None)
             rows = going.cumsum()[nodes] - 1
             earned = earned[nodes]
             is_hopeless = earned.min() > max(best.earned, least)
@@ -142,7 +150,11 @@ class Search:
             return nodes
         self.crowded = True
         features = level.features[nodes]
-        kept = nodes[survivors(features, *self.guide.rankings(features, earned[nodes]), self.width, self.rng)]
+        promise, rankings = self.guide.rankings(features, earned[nodes])
+        if self.pushes.listed is not None:
+            before = self.levels[-2].features[level.parents[nodes]]
+            rankings.append(stalled(before, features, level.gained[nodes]))
+        kept = nodes[survivors(features, promise, rankings, self.width, self.rng)]
         return np.union1d(kept, [0]) if keeps_first else np.sort(kept)
 
     def _plan(self, last: _Node) -> Plan:

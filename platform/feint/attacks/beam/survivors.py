@@ -29,6 +29,15 @@ def survivors(
     return ranked[np.sort(firsts)[:width]]
 
 
+def stalled(before: np.ndarray, after: np.ndarray, gained: np.ndarray) -> np.ndarray:
+    """For each state, how many others have both moved less and given the victim less.
+
+    To hold the victim in a bad place may be the worst course of all, whose states are neither outermost nor worst yet.
+    """
+    speed = np.linalg.norm((after - before) / (after.std(0) + 1e-6), axis=1)
+    return ((speed < speed[:, None]) & (gained <= gained[:, None])).sum(1)
+
+
 def _outermost(features: np.ndarray, promise: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """For each of `count` random directions, the state that lies furthest that way, with a bonus for a low promise.
 
