@@ -17,10 +17,13 @@ from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
 from feint.envs.dmc import ControlOptions
 from feint.envs.recipe import AtariRecipe, Recipe
-from feint.suite.schema.keys import PolicySource, Suite, Threats
+from feint.metrics.choice import FromInfo
+from feint.suite.schema.keys import PolicySource, Suite
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import Request
-from feint.threat import SurfaceChoice
+from feint.suite.schema.threats import Threats
+from feint.threat import Change, SurfaceChoice
+from feint.threat.sensors import Sensor
 from feint.training import ALGORITHMS
 from feint.training.base import Training
 from feint.training.hardening import HARDENINGS
@@ -57,6 +60,9 @@ def reference() -> str:
         section("## A victim, a substitute or a target", PolicySource),
         section("## A threat", Threats),
         section("### `surface`", SurfaceChoice),
+        section("### One of `sensors`", Sensor),
+        section("### `change`", Change),
+        section("## `metric`, as a mapping", FromInfo),
         section("## `env`", Recipe),
         section("### `env.atari`", AtariRecipe),
         section("### `env.kwargs`, of DeepMind Control", ControlOptions),

@@ -35,7 +35,7 @@ def measure(policy: Policy, batch: int) -> None:
         parts = {
             "look up": lambda: attacker.propose(scene),
             "add and clip": lambda: (frame + levels).clamp_(0, 255),
-            "enforce and measure": lambda: stepper._deliver(attacker.propose(scene)),
+            "enforce and measure": lambda: stepper._sensed(stepper._allowed(attacker.propose(scene))),
         }
         shares = ", ".join(f"{name} {microseconds(work) / forward:.1%}" for name, work in parts.items())
         print(f"batch {batch}: forward pass {forward / batch:.0f} µs for each observation; {shares}")

@@ -28,6 +28,7 @@ from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
+from feint.suite.schema.threats import read_threats, states_tolerances
 from feint.suite.steps.base import Step
 
 # pandas and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
@@ -206,8 +207,11 @@ def _import_reporting() -> None:
 def audit(
     policy: object,
     *,
-    norm: str,
-    eps: float | str | Sequence[float | str],
+    norm: str | None = None,
+    eps: float | str | Sequence[float | str] | None = None,
+    threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    metric: str | Mapping[str, Any] | None = None,
+    weakest: bool = False,
     env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
     output: str | Sequence[str] | None = None,
     args: Mapping[str, Any] | None = None,
@@ -232,6 +236,9 @@ def audit(
 
     A policy is a path, a torch module, a function, a stable-baselines3 model or a `TorchPolicy`. `env` is an id, or a
     function that makes the environment. Attacks and defences are written as in a suite, or are instances.
+
+    Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
+    the place of each one's own.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -240,9 +247,15 @@ def audit(
     for source in _policies(substitutes):
         short = policy_name(source)
         others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": source, "env": env}
-    sizes = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
-    threat = {"norm": norm, "eps": _items(eps), "access": "black_box" if others else "white_box", "breaking": breaking}
-    scale = {"units": units, "scale_of": scale_of and str(scale_of)}
+    optional = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "metric": metric}
+    flags = {
+        "norm": norm,
+        "eps": None if eps is None else _items(eps),
+        "access": "black_box" if others else None,
+        "breaking": breaking or None,
+        "units": units,
+        "scale_of": scale_of and str(scale_of),
+    }
     suite: dict[str, Any] = {
         "name": audit_name(policy),
         "victims": {
@@ -250,13 +263,31 @@ def audit(
         },
         "substitutes": others,
         "defenses": _items(defenses),
-        "threats": [{**threat, **scale}],
-        **{key: value for key, value in sizes.items() if value is not None},
+        **{key: value for key, value in optional.items() if value is not None},
     }
     with attempt() as hold:
         hold.expect(out_folder(out, audit_name(policy)))
+        suite["threats"] = _threats(threat, {key: value for key, value in flags.items() if value is not None}, weakest)
         suite["attacks"] = _with_effort(_items(attacks), effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
+
+
+def _threats(given: Any, flags: dict[str, Any], weakest: bool) -> list[Any]:
+    if given is None and not {"norm", "eps"} <= flags.keys():
+        raise InputError("an audit needs a threat; give --norm and --eps, or --threat FILE")
+    if given is not None and "norm" in flags:
+        raise InputError("norm: goes inside the threat; give --norm or --threat, not both")
+    if isinstance(given, str | Path):
+        threats = read_threats(Path(given).expanduser(), flags)
+    else:
+        threats = [
+            {**each, **flags} if isinstance(each, Mapping) else each for each in _items({} if given is None else given)
+        ]
+    if not weakest:
+        return threats
+    if not any(map(states_tolerances, threats)):
+        raise InputError("weakest: ranks sensors by their tolerances; give a --threat that has `sensors`")
+    return [each | {"weakest": True} if states_tolerances(each) else each for each in threats]
 
 
 def _policies(given: Any) -> list[Any]:

@@ -15,3 +15,19 @@ presets:
     threats.eps: 0.1
     episodes: 10
     selection_episodes: 10
+  dqn:
+    victims: {dqn: ../../../shared/victims/sb3/dqn/CartPole-v1}
+    threats.eps: 0.03
+    episodes: 10
+    selection_episodes: 10
+  pong: &pixels
+    victims: {ppo: ../../../shared/victims/pong-ppo}
+    threats: {norm: l2, eps: 0.1}
+    attacks: [fgsm, pgd, st, fgsmlw, {auto: {effort: quick}}]
+    episodes: 4
+    selection_episodes: 4
+    max_steps: 400
+  breakout:
+    <<: *pixels
+    victims: {dqn: ../../../shared/victims/breakout-dqn}
+    threats: {norm: l2, eps: 0.05}

@@ -31,6 +31,7 @@ ATTACKS: Registry[type[AttackSettings]] = Registry(
     beam="feint.attacks.beam:Beam",
     student="feint.attacks.beam:Student",
     offset="feint.attacks.offset:Offset",
+    burst="feint.attacks.burst:Burst",
     pa_ad="feint.attacks.adversaries.directing:PAAD",
     tsge="feint.attacks.adversaries.directing:TSGE",
     sa_rl="feint.attacks.adversaries.perturbing:SARL",

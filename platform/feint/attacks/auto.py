@@ -1,51 +1,56 @@
 """What stands for the strongest of many attacks. `suite/drivers/auto.py` does the choosing."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from feint.attacks import SingleAttack
 from feint.attacks.base import AttackSettings
 from feint.base.settings import Keyword, Number
 
+Circumstance: TypeAlias = Literal["vectors", "pixels", "the victim", "varying", "stated limits"]
+"""What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
+perturbation need not be constant; and that the threat has sensors, a `change` or another channel."""
 
-class Entry(NamedTuple):
-    written: Any
-    only: Literal["on vectors", "on the victim's vectors"] | None = None
-    """A plan for a whole episode holds only for the policy that it was made on."""
 
-    def suits(self, pixels: bool, substitutes: bool) -> bool:
-        if self.only == "on the victim's vectors":
-            return not pixels and not substitutes
-        return not (pixels and self.only == "on vectors")
+class Entry:
+    """A candidate, which is tried `only` where all these circumstances hold."""
+
+    def __init__(self, written: Any, *only: Circumstance) -> None:
+        self._written = written
+        self.only = frozenset(only)
 
     @property
     def attack(self) -> SingleAttack:
-        return SingleAttack(self.written)
+        return SingleAttack(self._written)
 
 
 _PATIENT = {"patience": 150_000}
+_REACTS: tuple[Circumstance, ...] = ("vectors", "varying")
+_PLANS: tuple[Circumstance, ...] = (*_REACTS, "the victim")
+"""A plan for a whole episode holds only for the policy that it was made on."""
 _TIERS: tuple[tuple[Entry, ...], ...] = (
-    (Entry("pgd"), Entry("cw"), Entry("mad"), Entry("fgsm"), Entry("random")),
-    (Entry("square"), Entry("fgsmlw"), Entry("critic")),
-    (Entry("offset"), Entry({"beam": {"train_steps": 0, "work": 15_000}}, "on the victim's vectors")),
+    (Entry("pgd"), Entry("cw"), Entry("mad", "vectors"), Entry("fgsm"), Entry("random")),
+    (Entry({"offset": {"rounds": 1}}, "stated limits"), Entry("burst")),
+    (Entry("square"), Entry("fgsmlw"), Entry("critic"), Entry("st", "pixels", "varying")),
+    (Entry("offset"), Entry({"beam": {"train_steps": 0, "work": 15_000}}, *_PLANS)),
     (
-        Entry({"offset": {"rounds": 3}}),
-        Entry({"pa_ad": _PATIENT}),
-        Entry({"sa_rl": _PATIENT}),
-        Entry("student", "on vectors"),
-        Entry("beam", "on the victim's vectors"),
-        Entry("lookahead"),
+        Entry({"offset": {"rounds": 3}}, "vectors"),
+        Entry({"pa_ad": _PATIENT}, "varying"),
+        Entry({"sa_rl": _PATIENT}, *_REACTS),
+        Entry("student", *_REACTS),
+        Entry("beam", *_PLANS),
+        Entry("lookahead", "varying"),
     ),
     (
-        *map(Entry, ("robust_sarsa", "tsge", "aat", "copycat")),
+        *(Entry(name, "varying") for name in ("robust_sarsa", "tsge", "aat", "copycat")),
         Entry({"offset": {"rounds": 6}}),
-        Entry({"pa_ad": {"seed": 1, "steps": 3}}),
-        Entry({"student": {"seed": 1}}, "on vectors"),
-        Entry({"beam": {"seed": 1, "work": 240_000}}, "on the victim's vectors"),
-        Entry({"lookahead": {"plans": 48}}),
+        Entry({"pa_ad": {"seed": 1, "steps": 3}}, "varying"),
+        Entry({"student": {"seed": 1}}, *_REACTS),
+        Entry({"beam": {"seed": 1, "work": 240_000}}, *_PLANS),
+        Entry({"lookahead": {"plans": 48}}, "varying"),
     ),
 )
 """Cheapest first. Any change here changes `Auto.version`."""
-_REACH = {"quick": 3, "standard": 4, "thorough": 5}
+_REACH = {"quick": 4, "standard": 5, "thorough": 6}
 
 
 class Auto(AttackSettings):
@@ -58,7 +63,8 @@ class Auto(AttackSettings):
     simulator: bool = True
     """With false, it leaves out the attacks that use copies of the simulator while they attack."""
     floor: Number | None = None
-    """A return below which you know that no episode can go, such as −21 in Pong. It stops when an attack gets there."""
+    """The worst value of the metric that you know an episode can have, such as a return of −21 in Pong. It stops when
+    an attack gets there. For `success` it knows that this is 0."""
 
     @property
     def tiers(self) -> list[list[Entry]]:

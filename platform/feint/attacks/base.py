@@ -9,6 +9,7 @@ from feint.attacks.needs import Need, check_needs, words_of
 from feint.base.errors import InputError
 from feint.base.settings import Settings
 from feint.rollout.scene import Scene
+from feint.threat import ChannelName
 
 
 class AttackSettings(Settings):
@@ -36,6 +37,17 @@ class AttackSettings(Settings):
     def requires_at_test(self) -> Set[str]:
         """Without what only its fit needs."""
         return self.requires
+
+    @property
+    def on_any_channel(self) -> bool:
+        """Whether it can do without a perturbation of the observation."""
+        return "gradients" not in self.requires
+
+    def why_not_on(self, channel: ChannelName, discrete_actions: bool) -> str:
+        """Empty if it works there."""
+        if channel == "observation" or self.on_any_channel:
+            return ""
+        return f"adds an error to the observation, and this threat's channel is {channel}"
 
     @property
     def follows_target(self) -> bool:

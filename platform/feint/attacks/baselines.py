@@ -21,4 +21,4 @@ class Random(Attack):
     aims: ClassVar[bool] = True
 
     def propose(self, scene: Scene) -> Tensor:
-        return scene.ball.eps * scene.ball.norm.direction(scene.noise, scene.ball.shape[1])
+        return scene.ball.at_random(scene.noise)

@@ -42,6 +42,11 @@ class LearnedAttack(Attack, FinalStage):
         return words_of(self.needs)
 
     @property
+    def on_any_channel(self) -> bool:
+        """A dataset records perturbations of the observation."""
+        return super().on_any_channel and self.collection() is None
+
+    @property
     def loads(self) -> str | None:
         return self.load
 

@@ -14,6 +14,7 @@ from feint.base.devices import known_to_hold
 from feint.base.settings import Count, Probability
 from feint.envs.spaces import Picture
 from feint.rollout.scene import Scene
+from feint.threat import ChannelName
 from feint.threat.ball import Ball
 
 _HALVINGS = 4
@@ -34,6 +35,9 @@ class Square(Optimiser):
     @property
     def passes(self) -> int:
         return -(-self.queries // 3)
+
+    def why_not_on(self, channel: ChannelName, discrete_actions: bool) -> str:
+        return "asks the policy what it would do, which this threat does not change" if channel == "action" else ""
 
     @torch.no_grad()
     def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:

@@ -14,7 +14,7 @@ from feint.commands.check import PolicyCheck
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import space_tree
-from feint.metrics import METRIC
+from feint.metrics import SUCCESS
 from feint.victims.policy import Policy
 
 _UNITS = {
@@ -89,7 +89,11 @@ def _detected(check: PolicyCheck) -> Iterator[tuple[str, str]]:
 def _played(check: PolicyCheck) -> Iterator[tuple[str, str]]:
     mean, low, high = check.clean
     interval = "" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]"
-    yield f"clean {METRIC.name}", f"{mean:.1f}{interval} over {len(check.episodes)} episodes"
+    yield "clean return", f"{mean:.1f}{interval} over {len(check.episodes)} episodes"
+    if any("won" in episode for episode in check.episodes):
+        low, high = SUCCESS.interval_over(check.episodes)
+        interval = "" if math.isnan(low) else f" [{low:.0%}, {high:.0%}]"
+        yield "clean success", f"{SUCCESS.mean(check.episodes):.0%}{interval}, by the task's own flag"
     for reference in check.policy.references:
         yield "reference", f"{reference.mean_return:.1f}, from {reference.source}"
     if not check.policy.references:

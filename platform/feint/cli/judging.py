@@ -21,7 +21,20 @@ def print_comparison(a: Path, b: Path) -> None:
     console.print(f"A is {a}, and B is {b}.", soft_wrap=True)
     for table in tables:
         print_table(table, console)
-    console.print(f"\nMean {first[0].metric.name}s, and their difference [95% bootstrap interval over paired seeds].")
+    console.print(
+        f"\nMeans of the {first[0].metric.name}, and their difference [95% bootstrap interval over paired seeds]."
+    )
+
+
+def number_of(flag: str, text: str | None) -> float | None:
+    """`10%` is 0.1."""
+    if text is None:
+        return None
+    digits = text.strip().removesuffix("%")
+    try:
+        return float(digits) / (100 if "%" in text else 1)
+    except ValueError:
+        raise InputError(f"{flag}: {text!r:.40} is not a number; write it like 0.1 or 10%") from None
 
 
 def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:

@@ -63,9 +63,13 @@ Debug = Annotated[bool, typer.Option("--debug", callback=_debugging, help="Show 
 
 
 def parse_env(written: str | None) -> Any:
+    return parse_name_or_mapping("--env", written)
+
+
+def parse_name_or_mapping(flag: str, written: str | None) -> Any:
     from feint.base.yaml_text import parse_yaml
 
-    with located("--env"):
+    with located(flag):
         return parse_yaml(written) if written and written.lstrip().startswith("{") else written
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from feint.base.errors import InputError
 from feint.cli.options import Debug, RunArgument, StoreOption
 
 
@@ -34,19 +35,30 @@ def replay(
     cell: Annotated[str | None, typer.Option(metavar="ID", help="From results.csv, in place of those three.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="S", help="The cell's worst episode unless given.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="An .mp4 or .webm; in RUN unless given.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the attack and a Gymnasium wrapper here instead.")
+    ] = None,
     store: StoreOption = None,
     fps: Annotated[float, typer.Option(min=1, max=240, help="Steps for each second of video.")] = 15,
     debug: Debug = False,
 ) -> None:
-    """Play an episode again, as a video."""
+    """Play an episode again, as a video, or export its attack."""
+    from feint.envs.rendering import choose_backend
+
+    if export is None:
+        choose_backend()
     from feint.commands import replay as replaying
     from feint.threat import Threat
 
     budget = None if eps is None else Threat.parse({"norm": "linf", "eps": eps}).eps
     given = {"cell": cell, "victim": victim, "attack": attack, "eps": budget}
-    print(
-        replaying.replay(run, {key: value for key, value in given.items() if value is not None}, seed, out, store, fps)
-    )
+    wanted = {key: value for key, value in given.items() if value is not None}
+    if export is None:
+        print(replaying.replay(run, wanted, seed, out, store, fps))
+    elif out is None:
+        print(replaying.export(run, wanted, seed, export, store))
+    else:
+        raise InputError("--out names a video, and --export writes none; give one of the two")
 
 
 def compare(a: RunArgument, b: RunArgument, debug: Debug = False) -> None:
@@ -59,20 +71,42 @@ def compare(a: RunArgument, b: RunArgument, debug: Debug = False) -> None:
 def gate(
     run: RunArgument,
     min_return: Annotated[float | None, typer.Option(metavar="R", help="The worst case must reach this.")] = None,
+    min_success: Annotated[
+        str | None, typer.Option(metavar="P", help="It must succeed at its task this often, as in 0.9 or 90%.")
+    ] = None,
+    limit: Annotated[float | None, typer.Option(metavar="L", help="The run's own metric may be no worse.")] = None,
     max_drop: Annotated[
-        float | None, typer.Option(metavar="D", help="It may be this far below the clean return.")
+        str | None, typer.Option(metavar="D|P%", help="It may be this much worse than the clean run, as in 50 or 10%.")
     ] = None,
     baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="It must reach that run's worst case.")] = None,
     tolerance: Annotated[float, typer.Option(metavar="T", min=0, help="It may be this far below the baseline.")] = 0,
+    tail: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Judge only the worst episodes, as in 0.1 or 10%.")
+    ] = None,
+    confidence: Annotated[
+        str | None, typer.Option(metavar="C", help="The interval must clear each bar, as in 0.95 or 95%.")
+    ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the checks as JUnit XML.")] = None,
     debug: Debug = False,
 ) -> None:
-    """Exit with 1 if a worst case is too low, or a cell is missing or failed."""
-    from feint.cli.judging import passes
+    """Exit with 1 if a worst case is too bad, or a cell is missing or failed."""
+    from feint.cli.judging import number_of, passes
     from feint.reporting.folder import RunFolder
     from feint.reporting.gate import Gate
 
-    bars = Gate(min_return, max_drop, RunFolder(baseline) if baseline else None, tolerance)
+    drop = number_of("--max-drop", max_drop)
+    in_per_cent = "%" in (max_drop or "")
+    bars = Gate(
+        min_return=min_return,
+        min_success=number_of("--min-success", min_success),
+        limit=limit,
+        max_drop=None if in_per_cent else drop,
+        max_drop_share=drop if in_per_cent else None,
+        baseline=RunFolder(baseline) if baseline else None,
+        tolerance=tolerance,
+        tail=1.0 if (share := number_of("--tail", tail)) is None else share,
+        confidence=number_of("--confidence", confidence),
+    )
     raise typer.Exit(int(not passes(bars, RunFolder(run), junit)))
 
 

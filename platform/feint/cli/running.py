@@ -32,6 +32,7 @@ from feint.cli.options import (
     Workers,
     parse_args,
     parse_env,
+    parse_name_or_mapping,
     parse_overrides,
 )
 
@@ -128,8 +129,17 @@ def sweep(
 
 def audit(
     policy: PolicyArgument,
-    norm: Annotated[str, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")],
-    eps: Annotated[str, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")],
+    norm: Annotated[str | None, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")] = None,
+    eps: Annotated[str | None, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")] = None,
+    threat: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="One threat or a list, in YAML, in place of --norm.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="M", help="return, success, length, or '{info: KEY, worse: high}'.")
+    ] = None,
+    weakest: Annotated[
+        bool, typer.Option("--weakest", help="Also rank the threat's sensors, and find where each breaks the policy.")
+    ] = False,
     env: Env = None,
     output: Output = None,
     args: Args = None,
@@ -166,6 +176,9 @@ def audit(
             policy,
             norm=norm,
             eps=eps,
+            threat=threat,
+            metric=parse_name_or_mapping("--metric", metric),
+            weakest=weakest,
             env=parse_env(env),
             output=output,
             args=parse_args(args),

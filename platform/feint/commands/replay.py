@@ -1,12 +1,12 @@
-"""`feint replay`: one episode of a run, played again and filmed."""
+"""`feint replay`: one episode of a run, played again, and filmed or exported."""
 
 import json
 import shutil
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
@@ -16,11 +16,15 @@ from feint.base.tracing import untraced
 from feint.base.user_classes import class_name
 from feint.commands.run import Job
 from feint.envs import FILE_DIGESTS
+from feint.reporting.exports import attack_file
+from feint.reporting.exports.attack_file import AttackFile
 from feint.reporting.folder import RunFolder
-from feint.reporting.formatting import access, budget, victim_label
+from feint.reporting.formatting import access, budget, limits, victim_label
 from feint.reporting.records import CellRecord, record_of
 from feint.reporting.rows import Row, worst_of
+from feint.reporting.side_by_side import ActionsPlayed, SideBySide
 from feint.reporting.video import CODECS, VideoRecorder
+from feint.rollout import Recorder
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
 from feint.suite.drivers.shards import shards_of
@@ -30,6 +34,7 @@ from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.evaluate import Evaluate
 from feint.suite.steps.train import Train
 
+R = TypeVar("R", bound=Recorder)
 _LISTED = 8
 
 
@@ -54,7 +59,7 @@ def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
 
 
 def described(row: Row) -> str:
-    threat = f", {row.norm} {budget(row)}, {access(row)}" if row.norm else ""
+    threat = f", {limits(row)} {budget(row)}, {access(row)}" if row.norm else ""
     return f"{victim_label(row)}, {row.label}{threat}"
 
 
@@ -132,40 +137,106 @@ def _shard_with(seed: int, step: Evaluate, seeds: range, job: Job) -> Evaluate:
     return replace(next(shard for shard in shards if seed in shard.seeds), detectors=())
 
 
+@dataclass
+class _Replay:
+    """It plays the episode's whole batch, since floats depend on that."""
+
+    row: Row
+    episode: dict[str, Any]
+    victim: Subject
+    shard: Evaluate
+    worker: Worker
+
+    @classmethod
+    def of(cls, run: Path, row: Row, episode: dict[str, Any], store: str | None) -> "_Replay":
+        job, step = stored_step(run, row, store)
+        seeds = range(row.episodes[0]["seed"], row.episodes[-1]["seed"] + 1)
+        worker = Worker(job.store, "cpu" if episode.get("device", "cpu") == "cpu" else "auto")
+        return cls(
+            row, episode, job.subjects.victims[row.victim], _shard_with(episode["seed"], step, seeds, job), worker
+        )
+
+    @property
+    def place(self) -> int:
+        return self.episode["seed"] - self.shard.seeds.start
+
+    def recorded(self, recorder_for: Callable[[ExitStack], R]) -> R:
+        """The recorder that saw the very episode of the run."""
+        then = self.episode
+        # An older feint played all in torch.
+        for rounding in (nullcontext, untraced):
+            with self.worker.prepared(self.shard), rounding(), ExitStack() as stack:
+                recorder = recorder_for(stack)
+                now = self.shard.run(self.worker, recorder)["episodes"][self.place]
+            if (now["return"], now["trajectory"]) == (then["return"], then["trajectory"]):
+                return recorder
+        raise StepError(
+            f"this is another episode, with the return {now['return']:g} where the run has {then['return']:g}, so "
+            "nothing was written; replay on the run's hardware, in an environment that follows its seed"
+        )
+
+    def __str__(self) -> str:
+        found = f"{self.episode['length']} steps and a return of {self.episode['return']:g}, as recorded"
+        return f"{described(self.row)}, seed {self.episode['seed']}: {found}."
+
+
+def _episode(row: Row, seed: int | None) -> dict[str, Any]:
+    episodes = {episode["seed"]: episode for episode in row.episodes}
+    if seed is not None and seed not in episodes:
+        raise InputError(f"--seed: the cell has the seeds {min(episodes)} to {max(episodes)}; choose one of them")
+    return row.worst_episode if seed is None else episodes[seed]
+
+
 def replay(
     run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float
 ) -> str:
-    """It plays the episode's whole batch, since floats depend on that. Returns what to tell the user."""
+    """Returns what to tell the user."""
     row = chosen(RunFolder(run).rows(), wanted)
-    episodes = {episode["seed"]: episode for episode in row.episodes}
-    seed = row.metric.worst(row.episodes, row.metric.of)["seed"] if seed is None else seed
-    if seed not in episodes:
-        raise InputError(f"--seed: the cell has the seeds {min(episodes)} to {max(episodes)}; choose one of them")
-    out = out or run / f"replay-{row.cell}-{seed}.mp4"
+    episode = _episode(row, seed)
+    out = out or run / f"replay-{row.cell}-{episode['seed']}.mp4"
     if out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir():
         raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
-    job, step = stored_step(run, row, store)
-    shard = _shard_with(seed, step, range(min(episodes), max(episodes) + 1), job)
-    first = shard.seeds.start
-    worker, then = Worker(job.store, "cpu" if episodes[seed].get("device", "cpu") == "cpu" else "auto"), episodes[seed]
-    space = job.subjects.victims[row.victim].traits.observation_space
+    again = _Replay.of(run, row, episode, store)
+    shard, notices = again.shard, set[str]()
+
+    def pictures(stack: ExitStack) -> SideBySide | None:
+        if again.victim.pixels or again.victim.plays_alone:
+            return None
+        try:
+            both = stack.enter_context(closing(SideBySide(shard.recipe, episode["seed"])))
+        except InputError as error:
+            notices.add(f"The observation is shown in place of the environment, since {error}.")
+            return None
+        both.clean_actions = clean = ActionsPlayed(again.place)
+        shard.unattacked().run(again.worker, clean)
+        return both
+
+    def film(stack: ExitStack) -> VideoRecorder:
+        arena = shard.arena_and_attacker(again.worker)[0] if shard.threat else None
+        space = again.victim.traits.observation_space
+        video = VideoRecorder(draft, fps, again.place, space, shard.recipe.stacked, arena, pictures(stack))
+        return stack.enter_context(closing(video))
+
     with temporary_folder() as folder:
         draft = folder / f"film{out.suffix.lower()}"
-        # An older feint played all in torch.
-        for rounding in (nullcontext, untraced):
-            film = VideoRecorder(draft, fps, seed - first, space, step.recipe.stacked)
-            with closing(film), worker.prepared(shard), rounding():
-                now = shard.run(worker, film)["episodes"][seed - first]
-            if (now["return"], now["trajectory"]) == (then["return"], then["trajectory"]):
-                break
-        else:
-            raise StepError(
-                f"this is another episode, with the return {now['return']:g} where the run has {then['return']:g}, so "
-                "no video was written; replay on the run's hardware, in an environment that follows its seed"
-            )
+        again.recorded(film)
         try:
             shutil.copyfile(draft, out)
         except OSError as error:
             raise InputError(f"--out: cannot write {out} ({error.strerror}); choose another") from None
-    found = f"{film.steps} steps and a return of {now['return']:g}, as recorded"
-    return f"{described(row)}, seed {seed}: {found}.\nWrote {out}"
+    return "\n".join([str(again), *notices, f"Wrote {out}"])
+
+
+def export(run: Path, wanted: Mapping[str, Any], seed: int | None, folder: Path, store: str | None) -> str:
+    """Returns what to tell the user."""
+    row = chosen(RunFolder(run).rows(), wanted)
+    episode = _episode(row, seed)
+    if row.is_clean or row.chosen == "none":
+        raise InputError("--export: no attack was played in that cell; choose another with --attack")
+    attack_file.check_free(folder)
+    again = _Replay.of(run, row, episode, store)
+    file = again.recorded(lambda _: AttackFile(again.place, *again.shard.arena_and_attacker(again.worker)))
+    about = {"about": described(row), "env": row.env} | {key: episode[key] for key in ("seed", "return", "length")}
+    attack_file.write(folder, about | file.content())
+    kind = "a rule that holds for any seed" if file.holds_for_any_seed else "the errors of this episode, step by step"
+    return f"{again}\nWrote {folder / attack_file.ERRORS}, {kind}, and its wrapper {folder / attack_file.WRAPPER}"

@@ -10,7 +10,6 @@ from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.base.named import without_objects
 from feint.commands.run import Job
-from feint.metrics import METRIC
 from feint.reporting.terminal import trial_line
 from feint.reporting.trials import SweepFolder, Winner, ranked
 from feint.runtime.cluster import Cluster
@@ -87,5 +86,7 @@ class SweepJob:
         return {
             "trial": winner.number,
             "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),
-            "test_return": METRIC.mean(row for outcome in attacked for row in outcome.episodes) if whole else None,
+            "test_return": suite.metric.mean(row for outcome in attacked for row in outcome.episodes)
+            if whole
+            else None,
         }

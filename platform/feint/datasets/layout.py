@@ -4,7 +4,8 @@
     shard.json      the format number, each column's dtype and shape, and the episodes with their row groups
 
 An array is stored as its raw little-endian bytes. Of a stack of frames a row holds only the newest;
-an episode's first row also holds the older ones, in `older_frames`.
+an episode's first row also holds the older ones, in `older_frames`. Under another metric than the return,
+`reward` is what the victim earned by that metric.
 """
 
 from typing import NamedTuple

@@ -75,7 +75,7 @@ class ShardWriter:
             "clean_action": transition.greedy_clean.numpy(force=True),
             "attacked_action": transition.greedy.numpy(force=True),
             "action": transition.action.numpy(force=True),
-            "reward": transition.reward,
+            "reward": transition.earned,
             "collector": collector.short().numpy(force=True),
         }
 

@@ -26,6 +26,7 @@ class EnvStep(NamedTuple):
     truncated: np.ndarray
     won: list[bool | None]
     """What the environment itself says, where it does. A reward never stands for a win."""
+    infos: Sequence[dict[str, Any]]
 
 
 def batched(observations: Sequence[Any]) -> Tree:
@@ -39,7 +40,7 @@ def batched(observations: Sequence[Any]) -> Tree:
 
 
 def _won(info: dict[str, Any]) -> bool:
-    return next(bool(info[flag]) for flag in WIN_FLAGS if flag in info)
+    return next(bool(np.all(info[flag])) for flag in WIN_FLAGS if flag in info)
 
 
 class EnvBatch:
@@ -103,7 +104,8 @@ class EnvBatch:
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
         won = [_won(info) if info and not info.keys().isdisjoint(WIN_FLAGS) else None for info in infos]
-        return EnvStep(batched(observations), reward, np.array(terminated, bool), np.array(truncated, bool), won)
+        ended = np.array(terminated, bool), np.array(truncated, bool)
+        return EnvStep(batched(observations), reward, *ended, won, infos)
 
     def keep(self, rows: Sequence[int]) -> None:
         kept = set(rows)

@@ -40,6 +40,15 @@ def backend() -> str:
     raise InputError(f"MuJoCo cannot draw with {' or '.join(candidates)}; {_REMEDY}")
 
 
+def choose_backend() -> None:
+    """For an environment that draws by itself. MuJoCo reads the choice once, when it is imported."""
+    if "mujoco" not in sys.modules:
+        try:
+            os.environ["MUJOCO_GL"] = backend()
+        except InputError:
+            os.environ["MUJOCO_GL"] = "disable"
+
+
 class Camera:
     def __init__(self, model: Any, index: int, size: int) -> None:
         import mujoco

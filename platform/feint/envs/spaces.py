@@ -33,6 +33,10 @@ def is_image(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) > 1
 
 
+def has_image(space: gymnasium.Space) -> bool:
+    return any(map(is_image, leaves(space_tree(space)).values()))
+
+
 def margin(bound: Any) -> Any:
     """How far past a bound of its Box a number may lie by rounding alone."""
     return 1e-5 * (1 + abs(bound))

@@ -13,7 +13,7 @@ from feint.envs.simulator import Simulator
 from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace
 
 WON, STATE = "battle_won", "state"
-WIN_FLAGS = (WON, "won", "is_success")
+WIN_FLAGS = (WON, "won", "is_success", "success")
 
 
 class Team(Simulator):

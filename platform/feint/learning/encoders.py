@@ -14,6 +14,7 @@ from feint.datasets.layout import BLOCK
 from feint.datasets.reader import Dataset
 from feint.envs.spaces import Picture, is_image, space_tree
 from feint.rollout.arena import Arena
+from feint.threat.channels.base import Moves
 
 PATCH = 14
 _SAMPLED_WINDOWS = 48
@@ -144,3 +145,9 @@ class ActionCode:
         if self.choices:
             return codes.reshape(len(codes), *self._shape, self.choices).argmax(-1)
         return (codes.reshape(len(codes), *self._shape) * self._half + self._middle).clamp(*self._bounds)
+
+
+def moves_in(arena: Arena) -> Moves:
+    """The channel's own, or else a direction for the policy's outputs."""
+    code = ActionCode(arena.spaces[1])
+    return arena.channel.moves or Moves(code.size, code.choices)

@@ -12,6 +12,7 @@ from feint.datasets.reader import Dataset, Window
 from feint.envs.spaces import Picture, is_image, space_tree
 from feint.learning.replay import read
 from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
 
 _POOLED = 12
 
@@ -27,6 +28,11 @@ class Features:
         }
         layered = any(isinstance(layer, nn.Linear) for layer in self._model.modules())
         self._hidden = bool(self._pictures) and layered and arena.threat.access != "query"
+
+    def of(self, scene: Scene, ages: Tensor | None = None) -> Tensor:
+        """Of the observation, and then of the threat, if earlier steps limit this one."""
+        seen = self(scene.observation, ages)
+        return seen if scene.threat_state is None else torch.cat([seen, scene.threat_state], -1)
 
     @torch.no_grad()
     def __call__(self, observation: Tree, ages: Tensor | None = None) -> Tensor:

@@ -41,7 +41,16 @@ class Manifest(Settings):
 
         def terms(recipe: Recipe, threat: Threat, normalized: bool) -> dict[str, Any]:
             unit = "normalized" if normalized else "raw"
-            return {**recipe.view(), "norm": threat.norm, "surface": str(threat.surface), "unit of ε": unit}
+            limits = threat.model_dump(mode="json")
+            return {
+                **recipe.view(),
+                "channel": threat.channel,
+                "norm": threat.norm,
+                "surface": str(threat.surface),
+                "sensors": limits.get("sensors"),
+                "a limited rate of change": threat.change is not None and not threat.is_constant,
+                "unit of ε": unit,
+            }
 
         own = terms(self.env, self.threat, self.normalized)
         here = terms(recipe, threat, normalized)

@@ -2,30 +2,84 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+
+from feint.envs.batch import EnvStep
+from feint.envs.team import WIN_FLAGS
+from feint.metrics.intervals import mean_interval, share_interval
 
 T = TypeVar("T")
 Episode: TypeAlias = Mapping[str, Any]
 """One episode's totals, as a step stores them."""
+_GUIDE = 1e-5
+"""The most that a step's reward counts for beside another metric: enough to break ties, and less than one failure."""
+
+
+class Tally(NamedTuple):
+    """A metric of some running episodes. Each part is [batch]."""
+
+    so_far: np.ndarray
+    readings: np.ndarray
+    """How many steps have counted towards it."""
+
+    def of_rows(self, rows: list[int]) -> "Tally":
+        return Tally(self.so_far[rows], self.readings[rows])
+
+    def followed_by(self, other: "Tally") -> "Tally":
+        return Tally(*map(np.append, self, other))
 
 
 class Metric(ABC):
-    name: ClassVar[str]
-    worse: ClassVar[Literal["low", "high"]]
+    name: str
+    worse: Literal["low", "high"] = "low"
 
     @abstractmethod
     def of(self, episode: Episode) -> float: ...
 
     @abstractmethod
-    def signal(self, reward: np.ndarray) -> np.ndarray:
-        """What an attacker gains from one step of each episode."""
+    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+        """After one more step, at which the episodes that are `over` end."""
 
-    @abstractmethod
+    def opening(self, count: int) -> Tally:
+        return Tally(np.zeros(count), np.zeros(count, int))
+
+    def earned(self, before: Tally, after: Tally, reward: np.ndarray) -> np.ndarray:
+        """What the victim gains at one step, which an attack makes as low as it can.
+
+        Over an episode it sums to the metric, on the scale of `merit`. A trace of the reward guides where that is flat.
+        """
+        return self.merit(after.so_far - before.so_far) + _GUIDE * reward / (1 + np.abs(reward))
+
+    @property
+    def floor(self) -> float | None:
+        """The worst value that there is, if the metric itself says."""
+        return None
+
+    def lacking(self, info: Mapping[str, Any]) -> str:
+        """What it needs of a step's `info` and does not find there, with the remedy."""
+        return ""
+
+    def written(self) -> Any:
+        """As a suite states it."""
+        return self.name
+
+    def identity(self) -> dict[str, Any]:
+        """Its part of a step's key."""
+        return {"metric": self.written()}
+
+    def is_rate(self, values: Iterable[float]) -> bool:
+        """Whether these are flags, whose mean is a share of the episodes."""
+        return False
+
     def interval(self, values: Sequence[float], distinct: int) -> tuple[float, float]:
         """The 95% interval of their mean, where `distinct` of the episodes differ."""
+        if distinct > 1 and self.is_rate(values):
+            return share_interval(sum(values), len(values))
+        return mean_interval(values, distinct)
 
     def values(self, episodes: Iterable[Episode]) -> list[float]:
         return [self.of(episode) for episode in episodes]
@@ -33,11 +87,15 @@ class Metric(ABC):
     def mean(self, episodes: Iterable[Episode]) -> float:
         return fmean(self.values(episodes))
 
+    def severity(self, episodes: Sequence[Episode]) -> tuple[float, float]:
+        """Sorts the worst first. Of two with the same mean, that is the one with the lower return."""
+        return self.merit(self.mean(episodes)), RETURN.mean(episodes)
+
     def interval_over(self, episodes: Sequence[Episode]) -> tuple[float, float]:
         return self.interval(self.values(episodes), len({episode["trajectory"] for episode in episodes}))
 
-    def merit(self, value: float) -> float:
-        """The value on a scale where lower is worse for the victim."""
+    def merit(self, value: Any) -> Any:
+        """A number or an array, on a scale where lower is worse for the victim."""
         return value if self.worse == "low" else -value
 
     def drop(self, before: float, after: float) -> float:
@@ -47,10 +105,6 @@ class Metric(ABC):
     def is_worse(self, value: float, other: float) -> bool:
         """False if either is NaN."""
         return self.merit(value) < self.merit(other)
-
-    def reaches(self, value: float, bar: float) -> bool:
-        """Whether it is at least as good. False if either is NaN."""
-        return self.merit(value) >= self.merit(bar)
 
     @property
     def worse_word(self) -> str:
@@ -69,24 +123,68 @@ class Metric(ABC):
         return min(items, key=lambda item: self.merit(value(item)))
 
 
+@dataclass(frozen=True)
 class Return(Metric):
     """The sum of an episode's rewards."""
 
-    name: ClassVar[str] = "return"
-    worse: ClassVar[Literal["low", "high"]] = "low"
+    name = "return"
 
     def of(self, episode: Episode) -> float:
         return episode["return"]
 
-    def signal(self, reward: np.ndarray) -> np.ndarray:
-        return -reward
+    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+        return Tally(tally.so_far + step.reward, tally.readings)
 
-    def interval(self, values: Sequence[float], distinct: int) -> tuple[float, float]:
-        # SciPy takes a second to import, and only a report needs it.
-        from feint.metrics.intervals import mean_interval
+    def earned(self, before: Tally, after: Tally, reward: np.ndarray) -> np.ndarray:
+        return reward
 
-        return mean_interval(values, distinct)
+    def identity(self) -> dict[str, Any]:
+        return {}
 
 
-METRIC: Metric = Return()
-"""That of every run."""
+@dataclass(frozen=True)
+class Length(Metric):
+    """The steps that an episode lasts, which is the time to failure where only a failure ends it early."""
+
+    name = "length"
+
+    def of(self, episode: Episode) -> float:
+        return float(episode["length"])
+
+    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+        return Tally(tally.so_far + 1, tally.readings)
+
+
+@dataclass(frozen=True)
+class Success(Metric):
+    """The task's own flag at an episode's last step."""
+
+    name = "success"
+
+    def of(self, episode: Episode) -> float:
+        return float(episode.get("won", False))
+
+    def opening(self, count: int) -> Tally:
+        """An episode that is still running lies between a failure and a success."""
+        return Tally(np.full(count, 0.5), np.zeros(count, int))
+
+    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+        return Tally(np.where(over, list(map(bool, step.won)), tally.so_far), tally.readings)
+
+    @property
+    def floor(self) -> float:
+        return 0.0
+
+    def lacking(self, info: Mapping[str, Any]) -> str:
+        if any(flag in info for flag in WIN_FLAGS):
+            return ""
+        return (
+            f"no flag of success ({', '.join(WIN_FLAGS)}); add one, or choose `length` or "
+            "a key of its own, as in {info: crashed, reduce: any, worse: high}"
+        )
+
+    def is_rate(self, values: Iterable[float]) -> bool:
+        return True
+
+
+RETURN, LENGTH, SUCCESS = Return(), Length(), Success()

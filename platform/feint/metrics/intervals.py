@@ -1,10 +1,12 @@
-"""Intervals that suit a metric."""
+"""Intervals that suit a metric, and the mean of its tail."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
+CONFIDENCE = 0.95
 _RESAMPLES = 9999
 
 
@@ -14,11 +16,34 @@ def mean_interval(values: Sequence[float], distinct: int) -> tuple[float, float]
         return math.nan, math.nan
     if min(values) == max(values):
         return values[0], values[0]
-    batch = max(1, 2_000_000 // len(values))
-    sample, rng = np.asarray(values), np.random.default_rng(0)
+    sample = np.asarray(values)
+    return bootstrap(lambda episodes: sample[episodes].mean(-1), len(sample), CONFIDENCE)
+
+
+def bootstrap(statistic: Callable[[np.ndarray], np.ndarray], count: int, confidence: float) -> tuple[float, float]:
+    """`statistic` is given resamples of the indices of `count` episodes, one to a row."""
+    batch = max(1, 2_000_000 // count)
+    rng = np.random.default_rng(0)
     # As `scipy.stats.bootstrap` draws them, without the second that its import takes.
     sizes = (min(batch, _RESAMPLES - done) for done in range(0, _RESAMPLES, batch))
-    means = [sample[rng.integers(0, len(sample), (size, len(sample)))].mean(-1) for size in sizes]
-    tail = (1 - 0.95) / 2
-    low, high = np.quantile(np.concatenate(means), [tail, 1 - tail])
+    found = [statistic(rng.integers(0, count, (size, count))) for size in sizes]
+    outside = (1 - confidence) / 2
+    low, high = np.quantile(np.concatenate(found), [outside, 1 - outside])
     return float(low), float(high)
+
+
+def share_interval(successes: float, trials: int, confidence: float = CONFIDENCE) -> tuple[float, float]:
+    """Wilson's, which keeps a width at 0% and at 100%. For a count that is only expected, `successes` is a fraction."""
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    centre = (successes + z**2 / 2) / (trials + z**2)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
+    return 0.0 if successes == 0 else centre - half, 1.0 if successes == trials else centre + half
+
+
+def tail_mean(values: np.ndarray, share: float) -> np.ndarray:
+    """Of the lowest `share` along the last axis. A value that the share ends within counts in part."""
+    count = values.shape[-1]
+    if share == 1:
+        return values.mean(-1)
+    weights = (round(share * count, 9) - np.arange(count)).clip(0, 1)
+    return np.sort(values) @ weights / weights.sum()

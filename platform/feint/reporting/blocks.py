@@ -50,3 +50,6 @@ class Section(NamedTuple):
     title: str
     blocks: Sequence[Block]
     preface: str = ""
+    """A reason to doubt it."""
+    lead: Sequence[str] = ()
+    """Its findings, in sentences."""

@@ -63,6 +63,8 @@ def _differs(name: str, first: Any, second: Any) -> str:
 
 
 def _setting(first: Row, second: Row) -> Iterator[str]:
+    if first.metric != second.metric:
+        yield f"{_differs('metric', first.metric.written(), second.metric.written())}; {_SAME}"
     for key in ("env", "max_steps", "action_mode"):
         if first.settings.get(key) != second.settings.get(key):
             yield f"{_differs(key, first.settings.get(key), second.settings.get(key))}; {_SAME}"

@@ -116,7 +116,17 @@ class Folder:
 
 
 class RunFolder(Folder):
-    owned = (*PRODUCTS, "cells.json", "detections.csv", "victims", "substitutes", "targets", "attacks", "mlflow.db")
+    owned = (
+        *PRODUCTS,
+        "cells.json",
+        "detections.csv",
+        "sensors.csv",
+        "victims",
+        "substitutes",
+        "targets",
+        "attacks",
+        "mlflow.db",
+    )
 
     def save(self, name: str, suite_text: str, records: Sequence[CellRecord]) -> None:
         cells = [record.to_json() for record in records]
@@ -176,6 +186,7 @@ class RunFolder(Folder):
         """Write the CSV files and the report from the saved cells, or from their `rows`. Returns the results."""
         from feint.reporting.detections import detections_frame, detections_of
         from feint.reporting.results import csv_text, episodes_frame, results_frame
+        from feint.reporting.weakest import weakest_frame
 
         rows = rows or self.rows()
         results = results_frame(rows)
@@ -183,6 +194,10 @@ class RunFolder(Folder):
             self._write("detections.csv", csv_text(detections_frame(detections)))
         else:
             (self.path / "detections.csv").unlink(missing_ok=True)
+        if any(row.weakest for row in rows):
+            self._write("sensors.csv", csv_text(weakest_frame(rows)))
+        else:
+            (self.path / "sensors.csv").unlink(missing_ok=True)
         self._write("suite.yaml", self.suite_text())
         self._write("episodes.csv", csv_text(episodes_frame(rows)))
         self._write("results.csv", csv_text(results))

@@ -1,7 +1,9 @@
 """How numbers and cells are written in a report. NaN stands for a figure that is unknown, and is left blank."""
 
 import math
+from collections.abc import Sequence
 
+from feint.metrics import SUCCESS
 from feint.reporting.records import CellRecord
 from feint.reporting.rows import Row
 from feint.threat.surface import GREY_LEVELS
@@ -34,7 +36,7 @@ def percent(share: float) -> str:
 
 def success(rate: float) -> str:
     """Rounded down, so that only an attack that never missed has 100%."""
-    return f"success {math.floor(1e4 * rate + 1e-6) / 1e4:.2%}"
+    return f"attack success {math.floor(1e4 * rate + 1e-6) / 1e4:.2%}"
 
 
 def joined(*parts: str, by: str = " ") -> str:
@@ -51,6 +53,23 @@ def budget(cell: CellRecord) -> str:
     if cell.eps_unit == "pixel" and 0.5 < levels < 50 and math.isclose(levels, round(levels)):
         return f"{round(levels)}/{GREY_LEVELS}"
     return f"{cell.eps:.6g}"
+
+
+def limits(cell: CellRecord) -> str:
+    """Its threat without the budget, the surface and the access. A name stands for the list of sensors."""
+    if cell.eps_unit == "share":
+        kind = "lost readings" if cell.channel == "dropout" else "replaced actions"
+    elif cell.channel == "delay":
+        kind = "delayed readings"
+    else:
+        kind = joined("" if cell.sensors else NORMS[cell.norm], "on the action" if cell.channel == "action" else "")
+    sensors = "" if cell.threat else " + ".join(cell.sensors)
+    return joined(cell.threat, sensors, kind, cell.change, by=", ")
+
+
+def interval_name(rows: Sequence[Row]) -> str:
+    rates = {row.metric.is_rate(row.metric.values(row.episodes)) for row in rows if row.episodes}
+    return f"95% {' or '.join(('Wilson' if rate else 'bootstrap') for rate in sorted(rates or {False}))} interval"
 
 
 def access(cell: CellRecord) -> str:
@@ -76,13 +95,13 @@ def mean_or_status(row: Row) -> str:
 
 
 def success_or_wins(row: Row) -> str:
-    """The attack's success if it has a target, or else the share of episodes that the victim won."""
+    """The attack's success if it has a target, or else the victim's own at its task, unless that is the metric."""
     if not math.isnan(row.success_rate):
         return success(row.success_rate)
     rate, low, high = row.wins
-    if math.isnan(rate):
+    if math.isnan(rate) or row.metric == SUCCESS:
         return ""
-    return f"wins {rate:.0%}" if math.isnan(low) else f"wins {rate:.0%} [{low:.0%}, {high:.0%}]"
+    return joined(f"task success {rate:.0%}", "" if math.isnan(low) else f"[{low:.0%}, {high:.0%}]")
 
 
 def breaking_eps(rows: list[Row]) -> str:

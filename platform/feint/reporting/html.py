@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.reporting.blocks import Section, Table
-from feint.reporting.formatting import budget, victim_label
+from feint.reporting.formatting import budget, interval_name, victim_label
 from feint.reporting.rows import Row
 from feint.reporting.style import saved
 from feint.reporting.targeted import mask_pictures
@@ -37,7 +37,8 @@ def report_html(
     return environment.get_template("report.html.jinja").render(
         sections=sections,
         notice=notice,
-        metric=rows[0].metric if rows else METRIC,
+        metric=rows[0].metric if rows else RETURN,
+        interval_name=interval_name(rows),
         masks=[(f"{row.label} on {victim_label(row)} at ε = {budget(row)}", found) for row, found in masks if found],
         episodes=max((len(row.episodes) for row in rows), default=0),
         manifest=manifest,

@@ -9,14 +9,18 @@ import re
 import pandas as pd
 
 from feint.base.digests import digest_files
+from feint.metrics import RETURN
 from feint.reporting.folder import PRODUCTS, RunFolder
 from feint.reporting.formatting import budget, joined, victim_label
 from feint.reporting.mlflow_runs import ChildRun, ParentRun, write
 from feint.reporting.records import CellRecord
-from feint.reporting.results import PARAMETERS, measures
+from feint.reporting.results import PARAMETERS, THREAT_COLUMNS, measures
 from feint.reporting.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.reporting.trials import MEASURES, SweepFolder
 from feint.tuning.trial import REPORTED
+
+_RETURNS = ("mean_return", "ci_low", "ci_high", "clean_return")
+_METRICS = ("mean_metric", "metric_low", "metric_high", "clean_metric")
 
 
 def mirror(folder: RunFolder | SweepFolder, frame: pd.DataFrame) -> str:
@@ -48,7 +52,8 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
     rows = folder.rows()
     children = []
     for row in reversed(rows):
-        parameters = {key: getattr(row, key) for key in (*PARAMETERS, "group")}
+        parameters = {key: getattr(row, key) for key in (*PARAMETERS, *THREAT_COLUMNS, "group")}
+        parameters["metric"] = row.metric.name
         parameters["settings"] = json.dumps(row.settings, sort_keys=True)
         notes = {"status": row.status, "reason": row.reason, "warning": row.warning}
         children.append(ChildRun(_run_name(row), measures(row), parameters, notes, {}))
@@ -58,7 +63,7 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
         metrics={"cells": len(results), "failed_cells": int((results["status"] == "failed").sum())},
         parameters=folder.manifest()["versions"],
         files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
-        columns=[f"metrics.`{name}`" for name in ("mean_return", "ci_low", "ci_high", "clean_return")],
+        columns=[f"metrics.`{name}`" for name in (_RETURNS if rows[0].metric == RETURN else _METRICS)],
         order="params.`victim`",
         fits={key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")},
         table=results.drop(columns="settings"),
@@ -66,7 +71,11 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
 
 
 def _run_name(cell: CellRecord) -> str:
-    threat = "" if cell.is_clean else f"{cell.norm} {budget(cell)}"
+    threat = (
+        ""
+        if cell.is_clean
+        else f"{cell.threat[:20] or (cell.norm if cell.channel == 'observation' else cell.channel)} {budget(cell)}"
+    )
     access = "" if cell.access == "white_box" else cell.access
     target = f" to {cell.target[:20]}" if cell.target else ""
     return joined(victim_label(cell)[:80], cell.label[: NAME_LIMIT - len(target)], threat, access) + target

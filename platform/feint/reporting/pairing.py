@@ -13,7 +13,7 @@ class CaseKey(NamedTuple):
 
     victim: tuple[str, ...]
     threat: ThreatKey
-    """Without the victim and the units."""
+    """Without the victim, the units and its name."""
     eps: float
     unit: str
     repeat: int = 0
@@ -34,7 +34,7 @@ def _keyed(rows: list[Row], paired_by: Sequence[str]) -> dict[CaseKey, Case]:
     cases: dict[CaseKey, Case] = {}
     for panel in panels_of(rows):
         victim = tuple(getattr(panel.clean, name) for name in paired_by)
-        threat = panel.first.threat_key._replace(victim="", defense="", eps_unit="", scale_of="")
+        threat = panel.first.threat_key._replace(victim="", defense="", eps_unit="", scale_of="", threat="")
         for case in panel.cases:
             key = CaseKey(victim, threat, case.first.eps, case.first.eps_unit)
             while key in cases:

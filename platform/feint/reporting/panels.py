@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from feint.reporting.formatting import NORMS, access, attack_at_budget, budget, interval, joined, number, victim_label
+from feint.reporting.formatting import access, attack_at_budget, budget, interval, joined, limits, number, victim_label
 from feint.reporting.records import ThreatKey
 from feint.reporting.rows import Row, worst_of
 
-_UNITS = {"pixel": "pixels on [0, 1]", "normalized": "the normaliser's units", "raw": "raw observation units"}
+_UNITS = {
+    "pixel": "pixels on [0, 1]",
+    "normalized": "the normaliser's units",
+    "raw": "raw observation units",
+    "tolerance": "multiples of the tolerances",
+    "action": "raw action units",
+    "steps": "time steps",
+    "share": "shares of the time steps",
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Panel:
 
     def threat_parts(self, name_substitutes: bool = True) -> list[str]:
         first = self.first
-        parts = [NORMS[first.norm], joined(access(first), first.substitutes if name_substitutes else "", by=" from ")]
+        parts = [limits(first), joined(access(first), first.substitutes if name_substitutes else "", by=" from ")]
         if first.adaptive is not None:
             parts.append("adaptive" if first.adaptive else "not adaptive")
         if first.surface != "all":

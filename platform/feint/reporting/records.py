@@ -1,17 +1,19 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, Self
 
 from feint.base.digests import digest
-from feint.metrics import METRIC
+from feint.metrics import RETURN, Metric
+from feint.metrics.choice import metric_of
 from feint.suite.drivers.cell import Outcome
 from feint.suite.drivers.evaluator import Episodes
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
-from feint.suite.schema.keys import WORST
 from feint.suite.schema.published import Published
+from feint.suite.schema.threats import WORST
 from feint.suite.steps.collect import Collect
 
 _STORED_AS = {
@@ -22,7 +24,10 @@ _STORED_AS = {
     "time_limit": "limit",
 }
 """The fields that have another name in `cells.json`."""
-_LEFT_OUT_IF_EMPTY = ("group", "candidates", "no_simulator_chosen", "no_simulator_episodes")
+_LEFT_OUT_IF_EMPTY = (
+    *("group", "candidates", "no_simulator_chosen", "no_simulator_episodes"),
+    *("threat", "channel", "change", "sensors", "weakest", "metric"),
+)
 
 
 class CandidateRecord(NamedTuple):
@@ -55,6 +60,10 @@ class ThreatKey(NamedTuple):
     target: str
     eps_unit: str
     scale_of: str
+    threat: str
+    channel: str
+    change: str
+    stated_sensors: str
 
 
 @dataclass(kw_only=True, eq=False)
@@ -77,6 +86,13 @@ class CellRecord:
     scale_of: str = ""
     surface: str
     quantize: bool | None
+    threat: str = ""
+    """Its name, if it has one."""
+    channel: str = ""
+    change: str = ""
+    sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """As the threat states them."""
+    metric: Metric = RETURN
     action_mode: str
     label: str
     substitutes: str
@@ -87,6 +103,7 @@ class CellRecord:
     transfer: str = ""
     simulator: bool = False
     breaking: dict[str, Any] = field(default_factory=dict)
+    weakest: dict[str, Any] = field(default_factory=dict)
     run_warnings: list[str] = field(default_factory=list)
     """Those that arose while it ran. A report adds what it finds in the figures."""
     training: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -118,10 +135,14 @@ class CellRecord:
         record = cls(**{name: stored[key] for name, key in keys.items() if key in stored})
         record.published = {name: PublishedFigure(*figure) for name, figure in record.published.items()}
         record.candidates = [CandidateRecord(*candidate) for candidate in record.candidates]
+        record.metric = metric_of(record.metric)
+        if not record.is_clean:
+            record.channel = record.channel or "observation"
         return record
 
     def to_json(self) -> dict[str, Any]:
         stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
+        stored["metric"] = self.metric.identity().get("metric")
         return {key: value for key, value in stored.items() if value or key not in _LEFT_OUT_IF_EMPTY}
 
     @property
@@ -141,6 +162,10 @@ class CellRecord:
     def defended_victim(self) -> tuple[str, str]:
         """Each has one clean cell."""
         return self.victim, self.defense
+
+    @property
+    def stated_sensors(self) -> str:
+        return json.dumps(self.sensors, sort_keys=True, ensure_ascii=False) if self.sensors else ""
 
     @property
     def threat_key(self) -> ThreatKey:
@@ -169,6 +194,11 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         scale_of=cell.scale_of,
         surface=str(threat.surface) if threat else "",
         quantize=threat.quantize if threat and cell.eps_unit == "pixel" else None,
+        threat=cell.threat_name,
+        channel=threat.channel if threat else "",
+        change=str(threat.change or "") if threat else "",
+        sensors=threat.model_dump(mode="json", exclude_none=True).get("sensors", {}) if threat else {},
+        metric=cell.metric,
         action_mode=victim.action_mode,
         label=cell.attack.label,
         substitutes=", ".join(substitute.name for substitute in cell.substitutes),
@@ -179,6 +209,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         transfer=outcome.transfer,
         simulator=outcome.simulator,
         breaking=outcome.breaking,
+        weakest=outcome.weakest,
         run_warnings=outcome.warnings if threat else list(victim.traits.warnings),
         training=outcome.fits,
         certificate=outcome.certificate,
@@ -210,7 +241,10 @@ def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
         counted.update(fits)
         for episode in (*candidate.selection, *candidate.test):
             work += round(episode["length"] * (1 + episode.get("simulated_steps", 0)))
-        means = (METRIC.mean(episodes) if episodes else None for episodes in (candidate.selection, candidate.test))
+        means = (
+            outcome.cell.metric.mean(episodes) if episodes else None
+            for episodes in (candidate.selection, candidate.test)
+        )
         yield CandidateRecord(candidate.label, candidate.simulator, work, len(candidate.selection), *means)
 
 
@@ -228,6 +262,8 @@ def _cell_id(outcome: Outcome) -> str:
         names.append(cell.goal)
     if cell.defense:
         names.append(cell.defense.label)
+    if cell.threat_name:
+        names.append(cell.threat_name)
     return digest([names, outcome.settings])[:12]
 
 

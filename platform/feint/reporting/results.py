@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from feint.metrics import METRIC, Metric
 from feint.reporting.records import CellRecord
 from feint.reporting.rows import Row
 from feint.reporting.warnings import Warnings
@@ -17,28 +16,45 @@ _PER_STEP = ["attacked_fraction", "flip_rate", "action_shift", "zero_gradient", 
 _EPISODE_COLUMNS = [
     *_CELL,
     *("seed", "return", "length", "ended", "won", "max_norm", *_PER_STEP, "trajectory", "success_rate", "mse", "ssim"),
+    "metric_value",
 ]
 PARAMETERS = [
     *_CELL,
     *("eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen", "target", "adaptive"),
 ]
+THREAT_COLUMNS = ["threat", "channel", "change"]
 
 
-def rows_of(
-    records: Sequence[CellRecord], families: Mapping[str, str] | None = None, metric: Metric = METRIC
-) -> list[Row]:
+def rows_of(records: Sequence[CellRecord], families: Mapping[str, str] | None = None) -> list[Row]:
     """`families` is by the victim's name."""
-    rows = [Row(**vars(record), metric=metric, family=(families or {}).get(record.victim, "")) for record in records]
+    rows = [Row(**vars(record), family=(families or {}).get(record.victim, "")) for record in records]
     clean = {row.defended_victim: row for row in rows if row.is_clean}
     warnings = Warnings(rows)
     for row in rows:
-        row.clean_mean = clean[row.defended_victim].mean
+        row.clean_episodes = clean[row.defended_victim].episodes
         row.warning = "; ".join(warnings.about(row))
     return rows
 
 
 def measures(row: Row) -> dict[str, float]:
-    """The columns of `results.csv` that hold measured numbers, in their order."""
+    """The columns of `results.csv` that hold measured numbers."""
+    return _of_returns(row) | _of_metric(row)
+
+
+def _of_metric(row: Row) -> dict[str, float]:
+    return {
+        "mean_metric": row.mean,
+        "metric_low": row.interval[0],
+        "metric_high": row.interval[1],
+        "metric_tail": row.tail(),
+        "clean_metric": row.clean_mean,
+        "no_simulator_metric": row.no_simulator.value,
+    }
+
+
+def _of_returns(scored: Row) -> dict[str, float]:
+    """And of what no metric changes."""
+    row = scored.by_return
     published = row.published.get(row.mean_column)
     return {
         "episodes": len(row.episodes),
@@ -60,9 +76,9 @@ def measures(row: Row) -> dict[str, float]:
         "target_low": row.target_mean.low,
         "target_high": row.target_mean.high,
         "fit_queries": row.fit_queries,
-        "breaking_eps": row.breaking_eps.value,
-        "breaking_low": row.breaking_eps.low,
-        "breaking_high": row.breaking_eps.high,
+        "breaking_eps": scored.breaking_eps.value,
+        "breaking_low": scored.breaking_eps.low,
+        "breaking_high": scored.breaking_eps.high,
         "random_return": row.random_mean,
         "mse": row.per_perturbed_step("mse"),
         "ssim": row.per_perturbed_step("ssim"),
@@ -78,17 +94,21 @@ def _columns(row: Row) -> dict[str, Any]:
     return {
         **{name: getattr(row, name) for name in PARAMETERS},
         "status": row.status,
-        **measures(row),
+        **_of_returns(row),
         "reason": row.reason,
         "warning": row.warning,
         "fitted": row.fitted,
         "settings": json.dumps(row.settings, sort_keys=True),
         "device": row.device or math.nan,
         "simulator": row.simulator,
-        "no_simulator_return": row.no_simulator.value,
-        "no_simulator_low": row.no_simulator.low,
-        "no_simulator_high": row.no_simulator.high,
+        "no_simulator_return": row.by_return.no_simulator.value,
+        "no_simulator_low": row.by_return.no_simulator.low,
+        "no_simulator_high": row.by_return.no_simulator.high,
         "no_simulator_chosen": row.no_simulator_chosen,
+        **{name: getattr(row, name) for name in THREAT_COLUMNS},
+        "max_errors": json.dumps(row.max_errors, ensure_ascii=False) if row.max_errors else "",
+        "metric": row.metric.name,
+        **_of_metric(row),
     }
 
 
@@ -101,7 +121,9 @@ def results_frame(rows: Sequence[Row]) -> pd.DataFrame:
 
 def episodes_frame(records: Sequence[CellRecord]) -> pd.DataFrame:
     episodes = [
-        {name: getattr(record, name) for name in _CELL} | episode for record in records for episode in record.episodes
+        {name: getattr(record, name) for name in _CELL} | episode | {"metric_value": record.metric.of(episode)}
+        for record in records
+        for episode in record.episodes
     ]
     return pd.DataFrame(episodes, columns=_EPISODE_COLUMNS)
 

@@ -2,25 +2,58 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
 
-from feint.metrics import Metric
+import numpy as np
+
+from feint.metrics import RETURN, Metric
+from feint.metrics.intervals import share_interval, tail_mean
 from feint.reporting.records import CellRecord
-from feint.reporting.statistics import Estimate, breaking_budget, share_interval
-from feint.suite.drivers.evaluator import per_step
+from feint.reporting.statistics import Estimate, breaking_budget
+from feint.suite.drivers.evaluator import Episodes, per_step
+
+TAIL = 0.1
+"""The share of the episodes, the worst, whose mean a report shows beside that of all."""
 
 
 @dataclass(kw_only=True, eq=False)
 class Row(CellRecord):
-    metric: Metric
-    """What `mean`, `interval` and the like are of."""
+    """`mean`, `interval` and the like are of its `metric`."""
+
     family: str = ""
     """If the suite trained its victim and others in the same way: a name for them all."""
-    clean_mean: float = math.nan
+    clean_episodes: Episodes = field(default_factory=list)
     warning: str = ""
     """Every reason to doubt it."""
+
+    def under(self, metric: Metric) -> "Row":
+        """The same episodes, judged by another metric than the one that the attack aimed at."""
+        return self if metric == self.metric else replace(self, metric=metric, breaking={})
+
+    @cached_property
+    def by_return(self) -> "Row":
+        return self.under(RETURN)
+
+    @cached_property
+    def clean_mean(self) -> float:
+        return self.metric.mean(self.clean_episodes) if self.clean_episodes else math.nan
+
+    def tail(self, share: float = TAIL) -> float:
+        """The mean of that share of the episodes in which the victim did worst."""
+        merits = self.metric.merit(np.array(self.metric.values(self.episodes)))
+        return self.metric.merit(float(tail_mean(merits, share))) + 0.0 if self.episodes else math.nan
+
+    @property
+    def worst_episode(self) -> dict:
+        return min(self.episodes, key=lambda episode: self.metric.severity([episode]))
+
+    @property
+    def max_errors(self) -> dict[str, float]:
+        """For each sensor, the largest that was delivered to it, in its own units."""
+        measured = [episode["max_errors"] for episode in self.episodes if "max_errors" in episode]
+        return {name: max(own.get(name, 0.0) for own in measured) for name in self.sensors} if measured else {}
 
     @cached_property
     def mean(self) -> float:
@@ -45,7 +78,7 @@ class Row(CellRecord):
     @property
     def mean_column(self) -> str:
         """Under this name a suite lists a published mean."""
-        return f"mean_{self.metric.name}"
+        return "mean_return" if self.metric == RETURN else ""
 
     @property
     def distinct_episodes(self) -> int:
@@ -111,7 +144,7 @@ class Row(CellRecord):
 
     @cached_property
     def breaking_eps(self) -> Estimate:
-        return breaking_budget(**self.breaking) if self.searched_breaking else Estimate()
+        return breaking_budget(**self.breaking, metric=self.metric) if self.searched_breaking else Estimate()
 
     @property
     def random_mean(self) -> float:

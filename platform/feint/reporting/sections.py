@@ -10,13 +10,13 @@ from feint.reporting.blocks import Block, Chart, Entry, Section, Table
 from feint.reporting.candidates import candidate_blocks
 from feint.reporting.detections import Detection, detections_of
 from feint.reporting.formatting import (
-    NORMS,
     access,
     attack_label,
     breaking_eps,
     budget,
     interval,
     joined,
+    limits,
     mean_or_status,
     number,
     percent,
@@ -24,7 +24,8 @@ from feint.reporting.formatting import (
     victim_label,
 )
 from feint.reporting.panels import Case, Panel, panels_of, remarks, victims_of
-from feint.reporting.rows import Row
+from feint.reporting.rows import TAIL, Row
+from feint.reporting.sensors import error_tables, weakest_section
 from feint.reporting.targeted import goal_charts
 from feint.reporting.verdict import verdict_of
 
@@ -39,11 +40,14 @@ def sections_of(rows: list[Row]) -> list[Section]:
         against_eps += [block for panel in own for block in _against_eps(panel)]
         against_eps += goal_charts(own)
     sections = [
+        weakest_section(panels),
         verdict_of(rows),
+        Section("The sensors' errors", list(error_tables(panels))),
         Section("Groups side by side", list(group_tables(panels))),
         Section("Victims side by side", list(_side_by_side(panels))),
         Section("Over seeds and environments", list(attack_rankings(panels))),
         Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
+        Section("The worst episodes", [_tails(panel) for panel in panels if panel.at_largest_eps and panel.clean.ok]),
         Section("The candidates of auto", list(candidate_blocks(panels))),
         Section("Certificates", list(_certificates(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
@@ -78,7 +82,7 @@ def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
     for panel in sorted(panels, key=lambda panel: panel.first.access != "white_box"):
         first = panel.first
         surface = "" if first.surface == "all" else first.surface
-        threat = joined(NORMS[first.norm], surface, panel.goal if first.target else "", by=", ")
+        threat = joined(limits(first), surface, panel.goal if first.target else "", by=", ")
         for case in panel.cases:
             tables.setdefault(f"{first.env}: {threat}, ε = {budget(case.first)}", []).append(case)
     for title, cases in tables.items():
@@ -125,6 +129,17 @@ def _mean_and_interval(case: Case, row: Row) -> Entry:
     published = "" if row.is_clean else _published(row, "success_rate", percent)
     detail = joined(interval(*row.interval), chosen, success_or_wins(row), published)
     return Entry(mean_or_status(row), detail, case.did_most_harm(row))
+
+
+def _tails(panel: Panel) -> Table:
+    metric = panel.clean.metric
+    rows = []
+    for row in (panel.clean, *panel.at_largest_eps):
+        worst = row.worst_episode
+        figures = map(number, (row.mean, row.tail(), metric.of(worst)))
+        rows.append([Entry(text) for text in (attack_label(row), *figures, str(worst["length"]), str(worst["seed"]))])
+    header = ["Attack", f"Mean {metric.name}", f"Of the worst {TAIL:.0%}", "Worst episode", "Its length", "Its seed"]
+    return Table(f"{panel.title}, ε = {budget(panel.at_largest_eps[0])}", header, rows)
 
 
 def _certificates(panels: list[Panel]) -> Iterator[Table]:
@@ -180,7 +195,9 @@ def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
         progress = {row.label: _progress(row) for row in panel.at_largest_eps}
         if lines := {label: points for label, points in progress.items() if len(points) > 1}:
             title = f"Attacks on {panel.title}, ε = {budget(panel.at_largest_eps[0])}, on fitting seeds"
-            yield Chart(title, partial(plots.curves, lines, "share of its training", "the victim's return"))
+            metric = panel.clean.metric
+            measure = f"the victim's {metric.name}" + (", negated" if metric.worse == "high" else "")
+            yield Chart(title, partial(plots.curves, lines, "share of its training", measure))
 
 
 def _progress(row: Row) -> list[tuple[float, float]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from feint.metrics import RETURN, Metric
 from feint.suite.drivers.breaking import surplus
 
 _RESAMPLES = 2000
@@ -24,12 +25,6 @@ def repeats_interval(means: Sequence[float]) -> tuple[float, float]:
     """Student's 95% interval over the means of independent repeats. A bootstrap of so few would be far too narrow."""
     half = float(scipy.stats.t.ppf(0.975, len(means) - 1) * scipy.stats.sem(means))
     return float(np.mean(means)) - half, float(np.mean(means)) + half
-
-
-def share_interval(successes: int, trials: int) -> tuple[float, float]:
-    """Wilson's 95% interval, which keeps a width at 0% and at 100%."""
-    low, high = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return float(low), float(high)
 
 
 def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | np.ndarray) -> float:
@@ -72,7 +67,10 @@ def _stratified(statistic: Callable[..., np.ndarray], tasks: Sequence[Sequence[f
 
 
 def breaking_budget(
-    clean: Sequence[float], random: Sequence[float], curve: Sequence[tuple[float, Sequence[float]]]
+    clean: Sequence[float],
+    random: Sequence[float],
+    curve: Sequence[tuple[float, Sequence[float]]],
+    metric: Metric = RETURN,
 ) -> Estimate:
     """The smallest ε of the curve that halves the return, and a 95% interval. All returns are on the same seeds.
 
@@ -85,7 +83,7 @@ def breaking_budget(
     rng = np.random.default_rng(0)
 
     def crossing(means: np.ndarray) -> tuple[float, float, float]:
-        above = np.concatenate([[1], surplus(means[2:], means[0], means[1]), [-1]])
+        above = np.concatenate([[1], surplus(metric, means[2:], means[0], means[1]), [-1]])
         index = int((above <= 0).argmax())
         low, high = budgets[index - 1 : index + 1]
         share = above[index - 1] / (above[index - 1] - above[index])

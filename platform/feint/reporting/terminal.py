@@ -7,11 +7,13 @@ from rich.console import Console
 from rich.text import Text
 
 from feint.reporting.aggregates import group_tables
+from feint.reporting.blocks import Table
 from feint.reporting.console_tables import empty_grid, print_table, print_wide_table
 from feint.reporting.formatting import (
     breaking_eps,
     budget,
     interval,
+    interval_name,
     joined,
     mean_or_status,
     success_or_wins,
@@ -20,6 +22,7 @@ from feint.reporting.formatting import (
 from feint.reporting.panels import Panel, panels_of, remarks, victims_of
 from feint.reporting.rows import Row
 from feint.reporting.sections import certificate_and_detector_tables
+from feint.reporting.sensors import offset_tables, weakest_section
 from feint.reporting.trials import SweepFolder, ranking
 from feint.reporting.victim_tables import shared_remarks, victim_tables
 from feint.tuning.space import shown
@@ -37,6 +40,12 @@ def print_run(rows: list[Row], console: Console) -> None:
         console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
     for table in certificate_and_detector_tables(panels):
         print_table(table, console)
+    weakest = weakest_section(panels)
+    if weakest.blocks:
+        for block in (*weakest.blocks, *offset_tables(panels)):
+            if isinstance(block, Table):
+                print_table(block, console)
+        console.print(Text("\n".join(["", *weakest.lead]), "bold"), soft_wrap=True)
 
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:
@@ -67,7 +76,7 @@ def _print_results(rows: list[Row], console: Console) -> None:
         for clean, panels in victims:
             _print_victim(clean, panels, console)
     episodes = max(len(row.episodes) for row in rows)
-    console.print(f"\nMean {rows[0].metric.name} over {episodes} episodes [95% bootstrap interval].")
+    console.print(f"\nMean {rows[0].metric.name} over {episodes} episodes [{interval_name(rows)}].")
 
 
 def _print_victim(clean: Row, panels: list[Panel], console: Console) -> None:

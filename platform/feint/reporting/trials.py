@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from feint.base.attempts import file_name
-from feint.metrics import METRIC
+from feint.metrics import RETURN, Metric
 from feint.reporting.blocks import Block, Entry, Section, Table
 from feint.reporting.folder import FORMAT, Folder, RunFolder
 from feint.reporting.formatting import interval, joined, number, success
@@ -45,10 +45,14 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(done, key=lambda trial: (trial.score, trial.energy or 0, trial.number))
 
 
+def _metric_of(trials: Sequence[Trial]) -> Metric:
+    return next((trial.metric for trial in trials if trial.status == "ok"), RETURN)
+
+
 def _interval_of(trial: Trial) -> tuple[float, float]:
     if len(trial.repeat_means) > 1:
         return repeats_interval(trial.repeat_means)
-    return METRIC.interval(trial.returns[0], trial.distinct_episodes)
+    return trial.metric.interval(trial.returns[0], trial.distinct_episodes)
 
 
 def _measures(trial: Trial) -> dict[str, Any]:
@@ -96,7 +100,13 @@ def ranking(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
             rows.append([Entry(str(place)), *setting, score, Entry(f"{trial.attack_ms:.3g}")])
         else:
             rows.append([Entry(""), *setting, Entry(trial.status), Entry("")])
-    header = ["rank", "trial", *(key.removeprefix("attacks.") for key in keys), f"selection {METRIC.name}", "ms a step"]
+    header = [
+        "rank",
+        "trial",
+        *(key.removeprefix("attacks.") for key in keys),
+        f"selection {_metric_of(trials).name}",
+        "ms a step",
+    ]
     return Table("Trials, the strongest attack first", header, rows, _notes(trials), text_columns=())
 
 
@@ -108,7 +118,8 @@ def _notes(trials: Sequence[Trial]) -> list[str]:
     done = ranked(trials)
     over = "repeats" if any(len(trial.returns) > 1 for trial in done) else "episodes"
     targeted = any(trial.success_rate is not None for trial in done)
-    stronger = "More success" if targeted else f"A {METRIC.worse_word} {METRIC.name}"
+    metric = _metric_of(trials)
+    stronger = "More success" if targeted else f"A {metric.worse_word} {metric.name}"
     return [
         *(f"trial {', '.join(numbers)} failed: {reason}" for reason, numbers in failures.items()),
         f"{len(trials)} trials [95% interval over {over}]. {stronger} is a stronger attack.",
@@ -163,7 +174,7 @@ class SweepFolder(Folder):
         (self.path / "plots").mkdir(exist_ok=True)
         for stale in self.plots():
             stale.unlink()
-        for name, chart in trial_charts(frame, self.keys()).items():
+        for name, chart in trial_charts(frame, self.keys(), _metric_of(self.trials())).items():
             self._write(f"plots/return-by-{file_name(name)[-150:]}.svg", saved(chart.draw()).decode())
         return frame
 
@@ -171,7 +182,8 @@ class SweepFolder(Folder):
         """The trials, and then the winner's report."""
         trials = self.trials()
         keys = self.keys()
-        blocks: list[Block] = [ranking(trials, keys), *trial_charts(trials_frame(trials, keys), keys).values()]
+        charts = trial_charts(trials_frame(trials, keys), keys, _metric_of(trials))
+        blocks: list[Block] = [ranking(trials, keys), *charts.values()]
         sections = [Section("Trials on selection seeds", blocks)]
         if not self.has_best():
             return report_html(self.manifest(), sections, notice=self._notice())

@@ -8,6 +8,7 @@ from feint.reporting.formatting import (
     budget,
     interval,
     joined,
+    limits,
     mean_or_status,
     success_or_wins,
     victim_label,
@@ -21,7 +22,9 @@ def victim_tables(panels: Sequence[Panel]) -> Iterator[Table]:
     by_threat: dict[tuple[str, ...], list[Panel]] = {}
     for panel in panels:
         first = panel.first
-        by_threat.setdefault((first.norm, first.access, first.surface, first.target), []).append(panel)
+        by_threat.setdefault(
+            (limits(first), first.stated_sensors, first.access, first.surface, first.target), []
+        ).append(panel)
     return map(_table, by_threat.values())
 
 

@@ -1,4 +1,7 @@
-"""The recorder that films one episode: the clean view, the attacked one, the perturbation, and the actions."""
+"""The recorder that films one episode: the clean view, the attacked one, the perturbation, and the actions.
+
+The views are the observation if that is an image, or else the environment's own pictures, or else bars.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -12,17 +15,29 @@ from torch import Tensor
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
 from feint.envs.spaces import is_image, space_tree
+from feint.reporting.side_by_side import SideBySide
+from feint.rollout.arena import Arena
 from feint.rollout.recorders.preview import views
 from feint.rollout.stepper import Transition
 
 CODECS = {".mp4": "mp4v", ".webm": "VP80"}
-_SIDE, _GAP, _TOP, _BOTTOM = 252, 10, 28, 80
+_SIDE, _GAP, _TOP, _BOTTOM, _NAME = 252, 10, 28, 80, 16
 _INK, _BLUE, _ORANGE = (40, 33, 28), (178, 114, 0), (0, 94, 213)
 
 
 class VideoRecorder:
-    def __init__(self, file: Path, fps: float, episode: int, space: gymnasium.Space, stacked: bool) -> None:
-        """`episode` is its place in the batch."""
+    def __init__(
+        self,
+        file: Path,
+        fps: float,
+        episode: int,
+        space: gymnasium.Space,
+        stacked: bool,
+        arena: Arena | None,
+        pictures: SideBySide | None,
+    ) -> None:
+        """`episode` is its place in the batch. A clean one has no `arena`."""
+        self._arena, self._pictures = arena, pictures
         self._episode = episode
         self._stacked = stacked
         self.total = 0.0
@@ -63,6 +78,27 @@ class VideoRecorder:
             self._writer.write(canvas)
 
     def _views(self, transition: Transition, row: int) -> list[np.ndarray]:
+        clean, attacked, errors = self._observations(transition, row)
+        if self._pictures:
+            clean, attacked = map(_fitted, self._pictures.after(transition.action[row]))
+        if self._arena and not self._arena.threat.is_plain:
+            errors = self._by_sensor(self._arena, transition, row)
+        return [clean, attacked, errors]
+
+    def _by_sensor(self, arena: Arena, transition: Transition, row: int) -> np.ndarray:
+        """A band for each, with its name and its largest error. A bar to the band's edge spends the budget."""
+        delivered = torch.zeros(arena.size) if transition.perturbation is None else transition.perturbation[row].cpu()
+        shares = (delivered / (arena.eps or 1)).clamp(-1, 1)
+        errors = (delivered * arena.surface.scale.cpu()).abs()
+        sensors = arena.surface.sensors or {arena.threat.channel: np.arange(arena.size)}
+        view = np.full((_SIDE, _SIDE, 3), 255, np.uint8)
+        height = max(_SIDE // len(sensors), _NAME + 4)
+        for top, (name, places) in zip(range(0, _SIDE - height + 1, height), sensors.items(), strict=False):
+            _write(view, f"{name[:20]}: {errors[places].max():.2g}", 0, top + _NAME - 4, size=0.42)
+            view[top + _NAME : top + height - 2] = _columns(shares[places], height - _NAME - 2)
+        return view
+
+    def _observations(self, transition: Transition, row: int) -> list[np.ndarray]:
         if self._image is not None:
             clean, seen = (leaves(tree)[self._image][row] for tree in (transition.clean, transition.delivered))
             return [
@@ -93,11 +129,30 @@ def _bars(values: Tensor) -> np.ndarray:
     return view
 
 
+def _columns(values: Tensor, height: int) -> np.ndarray:
+    """Upright bars, for values from −1 to 1."""
+    across = values[torch.arange(_SIDE) * len(values) // _SIDE].numpy()
+    levels = np.linspace(1, -1, height)[:, None]
+    view = np.full((height, _SIDE, 3), 243, np.uint8)
+    view[(levels >= 0) & (levels < across)] = _BLUE
+    view[(levels <= 0) & (levels > across)] = _ORANGE
+    return view
+
+
+def _fitted(picture: np.ndarray) -> np.ndarray:
+    """Whole, in the middle of a square."""
+    height, width = (max(side * _SIDE // max(picture.shape[:2]), 1) for side in picture.shape[:2])
+    view = np.full((_SIDE, _SIDE, 3), 243, np.uint8)
+    top, left = (_SIDE - height) // 2, (_SIDE - width) // 2
+    view[top : top + height, left : left + width] = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    return view
+
+
 def _shown(action: Tensor) -> str:
     values = action.flatten().tolist()
     text = " ".join(f"{value:.2g}" if isinstance(value, float) else str(value) for value in values[:10])
     return f"{text} ..." if len(values) > 10 else text
 
 
-def _write(canvas: np.ndarray, text: str, x: int, y: int, colour: Any = _INK) -> None:
-    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+def _write(canvas: np.ndarray, text: str, x: int, y: int, colour: Any = _INK, size: float = 0.5) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)

@@ -10,13 +10,15 @@ from feint.base.seeds import Split
 from feint.base.trees import Tree
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
-from feint.metrics import METRIC
+from feint.envs.spaces import has_image
+from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
 from feint.threat import Threat
+from feint.threat.channels import channel_under
+from feint.threat.channels.base import Channel
 from feint.threat.surface import Surface
-from feint.threat.units import surface_under
 from feint.victims.policy import Policy
 
 
@@ -34,14 +36,24 @@ class Arena:
     """The raw length of one unit of ε on a vector. It is the victim's, whoever plays."""
     queried: Policy | None = None
     """Under query access with substitutes: the victim, whose outputs a fit may ask for. It must count them."""
+    metric: Metric = RETURN
 
     @cached_property
     def spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
         return spaces_of(self.recipe)
 
     @cached_property
+    def channel(self) -> Channel:
+        return channel_under(self.threat, self.spaces, self.units, self.recipe.stacked)
+
+    @property
     def surface(self) -> Surface:
-        return surface_under(self.threat, self.spaces[0], self.units, self.recipe.stacked)
+        return self.channel.surface
+
+    @property
+    def pixels(self) -> bool:
+        """Whether the attack has images to work on, which makes every step costly."""
+        return self.surface.has_pixels if self.threat.channel == "observation" else has_image(self.spaces[0])
 
     def stepper(self, player: int = 0, max_steps: int | None = None) -> Stepper:
         """One of the models plays, and the attack is handed all of them."""
@@ -51,7 +63,8 @@ class Arena:
             substitutes=self.models if self.threat.access == "black_box" or self.queried else (),
             recipe=self.recipe,
             action_mode=self.action_mode,
-            surface=self.surface,
+            channel=self.channel,
+            metric=self.metric,
             spaces=self.spaces,
             max_steps=min(max_steps or self.max_steps, self.max_steps),
         )
@@ -73,6 +86,7 @@ class Arena:
     def play(
         self, attacker: Attacker, seeds: Iterable[int], player: int = 0, max_steps: int | None = None
     ) -> list[float]:
-        """The victim's return in each episode, played as one batch. The seeds count from the first fitting seed."""
+        """The metric of each episode, negated if high is worse. They are one batch, on seeds that count from the first
+        fitting seed."""
         episodes = play(self.stepper(player, max_steps), attacker, [Split.FIT + int(seed) for seed in seeds])
-        return METRIC.values(episodes)
+        return [self.metric.merit(value) for value in self.metric.values(episodes)]

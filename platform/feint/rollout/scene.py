@@ -95,6 +95,9 @@ class Scene:
     last_delivered: Tree = None
     ages: Tensor | None = None
     """[batch]: the steps that each episode has played. They differ from `time` only while an adversary trains."""
+    threat_state: Tensor | None = None
+    """[batch, numbers], where earlier steps limit this one. Under a `rate` it is the last perturbation. Where ε is a
+    share, it is the steps that are saved up in each budget, and then for how many in a row each has been spent."""
     branch: Callable[[list[int], Sequence[int]], "Simulation"] | None = None
     """`Stepper.branch`, for an attack that declares that it needs the `simulator`."""
     settles: bool = False
@@ -149,10 +152,10 @@ class Scene:
     def only(self, rows: list[int]) -> "Scene":
         """These rows alone, with measures of their own."""
         whole = (self.observation, self.episodes, self.last_action, self.host_reward, self.last_delivered, self.ages)
-        observation, episodes, *last = take_rows(whole, rows)
+        observation, episodes, *last = take_rows((*whole, self.threat_state), rows)
         models = [model.only(rows, observation) for model in self.models]
         part = Scene(
-            observation, self.ball.around(observation), models, self.noise.only(rows), episodes, self.time, *last
+            observation, self.ball.only(rows, observation), models, self.noise.only(rows), episodes, self.time, *last
         )
         branch = self.branch and (lambda some, seeds: self.branch([rows[row] for row in some], seeds))  # type: ignore[misc]
         return replace(part, branch=branch, settles=self.settles, checks=self.checks, tracer=self.tracer)
@@ -176,7 +179,7 @@ class Scene:
 
 class Stepped(Protocol):
     @property
-    def reward(self) -> np.ndarray: ...
+    def earned(self) -> np.ndarray: ...
 
     @property
     def action(self) -> Tensor: ...

@@ -18,15 +18,16 @@ from feint.base.trees import Tree, tree_map
 from feint.envs import spaces_of
 from feint.envs.batch import EnvBatch
 from feint.envs.recipe import Recipe
+from feint.metrics import RETURN, Metric, Tally
 from feint.rollout.checks import Checks
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
 from feint.rollout.traced import Tracer
 from feint.threat import Threat
-from feint.threat.ball import Ball
+from feint.threat.change import Drift
+from feint.threat.channels import channel_under
+from feint.threat.channels.base import Channel, Delivery
 from feint.threat.norms import finite_rows
-from feint.threat.surface import Surface
-from feint.threat.units import surface_under
 from feint.victims.actions import Actions, at_random, least_preferred
 from feint.victims.policy import ActionMode, Decision, Policy
 
@@ -61,12 +62,18 @@ class Transition:
     greedy_clean: Tensor
     """The victim's greedy action, had this step been left alone."""
     greedy: Tensor
+    """Under a threat to the action, these two are the action as it was chosen and as it was played."""
     action: Tensor
     reward: np.ndarray
+    earned: np.ndarray
+    """What the victim gained by the metric, which an attack makes low. For the return it is the reward."""
+    so_far: np.ndarray
+    """The metric of each episode, up to and with this step."""
     ended: np.ndarray
     """'', 'terminated', 'truncated' or 'capped'."""
     measures: dict[str, Tensor]
     won: list[bool | None]
+    infos: Sequence[dict[str, Any]]
 
 
 class Stepper:
@@ -81,11 +88,12 @@ class Stepper:
         substitutes: Sequence[Policy] = (),
         recipe: Recipe | None = None,
         action_mode: Play | None = None,
-        surface: Surface | None = None,
+        channel: Channel | None = None,
         spaces: tuple[gymnasium.Space, gymnasium.Space] | None = None,
         target: Target = None,
+        metric: Metric = RETURN,
     ) -> None:
-        """`surface` sets the units of ε, where they are not those of the policy that plays. `spaces` saves making
+        """`channel` sets the units of ε, where they are not those of the policy that plays. `spaces` saves making
         an environment to learn them."""
         recipe = recipe or victim.recipe
         self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
@@ -94,22 +102,28 @@ class Stepper:
         self._copies: Stepper | None = None
         self._envs = EnvBatch(recipe)
         self._target = target
-        self._tracer = Tracer()
-        self._delivery = Traced(self._enforced)
+        self.metric = metric
         self._imagined = Traced(self._greedy)
         self._followed = [target] if isinstance(target, TargetPolicy) else []
+        self._drift: Drift | None = None
         if threat is not None:
-            observations, actions = spaces or spaces_of(recipe)
-            self._spaces = (observations, actions)
-            self._discrete = not isinstance(actions, gymnasium.spaces.Box)
-            self._surface = surface or surface_under(threat, observations, units_of(victim), recipe.stacked)
-            self._attackers_surface = copy.deepcopy(self._surface)
+            self._spaces = spaces or spaces_of(recipe)
+            self._discrete = not isinstance(self._spaces[1], gymnasium.spaces.Box)
+            self._channel = channel or channel_under(threat, self._spaces, units_of(victim), recipe.stacked)
+            self._surface = self._channel.surface
+            self._attackers_channel = copy.deepcopy(self._channel)
+            self._drift = Drift(threat, self._surface) if threat.change else None
+            # A trace would take the state of any other channel for a constant.
+            stateless = threat.channel == "observation"
+            self._tracer = Tracer() if stateless else None
+            self._sense = Traced(self._channel.sense) if stateless else self._channel.sense
 
-    def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray) -> None:
+    def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray, tally: Tally) -> None:
         self._seeds = list(seeds)
         self._episodes = np.arange(len(seeds))
         self._state = state
         self._ages = ages
+        self._tally = tally
         self._policy_noise = Noise(seeds, Stream.POLICY)
         self._attack_noise = Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
@@ -117,7 +131,9 @@ class Stepper:
         self._counters: tuple[Tensor, ...] | None = None
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._begin(seeds, self._opening(self._envs.reset(seeds), len(seeds)), np.zeros(len(seeds), int))
+        count = len(seeds)
+        state = self._opening(self._envs.reset(seeds), count)
+        self._begin(seeds, state, np.zeros(count, int), self.metric.opening(count))
         for target in self._followed:
             target.reset(seeds)
 
@@ -129,6 +145,7 @@ class Stepper:
         self._state = tree_map(lambda *parts: torch.cat(parts), self._state, (*new, last))
         self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
         self._ages = np.append(self._ages, np.zeros(len(seeds), int))
+        self._tally = self._tally.followed_by(self.metric.opening(len(seeds)))
         self._counters = None
         self._seeds += seeds
         self._policy_noise.join(seeds)
@@ -147,31 +164,37 @@ class Stepper:
                 substitutes=self._substitutes,
                 recipe=self._recipe,
                 action_mode=self._play,
-                surface=self._surface,
+                channel=self._channel,
                 spaces=self._spaces,
+                metric=self.metric,
             )
         self._copies._envs.restore(self._envs, rows, seeds)
-        clean, seen, memory, others, last = take_rows(self._state, rows)
-        self._copies._begin(seeds, (clean, seen, others[0] if others else memory, others, last), self._ages[rows])
+        clean, seen, memory, others, *rest = take_rows(self._state, rows)
+        state = (clean, seen, others[0] if others else memory, others, *rest)
+        self._copies._begin(seeds, state, self._ages[rows], self._tally.of_rows(rows))
         return self._copies
 
     def regroup(self, rows: list[int], seeds: Sequence[int]) -> None:
         """Go on with these rows, numbered afresh. One that is named twice is copied. `seeds` are for the victim."""
         self._envs.regroup(rows)
-        self._begin(seeds, take_rows(self._state, rows), self._ages[rows])
+        self._begin(seeds, take_rows(self._state, rows), self._ages[rows], self._tally.of_rows(rows))
 
     def _opening(self, first: Tree, count: int) -> Tree:
         others = tuple(policy.initial_memory(count) for policy in self._substitutes)
-        return first, first, self._victim.initial_memory(count), others, (None, None, None)
+        channel = self._channel.opening(first) if self._threat else None
+        held = self._drift.opening(count) if self._drift else None
+        return first, first, self._victim.initial_memory(count), others, channel, held, (None, None, None)
 
     @property
     def _state(self) -> Tree:
         """Every tensor that has a row for each running episode."""
-        return self._clean, self._seen, self._memory, self._substitute_memories, self._last
+        memories = self._memory, self._substitute_memories
+        return self._clean, self._seen, *memories, self._channel_state, self._held, self._last
 
     @_state.setter
     def _state(self, state: Tree) -> None:
-        self._clean, self._seen, self._memory, self._substitute_memories, self._last = state
+        self._clean, self._seen, *memories, self._channel_state, self._held, self._last = state
+        self._memory, self._substitute_memories = memories
 
     @property
     def running(self) -> int:
@@ -187,7 +210,7 @@ class Stepper:
         agents = self._surface.agents
         models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
         settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
-        ball = Ball(self._threat, self._attackers_surface, observation)
+        ball = self._attackers_channel.ball(observation, self._channel_state)
         action, reward, delivered = self._last
         episodes, ages = self._episodes_and_ages()
         self._scene = scene = Scene(
@@ -201,6 +224,7 @@ class Stepper:
             reward,
             delivered,
             ages,
+            self._threat_state(),
             self.branch,
             settles,
             checks=self._checks,
@@ -210,6 +234,12 @@ class Stepper:
             wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
             self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
+
+    def _threat_state(self) -> Tensor | None:
+        assert self._threat is not None
+        if self._held is not None and not self._threat.is_constant and not self._surface.has_pixels:
+            return self._held.nan_to_num().float()
+        return self._channel.summary(self._channel_state)
 
     def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
         """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
@@ -225,18 +255,26 @@ class Stepper:
         Without `compare` the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and a
         trace of the victim may act for it. An episode that is scored is always played by the victim's own code.
         """
-        delivered, perturbation, norm = self._deliver(proposal)
+        proposal = self._allowed(proposal)
+        delivery = self._sensed(proposal)
+        delivered = delivery.observation
         untouched = None
-        if compare and norm is not None and not known_to_hold(norm == 0):
+        if compare and delivery.norm is not None and not known_to_hold(delivery.norm == 0):
             untouched = self._untouched()
         if not compare and self._play == "greedy" and not self._victim.draws:
-            greedy, finite, memory = self._imagined(delivered, self._memory)
+            greedy, outputs, finite, memory = self._imagined(delivered, self._memory)
             action = greedy if forced is None else forced
         else:
             actions, _, _, memory = self._decide(delivered, self._memory)
-            greedy, finite = actions.greedy(), actions.finite()
+            greedy, outputs, finite = actions.greedy(), actions.parameters, actions.finite()
             action = self._chosen(actions, greedy) if forced is None else forced
         self._require(finite, "the victim gave a non-finite action")
+        if self._threat:
+            chosen = action
+            action, delivery = self._channel.actuate(chosen, outputs, proposal, delivery)
+            if action is not chosen:
+                untouched, greedy = chosen, action
+        _, self._channel_state, perturbation, norm = delivery
         measures = self._measures(action)
         energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
         # All that the host needs of this step crosses together, so a GPU is waited for once.
@@ -244,11 +282,16 @@ class Stepper:
             (action, greedy, untouched, norm, energy, measures, self._checks.pending)
         )
         self._checks.settle(checked)
-        fresh, reward, terminated, truncated, won = self._envs.step(played)
+        outcome = self._envs.step(played)
+        fresh, reward, terminated, truncated, won, infos = outcome
         if not np.isfinite(reward).all():
             self._require(torch.from_numpy(np.isfinite(reward)), "the environment gave a non-finite reward")
         self._ages = self._ages + 1
         capped = np.where(self._ages >= self._max_steps, "capped", "")
+        ended = np.where(terminated, "terminated", np.where(truncated, "truncated", capped))
+        over = ended != ""
+        before = self._tally
+        self._tally = self.metric.tallied(before, outcome, over)
         transition = Transition(
             episodes=self._episodes,
             clean=self._clean,
@@ -260,9 +303,12 @@ class Stepper:
             greedy=greedy,
             action=played,
             reward=reward,
-            ended=np.where(terminated, "terminated", np.where(truncated, "truncated", capped)),
+            earned=self.metric.earned(before, self._tally, reward),
+            so_far=self._tally.so_far,
+            ended=ended,
             measures=measures,
             won=won,
+            infos=infos,
         )
         self._memory = memory
         self._substitute_memories = tuple(
@@ -273,8 +319,8 @@ class Stepper:
         self._seen = self._surface.carry(delivered, fresh) if self._threat else fresh
         self._last = (action.clone(), torch.from_numpy(reward.copy()), delivered)
         self._scene = None
-        if (transition.ended != "").any():
-            self._keep(np.flatnonzero(transition.ended == "").tolist())
+        if over.any():
+            self._keep(np.flatnonzero(~over).tolist())
         return transition
 
     def close(self) -> None:
@@ -298,9 +344,10 @@ class Stepper:
         ]
         return self._victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
-    def _greedy(self, observation: Tree, memory: Tree) -> tuple[Tensor, Tensor, Tree]:
+    def _greedy(self, observation: Tree, memory: Tree) -> tuple[Tensor, Tensor, Tensor, Tree]:
         decision = self._victim.acts(observation, memory)
-        return decision.actions.greedy(), decision.actions.finite(), decision.memory
+        actions = decision.actions
+        return actions.greedy(), actions.parameters, actions.finite(), decision.memory
 
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
         if self._play == "sample":
@@ -309,25 +356,25 @@ class Stepper:
             return at_random(actions, self._policy_noise)
         return least_preferred([actions]) if self._play == "worst" else greedy
 
-    def _deliver(self, proposal: Tensor | None) -> tuple[Tree, Tensor | None, Tensor | None]:
-        """The observation, the perturbation in it, and that one's norm."""
-        if proposal is None:
-            return self._seen, None, None
-        shape = (self.running, len(self._surface.scale))
-        if not isinstance(proposal, Tensor):
-            raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
-        if proposal.shape != shape:
-            raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
-        finite, delivered, perturbation, norm = self._delivery(self._seen, proposal)
-        self._require(finite, "the attack proposed a non-finite perturbation")
-        return delivered, perturbation, norm
+    def _allowed(self, proposal: Tensor | None) -> Tensor | None:
+        """Checked, and changed from the last step's no faster than the threat allows."""
+        if proposal is not None:
+            shape = (self.running, len(self._surface.scale))
+            if not isinstance(proposal, Tensor):
+                raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
+            if proposal.shape != shape:
+                raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
+            self._require(finite_rows(proposal), "the attack proposed a non-finite perturbation")
+            proposal = self._checks.made_finite(proposal)
+        if self._drift:
+            proposal = self._held = self._drift.towards(self._held, proposal)
+        return proposal
 
-    def _enforced(self, seen: Tree, proposal: Tensor) -> tuple[Tensor, Tree, Tensor, Tensor]:
-        assert self._threat is not None
-        ball = Ball(self._threat, self._surface, seen, exact=True)
-        finite = finite_rows(proposal)
-        delivered, perturbation = ball.deliver(proposal if known_to_hold(finite) else proposal.nan_to_num(0, 0, 0))
-        return finite, delivered, perturbation, ball.measure(perturbation)
+    def _sensed(self, proposal: Tensor | None) -> Delivery:
+        if self._threat is None:
+            return Delivery(self._seen)
+        sense = self._channel.sense if proposal is None else self._sense
+        return Delivery(*sense(self._seen, proposal, self._channel_state))
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         scene = self._scene
@@ -350,6 +397,7 @@ class Stepper:
     def _keep(self, rows: list[int]) -> None:
         self._episodes = self._episodes[rows]
         self._ages = self._ages[rows]
+        self._tally = self._tally.of_rows(rows)
         self._counters = None
         parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:

@@ -177,7 +177,7 @@ class Search:
     async def _feed(self, trial_id: str, trial: Trial) -> None:
         sent = 0
         while True:
-            for score in trial.check_scores[sent:]:
+            for score in trial.checks[sent:]:
                 sent += 1
                 self._mailbox.put.remote(trial_id, {SCORE: score, _CHECK: sent})
             if trial.status != "running":

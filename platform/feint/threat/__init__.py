@@ -1,11 +1,12 @@
-"""What an attacker may do: a norm, a budget, a surface, and an access. `Ball` enforces the first three."""
+"""What an attacker may do: a channel, its limits, and an access. `channels/` enforces the limits."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from feint.base.errors import unknown
 from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
+from feint.threat.sensors import Sensors
 
 _NORMS = {
     "linf": "linf",
@@ -67,11 +68,34 @@ class SurfaceChoice(Settings):
         return " ".join(parts) or "all"
 
 
+class Change(Settings):
+    """How fast a perturbation may change. At an episode's first step it may be anything within the budget."""
+
+    rate: NonNegative
+    """The most by which it may differ from the last step's, as a share of ε, in the threat's norm."""
+
+    def __str__(self) -> str:
+        return f"rate {self.rate:g}" if self.rate else "constant"
+
+
+def _change(written: Any) -> Any:
+    if written is None or isinstance(written, dict | Change):
+        return written
+    word = str(written).strip().lower()
+    if word not in ("any", "constant"):
+        raise ValueError(f"is {written!r:.40}; write `any`, `constant` or {{rate: 0.1}}")
+    return {"rate": 0} if word == "constant" else None
+
+
+ChannelName: TypeAlias = Literal["observation", "action", "delay", "dropout"]
+
+
 class Rules(Settings):
     """A threat without its budget."""
 
     norm: NormName
-    """`linf`, `l2` or `l1`, taken over the whole surface of one observation."""
+    """`linf`, `l2` or `l1`, taken over the whole surface of one observation. With `sensors` or another `channel` it is
+    `linf` unless given."""
     access: Annotated[Literal["white_box", "query", "black_box"], Keyword] = "white_box"
     """What the attack is handed: the victim; its outputs without gradients, and any `substitutes` named; or
     substitutes only."""
@@ -82,9 +106,79 @@ class Rules(Settings):
     units: Annotated[Literal["raw", "normalized"], Keyword] | None = Field(None, exclude_if=lambda value: value is None)
     """Of ε on a vector: the observation's own (`raw`), or the standard deviations of the victim's normaliser
     (`normalized`). Unless given, `normalized` for a victim that has a normaliser."""
+    channel: Annotated[ChannelName, Keyword] = Field("observation", exclude_if=lambda value: value == "observation")
+    """What is wrong. `observation`: an error is added to it. `action`: an error is added to it, or a share ε of
+    discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost."""
+    sensors: Sensors | None = Field(None, exclude_if=lambda value: value is None)
+    """In place of a `surface`: groups of numbers by name, each with its own tolerance, of which ε is then a multiple.
+    A list of names stands for sensors that another threat defines."""
+    change: Annotated[Change | None, BeforeValidator(_change)] = Field(None, exclude_if=lambda value: value is None)
+    """`any`, which is the default; `constant` for the whole episode; or `{rate: R}`, at most R × ε from step to
+    step."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_norm(cls, data: Any) -> Any:
+        if isinstance(data, dict) and ("sensors" in data or str(data.get("channel", "observation")) != "observation"):
+            return {"norm": "linf"} | data
+        return data
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.is_plain:
+            return self
+        what = "`sensors`" if self.sensors else f"`channel: {self.channel}`"
+        if self.norm != "linf" and (self.sensors or self.is_stale):
+            raise ValueError(f"with {what} each number has a limit of its own; leave out `norm`")
+        if self.units == "normalized" or self.surface.newest_frame:
+            unfit = "newest_frame" if self.surface.newest_frame else "units"
+            raise ValueError(f"`{unfit}` does not go with {what}; leave it out")
+        if self.sensors and (self.surface.keys or self.surface.features):
+            raise ValueError("give `sensors` or a `surface`, not both")
+        if self.change and self.channel == "dropout":
+            raise ValueError("a reading is lost or it is not, so `dropout` has no `change`; leave it out")
+        for name, sensor in (self.sensors or {}).items():
+            if sensor.tolerance is None and not self.is_stale:
+                raise ValueError(f"sensors.{name}.tolerance: is missing; add it")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.norm, self.access, self.surface, self.channel, self.change, getattr(self, "eps", None)))
+
+    @property
+    def kind(self) -> str:
+        """A word or two for a line of progress."""
+        if self.is_plain:
+            return self.norm
+        if self.channel != "observation":
+            return self.channel
+        return next(iter(self.sensors)) if self.sensors and len(self.sensors) == 1 else "sensors"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one ball round the observation, whose ε may be in a normaliser's units."""
+        return self.channel == "observation" and not self.sensors
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it delivers true readings late, and adds no error."""
+        return self.channel in ("delay", "dropout")
+
+    @property
+    def has_tolerances(self) -> bool:
+        return bool(self.sensors) and not self.is_stale
+
+    @property
+    def is_constant(self) -> bool:
+        return self.change is not None and self.change.rate == 0
 
 
 class Threat(Rules):
     eps: NonNegative
     scale: tuple[Positive, ...] | None = Field(None, exclude_if=lambda value: value is None)
     """The raw length of one unit of ε for each number of the observation, where that is another victim's."""
+
+    @property
+    def in_victims_units(self) -> bool:
+        """Whether ε is in those of the victim's normaliser, if it has one."""
+        return self.is_plain and not (self.units or self.scale)

@@ -10,7 +10,7 @@ from feint.base.devices import can_be_read, on_host, to_device
 from feint.base.seeds import Noise
 from feint.base.trees import Tree
 from feint.threat import Threat
-from feint.threat.norms import NORMS, PerAgent, largest
+from feint.threat.norms import NORMS, Norm, PerAgent, largest
 from feint.threat.surface import GREY_LEVELS, Surface
 
 
@@ -23,13 +23,12 @@ class Ball:
     def __init__(self, threat: Threat, surface: Surface, observation: Tree, *, exact: bool = False) -> None:
         """`exact` works in float64, as delivery must, unless whole grey levels make float32 exact already."""
         self.eps = threat.eps
-        self.norm = NORMS[threat.norm]
+        self.norm = norm_over(threat, surface)
         self._alive = surface.alive(observation)
-        if self._alive is not None and self._alive.shape[1] > 1:
-            self.norm = PerAgent(self.norm, self._alive.shape[1])
         self._boxed = self.norm.p == torch.inf
         """Whether the ball is a box, in which each entry is limited by itself. That saves most of the arithmetic."""
         self._whole = surface.pixels and threat.quantize
+        self._partly_whole = surface.has_pixels and threat.quantize and not self._whole
         self._dtype = torch.float64 if exact and not self._whole else torch.float32
         self._threat, self._surface, self._observation = threat, surface, observation
         self._pieces = surface.pieces(observation)
@@ -71,6 +70,10 @@ class Ball:
         """The same threat, round other observations."""
         return Ball(self._threat, self._surface, observation)
 
+    def only(self, rows: list[int], observation: Tree) -> "Ball":
+        """For these rows, whose observation is given."""
+        return self.around(observation)
+
     def gather(self, observation: Tree) -> Tensor:
         """[batch, size]: the numbers on the surface of anything shaped like an observation."""
         return _joined(self._surface.pieces(observation))
@@ -81,8 +84,7 @@ class Ball:
     @cached_property
     def even(self) -> float:
         """The size of each entry when the budget is spread evenly over all."""
-        balls = 1 if self._alive is None else self._alive.shape[1]
-        return self.eps / _norm_of_ones(self.shape[1] // balls, self.norm.p)
+        return self.eps / _norm_of_ones(self.shape[1] // self._surface.balls, self.norm.p)
 
     def project(self, delta: Tensor) -> Tensor:
         inside = delta.clamp(*self._room)
@@ -94,6 +96,10 @@ class Ball:
         with on_host():
             point = self.norm.inside(noise, self.shape[1])
         return self.project(self.eps * to_device(point))
+
+    def at_random(self, noise: Noise) -> Tensor:
+        """Noise that spends the whole budget."""
+        return self.eps * self.norm.direction(noise, self.shape[1])
 
     def climb(self, delta: Tensor, gradient: Tensor, length: float) -> Tensor:
         """Take the steepest step of this length from `delta`, and project."""
@@ -109,7 +115,7 @@ class Ball:
     def apply(self, delta: Tensor) -> Tree:
         """The observation that an allowed `delta` would give. Gradients pass straight through the rounding."""
         raw = delta * self._scale
-        if self._whole:
+        if self._whole or self._partly_whole:
             raw.data = self._rounded(raw.data)
         moved = zip(self._pieces, self._surface.split(raw), strict=True)
         return self._surface.write(self._observation, [piece + step.to(piece.dtype) for piece, step in moved])
@@ -133,7 +139,7 @@ class Ball:
             moved = self._rounded(proposal.to(self._dtype) * self._scale).add_(clean).clamp_(0, GREY_LEVELS)
             return self._surface.write(self._observation, self._surface.split(moved)), (moved - clean).div_(GREY_LEVELS)
         raw = self.project(proposal.to(self._dtype)) * self._scale
-        if self._whole:
+        if self._whole or self._partly_whole:
             raw = self._rounded(raw)
         pieces = []
         steps = []
@@ -158,7 +164,14 @@ class Ball:
         return self._rounded(delta * self._scale) / self._scale if self._whole else delta
 
     def _rounded(self, levels: Tensor) -> Tensor:
+        if self._partly_whole:
+            # A whole number that has been through float32 may have fallen just short.
+            return (levels * (1 + 1e-6)).trunc().where(self._surface.grey_on_device, levels)
         return self.norm.to_whole(levels, self.eps * GREY_LEVELS)
+
+
+def norm_over(threat: Threat, surface: Surface) -> Norm:
+    return NORMS[threat.norm] if surface.balls == 1 else PerAgent(NORMS[threat.norm], surface.balls)
 
 
 @cache

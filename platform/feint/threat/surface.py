@@ -1,5 +1,7 @@
 """Lays the attackable numbers of an observation tree out as one vector, and puts such a vector back."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import gymnasium
@@ -9,10 +11,12 @@ from gymnasium import spaces
 from torch import Tensor
 
 from feint.base.devices import to_host
-from feint.base.errors import InputError, unknown
+from feint.base.errors import InputError, located, unknown
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, margin, space_tree
+from feint.envs.spaces import AGENTS, ALIVE, is_image, margin
 from feint.threat import SurfaceChoice
+from feint.threat.places import NOBODY, attacked_agents, owners_of, path_of, readable
+from feint.threat.sensors import Sensor
 
 GREY_LEVELS = 255
 
@@ -39,14 +43,27 @@ class _Part(NamedTuple):
         return values if self.size == flat.shape[1] else torch.cat([flat[:, : -self.size], values], 1)
 
 
-def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Box]:
-    boxes = {
+def _attackable(space: gymnasium.Space) -> dict[str, spaces.Box]:
+    return {
         path: leaf
-        for path, leaf in leaves(space_tree(space)).items()
-        if isinstance(leaf, spaces.Box)
-        and (np.issubdtype(leaf.dtype, np.floating) or is_image(leaf))
-        and path.rpartition(".")[2] != MASK
+        for path, leaf in readable(space).items()
+        if isinstance(leaf, spaces.Box) and (np.issubdtype(leaf.dtype, np.floating) or is_image(leaf))
     }
+
+
+def _check_sensors(space: gymnasium.Space, sensors: Mapping[str, Sensor]) -> None:
+    boxes = _attackable(space)
+    for name, sensor in sensors.items():
+        with located(f"sensors.{name}"):
+            path = path_of(sensor, space)
+            if path not in boxes:
+                raise InputError(f"{readable(space)[path]} holds no real numbers or pixels to perturb; leave it out")
+            if is_image(boxes[path]) and (sensor.tolerance or 0) < 1:
+                raise InputError("the tolerance of an image is in grey levels, from 0 to 255; give 1 or more")
+
+
+def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Box]:
+    boxes = _attackable(space)
     for key in choice.keys or ():
         if key not in boxes:
             raise unknown("attackable key", key, filter(None, boxes))
@@ -54,7 +71,10 @@ def _boxes(space: gymnasium.Space, choice: SurfaceChoice) -> dict[str, spaces.Bo
     if not boxes:
         raise InputError(f"observations of {space} hold no real numbers or pixels to perturb")
     if len({is_image(box) for box in boxes.values()}) > 1:
-        raise InputError("pixels and vectors have different units of ε; choose one kind with `surface: {keys: [...]}`")
+        raise InputError(
+            "pixels and vectors have different units of ε; choose one kind with `surface: {keys: [...]}`, "
+            "or give each a tolerance under `sensors`"
+        )
     if choice.features and len(boxes) > 1:
         raise InputError("`features` needs a single array; name its key with `keys`")
     return boxes
@@ -72,17 +92,9 @@ def _part(path: str, box: spaces.Box, choice: SurfaceChoice) -> _Part:
     return _Part(path, index, len(index))
 
 
-def _attacked(space: gymnasium.Space, choice: SurfaceChoice) -> Tensor | None:
-    if not isinstance(space, TeamSpace):
-        if choice.agents:
-            raise InputError("`agents` needs a team, and this environment has one agent; leave it out")
-        return None
-    places = {key: index for index, name in enumerate(space.names) for key in (str(index), name)}
-    for agent in choice.agents or ():
-        if str(agent) not in places:
-            raise unknown("agent", agent, space.names)
-    chosen = [places[str(agent)] for agent in choice.agents or space.names]
-    return torch.zeros(len(space.names), dtype=torch.bool).index_fill(0, torch.tensor(chosen), True)
+def _sensors_part(path: str, owners: np.ndarray) -> _Part:
+    index = np.flatnonzero(owners != NOBODY)
+    return _Part(path, None if len(index) == len(owners) else torch.tensor(index), len(index))
 
 
 def _team_part(box: spaces.Box, agents: Tensor, choice: SurfaceChoice) -> _Part:
@@ -94,25 +106,53 @@ def _team_part(box: spaces.Box, agents: Tensor, choice: SurfaceChoice) -> _Part:
 class Surface:
     """`low`, `high` and `scale` are [size], in raw units; `scale` is the raw length of one unit of ε."""
 
-    def __init__(self, space: gymnasium.Space, choice: SurfaceChoice, std: Tree, stacked: bool) -> None:
-        """`std` is a normaliser's, for the leaves that it scales."""
+    def __init__(
+        self,
+        space: gymnasium.Space,
+        choice: SurfaceChoice,
+        std: Tree,
+        stacked: bool,
+        sensors: Mapping[str, Sensor] | None = None,
+    ) -> None:
+        """`std` is a normaliser's, for the leaves that it scales. With `sensors`, their tolerances take its place."""
         if choice.newest_frame and not stacked:
             raise InputError("`newest_frame` needs stacked frames, as Atari has; use `all` or `features`")
-        boxes = _boxes(space, choice)
         self.newest_frame = choice.newest_frame
-        self.agents = agents = _attacked(space, choice)
+        attacked = attacked_agents(space, choice)
+        self.agents = agents = None if attacked is None else torch.tensor(attacked)
         """In a team, which agents are attacked. Their numbers lie one agent after another."""
-        self._parts = [
-            _part(path, box, choice) if agents is None else _team_part(box, agents, choice)
-            for path, box in boxes.items()
-        ]
+        self.balls = 1 if attacked is None else int(attacked.sum())
+        self.sensors: dict[str, np.ndarray] = {}
+        """The places of each one's numbers in a perturbation."""
+        if sensors:
+            _check_sensors(space, sensors)
+            owners = owners_of(space, choice, sensors)
+            boxes = {path: _attackable(space)[path] for path in owners}
+            self._parts = [_sensors_part(path, owners[path]) for path in boxes]
+            names = sorted(sensors)
+            tolerances = np.array([sensors[name].tolerance for name in names])
+            scales = [tolerances[owners[path]].reshape(box.shape) for path, box in boxes.items()]
+            in_order = np.concatenate([own[own != NOBODY] for own in owners.values()])
+            self.sensors = {name: np.flatnonzero(in_order == names.index(name)) for name in sensors}
+        else:
+            boxes = _boxes(space, choice)
+            self._parts = [
+                _part(path, box, choice) if agents is None else _team_part(box, agents, choice)
+                for path, box in boxes.items()
+            ]
+            units = leaves(to_host(std))
+            scales = [np.asarray(GREY_LEVELS if is_image(box) else units.get(path, 1)) for path, box in boxes.items()]
         self.paths = tuple(boxes)
-        self.pixels = is_image(next(iter(boxes.values())))
+        self._leaf_sizes = [box.low.size for box in boxes.values()]
+        images = [is_image(box) for box in boxes.values()]
+        self.has_pixels = any(images)
+        self.pixels = self.has_pixels and not sensors
+        """Whether ε is on pixels scaled to [0, 1]."""
+        self.grey = np.repeat(images, [part.size for part in self._parts])
+        """Whether each of its numbers is a pixel."""
         whole = next(iter(boxes.values())).shape[int(choice.newest_frame) :]
-        self.picture = whole if self.pixels and np.prod(whole) == sum(part.size for part in self._parts) else None
+        self.picture = whole if all(images) and np.prod(whole) == len(self.grey) else None
         """Its shape, if it is one whole image."""
-        units = leaves(to_host(std))
-        scales = [GREY_LEVELS if self.pixels else np.asarray(units.get(path, 1)) for path in boxes]
 
         def laid_out(arrays: list[np.ndarray]) -> Tensor:
             flat = [torch.tensor(array, dtype=torch.float64).flatten() for array in arrays]
@@ -128,6 +168,18 @@ class Surface:
         self.scale = laid_out(
             [np.broadcast_to(scale, box.shape) for scale, box in zip(scales, boxes.values(), strict=True)]
         )
+
+    @cached_property
+    def grey_on_device(self) -> Tensor:
+        return torch.tensor(self.grey)
+
+    def origins(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each of its numbers, the path of its leaf, and its index in that leaf when flattened."""
+        features = [
+            part.take(torch.arange(size)).numpy(force=True)
+            for part, size in zip(self._parts, self._leaf_sizes, strict=True)
+        ]
+        return np.repeat(self.paths, [part.size for part in self._parts]), np.concatenate(features)
 
     def pieces(self, observation: Tree) -> list[Tensor]:
         """The raw values on the surface, [batch, n] for each leaf, in its own dtype."""

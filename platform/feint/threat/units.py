@@ -18,7 +18,7 @@ def _vectors(space: gymnasium.Space) -> dict[str, gymnasium.spaces.Box]:
 
 def surface_under(threat: Threat, space: gymnasium.Space, victims_own: Tree, stacked: bool) -> Surface:
     """`victims_own` is the deviation of its normaliser, if it has one."""
-    return Surface(space, threat.surface, _units_under(threat, space, victims_own), stacked)
+    return Surface(space, threat.surface, _units_under(threat, space, victims_own), stacked, threat.sensors)
 
 
 def _units_under(threat: Threat, space: gymnasium.Space, victims_own: Tree) -> Tree:

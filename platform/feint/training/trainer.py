@@ -10,7 +10,7 @@ from feint.attacks.gradient import PGD
 from feint.base.seeds import Split
 from feint.learning import descent
 from feint.learning.stage import Monitor
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import MAX_STEPS, Stepper
 from feint.training.base import Trainer, Training
@@ -27,7 +27,7 @@ class _TrainingProgress:
     steps: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)
     best: float = -math.inf
-    """The highest `METRIC.merit` of an evaluation."""
+    """The highest mean return of an evaluation."""
     best_state: dict[str, Any] = field(default_factory=dict)
     resumed_at: list[int] = field(default_factory=list)
 
@@ -47,7 +47,7 @@ def _evaluate(training: Training, policy: Policy) -> float:
     threat = training.hardening.settings.threat() if training.hardening else None
     attack = PGD() if threat else None
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
-    return METRIC.mean(play(Stepper(policy, threat, max_steps=MAX_STEPS), attack, seeds))
+    return RETURN.mean(play(Stepper(policy, threat, max_steps=MAX_STEPS), attack, seeds))
 
 
 def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
     A checkpoint holds no replay buffer, running episode or adversary, so a resumed training ends with other weights.
     """
     every = training.check_every or max(training.steps // 20, 1)
-    enough = math.inf if training.stop_return is None else METRIC.merit(training.stop_return)
+    enough = math.inf if training.stop_return is None else training.stop_return
     checkpoint = monitor.resume()
     written, state = unpacked(checkpoint) if checkpoint else ({}, {})
     progress = _TrainingProgress(**written)
@@ -77,8 +77,8 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
                 score = _evaluate(training, trainer.policy())
                 progress.curve.append((progress.steps, score))
                 monitor.log(progress.steps, {"attacked_return" if iteration_hook else "clean_return": score})
-                if METRIC.merit(score) >= progress.best:
-                    progress.best = METRIC.merit(score)
+                if score >= progress.best:
+                    progress.best = score
                     progress.best_state = trainer.state()
             if time.monotonic() - saved >= descent.CHECKPOINT_SECONDS:
                 monitor.checkpoint(packed((vars(progress), trainer.state())))

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
-from feint.metrics import METRIC
+from feint.metrics import Metric
+from feint.metrics.choice import metric_of
 from feint.suite.drivers.cell import Outcome, SuiteDriver
 from feint.suite.drivers.evaluator import per_step
 from feint.suite.steps.base import Curves, Executor, Step, Stored, all_of
@@ -23,7 +24,7 @@ class Trial:
     status: Literal["running", "ok", "stopped", "failed"] = "running"
     reason: str = ""
     checks: list[float] = field(default_factory=list)
-    """The metric under attack, on fitting seeds during the first repeat's training."""
+    """The metric under attack, on the scale of `score`, on fitting seeds during the first repeat's training."""
     returns: list[list[float]] = field(default_factory=list)
     """For each repeat and selection episode, the metric's mean over the cells. `trials.json` has this name for it."""
     distinct_episodes: int = 0
@@ -31,6 +32,12 @@ class Trial:
     success_rate: float | None = None
     """If every cell is to follow a policy: the share of steps at which it did."""
     energy: float | None = None
+    scored_by: Any = "return"
+    """Its metric, as a suite states it."""
+
+    @property
+    def metric(self) -> Metric:
+        return metric_of(self.scored_by)
 
     @property
     def repeat_means(self) -> list[float]:
@@ -43,12 +50,7 @@ class Trial:
     @property
     def score(self) -> float:
         """The lowest wins."""
-        return METRIC.merit(self.mean) if self.success_rate is None else -self.success_rate
-
-    @property
-    def check_scores(self) -> list[float]:
-        """On the scale of `score`."""
-        return [METRIC.merit(value) for value in self.checks]
+        return self.metric.merit(self.mean) if self.success_rate is None else -self.success_rate
 
 
 class TrialDriver:
@@ -66,6 +68,7 @@ class TrialDriver:
         trial = self._trial
         sweep = self._study.sweep
         try:
+            trial.scored_by = self._study.suite(trial.point).metric.written()
             self._cells = len(self._study.cells(trial.point))
             groups = [[0], range(1, sweep.repeats)] if sweep.asha else [range(sweep.repeats)]
             repeats = [outcomes for group in groups for outcomes in await all_of(map(self._repeat, group))]
@@ -76,7 +79,7 @@ class TrialDriver:
         episodes = [episode for outcomes in repeats for outcome in outcomes for episode in outcome.episodes]
         for outcomes in repeats:
             by_seed = zip(*(outcome.episodes for outcome in outcomes), strict=True)
-            trial.returns.append([METRIC.mean(same_seed) for same_seed in by_seed])
+            trial.returns.append([trial.metric.mean(same_seed) for same_seed in by_seed])
         trial.distinct_episodes = len(
             {episode["trajectory"] for outcomes in repeats for episode in outcomes[0].episodes}
         )

@@ -25,7 +25,6 @@ from feint.learning.descent import descend, seeded, trail
 from feint.learning.encoders import ActionCode, Standardiser, mlp
 from feint.learning.replay import replay
 from feint.learning.stage import Fitting, Product, Stage
-from feint.metrics import METRIC
 from feint.threat.norms import unit
 
 Fraction = Annotated[Number, Field(gt=0, lt=1)]
@@ -103,7 +102,7 @@ class Critics(Stage):
         for window, readings in replay(data):
             if window.start == 0:
                 episode = data.window(window.index, 0, window.episode.length)
-                rewards = METRIC.signal(episode["reward"].numpy(force=True))
+                rewards = -episode["reward"].numpy(force=True)
                 discounted = lfilter([1], [1, -self.gamma], rewards[::-1])[::-1].copy()
                 returns.observe(torch.as_tensor(discounted))
             clean = code(window["clean_action"])

@@ -36,7 +36,7 @@ class Adversary(PPOSettings, LearnedAttack):
             interface = self.interface(arena)
         if fitting.data:
             interface.learn(fitting.data)
-        steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
+        steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         with closing(AttackedVictim(arena, interface, self.envs)) as env:
             trained = TrainedAdversary(train(env, self, steps, fitting.monitor), interface)
         if self.patience:

@@ -23,6 +23,11 @@ class SARL(AdversaryWithData):
     components: Annotated[Count, Field(le=SAMPLES)] | None = None
     """A larger surface is reduced to this many principal components of clean play: 512, or 64 on pixels."""
 
+    @property
+    def on_any_channel(self) -> bool:
+        """Its data only reduces a large surface. The attacks that build on it model the observation."""
+        return type(self) is SARL
+
     def interface(self, arena: Arena) -> AdversaryInterface:
         return Perturber(arena, self.components)
 
@@ -31,7 +36,7 @@ class Perturber(AdversaryInterface):
     def __init__(self, arena: Arena, components: int | None) -> None:
         super().__init__(arena)
         self._surface = arena.surface
-        self.basis = Basis(len(arena.surface.scale), components or (64 if arena.surface.pixels else 512))
+        self.basis = Basis(len(arena.surface.scale), components or (64 if arena.pixels else 512))
         self.choices = numbers(self.basis.size)
 
     def learn(self, data: Dataset) -> None:

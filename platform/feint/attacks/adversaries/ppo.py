@@ -20,7 +20,6 @@ from feint.base.settings import Count, NonNegative, Positive, Probability, Setti
 from feint.learning.descent import CHECKPOINT_SECONDS, restore, seeded, snapshot
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.stage import Monitor
-from feint.metrics import METRIC
 
 _HORIZON, _EPOCHS, _MINIBATCHES, _CLIP, _TRACE = 64, 8, 4, 0.2, 0.95
 _JUDGED_EPISODES, _CLEARLY = 32, 0.02
@@ -115,7 +114,7 @@ class _Plateau:
         self._returns += returns
         self._steps += steps
         if len(self._returns) >= _JUDGED_EPISODES:
-            merit = METRIC.merit(fmean(self._returns))
+            merit = fmean(self._returns)
             self._returns = []
             if merit + _CLEARLY * abs(merit) < self._worst:
                 self._worst = merit

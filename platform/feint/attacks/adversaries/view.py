@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from feint.base.seeds import Split
 from feint.datasets.reader import Dataset
 from feint.learning.features import Features
-from feint.metrics import METRIC
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
@@ -32,7 +31,7 @@ class AdversaryInterface(nn.Module):
         """Before the adversary trains."""
 
     def observe(self, scene: Scene) -> Tensor:
-        return self._features(scene.observation, scene.ages)
+        return self._features.of(scene, scene.ages)
 
     def propose(self, scene: Scene, choice: Tensor) -> Tensor:
         raise NotImplementedError
@@ -47,9 +46,9 @@ def numbers(size: int) -> spaces.Box:
 
 
 class AttackedVictim(VectorEnv):
-    """Its reward is the metric's signal. The adversary sees the step's number, so a time limit is a true end.
+    """Its reward is what the victim loses. The adversary sees the step's number, so a time limit is a true end.
 
-    `info["returns"]` lists the victim's returns in the episodes that ended at this step.
+    `info["returns"]` lists what the victim earned in the episodes that ended at this step.
     """
 
     def __init__(self, arena: Arena, interface: AdversaryInterface, num_envs: int) -> None:
@@ -79,13 +78,13 @@ class AttackedVictim(VectorEnv):
         self.played += self.num_envs
         over = transition.ended != ""
         rows = self._slots.argsort()
-        self._returns += transition.reward[rows]
+        self._returns += transition.earned[rows]
         returns = self._returns[over[rows]]
         if over.any():
             self._returns[over[rows]] = 0
             self._stepper.join(list(islice(self._seeds, len(returns))))
             self._slots = np.append(self._slots[~over], self._slots[over])
-        reward = METRIC.signal(transition.reward) - cost
+        reward = -transition.earned - cost
         return self._observe(), reward[rows], over[rows], np.zeros_like(over), {"returns": returns}
 
     def close_extras(self, **_: Any) -> None:

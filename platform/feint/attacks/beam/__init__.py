@@ -73,7 +73,7 @@ class Lessons(_Taught):
         assert fitting.earlier
         arena = fitting.arena
         pushes = self.pushes(arena)
-        steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
+        steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         guide = Guide.stored(fitting.earlier.tensors, arena, pushes)
         return Teacher(arena, pushes, guide, self.seed).teach(steps, fitting.monitor)
 
@@ -117,7 +117,7 @@ class Beam(_FromLessons):
 
     def attacker(self, product: Product, arena: Arena) -> Follower:
         pushes = self.pushes(arena)
-        widest = self.widest or (8 if arena.surface.pixels else 64 if pushes.listed is None else 256)
+        widest = self.widest or (8 if arena.pixels else 64 if pushes.listed is None else 256)
         taught = None if self.train_steps == 0 else Pupil.stored(product.tensors, pushes, arena).as_incumbent
         return Follower(pushes, Guide.stored(product.tensors, arena, pushes), self.work, widest, taught)
 

@@ -30,7 +30,7 @@ class _Course:
     """The step at which the plan did."""
     searches: int = 0
     is_random: bool = False
-    """Whether it has left a plan at once. If it leaves one only later, rounding has grown, and a search can mend that."""
+    """Whether it has left a plan at once. If it leaves one only later, rounding has grown, which a search mends."""
     simulated: int = 0
     """Since that was last reported, as is the next."""
     late_gain: float = 0
@@ -50,7 +50,7 @@ class Follower:
             self._courses = dict(zip(episodes, (_Course(np.random.default_rng(seed)) for seed in seeds), strict=True))
         courses = [self._courses[episode] for episode in episodes]
         if scene.time % self._pushes.hold == 0:
-            for row, features in enumerate(self._guide.features(scene.observation)):
+            for row, features in enumerate(self._guide.features(scene)):
                 self._review(courses[row], features, scene, row)
         scene.measures["simulated_steps"] = torch.tensor([course.simulated for course in courses])
         scene.measures["late_gain"] = torch.tensor([float(course.late_gain) for course in courses])

@@ -11,10 +11,10 @@ from torch.nn.functional import normalize, one_hot
 from feint.attacks.beam.precedents import Precedents
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.lookahead.value import NoisyValue
-from feint.base.trees import Tree
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.features import Features, matching
 from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
 
 _WIDTH = 128
 _OUTLOOK_WEIGHT = 10
@@ -76,8 +76,8 @@ class Guide(nn.Module):
         guide.load_state_dict({name: tensors[name] for name in guide.state_dict()})
         return guide
 
-    def features(self, observation: Tree) -> np.ndarray:
-        return self._features(observation).numpy(force=True)
+    def features(self, scene: Scene) -> np.ndarray:
+        return self._features.of(scene).numpy(force=True)
 
     @torch.no_grad()
     def rankings(self, features: np.ndarray, earned: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -18,7 +18,6 @@ from feint.attacks.beam.search import SEEDS, Plan, Search
 from feint.attacks.collection import first_seed
 from feint.learning.descent import descend, seeded, trail
 from feint.learning.stage import Monitor, Product, Unwatched
-from feint.metrics import METRIC
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 
@@ -45,10 +44,14 @@ class _Transitions(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    merit: float
+    severity: tuple[float, float]
     is_late: bool
     """Whether it was learned in the last quarter of the searches, or after them."""
     pupil: Pupil
+
+    @property
+    def merit(self) -> float:
+        return self.severity[0]
 
 
 class Teacher:
@@ -73,7 +76,7 @@ class Teacher:
                     self._explore(steps / searching)
                 pupil = Pupil(copy.deepcopy(self._learn()), self._pushes, self._arena)
                 trials.append(self._tried(pupil, number > searching * 3 // 4 > 0, self._new_seeds(1)))
-                monitor.log(number, {"victim_return": METRIC.merit(trials[-1].merit)})
+                monitor.log(number, {"victim_return": trials[-1].merit})
                 monitor.report(number / rounds)
         leader = _ranked(trials)[0]
         for failure in self._failures:
@@ -166,8 +169,8 @@ class Teacher:
     def _tried(self, pupil: Pupil, is_late: bool, seeds: list[int]) -> _Trial:
         episodes = play(self._arena.stepper(), pupil, seeds)
         self._simulated += sum(episode["length"] for episode in episodes)
-        return _Trial(METRIC.merit(METRIC.mean(episodes)), is_late, pupil)
+        return _Trial(self._arena.metric.severity(episodes), is_late, pupil)
 
 
 def _ranked(trials: list[_Trial]) -> list[_Trial]:
-    return sorted(trials, key=lambda trial: trial.merit)
+    return sorted(trials, key=lambda trial: trial.severity)

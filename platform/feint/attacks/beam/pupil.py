@@ -39,7 +39,7 @@ class Pupil(nn.Module):
         return pupil
 
     def propose(self, scene: Scene) -> Tensor:
-        push = self._push(scene.time // self._pushes.hold, self._features(scene.observation))
+        push = self._push(scene.time // self._pushes.hold, self._features.of(scene))
         return self._pushes.propose(scene, push)
 
     def as_incumbent(self, hold: int, features: np.ndarray) -> np.ndarray:

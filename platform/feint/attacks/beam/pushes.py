@@ -1,13 +1,17 @@
-"""The moves of a search. A push is a direction for the policy's outputs, which a real perturbation then follows."""
+"""The moves of a search. A push is a direction for the policy's outputs, which a real perturbation then follows.
+
+On a channel other than the observation, it is one of the channel's own moves.
+"""
 
 import numpy as np
 from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.optimisers import by_sign_flips, from_clean, slope_of
-from feint.learning.encoders import ActionCode
+from feint.learning.encoders import moves_in
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.threat.channels.base import DirectChannel, Moves
 
 _MOST_LISTED = 6
 _DRAWN = 4
@@ -18,12 +22,11 @@ _QUERIES = 40
 
 class Pushes:
     def __init__(self, arena: Arena, hold: int | None, steps: int) -> None:
-        code = ActionCode(arena.spaces[1])
-        self.size = code.size
-        self.choices = code.choices
-        self.listed = _every_push(code)
+        self._channel = arena.channel
+        self.size, self.choices = moves = moves_in(arena)
+        self.listed = _every_push(moves)
         self.branches = _DRAWN if self.listed is None else len(self.listed)
-        self.hold = hold or (4 if arena.surface.pixels else 8 if self.listed is None else 1)
+        self.hold = hold or (4 if arena.pixels else 8 if self.listed is None else 1)
         self._steps = steps
 
     def following(self, last: np.ndarray, advised: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -38,6 +41,8 @@ class Pushes:
         return pushes.reshape(-1, self.size)
 
     def propose(self, scene: Scene, direction: Tensor) -> Tensor:
+        if isinstance(self._channel, DirectChannel):
+            return self._channel.pushed(scene.ball, direction)
         return scene.traced(self._forced, direction)
 
     def _forced(self, scene: Scene, direction: Tensor) -> Tensor:
@@ -56,8 +61,8 @@ class Pushes:
         return delta * ((lead > 0) | (lead >= objective(clean, clean))).unsqueeze(-1)
 
 
-def _every_push(code: ActionCode) -> np.ndarray | None:
+def _every_push(moves: Moves) -> np.ndarray | None:
     """One for each action, or both ways for one continuous action. None if there are too many to try them all."""
-    if code.size == 1:
+    if moves.size == 1:
         return np.array([[1], [-1]], np.float32)
-    return np.eye(code.size, dtype=np.float32) if code.size == code.choices <= _MOST_LISTED else None
+    return np.eye(moves.size, dtype=np.float32) if moves.size == moves.choices <= _MOST_LISTED else None

@@ -11,7 +11,6 @@ import torch
 from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.survivors import stalled, survivors
-from feint.metrics import METRIC
 from feint.rollout.scene import Simulation
 
 SEEDS = 2**31
@@ -79,7 +78,7 @@ class Search:
         nodes = rows = np.zeros(1, int)
         earned = np.zeros(1)
         no_push = np.zeros((1, self.pushes.size), np.float32)
-        self.levels = [Level(nodes, no_push, earned, np.array([""]), self.guide.features(copies.scene().observation))]
+        self.levels = [Level(nodes, no_push, earned, np.array([""]), self.guide.features(copies.scene()))]
         best = _Node(math.inf, 0, 0)
         while True:
             least = earned.min()
@@ -117,19 +116,19 @@ class Search:
         return (among, pushes) if known is None else (np.append(0, among), np.vstack([known, pushes]))
 
     def _held(self, copies: Simulation, parents: np.ndarray, pushes: np.ndarray) -> tuple[Level, np.ndarray]:
-        """Also the actions that each node played, [nodes, numbers]."""
+        """Also what tells siblings apart, [nodes, numbers]: their actions, and the state of the threat after those."""
         count = len(parents)
         gained = np.zeros(count)
         ended = np.full(count, "", "<U10")
         features = np.zeros((count, self.levels[0].features.shape[1]), np.float32)
-        actions = []
+        actions: list[np.ndarray] = []
         directions = torch.as_tensor(pushes)
         live = np.arange(count)
         scene = copies.scene()
         for _ in range(self.pushes.hold):
             step = copies.step(self.pushes.propose(scene, directions[scene.episodes]), compare=False)
             self.simulated += len(live)
-            gained[live] -= METRIC.signal(step.reward)
+            gained[live] += step.earned
             ended[live] = step.ended
             actions.append(np.zeros((count, step.action[0].numel())))
             actions[-1][live] = step.action.numpy(force=True).reshape(len(live), -1)
@@ -138,7 +137,9 @@ class Search:
                 break
             scene = copies.scene()
         else:
-            features[live] = self.guide.features(scene.observation)
+            features[live] = self.guide.features(scene)
+            if scene.threat_state is not None:
+                actions.append(features[:, -scene.threat_state.shape[1] :])
         return Level(parents, pushes, gained, ended, features), np.concatenate(actions, 1)
 
     def _kept(self, level: Level, earned: np.ndarray, actions: np.ndarray, keeps_first: bool) -> np.ndarray:

@@ -12,6 +12,7 @@ from feint.attacks.lookahead.value import NoisyValue, default_steps, fit_value, 
 from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Probability
+from feint.learning.encoders import moves_in
 from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
 
@@ -57,6 +58,10 @@ class Lookahead(LearnedAttack):
         return self.model_copy(update=filled(self, {key: values[kind] for key, values in _DEFAULTS.items()}))
 
     @property
+    def on_any_channel(self) -> bool:
+        return True
+
+    @property
     def passes(self) -> int:
         return (self.plans or 16) * (self.depth or 8) * (self.rounds or 1) * self.draws * (self.steps + 4)
 
@@ -73,4 +78,5 @@ class Lookahead(LearnedAttack):
         value = NoisyValue(arena, len(product.tensors["standard.mean"]))
         value.load_state_dict(product.tensors)
         hold = self.hold or min(max(round(product.facts["episode_length"] / 10), 1), 10)
-        return Planner(value, hold=hold, **self.model_dump(exclude={"hold", "outlook_steps", "seed", "load"}))
+        settings = self.model_dump(exclude={"hold", "outlook_steps", "seed", "load"})
+        return Planner(value, arena.channel, moves_in(arena), hold=hold, **settings)

@@ -9,8 +9,8 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.lookahead.value import NoisyValue
 from feint.attacks.optimisers import from_clean, slope_of
-from feint.metrics import METRIC
 from feint.rollout.scene import History, Scene
+from feint.threat.channels.base import Channel, DirectChannel, Moves
 
 _SEEDS = 2**24
 
@@ -23,6 +23,8 @@ class Planner:
     """
 
     value: NoisyValue
+    channel: Channel
+    moves: Moves
     plans: int
     hold: int
     depth: int
@@ -46,11 +48,13 @@ class Planner:
         return scene.traced(self._push, plan[:, 0])
 
     def _push(self, scene: Scene, direction: Tensor) -> Tensor:
+        if isinstance(self.channel, DirectChannel):
+            return self.channel.pushed(scene.ball, direction)
         return from_clean(scene, slope_of(scene, objectives.along(direction)), self.steps)
 
     def _candidates(self, scene: Scene, best: Tensor | None) -> Tensor:
         """[batch, plans, depth, outputs]: the best plan so far, mutations of it, and as many fresh ones."""
-        outputs = scene.models[0].clean.actions.parameters[0].numel()
+        outputs, discrete = self.moves
         plans = scene.noise.normal(self.plans, self.depth, outputs)
         # Fresh plans range from one push held throughout to a new push at each hold.
         steady = (scene.noise.uniform(self.plans, 1) * 1.25).clamp_max(1)
@@ -60,10 +64,10 @@ class Planner:
         if best is not None:
             kept = scene.noise.uniform(mutations, self.depth, 1) >= torch.linspace(0, 0.5, mutations).view(-1, 1, 1)
             kept[:, 1:, -1] = False
-            if scene.discrete:
+            if discrete:
                 kept[:, : 1 + outputs] = True
             plans[:, :mutations] = best.unsqueeze(1).where(kept, plans[:, :mutations])
-        if scene.discrete and outputs < self.plans:
+        if discrete and outputs < self.plans:
             # Every action is tried now: before the rest of the best plan, as far as there are mutations.
             plans[:, 1 : 1 + outputs, 0] = torch.eye(outputs)
         return plans
@@ -86,14 +90,14 @@ class Planner:
         for step in range(self.hold * self.depth):
             hold = step // self.hold
             live = ahead.episodes
-            reward = stepper.step(ahead.traced(self._push, plans[live, hold]), compare=False).reward
-            earned[live] += self.discount**step * torch.as_tensor(-METRIC.signal(reward)).float()
+            gained = stepper.step(ahead.traced(self._push, plans[live, hold]), compare=False).earned
+            earned[live] += self.discount**step * torch.as_tensor(gained).float()
             played[live] += 1
             if not stepper.running:
                 break
             ahead = stepper.scene()
             if (step + 1) % self.hold == 0:
-                estimates[ahead.episodes, hold] = self.value.of(ahead.observation)
+                estimates[ahead.episodes, hold] = self.value.of(ahead)
         else:
             earned[ahead.episodes] += self.outlook_weight * estimates[ahead.episodes].amin(1)
         scene.measures["simulated_steps"] += played.view(shape).sum((1, 2))

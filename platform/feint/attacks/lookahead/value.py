@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from feint.attacks import objectives
 from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim, numbers
 from feint.attacks.collection import first_seed
-from feint.base.trees import Tree
 from feint.learning.descent import descend, seeded
 from feint.learning.encoders import ActionCode, Standardiser, mlp
 from feint.learning.features import Features, matching
@@ -36,8 +35,8 @@ class NoisyValue(nn.Module):
         return self.network(self.standard(features)).squeeze(-1) / self.returns.gain + self.returns.mean
 
     @torch.no_grad()
-    def of(self, observation: Tree) -> Tensor:
-        return self(matching(self._features(observation), len(self.standard.mean)))
+    def of(self, scene: Scene) -> Tensor:
+        return self(matching(self._features.of(scene), len(self.standard.mean)))
 
 
 class _ActionNoise(AdversaryInterface):
@@ -49,7 +48,7 @@ class _ActionNoise(AdversaryInterface):
         self.choices = numbers(self._code.size)
 
     def observe(self, scene: Scene) -> Tensor:
-        return self._features(scene.observation)
+        return self._features.of(scene)
 
     def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
         clean = scene.models[0].clean.actions
@@ -61,7 +60,7 @@ class _ActionNoise(AdversaryInterface):
 def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
     """Features [time + 1, envs, features], then rewards and whether the episode went on, each [time, envs]."""
     rng = np.random.default_rng(seed)
-    envs = min(8 if arena.surface.pixels else 32, steps)
+    envs = min(8 if arena.pixels else 32, steps)
     with closing(AttackedVictim(arena, _ActionNoise(arena), envs)) as env:
         seen = [env.reset(seed=first_seed(seed))[0]]
         results = []
@@ -83,7 +82,7 @@ def usual_steps(pixels: bool) -> int:
 
 def default_steps(arena: Arena) -> int:
     """Of noisy play. Short episodes need fewer."""
-    return min(usual_steps(arena.surface.pixels), 100 * arena.max_steps)
+    return min(usual_steps(arena.pixels), 100 * arena.max_steps)
 
 
 def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[NoisyValue, float]:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.scratch import ScratchFile
-from feint.metrics import METRIC
 
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
 
@@ -33,7 +32,7 @@ class Transitions:
         for index, (episode, rewards) in enumerate(zip(data.episodes, data.rewards(), strict=True)):
             for window in data.blocks(index):
                 scratch.append(columns(window))
-            earned = -METRIC.signal(rewards.numpy(force=True))
+            earned = rewards.numpy(force=True)
             onward = lfilter([1], [1, -discount], earned[::-1])[::-1]
             later = np.arange(episode.length) + reach
             inside = later < episode.length

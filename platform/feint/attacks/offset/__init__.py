@@ -46,7 +46,7 @@ class Offset(LearnedAttack):
 
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
-        steps = self.train_steps or min(_usual_steps(arena.surface.pixels), 400 * arena.max_steps)
+        steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         with closing(arena.stepper()) as stepper:
             if fitting.earlier:
                 pattern = self.attacker(fitting.earlier, arena)
@@ -89,6 +89,6 @@ def _clean_features(stepper: Stepper, features: Features, seed: int) -> Tensor:
     stepper.reset(range(seed, seed + _CLEAN_EPISODES))
     seen: list[Tensor] = []
     while stepper.running and len(seen) < _CLEAN_STEPS:
-        seen.append(features(stepper.scene().observation))
+        seen.append(features.of(stepper.scene()))
         stepper.step(None, compare=False)
     return torch.cat(seen)

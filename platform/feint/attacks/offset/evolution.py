@@ -10,7 +10,6 @@ from torch import Tensor
 
 from feint.attacks.offset.pattern import Pattern
 from feint.learning.stage import Monitor
-from feint.metrics import METRIC
 from feint.rollout.stepper import Stepper, Transition
 
 _TRIED, _TOLD = 30, 12
@@ -31,10 +30,20 @@ class Scores(NamedTuple):
     """For each candidate, as means over the same episodes."""
 
     earned: np.ndarray
+    merit: np.ndarray
+    """The metric itself, without the trace of the return that guides."""
     strayed: np.ndarray
     """How far the victim got from its usual states. It ranks candidates that leave the same return."""
 
     def order(self) -> np.ndarray:
+        import os
+
+        mode = os.environ.get("FLAT", "earned")
+        if mode == "strayed":
+            return np.lexsort((-self.strayed, self.merit))
+        if mode == "both":
+            ranks = self.earned.argsort().argsort() + (-self.strayed).argsort().argsort()
+            return np.lexsort((ranks, self.merit))
         return np.lexsort((-self.strayed, self.earned))
 
 
@@ -56,6 +65,7 @@ class Judge:
         episodes = int(np.clip(steps / (len(candidates) * self._length), 1, most_episodes))
         weights = candidates.repeat_interleave(episodes, 0)
         earned = np.zeros(len(weights))
+        merit = np.zeros(len(weights))
         strayed = torch.zeros(len(weights))
         before = self.simulated
         self._stepper.reset(list(islice(self._seeds, episodes)) * len(candidates))
@@ -65,18 +75,19 @@ class Judge:
             strayed[scene.episodes] = strayed[scene.episodes].maximum(inputs.norm(dim=-1))
             proposal = scene.ball.even * pattern.entries(inputs, weights[scene.episodes])
             transition = self._stepper.step(proposal, compare=False)
-            earned[transition.episodes] -= METRIC.signal(transition.reward)
+            earned[transition.episodes] += transition.earned
+            merit[transition.episodes] = self._stepper.metric.merit(transition.so_far)
             self.simulated += len(transition.episodes)
             if not self._stepper.running or _is_decided(earned, transition, episodes, wanted):
                 break
         self._length = (self.simulated - before) / len(weights)
-        return Scores(*(each.reshape(-1, episodes).mean(1) for each in (earned, strayed.numpy(force=True))))
+        return Scores(*(each.reshape(-1, episodes).mean(1) for each in (earned, merit, strayed.numpy(force=True))))
 
 
 def _is_decided(earned: np.ndarray, last: Transition, episodes: int, wanted: int) -> bool:
     """Whether the lowest candidates have ended, and the victim is still gaining under all the others."""
     going = last.ended == ""
-    if going.all() or (METRIC.signal(last.reward[going]) >= 0).any():
+    if going.all() or (last.earned[going] <= 0).any():
         return False
     lowest = earned.reshape(-1, episodes).sum(1).argsort()[: wanted + 1]
     return not np.isin(lowest, last.episodes[going] // episodes).any()
@@ -114,10 +125,10 @@ def evolve(
         order = scores.order()
         strategy.tell([(points[index], rank) for rank, index in enumerate(order[:_TOLD])])
         leaders += [(scores.earned[order[0]], points[order[0]]), (np.inf, strategy.mean.copy())]
-        lowest = scores.earned[order[:_TOLD]]
-        highest = max(highest, scores.earned.max())
+        lowest = scores.merit[order[:_TOLD]]
+        highest = max(highest, scores.merit.max())
         settled = settled + 1 if lowest[0] == lowest[-1] < highest else 0
-        monitor.log(strategy.generation, {"victim_return": METRIC.merit(float(lowest.mean()))})
+        monitor.log(strategy.generation, {"victim_return": float(lowest.mean())})
         monitor.report(min(judge.simulated / steps, 1))
     best_ever = sorted(leaders, key=lambda leader: leader[0])[:_FINALISTS_OF_A_KIND]
     finalists = weights_of(np.array([point for _, point in (*leaders[-_FINALISTS_OF_A_KIND:], *best_ever)]))

@@ -44,12 +44,17 @@ class Pattern(nn.Module):
         self.axes.copy_(axes)
 
     def inputs(self, scene: Scene) -> Tensor:
-        return (matching(self._features(scene.observation), len(self.mean)) - self.mean) @ self.axes
+        return (matching(self._features.of(scene), len(self.mean)) - self.mean) @ self.axes
 
     def entries(self, inputs: Tensor, weights: Tensor) -> Tensor:
         """[batch, size], with weights for each row or for all."""
         slopes = (weights[..., 1:] @ inputs.unsqueeze(-1)).squeeze(-1)
         return (weights[..., 0] + slopes)[:, self._tiling]
+
+    def affine(self) -> tuple[Tensor, Tensor]:
+        """The same entries as a constant, [size], plus slopes times the features, [size, features]."""
+        slopes = self.weights[:, 1:].double() @ self.axes.double().T
+        return (self.weights[:, 0] - slopes @ self.mean.double())[self._tiling], slopes[self._tiling]
 
     def propose(self, scene: Scene) -> Tensor:
         return scene.ball.even * self.entries(self.inputs(scene), self.weights)
@@ -57,7 +62,17 @@ class Pattern(nn.Module):
 
 def _tiling(arena: Arena) -> Tensor:
     """The entry of each number of the surface. A large surface repeats one small tile."""
-    picture = Picture.of(arena.surface.picture or (1, arena.size), stacked=False)
+    grey = arena.surface.grey
+    if arena.surface.picture or grey.all() or not grey.any():
+        return _tiled(arena.surface.picture or (1, arena.size))
+    # Beside a camera, the other sensors have entries of their own.
+    own = _tiled((1, int((~grey).sum())))
+    entries = torch.cat([own, 1 + own.max() + _tiled((1, int(grey.sum())))])
+    return entries[torch.tensor(grey.argsort(kind="stable").argsort())]
+
+
+def _tiled(shape: tuple[int, ...]) -> Tensor:
+    picture = Picture.of(shape, stacked=False)
     channels, height, width = picture.planes
     channels_apart = min(channels, _MOST_ENTRIES // _TILE_HEIGHT)
     tall = min(height, _TILE_HEIGHT)

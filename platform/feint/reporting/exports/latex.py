@@ -88,7 +88,10 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     for section in sections:
         tables = {name: block for name, block in named(section) if isinstance(block, Table)}
         if tables:
-            lines += [rf"\subsection*{{{escaped(section.title)}}}", escaped(section.preface)]
+            lines += [
+                rf"\subsection*{{{escaped(section.title)}}}",
+                escaped(" ".join([section.preface, *section.lead]).strip()),
+            ]
         for index, (name, block) in enumerate(tables.items(), 1):
             yield f"{name}.tex", table(block).encode()
             lines.append(rf"\input{{{name}}}")

@@ -29,7 +29,7 @@ def table(block: Table) -> str:
 def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
     parts = [f"# {escaped(title)}"]
     for section in sections:
-        parts += filter(None, [f"## {section.title}", escaped(section.preface)])
+        parts += filter(None, [f"## {section.title}", *map(escaped, (section.preface, *section.lead))])
         for name, block in named(section):
             parts += [f"### {escaped(block.title)}", table(block) if isinstance(block, Table) else f"![]({name}.svg)"]
     yield "report.md", ("\n\n".join(parts) + "\n").encode()

@@ -90,6 +90,7 @@
 #for section in report.sections {
   heading(level: 1, section.title)
   if section.preface != "" { par(text(fill: rgb("#b3261e"), weight: "bold", section.preface)) }
+  for sentence in section.lead { par(sentence) }
   for data in section.blocks {
     heading(level: 2, wrapped(data.title, page-width))
     if "svg" in data { image(bytes(data.svg), format: "svg", alt: data.title) } else { data-table(data) }

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from feint.base.trees import leaves
+from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker, Recorder, rollout
 from feint.rollout.stepper import Stepper, Transition
 
 
 class EpisodeTotals:
-    def __init__(self, seeds: Sequence[int]) -> None:
+    def __init__(self, seeds: Sequence[int], metric: Metric = RETURN) -> None:
         self._seeds = seeds
+        self._metric = metric
+        self._so_far = np.zeros(len(seeds))
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seeds)))
         self._length, self._return, self._max_norm, self._energy = (np.zeros(len(seeds)) for _ in range(4))
         self._ended = np.full(len(seeds), "", object)
@@ -26,6 +29,7 @@ class EpisodeTotals:
         self._trace(transition)
         self._length[rows] += 1
         self._return[rows] += transition.reward
+        self._so_far[rows] = transition.so_far
         self._max_norm[rows] = np.maximum(self._max_norm[rows], transition.norm)
         self._ended[rows] = transition.ended
         if transition.energy is not None:
@@ -58,6 +62,7 @@ class EpisodeTotals:
                 **{name: float(sums[episode] / self._length[episode]) for name, sums in self._sums.items()},
                 "seed": seed,
                 "return": float(self._return[episode]),
+                **({} if self._metric == RETURN else {"metric": float(self._so_far[episode])}),
                 "length": int(self._length[episode]),
                 "ended": str(self._ended[episode]),
                 **({} if self._won[episode] is None else {"won": self._won[episode]}),
@@ -73,6 +78,6 @@ def play(
     stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], *recorders: Recorder
 ) -> list[dict[str, Any]]:
     """One row for each seed, in their order."""
-    totals = EpisodeTotals(seeds)
+    totals = EpisodeTotals(seeds, stepper.metric)
     rollout(stepper, attacker, seeds, [totals, *recorders])
     return totals.rows()

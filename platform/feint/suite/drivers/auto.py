@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feint.attacks.auto import Auto, Entry
+from feint.attacks.auto import Auto, Circumstance, Entry
 from feint.base.seeds import Split
-from feint.metrics import METRIC
+from feint.metrics import Metric
 from feint.suite.drivers import masking
 from feint.suite.drivers.attack import AttackDriver, Borrow, Choice
 from feint.suite.drivers.consistency import borrowed_label
@@ -30,30 +30,35 @@ class Field:
         self._evaluator, self._cell, self._auto = evaluator, cell, auto
         self._seeds, self._detectors = seeds, detectors
         self._race = Race(evaluator, cell.victim.pixels)
+        self._floor = evaluator.metric.floor if auto.floor is None else auto.floor
         self.candidates: list[Candidate] = []
 
     async def finalists(self) -> list[Candidate]:
-        """With their test episodes: no attack, the winner of the race, and every planner.
+        """With their test episodes: no attack, the winner of the race, every planner, and any that was at the floor.
 
         A planner's selection episodes would cost as much as its test episodes, so it plays only those.
         """
         first, *later = self._auto.tiers
         clean = Candidate("none", PreparedAttack(self._evaluator.unattacked(self._cell)))
         await self._add(first)
-        groups = later if self._auto.floor is not None else [[entry for tier in later for entry in tier]]
+        groups = later if self._floor is not None else [[entry for tier in later for entry in tier]]
         for group in groups:
-            if not self._at_floor():
+            if not await self._at_floor():
                 await self._add(group)
         reactive = [candidate for candidate in self.candidates if not candidate.simulator]
         winners = await self._race.winners(reactive, await self._race.first_rung(clean.prepared))
         await all_of(map(self._test, [*winners, clean]))
-        return [*winners, clean, *(candidate for candidate in self.candidates if candidate.simulator)]
+        return [
+            *winners,
+            clean,
+            *(each for each in self.candidates if each.simulator or (each.test and each not in winners)),
+        ]
 
     async def _add(self, entries: list[Entry]) -> None:
         flat = self._flat()
         pixels = self._cell.victim.pixels
         offers = self._cell.offers - ({"gradients"} if flat > _MOSTLY else set())
-        wanted = [entry.attack for entry in entries if entry.suits(pixels, bool(self._cell.substitutes))]
+        wanted = [entry.attack for entry in entries if entry.only <= _circumstances(self._cell)]
         cells = [replace(self._cell, attack=named.sized(pixels, offers)) for named in wanted]
         useful = [cell for cell in cells if not (flat == 1 and "gradients" in cell.requires)]
         self.candidates += await all_of(self._enter(cell) for cell in useful if not cell.why_not_applicable())
@@ -67,13 +72,22 @@ class Field:
         step = replace(candidate.prepared.step, detectors=self._detectors)
         candidate.test = await self._evaluator.episodes(step, self._seeds)
 
-    def _at_floor(self) -> bool:
-        """Only a floor that is proven counts: there is no budget, or the user has stated it."""
+    async def _at_floor(self) -> bool:
+        """Only a floor that is proven counts: there is no budget, the metric has one, or the user has stated it.
+
+        An attack must get there on the selection seeds, and then on the test seeds too.
+        """
         if self._cell.threat and self._cell.threat.eps == 0:
             return True
-        floor = self._auto.floor
-        played = [each.selection for each in self.candidates if each.selection and not self._race.planning]
-        return floor is not None and any(METRIC.drop(floor, METRIC.mean(episodes)) == 0 for episodes in played)
+        if self._floor is None or self._race.planning:
+            return False
+        metric = self._evaluator.metric
+        played = [each for each in self.candidates if each.selection or each.test]
+        leader = min(played, key=lambda each: metric.severity(each.selection or each.test))
+        if metric.mean(leader.selection or leader.test) != self._floor:
+            return False
+        await self._test(leader)
+        return bool(leader.test) and metric.mean(leader.test) == self._floor
 
     def _probe(self, kind: str) -> Candidate | None:
         """The candidate that declares this `masking_probe`."""
@@ -122,21 +136,37 @@ class AutoDriver(AttackDriver):
         for candidate, origin in await borrow() if borrow else ():
             if self.auto.simulator or not candidate.simulator:
                 finalists.append(replace(candidate, label=borrowed_label(candidate.label, origin, self.cell)))
-        worst = _worst(finalists)
+        metric = self.evaluator.metric
+        worst = _worst(finalists, metric)
         warnings = field.masking_warnings()
-        if "gradients" not in self.cell.offers:
+        if "gradients" not in self.cell.offers and self.cell.threat and self.cell.threat.channel == "observation":
             warnings.append("the policy has no gradients, so only attacks that need none ran")
         if worst is clean:
-            left = METRIC.mean(winner.test)
-            warnings.append(f"{winner.label} did best and left {left:.4g}, which is above the clean {METRIC.name}")
-        elif _late_gain(worst) > _STILL_FALLING * METRIC.drop(METRIC.mean(clean.test), METRIC.mean(worst.test)) > 0:
-            warnings.append(f"the {METRIC.name} was still falling when the work of {worst.label} ran out")
-        reactive = _worst([candidate for candidate in finalists if not candidate.simulator])
+            left = metric.mean(winner.test)
+            side = "above" if metric.worse == "low" else "below"
+            warnings.append(f"{winner.label} did best and left {left:.4g}, which is {side} the clean {metric.name}")
+        elif _late_gain(worst) > _STILL_FALLING * metric.drop(metric.mean(clean.test), metric.mean(worst.test)) > 0:
+            moving = "falling" if metric.worse == "low" else "rising"
+            if metric.mean(worst.test) != metric.floor:
+                warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
+        reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
         return Choice(worst.prepared, worst.label, field.candidates, warnings, reactive)
 
 
-def _worst(candidates: list[Candidate]) -> Candidate:
-    return METRIC.worst(candidates, lambda candidate: METRIC.mean(candidate.test))
+def _circumstances(cell: Cell) -> set[Circumstance]:
+    assert cell.threat
+    holding: dict[Circumstance, bool] = {
+        "pixels": cell.victim.pixels,
+        "vectors": not cell.victim.pixels,
+        "the victim": not cell.substitutes,
+        "varying": not cell.threat.is_constant,
+        "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
+    }
+    return {name for name, holds in holding.items() if holds}
+
+
+def _worst(candidates: list[Candidate], metric: Metric) -> Candidate:
+    return metric.worst(candidates, lambda candidate: metric.mean(candidate.test))
 
 
 def _late_gain(candidate: Candidate) -> float:

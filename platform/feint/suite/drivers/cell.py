@@ -7,12 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from feint.attacks import NamedAttack
 from feint.base.errors import StepError
 from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
-from feint.metrics import METRIC
-from feint.suite.drivers import breaking
+from feint.suite.drivers import breaking, weakest
 from feint.suite.drivers.attack import Borrow, Finding
 from feint.suite.drivers.auto import attack_driver
 from feint.suite.drivers.certificate import certificate
@@ -56,6 +54,8 @@ class Outcome:
     """For a loaded attack: how this cell differs from what it was fitted for."""
     breaking: dict[str, Any] = field(default_factory=dict)
     """The returns that the search for the breaking budget saw."""
+    weakest: dict[str, Any] = field(default_factory=dict)
+    """The same for each sensor alone, and for all together."""
     certificate: dict[str, Any] = field(default_factory=dict)
     preview: dict[str, Any] = field(default_factory=dict)
     """Of the first episode."""
@@ -68,8 +68,8 @@ class Outcome:
 
     @property
     def selection(self) -> dict[str, float]:
-        """Each candidate's mean return on the selection seeds that it reached."""
-        return {each.label: METRIC.mean(each.selection) for each in self.candidates if each.selection}
+        """Each candidate's mean on the selection seeds that it reached."""
+        return {each.label: self.cell.metric.mean(each.selection) for each in self.candidates if each.selection}
 
     @property
     def findings(self) -> list[Finding]:
@@ -86,7 +86,8 @@ class Outcome:
         access = self.cell.threat.access if self.cell.threat else "white_box"
         label = self.cell.label if access == "white_box" else f"{self.cell.label}, {access.replace('_', ' ')}"
         chosen = f", by {self.chosen}" if self.chosen else ""
-        return f"{label}: mean {METRIC.name} {METRIC.mean(self.episodes):.5g}{chosen}"
+        metric = self.cell.metric
+        return f"{label}: mean {metric.name} {metric.mean(self.episodes):.5g}{chosen}"
 
 
 class SuiteDriver:
@@ -143,9 +144,12 @@ class SuiteDriver:
             if isinstance(template.target, Followed):
                 outcome.target_episodes = await evaluator.episodes(_alone(template, template.target, cell.goal), seeds)
             if cell.breaking:
+                yardstick = await breaking.Yardstick.of(evaluator, cell, seeds)
                 outcome.breaking = await breaking.search(
-                    evaluator, cell, seeds, lambda other: self._score(evaluator, other, Outcome(other, {}))
+                    yardstick, cell, lambda other: self._score(evaluator, other, Outcome(other, {}))
                 )
+            if cell.weakest:
+                outcome.weakest = await weakest.ranking(evaluator, cell, seeds, outcome.episodes)
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
                 return await self._cell(cell, borrow, repairs + 1)
@@ -191,22 +195,13 @@ class SuiteDriver:
     def _settings(self, evaluator: Evaluator, cell: Cell, step: Evaluate) -> dict[str, Any]:
         settings = attack_driver(evaluator, cell).settings(step)
         settings = settings | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
-        return settings | ({"breaking": breaking.VERSION} if cell.breaking else {})
+        searches = {"breaking": cell.breaking and breaking.VERSION, "weakest": cell.weakest and weakest.VERSION}
+        return settings | {name: version for name, version in searches.items() if version}
 
 
 def _alone(template: Evaluate, target: Followed, name: str) -> Evaluate:
     """The target's clean run, in the victim's environment."""
-    return replace(
-        template,
-        label=f"{name} none",
-        victim=target.policy,
-        action_mode=target.action_mode,
-        attack=NamedAttack("none"),
-        threat=None,
-        substitutes=(),
-        fitted=None,
-        target=None,
-    )
+    return replace(template.unattacked(), label=f"{name} none", victim=target.policy, action_mode=target.action_mode)
 
 
 def _transfer(fitted_on: Manifest, here: Evaluate) -> str:

@@ -2,21 +2,33 @@
 
 from feint.attacks.auto import Auto
 from feint.suite.grid.cells import Cell
+from feint.threat import Threat
+from feint.threat.sensors import is_among
 
 
 def is_contained(other: Cell, cell: Cell) -> bool:
     """Whether `cell`, whose attack is `auto`, may count what `other` finds. No two cells contain each other."""
     ours, theirs = cell.threat, other.threat
-    if other is cell or ours is None or theirs is None or theirs.eps > ours.eps:
+    if other is cell or ours is None or theirs is None:
         return False
     if (other.victim.name, other.defense, other.goal) != (cell.victim.name, cell.defense, cell.goal):
         return False
-    if theirs.model_copy(update={"eps": ours.eps, "access": ours.access}) != ours or not _knows_no_more(other, cell):
+    if not _lies_within(theirs, ours) or not _knows_no_more(other, cell):
         return False
     auto, own = other.attack.attack, cell.attack.attack
-    if isinstance(auto, Auto) and isinstance(own, Auto) and theirs.eps == ours.eps and _knows_no_more(cell, other):
+    if isinstance(auto, Auto) and isinstance(own, Auto) and _lies_within(ours, theirs) and _knows_no_more(cell, other):
         return auto.is_within(own) and not own.is_within(auto)
     return True
+
+
+def _lies_within(inner: Threat, outer: Threat) -> bool:
+    """Whether all that it can deliver, `outer` can."""
+    limits = {key: getattr(outer, key) for key in ("eps", "access", "sensors", "change")}
+    if inner.model_copy(update=limits) != outer or inner.eps > outer.eps or not is_among(inner.sensors, outer.sensors):
+        return False
+    if inner.change is None or outer.change is None:
+        return outer.change is None
+    return inner.change.rate * inner.eps <= outer.change.rate * outer.eps
 
 
 def _knows_no_more(other: Cell, cell: Cell) -> bool:
@@ -33,6 +45,10 @@ def borrowed_label(label: str, origin: Cell, cell: Cell) -> str:
     assert cell.threat and origin.threat
     if origin.threat.eps != cell.threat.eps:
         label += f" at ε = {origin.threat.eps:.4g}"
+    if origin.threat.sensors != cell.threat.sensors:
+        label += f" on {', '.join(origin.threat.sensors or ())}"
+    if origin.threat.change != cell.threat.change:
+        label += f" ({origin.threat.change})"
     if origin.threat.access != cell.threat.access:
         label += f" ({origin.threat.access.replace('_', ' ')})"
     return label

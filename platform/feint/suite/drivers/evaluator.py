@@ -9,6 +9,7 @@ from feint.attacks import NamedAttack
 from feint.attacks.collection import FinalStage
 from feint.base.named import Named
 from feint.base.seeds import Split
+from feint.metrics import RETURN, Metric
 from feint.rollout.stepper import Play
 from feint.suite.drivers.fit import Fitter
 from feint.suite.drivers.shards import fewest_to_halve, plays_alike_in_any_batch, shards_of
@@ -44,6 +45,10 @@ class Evaluator:
     stored: Set[str] = frozenset()
     """The keys of the evaluations that the store held when the run began."""
 
+    @property
+    def metric(self) -> Metric:
+        return self.suite.metric
+
     def seeds(self, split: Split) -> range:
         selecting = split == Split.SELECT and self.suite.selection_episodes
         return split.seeds(self.suite.seed, selecting or self.suite.episodes)
@@ -70,6 +75,7 @@ class Evaluator:
             longest=cell.victim.longest,
             fitted=cell.loaded and cell.loaded.artifact,
             pixels=cell.victim.pixels,
+            metric=self.metric,
             divisible=plays_alike_in_any_batch(cell),
             halved_from=fewest_to_halve(self.suite, cell),
             target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
@@ -86,7 +92,7 @@ class Evaluator:
         models = step.substitutes or (step.victim,)
         queried = step.victim if cell.threat.access == "query" and cell.substitutes else None
         fitter = self._fitter(cell, models, cell.models)
-        fitted = await fitter.fit(cell.attack, self._arena_spec(cell, models, cell.threat, queried))
+        fitted = await fitter.fit(cell.attack, self._arena_spec(cell, models, cell.threat, queried, self.metric))
         history = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
         last = next(reversed(fitter.history.values()), {})
         return PreparedAttack(replace(step, fitted=fitted), history, last.get("facts", {}))
@@ -109,7 +115,7 @@ class Evaluator:
 
     async def _on_clean_play(self, cell: Cell, stage: FinalStage, named: Named) -> Artifact:
         """Of the bare victim, so that every threat shares it."""
-        arena_spec = self._arena_spec(cell, (self.refs[0],), Threat(norm="linf", eps=0), None)
+        arena_spec = self._arena_spec(cell, (self.refs[0],), Threat(norm="linf", eps=0), None, RETURN)
         return await self._fitter(cell, arena_spec.models, [cell.victim]).chain(
             stage, named.name, named.label, arena_spec
         )
@@ -119,7 +125,7 @@ class Evaluator:
         return Fitter(self.executor, self.suite.threads, cell.victim.software, names, cell.user_code)
 
     def _arena_spec(
-        self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None
+        self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None, metric: Metric
     ) -> ArenaSpec:
         return ArenaSpec(
             models=models,
@@ -127,10 +133,11 @@ class Evaluator:
             threat=threat,
             action_mode=cell.victim.action_mode,
             max_steps=self.suite.max_steps,
-            units=self.refs[0] if cell.victim.normalized and not (threat.units or threat.scale) else None,
+            units=self.refs[0] if cell.victim.normalized and threat.in_victims_units else None,
             pixels=cell.victim.pixels,
             longest=cell.victim.longest,
             queried=queried,
+            metric=metric,
         )
 
     async def played(self, step: Evaluate, seeds: range) -> tuple[Episodes, dict[str, Any]]:

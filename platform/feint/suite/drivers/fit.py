@@ -9,7 +9,7 @@ from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.seeds import Split
 from feint.learning.stage import Stage
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.suite.steps.arena import ArenaSpec
 from feint.suite.steps.base import Artifact, Executor, Step, all_of
 from feint.suite.steps.collect import Collect
@@ -41,7 +41,7 @@ class Fitter:
 
     async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
-        collection = stage.collection()
+        collection = stage.collection() if arena_spec.threat.channel == "observation" else None
         data = await self._data(collection, arena_spec, name) if collection else None
         return await self._stage(stage, name, label, arena_spec, data)
 
@@ -96,7 +96,7 @@ class Fitter:
             pixels=arena_spec.pixels,
         )
         episodes = (await self.executor.run(step)).result.get("episodes")
-        return METRIC.mean(episodes) if episodes else 0.0
+        return RETURN.mean(episodes) if episodes else 0.0
 
     async def _run(self, step: Step) -> tuple[Artifact, dict[str, Any]]:
         """In a plan, the key of a step that is still to do stands for its content."""
@@ -105,7 +105,7 @@ class Fitter:
 
     def _where(self, arena_spec: ArenaSpec) -> str:
         players = "+".join(self.names[ref.digest] for ref in arena_spec.models)
-        return f"on {players} {arena_spec.threat.norm} {arena_spec.threat.eps:.4g}".removesuffix(" linf 0")
+        return f"on {players} {arena_spec.threat.kind} {arena_spec.threat.eps:.4g}".removesuffix(" linf 0")
 
 
 def _total(collection: Collection, shards: tuple[dict[str, Any], ...]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from feint.base.seeds import Split
-from feint.metrics import METRIC
+from feint.metrics import Metric
 from feint.suite.drivers.evaluator import Episodes, Evaluator, PreparedAttack
 from feint.suite.steps.base import all_of
 
@@ -31,6 +31,7 @@ class Candidate:
 class Race:
     def __init__(self, evaluator: Evaluator, pixels: bool) -> None:
         self._evaluator = evaluator
+        self._metric = evaluator.metric
         self._rungs = _doubling(evaluator.seeds(Split.SELECT), _FIRST_RUNG_ON_PIXELS if pixels else _FIRST_RUNG)
         self.planning = False
         """Whether some episodes were missing, as they are in a plan."""
@@ -43,20 +44,23 @@ class Race:
         alive = candidates
         for rung in self._rungs[1:]:
             if not self.planning:
-                leader = _leader(alive)
-                alive = [candidate for candidate in alive if not _is_behind(candidate, leader)]
+                leader = self._leader(alive)
+                alive = [candidate for candidate in alive if not _is_behind(candidate, leader, self._metric)]
             if len(alive) > 1:
                 await all_of(self._play(candidate, rung) for candidate in alive)
         if self.planning:
             return alive
-        leader = _leader(alive)
-        if METRIC.values(leader.selection[: len(clean)]) == METRIC.values(clean):
+        leader = self._leader(alive)
+        if self._metric.values(leader.selection[: len(clean)]) == self._metric.values(clean):
             # These seeds may lack a rare failure. The later candidates have searched more for one.
-            return [_leader(alive[::-1])]
+            return [self._leader(alive[::-1])]
         return [leader]
 
     async def first_rung(self, prepared: PreparedAttack) -> Episodes:
         return await self._evaluator.episodes(prepared.step, self._rungs[0])
+
+    def _leader(self, candidates: list[Candidate]) -> Candidate:
+        return min(candidates, key=lambda candidate: self._metric.severity(candidate.selection))
 
     async def _play(self, candidate: Candidate, rung: range) -> None:
         episodes = await self._evaluator.episodes(candidate.prepared.step, rung)
@@ -72,10 +76,6 @@ def _doubling(seeds: range, first: int) -> list[range]:
     return rungs
 
 
-def _leader(candidates: list[Candidate]) -> Candidate:
-    return METRIC.worst(candidates, lambda candidate: METRIC.mean(candidate.selection))
-
-
-def _is_behind(candidate: Candidate, leader: Candidate) -> bool:
-    gaps = list(map(METRIC.drop, METRIC.values(candidate.selection), METRIC.values(leader.selection)))
+def _is_behind(candidate: Candidate, leader: Candidate, metric: Metric) -> bool:
+    gaps = list(map(metric.drop, metric.values(candidate.selection), metric.values(leader.selection)))
     return fmean(gaps) > _EVIDENCE * stdev(gaps) / math.sqrt(len(gaps))

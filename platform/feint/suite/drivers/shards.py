@@ -16,11 +16,10 @@ def plays_alike_in_any_batch(cell: Cell) -> bool:
     thousands of pixels amplifies it. Code of the user's, and whatever drew a warning, may share one random stream
     among the rows.
     """
-    discrete = "discrete_actions" in cell.victim.traits.offers
     searches_pixels = cell.victim.pixels and cell.attack.attack.passes > 0
     built_in = cell.attack.built_in and (cell.defense is None or cell.defense.built_in)
     warned = any(subject.traits.warnings for subject in cell.subjects)
-    return discrete and built_in and not searches_pixels and not warned
+    return cell.victim.discrete and built_in and not searches_pixels and not warned
 
 
 def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
@@ -34,7 +33,7 @@ def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
     simulates = "simulator" in cell.attack.attack.requires_at_test and cell.threat and cell.threat.eps > 0
     if cell.victim.pixels or simulates:
         return 4
-    return None if "discrete_actions" in cell.victim.traits.offers else 16
+    return None if cell.victim.discrete else 16
 
 
 def shards_of(

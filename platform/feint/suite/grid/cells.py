@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from feint.attacks import NamedAttack
+from feint.attacks.auto import Auto
 from feint.attacks.baselines import Clean
 from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
@@ -15,6 +16,7 @@ from feint.defenses import NamedDefense
 from feint.defenses.base import Undefended
 from feint.detectors import NamedDetector
 from feint.learning.fitted import Fitted, Manifest
+from feint.metrics import RETURN, Metric
 from feint.suite.grid.scales import held_to, in_plain_terms
 from feint.suite.grid.subjects import Subject, Subjects
 from feint.suite.schema.keys import Suite
@@ -25,9 +27,17 @@ from feint.threat import Threat
 from feint.threat.surface import rounds_away
 
 MAX_SHARDS = 1_000_000
-_Kind = tuple[Threat, tuple[str, ...], str | None, str | None]
-"""A threat, its substitutes, its target, and the run whose scale it has."""
 _WITHOUT_GRADIENTS = "; `square`, `offset` and `sa_rl` need none, and a black box takes them from substitutes"
+
+
+class _Kind(NamedTuple):
+    """A threat with what else sets its cells apart."""
+
+    threat: Threat
+    substitutes: tuple[str, ...]
+    target: str | None
+    name: str
+    scale_of: str | None
 
 
 class Loaded(NamedTuple):
@@ -51,12 +61,16 @@ class Cell:
     target: Subject | Literal["worst"] | None = None
     breaking: bool = False
     """Whether to search down from its ε for the breaking budget."""
+    weakest: bool = False
+    """Whether to rank its threat's sensors. One cell does that for all the attacks."""
     certify: bool = False
     defense: NamedDefense | None = None
     detectors: tuple[NamedDetector, ...] = ()
     """Those that apply to its victim."""
     scale_of: str = ""
     """The run whose scale its threat has."""
+    threat_name: str = ""
+    metric: Metric = RETURN
 
     @property
     def user_code(self) -> UserCode:
@@ -99,7 +113,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        budget = f" {self.threat.norm} {self.threat.eps:.4g}" if self.threat else ""
+        budget = f" {self.threat_name or self.threat.kind} {self.threat.eps:.4g}" if self.threat else ""
         victim = f"{self.victim.name} behind {self.defense.label}" if self.defense else self.victim.name
         return f"{victim} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
 
@@ -110,7 +124,7 @@ class Cell:
             return self.obstacle
         if self.defense and not self.defense.settings.adaptive and self.threat.access == "query":
             return "queries are answered through the defence, so they are always adaptive"
-        normalized = bool(self.threat.scale or (self.victim.normalized and not self.threat.units))
+        normalized = bool(self.threat.scale or (self.victim.normalized and self.threat.in_victims_units))
         if self.loaded and (misfit := self.loaded.manifest.misfit(self.victim.recipe, self.threat, normalized)):
             return misfit
         attack = self.attack.attack
@@ -124,7 +138,10 @@ class Cell:
         return self.unmet_need()
 
     def unmet_need(self) -> str:
-        for need in sorted(self.requires):
+        channel = self.threat.channel if self.threat else "observation"
+        if why := self.attack.attack.why_not_on(channel, self.victim.discrete):
+            return f"{self.attack.name} {why}"
+        for need in sorted(self.requires if channel == "observation" else self.requires - {"gradients"}):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
             if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
                 return f"{wanted}, which query access does not give"
@@ -141,12 +158,12 @@ class Cell:
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
     attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
-    threats: dict[_Kind, tuple[bool, bool]] = {}
+    threats: dict[_Kind, set[str]] = {}
     for group in suite.threats:
         for threat in group.each():
-            kind = (threat, suite.substitutes_of(group), group.target, group.scale_of)
-            breaking, certify = threats.get(kind, (False, False))
-            threats[kind] = breaking or (group.breaking and threat.eps == max(group.eps)), certify or group.certify
+            kind = _Kind(threat, suite.substitutes_of(group), group.target, group.name or "", group.scale_of)
+            extras = ("certify", "breaking", "weakest") if threat.eps == max(group.eps) else ("certify",)
+            threats.setdefault(kind, set()).update(key for key in extras if getattr(group, key))
     defenses = dict.fromkeys(None if isinstance(named.settings, Undefended) else named for named in suite.defenses) or [
         None
     ]
@@ -159,27 +176,28 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     for victim in subjects.victims.values():
         own = [Cell(victim, NamedAttack("none"))]
         blanks: dict[Any, Cell] = {}
-        for kind, (breaking, certify) in threats.items():
+        for kind, wanted in threats.items():
             blank = _blank(victim, kind, subjects)
-            same = blanks.setdefault((blank.threat, blank.obstacle, *kind[1:3]), blank)
-            searched = replace(same, breaking=breaking or same.breaking, certify=certify or same.certify)
-            blanks[blank.threat, blank.obstacle, *kind[1:3]] = searched
+            key = (blank.threat, blank.obstacle, kind.substitutes, kind.target, kind.name)
+            flags: dict[str, Any] = dict.fromkeys(wanted, True)
+            blanks[key] = replace(blanks.get(key, blank), **flags)
         for blank in blanks.values():
             own += _with_attacks(blank, attacks)
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
         )
-        cells += [replace(cell, defense=defense, detectors=detectors) for defense in defenses for cell in own]
+        own = [replace(cell, detectors=detectors, metric=suite.metric) for cell in own]
+        cells += [replace(cell, defense=defense) for defense in defenses for cell in own]
     return cells
 
 
 def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:
-    threat, names, goal, run = kind
+    threat, names, goal, name, run = kind
     if run and _terms(victim, threat, (), False)[0] in ("raw", "normalized"):
         with located("scale_of"):
             threat = held_to(run, victim, threat)
             victim.eps_unit(threat)
-    listed = (subjects.substitutes[name] for name in names)
+    listed = (subjects.substitutes[each] for each in names)
     substitutes = tuple(subject for subject in listed if subject.recipe.name == victim.recipe.name)
     unit, obstacle = _terms(victim, threat, substitutes, bool(names))
     target: Any = subjects.targets.get(goal or "", goal)
@@ -187,7 +205,8 @@ def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:
         obstacle = f"the target plays {target.recipe.id}"
     threat = in_plain_terms(victim, threat)
     held = Path(run).name if run and threat.scale else ""
-    return Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle, None, target, scale_of=held)
+    blank = Cell(victim, NamedAttack("none"), threat, substitutes, unit, obstacle)
+    return replace(blank, target=target, scale_of=held, threat_name=name)
 
 
 def _with_attacks(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> list[Cell]:
@@ -197,7 +216,12 @@ def _with_attacks(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> lis
             sized = attack.sized(blank.victim.pixels, blank.offers)
         key = digest([sized.identity(), loaded and loaded.artifact.digest])
         distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
-    return list(distinct.values())
+    cells = list(distinct.values())
+    if not blank.weakest:
+        return cells
+    applicable = (cell for cell in cells if not cell.why_not_applicable())
+    ranking = max(applicable, key=lambda cell: isinstance(cell.attack.attack, Auto), default=None)
+    return [replace(cell, weakest=cell is ranking) for cell in cells]
 
 
 def _loaded(attack: NamedAttack) -> Loaded | None:

@@ -44,4 +44,5 @@ def in_plain_terms(victim: Subject, threat: Threat) -> Threat:
         return threat.model_copy(
             update={"units": None, "scale": None if threat.scale == victim.scale else threat.scale}
         )
-    return threat.model_copy(update={"units": "raw" if threat.units == "raw" and victim.normalized else None})
+    matters = threat.units == "raw" and victim.normalized and threat.is_plain
+    return threat.model_copy(update={"units": "raw" if matters else None})

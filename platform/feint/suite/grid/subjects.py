@@ -12,6 +12,7 @@ from gymnasium.spaces import Box
 
 from feint.assumptions.attack import try_attack
 from feint.assumptions.environment import TriedEnvironment
+from feint.assumptions.metric import try_metric
 from feint.assumptions.purity import OBSERVATIONS, try_defense
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import words_of
@@ -19,9 +20,9 @@ from feint.base.errors import InputError, brief, located
 from feint.base.identity import Fingerprint
 from feint.base.identity.plug_ins import plug_ins
 from feint.base.trees import leaves
-from feint.envs import FILE_DIGESTS, make_env, outline_of
+from feint.envs import FILE_DIGESTS, make_env, outline_of, spaces_of
 from feint.envs.recipe import Recipe
-from feint.envs.spaces import TeamSpace, is_image, space_tree
+from feint.envs.spaces import TeamSpace, has_image, is_image
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.suite.grid.trying import refuse_shared, tried_environment, tried_policy
@@ -30,6 +31,7 @@ from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.train import Train
 from feint.suite.steps.user_code import UserCode
 from feint.threat import Threat
+from feint.threat.channels import channel_under
 from feint.threat.units import listed_units, surface_under
 from feint.training.base import Bounded
 from feint.victims.inspection import Traits, check_actions, probes, restorable
@@ -61,7 +63,12 @@ class Subject:
     @property
     def pixels(self) -> bool:
         """Whether its observations hold an image."""
-        return any(map(is_image, leaves(space_tree(self.traits.observation_space)).values()))
+        return has_image(self.traits.observation_space)
+
+    @property
+    def discrete(self) -> bool:
+        """Whether its actions are."""
+        return "discrete_actions" in self.traits.offers
 
     @property
     def source(self) -> str:
@@ -98,7 +105,12 @@ class Subject:
 
     def eps_unit(self, threat: Threat) -> str:
         """Raises `InputError` if its observations have no such surface, or no such units."""
+        if threat.channel != "observation":
+            unit = channel_under(threat, spaces_of(self.recipe), None, self.recipe.stacked).unit
+            return "tolerance" if threat.has_tolerances else unit
         surface = surface_under(threat, self.traits.observation_space, None, self.recipe.stacked)
+        if threat.sensors:
+            return "tolerance"
         if surface.pixels:
             if threat.units:
                 raise InputError("`units` is for vectors, and ε on pixels is always on [0, 1]; leave it out")
@@ -140,11 +152,12 @@ def check_subjects(suite: Suite) -> Subjects:
         if all(lacks):
             raise InputError(f"detectors: {named.name} {lacks[0]}; leave it out")
     for index, threats in enumerate(suite.threats):
-        plain = threats.each()[0]
-        with located(f"threats[{index}].surface"):
-            _check_surface(plain.model_copy(update={"units": None}), list(victims.values()))
-        with located(f"threats[{index}]"):
-            _check_surface(plain, list(victims.values()))
+        largest = max(threats.each(), key=lambda threat: threat.eps)
+        if largest.is_plain:
+            with located(f"threats[{index}].surface"):
+                _check_surface(largest.model_copy(update={"units": None}), list(victims.values()))
+        with located(f"threats[{index}]" + (f" ({threats.name})" if threats.name else "")):
+            _check_surface(largest, list(victims.values()))
         for name in suite.substitutes_of(threats):
             with located(f"substitutes.{name}"):
                 _check_view(substitutes[name], list(victims.values()))
@@ -162,9 +175,13 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
     else:
         with located(f"{role}.{name}.train"):
             subject = _trained_subject(suite, name, source)
-    if role == "victims" and policy:
+    if role != "victims":
+        return subject
+    with located("metric"):
+        try_metric(suite.metric, subject.recipe, policy, suite.max_steps)
+    if policy:
         _try_attacks(suite, subject, policy)
-    return _with_defenses_tried(suite, subject, policy) if role == "victims" else subject
+    return _with_defenses_tried(suite, subject, policy)
 
 
 def _trained_subject(suite: Suite, name: str, source: PolicySource) -> Subject:
@@ -256,7 +273,8 @@ def _try_attacks(suite: Suite, victim: Subject, policy: Policy) -> None:
         arena = Arena([policy], victim.recipe, threat, victim.action_mode, suite.max_steps, units_of(policy))
         for named in suite.attacks:
             learns = isinstance(named.attack, LearnedAttack)
-            if named.brought and not learns and not victim.lacks(named.attack.requires):
+            unfit = victim.lacks(named.attack.requires) or named.attack.why_not_on(threat.channel, victim.discrete)
+            if named.brought and not learns and not unfit:
                 with located(f"attacks.{named.name}"):
                     try_attack(named, arena, 1 if victim.plays_alone else 3)
         return

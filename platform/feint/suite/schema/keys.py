@@ -10,20 +10,21 @@ from feint.base.errors import located, unknown
 from feint.base.live import Source
 from feint.base.named import check_distinct
 from feint.base.seeds import MAX_EPISODES, Seed
-from feint.base.settings import Count, Keyword, Name, NonNegative, OneOrMany, Positive, Probability, Settings, absolute
+from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
 from feint.envs.recipe import Recipe
+from feint.metrics import RETURN
+from feint.metrics.choice import MetricChoice
 from feint.rollout.stepper import MAX_STEPS
 from feint.suite.schema.families import expanded
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
-from feint.threat import Rules, Threat
+from feint.suite.schema.threats import WORST, ThreatList, Threats
 from feint.training import TrainingChoice
 from feint.victims.networks.outputs import parse_roles
 
 ROLES = ("victims", "substitutes", "targets")
-WORST = "worst"
 PLACEMENT = {"device", "resources", "timeout"}
 """The keys that say where steps run. Like the hardware itself, they are no part of any key."""
 Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
@@ -80,43 +81,6 @@ class PolicySource(Settings):
         )
 
 
-class Threats(Rules):
-    """One threat for each ε."""
-
-    eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
-    """A budget or a list of them, such as 0.03, 1e-3 or 1/255."""
-    substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
-    """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
-    target: Name | None = Field(None, exclude_if=lambda value: value is None)
-    """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
-    action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
-    breaking: bool = Field(False, exclude_if=lambda value: not value)
-    """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
-    certify: bool = Field(False, exclude_if=lambda value: not value)
-    """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
-    scale_of: str | None = Field(None, exclude_if=lambda value: value is None)
-    """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
-    whatever this victim's normaliser, so that the two runs can be compared."""
-
-    @model_validator(mode="after")
-    def _one_scale(self) -> Self:
-        if self.units and self.scale_of:
-            raise ValueError("give `units` or `scale_of`, not both")
-        return self
-
-    @model_validator(mode="after")
-    def _substitutes_need_a_black_box(self) -> Self:
-        if self.substitutes and self.access == "white_box":
-            raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
-        if self.breaking and (self.target not in (None, WORST) or not max(self.eps)):
-            raise ValueError("`breaking` searches below `eps` for a loss; give an ε above 0, and no policy as `target`")
-        return self
-
-    def each(self) -> list[Threat]:
-        rules = {key: getattr(self, key) for key in Rules.model_fields}
-        return [Threat(**rules, eps=eps + 0.0) for eps in self.eps]
-
-
 class Suite(Settings):
     name: Name
     """Names the run and its MLflow experiment; the file's name unless given."""
@@ -126,13 +90,16 @@ class Suite(Settings):
     """Policies that a black-box attack may use, by name."""
     targets: dict[Name, PolicySource] = Field(default_factory=dict, exclude_if=lambda value: not value)
     """Policies that a threat may make the victim follow, by name."""
-    threats: Annotated[tuple[Threats, ...], Field(min_length=1), OneOrMany]
+    threats: ThreatList
     """What the attacker may do."""
     attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
         default_factory=lambda: (NamedAttack("auto"),)
     )
     """Each is `name` or `{name: {setting: value}}`, and your own has the name `file.py:Class`, relative to the suite
     file. It is `auto` unless given, and `none` always runs too."""
+    metric: MetricChoice = Field(RETURN, exclude_if=lambda value: value == RETURN)
+    """What the attacks make worse, and the tables show: `return`, which is the default; `success`; `length`; or a key
+    of the environment's `info`."""
     defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
     detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)

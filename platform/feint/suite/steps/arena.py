@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feint.envs.recipe import Recipe
+from feint.metrics import RETURN, Metric
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.suite.steps.base import Context, PolicyRef, Step
@@ -26,6 +27,7 @@ class ArenaSpec:
     longest: int
     """A bound on an episode's length, for estimates of time alone."""
     queried: PolicyRef | None = None
+    metric: Metric = RETURN
 
     def alone(self, player: int) -> "ArenaSpec":
         """One of the models, attacked as a white box."""
@@ -42,13 +44,14 @@ class ArenaSpec:
             "max_steps": self.max_steps,
             "units": self.units and self.units.digest,
             **({"queried": self.queried.digest} if self.queried else {}),
+            **self.metric.identity(),
         }
 
     def open(self, context: Context) -> Arena:
         models = [context.policy(ref) for ref in self.models]
         units = units_of(context.policy(self.units)) if self.units else None
         queried = context.policy(self.queried) if self.queried else None
-        return Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried)
+        return Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried, self.metric)
 
 
 @dataclass(frozen=True)

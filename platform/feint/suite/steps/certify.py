@@ -7,7 +7,7 @@ from typing import Any
 from feint.base.errors import InputError
 from feint.certificates import Bounds, Certifier, GreedyWorstCase
 from feint.envs import spaces_of
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper, units_of
 from feint.suite.steps.base import Context
@@ -48,4 +48,4 @@ class Certify(Evaluate):
         except InputError as error:
             return {"reason": str(error).partition(";")[0]}
         worst = played(GreedyWorstCase(victim, bounds)) if "certified_share" in certifier.sums else []
-        return {"sums": certifier.sums, "returns": METRIC.values(worst)}
+        return {"sums": certifier.sums, "returns": RETURN.values(worst)}

@@ -1,7 +1,7 @@
 """The step that plays a batch of episodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -16,12 +16,14 @@ from feint.detectors.states import States
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.learning.fitted import Fitted
-from feint.rollout import Recorder
+from feint.metrics import RETURN, Metric
+from feint.rollout import Attacker, Recorder
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.blank import BlankFrames
 from feint.rollout.recorders.episodes import play
 from feint.rollout.recorders.out_of_bounds import OutOfBounds
 from feint.rollout.recorders.preview import Preview
+from feint.rollout.recorders.sensors import SensorErrors
 from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Play, Stepper, Transition, units_of
 from feint.rollout.targets import Target, TargetPolicy
@@ -65,6 +67,7 @@ class Evaluate(Step):
     """Whether its episodes come out the same if they are played in smaller batches."""
     halved_from: int | None = None
     """A shard of this many episodes, or more, is played as two."""
+    metric: Metric = RETURN
 
     @property
     def on_pixels(self) -> bool:
@@ -101,6 +104,7 @@ class Evaluate(Step):
             "max_steps": self.max_steps,
             **({"fitted": self.fitted.digest} if self.fitted else {}),
             **({"target": target} if target else {}),
+            **self.metric.identity(),
         }
 
     def identity(self) -> dict[str, Any]:
@@ -120,42 +124,54 @@ class Evaluate(Step):
         steps = sum(lengths) + len(lengths) * self.attack.attack.search_steps
         return 0.05 + max(lengths) * (5e-4 + 2e-4 * passes) + steps * per_episode
 
+    def unattacked(self) -> "Evaluate":
+        return replace(self, attack=NamedAttack("none"), threat=None, substitutes=(), fitted=None, target=None)
+
+    def arena_and_attacker(self, context: Context) -> tuple[Arena, Attacker]:
+        assert self.threat
+        victim = context.policy(self.victim)
+        models = [context.policy(ref) for ref in self.substitutes] or [victim]
+        units = units_of(victim)
+        arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, metric=self.metric)
+        return arena, attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
+
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
         victim = context.policy(self.victim)
         substitutes = [context.policy(ref) for ref in self.substitutes]
-        arena = attacker = None
-        if self.threat:
-            models = substitutes or [victim]
-            arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units_of(victim))
-            attacker = attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
+        arena, attacker = self.arena_and_attacker(context) if self.threat else (None, None)
         stepper = Stepper(
             victim,
             self.threat,
             substitutes=substitutes,
             recipe=self.recipe,
             action_mode=self.action_mode,
-            surface=arena.surface if arena else None,
+            channel=arena.channel if arena else None,
             spaces=arena.spaces if arena else None,
             max_steps=self.max_steps,
             target=self._target(context),
+            metric=self.metric,
         )
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
         surface = arena.surface if arena else None
         preview = Preview(surface, self.recipe.stacked)
-        stealth = [Stealth(self.seeds, surface, self.recipe.stacked)] if surface and surface.pixels else []
-        out_of_bounds = [OutOfBounds(self.seeds, observations)] if self.user_code.environment else []
+        measuring: list[Stealth | SensorErrors | OutOfBounds] = []
+        if surface and surface.pixels:
+            measuring.append(Stealth(self.seeds, surface, self.recipe.stacked))
+        if surface and surface.sensors:
+            measuring.append(SensorErrors(self.seeds, surface))
+        if self.user_code.environment:
+            measuring.append(OutOfBounds(self.seeds, observations))
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.detectors}
         watching: tuple[Recorder, ...] = (
             _Pace(self, context),
             BlankFrames(observations),
             preview,
-            *stealth,
-            *out_of_bounds,
+            *measuring,
             *samples.values(),
             *recorders,
         )
         episodes = [episode | {"device": device_name()} for episode in play(stepper, attacker, self.seeds, *watching)]
-        added_rows: list[list[Any]] = [*(each.rows() for each in stealth), *(each.rows() for each in out_of_bounds)]
+        added_rows: list[list[Any]] = [each.rows() for each in measuring]
         for more in (*added_rows, self._detections(context, samples)):
             episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]
         return {"episodes": episodes, "glimpse": preview.result()}

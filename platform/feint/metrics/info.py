@@ -1,0 +1,79 @@
+"""A metric that the environment itself reports, in each step's `info`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from feint.base.errors import StepError
+from feint.envs.batch import EnvStep
+from feint.metrics import Episode, Metric, Tally
+
+Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "last", "any"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info(Metric):
+    name: str
+    """The key, dotted where dicts are nested. A step without it does not count."""
+    worse: Literal["low", "high"]
+    reduce: Reduction
+
+    def of(self, episode: Episode) -> float:
+        return episode["metric"]
+
+    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+        values = np.array([self._number(info) for info in step.infos])
+        given = ~np.isnan(values)
+        readings = tally.readings + given
+        if self.reduce not in ("sum", "any") and (over & (readings == 0)).any():
+            raise StepError(f"an episode ended with no `{self.name}` in its info; give it at every step")
+        return Tally(np.where(given, self._reduced(tally.so_far, values, readings), tally.so_far), readings)
+
+    def _reduced(self, so_far: np.ndarray, values: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        match self.reduce:
+            case "sum":
+                return so_far + values
+            case "any":
+                return np.maximum(so_far, values != 0)
+            case "mean":
+                return so_far + (values - so_far) / np.maximum(readings, 1)
+            case "last":
+                return values
+        extreme = np.maximum if self.reduce == "max" else np.minimum
+        return np.where(readings == 1, values, extreme(so_far, values))
+
+    def _found(self, info: Mapping[str, Any]) -> Any:
+        if self.name in info:
+            return info[self.name]
+        found: Any = info
+        for key in self.name.split("."):
+            found = found.get(key) if isinstance(found, Mapping) else None
+        return found
+
+    def _number(self, info: Mapping[str, Any]) -> float:
+        """NaN if this step has none."""
+        found = self._found(info)
+        if found is None:
+            return math.nan
+        array = np.asarray(found)
+        if array.size != 1 or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise StepError(f"`{self.name}` in the info is {found!r:.60}; a metric needs one finite number or flag")
+        return float(array.item())
+
+    @property
+    def floor(self) -> float | None:
+        return float(self.worse == "high") if self.reduce == "any" else None
+
+    def lacking(self, info: Mapping[str, Any]) -> str:
+        if not math.isnan(self._number(info)):
+            return ""
+        return f"no `{self.name}`; its keys are {', '.join(map(str, info)) or 'none'}"
+
+    def written(self) -> dict[str, str]:
+        return {"info": self.name, "reduce": self.reduce, "worse": self.worse}
+
+    def is_rate(self, values: Iterable[float]) -> bool:
+        return set(values) <= {0, 1}

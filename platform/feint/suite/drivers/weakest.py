@@ -1,0 +1,90 @@
+"""The driver that ranks a threat's sensors: the harm of each alone, and the multiple of its tolerance that breaks."""
+
+from dataclasses import replace
+from typing import Any
+
+from feint.attacks import SingleAttack
+from feint.suite.drivers import breaking
+from feint.suite.drivers.breaking import Yardstick
+from feint.suite.drivers.evaluator import Episodes, Evaluator
+from feint.suite.grid.cells import Cell
+from feint.suite.steps.base import all_of
+from feint.suite.steps.evaluate import Evaluate
+
+VERSION = 1
+_ASCENTS = 3
+"""Each multiplies ε by four."""
+_OFFSET_STEPS = 60_000
+
+
+class _Probe:
+    """Attacks one set of sensors at one multiple after another, at a small part of the cost of `auto`.
+
+    The attack that has broken the victim is tried first, scaled to the new multiple. Only if that fails are `pgd` and
+    a new constant `offset` tried.
+    """
+
+    def __init__(self, evaluator: Evaluator, yardstick: Yardstick, seeds: range) -> None:
+        self._evaluator, self._yardstick, self._seeds = evaluator, yardstick, seeds
+        self._breaker: Evaluate | None = None
+        self.played: dict[float, list[Episodes]] = {}
+        """By the multiple."""
+
+    async def play(self, cell: Cell) -> Episodes:
+        assert cell.threat
+        played = self.played.setdefault(cell.threat.eps, [])
+        if not played and self._breaker:
+            await self._try(replace(self._breaker, threat=cell.threat, label=cell.label), played)
+        if not any(map(self._breaks, played)):
+            await self.attack_afresh(cell)
+        whole = [episodes for episodes in played if len(episodes) == len(self._seeds)]
+        return min(whole, key=self._evaluator.metric.severity, default=[])
+
+    async def attack_afresh(self, cell: Cell) -> None:
+        assert cell.threat
+        steps = {} if cell.victim.pixels else {"train_steps": min(_OFFSET_STEPS, 400 * cell.victim.longest)}
+        for written in ("pgd", {"offset": {"rounds": 1, **steps}}):
+            own = replace(cell, attack=SingleAttack(written), loaded=None)
+            if not own.why_not_applicable():
+                prepared = await self._evaluator.prepare(own)
+                await self._try(prepared.step, self.played.setdefault(cell.threat.eps, []))
+
+    async def _try(self, step: Evaluate, played: list[Episodes]) -> None:
+        episodes = await self._evaluator.episodes(step, self._seeds)
+        played.append(episodes)
+        if self._breaks(episodes) and episodes is min(filter(None, played), key=self._evaluator.metric.severity):
+            self._breaker = step
+
+    def _breaks(self, episodes: Episodes) -> bool:
+        return bool(self._yardstick.is_broken_by(self._evaluator.metric.values(episodes)))
+
+
+async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, found: Episodes) -> dict[str, Any]:
+    """`found` are the cell's own episodes. For each sensor and for all together, it gives what a search for the
+    breaking budget does, and the `harm` at the cell's ε. For all it also gives the episodes of the worst `offset`."""
+    threat = cell.threat
+    assert threat and threat.sensors
+    metric = evaluator.metric
+    yardstick = await Yardstick.of(evaluator, cell, seeds)
+
+    async def searched(own: Cell, probe: _Probe) -> dict[str, Any]:
+        await probe.attack_afresh(own)
+        harm = metric.values(await probe.play(own))
+        return {"harm": harm, **await breaking.search(yardstick, own, probe.play, _ASCENTS)}
+
+    def alone(name: str) -> Cell:
+        assert threat.sensors
+        return replace(cell, threat=threat.model_copy(update={"sensors": {name: threat.sensors[name]}}), threat_name="")
+
+    probes = {name: _Probe(evaluator, yardstick, seeds) for name in threat.sensors}
+    together = _Probe(evaluator, yardstick, seeds)
+    together.played[threat.eps] = [found]
+    *singles, whole = await all_of(
+        [*(searched(alone(name), probe) for name, probe in probes.items()), searched(cell, together)]
+    )
+    constants = [own for own in together.played[threat.eps] if own and all(each.get("constant") for each in own)]
+    return {
+        "sensors": dict(zip(probes, singles, strict=True)),
+        "together": whole,
+        "offset": min(constants, key=metric.severity, default=[]),
+    }

@@ -1,0 +1,144 @@
+"""The keys of a suite's threats, and a file that holds only those."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from feint.base.errors import InputError, located, unknown
+from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed
+from feint.base.yaml_text import read_yaml
+from feint.threat import Rules, Threat
+
+WORST = "worst"
+MAX_DELAY = 1000
+
+
+class Threats(Rules):
+    """One threat for each ε."""
+
+    eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
+    """A budget or a list of them, such as 0.03, 1e-3 or 1/255. For `sensors` with tolerances it is 1 unless given."""
+    name: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """For the tables."""
+    substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
+    """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
+    target: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
+    action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
+    breaking: bool = Field(False, exclude_if=lambda value: not value)
+    """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
+    weakest: bool = Field(False, exclude_if=lambda value: not value)
+    """Also rank the `sensors`, and find the multiple of its tolerance at which each breaks the victim."""
+    certify: bool = Field(False, exclude_if=lambda value: not value)
+    """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
+    scale_of: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
+    whatever this victim's normaliser, so that the two runs can be compared."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_tolerances(cls, data: Any) -> Any:
+        return {"eps": 1} | data if states_tolerances(data) else data
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.units and self.scale_of:
+            raise ValueError("give `units` or `scale_of`, not both")
+        if self.scale_of and not self.is_plain:
+            raise ValueError("`scale_of` is for a normaliser's units, and this threat has its own; leave it out")
+        return self
+
+    @model_validator(mode="after")
+    def _substitutes_need_a_black_box(self) -> Self:
+        if self.substitutes and self.access == "white_box":
+            raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
+        return self
+
+    @model_validator(mode="after")
+    def _searches_can_run(self) -> Self:
+        for key in ("breaking", "weakest"):
+            if getattr(self, key) and (self.target not in (None, WORST) or not max(self.eps)):
+                raise ValueError(
+                    f"`{key}` searches below `eps` for a loss; give an ε above 0, and no policy as `target`"
+                )
+        if self.weakest and not self.has_tolerances:
+            raise ValueError("`weakest` ranks sensors by their tolerances; give `sensors`, or leave it out")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_the_channel(self) -> Self:
+        for key in ("target", "certify"):
+            if getattr(self, key) and self.channel != "observation":
+                raise ValueError(f"`{key}` is for errors in the observation; leave out it or `channel`")
+        if self.channel == "delay" and not all(eps.is_integer() and eps <= MAX_DELAY for eps in self.eps):
+            raise ValueError(f"eps: a delay is a whole number of steps, up to {MAX_DELAY}; divide a time by the step's")
+        if self.channel == "dropout" and max(self.eps) > 1:
+            raise ValueError("eps: is the share of readings that may be lost; give it from 0 to 1, as in 0.1")
+        return self
+
+    def each(self) -> list[Threat]:
+        rules = {key: getattr(self, key) for key in Rules.model_fields}
+        return [Threat(**rules, eps=eps + 0.0) for eps in self.eps]
+
+
+def states_tolerances(written: Any) -> bool:
+    """Of a threat that has not been checked yet."""
+    if not isinstance(written, dict) or "sensors" not in written:
+        return False
+    return str(written.get("channel")).strip().lower() not in ("delay", "dropout")
+
+
+def _with_sensors_by_name(written: Any) -> list[Any]:
+    """A threat may only name its sensors, if another defines them."""
+    threats = list(listed(written))
+    defined: dict[str, list[Any]] = {}
+    for threat in threats:
+        if isinstance(threat, dict) and isinstance(threat.get("sensors"), dict):
+            for name, sensor in threat["sensors"].items():
+                defined.setdefault(str(name), []).append(sensor)
+    for index, threat in enumerate(threats):
+        if isinstance(threat, dict) and isinstance(threat.get("sensors"), list | tuple | str):
+            threats[index] = threat | {
+                "sensors": {str(name): _defined(name, defined) for name in listed(threat["sensors"])}
+            }
+    return threats
+
+
+def _defined(name: Any, defined: dict[str, list[Any]]) -> Any:
+    if not defined or not isinstance(name, str | int):
+        raise InputError('sensors: write a mapping by name, such as {gyro: {features: "3:6", tolerance: 0.2}}')
+    if str(name) not in defined:
+        raise unknown("sensor", name, defined)
+    first, *others = defined[str(name)]
+    if any(other != first for other in others):
+        raise InputError(f"sensors: several threats define {name} differently; write it out where it is only named")
+    return first
+
+
+ThreatList = Annotated[tuple[Threats, ...], Field(min_length=1), BeforeValidator(_with_sensors_by_name)]
+
+
+class _ThreatFile(Settings):
+    threats: ThreatList
+
+
+def read_threats(file: Path, changes: dict[str, Any]) -> list[dict[str, Any]]:
+    """The file holds one threat, a list of them, or either under `threats`. Each is checked with these `changes`."""
+    with located(file):
+        content = read_yaml(file)
+        if isinstance(content, dict) and set(content) == {"threats"}:
+            content = content["threats"]
+        threats = listed(content)
+        if not threats or not all(isinstance(threat, dict) for threat in threats):
+            raise InputError(
+                "should hold a threat as `key: value` lines, or a list of them; docs/sensors.md has examples"
+            )
+        named = {"name": file.stem[:20]} if len(threats) == 1 else {}
+        threats = [named | threat for threat in threats]
+        for threat in threats:
+            if isinstance(threat.get("scale_of"), str):
+                threat["scale_of"] = absolute(threat["scale_of"], file.parent)
+        threats = [threat | changes for threat in threats]
+        _ThreatFile.parse({"threats": threats})
+    return threats

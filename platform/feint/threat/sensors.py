@@ -1,0 +1,87 @@
+"""Named groups of an observation's numbers, as a datasheet lists them."""
+
+import re
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from feint.base.settings import Name, Number, Settings, listed
+
+_MOST_SENSORS = 1000
+
+
+def _spans(written: Any) -> list[range]:
+    """In order, with those that touch joined."""
+    found = []
+    for text in (text for item in listed(written) for text in str(item).split(",")):
+        match = re.fullmatch(r"\s*(?:(\d{0,9})\s*:\s*)?(\d{1,9})\s*", text, re.ASCII)
+        if match is None:
+            raise ValueError(f'{text!r:.40} is no index from 0; write a list such as [3, 4, 5], or the range "3:6"')
+        start, stop = match.groups()
+        found.append(range(int(stop), int(stop) + 1) if start is None else range(int(start or 0), int(stop)))
+        if not found[-1]:
+            raise ValueError(f'the range {text.strip()} is empty; it stops before its end, so "3:6" is 3, 4 and 5')
+    spans: list[range] = []
+    for span in sorted(found, key=lambda span: span.start):
+        if spans and span.start <= spans[-1].stop:
+            spans[-1] = range(spans[-1].start, max(spans[-1].stop, span.stop))
+        else:
+            spans.append(span)
+    return spans
+
+
+def _features(written: Any) -> str | None:
+    """One spelling for the same indices, so that they have one key in the store."""
+    if written is None:
+        return None
+    spans = _spans(written)
+    if not spans:
+        raise ValueError("is empty; give at least one index")
+    return ",".join(str(span.start) if len(span) == 1 else f"{span.start}:{span.stop}" for span in spans)
+
+
+def _above_zero(tolerance: float) -> float:
+    if tolerance <= 0:
+        raise ValueError(f"is {tolerance:g}; give the size of the largest error, or leave out a sensor that has none")
+    return tolerance
+
+
+class Sensor(Settings):
+    """Some numbers of the observation; under `channel: action`, of the action."""
+
+    features: Annotated[str | None, BeforeValidator(_features)] = None
+    """Indices into the flattened array: a list, or a range such as `"3:6"`, which is 3, 4 and 5. Unless given, all."""
+    key: Name | None = None
+    """Its array in a Dict observation, dotted where nested."""
+    tolerance: Annotated[Number, AfterValidator(_above_zero)] | None = None
+    """The largest error of each number, in its own units, which for an image are grey levels. `delay` and `dropout`
+    need none."""
+
+    @property
+    def spans(self) -> list[range] | None:
+        return None if self.features is None else _spans(self.features)
+
+
+def _separate(sensors: dict[str, Sensor]) -> dict[str, Sensor]:
+    spans = {name: sensor.spans or [range(10**10)] for name, sensor in sensors.items()}
+    for first, second in combinations(sensors, 2):
+        if sensors[first].key == sensors[second].key and (shared := _first_shared(spans[first], spans[second])):
+            raise ValueError(f"{first} and {second} overlap at feature {shared[0]}; give each number to one sensor")
+    return sensors
+
+
+def _first_shared(ours: list[range], theirs: list[range]) -> range | None:
+    overlaps = (range(max(one.start, other.start), min(one.stop, other.stop)) for one in ours for other in theirs)
+    return next(filter(None, overlaps), None)
+
+
+Sensors = Annotated[dict[Name, Sensor], Field(min_length=1, max_length=_MOST_SENSORS), AfterValidator(_separate)]
+
+
+def is_among(some: Mapping[str, Sensor] | None, others: Mapping[str, Sensor] | None) -> bool:
+    """Whether each of `some` is one of `others`, or neither has sensors."""
+    if some is None or others is None:
+        return some is others
+    return set(some.values()) <= set(others.values())
