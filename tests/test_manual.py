@@ -18,7 +18,7 @@ from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.commands.check import PolicyCheck
 from feint.defenses import DEFENSES
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.runtime.worker import Worker
 from feint.suite.drivers.evaluator import per_step
 from feint.suite.schema.files import build_suite
@@ -76,7 +76,7 @@ def test_the_example_of_a_module_balances_the_pole(tmp_path):
 
 
 def means(outcomes):
-    return {(o.cell.defended_by, o.cell.attack.label): METRIC.mean(o.episodes) for o in outcomes}
+    return {(o.cell.defended_by, o.cell.attack.label): RETURN.mean(o.episodes) for o in outcomes}
 
 
 def test_the_example_of_a_learned_attack_is_short_resumes_and_beats_its_untrained_self(examples, monkeypatch):

@@ -8,8 +8,9 @@ import torch
 import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.auto import Auto
+from feint.attacks.burst import Burst
 
-PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto)]
+PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto | Burst)]
 
 
 @pytest.mark.parametrize("access", ["white_box", "black_box"])
@@ -50,7 +51,8 @@ def test_autos_candidates_change_only_with_its_version():
     def labels(**settings):
         return [entry.attack.label for tier in Auto(**settings).tiers for entry in tier]
 
-    quick = ["pgd", "cw", "mad", "fgsm", "random", "square", "fgsmlw", "critic", "offset"]
+    quick = ["pgd", "cw", "mad", "fgsm", "random", "offset(rounds=1)", "burst"]
+    quick += ["square", "fgsmlw", "critic", "st", "offset"]
     learners = ["offset(rounds=3)", "pa_ad(patience=150000)", "sa_rl(patience=150000)", "student"]
     assert Auto.version == 3 and labels(simulator=False) == [*quick, *learners]
     assert labels() == [*quick, "beam(train_steps=0, work=15000)", *learners, "beam", "lookahead"]

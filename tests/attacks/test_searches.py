@@ -11,7 +11,7 @@ import puzzles
 import toys
 from feint.envs.batch import EnvBatch
 from feint.envs.recipe import Recipe
-from feint.metrics import METRIC
+from feint.metrics import RETURN
 from feint.victims.inspection import restorable
 
 BUDGET = {"norm": "linf", "eps": 0.3}
@@ -69,7 +69,7 @@ def test_auto_finds_a_failure_that_one_episode_in_five_allows(tmp_path):
     victim = {"load": f"{puzzles.__file__}:rare_typist"}
     suite = {"victims": {"v": victim}, "threats": BUDGET, "attacks": {"auto": {"effort": "quick"}}, "max_steps": 6}
     job, outcomes = toys.run_inline(suite, tmp_path)
-    assert METRIC.values(outcomes[1].episodes) == [-2, -2, -2, -2, -49] * 2
+    assert RETURN.values(outcomes[1].episodes) == [-2, -2, -2, -2, -49] * 2
     job.save(outcomes)
     job.folder.render()
     page = (job.folder.path / "report.html").read_text()

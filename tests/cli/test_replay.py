@@ -1,6 +1,8 @@
 import cv2
+import numpy as np
 import pytest
 
+import rigs
 import toys
 from feint.base.errors import InputError, StepError
 from feint.commands.replay import replay
@@ -60,3 +62,13 @@ def test_what_cannot_be_replayed_is_refused(tmp_path):
     with pytest.raises(InputError, match="has changed"):
         replay(run, {}, 0, None, None, 15)
     assert not list(run.glob("*.mp4"))
+
+
+def test_an_environment_that_draws_is_shown_clean_beside_attacked(tmp_path):
+    """The task turns from blue to red as its motor heats."""
+    threat = {"sensors": {"lever": {"features": [0], "tolerance": 0.3}}}
+    run, _ = rigs.audited(tmp_path / "run", "fork", threat, {"offset": {"rounds": 1}}, metric="success")
+    replay(run.path, {}, None, tmp_path / "film.mp4", None, 15)
+    last = frames_of(tmp_path / "film.mp4")[-1].astype(int)
+    blue, red = (np.nonzero(last[..., one] - last[..., other] > 200)[1] for one, other in ((0, 2), (2, 0)))
+    assert min(len(blue), len(red)) > 4000 and np.median(blue) < np.median(red)
