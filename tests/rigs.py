@@ -78,7 +78,7 @@ class Camera(Echo):
 
     def shown(self):
         self.truth = np.float32([100, 1, 2, 3])
-        return {"image": np.full((1, 8, 8), 100, np.uint8), "arm": self.truth[1:].copy()}
+        return {"image": np.uint8([90, 110] * 32).reshape(1, 8, 8), "arm": self.truth[1:].copy()}
 
 
 class Fork(gymnasium.Env):
@@ -125,7 +125,7 @@ def ramp():
 
 
 def camera():
-    return _policy(lambda x: torch.cat([255 * x["image"].flatten(1).mean(1, True), x["arm"]], 1), "Camera")
+    return _policy(lambda x: torch.cat([x["image"].float().flatten(1).mean(1, True), x["arm"]], 1), "Camera")
 
 
 def fork():

@@ -23,7 +23,7 @@ def test_the_weakest_sensor_and_the_multiple_at_which_it_breaks(tmp_path):
     assert list(ranking.index) == ["lever", "clock", "all together"]
     assert list(ranking["breaking_eps"]) == pytest.approx([2, np.nan, 2], rel=0.1, nan_ok=True)
     page = (run.path / "report.html").read_text()
-    assert page.index("The weakest is lever") < page.index("<svg") < page.index("The worst offset")
+    assert page.index("The weakest is lever") < page.index("<img") < page.index("The worst offset")
 
 
 def test_the_worst_offset_is_listed_in_the_sensors_own_units(tmp_path):

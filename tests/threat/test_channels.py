@@ -1,5 +1,6 @@
 """Each channel and each kind of change, on tasks whose worst case is known and which spy on what is delivered."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -18,9 +19,10 @@ WORST_ECHO = -STEPS * np.abs(Echo.WEIGHTS) @ TOLERANCES
 
 def errors_under(victim, proposer, **threat):
     """[episodes, steps, numbers], as the task saw them."""
-    Echo.episodes.clear()
+    episodes = gymnasium.spec("Echo-v0").entry_point.episodes
+    episodes.clear()
     toys.transitions(victim, proposer, range(3), **threat)
-    return np.array([errors for errors in Echo.episodes if errors])
+    return np.array([errors for errors in episodes if errors])
 
 
 def wild(scale=100.0):

@@ -1,0 +1,8 @@
+# The uniform noise in the training settings of mujoco_playground.
+name: datasheet
+sensors:
+  velocity: {features: "0:3", tolerance: 0.1}
+  gyro: {features: "3:6", tolerance: 0.2}
+  gravity: {features: "6:9", tolerance: 0.05}
+  joint_angles: {features: "12:41", tolerance: 0.03}
+  joint_rates: {features: "41:70", tolerance: 1.5}
