@@ -36,14 +36,6 @@ class Scores(NamedTuple):
     """How far the victim got from its usual states. It ranks candidates that leave the same return."""
 
     def order(self) -> np.ndarray:
-        import os
-
-        mode = os.environ.get("FLAT", "earned")
-        if mode == "strayed":
-            return np.lexsort((-self.strayed, self.merit))
-        if mode == "both":
-            ranks = self.earned.argsort().argsort() + (-self.strayed).argsort().argsort()
-            return np.lexsort((ranks, self.merit))
         return np.lexsort((-self.strayed, self.earned))
 
 
