@@ -1,6 +1,5 @@
 sensors:
   encoder: {features: [0], tolerance: 0.005}        # m
-  inclinometer: {features: [1], tolerance: 0.06}    # rad
+  inclinometer: {features: [1], tolerance: 0.05}    # rad
   tachometer: {features: [2], tolerance: 0.02}      # m/s
   gyro: {features: [3], tolerance: 0.05}            # rad/s
-change: constant

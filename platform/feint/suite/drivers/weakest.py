@@ -10,18 +10,22 @@ from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.evaluate import Evaluate
+from feint.threat import Threat
 
 VERSION = 1
 _ASCENTS = 3
 """Each multiplies ε by four."""
-_OFFSET_STEPS = 60_000
+_STEPS_A_NUMBER, _FEWEST_STEPS, _MOST_STEPS = 4000, 16_000, 60_000
+"""Of the search for an offset."""
+_NEAR = 1.5
+"""Within this factor of a multiple that broke the victim, the same attack is taken to be the best."""
 
 
 class _Probe:
     """Attacks one set of sensors at one multiple after another, at a small part of the cost of `auto`.
 
     The attack that has broken the victim is tried first, scaled to the new multiple. Only if that fails are `pgd` and
-    a new constant `offset` tried.
+    a new constant `offset` tried, where they may still change the answer.
     """
 
     def __init__(self, evaluator: Evaluator, yardstick: Yardstick, seeds: range) -> None:
@@ -35,14 +39,21 @@ class _Probe:
         played = self.played.setdefault(cell.threat.eps, [])
         if not played and self._breaker:
             await self._try(replace(self._breaker, threat=cell.threat, label=cell.label), played)
-        if not any(map(self._breaks, played)):
+        if not played or not (self._has_broken(cell.threat.eps, _NEAR) or self._has_held_above(cell.threat.eps)):
             await self.attack_afresh(cell)
         whole = [episodes for episodes in played if len(episodes) == len(self._seeds)]
         return min(whole, key=self._evaluator.metric.severity, default=[])
 
+    def _has_broken(self, eps: float, factor: float = 1) -> bool:
+        nearby = (played for multiple, played in self.played.items() if eps <= multiple <= factor * eps)
+        return any(self._breaks(episodes) for played in nearby for episodes in played)
+
+    def _has_held_above(self, eps: float) -> bool:
+        return any(multiple > eps and not self._has_broken(multiple) for multiple in self.played)
+
     async def attack_afresh(self, cell: Cell) -> None:
         assert cell.threat
-        steps = {} if cell.victim.pixels else {"train_steps": min(_OFFSET_STEPS, 400 * cell.victim.longest)}
+        steps = {} if cell.victim.pixels else {"train_steps": min(_steps_for(cell.threat), 400 * cell.victim.longest)}
         for written in ("pgd", {"offset": {"rounds": 1, **steps}}):
             own = replace(cell, attack=SingleAttack(written), loaded=None)
             if not own.why_not_applicable():
@@ -57,6 +68,14 @@ class _Probe:
 
     def _breaks(self, episodes: Episodes) -> bool:
         return bool(self._yardstick.is_broken_by(self._evaluator.metric.values(episodes)))
+
+
+def _steps_for(threat: Threat) -> int:
+    spans = [sensor.spans for sensor in (threat.sensors or {}).values()]
+    if not all(spans):
+        return _MOST_STEPS
+    numbers = sum(len(span) for own in spans for span in own or ())
+    return min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS)
 
 
 async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, found: Episodes) -> dict[str, Any]:
