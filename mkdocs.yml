@@ -28,6 +28,7 @@ nav:
   - Home: README.md
   - Start here:
       - docs/audit-a-policy.md
+      - docs/datasheet-to-gate.md
       - docs/compare-an-attack.md
       - docs/run-on-a-cluster.md
       - docs/glossary.md
@@ -43,6 +44,7 @@ nav:
       - docs/checks.md
   - Attacks and defences:
       - docs/threats.md
+      - docs/sensors.md
       - docs/auditing.md
       - docs/learned.md
       - docs/adversaries.md
@@ -69,6 +71,7 @@ nav:
       - reports/README.md
       - reports/quickstart.md
       - reports/auto.md
+      - reports/robots.md
       - reports/worst-case.md
       - reports/pong.md
       - reports/pong-rivals.md

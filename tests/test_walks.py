@@ -1,8 +1,9 @@
-"""The manual's three walks, run as a reader would: the files and the commands are taken from the pages."""
+"""The manual's walks, run as a reader would: the files and the commands are taken from the pages."""
 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -116,6 +117,17 @@ def test_compare_your_attack_with_the_others(reader):
     assert list(results["status"]) == ["ok"] * 5
     assert list(own["max_norm"]) == pytest.approx([0.05, 0.05])
     assert own["mean_return"].max() < results.loc["random", "mean_return"]
+
+
+def test_from_a_datasheet_to_a_gate(reader):
+    """The cart settles at 20 times the inclinometer's bias, and its track ends at 1 m, so it falls just below 0.05."""
+    example = DOCS.parent / "examples" / "balancer"
+    shutil.copytree(example, reader.folder, dirs_exist_ok=True)
+    reader.follow("datasheet-to-gate.md")
+    assert (reader.folder / "datasheet.yaml").read_text() == (example / "datasheet.yaml").read_text()
+    weakest = pd.read_csv(reader.folder / "runs" / "sheet" / "sensors.csv").iloc[0]
+    assert weakest["sensor"] == "inclinometer" and 0.8 < weakest["breaking_eps"] <= 1
+    assert (reader.folder / "fall.webm").exists() and (reader.folder / "found" / "errors.json").exists()
 
 
 def test_run_on_a_cluster(reader):

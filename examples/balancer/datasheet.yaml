@@ -1,3 +1,4 @@
+# datasheet.yaml
 sensors:
   encoder: {features: [0], tolerance: 0.005}        # m
   inclinometer: {features: [1], tolerance: 0.05}    # rad
