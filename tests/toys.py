@@ -330,6 +330,7 @@ TINY = {
     | {"critics": {"updates": 2, "batch": 4}},
 }
 """Settings with which an attack that learns is fitted in a moment."""
+TINY["aat_paper"] = TINY["aat"]
 
 
 class Ledge(gymnasium.Env):

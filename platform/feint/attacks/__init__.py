@@ -25,6 +25,7 @@ ATTACKS: Registry[type[AttackSettings]] = Registry(
     st="feint.attacks.timed.base:StrategicallyTimed",
     edge="feint.attacks.timed.edge:Edge",
     aat="feint.attacks.aat:AAT",
+    aat_paper="feint.attacks.aat:PaperAAT",
     copycat="feint.attacks.masks.copycat:CopyCAT",
     uap="feint.attacks.masks.uap:UAP",
     lookahead="feint.attacks.lookahead:Lookahead",

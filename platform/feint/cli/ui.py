@@ -6,6 +6,7 @@ from pathlib import Path
 
 from feint.base.errors import InputError
 from feint.reporting import mirroring, tracking
+from feint.reporting.folder import RunFolder
 from feint.reporting.trials import folder_at
 
 
@@ -18,5 +19,6 @@ def serve(run: Path, port: int) -> None:
     except OSError as error:
         raise InputError(f"--port: cannot listen on {port} ({os.strerror(error.errno or 0)}); choose another") from None
     experiment = mirroring.mirror(folder, folder.render())
-    print(f"MLflow is starting; Ctrl-C stops it. Open {tracking.page_url(experiment, port)}", flush=True)
+    page = tracking.page_url(experiment, port, charts=isinstance(folder, RunFolder))
+    print(f"MLflow is starting; Ctrl-C stops it. Open {page}", flush=True)
     os.execve(command[0], command, environment)

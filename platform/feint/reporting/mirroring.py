@@ -12,9 +12,11 @@ from feint.base.digests import digest_files
 from feint.metrics import RETURN
 from feint.reporting.folder import PRODUCTS, RunFolder
 from feint.reporting.formatting import budget, joined, victim_label
-from feint.reporting.mlflow_runs import ChildRun, ParentRun, write
+from feint.reporting.mlflow_runs import Chart, ChildRun, ParentRun, write
+from feint.reporting.panels import panels_of
 from feint.reporting.records import CellRecord
 from feint.reporting.results import PARAMETERS, THREAT_COLUMNS, measures
+from feint.reporting.rows import Row
 from feint.reporting.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.reporting.trials import MEASURES, SweepFolder
 from feint.tuning.trial import REPORTED
@@ -50,24 +52,38 @@ def _of_sweep(folder: SweepFolder, trials: pd.DataFrame) -> ParentRun:
 
 def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
     rows = folder.rows()
+    curves = _curves(rows)
+    shown = _RETURNS if rows[0].metric == RETURN else _METRICS
+    mean = f"Mean {rows[0].metric.name}"
     children = []
     for row in reversed(rows):
         parameters = {key: getattr(row, key) for key in (*PARAMETERS, *THREAT_COLUMNS, "group")}
         parameters["metric"] = row.metric.name
         parameters["settings"] = json.dumps(row.settings, sort_keys=True)
         notes = {"status": row.status, "reason": row.reason, "warning": row.warning}
-        children.append(ChildRun(_run_name(row), measures(row), parameters, notes, {}))
+        children.append(ChildRun(_run_name(row), measures(row), parameters, notes, curves.get(row, {}), row.seconds))
     return ParentRun(
         content=digest_files(folder.path / name for name in ("results.csv", "suite.yaml")),
         children=children,
         metrics={"cells": len(results), "failed_cells": int((results["status"] == "failed").sum())},
         parameters=folder.manifest()["versions"],
         files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
-        columns=[f"metrics.`{name}`" for name in (_RETURNS if rows[0].metric == RETURN else _METRICS)],
+        columns=[f"metrics.`{name}`" for name in shown],
         order="params.`victim`",
         fits={key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")},
         table=results.drop(columns="settings"),
+        charts=[Chart(f"{mean} by attack", shown[0]), Chart(f"{mean} against ε", "curve_mean", "curve_eps")],
     )
+
+
+def _curves(rows: list[Row]) -> dict[Row, dict[str, list[float]]]:
+    """An attack's means from ε = 0 upwards, as series of its cell at the largest ε."""
+    curves = {}
+    for panel in panels_of(rows):
+        for line in panel.attacks.values():
+            points = [row for row in (panel.clean, *line) if row.ok]
+            curves[line[-1]] = {"curve_eps": [row.eps for row in points], "curve_mean": [row.mean for row in points]}
+    return {row: curve for row, curve in curves.items() if row.ok}
 
 
 def _run_name(cell: CellRecord) -> str:

@@ -24,6 +24,14 @@ class ChildRun(NamedTuple):
     notes: Mapping[str, str]
     """At least the `status`."""
     series: Mapping[str, Sequence[float]]
+    seconds: float = 0
+
+
+class Chart(NamedTuple):
+    title: str
+    metric: str
+    against: str = ""
+    """Another series. Without one, the chart has a bar for each run."""
 
 
 @dataclass
@@ -40,6 +48,7 @@ class ParentRun:
     fits: Mapping[str, _Values] = field(default_factory=dict)
     """By key, each with its `label` and its `curves`."""
     table: pd.DataFrame | None = None
+    charts: Sequence[Chart] = ()
 
 
 def write(experiment: Experiment, parent: ParentRun) -> str:
@@ -48,18 +57,22 @@ def write(experiment: Experiment, parent: ParentRun) -> str:
     if _already_mirrored(client, experiment_id, parent.content, len(parent.children)):
         return experiment_id
     tags = {"feint.results": parent.content, "mlflow.source.name": "feint"}
-    run = client.create_run(experiment_id, run_name=experiment.name, tags=tags).info.run_id
+    now = _now()
+    began = now - _milliseconds(sum(child.seconds for child in parent.children))
+    run = client.create_run(experiment_id, began, tags, experiment.name).info.run_id
     for key, fit in parent.fits.items():
-        client.set_terminated(log_curves(client, experiment_id, key, fit["label"], fit["curves"]))
+        own = log_curves(client, experiment_id, key, fit["label"], fit["curves"])
+        ended = client.get_run(own).info.start_time + _milliseconds(fit.get("seconds", 0))
+        client.set_terminated(own, end_time=ended)
     for child in parent.children:
         _write_child(client, experiment_id, child, tags | {"mlflow.parentRunId": run})
     if parent.table is not None:
         client.log_table(run, parent.table, "results.json")
     for file in filter(Path.exists, parent.files):
         client.log_artifact(run, str(file))
-    client.set_experiment_tag(experiment_id, _VIEW_TAG, _view(parent.content, parent.columns, parent.order))
+    client.set_experiment_tag(experiment_id, _VIEW_TAG, _view(parent))
     failed = any(child.notes["status"] == "failed" for child in parent.children)
-    client.set_terminated(run, "FAILED" if failed else "FINISHED")
+    client.set_terminated(run, "FAILED" if failed else "FINISHED", now)
     _log(client, run, parent.metrics, parent.parameters, {"feint.whole": "true"})
     return experiment_id
 
@@ -67,12 +80,20 @@ def write(experiment: Experiment, parent: ParentRun) -> str:
 def _write_child(client: Any, experiment_id: str, child: ChildRun, tags: Mapping[str, str]) -> None:
     from mlflow.entities import Metric
 
-    run = client.create_run(experiment_id, run_name=child.name, tags=tags).info.run_id
+    now = _now()
+    run = client.create_run(experiment_id, now - _milliseconds(child.seconds), tags, child.name).info.run_id
     _log(client, run, child.metrics, child.parameters, {key: text for key, text in child.notes.items() if text})
-    now = int(time.time() * 1000)
     for name, values in child.series.items():
         client.log_batch(run, [Metric(name, value, now, step) for step, value in enumerate(values, 1)])
-    client.set_terminated(run, _ENDINGS.get(child.notes["status"], "KILLED"))
+    client.set_terminated(run, _ENDINGS.get(child.notes["status"], "KILLED"), now)
+
+
+def _now() -> int:
+    return _milliseconds(time.time())
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(1000 * seconds)
 
 
 def _already_mirrored(client: Any, experiment_id: str, content: str, children: int) -> bool:
@@ -87,21 +108,43 @@ def _already_mirrored(client: Any, experiment_id: str, content: str, children: i
     return False
 
 
-def _view(content: str, columns: list[str], order: str) -> str:
+def _view(parent: ParentRun) -> str:
     """A saved view of the newest results. MLflow's default one shows no metric, and folds cells away unless sorted."""
-    state = {
-        "searchFilter": f"tags.`feint.results` = '{content}'",
-        "selectedColumns": columns,
-        "orderByKey": order,
+    state: dict[str, Any] = {
+        "searchFilter": f"tags.`feint.results` = '{parent.content}'",
+        "selectedColumns": parent.columns,
+        "orderByKey": parent.order,
         "orderByAsc": True,
     }
+    if parent.charts:
+        section = {"uuid": VIEW, "name": "Results", "display": True, "isReordered": True, "columns": 1}
+        state |= {
+            "compareRunSections": [section | {"cardHeight": 480}],
+            "compareRunCharts": [_card(chart, len(parent.children) + 1) for chart in parent.charts],
+            "isAccordionReordered": True,
+            "runsHiddenMode": "SHOW_ALL",
+        }
     return json.dumps(state)
+
+
+def _card(chart: Chart, runs: int) -> dict[str, Any]:
+    card = {
+        "uuid": f"{VIEW}-{chart.metric}",
+        "metricSectionId": VIEW,
+        "displayName": chart.title,
+        "metricKey": chart.metric,
+        "runsCountToCompare": runs,
+    }
+    if not chart.against:
+        return card | {"type": "BAR"}
+    axis = {"xAxisKey": "metric", "selectedXAxisMetricKey": chart.against, "useGlobalXaxisKey": False}
+    return card | axis | {"type": "LINE", "displayPoints": True, "lineSmoothness": 0, "scaleType": "linear"}
 
 
 def _log(client: Any, run: str, metrics: _Values, parameters: _Values, tags: Mapping[str, str]) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
-    now = int(time.time() * 1000)
+    now = _now()
     client.log_batch(
         run,
         [Metric(key, float(f"{value:.10g}"), now, 0) for key, value in metrics.items() if pd.notna(value)],

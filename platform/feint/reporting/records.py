@@ -127,6 +127,8 @@ class CellRecord:
     no_simulator_chosen: str = ""
     no_simulator_episodes: Episodes = field(default_factory=list)
     """For `auto`, if the attack that it chose had the simulator: those of the worst attack that had none."""
+    seconds: float = 0
+    """Of computing its fits and its episodes."""
     episodes: Episodes
 
     @classmethod
@@ -229,6 +231,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         candidates=list(_candidates(outcome)),
         no_simulator_chosen=reactive.label if reactive else "",
         no_simulator_episodes=reactive.test if reactive and outcome.simulator else [],
+        seconds=outcome.seconds,
         episodes=outcome.episodes,
     )
 

@@ -236,8 +236,8 @@ class LiveCurves:
                 with_mlflow(_mark_killed, self._experiment, self._runs)
 
 
-def page_url(experiment_id: str, port: int) -> str:
-    query = f"viewStateShareKey={VIEW}&workflowType=machine_learning"
+def page_url(experiment_id: str, port: int, charts: bool = False) -> str:
+    query = f"viewStateShareKey={VIEW}&workflowType=machine_learning" + ("&compareRunsMode=CHART" if charts else "")
     return f"http://127.0.0.1:{port}/#/experiments/{experiment_id}/runs?{query}"
 
 

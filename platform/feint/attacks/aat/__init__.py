@@ -7,17 +7,20 @@ training.py    stage 2: the generator and the predictor, Eq. 6–8 and 12–15
 attacker.py    stage 3: one cached step at a time
 """
 
+from collections.abc import Set
+from typing import Self
+
 from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo
 from feint.attacks.aat.network import Generator
 from feint.attacks.aat.settings import AATSettings
 from feint.attacks.aat.training import train
-from feint.learning.stage import Fitting, Product
+from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
 
 
 class AAT(AATSettings):
-    """He et al.: a transformer that learns from other attacks' trajectories, then needs one forward pass a step."""
+    """feint's variant of He et al.'s transformer: it learns to cause the actions that its critics rate worst."""
 
     def fit(self, fitting: Fitting) -> Product:
         return train(self, fitting)
@@ -27,3 +30,11 @@ class AAT(AATSettings):
         generator.load_state_dict(product.tensors)
         returns = product.facts.get("returns_to_go")
         return Stepwise(generator.eval(), ReturnsToGo(*returns) if returns else None)
+
+
+class PaperAAT(AAT):
+    """He et al.'s transformer with the paper's target: it learns to cause the actions that its collectors caused."""
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        imitating = self.model_copy(update=filled(self, {"imitate": "changed", "omega": 3.0}))
+        return AAT.sized(imitating, pixels, offers)  # type: ignore[return-value]

@@ -22,6 +22,7 @@ class Generator(nn.Module):
         width = aat.width
         size = len(arena.surface.scale)
         self._fixed = aat.control == "fixed_perturbation"
+        self._forgets = aat.control == "no_history"
         self._dropout = aat.dropout
         self._sketch = min(size, _SKETCH)
         self.register_buffer("signs", torch.randint(2, (size,), dtype=torch.int8) * 2 - 1)
@@ -57,7 +58,9 @@ class Generator(nn.Module):
         self, states: Tensor, conditions: Tensor, past: Tensor, caches: tuple[Cache, ...] | None = None
     ) -> tuple[Tensor, tuple[Cache, ...]]:
         """All are [batch, steps, ...]. `past` is the previous step's action code and sketch, or zeros at the first."""
-        if self.training:
+        if self._forgets:
+            past = torch.zeros_like(past)
+        elif self.training:
             # Under attack its past is its own, not a collector's, so it must not lean on that.
             past = past * (torch.rand(len(past), 1, 1) >= self._dropout)
         tokens = self.norm(states + self.condition(conditions.unsqueeze(-1)) + self.past(past))

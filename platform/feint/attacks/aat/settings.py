@@ -17,6 +17,9 @@ from feint.learning.stage import filled
 MAX_WINDOW = 1024
 Window = Annotated[Count, Field(le=MAX_WINDOW)]
 Width = Annotated[Count, Field(le=8192)]
+Control = Literal[
+    "shuffled_token", "shuffled_weights", "shuffled_labels", "shuffled_advantage", "no_history", "fixed_perturbation"
+]
 _MIX = ["fgsm", "edge", "skip", "st", "random"]
 
 
@@ -103,8 +106,10 @@ class AATSettings(LearnedAttack):
     """The norm in Eq. 7. The threat's own norm bounds the perturbation whatever this is."""
     norm_weight: NonNegative = 0.01
     """Of Eq. 7, for a perturbation that spends the whole budget."""
-    control: Annotated[Literal["shuffled_advantage", "fixed_perturbation"], Keyword] | None = None
-    """Take one thing away, to see what it was worth: the advantages' meaning, or all dependence on the observation."""
+    control: Annotated[Control, Keyword] | None = None
+    """Take one thing away, to see what it was worth. `shuffled_token`, `shuffled_weights` and `shuffled_labels` each
+    shuffle one use of the advantages among the steps, and `shuffled_advantage` all three. `no_history` shows only the
+    present step, and `fixed_perturbation` nothing at all."""
 
     updates: Count | None = None
     """Of the generator."""
@@ -129,12 +134,16 @@ class AATSettings(LearnedAttack):
             raise ValueError("give `window_list`, or `window`, `scales` and `growth`, not both")
         if self.imitate == "best" and self.earlier() is None:
             raise ValueError("`imitate: best` needs the critics, which `returns_to_go` does without; use `changed`")
+        if self.control == "shuffled_labels" and (self.imitate or "best") != "best":
+            raise ValueError("`shuffled_labels` is for the actions that the critics choose; give `imitate: best`")
         if max(self.windows) > MAX_WINDOW:
             raise ValueError(f"the longest window is {max(self.windows)} steps, and the limit {MAX_WINDOW}; lower it")
         return self
 
     @property
     def windows(self) -> tuple[int, ...]:
+        if self.control == "no_history":
+            return (1,)
         factors = {"exponential": lambda k: 2**k, "linear": lambda k: k + 1, "fixed": lambda k: 1}
         windows = self.window_list or tuple(self.window * factors[self.growth](k) for k in range(self.scales))
         return windows if self.attention == "multi_scale" else (max(windows),)

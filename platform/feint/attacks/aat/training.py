@@ -2,6 +2,7 @@
 
 import tempfile
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,6 +30,25 @@ SPAN = 32
 _MAX_EXPONENT = 10.0
 
 
+class Teaching(NamedTuple):
+    """The three ways in which advantages reach the generator. Each has a row for every step of the data."""
+
+    token: Tensor
+    weights: Tensor
+    """The exponents, before ω."""
+    labels: Tensor | None
+    """The actions to cause, if the critics choose them."""
+
+    def under(self, control: str | None, rng: np.random.Generator) -> "Teaching":
+        order = torch.as_tensor(rng.permutation(len(self.token)))
+        shuffled = {
+            name: part[order]
+            for name, part in self._asdict().items()
+            if part is not None and control in (f"shuffled_{name}", "shuffled_advantage")
+        }
+        return self._replace(**shuffled)
+
+
 def train(aat: AATSettings, fitting: Fitting) -> Product:
     data, arena = fitting.data, fitting.arena
     assert data is not None and aat.updates and aat.learning_rate
@@ -38,17 +58,14 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         returns = ReturnsToGo.of(data) if fitting.earlier is None else None
         conditions = returns.along(data) if returns else _advantages(aat, fitting)
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
-        if aat.control == "shuffled_advantage":
-            order = torch.as_tensor(rng.permutation(len(data)))
-            conditions = conditions[order]
-            best = None if best is None else best[order]
+        teaching = Teaching(conditions, conditions, best).under(aat.control, rng)
 
     def check() -> dict[str, float]:
         seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
         return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
 
     with tempfile.TemporaryFile() as file:
-        batches = TrainingBatches(aat, generator, data, conditions, best, ScratchFile(file))
+        batches = TrainingBatches(aat, generator, data, teaching, ScratchFile(file))
         descend(
             generator,
             batches.losses,
@@ -81,11 +98,10 @@ class TrainingBatches:
         aat: AATSettings,
         generator: Generator,
         data: Dataset,
-        conditions: Tensor,
-        best: Tensor | None,
+        teaching: Teaching,
         scratch: ScratchFile,
     ) -> None:
-        """`conditions`, and `best` if the critics choose the actions, have a row for each step of the data."""
+        conditions, exponents, best = teaching
         self._aat, self._generator, self._data, self._scratch = aat, generator, data, scratch
         self._ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         # What only just fools the substitutes, or depends on their exact pixels, does not fool another network.
@@ -102,7 +118,7 @@ class TrainingBatches:
             clean = window["clean_action"]
             wanted = window["attacked_action"] if best is None else best[window.rows]
             omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
-            weight = (omega * conditions[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
+            weight = (omega * exponents[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
             # The margin of an action over itself teaches nothing, so those steps are not worth drawing.
             if aat.imitate == "changed" or aat.action_loss == "margin":
                 weight *= (wanted != clean).reshape(len(window), -1).any(-1)

@@ -20,7 +20,7 @@ from feint.suite.drivers.race import Candidate
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
-from feint.suite.steps.base import Artifact, Damaged, Executor, Followed, PolicyRef, all_of
+from feint.suite.steps.base import Artifact, Damaged, Executor, Followed, PolicyRef, Step, Stored, all_of
 from feint.suite.steps.evaluate import Evaluate, FittedDetector
 from feint.suite.steps.train import Train
 
@@ -65,6 +65,8 @@ class Outcome:
     """Its episodes came from shards of this."""
     policies: list[str] = field(default_factory=list)
     """The digests of the cell's `subjects`."""
+    seconds: float = 0
+    """Of all the steps that it needed but its policies' training, whenever they were computed."""
 
     @property
     def selection(self) -> dict[str, float]:
@@ -90,6 +92,19 @@ class Outcome:
         return f"{label}: mean {metric.name} {metric.mean(self.episodes):.5g}{chosen}"
 
 
+class _Timing:
+    """An executor that notes what each step took."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self.seconds: dict[str, float] = {}
+
+    async def run(self, step: Step) -> Stored:
+        stored = await self._executor.run(step)
+        self.seconds[step.key] = stored.seconds or 0
+        return stored
+
+
 class SuiteDriver:
     def __init__(
         self, suite: Suite, executor: Executor, split: Split = Split.TEST, stored: Set[str] = frozenset()
@@ -109,7 +124,9 @@ class SuiteDriver:
             return [finding for outcome in await all_of(within) for finding in outcome.findings]
 
         async def announced(cell: Cell) -> Outcome:
-            outcome = await self._cell(cell, partial(borrowed, cell))
+            timing = _Timing(self._executor)
+            outcome = await self._cell(cell, timing, partial(borrowed, cell))
+            outcome.seconds = round(sum(timing.seconds.values()), 3)
             on_outcome(outcome)
             return outcome
 
@@ -119,8 +136,8 @@ class SuiteDriver:
             of_victim[cell.victim.name].append((cell, task))
         return await all_of(tasks)
 
-    async def _cell(self, cell: Cell, borrow: Borrow, repairs: int = 0) -> Outcome:
-        evaluator = Evaluator(self._suite, self._executor, _untrained(*cell.subjects), stored=self._stored)
+    async def _cell(self, cell: Cell, executor: Executor, borrow: Borrow, repairs: int = 0) -> Outcome:
+        evaluator = Evaluator(self._suite, executor, _untrained(*cell.subjects), stored=self._stored)
         outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)
@@ -152,7 +169,7 @@ class SuiteDriver:
                 outcome.weakest = await weakest.ranking(evaluator, cell, seeds, outcome.episodes)
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
-                return await self._cell(cell, borrow, repairs + 1)
+                return await self._cell(cell, executor, borrow, repairs + 1)
             return replace(outcome, status="failed", reason=str(error), episodes=[])
         return outcome
 

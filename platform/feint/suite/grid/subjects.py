@@ -77,7 +77,7 @@ class Subject:
 
     @cached_property
     def restorable(self) -> bool:
-        return not isinstance(self.traits.observation_space, TeamSpace) and restorable(self.recipe)
+        return restorable(self.recipe)
 
     def lacks(self, needs: Set[str]) -> str:
         """Why a defence or a detector with these needs cannot serve it, if it cannot."""
