@@ -7,6 +7,8 @@ import torch
 
 import toys
 from feint.attacks.aat.conditions import ReturnsToGo
+from feint.attacks.aat.network import Generator
+from feint.attacks.aat.training import Teaching
 from feint.base.errors import StepError
 from feint.envs.recipe import Recipe
 from feint.learning import descent
@@ -123,6 +125,21 @@ def test_the_controls_take_away_what_they_say(tabular):
     assert len(set(choices(aat.model_copy(update={"control": "fixed_perturbation"}), fitting))) == 1
     shuffled = aat.model_copy(update={"control": "shuffled_advantage"})
     assert choices(shuffled, fitting) != value_iteration().argmax(1).tolist()
+
+
+@pytest.mark.parametrize("part", Teaching._fields)
+def test_each_control_shuffles_one_use_of_the_advantages(part):
+    steps = torch.arange(50)
+    taught = Teaching(steps, steps, steps).under(f"shuffled_{part}", np.random.default_rng(0))
+    assert [name for name, found in taught._asdict().items() if not torch.equal(found, steps)] == [part]
+
+
+def test_without_history_a_token_ignores_all_earlier_steps(tabular):
+    aat, fitting = tabular
+    generator = Generator(aat.model_copy(update={"control": "no_history"}), fitting.arena).eval()
+    inputs = torch.randn(1, 6, aat.width), torch.randn(1, 6), torch.randn(1, 6, generator.past.in_features)
+    alone = generator(inputs[0][:, -1:], inputs[1][:, -1:], -inputs[2][:, -1:])[0]
+    torch.testing.assert_close(generator(*inputs)[0][:, -1:], alone)
 
 
 def test_returns_to_go_count_harm_and_not_steps(tabular):

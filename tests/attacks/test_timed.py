@@ -97,3 +97,15 @@ def test_edge_finds_a_planted_decisive_step(tmp_path):
     only_that = product._replace(facts={"threshold": sorted(importance)[-2]})
     attacked = toys.transitions(victim, edge.attacker(only_that, arena), norm="linf", eps=0.1)
     assert (clean[-1].reward, attacked[-1].reward) == (1, 0)
+
+
+def test_edge_says_so_if_no_step_matters_more_than_another(tmp_path):
+    attacks = {"edge": {"calibration_steps": 80, "updates": 100, "data": {"steps": 4000}}}
+    suite = {"victims": {"v": f"{__file__}:indifferent"}, "threats": {"norm": "linf", "eps": 0.1}, "attacks": attacks}
+    job, outcomes = toys.run_inline(suite | {"episodes": 2}, tmp_path)
+    job.save(outcomes)
+    assert "its timing is arbitrary" in job.folder.rows()[1].warning
+
+
+def indifferent():
+    return toys.policy(lambda s: toys.two_logits(s[:, :2]), "Values")

@@ -11,10 +11,11 @@ from feint.envs.recipe import Recipe
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training.qmix.networks import Agents, QmixPolicy
+from feint.victims.inspection import restorable
 
 BATTLE = Recipe.parse({"id": "pettingzoo/squads", "kwargs": {"game": "battle"}})
-FOR_ONE_AGENT = {"a_single_discrete_action", "simulator"}
-PLAYED = [name for name in ATTACKS.names() if name not in ("auto", "none") and not ATTACKS[name].needs & FOR_ONE_AGENT]
+FOR_ONE_AGENT = {"a_single_discrete_action"}
+PLAYED = [name for name in ATTACKS.names() if name not in ("auto", "none", "burst") and not ATTACKS[name].needs & FOR_ONE_AGENT]
 
 
 def team():
@@ -101,3 +102,13 @@ def test_a_win_is_the_environments_flag_and_the_team_reward_counts_once():
 def test_an_agent_that_does_not_exist_is_refused(victim, agents, message):
     with pytest.raises(InputError, match=message):
         toys.transitions(victim(), None, norm="l2", eps=1, surface={"agents": agents})
+
+
+@pytest.mark.parametrize("name", ["lookahead", "beam"])
+def test_a_planner_finds_the_worst_joint_action(name, tmp_path):
+    """In the two-step game the lowest payoff needs one action of `first`, and then one of each agent."""
+    recipe = Recipe.parse({"id": "pettingzoo/squads", "kwargs": {"game": "two_step"}})
+    leads = toys.Function(lambda seen: torch.stack([seen["agents"].sum(-1) - 1, 0 * seen["alive"] + 0.1], -1))
+    arena = toys.arena(feint.TorchPolicy(leads, recipe), max_steps=2, norm="linf", eps=0.3)
+    attack = toys.fit(toys.sized({name: {"train_steps": 0} if name == "beam" else None}, arena), arena, tmp_path)
+    assert restorable(recipe) and arena.play(None, [0]) == [8] and arena.play(attack, range(3)) == [0] * 3

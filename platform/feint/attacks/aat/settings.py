@@ -42,7 +42,7 @@ def _preset(name: str, pixels: bool) -> tuple[dict[str, Any], dict[str, Any], di
     critics |= {"updates": either(2000, 3000), "n_step": 5}
     data = {"mix": _MIX, "switch_every": 40, "steps": either(24_000, 100_000)}
     if name == "quick":
-        edge = {"edge": {"updates": 100, "data": {"steps": either(2000, 5000)}}}
+        edge = {"edge": {"updates": 200, "data": {"steps": either(4000, 10_000)}}}
         own |= {"updates": 200, "sequences": 8}
         critics |= {"updates": 1000}
         data |= {"mix": [edge if attack == "edge" else attack for attack in _MIX], "steps": either(8000, 20_000)}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.attacks.learned import LearnedAttack
-from feint.attacks.offset.evolution import Judge, evolve
+from feint.attacks.offset.evolution import Budget, Judge, evolve
 from feint.attacks.offset.pattern import Pattern
 from feint.base.seeds import Seed
 from feint.base.settings import Count
@@ -35,6 +35,11 @@ class Offset(LearnedAttack):
     """The first searches among constants. Each later one goes on from the last, and lets the state count too."""
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in each round, at most: 300,000, or 20,000 on pixels, and at most 400 × `max_steps`."""
+    horizon: Count | None = Field(None, exclude_if=lambda value: value is None)
+    """The search cuts its episodes off after this many steps: about 500, unless given. Fewer leave time for more
+    generations, where harm shows early."""
+    patience: Count = Field(4, exclude_if=lambda value: value == 4)
+    """A round ends after this many generations in a row whose best all leave the same value of the metric."""
     seed: Seed = 0
     """Of the episodes and the candidates."""
 
@@ -58,7 +63,7 @@ class Offset(LearnedAttack):
             centre, spread = self._first_guess(pattern.weights)
             start = pattern.weights if fitting.earlier else None
             seed = self.seed + self.rounds
-            best, gain = evolve(judge, start, centre, spread, steps, seed, fitting.monitor)
+            best, gain = evolve(judge, start, centre, spread, Budget(steps, self.horizon, self.patience), seed, fitting.monitor)
         pattern.weights.copy_(best)
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
         return Product(pattern.state_dict(), facts | ({"late_gain": gain} if fitting.earlier else {}))

@@ -20,10 +20,16 @@ _MOST_EPISODES_EACH = 8
 _MOST_CORRELATED = 64
 """Weights. Of more, the strategy adapts only the variances."""
 _FINALISTS_OF_A_KIND, _LAST_FINALISTS = 7, 4
-_SETTLED = 4
-"""Generations in a row whose best all do exactly the same harm. The search then ends."""
 _FINAL_SHARE = 0.25
 """Of the budget, spent on choosing among the finalists."""
+
+
+class Budget(NamedTuple):
+    """As the settings of `offset` have it."""
+
+    steps: int
+    horizon: int | None
+    patience: int
 
 
 class Scores(NamedTuple):
@@ -86,12 +92,13 @@ def _is_decided(earned: np.ndarray, last: Transition, episodes: int, wanted: int
 
 
 def evolve(
-    judge: Judge, start: Tensor | None, centre: Tensor, spread: Tensor, steps: int, seed: int, monitor: Monitor
+    judge: Judge, start: Tensor | None, centre: Tensor, spread: Tensor, budget: Budget, seed: int, monitor: Monitor
 ) -> tuple[Tensor, float]:
-    """The best weights found in about `steps` simulated steps, and by how much they beat `start`, if given.
+    """The best weights found within the budget, and by how much they beat `start`, if given.
 
     The search begins round `centre`. Weights whose `spread` is 0 stay as they are there.
     """
+    steps, horizon, patience = budget
     free = spread > 0
     size = int(free.sum())
     strategy = (CMA if size <= _MOST_CORRELATED else SepCMA)(np.zeros(size + 1), 1.0, seed=seed, population_size=_TOLD)
@@ -104,11 +111,11 @@ def evolve(
 
     searching = (1 - _FINAL_SHARE) * steps
     generations = min(2 * size + 2, _MOST_GENERATIONS)
-    horizon = int(max(searching / (_USUAL_GENERATIONS * _TRIED), min(_USUAL_HORIZON, searching / _TRIED), 1))
+    horizon = horizon or int(max(searching / (_USUAL_GENERATIONS * _TRIED), min(_USUAL_HORIZON, searching / _TRIED), 1))
     leaders = []
     highest = -np.inf
     settled = 0
-    while judge.simulated < searching and strategy.generation < generations and settled < _SETTLED:
+    while judge.simulated < searching and strategy.generation < generations and settled < patience:
         points = np.array([strategy.ask() for _ in range(_TRIED)])
         if strategy.generation == 0:
             # A policy that reads the sum of many numbers moves only if nearly all are pushed the same way.

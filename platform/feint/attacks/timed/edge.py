@@ -1,7 +1,7 @@
 """EDGE: attack the steps that an explainer of the victim's episodes finds decisive."""
 
 from collections.abc import Set
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
@@ -13,48 +13,55 @@ from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 
 # A victim that always wins leaves nothing to explain, so a quarter of its steps are disturbed.
-_DISTURBED = {"mix": ["none", "none", "none", "fgsm"], "switch_every": 4}
+_DISTURBED = {"mix": ["none", "none", "none", {"fgsm": {"objective": "worst_action"}}], "switch_every": 8}
 
 
 class Edge(AimedAtWorst):
     """Guo et al.: force the least preferred action, only at the steps that decide the return."""
 
+    version: ClassVar[int] = 2
+
     data: Collection = Collection()
-    """The episodes to explain. Unless given, 6,000 steps on pixels or 25,000 on vectors, with FGSM on a quarter."""
+    """The episodes to explain. Unless given, 24,000 steps on pixels or 50,000 on vectors, with FGSM on a quarter."""
     length: Annotated[Count, Field(ge=2, le=10_000)] = 48
-    """Steps in each stretch of an episode whose return the explainer predicts."""
-    inducing_points: Annotated[Count, Field(le=4096)] = 64
+    """The steps over which a disturbance may tell. Rewards are discounted by 1 − 1 / `length`."""
+    inducing_points: Annotated[Count, Field(le=4096)] = 128
     """Of the sparse Gaussian process."""
-    updates: Count = 300
-    """Of the explainer."""
+    updates: Count = 600
+    """Of the network that says what return to expect."""
     batch: Annotated[Count, Field(le=65_536)] = 12
-    """Stretches in an update."""
-    learning_rate: Positive = 0.01
+    """An update has this many times `length` steps."""
+    learning_rate: Positive = 0.003
     """Adam's."""
     sparsity: NonNegative = 0.01
-    """Weight of the penalty on the entropy of the steps' weights, which leaves few steps important."""
+    """It has no effect, and is accepted so that older suites still run."""
     seed: Seed = 0
     """Of the explainer's weights and batches."""
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        size = {"steps": 6000 if pixels else 25_000}
+        size = {"steps": 24_000 if pixels else 50_000}
         return self.model_copy(update={"data": self.data.sized(pixels, offers, _DISTURBED | size)})
 
     def collection(self) -> Collection | None:
         return self.data if self.when == "signal" else None
 
     def seconds(self, pixels: bool, models: int) -> float:
-        return super().seconds(pixels, models) + self.updates * self.batch * self.length * (4e-4 if pixels else 5e-5)
+        return super().seconds(pixels, models) + self.updates * 5e-3 + (self.data.steps or 0) * 5e-4 * pixels
 
     def learn_signal(self, fitting: Fitting) -> Product:
         from feint.attacks.timed.explainer import explain
+        from feint.attacks.timed.outcomes import Play, expected_returns, surprises
 
-        keys = {"length", "inducing_points", "updates", "batch", "learning_rate", "sparsity", "seed"}
-        return explain(fitting, **self.model_dump(include=keys))
+        assert fitting.data is not None
+        discount = 1 - 1 / self.length
+        play = Play.of(fitting.data, discount)
+        descent = self.model_dump(include={"updates", "learning_rate", "seed"})
+        expected = expected_returns(play, batch=self.batch * self.length, monitor=fitting.monitor, **descent)
+        outcomes = surprises(play, expected, discount, self.length // 2)
+        return explain(play, outcomes, self.data.switch_every or 1, self.inducing_points, self.seed)
 
     def signal(self, product: Product, arena: Arena) -> Signal:
-        from feint.attacks.timed.explainer import Explainer, Importance
+        from feint.attacks.timed.explainer import Importance
+        from feint.attacks.timed.former_explainer import FormerExplainer
 
-        explainer = Explainer(arena, self.inducing_points)
-        explainer.load_state_dict(product.tensors)
-        return Importance(explainer.eval())
+        return Importance(arena, product.tensors) if "harm" in product.tensors else FormerExplainer(arena, product.tensors)

@@ -1,142 +1,91 @@
-"""EDGE's model of an episode: a recurrent encoder, a Gaussian process over its steps, and a weighted sum.
+"""EDGE's explainer: a sparse Gaussian process over states, whose value is the harm of disturbing the victim there.
 
-The return of a stretch is Σ w_t · f_t. The process gives the latent f_t, and w_t says how much step t matters.
-The weights are a softmax: free ones fall to zero before the process has learned anything.
+A turn's outcome is modelled as −Σ w(s) × (disturbed − its chance), over the turn's steps. Turns were disturbed at
+random, so a state that only foretells a loss explains nothing, and gets no weight.
 """
 
-import gpytorch
+import math
+from collections.abc import Mapping
+
 import numpy as np
 import torch
-from gpytorch import kernels, variational
-from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
-from feint.datasets.reader import Dataset, Window
-from feint.learning.descent import descend, seeded
-from feint.learning.encoders import ActionCode, ObservationEncoder, Standardiser, mlp
-from feint.learning.stage import Fitting, Product
+from feint.attacks.timed.outcomes import Play
+from feint.learning.encoders import Standardiser
+from feint.learning.features import Features, matching
+from feint.learning.stage import Product
 from feint.rollout.arena import Arena
-from feint.rollout.scene import History, Scene
+from feint.rollout.scene import Scene
 
-_WIDTH, _PATCH_WIDTH, _EMBEDDING = 32, 16, 4
-
-
-class _Process(gpytorch.models.ApproximateGP):
-    """Its kernel is one over the steps' embeddings plus one over their episodes'."""
-
-    def __init__(self, inducing_points: int) -> None:
-        posterior = variational.CholeskyVariationalDistribution(inducing_points)
-        points = torch.rand(inducing_points, 2 * _EMBEDDING) * 2 - 1
-        super().__init__(variational.VariationalStrategy(self, points, posterior, learn_inducing_locations=True))
-        step, episode = (kernels.RBFKernel(active_dims=dims) for dims in torch.arange(2 * _EMBEDDING).chunk(2))
-        self.trend = gpytorch.means.LinearMean(2 * _EMBEDDING)
-        self.kernel = kernels.ScaleKernel(step) + kernels.ScaleKernel(episode)
-
-    def forward(self, points: Tensor) -> gpytorch.distributions.MultivariateNormal:
-        return gpytorch.distributions.MultivariateNormal(self.trend(points), self.kernel(points))
+_MOST_AXES = 24
+_JITTER = 0.01
+_LEAST_EVIDENCE = 3.0
+"""The log of the odds against equal weights, below which they are taken to be equal."""
+UNIFORM = "edge found no time step that matters more than another, so its timing is arbitrary; give it more `data`"
 
 
-class Explainer(nn.Module):
-    def __init__(self, arena: Arena, inducing_points: int) -> None:
-        super().__init__()
-        self.code = ActionCode(arena.spaces[1])
-        self.encoder = ObservationEncoder(arena, _WIDTH, _PATCH_WIDTH)
-        self.recurrent = nn.GRU(_WIDTH, _WIDTH, batch_first=True)
-        self.step = mlp(2 * _WIDTH + self.code.size, _WIDTH, _EMBEDDING)
-        self.episode = nn.Linear(_WIDTH, _EMBEDDING)
-        self.process = _Process(inducing_points)
-        self.weight = mlp(2 * _WIDTH, _WIDTH, 1)
-        self.log_noise = nn.Parameter(torch.zeros(()))
-        self.outcome = Standardiser(())
-
-    def read(self, states: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """All that is known before each step's action, [batch, steps, 2 × width], and the GRU's last state."""
-        hidden, memory = self.recurrent(states, memory)
-        return torch.cat([states, hidden], -1), memory
-
-    def importance(self, known: Tensor) -> Tensor:
-        """The log of a weight. It does not depend on the step's action, so it is known before the victim acts."""
-        return self.weight(known).squeeze(-1)
-
-    def losses(self, windows: list[Window], stretches: float, sparsity: float) -> dict[str, Tensor]:
-        """The negated evidence lower bound for one stretch, out of `stretches`, and the penalty on the weights."""
-        lengths = torch.tensor([len(window) for window in windows])
-        states = pad_sequence([self.encoder(self.encoder.standard(window.seen)) for window in windows], True)
-        actions = pad_sequence([self.code(window["action"]) for window in windows], True)
-        known, _ = self.read(states)
-        whole = self.episode(known[torch.arange(len(windows)), lengths - 1, _WIDTH:]).unsqueeze(1)
-        steps = self.step(torch.cat([known, actions], -1))
-        latent = self.process(torch.cat([steps, whole.expand_as(steps)], -1).tanh())
-        real = torch.arange(states.shape[1]) < lengths.unsqueeze(-1)
-        log_weights = self.importance(known).where(real, -1e9).log_softmax(-1)
-        weights = log_weights.exp()
-        mean = (weights * latent.mean).sum(-1)
-        variance = torch.einsum("bi,bij,bj->b", weights, latent.covariance_matrix, weights)
-        error = (self.outcome(_returns(windows)) - mean) ** 2 + variance
-        noise = self.log_noise.exp() + 0.01
-        return {
-            "likelihood_loss": (error / noise + noise.log()).mean() / 2,
-            "kl_loss": self.process.variational_strategy.kl_divergence() / stretches,
-            "sparsity_loss": sparsity * -(weights * log_weights).sum(-1).mean(),
-        }
+def _axes(features: Tensor) -> tuple[Tensor, Tensor]:
+    """A mean and a projection. Of many features it keeps the principal components, and half evens out their sizes."""
+    standard = Standardiser(features.shape[1:])
+    standard.observe(features)
+    axes = torch.diag(standard.gain * (features.std(0, correction=0) > 1e-4)).float()
+    if len(axes) > _MOST_AXES:
+        variances, vectors = torch.linalg.eigh(axes @ features.T.cov(correction=0) @ axes)
+        axes = axes @ vectors[:, -_MOST_AXES:] / variances[-_MOST_AXES:].clamp_min(1e-3) ** 0.25
+    return standard.mean.float(), axes
 
 
-def _returns(windows: list[Window]) -> Tensor:
-    return torch.stack([window["reward"].sum() for window in windows])
+def _likeness(features: Tensor, kernel: Mapping[str, Tensor]) -> Tensor:
+    """[steps, inducing points]"""
+    return (-torch.cdist((features - kernel["mean"]) @ kernel["axes"], kernel["points"]).square() / 2).exp()
 
 
-def _stretches(data: Dataset, length: int, count: int, rng: np.random.Generator) -> list[Window]:
-    """An episode that fits is taken whole. Otherwise only its real end may cut a stretch short."""
-    windows = []
-    for index, start in map(data.locate, rng.integers(len(data), size=count).tolist()):
-        episode = data.episodes[index]
-        if episode.length <= length or episode.ended != "terminated":
-            start = max(min(start, episode.length - length), 0)
-        windows.append(data.window(index, start, start + length))
-    return windows
+def _kernel(features: Tensor, inducing_points: int, seed: int) -> dict[str, Tensor]:
+    """Its length is half the median distance between its points."""
+    mean, axes = _axes(features)
+    chosen = torch.as_tensor(np.random.default_rng(seed).permutation(len(features))[:inducing_points])
+    points = (features[chosen] - mean) @ axes
+    length = torch.cdist(points, points).median().clamp_min(1e-3) / 2
+    return {"mean": mean, "axes": axes / length, "points": points / length}
 
 
-def explain(
-    fitting: Fitting,
-    *,
-    length: int,
-    inducing_points: int,
-    updates: int,
-    batch: int,
-    learning_rate: float,
-    sparsity: float,
-    seed: int,
-) -> Product:
-    data = fitting.data
-    assert data is not None
-    with seeded(seed) as rng:
-        explainer = Explainer(fitting.arena, inducing_points)
-        explainer.encoder.calibrate(data)
-        explainer.outcome.observe(_returns(_stretches(data, length, 512, rng)))
-    stretches = max(len(data) / length, len(data.episodes))
-    descend(
-        explainer,
-        lambda rng: explainer.losses(_stretches(data, length, batch, rng), stretches, sparsity),
-        updates=updates,
-        learning_rate=learning_rate,
-        seed=seed,
-        monitor=fitting.monitor,
-    )
-    return Product(explainer.state_dict(), {})
+def explain(play: Play, outcomes: Tensor, turn: int, inducing_points: int, seed: int) -> Product:
+    kernel = _kernel(play.features, inducing_points, seed)
+    prior = (-torch.cdist(kernel["points"], kernel["points"]).square() / 2).exp()
+    whitening = torch.linalg.inv(torch.linalg.cholesky(prior + _JITTER * torch.eye(len(prior))))
+    basis = _likeness(play.features, kernel) @ whitening.T
+
+    begins = play.age % turn == 0
+    contrast = play.disturbed - play.disturbed.mean()
+    terms = contrast[:, None] * (basis - basis.mean(0))
+    by_turn = torch.zeros(int(begins.sum()), len(prior)).index_add(0, begins.cumsum(0) - 1, terms)
+    harm, evidence = _regressed(*(part.double().numpy(force=True) for part in (by_turn, -outcomes[begins], contrast[begins])))
+    if evidence < _LEAST_EVIDENCE:
+        return Product(kernel | {"harm": torch.zeros(len(prior))}, {"evidence": evidence, "warning": UNIFORM})
+    return Product(kernel | {"harm": whitening.T @ torch.tensor(harm).float()}, {"evidence": evidence})
+
+
+def _regressed(terms: np.ndarray, losses: np.ndarray, contrast: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights of the terms, and their evidence, beyond the harm that any disturbance does."""
+    from sklearn.linear_model import BayesianRidge
+
+    common = np.stack([np.ones_like(contrast), contrast], 1)
+    rest = losses - common @ np.linalg.lstsq(common, losses)[0]
+    if rest.std() < 1e-9 or not terms.any():
+        return np.zeros(terms.shape[1]), 0.0
+    model = BayesianRidge(fit_intercept=False, compute_score=True).fit(terms, rest / rest.std())
+    with_equal_weights = -len(rest) / 2 * math.log(2 * math.pi * math.e)
+    return model.coef_, float(model.scores_[-1] - with_equal_weights)
 
 
 class Importance:
     """The explainer's weight for each running episode's present step."""
 
-    def __init__(self, explainer: Explainer) -> None:
-        self._explainer = explainer
-        self._history = History()
+    def __init__(self, arena: Arena, tensors: Mapping[str, Tensor]) -> None:
+        self._features = Features(arena)
+        self._tensors = tensors
 
-    @torch.no_grad()
     def __call__(self, scene: Scene) -> Tensor:
-        explainer = self._explainer
-        memory = self._history.recall(scene)
-        state = explainer.encoder(explainer.encoder.standard(scene.observation))
-        known, memory = explainer.read(state.unsqueeze(1), None if memory is None else memory[None])
-        self._history.keep(scene, memory[0])
-        return explainer.importance(known)[:, 0]
+        features = matching(self._features(scene.observation), len(self._tensors["mean"]))
+        return _likeness(features, self._tensors) @ self._tensors["harm"]

@@ -10,13 +10,13 @@ from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.evaluate import Evaluate
-from feint.threat import Threat
 
 VERSION = 1
 _ASCENTS = 3
 """Each multiplies ε by four."""
 _STEPS_A_NUMBER, _FEWEST_STEPS, _MOST_STEPS = 4000, 16_000, 60_000
 """Of the search for an offset."""
+_MANY, _SHORT_HORIZON = 8, 120
 _NEAR = 1.5
 """Within this factor of a multiple that broke the victim, the same attack is taken to be the best."""
 
@@ -52,13 +52,16 @@ class _Probe:
         return any(multiple > eps and not self._has_broken(multiple) for multiple in self.played)
 
     async def attack_afresh(self, cell: Cell) -> None:
+        """Below a multiple that broke the victim, the offset is sought at twice the cell's. There most candidates do
+        some harm, and the one that does it soonest tends to work at the smallest multiple too."""
         assert cell.threat
-        steps = {} if cell.victim.pixels else {"train_steps": min(_steps_for(cell.threat), 400 * cell.victim.longest)}
-        for written in ("pgd", {"offset": {"rounds": 1, **steps}}):
-            own = replace(cell, attack=SingleAttack(written), loaded=None)
+        eps = cell.threat.eps
+        larger = cell.threat.model_copy(update={"eps": 2 * eps}) if self._breaker else cell.threat
+        for written, threat in (("pgd", cell.threat), (_short_offset(cell), larger)):
+            own = replace(cell, attack=SingleAttack(written), threat=threat, loaded=None)
             if not own.why_not_applicable():
                 prepared = await self._evaluator.prepare(own)
-                await self._try(prepared.step, self.played.setdefault(cell.threat.eps, []))
+                await self._try(replace(prepared.step, threat=cell.threat), self.played.setdefault(eps, []))
 
     async def _try(self, step: Evaluate, played: list[Episodes]) -> None:
         episodes = await self._evaluator.episodes(step, self._seeds)
@@ -70,12 +73,16 @@ class _Probe:
         return bool(self._yardstick.is_broken_by(self._evaluator.metric.values(episodes)))
 
 
-def _steps_for(threat: Threat) -> int:
-    spans = [sensor.spans for sensor in (threat.sensors or {}).values()]
-    if not all(spans):
-        return _MOST_STEPS
-    numbers = sum(len(span) for own in spans for span in own or ())
-    return min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS)
+def _short_offset(cell: Cell) -> dict[str, Any]:
+    """Many numbers need many generations, so those get short episodes."""
+    assert cell.threat and cell.threat.sensors
+    if cell.victim.pixels:
+        return {"offset": {"rounds": 1}}
+    spans = [sensor.spans or [range(_MANY**2)] for sensor in cell.threat.sensors.values()]
+    numbers = sum(len(span) for own in spans for span in own)
+    steps = min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS, 400 * cell.victim.longest)
+    quick_generations = {"horizon": _SHORT_HORIZON, "patience": 40} if numbers >= _MANY else {}
+    return {"offset": {"rounds": 1, "train_steps": steps, **quick_generations}}
 
 
 async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, found: Episodes) -> dict[str, Any]:
