@@ -3,6 +3,8 @@
 On a channel other than the observation, it is one of the channel's own moves.
 """
 
+from itertools import product
+
 import numpy as np
 from torch import Tensor
 
@@ -62,7 +64,11 @@ class Pushes:
 
 
 def _every_push(moves: Moves) -> np.ndarray | None:
-    """One for each action, or both ways for one continuous action. None if there are too many to try them all."""
+    """One for each joint action, or both ways for one continuous action. None if there are too many to try them all."""
     if moves.size == 1:
         return np.array([[1], [-1]], np.float32)
-    return np.eye(moves.size, dtype=np.float32) if moves.size == moves.choices <= _MOST_LISTED else None
+    groups = moves.size // (moves.choices or 1)
+    if not moves.choices or moves.choices**groups > _MOST_LISTED:
+        return None
+    joint = list(product(range(moves.choices), repeat=groups))
+    return np.eye(moves.choices, dtype=np.float32)[joint, :].reshape(len(joint), moves.size)
