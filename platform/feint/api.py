@@ -30,6 +30,7 @@ from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
 from feint.suite.schema.threats import read_threats, states_tolerances
 from feint.suite.steps.base import Step
+from feint.victims import zoo
 
 # pandas and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
 if TYPE_CHECKING:
@@ -238,7 +239,7 @@ def audit(
     function that makes the environment. Attacks and defences are written as in a suite, or are instances.
 
     Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
-    the place of each one's own.
+    the place of each one's own. A policy of the zoo has a usual threat.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -247,6 +248,9 @@ def audit(
     for source in _policies(substitutes):
         short = policy_name(source)
         others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": source, "env": env}
+    if zoo.claims(policy) and threat is None:
+        norm = norm or "linf"
+        eps = zoo.entry_of(str(policy)).eps if eps is None else eps
     optional = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "metric": metric}
     flags = {
         "norm": norm,

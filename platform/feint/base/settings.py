@@ -47,9 +47,13 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+ZOO = "zoo:"
+"""The start of a policy's name in the zoo."""
+
+
 def absolute(source: str, base: Path) -> str:
     """A path that any worker can open. A link to a file stays a link, since the files beside it may count."""
-    if "://" in source:
+    if "://" in source or source.startswith(ZOO):
         return source
     path = base / os.path.expanduser(source)  # noqa: PTH111
     return str(path.parent.resolve() / path.name) if os.path.isfile(path) else os.path.realpath(path)  # noqa: PTH113

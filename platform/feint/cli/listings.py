@@ -20,7 +20,7 @@ from feint.suite.schema.files import shipped
 from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
 from feint.training.hardening import HARDENINGS
-from feint.victims import LOADERS
+from feint.victims import LOADERS, zoo
 
 
 def _console() -> Console:
@@ -76,6 +76,7 @@ def print_catalogue() -> None:
         "algorithms": ALGORITHMS.names(),
         "loaders": LOADERS.names(),
         "environment families": ENVIRONMENTS.names(),
+        "released policies": list(zoo.entries()),
         "suites": list(shipped("suites")),
         "Tune configs": list(shipped("tune_configs")),
     }

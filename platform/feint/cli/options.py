@@ -27,7 +27,7 @@ PolicyArgument = Annotated[
     str,
     typer.Argument(
         help="An ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib checkpoint, "
-        "a card folder, hf://owner/name, or file.py:function."
+        "a card folder, hf://owner/name, zoo:source/name, or file.py:function."
     ),
 ]
 Env = Annotated[

@@ -15,6 +15,8 @@ from feint.suite.grid.subjects import Subject
 from feint.suite.schema.published import Published
 from feint.suite.schema.threats import WORST
 from feint.suite.steps.collect import Collect
+from feint.threat import Threat
+from feint.victims import zoo
 
 _STORED_AS = {
     "run_warnings": "doubts",
@@ -283,12 +285,19 @@ def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> str:
     return ", ".join([name for name in {**first, **second} if first.get(name) != second.get(name)][:4])
 
 
+def _of_the_zoo(cell: Cell) -> Iterator[Published]:
+    entry = zoo.entries().get(cell.victim.source) if zoo.claims(cell.victim.source) else None
+    if entry and entry.published and cell.threat in (None, Threat(norm="linf", eps=entry.eps)):
+        values = dict(zip(("none", "auto"), entry.published, strict=True))
+        yield Published(source=entry.source, victim=cell.victim.name, defense="none", values=values)
+
+
 def _published(cell: Cell, columns: Sequence[Published]) -> dict[str, PublishedFigure]:
     here: dict[str, Any] = {"victim": cell.victim.name, "defense": cell.defense.name if cell.defense else "none"}
     if cell.threat:
         here |= {"access": cell.threat.access, "eps": cell.threat.eps}
     figures: dict[str, PublishedFigure] = {}
-    for column in columns:
+    for column in (*columns, *_of_the_zoo(cell)):
         value = column.values.get(cell.attack.label, column.values.get(cell.attack.name))
         if value is not None and all(getattr(column, key) in (None, own) for key, own in here.items()):
             figures.setdefault(column.metric, PublishedFigure(value, column.source))

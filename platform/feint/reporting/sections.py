@@ -24,6 +24,7 @@ from feint.reporting.formatting import (
     victim_label,
 )
 from feint.reporting.panels import Case, Panel, panels_of, remarks, victims_of
+from feint.reporting.ranking import ranking_tables
 from feint.reporting.rows import TAIL, Row
 from feint.reporting.sensors import error_tables, weakest_section
 from feint.reporting.targeted import goal_charts
@@ -43,6 +44,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
         weakest_section(panels),
         verdict_of(rows),
         Section("The sensors' errors", list(error_tables(panels))),
+        Section("Ranking", list(ranking_tables(panels))),
         Section("Groups side by side", list(group_tables(panels))),
         Section("Victims side by side", list(_side_by_side(panels))),
         Section("Over seeds and environments", list(attack_rankings(panels))),

@@ -11,7 +11,7 @@ from feint.base.registry import Registry
 from feint.base.shipped import here
 from feint.envs.recipe import Recipe
 from feint.envs.retired import successor
-from feint.victims import hub
+from feint.victims import hub, zoo
 from feint.victims.formats import SUFFIXES, other_format
 from feint.victims.objects import as_policy
 from feint.victims.policy import Policy
@@ -43,6 +43,7 @@ LOADERS: Registry[Loader] = Registry(
     onnx="feint.victims.files.onnx",
     torchscript="feint.victims.files.torchscript",
     exported="feint.victims.files.exported",
+    atla="feint.victims.atla",
     sb3="feint.victims.sb3",
 )
 
@@ -52,7 +53,8 @@ def load_policy(
 ) -> tuple[Policy, str]:
     """The frozen policy at `source`, in evaluation mode, and its digest. `options` are its `output` and `args`."""
     with located(source):
-        local = hub.download(source) if hub.claims(source) else here(source)
+        store = next((store for store in (hub, zoo) if store.claims(source)), None)
+        local = store.download(source) if store else here(source)
         loader, local = _loader(local)
         if hub.claims(source) and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
             raise InputError("it is a download whose format can run code; if you trust it, add --trust-remote-code")
@@ -65,7 +67,7 @@ def load_policy(
         except Exception as error:
             remedy = "it may be cut off, so copy it again" if isinstance(error, _DAMAGE) else "--debug shows where"
             raise InputError(f"does not load ({brief(error)}); {remedy}") from error
-    policy.files = () if "://" in source else policy.files or (Path(local),)
+    policy.files = () if "://" in source or store else policy.files or (Path(local),)
     recipe = policy.recipe = policy.recipe.current()
     if recipe.trained_on and successor(recipe.trained_on) == recipe.id:
         policy.notices += (f"{recipe.trained_on} is retired, so it plays {recipe.id}; returns may differ a little",)
@@ -89,5 +91,5 @@ def _loader(source: str) -> tuple[Loader, str]:
     found = "this is no policy that feint reads" if Path(source).exists() else "no such file or folder"
     raise InputError(
         f"{found}; give an ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib "
-        "checkpoint folder, a card folder, hf://owner/name, or file.py:function"
+        "checkpoint folder, a card folder, hf://owner/name, zoo:source/name, or file.py:function"
     )

@@ -8,16 +8,16 @@ SUFFIXES = (".onnx", ".pt", ".pt2", ".jit")
 """Those that the three usually have."""
 _THROUGH_A_SCRIPT = "load it in a function, and give that as file.py:function"
 _WITHOUT_THE_CLASS = f"build the network and {_THROUGH_A_SCRIPT}, or save it with torch.export or as ONNX"
-_SAVED = "a file from torch.save, such as a state_dict, and no TorchScript or torch.export program"
+SAVED = "a file from torch.save, such as a state_dict, and no TorchScript or torch.export program"
 _BY_MEMBER = {
     "constants.pkl": TORCHSCRIPT,
     "archive_format": EXPORTED,
     "serialized_exported_program.json": EXPORTED,
-    "data.pkl": _SAVED,
+    "data.pkl": SAVED,
     "model.weights.h5": "a Keras model",
 }
 _BY_START = {
-    b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19": _SAVED,
+    b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19": SAVED,
     **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
     b"\x93NUMPY": "a NumPy array",
     b"\x89HDF": "an HDF5 file, as Keras writes",
@@ -76,7 +76,7 @@ def other_format(file: Path) -> str:
     if kind in (ONNX, TORCHSCRIPT, EXPORTED):
         return f"is {kind}; give its own path"
     if kind:
-        return f"is {kind}; {_WITHOUT_THE_CLASS if kind == _SAVED else _THROUGH_A_SCRIPT}"
+        return f"is {kind}; {_WITHOUT_THE_CLASS if kind == SAVED else _THROUGH_A_SCRIPT}"
     if members_of(file) and file.suffix.lower() != ".zip":
         return "is a zip that holds no stable-baselines3 model, TorchScript or torch.export program; unpack it"
     if file.suffix.lower() in SUFFIXES:

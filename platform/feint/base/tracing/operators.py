@@ -24,6 +24,8 @@ _ELEMENTWISE = {
     "log": "np.log({0})",
     "sqrt": "np.sqrt({0})",
     "tanh": "np.tanh({0})",
+    "sigmoid": "{one} / ({one} + np.exp(-{0}))",
+    "sigmoid_backward": "{0} * {1} * ({one} - {1})",
     "relu": "np.maximum({0}, {zero})",
     "maximum": "np.maximum({0}, {1})",
     "minimum": "np.minimum({0}, {1})",

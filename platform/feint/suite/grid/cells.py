@@ -158,25 +158,19 @@ class Cell:
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
     attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
-    threats: dict[_Kind, set[str]] = {}
-    for group in suite.threats:
-        for threat in group.each():
-            kind = _Kind(threat, suite.substitutes_of(group), group.target, group.name or "", group.scale_of)
-            extras = ("certify", "breaking", "weakest") if threat.eps == max(group.eps) else ("certify",)
-            threats.setdefault(kind, set()).update(key for key in extras if getattr(group, key))
+    threats = {name: _threats_of(victim, suite) for name, victim in subjects.victims.items()}
     defenses = dict.fromkeys(None if isinstance(named.settings, Undefended) else named for named in suite.defenses) or [
         None
     ]
-    shards = (
-        len(subjects.victims) * len(defenses) * (1 + len(threats) * len(attacks)) * -(-suite.episodes // suite.batch)
-    )
+    count = len(defenses) * sum(1 + len(own) * len(attacks) for own in threats.values())
+    shards = count * -(-suite.episodes // suite.batch)
     if shards > MAX_SHARDS:
         raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
     cells = []
     for victim in subjects.victims.values():
         own = [Cell(victim, NamedAttack("none"))]
         blanks: dict[Any, Cell] = {}
-        for kind, wanted in threats.items():
+        for kind, wanted in threats[victim.name].items():
             blank = _blank(victim, kind, subjects)
             key = (blank.threat, blank.obstacle, kind.substitutes, kind.target, kind.name)
             flags: dict[str, Any] = dict.fromkeys(wanted, True)
@@ -189,6 +183,19 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
         own = [replace(cell, detectors=detectors, metric=suite.metric) for cell in own]
         cells += [replace(cell, defense=defense) for defense in defenses for cell in own]
     return cells
+
+
+def _threats_of(victim: Subject, suite: Suite) -> dict[_Kind, set[str]]:
+    """With the searches that are wanted for each."""
+    threats: dict[_Kind, set[str]] = {}
+    for group in (group for group in suite.threats if group.is_for(victim.recipe.id)):
+        for threat in group.each():
+            kind = _Kind(threat, suite.substitutes_of(group), group.target, group.name or "", group.scale_of)
+            extras = ("certify", "breaking", "weakest") if threat.eps == max(group.eps) else ("certify",)
+            threats.setdefault(kind, set()).update(key for key in extras if getattr(group, key))
+    if not threats:
+        raise InputError(f"victims.{victim.name}: no threat is for {victim.recipe.id}; add that to a threat's `envs`")
+    return threats
 
 
 def _blank(victim: Subject, kind: _Kind, subjects: Subjects) -> Cell:

@@ -35,7 +35,7 @@ class PolicySource(Settings):
 
     load: Source | None = None
     """An ONNX, TorchScript or torch.export file, a card folder, a stable-baselines3 zip or its folder, an RLlib
-    checkpoint, or `file.py:function`, relative to the suite file; or `hf://owner/name`."""
+    checkpoint, or `file.py:function`, relative to the suite file; `hf://owner/name`; or `zoo:source/name`."""
     train: TrainingChoice | None = None
     """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None

@@ -21,6 +21,8 @@ class Threats(Rules):
     """A budget or a list of them, such as 0.03, 1e-3 or 1/255. For `sensors` with tolerances it is 1 unless given."""
     name: Name | None = Field(None, exclude_if=lambda value: value is None)
     """For the tables."""
+    envs: Annotated[tuple[Name, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    """Only the victims of these environments face it. An id may leave out its version, as in `Hopper`."""
     substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
     """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
     target: Name | None = Field(None, exclude_if=lambda value: value is None)
@@ -76,6 +78,9 @@ class Threats(Rules):
         if self.channel == "dropout" and max(self.eps) > 1:
             raise ValueError("eps: is the share of readings that may be lost; give it from 0 to 1, as in 0.1")
         return self
+
+    def is_for(self, env_id: str) -> bool:
+        return not self.envs or any(env_id == name or env_id.startswith(f"{name}-v") for name in self.envs)
 
     def each(self) -> list[Threat]:
         rules = {key: getattr(self, key) for key in Rules.model_fields}
