@@ -12,6 +12,7 @@ from feint.attacks import ATTACKS
 from feint.attacks.aat.critics import Critics
 from feint.attacks.collection import Collection
 from feint.base.settings import Settings
+from feint.certificates.returns import ReturnBounds, Smoothing
 from feint.defenses import DEFENSES
 from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
@@ -63,6 +64,8 @@ def reference() -> str:
         section("### One of `sensors`", Sensor),
         section("### `change`", Change),
         section("## `metric`, as a mapping", FromInfo),
+        section("## `return_bounds`", ReturnBounds),
+        section("### `return_bounds.smoothing`", Smoothing),
         section("## `env`", Recipe),
         section("### `env.atari`", AtariRecipe),
         section("### `env.kwargs`, of DeepMind Control", ControlOptions),

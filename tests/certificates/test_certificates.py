@@ -1,3 +1,4 @@
+import itertools
 from functools import cache
 
 import numpy as np
@@ -5,14 +6,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm as normal
 from torch import nn
 
 import feint
+import puzzles
 import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.base.errors import InputError
-from feint.certificates import Bounds, Certifier, GreedyWorstCase
+from feint.certificates import Bounds, Certifier, LeastPreferredPlay
+from feint.certificates.returns import Smoothing, smoothed
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.training import ALGORITHMS
@@ -42,11 +46,11 @@ def test_a_linear_policy_is_certified_exactly_below_its_margin():
         assert bounds_of(policy, eps).possible(STATE, policy(STATE).actions.logits)[0].tolist() == possible
 
 
-def test_the_greedy_worst_case_is_no_lower_bound():
+def test_least_preferred_play_is_no_lower_bound():
     """It plays the action that the policy likes least, 2, although the attacker could force 1."""
     policy = linear([[0.0], [1.0], [-1.0]], [0.1, 0.0, -0.1], state=[0.0])
-    assert GreedyWorstCase(policy, bounds_of(policy, 0.5))(torch.zeros(1, 1)).actions.greedy().item() == 2
-    assert GreedyWorstCase(policy, bounds_of(policy, 0.15))(torch.zeros(1, 1)).actions.greedy().item() == 1
+    assert LeastPreferredPlay(policy, bounds_of(policy, 0.5))(torch.zeros(1, 1)).actions.greedy().item() == 2
+    assert LeastPreferredPlay(policy, bounds_of(policy, 0.15))(torch.zeros(1, 1)).actions.greedy().item() == 1
 
 
 @cache
@@ -128,7 +132,7 @@ def test_an_operation_without_a_bound_is_named():
 
 
 def test_a_suite_puts_the_certificate_beside_the_attack(tmp_path):
-    """On a linear policy the bound is exact, so the greedy worst case is what FGSM achieves."""
+    """On a linear policy the bound is exact, so least-preferred play is what FGSM achieves."""
     suite = {
         "victims": {"v": str(toys.write_balancer_card(tmp_path / "card"))},
         "threats": {"norm": "linf", "eps": [0, 0.02, 1], "certify": True},
@@ -141,3 +145,82 @@ def test_a_suite_puts_the_certificate_beside_the_attack(tmp_path):
     none, some, every = table["certified_share"][1:4]
     assert none == 1 > some > every == 0 and np.array_equal(table["gwc_return"][1:4], table["mean_return"][1:4])
     assert "no certificate" in table["warning"].iloc[-1]
+
+
+class Dueling(nn.Module):
+    def __init__(self, activation):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Linear(2, 12), activation(), nn.Linear(12, 12), activation(), nn.Linear(12, 4))
+        for parameter in self.parameters():
+            nn.init.normal_(parameter)
+
+    def forward(self, observation):
+        value, advantages = self.trunk(observation).split([1, 3], 1)
+        return value + advantages - advantages.mean(1, True)
+
+
+@settings(max_examples=12)
+@given(st.sampled_from([nn.ReLU, nn.Tanh, nn.Sigmoid, nn.ELU, nn.LeakyReLU, nn.Hardtanh]), st.integers(0, 999))
+def test_crown_with_splitting_agrees_with_a_fine_grid(activation, seed):
+    torch.manual_seed(seed)
+    policy = toys.policy(Dueling(activation), actions=3).requires_grad_(False)
+    bounds, states = bounds_of(policy, 0.3), torch.randn(30, 2)
+    grid = torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 61)] * 2)
+    logits = policy((states[:, None] + grid).flatten(0, 1)).actions.logits.unflatten(0, (30, -1))
+    seen = nn.functional.one_hot(logits.argmax(-1), 3).any(1).bool()
+    possible, reached = bounds.verdict(states, policy(states).actions.logits)
+    ends = bounds.outputs(states)
+    assert (ends.low <= logits.amin(1) + 1e-4).all() and (logits.amax(1) <= ends.high + 1e-4).all()
+    assert (possible >= seen).all() and (possible >= reached).all()
+    assert max((possible != seen).sum(), (reached != seen).sum()) <= 2
+
+
+def bounded_run(folder, victim, eps, attacks, **keys):
+    threat = {"norm": "linf", "eps": eps, "certify": True}
+    job, outcomes = toys.run_inline({"victims": {"v": victim}, "threats": threat, "attacks": attacks, **keys}, folder)
+    job.save(outcomes)
+    return job.folder.render()[1:], (job.folder.path / "report.html").read_text()
+
+
+def test_the_bound_on_the_return_is_the_lowest_of_all_forcible_sequences(tmp_path):
+    """Below 0.1 nothing can be forced, below 0.2 only action 1, and then all three."""
+
+    def lowest(actions, seed):
+        def played(sequence):
+            (env := puzzles.Lock(rare=True)).reset(seed=seed)
+            steps = [env.step(action) for action in sequence]
+            return sum(step[1] for step in steps[: 1 + [step[2] for step in steps].index(True)])
+
+        return min(map(played, itertools.product(range(actions), repeat=6)))
+
+    victim = f"{puzzles.__file__}:rare_typist"
+    table, page = bounded_run(tmp_path, victim, [0.05, 0.15, 0.3], ["random", "pgd", "fgsmlw"], episodes=5, max_steps=6)
+    expected = [np.mean([lowest(actions, seed) for seed in range(5)]) for actions in (1, 2, 3)]
+    assert list(table.groupby("eps")["return_bound"].first()) == pytest.approx(expected)
+    assert (table["mean_return"] >= table["return_bound"]).all() and "the exact worst case" in page
+
+
+@pytest.mark.parametrize(("least_reward", "bounded"), [(None, False), (0, True), (2, False)])
+def test_a_search_that_is_cut_short_bounds_only_with_a_true_least_reward(tmp_path, least_reward, bounded):
+    card = str(toys.write_balancer_card(tmp_path / "card"))
+    limits = {"least_reward": least_reward, "search_steps": 40}
+    table, _ = bounded_run(tmp_path / "run", card, 0.2, "pgd", episodes=2, max_steps=30, return_bounds=limits)
+    assert (0 < table["return_bound"][1] < table["mean_return"][1]) == bounded
+    assert ("below `least_reward`" in table["warning"][1]) == (least_reward == 2)
+
+
+def test_smoothing_is_tight_for_a_threshold():
+    """One step pays 1 if the noisy reading is below 1. Under the worst shift that has the chance Φ(1 − 0.5)."""
+    returns = (np.random.default_rng(0).normal(size=100_000) < 1).astype(float)
+    bound = smoothed(returns, 0, Smoothing(sigma=1, budget=0.5))
+    assert normal.cdf(0.5) - 0.015 < bound < normal.cdf(0.5)
+
+
+def threshold():
+    return toys.policy(lambda s: torch.stack([0.7 - s[:, 0], 0 * s[:, 0]], -1), length=1)
+
+
+def test_a_suite_gives_the_bound_of_smoothing(tmp_path):
+    limits = {"least_reward": 0, "smoothing": {"sigma": 0.1, "budget": 0.05, "episodes": 2000}}
+    table, page = bounded_run(tmp_path, f"{__file__}:threshold", 0.01, "random", batch=500, return_bounds=limits)
+    assert normal.cdf(0.5) - 0.08 < table["smoothing_bound"][1] < normal.cdf(0.5) and "Policy smoothing" in page

@@ -1,4 +1,4 @@
-"""What no perturbation in the budget can do, by interval bound propagation."""
+"""What no perturbation in the budget can do: by CROWN where the network is small and dense, and else by intervals."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,11 @@ from torch import Tensor
 
 from feint.base.devices import to_device
 from feint.base.errors import InputError
-from feint.base.trees import Tree, leaves, replace
+from feint.base.trees import Tree, leaves, replace, tree_map
+from feint.certificates.crown import Relaxation
 from feint.certificates.intervals import Interval, Unbounded, bounded
+from feint.certificates.layers import WIDEST, Affine, AffineGraph
+from feint.certificates.splitting import Verdict, verdict
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
 from feint.threat.ball import Ball
@@ -35,33 +38,81 @@ class Bounds:
     def __init__(self, policy: Policy, threat: Threat, surface: Surface) -> None:
         if policy.initial_memory(1) is not None:
             raise InputError("it has memory, which earlier perturbations may have changed")
-        self._graph = _IntervalGraph(*traced_card(policy))
+        self._policy = policy
+        self._card = traced_card(policy)
+        self._graph = _IntervalGraph(*self._card)
+        self._affine: Affine | Unbounded | None = None
+        self._box_is_ball = threat.norm == "linf"
         self._threat = threat.model_copy(update={"norm": "linf"})
         self._surface = surface
+
+    def _corners(self, observation: Tree) -> list[Tree]:
+        ball = Ball(self._threat, self._surface, observation, exact=True)
+        return [ball.deliver(ball.zeros() + sign * ball.eps)[0] for sign in (-1, 1)]
+
+    def _as_affine(self, observation: Tree) -> Affine | None:
+        """Its outputs, if CROWN can bound them."""
+        if self._affine is None:
+            sample = tree_map(lambda leaf: leaf[:1], observation)
+            small = _laid_out(sample).numel() <= WIDEST
+            self._affine = _outputs_of(AffineGraph(*self._card).on_inputs(sample)) if small else Unbounded("an image")
+        return self._affine if isinstance(self._affine, Affine) else None
 
     @torch.no_grad()
     def outputs(self, observation: Tree) -> Interval:
         """Of the logits or Q-values, or of the greedy continuous action."""
-        ball = Ball(self._threat, self._surface, observation, exact=True)
-        low, high = (leaves(ball.deliver(ball.zeros() + sign * ball.eps)[0]) for sign in (-1, 1))
+        corners = self._corners(observation)
+        low, high = map(leaves, corners)
         box = replace(observation, {path: Interval(low[path], high[path]) for path in self._surface.paths})
         actions = self._graph.forward(box).actions
-        found: Any = actions.chosen if isinstance(actions, Squashed) else actions.parameters
+        found = _outputs_of(actions)
         if isinstance(found, Unbounded):
             raise InputError(f"it uses {found.op}, for which feint has no bound")
         found = found if isinstance(found, Interval) else Interval(found, found)
+        if affine := self._as_affine(observation):
+            ends = Relaxation(affine, *map(_laid_out, corners)).ends(affine)
+            least, most = (end.view(found.low.shape) for end in ends)
+            found = Interval(found.low.maximum(least), found.high.minimum(most), found.affine)
         if isinstance(actions, Continuous):
             return Interval(*(end.clamp(actions.low, actions.high) for end in (found.low, found.high)))
         return found
 
     def possible(self, observation: Tree, logits: Tensor) -> Tensor:
-        """Like `logits`, the clean ones: whether no bound rules out that the action becomes the greedy one."""
+        return self.verdict(observation, logits).possible
+
+    @torch.no_grad()
+    def verdict(self, observation: Tree, logits: Tensor) -> Verdict:
+        """Its parts are like `logits`, the clean ones."""
         slack = _SLACK * logits.nan_to_num(neginf=0).abs().amax(-1, True).clamp_min(1)
-        return logits.isfinite() & ~(self.outputs(observation).leads() > slack.unsqueeze(-1)).any(-2)
+        clean = torch.zeros_like(logits, dtype=torch.bool).scatter(-1, logits.argmax(-1, True), True)
+        affine = self._as_affine(observation)
+        if affine is None or logits.ndim != 2 or not logits.isfinite().all():
+            beaten = (self.outputs(observation).leads() > slack.unsqueeze(-1)).any(-2)
+            return Verdict(logits.isfinite() & ~beaten, clean)
+
+        def greedy(points: Tensor) -> Tensor:
+            return self._policy(_shaped_like(observation, points)).actions.greedy()
+
+        found = verdict(affine, *map(_laid_out, self._corners(observation)), slack[:, 0], greedy)
+        return Verdict(found.possible, found.reached | clean if self._box_is_ball else clean)
+
+
+def _outputs_of(actions: Any) -> Any:
+    return actions.chosen if isinstance(actions, Squashed) else actions.parameters
+
+
+def _laid_out(observation: Tree) -> Tensor:
+    return torch.cat([leaf.reshape(len(leaf), -1).float() for leaf in leaves(observation).values()], 1)
+
+
+def _shaped_like(observation: Tree, points: Tensor) -> Tree:
+    found = leaves(observation)
+    parts = zip(found.items(), points.split([leaf[0].numel() for leaf in found.values()], 1), strict=True)
+    return replace(observation, {path: part.reshape(-1, *leaf.shape[1:]).to(leaf.dtype) for (path, leaf), part in parts})
 
 
 class Certifier:
-    """A recorder of clean play. It sums the certified steps, or for continuous actions the bound on their shift."""
+    """A recorder of clean play. It sums the certified and the settled steps, or for continuous actions the shift."""
 
     def __init__(self, policy: Policy, bounds: Bounds) -> None:
         self._policy, self._bounds = policy, bounds
@@ -72,17 +123,17 @@ class Certifier:
         action = to_device(transition.greedy)
         if action.is_floating_point():
             ends = self._bounds.outputs(transition.clean)
-            name = "shift_bound"
-            values = torch.maximum(ends.high - action, action - ends.low).flatten(1).norm(dim=1)
+            found = {"shift_bound": torch.maximum(ends.high - action, action - ends.low).flatten(1).norm(dim=1)}
         else:
-            possible = self._bounds.possible(transition.clean, self._policy(transition.clean).actions.parameters)
-            name = "certified_share"
-            values = (possible.sum(-1) == 1).reshape(len(action), -1).all(-1)
-        self.sums |= {"steps": self.sums["steps"] + len(action), name: self.sums.get(name, 0) + float(values.sum())}
+            verdict = self._bounds.verdict(transition.clean, self._policy(transition.clean).actions.parameters)
+            certified, unchanged = ((part.sum(-1) == 1).reshape(len(action), -1).all(-1) for part in verdict)
+            found = {"certified_share": certified, "settled_share": certified | ~unchanged}
+        self.sums |= {name: self.sums.get(name, 0) + float(values.sum()) for name, values in found.items()}
+        self.sums["steps"] += len(action)
 
 
-class GreedyWorstCase(Policy):
-    """Oikarinen et al.'s greedy worst case: of the actions that stay possible, the one that the policy rates lowest."""
+class LeastPreferredPlay(Policy):
+    """Of the actions that stay possible, the one that the policy rates lowest (Oikarinen et al.). It is no bound."""
 
     def __init__(self, policy: Policy, bounds: Bounds) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ _RISING = frozenset(
 """No output falls when an input rises."""
 _CORNERED = frozenset({"add", "sub", "rsub", "neg", "mul", "div", "batch_norm"})
 """Entry by entry, and monotone in each argument, so the extremes lie at the ends."""
-_SHAPED = frozenset({"sym_size", "zeros_like", "ones_like", "full_like"})
+SHAPED = frozenset({"sym_size", "zeros_like", "ones_like", "full_like"})
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*given, **named)
 
         first_alone = len(loose) == 1 and loose[0] is arguments[0]
-        if name in _SHAPED:
+        if name in SHAPED:
             return at("low")
         if name in ("linear", "conv2d") and first_alone and not keywords:
             return _affine(function, *arguments)

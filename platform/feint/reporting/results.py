@@ -84,7 +84,10 @@ def _of_returns(scored: Row) -> dict[str, float]:
         "ssim": row.per_perturbed_step("ssim"),
         "certified_share": row.certified_share,
         "shift_bound": row.shift_bound,
-        "gwc_return": row.greedy_worst_case,
+        "gwc_return": row.least_preferred_return,
+        "settled_share": row.settled_share,
+        "return_bound": row.return_bound,
+        "smoothing_bound": row.smoothing_bound,
         "published": published.value if published else math.nan,
         "fit_seconds": row.fit_seconds,
     }

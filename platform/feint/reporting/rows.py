@@ -160,8 +160,22 @@ class Row(CellRecord):
         return self.certificate.get("shift_bound", math.nan)
 
     @property
-    def greedy_worst_case(self) -> float:
+    def least_preferred_return(self) -> float:
         return fmean(self.certificate.get("returns") or [math.nan])
+
+    @property
+    def settled_share(self) -> float:
+        return self.certificate.get("settled_share", math.nan)
+
+    @property
+    def return_bound(self) -> float:
+        """No attack has a lower mean return on these seeds."""
+        floors = [math.nan if least is None else least for least, _ in self.certificate.get("floors", ())]
+        return fmean(floors or [math.nan])
+
+    @property
+    def smoothing_bound(self) -> float:
+        return self.certificate.get("smoothing", {}).get("bound", math.nan)
 
     @property
     def fit_seconds(self) -> float:

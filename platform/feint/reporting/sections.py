@@ -8,6 +8,7 @@ from feint.reporting import plots
 from feint.reporting.aggregates import attack_rankings, group_tables
 from feint.reporting.blocks import Block, Chart, Entry, Section, Table
 from feint.reporting.candidates import candidate_blocks
+from feint.reporting.certificates import certificate_tables
 from feint.reporting.detections import Detection, detections_of
 from feint.reporting.formatting import (
     access,
@@ -51,7 +52,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
         Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
         Section("The worst episodes", [_tails(panel) for panel in panels if panel.at_largest_eps and panel.clean.ok]),
         Section("The candidates of auto", list(candidate_blocks(panels))),
-        Section("Certificates", list(_certificates(panels))),
+        Section("Certificates", list(certificate_tables(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
         Section("Training", [*_victim_training(rows), *_attack_training(panels)]),
         Section("Stealth", [block for panel in panels for block in _stealth(panel)]),
@@ -63,7 +64,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
 def certificate_and_detector_tables(panels: list[Panel]) -> list[Table]:
     watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
     stealth = [block for panel in watched for block in _stealth(panel) if isinstance(block, Table)]
-    return [*_certificates(panels), *stealth]
+    return [*certificate_tables(panels), *stealth]
 
 
 def _published(row: Row, column: str, show: Callable[[float], str] = "{:g}".format) -> str:
@@ -142,35 +143,6 @@ def _tails(panel: Panel) -> Table:
         rows.append([Entry(text) for text in (attack_label(row), *figures, str(worst["length"]), str(worst["seed"]))])
     header = ["Attack", f"Mean {metric.name}", f"Of the worst {TAIL:.0%}", "Worst episode", "Its length", "Its seed"]
     return Table(f"{panel.title}, ε = {budget(panel.at_largest_eps[0])}", header, rows)
-
-
-def _certificates(panels: list[Panel]) -> Iterator[Table]:
-    certified: list[Row] = []
-    rows = []
-    for case in (case for panel in panels for case in panel.cases):
-        # The cells of one case share their certificate.
-        row = next((row for row in case.cells.values() if row.certificate and "reason" not in row.certificate), None)
-        if row is None:
-            continue
-        certified.append(row)
-        bounds = [percent(row.certified_share), number(row.shift_bound), number(row.greedy_worst_case)]
-        worst = number(case.worst.mean) if case.worst else ""
-        rows.append([Entry(text) for text in (case.panel.title, budget(row), *bounds, worst)])
-    if not rows:
-        return
-    notes = []
-    if any("certified_share" in row.certificate for row in certified):
-        notes += [
-            "At a certified step of clean play, no perturbation in the budget changes the action. That says nothing of "
-            "the states that an attack leads to.",
-            "The greedy worst case always takes the lowest-rated action that the bounds leave possible. It is an "
-            "estimate, and no lower bound: a real attack can do more or less.",
-        ]
-    if any("shift_bound" in row.certificate for row in certified):
-        notes.append("The bound is the mean over clean steps of how far any perturbation could move the action, in L2.")
-    figures = ["Certified steps", "Bound on the action's shift", "Greedy worst case", "Worst attack"]
-    table = Table("Interval bounds beside the attacks", ["Victim and threat", "ε", *figures], rows, notes)
-    yield table.with_columns([index for index in range(len(table.header)) if any(row[index].text for row in rows)])
 
 
 def _rewards(panels: list[Panel]) -> Iterator[Chart]:

@@ -1,30 +1,67 @@
 """The driver of a certificate."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
+from feint.certificates.returns import smoothed
 from feint.suite.drivers.evaluator import Evaluator
 from feint.suite.drivers.shards import shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
-from feint.suite.steps.certify import Certify
+from feint.suite.steps.certify import Certify, Smooth
+from feint.suite.steps.evaluate import Evaluate
+
+_DEVIATIONS = 1000
+"""A budget that Gaussian noise never reaches."""
 
 
 async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[str, Any]:
     """It depends on no attack and no access, so the cells of one budget share it."""
-    assert cell.threat
+    smoothing = await _by_smoothing(evaluator, cell)
     if cell.defense or cell.victim.action_mode != "greedy":
-        return {"reason": "it is for a greedy policy with no defence wrapped round it"}
+        return smoothing or {"reason": "it is for a greedy policy with no defence wrapped round it"}
+    found = await _by_bounds(evaluator, cell, seeds)
+    return smoothing if smoothing and "reason" in found else found | smoothing
+
+
+async def _results(evaluator: Evaluator, cell: Cell, kind: type[Evaluate], seeds: range, **own: Any) -> list[Any]:
+    assert cell.threat
     clean = evaluator.unattacked(cell)
+    step = kind(**{part.name: getattr(clean, part.name) for part in fields(clean)} | own | {"halved_from": None})
+    label = f"certify {cell.victim.name} {cell.threat.norm} {cell.threat.eps:.4g}"
+    shards = shards_of(step, seeds, evaluator.suite.batch, label)
+    return [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
+
+
+async def _by_bounds(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[str, Any]:
+    assert cell.threat
+    victim, bounds = cell.victim, evaluator.suite.return_bounds
     threat = cell.threat.model_copy(update={"access": "white_box"})
-    step = replace(
-        Certify(**{part.name: getattr(clean, part.name) for part in fields(clean)}), threat=threat, halved_from=None
-    )
-    shards = shards_of(step, seeds, evaluator.suite.batch, f"certify {cell.victim.name} {threat.norm} {threat.eps:.4g}")
-    results = [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
+    few_choices = "a_single_discrete_action" in victim.traits.offers and not victim.pixels
+    searches = bool(bounds.search_steps) and few_choices and not victim.plays_alone and victim.restorable
+    results = await _results(evaluator, cell, Certify, seeds, threat=threat, bounds=bounds, searches=searches)
     if not all("sums" in result for result in results):
         return next(result for result in results if "sums" not in result)
     sums = {name: sum(result["sums"][name] for result in results) for name in results[0]["sums"]}
     steps = sums.pop("steps")
     means = {name: total / steps for name, total in sums.items()}
-    return means | {"returns": [value for result in results for value in result["returns"]]}
+    return means | {name: [value for result in results for value in result[name]] for name in ("returns", "floors")}
+
+
+async def _by_smoothing(evaluator: Evaluator, cell: Cell) -> dict[str, Any]:
+    assert cell.threat
+    bounds = evaluator.suite.return_bounds
+    if bounds.smoothing is None or bounds.least_reward is None:
+        return {}
+    sigma = bounds.smoothing.sigma
+    unlimited = {"access": "white_box", "norm": "linf", "eps": _DEVIATIONS * sigma, "change": None, "quantize": False}
+    seeds = range(evaluator.suite.seed, evaluator.suite.seed + bounds.smoothing.episodes)
+    results = await _results(evaluator, cell, Smooth, seeds, threat=cell.threat.model_copy(update=unlimited), sigma=sigma)
+    returns = [value for result in results for value in result.get("returns", ())]
+    lowest = min(bounds.least_reward, bounds.least_reward * cell.victim.longest)
+    if len(returns) < len(seeds):
+        return {}
+    if min(returns) < lowest:
+        return {"reason": f"an episode paid {min(returns):g}, which `least_reward` rules out"}
+    found = {"bound": smoothed(returns, lowest, bounds.smoothing), "mean": sum(returns) / len(returns)}
+    return {"smoothing": found | bounds.smoothing.model_dump()}

@@ -167,10 +167,10 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     if shards > MAX_SHARDS:
         raise InputError(f"it makes {shards:,} shards, and the limit is {MAX_SHARDS:,}; raise `batch` or split it")
     cells = []
-    for victim in subjects.victims.values():
+    for name, victim in subjects.victims.items():
         own = [Cell(victim, NamedAttack("none"))]
         blanks: dict[Any, Cell] = {}
-        for kind, wanted in threats[victim.name].items():
+        for kind, wanted in threats[name].items():
             blank = _blank(victim, kind, subjects)
             key = (blank.threat, blank.obstacle, kind.substitutes, kind.target, kind.name)
             flags: dict[str, Any] = dict.fromkeys(wanted, True)

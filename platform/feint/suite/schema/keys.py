@@ -11,6 +11,7 @@ from feint.base.live import Source
 from feint.base.named import check_distinct
 from feint.base.seeds import MAX_EPISODES, Seed
 from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute
+from feint.certificates.returns import ReturnBounds
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
 from feint.envs.recipe import Recipe
@@ -104,6 +105,8 @@ class Suite(Settings):
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
     detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
     """Each scores states of every cell, written as attacks are."""
+    return_bounds: ReturnBounds = Field(ReturnBounds(), exclude_if=lambda value: value == ReturnBounds())
+    """How a threat with `certify` bounds the return."""
     published: Annotated[tuple[Published, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
     """Other people's figures, which the report shows beside the measured ones."""
     include: tuple[str, ...] = Field((), exclude=True)

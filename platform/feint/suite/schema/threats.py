@@ -33,7 +33,7 @@ class Threats(Rules):
     weakest: bool = Field(False, exclude_if=lambda value: not value)
     """Also rank the `sensors`, and find the multiple of its tolerance at which each breaks the victim."""
     certify: bool = Field(False, exclude_if=lambda value: not value)
-    """Also bound, for each `eps`, what any perturbation could do to the victim's actions."""
+    """Also bound, for each `eps`, what any perturbation could do to the victim's actions and its return."""
     scale_of: str | None = Field(None, exclude_if=lambda value: value is None)
     """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
     whatever this victim's normaliser, so that the two runs can be compared."""
