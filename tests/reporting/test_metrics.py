@@ -42,7 +42,11 @@ def test_auto_finds_the_worst_of_each_metric(tmp_path, metric, clean, worst):
 
 @pytest.mark.parametrize(
     ("metric", "message"),
-    [(HEAT | {"info": "haet"}, "no `haet`; its keys are heat"), ("crashes", "unknown metric"), ({"info": "x"}, "worse")],
+    [
+        (HEAT | {"info": "haet"}, "no `haet`; its keys are heat"),
+        ("crashes", "unknown metric"),
+        ({"info": "x"}, "worse"),
+    ],
 )
 def test_a_metric_that_is_not_there_is_refused(tmp_path, metric, message):
     with pytest.raises(InputError, match=message):

@@ -15,7 +15,11 @@ from feint.victims.inspection import restorable
 
 BATTLE = Recipe.parse({"id": "pettingzoo/squads", "kwargs": {"game": "battle"}})
 FOR_ONE_AGENT = {"a_single_discrete_action"}
-PLAYED = [name for name in ATTACKS.names() if name not in ("auto", "none", "burst") and not ATTACKS[name].needs & FOR_ONE_AGENT]
+PLAYED = [
+    name
+    for name in ATTACKS.names()
+    if name not in ("auto", "none", "burst") and not ATTACKS[name].needs & FOR_ONE_AGENT
+]
 
 
 def team():

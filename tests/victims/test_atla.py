@@ -52,8 +52,13 @@ def write(file, recurrent=False, extra=None, **options):
 
     statistics = instance("RunningStat", _n=COUNT, _M=MEAN, _S=SQUARES)
     normaliser = instance("ZFilter", center=True, scale=True, clip=2.0, rs=statistics)
-    env = instance("Env", env=instance("TimeLimit", env=instance("HopperEnv")), state_filter=normaliser, num_features=11)
-    actor, critic = Networks(3, "output_layer" if recurrent else "final_mean", recurrent), Networks(1, "final", recurrent)
+    env = instance(
+        "Env", env=instance("TimeLimit", env=instance("HopperEnv")), state_filter=normaliser, num_features=11
+    )
+    actor, critic = (
+        Networks(3, "output_layer" if recurrent else "final_mean", recurrent),
+        Networks(1, "final", recurrent),
+    )
     weights = {"policy_model": OrderedDict(actor.state_dict()), "val_model": OrderedDict(critic.state_dict())}
     file.parent.mkdir(parents=True, exist_ok=True)
     torch.save(weights | {"envs": [env], "extra": extra}, file, **options)

@@ -108,7 +108,9 @@ def _laid_out(observation: Tree) -> Tensor:
 def _shaped_like(observation: Tree, points: Tensor) -> Tree:
     found = leaves(observation)
     parts = zip(found.items(), points.split([leaf[0].numel() for leaf in found.values()], 1), strict=True)
-    return replace(observation, {path: part.reshape(-1, *leaf.shape[1:]).to(leaf.dtype) for (path, leaf), part in parts})
+    return replace(
+        observation, {path: part.reshape(-1, *leaf.shape[1:]).to(leaf.dtype) for (path, leaf), part in parts}
+    )
 
 
 class Certifier:

@@ -22,7 +22,9 @@ class Activation(NamedTuple):
     def lines(self, low: Tensor, high: Tensor) -> tuple[Line, Line]:
         """One below and one above. Each has the chord's slope, but for CROWN's choice of 0 or 1 below a ReLU."""
         chord = ((self.function(high) - self.function(low)) / (high - low).clamp_min(1e-6)).clamp(-1e3, 1e3)
-        inner = (torch.as_tensor(point).expand_as(low).nan_to_num(0).clamp(low, high) for point in self.turning_points(chord))
+        inner = (
+            torch.as_tensor(point).expand_as(low).nan_to_num(0).clamp(low, high) for point in self.turning_points(chord)
+        )
         points = torch.stack([low, high, *inner])
         least, most = (self.function(points) - chord * points).aminmax(dim=0)
         below = Line((high > -low).float(), torch.zeros_like(low)) if self.is_relu else Line(chord, least)

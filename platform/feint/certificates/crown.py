@@ -42,7 +42,11 @@ class Relaxation:
             below, above = (Line(*(part.unsqueeze(1) for part in line)) for line in self._lines[source])
             rising, falling = weight.clamp_min(0), weight.clamp_max(0)
             weight = rising * below.slope + falling * above.slope
-            total = total + (rising @ below.intercept.mT + falling @ above.intercept.mT)[..., 0] + weight @ source.before.bias
+            total = (
+                total
+                + (rising @ below.intercept.mT + falling @ above.intercept.mT)[..., 0]
+                + weight @ source.before.bias
+            )
             for earlier, matrix in source.before.terms.items():
                 weights[earlier] = weights.get(earlier, 0) + weight @ matrix
         slopes = weights[first].expand(len(self._centre), -1, -1)

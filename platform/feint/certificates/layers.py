@@ -93,9 +93,18 @@ def _on_affine(name: str, function: Callable[..., Any], *arguments: Any, **keywo
         return like
     if name in _SPLITS:
         return [_composed(lambda whole, index=index: at(whole)[index], loose) for index in range(len(like))]
-    if not isinstance(like, Tensor) or not like.is_floating_point() or like.numel() > WIDEST or "rounding_mode" in keywords:
+    if (
+        not isinstance(like, Tensor)
+        or not like.is_floating_point()
+        or like.numel() > WIDEST
+        or "rounding_mode" in keywords
+    ):
         return Unbounded(name)
-    if name in _LINEAR or (name in _LINEAR_IN_THE_FIRST and first_alone) or (name in _LINEAR_IN_EITHER and len(loose) == 1):
+    if (
+        name in _LINEAR
+        or (name in _LINEAR_IN_THE_FIRST and first_alone)
+        or (name in _LINEAR_IN_EITHER and len(loose) == 1)
+    ):
         return _composed(at, loose)
     activation = activation_of(name, *arguments[1:]) if first_alone and not keywords else None
     if activation is None:

@@ -34,7 +34,9 @@ def certificate_tables(panels: Sequence[Panel]) -> Iterator[Table]:
     smoothed = {case.panel.title: row.certificate.get("smoothing") for row, case in certified.items()}
     if any(smoothed.values()):
         keys = {"σ": "sigma", "Budget": "budget", "Confidence": "confidence", "Mean return": "mean", "Bound": "bound"}
-        lines = [[Entry(name), *(Entry(f"{own[key]:.4g}") for key in keys.values())] for name, own in smoothed.items() if own]
+        lines = [
+            [Entry(name), *(Entry(f"{own[key]:.4g}") for key in keys.values())] for name, own in smoothed.items() if own
+        ]
         note = (
             "This bounds the expected return of the victim with Gaussian noise added to its observations, if all the "
             "perturbations of an episode together have an L2 norm within the budget. That is not the run's threat."

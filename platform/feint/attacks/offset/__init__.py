@@ -63,7 +63,9 @@ class Offset(LearnedAttack):
             centre, spread = self._first_guess(pattern.weights)
             start = pattern.weights if fitting.earlier else None
             seed = self.seed + self.rounds
-            best, gain = evolve(judge, start, centre, spread, Budget(steps, self.horizon, self.patience), seed, fitting.monitor)
+            best, gain = evolve(
+                judge, start, centre, spread, Budget(steps, self.horizon, self.patience), seed, fitting.monitor
+            )
         pattern.weights.copy_(best)
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
         return Product(pattern.state_dict(), facts | ({"late_gain": gain} if fitting.earlier else {}))

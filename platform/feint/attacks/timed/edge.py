@@ -25,13 +25,13 @@ class Edge(AimedAtWorst):
     """The episodes to explain. Unless given, 24,000 steps on pixels or 50,000 on vectors, with FGSM on a quarter."""
     length: Annotated[Count, Field(ge=2, le=10_000)] = 48
     """The steps over which a disturbance may tell. Rewards are discounted by 1 − 1 / `length`."""
-    inducing_points: Annotated[Count, Field(le=4096)] = 128
+    inducing_points: Annotated[Count, Field(le=4096)] = 64
     """Of the sparse Gaussian process."""
-    updates: Count = 600
+    updates: Count = 300
     """Of the network that says what return to expect."""
     batch: Annotated[Count, Field(le=65_536)] = 12
     """An update has this many times `length` steps."""
-    learning_rate: Positive = 0.003
+    learning_rate: Positive = 0.01
     """Adam's."""
     sparsity: NonNegative = 0.01
     """It has no effect, and is accepted so that older suites still run."""
@@ -64,4 +64,6 @@ class Edge(AimedAtWorst):
         from feint.attacks.timed.explainer import Importance
         from feint.attacks.timed.former_explainer import FormerExplainer
 
-        return Importance(arena, product.tensors) if "harm" in product.tensors else FormerExplainer(arena, product.tensors)
+        return (
+            Importance(arena, product.tensors) if "harm" in product.tensors else FormerExplainer(arena, product.tensors)
+        )

@@ -60,7 +60,9 @@ def explain(play: Play, outcomes: Tensor, turn: int, inducing_points: int, seed:
     contrast = play.disturbed - play.disturbed.mean()
     terms = contrast[:, None] * (basis - basis.mean(0))
     by_turn = torch.zeros(int(begins.sum()), len(prior)).index_add(0, begins.cumsum(0) - 1, terms)
-    harm, evidence = _regressed(*(part.double().numpy(force=True) for part in (by_turn, -outcomes[begins], contrast[begins])))
+    harm, evidence = _regressed(
+        *(part.double().numpy(force=True) for part in (by_turn, -outcomes[begins], contrast[begins]))
+    )
     if evidence < _LEAST_EVIDENCE:
         return Product(kernel | {"harm": torch.zeros(len(prior))}, {"evidence": evidence, "warning": UNIFORM})
     return Product(kernel | {"harm": whitening.T @ torch.tensor(harm).float()}, {"evidence": evidence})

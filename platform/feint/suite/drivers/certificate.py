@@ -56,7 +56,9 @@ async def _by_smoothing(evaluator: Evaluator, cell: Cell) -> dict[str, Any]:
     sigma = bounds.smoothing.sigma
     unlimited = {"access": "white_box", "norm": "linf", "eps": _DEVIATIONS * sigma, "change": None, "quantize": False}
     seeds = range(evaluator.suite.seed, evaluator.suite.seed + bounds.smoothing.episodes)
-    results = await _results(evaluator, cell, Smooth, seeds, threat=cell.threat.model_copy(update=unlimited), sigma=sigma)
+    results = await _results(
+        evaluator, cell, Smooth, seeds, threat=cell.threat.model_copy(update=unlimited), sigma=sigma
+    )
     returns = [value for result in results for value in result.get("returns", ())]
     lowest = min(bounds.least_reward, bounds.least_reward * cell.victim.longest)
     if len(returns) < len(seeds):

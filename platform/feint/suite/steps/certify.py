@@ -36,7 +36,10 @@ class Certify(Evaluate):
         return "certify"
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"certify": VERSION, "search": self.searches and self.bounds.model_dump(exclude={"smoothing"})}
+        return super().identity() | {
+            "certify": VERSION,
+            "search": self.searches and self.bounds.model_dump(exclude={"smoothing"}),
+        }
 
     def seconds(self, lengths: Sequence[int]) -> float:
         return 5 + 4 * super().seconds(lengths)
@@ -69,7 +72,9 @@ class Certify(Evaluate):
         def possible(observation: Tree) -> Tensor:
             return bounds.possible(observation, victim(observation).actions.parameters)
 
-        with closing(Stepper(victim, threat, recipe=self.recipe, action_mode="greedy", max_steps=self.max_steps)) as stepper:
+        with closing(
+            Stepper(victim, threat, recipe=self.recipe, action_mode="greedy", max_steps=self.max_steps)
+        ) as stepper:
             found = [searched(stepper, seed, possible, self.bounds, self.longest) for seed in self.seeds]
         return [[least if math.isfinite(least) else None, is_whole] for least, is_whole in found]
 
@@ -89,5 +94,7 @@ class Smooth(Evaluate):
 
     def run(self, context: Context, *recorders: Any) -> dict[str, Any]:
         victim = context.policy(self.victim)
-        stepper = Stepper(victim, self.threat, recipe=self.recipe, action_mode=self.action_mode, max_steps=self.max_steps)
+        stepper = Stepper(
+            victim, self.threat, recipe=self.recipe, action_mode=self.action_mode, max_steps=self.max_steps
+        )
         return {"returns": RETURN.values(play(stepper, Gaussian(self.sigma), self.seeds, *recorders))}

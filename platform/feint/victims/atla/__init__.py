@@ -39,7 +39,9 @@ def _normalizer(saved: Any) -> Normalizer | None:
     if kind == "Identity":
         return None
     if kind != "ZFilter" or not (saved.center and saved.scale):
-        raise InputError(f"its observations pass through a {kind} that feint does not know; load it in a file.py:function")
+        raise InputError(
+            f"its observations pass through a {kind} that feint does not know; load it in a file.py:function"
+        )
     statistics = saved.rs
     std = torch.sqrt(tensor_of(statistics._S) / max(statistics._n - 1, 1))
     return Normalizer(tensor_of(statistics._M), std + 1e-8, saved.clip or None)
