@@ -112,7 +112,7 @@ def released(tmp_path, monkeypatch):
 def test_a_download_is_checked_and_kept(released):
     content = released.read_bytes()
     released.write_bytes(content[:-1])
-    with pytest.raises(InputError, match="cannot be downloaded.*FEINT_ZOO_CLONES"):
+    with pytest.raises(InputError, match=r"cannot be downloaded.*FEINT_ZOO_CLONES"):
         load_policy("zoo:atla/sappo-hopper")
     released.write_bytes(content)
     first = load_policy("zoo:atla/sappo-hopper")[1]

@@ -74,7 +74,7 @@ class Bounds:
             least, most = (end.view(found.low.shape) for end in ends)
             found = Interval(found.low.maximum(least), found.high.minimum(most), found.affine)
         if isinstance(actions, Continuous):
-            return Interval(*(end.clamp(actions.low, actions.high) for end in (found.low, found.high)))
+            return Interval(found.low.clamp(actions.low, actions.high), found.high.clamp(actions.low, actions.high))
         return found
 
     def possible(self, observation: Tree, logits: Tensor) -> Tensor:
@@ -93,7 +93,8 @@ class Bounds:
         def greedy(points: Tensor) -> Tensor:
             return self._policy(_shaped_like(observation, points)).actions.greedy()
 
-        found = verdict(affine, *map(_laid_out, self._corners(observation)), slack[:, 0], greedy)
+        low, high = map(_laid_out, self._corners(observation))
+        found = verdict(affine, low, high, slack[:, 0], greedy)
         return Verdict(found.possible, found.reached | clean if self._box_is_ball else clean)
 
 

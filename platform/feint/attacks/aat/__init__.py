@@ -37,4 +37,4 @@ class PaperAAT(AAT):
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         imitating = self.model_copy(update=filled(self, {"imitate": "changed", "omega": 3.0}))
-        return AAT.sized(imitating, pixels, offers)  # type: ignore[return-value]
+        return AAT.sized(imitating, pixels, offers)

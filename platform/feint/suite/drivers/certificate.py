@@ -1,6 +1,6 @@
 """The driver of a certificate."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from feint.certificates.returns import smoothed
@@ -27,7 +27,7 @@ async def certificate(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[st
 async def _results(evaluator: Evaluator, cell: Cell, kind: type[Evaluate], seeds: range, **own: Any) -> list[Any]:
     assert cell.threat
     clean = evaluator.unattacked(cell)
-    step = kind(**{part.name: getattr(clean, part.name) for part in fields(clean)} | own | {"halved_from": None})
+    step = replace(kind(**{part.name: getattr(clean, part.name) for part in fields(clean)}), halved_from=None, **own)
     label = f"certify {cell.victim.name} {cell.threat.norm} {cell.threat.eps:.4g}"
     shards = shards_of(step, seeds, evaluator.suite.batch, label)
     return [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]

@@ -1,4 +1,4 @@
-"""Reads a checkpoint without running its code. Every class that it names, NumPy's too, becomes a record of its state."""
+"""Reads a checkpoint without running its code. Each class that it names, NumPy's too, becomes a mere record."""
 
 import mmap
 import pickle
