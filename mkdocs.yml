@@ -35,6 +35,7 @@ nav:
   - Setting up:
       - docs/suites.md
       - docs/policies.md
+      - docs/zoo.md
       - docs/exported-files.md
       - docs/own-module.md
       - docs/notebooks.md
@@ -78,6 +79,7 @@ nav:
       - reports/atari.md
       - reports/hopper.md
       - reports/sb3.md
+      - reports/zoo.md
       - reports/formats.md
       - reports/victims.md
       - reports/aat.md

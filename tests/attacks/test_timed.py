@@ -1,5 +1,6 @@
 """Skip, S-T and EDGE: which steps they choose, and what they do there."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -109,3 +110,23 @@ def test_edge_says_so_if_no_step_matters_more_than_another(tmp_path):
 
 def indifferent():
     return toys.policy(lambda s: toys.two_logits(s[:, :2]), "Values")
+
+
+class Agitated(toys.Values):
+    """Its third number, the victim's value, is 1 higher for eight steps after an attack."""
+
+    calm_in = 0
+
+    def step(self, action):
+        self.calm_in = 8 if action else max(self.calm_in - 1, 0)
+        seen, *rest = super().step(action)
+        return seen + np.float32([0, 0, self.calm_in > 0]), *rest
+
+
+gymnasium.register("Agitated-v0", Agitated)
+
+
+def test_a_threshold_that_only_an_attacked_victim_reaches_is_not_kept(tmp_path):
+    victim = Valued()
+    victim.recipe = Recipe(id="Agitated-v0")
+    assert np.mean([step.norm > 0 for step in played(victim, "skip", tmp_path, range(4))]) > 0.2

@@ -44,14 +44,14 @@ def test_its_keys_keep_their_defaults(release):
         assert {key: now.get(key) for key in defaults} == defaults, heading
 
 
-def test_its_store_leaves_only_the_tighter_certificate_to_compute(release, tmp_path):
+def test_its_store_leaves_only_corrected_results_to_compute(release, tmp_path):
+    """Those are the certificate, which is tighter, and `st`, whose threshold could be out of reach."""
     (training,) = release.glob("store/train/*.json")
     for package, then in json.loads(training.read_text())["identity"]["software"].items():
         if version(package).partition("+")[0] != then.partition("+")[0]:
             pytest.skip(f"the store was made with {package} {then}, and keys cover that version")
     store = shutil.copytree(release / "store", tmp_path / "store")
     plan = Job.prepare(release / "every-step.yaml", {}, tmp_path / "run", store).plan()
-    assert [type(step).__name__ for step in plan.missing.values()] == ["Certify"]
-    (former,) = (marker for marker in store.glob("*/*.json") if marker.stem not in plan.stored)
-    assert json.loads(former.read_text())["identity"]["certify"] == 1
+    assert all(step.group == "certify" or "st" in step.label.split() for step in plan.missing.values())
+    assert len(plan.stored) + len(plan.missing) == len(list(store.glob("*/*.json")))
     assert {type(step).__name__ for step in plan.stored.values()} == {"Train", "Collect", "Fit", "Evaluate"}

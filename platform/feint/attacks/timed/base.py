@@ -27,9 +27,12 @@ Signal: TypeAlias = Callable[[Scene], Tensor]
 """How much each row's step is worth attacking, [batch]. It is called at every step."""
 
 _CALIBRATION_BATCH = 4
+_FED = 0.75
+"""The least share of its rate at which a signal must pass its threshold."""
 
 
 class Timed(LearnedAttack):
+    version: ClassVar[int] = 2
     usual_objective: ClassVar[ObjectiveName]
 
     rate: Annotated[Probability, Field(gt=0)] = 0.25
@@ -90,16 +93,28 @@ class Timed(LearnedAttack):
         if self.when == "random":
             return Product({}, {"threshold": 1 - self.rate})
         product = self.learn_signal(fitting)
-        threshold = self.threshold
-        if threshold is None:
-            # The attack moves the victim to other states, so the clean threshold is only a first guess.
-            threshold = np.inf
-            for fraction in (0.9, 1.0):
-                signals = self._signals(product, threshold, fitting.arena)
-                # Just below the quantile, so that a signal with many ties still fires.
-                threshold = float(np.nextafter(np.quantile(signals, 1 - self.rate, method="higher"), -np.inf))
-                fitting.monitor.report(fraction)
+        threshold = self._calibrated(product, fitting) if self.threshold is None else self.threshold
         return Product(product.tensors, {**product.facts, "threshold": threshold})
+
+    def _calibrated(self, product: Product, fitting: Fitting) -> float:
+        """The attack moves the victim to other states, so the threshold of clean play is only a first guess.
+
+        The second may be one that the victim reaches only once it is attacked. The attack would then hardly begin.
+        """
+
+        def quantile_under(threshold: float) -> float:
+            signals = self._signals(product, threshold, fitting.arena)
+            # Just below it, so that a signal with many ties still fires.
+            return float(np.nextafter(np.quantile(signals, 1 - self.rate, method="higher"), -np.inf))
+
+        clean = quantile_under(np.inf)
+        fitting.monitor.report(0.9)
+        attacked = quantile_under(clean)
+        starves = (
+            attacked > clean and (self._signals(product, attacked, fitting.arena) > attacked).mean() < self.rate * _FED
+        )
+        fitting.monitor.report(1.0)
+        return clean if starves else attacked
 
     def _signals(self, product: Product, threshold: float, arena: Arena) -> np.ndarray:
         signal = self.signal(product, arena)

@@ -1,7 +1,7 @@
 """EDGE: attack the steps that an explainer of the victim's episodes finds decisive."""
 
 from collections.abc import Set
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -18,8 +18,6 @@ _DISTURBED = {"mix": ["none", "none", "none", {"fgsm": {"objective": "worst_acti
 
 class Edge(AimedAtWorst):
     """Guo et al.: force the least preferred action, only at the steps that decide the return."""
-
-    version: ClassVar[int] = 2
 
     data: Collection = Collection()
     """The episodes to explain. Unless given, 24,000 steps on pixels or 50,000 on vectors, with FGSM on a quarter."""
