@@ -10,6 +10,7 @@ _PUBLIC = {
     "run": "feint.api",
     "audit": "feint.api",
     "sweep": "feint.api",
+    "harden": "feint.hardening",
     "show": "feint.reporting.inline",
     "train_masks": "feint.attacks.masks.classifier",
     "InputError": "feint.base.errors",

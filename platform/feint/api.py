@@ -248,13 +248,10 @@ def audit(
     for source in _policies(substitutes):
         short = policy_name(source)
         others[f"{short}-{len(others) + 1}" if short in others else short] = {"load": source, "env": env}
-    if zoo.claims(policy) and threat is None:
-        norm = norm or "linf"
-        eps = zoo.entry_of(str(policy)).eps if eps is None else eps
     optional = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "metric": metric}
     flags = {
         "norm": norm,
-        "eps": None if eps is None else _items(eps),
+        "eps": eps,
         "access": "black_box" if others else None,
         "breaking": breaking or None,
         "units": units,
@@ -271,12 +268,16 @@ def audit(
     }
     with attempt() as hold:
         hold.expect(out_folder(out, audit_name(policy)))
-        suite["threats"] = _threats(threat, {key: value for key, value in flags.items() if value is not None}, weakest)
+        suite["threats"] = threats_for(policy, threat, flags, weakest)
         suite["attacks"] = _with_effort(_items(attacks), effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
 
 
-def _threats(given: Any, flags: dict[str, Any], weakest: bool) -> list[Any]:
+def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool = False) -> list[Any]:
+    """As a suite lists them. Each of the `flags` that is not None is a key of them all."""
+    flags = {key: _items(value) if key == "eps" else value for key, value in flags.items() if value is not None}
+    if zoo.claims(policy) and given is None:
+        flags = {"norm": "linf", "eps": [zoo.entry_of(str(policy)).eps]} | flags
     if given is None and not {"norm", "eps"} <= flags.keys():
         raise InputError("an audit needs a threat; give --norm and --eps, or --threat FILE")
     if given is not None and "norm" in flags:

@@ -55,6 +55,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": running.run,
     "sweep": running.sweep,
     "audit": running.audit,
+    "harden": running.harden,
     "check": policies.check,
     "export": policies.export,
     "plan": running.plan,

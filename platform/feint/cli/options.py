@@ -45,6 +45,14 @@ Args = Annotated[
     str | None, typer.Option(metavar="MAPPING", help="For its file.py:function, as in '{checkpoint: seed-3.pt}'.")
 ]
 ActionMode = Annotated[str | None, typer.Option(metavar="greedy|sample", help="Greedy unless its card says otherwise.")]
+Norm = Annotated[str | None, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")]
+ThreatFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="One threat or a list, in YAML, in place of --norm.")
+]
+MetricOption = Annotated[
+    str | None, typer.Option(metavar="M", help="return, success, length, or '{info: KEY, worse: high}'.")
+]
+Effort = Annotated[str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")]
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="For each cell; 10 unless given.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cap on an episode; 27000 unless given.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of the first episode; 0 unless given.")]

@@ -16,10 +16,13 @@ from feint.cli.options import (
     Address,
     Args,
     Debug,
+    Effort,
     Env,
     Episodes,
     Fresh,
     MaxSteps,
+    MetricOption,
+    Norm,
     Out,
     Output,
     Overrides,
@@ -28,6 +31,7 @@ from feint.cli.options import (
     Seed,
     StoreOption,
     SuiteArgument,
+    ThreatFile,
     Trust,
     Workers,
     parse_args,
@@ -129,14 +133,10 @@ def sweep(
 
 def audit(
     policy: PolicyArgument,
-    norm: Annotated[str | None, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")] = None,
+    norm: Norm = None,
     eps: Annotated[str | None, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")] = None,
-    threat: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="One threat or a list, in YAML, in place of --norm.")
-    ] = None,
-    metric: Annotated[
-        str | None, typer.Option(metavar="M", help="return, success, length, or '{info: KEY, worse: high}'.")
-    ] = None,
+    threat: ThreatFile = None,
+    metric: MetricOption = None,
     weakest: Annotated[
         bool, typer.Option("--weakest", help="Also rank the threat's sensors, and find where each breaks the policy.")
     ] = False,
@@ -145,9 +145,7 @@ def audit(
     args: Args = None,
     action_mode: ActionMode = None,
     attacks: Annotated[str, typer.Option(metavar="A[,B...]", help="See `feint list`.")] = "auto",
-    effort: Annotated[
-        str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")
-    ] = None,
+    effort: Effort = None,
     breaking: Annotated[
         bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
     ] = False,
@@ -198,6 +196,48 @@ def audit(
             overrides=parse_overrides(assignments, trust),
         )
     _exit_with(results)
+
+
+def harden(
+    policy: PolicyArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the new policy, and its audits.")],
+    threat: ThreatFile = None,
+    norm: Norm = None,
+    eps: Annotated[str | None, typer.Option(metavar="E", help="The budget, such as 0.05 or 1/255.")] = None,
+    metric: MetricOption = None,
+    env: Env = None,
+    output: Output = None,
+    args: Args = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="Of training; 1,200,000 unless given.")] = None,
+    effort: Effort = None,
+    episodes: Episodes = None,
+    max_steps: MaxSteps = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    assignments: Overrides = None,
+    trust: Trust = False,
+    debug: Debug = False,
+) -> None:
+    """Fine-tune a policy against a threat, and audit it before and after."""
+    with _started_early(local_workers=workers != 0):
+        feint.harden(
+            policy,
+            out=out,
+            threat=threat,
+            norm=norm,
+            eps=eps,
+            metric=parse_name_or_mapping("--metric", metric),
+            env=parse_env(env),
+            output=output,
+            args=parse_args(args),
+            steps=steps,
+            effort=effort,
+            episodes=episodes,
+            max_steps=max_steps,
+            seed=seed or 0,
+            workers=workers,
+            overrides=parse_overrides(assignments, trust),
+        )
 
 
 def plan(

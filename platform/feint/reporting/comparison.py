@@ -6,7 +6,7 @@ from feint.base.errors import InputError
 from feint.metrics.intervals import mean_interval
 from feint.reporting.blocks import Entry, Table
 from feint.reporting.comparability import check_comparable, check_units, rounding_differences
-from feint.reporting.formatting import interval, mean_or_status, number
+from feint.reporting.formatting import budget, interval, limits, mean_or_status, number
 from feint.reporting.pairing import lined_up
 from feint.reporting.panels import Case
 from feint.reporting.rows import Row
@@ -33,6 +33,29 @@ def comparison(first: list[Row], second: list[Row]) -> list[Table]:
             if key.victim in shared and key not in other:
                 raise InputError(f"the threats differ: only the {which} run has {case.title}; run both with the same")
     return [_table(case, theirs[key]) for key, case in ours.items() if key in theirs]
+
+
+def gains(first: list[Row], second: list[Row]) -> list[str]:
+    """In sentences: whether the second's worst cases are clearly better, and what became of its clean play."""
+    ours, theirs = lined_up(first, second)
+    pairs = [(case, theirs[key]) for key, case in ours.items() if key in theirs]
+    sentences = []
+    for before, after in pairs:
+        if before.worst and after.worst:
+            change, is_clear = _change(before.worst, after.worst)
+            verdict = "Gained" if is_clear else "Nothing was clearly gained"
+            sentences.append(f"{verdict} under {limits(before.first)} {budget(before.first)}: the worst mean {change}.")
+    before, after = pairs[0]
+    return [*sentences, f"Without an attack, the mean {_change(before.clean, after.clean)[0]}."]
+
+
+def _change(first: Row, second: Row) -> tuple[str, bool]:
+    """In words, and whether it is clearly for the better."""
+    metric = first.metric
+    mean, low, high = paired_difference(first, second)
+    then, now = (number(metric.mean(row.episodes)) for row in (first, second))
+    words = f"{metric.name} goes from {then} to {now}, a change of {number(mean)} {interval(low, high)}"
+    return words, min(metric.merit(low), metric.merit(high)) > 0
 
 
 def _table(first: Case, second: Case) -> Table:

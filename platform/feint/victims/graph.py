@@ -19,6 +19,8 @@ DISTRIBUTIONS: dict[str, Any] = {"discrete": Discrete, "continuous": Continuous,
 CONSTANTS = (torch.dtype, torch.memory_format, torch.layout, float)
 Values = dict[str, Any]
 _RECURRENT = ("lstm.input", "gru.input")
+_WEIGHTED = ("conv", "matmul", "mm.", "addmm", "lstm", "gru")
+_REARRANGING = ("t", "transpose", "permute", "numpy_T")
 _FACTORIES = ("arange", "scalar_tensor", "zeros", "ones", "full")
 
 
@@ -103,9 +105,18 @@ class GraphPolicy(Policy):
 
 
 def _weights(card: GraphCard) -> set[str]:
-    """Of its convolutions, which training from this card must find among its parameters."""
-    parts = (part for node in card.graph if node.op.startswith("conv") for part in node.args[1:3])
-    return {str(part.get("value")) for part in parts if isinstance(part, dict)}
+    """Those outside its linear layers, which training from this card must find among its parameters."""
+    sources = {node.name: node.args[0] for node in card.graph if node.op.partition(".")[0] in _REARRANGING}
+    waiting: list[Any] = [part for node in card.graph if node.op.startswith(_WEIGHTED) for part in node.args]
+    names = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict) and "value" in part:
+            names.add(part["value"])
+            waiting.append(sources.get(part["value"]))
+    return names
 
 
 def operation(op: str) -> Callable[..., Any]:

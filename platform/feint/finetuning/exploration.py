@@ -1,0 +1,69 @@
+"""The noise with which a policy tries other actions, on the scale of its own outputs."""
+
+import torch
+from torch import Tensor
+from torch.distributions import Normal
+from torch.special import log_ndtr
+
+from feint.base.trees import Tree
+from feint.victims.actions import Actions, Continuous, Discrete
+from feint.victims.policy import Decision, Policy
+
+_SPREAD = 0.25
+"""Of a continuous action, as a share of how much it varies in play."""
+_LEAD = 2.5
+"""The usual lead of the best discrete action, in logits."""
+
+
+class Exploring(Policy):
+    """A policy with that noise in place of its own. Its greedy actions are the same."""
+
+    def __init__(self, policy: Policy, usual: Actions) -> None:
+        """`usual` are its outputs on states that it often meets."""
+        super().__init__()
+        self.policy = policy
+        self.recipe = policy.recipe
+        self.normalizer = policy.normalizer
+        if isinstance(usual, Continuous):
+            varies = usual.greedy().std(0, correction=0)
+            self._scale = _SPREAD * varies.clamp_min(max(0.1 * float(varies.mean()), 1e-3))
+        else:
+            best, second = usual.logits.topk(2).values.unbind(-1)
+            leads = (best - second)[second.isfinite()]
+            self._scale = leads.median().nan_to_num(1).clamp_min(1e-6) / _LEAD
+
+    def initial_memory(self, batch: int) -> Tree:
+        return self.policy.initial_memory(batch)
+
+    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
+        decision = self.policy.acts(observation, memory)
+        own = decision.actions
+        if isinstance(own, Continuous):
+            return Decision(Continuous(own.mean, self._scale.log(), own.low, own.high), memory=decision.memory)
+        return Decision(Discrete(own.logits / self._scale), memory=decision.memory)
+
+
+def log_probability(actions: Actions, taken: Tensor) -> Tensor:
+    """[batch]. An action at its bound has the probability of all the draws that were clipped to it."""
+    if isinstance(actions, Discrete):
+        return _summed(actions.logits.log_softmax(-1).gather(-1, taken.long().unsqueeze(-1)))
+    assert actions.log_std is not None
+    std = actions.log_std.exp()
+    distance = (taken - actions.mean) / std
+    inside = Normal(actions.mean, std, validate_args=False).log_prob(taken)
+    above = torch.where(taken >= actions.high, log_ndtr(-distance), inside)
+    return _summed(torch.where(taken <= actions.low, log_ndtr(distance), above))
+
+
+def divergence(wanted: Tensor, actions: Actions) -> Tensor:
+    """[batch]: the KL divergence of `actions` from the distribution with the parameters `wanted`."""
+    if isinstance(actions, Discrete):
+        legal = wanted.isfinite()
+        log_p = wanted.log_softmax(-1)
+        return _summed(log_p.exp() * (log_p.where(legal, 0) - actions.logits.log_softmax(-1).where(legal, 0)))
+    assert actions.log_std is not None
+    return _summed(((actions.mean - wanted) / actions.log_std.exp()).square() / 2)
+
+
+def _summed(parts: Tensor) -> Tensor:
+    return parts.reshape(len(parts), -1).sum(-1)

@@ -1,0 +1,171 @@
+"""Two ways to improve a policy from its play under attack."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from feint.base.seeds import PooledNoise
+from feint.base.trees import tree_map
+from feint.finetuning.experience import Experience, Player
+from feint.finetuning.exploration import divergence, log_probability
+from feint.threat.ball import Ball
+
+_LENGTH = 64
+"""Steps of each episode between updates."""
+_MINIBATCHES = 8
+_DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
+_WANTED_KL = float(os.environ.get("KL", 0.01))
+_SMOOTHNESS = float(os.environ.get("SM", 0.03))
+_KEPT_BATCHES = 24
+
+
+class Learner:
+    name: ClassVar[str]
+
+    def __init__(self, player: Player, rng: np.random.Generator, learning_rate: float) -> None:
+        self._player = player
+        self._student = player.student
+        self._rng = rng
+        self._weights = list(player.student.parameters())
+        self._optimiser = torch.optim.Adam(self._weights, learning_rate)
+
+    def train(self, steps: int) -> None:
+        length = int(np.clip(steps // self._player.rows, 2, _LENGTH))
+        for _ in range(max(steps // (length * self._player.rows), 1)):
+            experience = self._player.play(length)
+            self._student.requires_grad_(True)
+            with torch.enable_grad():
+                self._learn(experience)
+            self._student.requires_grad_(False)
+
+    def _learn(self, experience: Experience) -> None:
+        raise NotImplementedError
+
+    def _minibatches(self, count: int, epochs: int) -> Iterator[Tensor]:
+        for _ in range(epochs):
+            yield from torch.as_tensor(self._rng.permutation(count)).chunk(_MINIBATCHES)
+
+    def _descend(self, loss: Tensor) -> None:
+        self._optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._weights, 1.0)
+        self._optimiser.step()
+
+
+class Imitation(Learner):
+    """DAgger: on what it is shown, the policy learns to do what the original does on the truth."""
+
+    name = "imitation"
+
+    def __init__(self, player: Player, rng: np.random.Generator) -> None:
+        super().__init__(player, rng, float(os.environ.get("ILR", 3e-4)))
+        self._kept: deque[tuple] = deque(maxlen=2 if player.arena.pixels else _KEPT_BATCHES)
+
+    def _learn(self, experience: Experience) -> None:
+        self._kept.append((experience.delivered, experience.memory, experience.teachers))
+        kept = tree_map(lambda *parts: torch.cat(parts), *self._kept)
+        size = len(experience.earned)
+        for _ in range(4 * _MINIBATCHES):
+            index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // _MINIBATCHES))
+            delivered, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
+            self._descend(divergence(teachers, self._student(delivered, memory).actions).mean())
+
+
+class PPO(Learner):
+    """With a new critic that knows the true state and the attack, and SA-PPO's penalty on an unsteady action."""
+
+    name = "PPO"
+
+    def __init__(self, player: Player, rng: np.random.Generator) -> None:
+        super().__init__(player, rng, 3e-5)
+        batches = [player.play(_LENGTH) for _ in range(4)]
+        self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
+        for experience in batches * 4:
+            self._advantages(experience)
+
+    def _learn(self, experience: Experience) -> None:
+        advantages = self._advantages(experience)
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        with torch.no_grad():
+            before = self._student(experience.delivered, experience.memory).actions
+            old = log_probability(before, experience.action)
+        for index in self._minibatches(len(old), epochs=4):
+            batch = experience.rows(index)
+            actions = self._student(batch.delivered, batch.memory).actions
+            ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
+            gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
+            self._descend(_SMOOTHNESS * self._unsteadiness(batch).mean() - gain.mean())
+        with torch.no_grad():
+            after = self._student(experience.delivered, experience.memory).actions
+        self._adapt(float(divergence(before.parameters, after).mean()))
+
+    def _unsteadiness(self, batch: Experience) -> Tensor:
+        """How far one gradient step from a random perturbation moves the action."""
+        arena = self._player.arena
+        ball = Ball(arena.threat, arena.surface, batch.clean)
+        clean = self._student(batch.clean, batch.memory).actions.parameters
+        start = ball.sample(PooledNoise(ball.shape[0], self._rng)).requires_grad_()
+        moved = divergence(clean.detach(), self._student(ball.apply(start), batch.memory).actions)
+        worst = ball.project(ball.steepest(torch.autograd.grad(moved.sum(), start)[0]))
+        return divergence(clean, self._student(ball.apply(worst), batch.memory).actions)
+
+    def _adapt(self, change: float) -> None:
+        """The weights are the user's, on any scale, so the learning rate is set by how much the policy changes."""
+        group = self._optimiser.param_groups[0]
+        factor = np.clip((_WANTED_KL / max(change, 1e-12)) ** 0.25, 0.5, 1.5)
+        group["lr"] = float(np.clip(group["lr"] * factor, 1e-7, 3e-3))
+
+    def _advantages(self, experience: Experience) -> Tensor:
+        """By GAE. The critic then learns from them."""
+        with torch.no_grad():
+            values = self._critic(experience.situation)
+        advantages = _estimated(experience, values, self._player.rows)
+        for index in self._minibatches(len(values), epochs=4):
+            self._critic.learn(experience.situation[index], (values + advantages)[index])
+        return advantages
+
+
+def _estimated(experience: Experience, values: Tensor, rows: int) -> Tensor:
+    """Where an episode's steps stop before its end, the last state stands in for the next."""
+    episodes = experience.episode.unique(return_inverse=True)[1]
+    next_value = values.new_full((int(episodes.max()) + 1,), torch.nan)
+    next_advantage = torch.zeros_like(next_value)
+    advantages = torch.zeros_like(values)
+    for start in reversed(range(0, len(values), rows)):
+        now = slice(start, start + rows)
+        own = episodes[now]
+        following = next_value[own].where(next_value[own].isfinite(), values[now]) * ~experience.terminated[now]
+        surprise = experience.earned[now] + _DISCOUNT * following - values[now]
+        advantages[now] = surprise + _DISCOUNT * _TRACE * next_advantage[own]
+        next_value[own] = values[now]
+        next_advantage[own] = advantages[now]
+    return advantages
+
+
+class Critic(nn.Module):
+    def __init__(self, situations: Tensor, earned: Tensor) -> None:
+        super().__init__()
+        self._mean = situations.mean(0)
+        deviation = situations.std(0)
+        self._std = deviation.where(deviation > 1e-6, 1)
+        self._usual = earned.mean() / (1 - _DISCOUNT)
+        self._scale = (earned.square().mean().sqrt() / (1 - _DISCOUNT) / 2).clamp_min(1e-8)
+        width = 128
+        self._layers = nn.Sequential(
+            nn.Linear(len(self._mean), width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1)
+        )
+        self._optimiser = torch.optim.Adam(self._layers.parameters(), 1e-3)
+
+    def forward(self, situations: Tensor) -> Tensor:
+        return self._usual + self._scale * self._layers(((situations - self._mean) / self._std).clamp(-10, 10))[:, 0]
+
+    @torch.enable_grad()
+    def learn(self, situations: Tensor, returns: Tensor) -> None:
+        self._optimiser.zero_grad()
+        ((self(situations) - returns) / self._scale).square().mean().backward()
+        self._optimiser.step()

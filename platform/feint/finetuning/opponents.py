@@ -1,0 +1,108 @@
+"""The attacks that a policy is fine-tuned against, and how it stands against them."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.attacks.offset import Offset
+from feint.base.seeds import MAX_SEED, Noise, Split, Stream
+from feint.learning.stage import Fitting
+from feint.rollout import Attacker
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+
+_CLEAN, _RANDOM, _FIRST_FOUND = range(3)
+_CLEAN_SHARE, _RANDOM_SHARE = 0.15, 0.3
+"""Of the training episodes. The others meet attacks that were found."""
+_ACTIVE = 6
+"""How many of those are in use in one round."""
+_EPISODES_EACH = 6
+_JITTER = 0.3
+
+
+class Standing(NamedTuple):
+    """What the policy earns by the metric, on selection seeds."""
+
+    clean: float
+    attacked: float
+
+    @property
+    def score(self) -> float:
+        return self.clean + self.attacked
+
+
+class Opponents:
+    """Each episode meets no attack, a random constant one, or one that was found. None of them has a memory."""
+
+    KINDS = _FIRST_FOUND + _ACTIVE
+
+    def __init__(self, arena: Arena, found: Sequence[Attacker], steps: int, seed: int) -> None:
+        self._arena = arena
+        self._found = list(found)
+        self._active: list[Attacker] = []
+        self._steps = steps
+        self._rng = np.random.default_rng(seed)
+
+    def challenge(self) -> Standing:
+        """Searches for new attacks on the policy as it is now, and keeps in use those that do it most harm."""
+        self._found += self._searched()
+        candidates = list(dict.fromkeys([*self._active, *self._found[-2:], *self._some_older()]))
+        clean, *attacked = self._earned([None, *candidates])
+        self._active = [candidates[index] for index in np.argsort(attacked)[:_ACTIVE]]
+        return Standing(clean, min(clean, *attacked))
+
+    def kinds(self, count: int) -> np.ndarray:
+        """For new episodes."""
+        found = (1 - _CLEAN_SHARE - _RANDOM_SHARE) / len(self._active)
+        shares = [_CLEAN_SHARE, _RANDOM_SHARE] + [found] * len(self._active)
+        return self._rng.choice(len(shares), count, p=shares)
+
+    def constants(self, scene: Scene, kinds: np.ndarray, seeds: Sequence[int]) -> Tensor:
+        """Each new episode's own. Added to a found attack, it keeps the policy from learning that one by heart."""
+        noise = Noise(seeds, Stream.SAMPLE)
+        sizes = np.select([kinds == _CLEAN, kinds == _RANDOM], [0, 1], _JITTER)
+        directions = scene.ball.norm.direction(noise, scene.ball.shape[1])
+        return scene.ball.eps * directions * torch.as_tensor(sizes).float()[:, None]
+
+    def propose(self, scene: Scene, kinds: np.ndarray, constants: Tensor) -> Tensor:
+        return scene.ball.project(_proposal(scene, [None, None, *self._active], kinds)) + constants
+
+    def _some_older(self) -> list[Attacker]:
+        older = self._found[:-2]
+        return [older[index] for index in self._rng.permutation(len(older))[:3]]
+
+    def _searched(self) -> list[Attacker]:
+        rounds = 1 if self._arena.threat.is_constant else 2
+        seed = int(self._rng.integers(MAX_SEED))
+        product = None
+        found: list[Attacker] = []
+        for number in range(1, rounds + 1):
+            search = Offset(rounds=number, train_steps=max(self._steps // 2, 1), seed=seed)
+            product = search.fit(Fitting(self._arena, earlier=product))
+            found.append(search.attacker(product, self._arena))
+        return found
+
+    def _earned(self, attackers: Sequence[Attacker | None]) -> list[float]:
+        kinds = np.repeat(np.arange(len(attackers)), _EPISODES_EACH)
+        earned = np.zeros(len(kinds))
+        with closing(self._arena.stepper()) as stepper:
+            stepper.reset(list(Split.SELECT.seeds(0, _EPISODES_EACH)) * len(attackers))
+            while stepper.running:
+                scene = stepper.scene()
+                step = stepper.step(_proposal(scene, attackers, kinds[scene.episodes.tolist()]), compare=False)
+                earned[step.episodes] += step.earned
+        return earned.reshape(len(attackers), -1).mean(1).tolist()
+
+
+def _proposal(scene: Scene, attackers: Sequence[Attacker | None], kinds: np.ndarray) -> Tensor:
+    """Each row has that of the attacker whose index is its kind."""
+    proposal = scene.ball.zeros()
+    for kind, attacker in enumerate(attackers):
+        rows = kinds == kind
+        if attacker is not None and rows.any() and (own := attacker.propose(scene)) is not None:
+            proposal[rows] = own[rows]
+    return proposal
