@@ -33,7 +33,9 @@ def write_onnx(policy: Policy, file: Path) -> None:
         import onnx  # noqa: F401
         import onnxruntime
 
-    observation = tree_map(lambda leaf: leaf.float() if leaf.is_floating_point() else leaf, probes(policy.recipe, _ROWS))
+    observation = tree_map(
+        lambda leaf: leaf.float() if leaf.is_floating_point() else leaf, probes(policy.recipe, _ROWS)
+    )
     memory = policy.initial_memory(_ROWS)
     arrays = tuple(leaves((observation, memory)).values())
     flat = _Flat(policy, (observation, memory)).eval()
