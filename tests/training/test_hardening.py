@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,13 @@ from feint.attacks.gradient import PGD
 from feint.base.errors import InputError
 from feint.base.seeds import PooledNoise
 from feint.commands.run import Job
+from feint.learning import descent
 from feint.learning.stage import Unwatched
 from feint.threat.ball import Ball
 from feint.training import ALGORITHMS
+from feint.training.hardening import alternating
 from feint.training.hardening.base import ObservationAttack
+from feint.training.hardening.refitting import product_of
 from feint.training.hardening.regulariser import instability
 from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
@@ -72,7 +77,7 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
     def worst_case(**settings):
         chosen = training("ppo", {"id": "toys:Sign-v0", "kwargs": {"length": 1}}, steps=5120, lr=0.003, **settings)
         trainer, chances = trainer_for(chosen), []
-        iteration_hook = chosen.defense.settings.iteration_hook(chosen, trainer) if chosen.defense else lambda _: None
+        iteration_hook = chosen.defense.settings.iteration_hook(chosen, trainer, {}) if chosen.defense else lambda _: None
         for steps in range(0, chosen.steps, 128):
             iteration_hook(steps)
             trainer.advance()
@@ -83,6 +88,61 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
 
     assert worst_case() < 0.1
     assert worst_case(defense={"alternating": {"eps": 2, "ramp": 0, "turn": 128}}) > 0.33
+
+
+@pytest.mark.parametrize(
+    "adversary",
+    ["offset", "fgsm", "PA-AD", {"uap": {"updates": 20, "data": {"steps": 200}}}],
+    ids=["offset", "fgsm", "pa_ad", "uap"],
+)
+def test_the_learner_can_face_any_attack_and_several_turns_of_it(adversary):
+    defense = {"eps": 2, "ramp": 0, "adversary": adversary, "turn": 512, "pool": 2}
+    chosen = training("ppo", "toys:Sign-v0", steps=2048, defense={"alternating": defense})
+    victim = toys.policy(lambda seen: torch.cat([-seen, seen], -1), "Sign")
+    attacks, kept = [], {}
+    trainer = SimpleNamespace(policy=lambda: victim, set_attack=attacks.append)
+    before = chosen.defense.settings.iteration_hook(chosen, trainer, kept)
+    for steps in range(0, 2048, 256):
+        before(steps)
+    seen = np.float32([[1], [1], [-1], [-1]] * 50)
+    shown = attacks[-1](seen, np.zeros(200, int))
+    assert len(kept["adversaries"]) == 2
+    assert np.abs(shown - seen).max() <= 2
+    for place in (0, 1):
+        assert (shown * seen < 0)[place::2].mean() >= 0.5
+
+
+def test_a_resumed_training_faces_the_adversary_that_it_left(ray_session, tmp_path, monkeypatch):
+    class Interrupted(Unwatched):
+        saved = None
+
+        def checkpoint(self, tensors):
+            if self.saved is None:
+                self.saved = tensors
+                raise KeyboardInterrupt
+
+        def resume(self):
+            return self.saved or {}
+
+    def spy(attack, arena, previous):
+        products.append((previous, product_of(attack, arena, previous)))
+        return products[-1][1]
+
+    products, monitor = [], Interrupted()
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(alternating, "product_of", spy)
+    chosen = training("ppo", defense={"alternating": {"eps": 0.1, "ramp": 0, "turn": 128}})
+    with pytest.raises(KeyboardInterrupt):
+        train(chosen, tmp_path, monitor)
+    assert train(chosen, tmp_path, monitor)["resumed_at"] == [128]
+    (nothing, left), (found, _) = products
+    assert nothing is None
+    torch.testing.assert_close(dict(found.tensors), dict(left.tensors), rtol=0, atol=0)
+
+
+def test_the_budget_waits_and_then_rises_in_a_straight_line():
+    settings = training("ppo", defense={"sa_mdp": {"eps": 1, "wait": 0.2, "ramp": 0.4}}).defense.settings
+    assert [settings.threat(done).eps for done in (0, 0.2, 0.3, 0.6, 1)] == pytest.approx([0, 0, 0.25, 1, 1])
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
@@ -103,7 +163,7 @@ def test_a_loaded_atari_policy_without_a_critic_trains_adversarially(ray_session
     chosen = training("ppo", "ALE/Pong-v5", start=str(start), steps=16, batch=16, envs_per_runner=2, defense=defense)
     trainer, seen = trainer_for(chosen), probes(chosen.env, 2)
     torch.testing.assert_close(trainer.policy()(seen).actions.logits, load_policy(str(start))[0](seen).actions.logits)
-    chosen.defense.settings.iteration_hook(chosen, trainer)(0)
+    chosen.defense.settings.iteration_hook(chosen, trainer, {})(0)
     assert trainer.advance() == 16 and trainer.algorithm.env_runner.env.env.attack.calls >= 8
     trainer.stop()
 
@@ -125,6 +185,9 @@ def test_a_start_counts_by_its_content(tmp_path):
         ("ppo", {"defense": {"sa-mdp": {"eps": 1}}}, "did you mean 'sa_mdp'"),
         ("ppo", {"defense": {"adversarial": {"eps": 1, "attack": "aat"}}}, "choose one such as pgd"),
         ("ppo", {"env": "ALE/Pong-v5", "defense": {"sa_mdp": {"eps": 0.001}}}, "grey level"),
+        ("ppo", {"defense": {"alternating": {"eps": 1, "adversary": "beam"}}}, "needs simulator"),
+        ("ppo", {"defense": {"sa_mdp": {"eps": 1, "judge": "lookahead"}}}, "judge: lookahead needs"),
+        ("ppo", {"defense": {"sa_mdp": {"eps": 1, "wait": 0.8}}}, "never be reached"),
         ("dqn", {"start": True}, "needs q values"),
         ("ppo", {"start": True, "normalize": True}, "its own network"),
     ],

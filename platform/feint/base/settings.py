@@ -29,7 +29,7 @@ def _number(value: Any) -> Any:
         raise ValueError(f"{value!r} is not a finite number") from None
 
 
-def _keyword(value: Any) -> Any:
+def keyword(value: Any) -> Any:
     return re.sub(r"[\s-]+", "_", value.strip().lower()) if isinstance(value, str) else value
 
 
@@ -60,7 +60,7 @@ def absolute(source: str, base: Path) -> str:
 
 
 Numeric = BeforeValidator(_number)
-Keyword = BeforeValidator(_keyword)
+Keyword = BeforeValidator(keyword)
 """Reads `White-Box` as `white_box`."""
 OneOrMany = BeforeValidator(listed)
 

@@ -83,9 +83,11 @@ class SweepJob:
         whole = all(outcome.status == "ok" for outcome in attacked)
         written = without_objects(self.study.written(winner.point))
         swept = {key.partition(".")[0] for key in winner.point}
+        if winner.tunes == "attack":
+            swept = set(INCLUDED) & {"attacks", *swept}
         return {
             "trial": winner.number,
-            "yaml": yaml_text({key: written[key] for key in INCLUDED if key in written.keys() & {"attacks", *swept}}),
+            "yaml": yaml_text({key: written[key] for key in sorted(swept & written.keys())}),
             "test_return": suite.metric.mean(row for outcome in attacked for row in outcome.episodes)
             if whole
             else None,

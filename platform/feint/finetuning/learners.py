@@ -1,6 +1,5 @@
 """Two ways to improve a policy from its play under attack."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from typing import ClassVar
@@ -19,8 +18,9 @@ _LENGTH = 64
 """Steps of each episode between updates."""
 _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
-_WANTED_KL = float(os.environ.get("KL", 0.01))
-_SMOOTHNESS = float(os.environ.get("SM", 0.03))
+_WANTED_KL = 0.01
+_SMOOTHNESS = 0.03
+_IMITATION_RATE = 3e-4
 _KEPT_BATCHES = 24
 
 
@@ -63,7 +63,7 @@ class Imitation(Learner):
     name = "imitation"
 
     def __init__(self, player: Player, rng: np.random.Generator) -> None:
-        super().__init__(player, rng, float(os.environ.get("ILR", 3e-4)))
+        super().__init__(player, rng, _IMITATION_RATE)
         self._kept: deque[tuple] = deque(maxlen=2 if player.arena.pixels else _KEPT_BATCHES)
 
     def _learn(self, experience: Experience) -> None:

@@ -40,7 +40,7 @@ class Winner(TypedDict):
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """The strongest attack first, and of two that tie the fainter, then the earlier. A stopped trial has no rank."""
+    """The strongest first, and of two that tie the fainter, then the earlier. A stopped trial has no rank."""
     done = (trial for trial in trials if trial.status == "ok")
     return sorted(done, key=lambda trial: (trial.score, trial.energy or 0, trial.number))
 
@@ -107,7 +107,11 @@ def ranking(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
         f"selection {_metric_of(trials).name}",
         "ms a step",
     ]
-    return Table("Trials, the strongest attack first", header, rows, _notes(trials), text_columns=())
+    return Table(f"Trials, the strongest {_tuned(trials)} first", header, rows, _notes(trials), text_columns=())
+
+
+def _tuned(trials: Sequence[Trial]) -> str:
+    return "defence" if any(trial.tunes == "defense" for trial in trials) else "attack"
 
 
 def _notes(trials: Sequence[Trial]) -> list[str]:
@@ -120,9 +124,10 @@ def _notes(trials: Sequence[Trial]) -> list[str]:
     targeted = any(trial.success_rate is not None for trial in done)
     metric = _metric_of(trials)
     stronger = "More success" if targeted else f"A {metric.worse_word} {metric.name}"
+    meaning = "a stronger attack" if _tuned(trials) == "attack" else "a weaker defence"
     return [
         *(f"trial {', '.join(numbers)} failed: {reason}" for reason, numbers in failures.items()),
-        f"{len(trials)} trials [95% interval over {over}]. {stronger} is a stronger attack.",
+        f"{len(trials)} trials [95% interval over {over}]. {stronger} is {meaning}.",
     ]
 
 

@@ -18,7 +18,7 @@ class HardenableTraining(Training):
     start: str | None = Field(None, exclude_if=unset)
     """Go on training this policy, given as under `load`. It keeps its own network and its frozen normaliser."""
     defense: NamedHardening | None = Field(None, exclude_if=unset)
-    """`{adversarial: {eps: 0.1}}`, `{sa_mdp: {...}}` or `{alternating: {...}}`. Evaluations are then under PGD."""
+    """`{adversarial: {eps: 0.1}}`, `{sa_mdp: {...}}` or `{alternating: {...}}`. Evaluations are then attacked."""
 
     @property
     def start_from(self) -> str | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from feint.attacks.gradient import PGD
 from feint.base.seeds import Split
 from feint.learning import descent
 from feint.learning.stage import Monitor
@@ -30,6 +29,8 @@ class _TrainingProgress:
     """The highest mean return of an evaluation."""
     best_state: dict[str, Any] = field(default_factory=dict)
     resumed_at: list[int] = field(default_factory=list)
+    defense: dict[str, Any] = field(default_factory=dict)
+    """What a defence in training keeps, such as its adversary."""
 
 
 def trainer_for(training: Training, gpu: bool = False, steps_done: int = 0) -> Trainer:
@@ -45,7 +46,7 @@ def trainer_for(training: Training, gpu: bool = False, steps_done: int = 0) -> T
 
 def _evaluate(training: Training, policy: Policy) -> float:
     threat = training.hardening.settings.threat() if training.hardening else None
-    attack = PGD() if threat else None
+    attack = training.hardening.settings.judging(training, policy) if training.hardening else None
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
     return RETURN.mean(play(Stepper(policy, threat, max_steps=MAX_STEPS), attack, seeds))
 
@@ -53,7 +54,7 @@ def _evaluate(training: Training, policy: Policy) -> float:
 def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False) -> dict[str, Any]:
     """Write the best policy into `folder` as a card. Returns the steps used and the evaluations along the way.
 
-    A checkpoint holds no replay buffer, running episode or adversary, so a resumed training ends with other weights.
+    A checkpoint holds no replay buffer or running episode, so a resumed training ends with other weights.
     """
     every = training.check_every or max(training.steps // 20, 1)
     enough = math.inf if training.stop_return is None else training.stop_return
@@ -62,7 +63,8 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
     progress = _TrainingProgress(**written)
     trainer = trainer_for(training, gpu, progress.steps)
     saved = time.monotonic()
-    iteration_hook = training.hardening.settings.iteration_hook(training, trainer) if training.hardening else None
+    defense = training.hardening
+    iteration_hook = defense.settings.iteration_hook(training, trainer, progress.defense) if defense else None
     try:
         if state:
             progress.resumed_at.append(progress.steps)

@@ -41,6 +41,8 @@ class Sweep(Settings):
     """Changes to the suite for every trial, by dotted key as `--set` takes them."""
     space: Annotated[dict[str, DimensionChoice], Field(min_length=1, max_length=64)]
     """For each dotted key of the suite, a list of values or a range."""
+    tunes: Annotated[Literal["attack", "defense"], Keyword] = Field("attack", exclude_if=lambda side: side == "attack")
+    """With `defense`, the trial that keeps most under attack wins, and each repeat trains its victims anew."""
     search: Annotated[Literal["grid", "random", "optuna"], Keyword] = "grid"
     """Every combination, seeded draws, or Optuna's TPE."""
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
@@ -67,6 +69,8 @@ class Sweep(Settings):
             raise ValueError("a grid tries every combination; leave out `trials`, or give `search: random`")
         if self.search != "grid" and not self.trials:
             raise ValueError(f"`search: {self.search}` needs `trials`, the number of points to draw")
+        if self.asha and self.tunes == "defense":
+            raise ValueError("`asha` watches an attack's fit; leave it out of a sweep that tunes a defence")
         for key in self.space.keys() & _FIXED:
             remedy = "for several seeds give `repeats`" if key == "seed" else "put it under `set`"
             raise ValueError(f"space.{key}: is the same for every trial; {remedy}")

@@ -14,7 +14,7 @@ from feint.base.seeds import MAX_SEED
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.subjects import Subjects, check_subjects
 from feint.suite.schema.files import build_suite, overridden, with_includes
-from feint.suite.schema.keys import PLACEMENT, Suite
+from feint.suite.schema.keys import PLACEMENT, PolicySource, Suite
 from feint.suite.schema.resources import USUAL_GPUS
 from feint.suite.steps.base import with_build
 from feint.suite.steps.train import Train
@@ -89,7 +89,8 @@ class Study:
         seed = suite.seed + repeat * (suite.selection_episodes or suite.episodes)
         if seed > MAX_SEED:
             raise InputError(f"its repeats would pass the last seed, {MAX_SEED:,}; lower `seed`")
-        return suite.model_copy(update={"seed": seed})
+        victims = {name: _retrained(source, repeat) for name, source in suite.victims.items()}
+        return suite.model_copy(update={"seed": seed} | ({"victims": victims} if self.sweep.tunes == "defense" else {}))
 
     def subjects(self, suite: Suite) -> Subjects:
         """Loaded once for all the trials that differ only in their attacks."""
@@ -146,3 +147,9 @@ def _reseeded(named: NamedAttack, repeat: int) -> NamedAttack:
     if named.loads or seed is None:
         return named
     return named.changed(named.attack.model_copy(update={"seed": seed + repeat}))
+
+
+def _retrained(source: PolicySource, repeat: int) -> PolicySource:
+    if source.train is None:
+        return source
+    return source.model_copy(update={"train": source.train.model_copy(update={"seed": source.train.seed + repeat})})

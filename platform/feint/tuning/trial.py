@@ -34,6 +34,7 @@ class Trial:
     energy: float | None = None
     scored_by: Any = "return"
     """Its metric, as a suite states it."""
+    tunes: Literal["attack", "defense"] = "attack"
 
     @property
     def metric(self) -> Metric:
@@ -50,7 +51,8 @@ class Trial:
     @property
     def score(self) -> float:
         """The lowest wins."""
-        return self.metric.merit(self.mean) if self.success_rate is None else -self.success_rate
+        kept = self.metric.merit(self.mean) if self.success_rate is None else -self.success_rate
+        return kept if self.tunes == "attack" else -kept
 
 
 class TrialDriver:
@@ -67,6 +69,7 @@ class TrialDriver:
         """Under ASHA the other repeats wait for the first, so that a trial which is stopped costs only one."""
         trial = self._trial
         sweep = self._study.sweep
+        trial.tunes = sweep.tunes
         try:
             trial.scored_by = self._study.suite(trial.point).metric.written()
             self._cells = len(self._study.cells(trial.point))

@@ -30,15 +30,23 @@ class Adversary(PPOSettings, LearnedAttack):
         return 2 + (self.train_steps or _usual_steps(pixels)) * per_step
 
     def fit(self, fitting: Fitting) -> Product:
-        assert self.envs
-        arena = fitting.arena
         with seeded(self.seed):
-            interface = self.interface(arena)
+            interface = self.interface(fitting.arena)
         if fitting.data:
             interface.learn(fitting.data)
+        return self._trained(fitting, interface)
+
+    def trained_further(self, product: Product, arena: Arena) -> Product:
+        """Against a victim that has changed a little since."""
+        adversary = self.attacker(product, arena)
+        return self._trained(Fitting(arena), adversary.means, adversary.agent)
+
+    def _trained(self, fitting: Fitting, interface: AdversaryInterface, agent: Agent | None = None) -> Product:
+        assert self.envs
+        arena = fitting.arena
         steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         with closing(AttackedVictim(arena, interface, self.envs)) as env:
-            trained = TrainedAdversary(train(env, self, steps, fitting.monitor), interface)
+            trained = TrainedAdversary(train(env, self, steps, fitting.monitor, agent), interface)
         if self.patience:
             steps = min(steps, env.played)
         return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0})
@@ -77,10 +85,10 @@ class TrainedAdversary(nn.Module):
         self.agent = agent
         # Stored weights have this prefix.
         self.means = interface
-        self._explores = explores
+        self.explores = explores
 
     def propose(self, scene: Scene) -> Tensor:
         with torch.no_grad():
             standard = self.agent.standard(matching(self.means.observe(scene), len(self.agent.standard.mean)))
-            choice = self.agent(standard).sample() if self._explores else self.agent(standard).mode
+            choice = self.agent(standard).sample() if self.explores else self.agent(standard).mode
         return self.means.propose(scene, choice)

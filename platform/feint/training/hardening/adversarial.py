@@ -24,9 +24,9 @@ class Adversarial(Hardening):
     def check(self, pixels: bool, traits: Traits) -> None:
         super().check(pixels, traits)
         if isinstance(self.attack.attack, LearnedAttack) or not self.attack.attack.requires <= traits.offers:
-            raise InputError(f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd")
+            raise InputError(f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd, or `alternating`")
 
-    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
+    def iteration_hook(self, training: Training, trainer: Any, kept: dict[str, Any]) -> IterationHook:
         def before(steps: int) -> None:
             arena = self.arena(training, trainer.policy(), steps)
             trainer.set_attack(ObservationAttack(arena, self.attack.attack, self.share, (training.seed, steps)))

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 
-from feint.base.errors import InputError
+from feint.attacks import SingleAttack
+from feint.base.errors import InputError, located
 from feint.base.seeds import PooledNoise
 from feint.base.settings import NonNegative, Probability, Settings
 from feint.learning.descent import seeded
@@ -18,7 +20,8 @@ from feint.rollout.stepper import MAX_STEPS, units_of
 from feint.threat import NormName, Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import rounds_away
-from feint.training.base import Training
+from feint.training.base import Training, unset
+from feint.training.hardening.refitting import attacker_from, check_usable, product_of
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
 
@@ -33,18 +36,35 @@ class Hardening(Settings):
     """Of that budget."""
     ramp: Probability = 0.3
     """The share of `steps` over which ε rises from 0."""
+    wait: Probability = Field(0, exclude_if=lambda value: not value)
+    """The share of `steps` before it starts to rise, in which the policy learns its task."""
+    judge: SingleAttack | None = Field(None, exclude_if=unset)
+    """The attack of the evaluations, by which the best checkpoint is kept: `pgd` unless given."""
 
     def check(self, pixels: bool, traits: Traits) -> None:
         if pixels and rounds_away(self.eps):
             raise InputError("`eps` is under one grey level, which rounding would erase; give 1/255 or more")
+        if self.wait + self.ramp > 1:
+            raise InputError("`wait` and `ramp` add up to more than 1, so ε would never be reached; lower one")
+        if self.judge:
+            with located("judge"):
+                check_usable(self.judge, traits.offers)
 
     def threat(self, progress: float = 1) -> Threat:
-        return Threat(norm=self.norm, eps=self.eps * (min(progress / self.ramp, 1) if self.ramp else 1))
+        risen = (progress - self.wait) / self.ramp if self.ramp else float(progress >= self.wait)
+        return Threat(norm=self.norm, eps=self.eps * min(max(risen, 0), 1))
 
     def arena(self, training: Training, policy: Policy, steps: int) -> Arena:
         return Arena([policy], training.env, self.threat(steps / training.steps), "greedy", MAX_STEPS, units_of(policy))
 
-    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
+    def judging(self, training: Training, policy: Policy) -> Attacker:
+        """Fitted afresh, if it learns, at the whole budget."""
+        attack = (self.judge or SingleAttack("pgd")).sized(training.pixels, training.traits().offers).attack
+        arena = self.arena(training, policy, training.steps)
+        return attacker_from(attack, product_of(attack, arena), arena)
+
+    def iteration_hook(self, training: Training, trainer: Any, kept: dict[str, Any]) -> IterationHook:
+        """What it writes into `kept`, as arrays and plain values, is there again after a resume."""
         raise NotImplementedError
 
 

@@ -45,7 +45,7 @@ class SAMDP(Hardening):
     steps: Steps = 3
     """Of PGD, in each update."""
 
-    def iteration_hook(self, training: Training, trainer: Any) -> IterationHook:
+    def iteration_hook(self, training: Training, trainer: Any, kept: dict[str, Any]) -> IterationHook:
         kappa, rng = (
             self.kappa or (0.005 if "q_values" in training.offers else 0.1),
             np.random.default_rng(training.seed),

@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import feint
+from feint.commands import harden
+from feint.envs.recipe import Recipe
+from feint.finetuning.exploration import log_probability
+from feint.reporting import mirroring
+from feint.victims import load_policy
+from feint.victims.actions import Continuous
+
+GAUGES = Path(__file__).with_name("gauges.py")
+SMALL = {"norm": "linf", "eps": 0.2, "steps": 24_000, "episodes": 6, "max_steps": 10, "workers": 0}
+BY_PGD = {"attacks": ["pgd"]}
+"""It finds the exact worst case of a linear policy on this task."""
+
+
+@pytest.fixture(autouse=True)
+def without_mlflow(monkeypatch):
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
+
+
+def hardened(name, out, **changes):
+    results = feint.harden(f"{GAUGES}:{name}", out=out, overrides=BY_PGD, **SMALL | changes)
+    return results.set_index(["victim", "attack"])["mean_return"].to_dict()
+
+
+@pytest.mark.parametrize("name", ["trusting_q_values", "trusting_continuous", "trusting_with_memory"])
+def test_the_policy_learns_to_read_the_gauge_that_cannot_be_reversed(name, tmp_path):
+    returns = hardened(name, tmp_path)
+    assert returns["original", "none"] == returns["hardened", "none"] == 10
+    assert returns["original", "pgd"] < 2
+    assert returns["hardened", "pgd"] == 10
+
+
+def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(tmp_path, capsys, monkeypatch):
+    first = hardened("trusting", tmp_path)
+    summary = (tmp_path / "summary.txt").read_text()
+    assert "Gained under" in summary
+    assert "goes from 0 to 10" in summary
+    assert summary in capsys.readouterr().out
+    env = f"{GAUGES}:Gauges"
+    seen = torch.tensor([[-0.1, 0.8], [0.1, -0.8]])
+    for written in ("policy", "policy.onnx"):
+        policy = load_policy(str(tmp_path / written), Recipe.parse(env))[0]
+        assert policy(seen).actions.greedy().tolist() == [1, 0]
+    monkeypatch.setattr(harden, "finetune", None)
+    assert hardened("trusting", tmp_path) == first
+
+
+def test_it_says_so_when_nothing_can_be_gained(tmp_path):
+    assert hardened("robust", tmp_path, steps=1200) == {("original", "none"): 10, ("original", "pgd"): 10}
+    assert (tmp_path / "summary.txt").read_text().startswith("Nothing was gained")
+    assert not (tmp_path / "policy").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("rule", {"env": f"{GAUGES}:Gauges", "output": "action"}, "no gradient"),
+        ("trusting", {"eps": 0}, "above 0"),
+        ("trusting", {"steps": 0}, "steps"),
+        ("trusting", {"norm": None, "eps": None, "threat": {"channel": "delay", "eps": 2}}, "in the observation"),
+    ],
+)
+def test_what_cannot_be_hardened_is_refused_before_any_work(name, changes, message, tmp_path):
+    with pytest.raises(feint.InputError, match=message):
+        hardened(name, tmp_path / "out", **changes)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_with_other_things_is_left_alone(tmp_path):
+    (tmp_path / "policy.onnx").write_text("mine")
+    with pytest.raises(feint.InputError, match="holds other things"):
+        hardened("trusting", tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+@given(st.floats(-2, 2), st.floats(0.1, 2), st.floats(-0.9, 0.9))
+def test_a_clipped_action_has_the_probability_of_its_whole_tail(mean, deviation, inside):
+    actions = Continuous(torch.full((3, 1), mean), torch.tensor(deviation).log(), torch.tensor(-1.0), torch.tensor(1.0))
+    normal = stats.norm(mean, deviation)
+    expected = [normal.logcdf(-1), normal.logpdf(inside), normal.logsf(1)]
+    found = log_probability(actions, torch.tensor([[-1], [inside], [1]]))
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
