@@ -78,8 +78,9 @@ def harden(
     summary = "Nothing was gained: no round of fine-tuning beat the original, so no policy was written.\n"
     if improved:
         log.print("Auditing the hardened policy, with new attacks.")
-        hardened = {"hardened": {"load": str(folder / POLICY), "env": env or job.environment}}
-        results.append(audited(before | {"victims": hardened}, AFTER, overrides))
+        hardened = {"hardened": {"load": str(folder / POLICY), "env": job.environment}}
+        of_any_victim = {key: value for key, value in (overrides or {}).items() if not key.startswith("victims")}
+        results.append(audited(before | {"victims": hardened}, AFTER, of_any_victim))
         summary = _summary(folder)
     (folder / SUMMARY).write_text(summary, encoding="utf-8")
     if not quiet:

@@ -78,5 +78,5 @@ def robust():
     return feint.TorchPolicy(linear([0.0, -1.0], [0.0, 1.0]), Gauges)
 
 
-def rule(observations):
-    return (np.asarray(observations)[:, 0] > 0).astype(int)
+def rule():
+    return lambda observations: (np.asarray(observations)[:, 0] > 0).astype(int)

@@ -16,7 +16,7 @@ from feint.victims import load_policy
 from feint.victims.actions import Continuous
 
 GAUGES = Path(__file__).with_name("gauges.py")
-SMALL = {"norm": "linf", "eps": 0.2, "steps": 24_000, "episodes": 6, "max_steps": 10, "workers": 0}
+SMALL = {"norm": "linf", "eps": 0.2, "steps": 8000, "episodes": 6, "max_steps": 10, "workers": 0}
 BY_PGD = {"attacks": ["pgd"]}
 """It finds the exact worst case of a linear policy on this task."""
 

@@ -70,7 +70,8 @@ class HardenJob:
     @property
     def environment(self) -> dict[str, Any]:
         """As a suite writes it. A card does not run an environment's code unless it is told to."""
-        return self.policy.recipe.model_dump(mode="json", exclude_none=True)
+        recipe = self.policy.recipe
+        return recipe.model_dump(mode="json", exclude_none=True) | {"id": recipe.id}
 
     @property
     def _origin(self) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.victims.policy import Policy
 
+_STEPS_A_ROUND = 50_000
+_FEWEST_ROUNDS, _MOST_ROUNDS = 4, 24
 _IMITATING = 0.25
 """The share of the rounds."""
 
@@ -29,8 +31,11 @@ _IMITATING = 0.25
 class Finetuning(Settings):
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
     """Of the environment, for training. The searches for attacks take about as many again."""
-    rounds: Annotated[Count, Field(le=1000)] = 12
     seed: Seed = 0
+
+    @property
+    def rounds(self) -> int:
+        return min(max(self.steps // _STEPS_A_ROUND, _FEWEST_ROUNDS), _MOST_ROUNDS)
 
 
 class Round(NamedTuple):
