@@ -52,6 +52,7 @@ nav:
       - docs/searches.md
       - docs/copycat.md
       - docs/defenses.md
+      - docs/hardening.md
       - docs/composing.md
       - docs/extending.md
   - Larger experiments:
@@ -86,6 +87,7 @@ nav:
       - reports/ablations.md
       - reports/copycat.md
       - reports/defenses.md
+      - reports/hardening.md
       - reports/teams.md
       - reports/every-attack.md
       - reports/speed.md
