@@ -62,9 +62,9 @@ def finetune(
     methods: list[tuple[type[Learner], int]] = [(Imitation, imitating), (PPO, settings.rounds - imitating)]
     for method, rounds in methods:
         with seeded(settings.seed, rounds) as rng, closing(Player(arena, student, opponents, rng)) as player:
-            learner = method(player, rng)
+            learner = method(player, rng, steps)
             for _ in range(rounds):
-                learner.train(steps)
+                learner.train()
                 standing = opponents.challenge()
                 latest = Round(next(numbers), learner.name, standing, standing.score > best.standing.score)
                 if latest.is_best:

@@ -20,24 +20,27 @@ _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
 _WANTED_KL = 0.01
 _SMOOTHNESS = 0.03
-_IMITATION_RATE = 3e-4
+_WARM_UP_BATCHES = 4
 _KEPT_BATCHES = 24
 
 
 class Learner:
     name: ClassVar[str]
+    first_learning_rate: ClassVar[float]
 
-    def __init__(self, player: Player, rng: np.random.Generator, learning_rate: float) -> None:
+    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
+        """`steps` are those of each call of `train`."""
         self._player = player
         self._student = player.student
         self._rng = rng
         self._weights = list(player.student.parameters())
-        self._optimiser = torch.optim.Adam(self._weights, learning_rate)
+        self._optimiser = torch.optim.Adam(self._weights, self.first_learning_rate)
+        self._length = int(np.clip(steps // player.rows, 2, _LENGTH))
+        self._updates = max(steps // (self._length * player.rows), 1)
 
-    def train(self, steps: int) -> None:
-        length = int(np.clip(steps // self._player.rows, 2, _LENGTH))
-        for _ in range(max(steps // (length * self._player.rows), 1)):
-            experience = self._player.play(length)
+    def train(self) -> None:
+        for _ in range(self._updates):
+            experience = self._player.play(self._length)
             self._student.requires_grad_(True)
             with torch.enable_grad():
                 self._learn(experience)
@@ -61,9 +64,10 @@ class Imitation(Learner):
     """DAgger: on what it is shown, the policy learns to do what the original does on the truth."""
 
     name = "imitation"
+    first_learning_rate = 3e-4
 
-    def __init__(self, player: Player, rng: np.random.Generator) -> None:
-        super().__init__(player, rng, _IMITATION_RATE)
+    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
+        super().__init__(player, rng, steps)
         self._kept: deque[tuple] = deque(maxlen=2 if player.arena.pixels else _KEPT_BATCHES)
 
     def _learn(self, experience: Experience) -> None:
@@ -80,10 +84,11 @@ class PPO(Learner):
     """With a new critic that knows the true state and the attack, and SA-PPO's penalty on an unsteady action."""
 
     name = "PPO"
+    first_learning_rate = 3e-5
 
-    def __init__(self, player: Player, rng: np.random.Generator) -> None:
-        super().__init__(player, rng, 3e-5)
-        batches = [player.play(_LENGTH) for _ in range(4)]
+    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
+        super().__init__(player, rng, steps)
+        batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
         self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
         for experience in batches * 4:
             self._advantages(experience)

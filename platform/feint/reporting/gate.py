@@ -107,7 +107,9 @@ class Gate:
     def _check(self, name: str, case: Case, requirement: Requirement, bar: str, joint: str = "; ") -> Check:
         """Every attack must meet it, and so must the clean run. The text is of the one that is furthest from that."""
         metric = requirement.metric
-        rows = [row.under(metric) for row in (*case.ran, case.clean) if row.ok]
+        rows = [row.under(metric) for row in (*case.ran, case.clean) if row.ok and row.episodes]
+        if not rows:
+            return Check(name, False, "missing: no episode was played")
         if metric == SUCCESS and all(math.isnan(row.wins.value) for row in rows):
             raise InputError(f"--min-success: the info of {case.clean.env} has {metric.lacking({})}")
         values = {row: metric.values(row.episodes) for row in rows}

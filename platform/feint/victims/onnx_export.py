@@ -1,5 +1,6 @@
 """Writes a policy as ONNX, from the raw observation to its scores or its action."""
 
+import logging
 import warnings
 from pathlib import Path
 
@@ -30,8 +31,8 @@ class _Flat(nn.Module):
 def write_onnx(policy: Policy, file: Path) -> None:
     """Its first axis is a batch of any size. Raises `InputError` unless ONNX Runtime gives the policy's own outputs."""
     with needs_extra("onnx"):
-        import onnx  # noqa: F401
         import onnxruntime
+        import onnxscript  # noqa: F401
 
     observation = tree_map(
         lambda leaf: leaf.float() if leaf.is_floating_point() else leaf, probes(policy.recipe, _ROWS)
@@ -43,11 +44,19 @@ def write_onnx(policy: Policy, file: Path) -> None:
     inputs = [path or "observation" for path in leaves(observation)] + [f"memory_{index}" for index in held]
     first = "logits" if isinstance(policy(observation, memory).actions, Discrete) else "action"
     outputs = [first, *(f"next_memory_{index}" for index in held)]
-    axes = {name: {0: "batch"} for name in inputs + outputs}
+    axes = (tuple({0: torch.export.Dim.DYNAMIC} for _ in arrays),)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                flat, arrays, file, input_names=inputs, output_names=outputs, dynamic_axes=axes, dynamo=False
+                flat,
+                arrays,
+                file,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_shapes=axes,
+                external_data=False,
+                verbose=False,
             )
         session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         given = {name: array[:2].numpy(force=True) for name, array in zip(inputs, arrays, strict=True)}
