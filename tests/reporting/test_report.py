@@ -73,7 +73,8 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
     *_, clean, worst, _, by, breaking = verdict.blocks[0].rows[0]
     assert (clean.text, by.text, breaking.detail) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
     assert [row[1].detail for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
-    assert [section.title for section in rest] == ["Return against ε", "Reward along an episode", "Cost"]
+    titles = ["Return against ε", "The worst episodes", "Reward along an episode", "Cost"]
+    assert [section.title for section in rest] == titles
     with pytest.raises(InputError, match=r"published\[0\]: unknown victim 'w'"):
         toys.run_inline(suite | {"published": {"source": "T", "victim": "w", "values": {}}}, tmp_path / "run")
 

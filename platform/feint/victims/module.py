@@ -35,6 +35,10 @@ class ArrayFunction(nn.Module):
     def function(self) -> Callable[[Any], ArrayLike]:
         return self._function
 
+    def give_actions_as_they_are(self) -> None:
+        """For a caller that turns them into scores itself."""
+        self._code = None
+
     def forward(self, observation: Tree) -> Tensor:
         given = self._function(tree_map(lambda x: x.numpy(force=True), observation))
         if isinstance(given, tuple | dict):

@@ -96,9 +96,8 @@ def adapted(policy: TorchPolicy) -> Policy:
     with PrivateGenerators(0):
         if isinstance(policy.module, ArrayFunction) and _wants_tensors(policy.module, inputs):
             policy.module = TensorFunction(policy.module.function).eval().requires_grad_(False)
-        if policy.roles == ("action",) and not policy.scores:
-            # The function's actions have been found to be that, and turned into scores.
-            policy.roles = ()
+        if isinstance(policy.module, ArrayFunction) and "action" in policy.roles:
+            policy.module.give_actions_as_they_are()
         stated = policy.roles or policy.state or policy.memory is not None
         plain = not stated and _gives_one_tensor(policy, inputs)
         try:
