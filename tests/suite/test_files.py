@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +7,8 @@ import toys
 import zoo
 from feint.base.errors import InputError
 from feint.commands.run import Job
-from feint.suite.schema.files import find_suite, read_suite, shipped, suite_text
+from feint.suite.schema.files import build_suite, find_suite, read_mapping, read_suite, shipped, suite_text
+from feint.victims.zoo import entries
 
 CLEAN = """\
 name: demo
@@ -100,7 +102,14 @@ def test_overrides_reach_keys_list_items_and_attacks_by_name(file):
         read(file, CLEAN, **{"attacks.cw.steps": 1})
 
 
-@pytest.mark.parametrize("name", [name for name in shipped("suites") if not re.search("-(table|figure)-", name)])
+def test_the_leaderboard_has_each_policy_of_the_zoo_once():
+    suite = build_suite(read_mapping(find_suite("leaderboard")), {}, Path())
+    assert sorted(source.load for source in suite.victims.values()) == sorted(entries())
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in shipped("suites") if not re.search("-(table|figure)-|leaderboard", name)]
+)
 def test_a_shipped_suite_plans_and_its_resolved_form_means_the_same(name, file, hub):
     overrides = {}
     if name.startswith("smax"):
