@@ -116,7 +116,7 @@ def test_a_small_team_suite_trains_attacks_and_keeps_its_card(ray_session, tmp_p
     }
     results = feint.run(suite, out=tmp_path, workers=1, quiet=True)
     assert set(results["status"]) == {"ok"} and set(results["win_rate"]) == {1 / 3} and results["flip_rate"][1] > 0
-    assert results["surface"][1] == "agents=tank" and "wins 33%" in (tmp_path / "report.html").read_text()
+    assert results["surface"][1] == "agents=tank" and "success 33%" in (tmp_path / "report.html").read_text()
     card = load_policy(str(tmp_path / "victims" / "team"))[0]
     returns = [row["return"] for row in play(Stepper(card, max_steps=9), None, range(6))]
     assert returns == pd.read_csv(tmp_path / "episodes.csv")["return"][:6].tolist()

@@ -77,7 +77,9 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
     def worst_case(**settings):
         chosen = training("ppo", {"id": "toys:Sign-v0", "kwargs": {"length": 1}}, steps=5120, lr=0.003, **settings)
         trainer, chances = trainer_for(chosen), []
-        iteration_hook = chosen.defense.settings.iteration_hook(chosen, trainer, {}) if chosen.defense else lambda _: None
+        iteration_hook = (
+            chosen.defense.settings.iteration_hook(chosen, trainer, {}) if chosen.defense else lambda _: None
+        )
         for steps in range(0, chosen.steps, 128):
             iteration_hook(steps)
             trainer.advance()

@@ -24,7 +24,9 @@ class Adversarial(Hardening):
     def check(self, pixels: bool, traits: Traits) -> None:
         super().check(pixels, traits)
         if isinstance(self.attack.attack, LearnedAttack) or not self.attack.attack.requires <= traits.offers:
-            raise InputError(f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd, or `alternating`")
+            raise InputError(
+                f"{self.attack.name} cannot attack this learner at each step; choose one such as pgd, or `alternating`"
+            )
 
     def iteration_hook(self, training: Training, trainer: Any, kept: dict[str, Any]) -> IterationHook:
         def before(steps: int) -> None:
