@@ -160,7 +160,7 @@ def test_a_zip_on_ones_own_environment_is_checked_exported_and_audited(tmp_path)
     (tmp_path / "world.py").write_text("import toys\ndef make():\n    return toys.Masked()\n")
     zoo.scrambled(MaskablePPO("MlpPolicy", toys.Masked())).save(tmp_path / "agent")
     flags = ["--env", "world.py:make", "--action-mode", "sample"]
-    checked = feint(tmp_path, "check", "agent.zip", *flags, "--episodes", "3", COLUMNS="200").stdout
+    checked = feint(tmp_path, "check", "agent.zip", *flags, "--episodes", "3", COLUMNS="400").stdout
     shown = dict(re.split(r"\s{2,}", line.strip(), maxsplit=1) for line in checked.splitlines())
     assert (shown["environment"], shown["preprocessing"]) == ("world.py:make", "action_mask")
     assert shown["actions"].startswith("sample") and "aat" in shown["attacks"]

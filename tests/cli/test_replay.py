@@ -1,3 +1,5 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -22,14 +24,13 @@ def frames_of(file):
     return frames
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".webm"])
-def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_path, suffix):
+def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_path):
     card = str(toys.write_balancer_card(tmp_path / "card"))
     attacks = ["pgd", {"st": {"calibration_steps": 40}}, {"auto": {"effort": "quick"}}]
     run, outcomes = ran(
         tmp_path, card, threats={"norm": "linf", "eps": 0.3}, attacks=attacks, max_steps=25, defenses="smoothing"
     )
-    for outcome, seed in zip(outcomes, (0, 3, 4, 1), strict=True):
+    for (outcome, seed), suffix in product(zip(outcomes, (0, 3, 4, 1), strict=True), [".mp4", ".webm"]):
         said = replay(run, {"attack": outcome.cell.attack.name}, seed, file := tmp_path / f"film{suffix}", None, 15)
         episode = outcome.episodes[seed]
         assert f"a return of {episode['return']:g}, as recorded" in said and len(frames_of(file)) == episode["length"]
