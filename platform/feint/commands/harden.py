@@ -13,7 +13,8 @@ from feint.attacks.learned import attacker_of
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.commands.run import Job
-from feint.finetuning import Finetuning, Round, finetune
+from feint.finetuning import Finetuning, finetune
+from feint.finetuning.opponents import Standing
 from feint.learning.fitted import Fitted
 from feint.reporting.formatting import number
 from feint.rollout import Attacker
@@ -109,12 +110,11 @@ class HardenJob:
         student = GraphPolicy(self.card, self.tensors).eval().requires_grad_(False)
         student.recipe = self.policy.recipe
 
-        def tell(done: Round) -> None:
-            clean, attacked = (number(cell.metric.merit(value)) for value in done.standing)
-            mark = ", the best so far" if done.is_best and done.number else ""
-            log.print(f"Round {done.number} ({done.method}): {clean} clean, {attacked} under attack{mark}")
+        def tell(name: str, standing: Standing) -> None:
+            clean, attacked = (number(cell.metric.merit(value)) for value in standing)
+            log.print(f"{name}: {clean} clean, {attacked} under attack")
 
-        if not finetune(self.settings, arena, student, self._found(arena), tell).number:
+        if not finetune(self.settings, arena, student, self._found(arena), tell):
             return False
         self._write(student, log)
         return True

@@ -7,6 +7,8 @@ The first rounds imitate the original policy on the true state. The others are P
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from heapq import nlargest
+from operator import attrgetter
 from typing import Annotated, NamedTuple
 
 import torch
@@ -26,6 +28,8 @@ _STEPS_A_ROUND = 50_000
 _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 24
 _IMITATING = 0.25
 """The share of the rounds."""
+_FINALISTS = 2
+_SCORE = attrgetter("standing.score")
 
 
 class Finetuning(Settings):
@@ -39,41 +43,55 @@ class Finetuning(Settings):
 
 
 class Round(NamedTuple):
-    number: int
-    method: str
+    name: str
     standing: Standing
-    is_best: bool
+    weights: dict[str, torch.Tensor]
 
 
 def finetune(
-    settings: Finetuning, arena: Arena, student: Policy, found: Sequence[Attacker], tell: Callable[[Round], None]
-) -> Round:
-    """Leaves in `student` the weights of the best round, which is round 0 if none has gained.
+    settings: Finetuning,
+    arena: Arena,
+    student: Policy,
+    found: Sequence[Attacker],
+    tell: Callable[[str, Standing], None],
+) -> bool:
+    """Leaves the best weights in `student`, and says whether they beat the original's.
 
     `student` starts as a copy of the arena's policy, and `found` are attacks on that.
     """
     steps = max(settings.steps // settings.rounds, 1)
     opponents = Opponents(replace(arena, models=[student]), found, steps, settings.seed)
-    best = Round(0, "original", opponents.challenge(), True)
-    best_weights = _weights(student)
-    tell(best)
+
+    def judged(name: str, standing: Standing) -> Round:
+        tell(name, standing)
+        return Round(name, standing, {name: weight.clone() for name, weight in student.state_dict().items()})
+
+    original = judged("The original", opponents.challenge())
+    rounds: list[Round] = []
     imitating = round(_IMITATING * settings.rounds)
-    numbers = iter(range(1, settings.rounds + 1))
     methods: list[tuple[type[Learner], int]] = [(Imitation, imitating), (PPO, settings.rounds - imitating)]
-    for method, rounds in methods:
-        with seeded(settings.seed, rounds) as rng, closing(Player(arena, student, opponents, rng)) as player:
+    for method, count in methods:
+        student.load_state_dict(max([original, *rounds], key=_SCORE).weights)
+        with seeded(settings.seed, count) as rng, closing(Player(arena, student, opponents, rng)) as player:
             learner = method(player, rng, steps)
-            for _ in range(rounds):
+            for _ in range(count):
                 learner.train()
-                standing = opponents.challenge()
-                latest = Round(next(numbers), learner.name, standing, standing.score > best.standing.score)
-                if latest.is_best:
-                    best = latest
-                    best_weights = _weights(student)
-                tell(latest)
-        student.load_state_dict(best_weights)
-    return best
+                rounds.append(judged(f"Round {len(rounds) + 1} ({learner.name})", opponents.challenge()))
+    # A round's short search can miss a failure, so the round with the best score is partly the luckiest.
+    finalists = {each.name: each.weights for each in nlargest(_FINALISTS, reversed(rounds), key=_SCORE)}
+    finalists["The mean of the later rounds"] = _mean_weights(rounds[len(rounds) // 2 :])
+    finals = [original]
+    for name, weights in finalists.items():
+        student.load_state_dict(weights)
+        finals.append(judged(f"{name}, under a longer search", opponents.final_challenge()))
+    best = max(finals, key=_SCORE)
+    student.load_state_dict(best.weights)
+    return best is not original
 
 
-def _weights(policy: Policy) -> dict[str, torch.Tensor]:
-    return {name: weight.clone() for name, weight in policy.state_dict().items()}
+def _mean_weights(rounds: Sequence[Round]) -> dict[str, torch.Tensor]:
+    """Each round leans against its own attacks, and their mean leans less."""
+    return {
+        name: torch.stack([each.weights[name] for each in rounds]).mean(0) if last.is_floating_point() else last
+        for name, last in rounds[-1].weights.items()
+    }

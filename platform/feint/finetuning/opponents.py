@@ -22,6 +22,9 @@ _ACTIVE = 6
 """How many of those are in use in one round."""
 _EPISODES_EACH = 6
 _JITTER = 0.3
+_FINAL_SEARCH = 2
+"""Its steps, in those of a round."""
+_FINAL_ATTACKS = 16
 
 
 class Standing(NamedTuple):
@@ -49,10 +52,16 @@ class Opponents:
 
     def challenge(self) -> Standing:
         """Searches for new attacks on the policy as it is now, and keeps in use those that do it most harm."""
-        self._found += self._searched()
+        self._found += self._searched(self._steps // 2)
         candidates = list(dict.fromkeys([*self._active, *self._found[-2:], *self._some_older()]))
         clean, *attacked = self._earned([None, *candidates])
         self._active = [candidates[index] for index in np.argsort(attacked)[:_ACTIVE]]
+        return Standing(clean, min(clean, *attacked))
+
+    def final_challenge(self) -> Standing:
+        """Against a longer search, and against many more of the attacks so far."""
+        self._found += self._searched(_FINAL_SEARCH * self._steps)
+        clean, *attacked = self._earned([None, *dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])])
         return Standing(clean, min(clean, *attacked))
 
     def kinds(self, count: int) -> np.ndarray:
@@ -75,13 +84,13 @@ class Opponents:
         older = self._found[:-2]
         return [older[index] for index in self._rng.permutation(len(older))[:3]]
 
-    def _searched(self) -> list[Attacker]:
+    def _searched(self, steps: int) -> list[Attacker]:
         rounds = 1 if self._arena.threat.is_constant else 2
         seed = int(self._rng.integers(MAX_SEED))
         product = None
         found: list[Attacker] = []
         for number in range(1, rounds + 1):
-            search = Offset(rounds=number, train_steps=max(self._steps // 2, 1), seed=seed)
+            search = Offset(rounds=number, train_steps=max(steps, 1), seed=seed)
             product = search.fit(Fitting(self._arena, earlier=product))
             found.append(search.attacker(product, self._arena))
         return found
