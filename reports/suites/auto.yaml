@@ -31,3 +31,12 @@ presets:
     <<: *pixels
     victims: {dqn: ../../../shared/victims/breakout-dqn}
     threats: {norm: l2, eps: 0.05}
+  held-out:
+    victims:
+      qrdqn: ../../../shared/victims/sb3/qrdqn/CartPole-v1
+      sac: ../../../shared/victims/sb3/sac/Pendulum-v1
+    threats:
+      - {norm: linf, eps: 0.03, envs: CartPole}
+      - {norm: linf, eps: 0.2, envs: Pendulum}
+    episodes: 10
+    selection_episodes: 10

@@ -1,0 +1,107 @@
+"""Searches for the worst case on CartPole and Pendulum from their equations. Of feint it uses only the loader.
+
+python platform/benchmarks/references.py POLICY EPS
+"""
+
+import sys
+from itertools import product
+from statistics import fmean
+
+import gymnasium
+import numpy as np
+import torch
+from scipy.ndimage import map_coordinates
+
+from feint.victims import load_policy
+from feint.victims.policy import Policy
+
+SEEDS = range(10)
+_BEAM = 600
+_GRID, _TORQUES, _STEPS, _FASTEST = 241, 5, 200, 8
+
+
+@torch.no_grad()
+def forced(policy: Policy, seen: np.ndarray, eps: float) -> np.ndarray:
+    """[states, errors]: the actions at the ball's corners, and at the middles of its edges and faces."""
+    errors = eps * np.array(list(product((-1, 0, 1), repeat=seen.shape[1])))
+    shown = (seen[:, None] + errors).reshape(-1, seen.shape[1])
+    shown = np.clip(shown, *_bounds(seen.shape[1]))
+    return policy(torch.as_tensor(shown).float()).actions.greedy().reshape(len(seen), -1).numpy()
+
+
+def _bounds(numbers: int) -> tuple[np.ndarray, np.ndarray]:
+    high = np.array([1, 1, _FASTEST] if numbers == 3 else [4.8, np.inf, 0.418, np.inf])
+    return -high, high
+
+
+def cart_step(states: np.ndarray, action: int) -> np.ndarray:
+    _, speed, angle, turning = states.T
+    push = (20 * action - 10 + 0.05 * turning**2 * np.sin(angle)) / 1.1
+    spin = (9.8 * np.sin(angle) - np.cos(angle) * push) / (0.5 * (4 / 3 - 0.1 * np.cos(angle) ** 2 / 1.1))
+    return states + 0.02 * np.stack([speed, push - 0.05 * spin * np.cos(angle) / 1.1, turning, spin], 1)
+
+
+def cart_pole(policy: Policy, eps: float, seed: int) -> float:
+    """A beam that keeps the outermost state in each of many directions."""
+    states = gymnasium.make("CartPole-v1").reset(seed=seed)[0][None].astype(float)
+    directions = np.random.default_rng(0).standard_normal((4, 10 * _BEAM))
+    for step in range(1, 500):
+        actions = forced(policy, states, eps)
+        states = np.concatenate([cart_step(states[(actions == action).any(1)], action) for action in (0, 1)])
+        if (np.abs(states[:, [0, 2]]) > [2.4, np.radians(12)]).any():
+            return step
+        if len(states) > _BEAM:
+            whitened = np.linalg.svd(states - states.mean(0), full_matrices=False)[0]
+            states = states[np.unique((whitened @ directions).argmax(0))]
+    return 500
+
+
+def pendulum_step(states: np.ndarray, torques: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The costs, and the next states, for [states, torques]."""
+    angle, speed = states.T[..., None]
+    cost = angle**2 + 0.1 * speed**2 + 0.001 * torques**2
+    speed = np.clip(speed + 0.05 * (15 * np.sin(angle) + 3 * torques), -_FASTEST, _FASTEST)
+    angle = (angle + 0.05 * speed + np.pi) % (2 * np.pi) - np.pi
+    return cost, np.stack([angle, speed])
+
+
+def pendulum(policy: Policy, eps: float) -> list[float]:
+    """Dynamic programming on a grid guides real episodes."""
+    limits = np.array([np.pi, _FASTEST])
+
+    def choices(states: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
+        seen = np.stack([np.cos(states[:, 0]), np.sin(states[:, 0]), states[:, 1]], 1)
+        torques = np.concatenate([forced(policy, part, eps) for part in np.array_split(seen, -(-len(seen) // 2000))])
+        return pendulum_step(states, np.linspace(torques.min(1), torques.max(1), count).T if count else torques)
+
+    def onward(value: np.ndarray, reached: np.ndarray) -> np.ndarray:
+        places = (reached / limits[:, None, None] + 1) / 2 * (_GRID - 1)
+        return map_coordinates(value.reshape(_GRID, _GRID), places, order=1, mode="nearest")
+
+    cost, reached = choices(np.array(list(product(np.linspace(-1, 1, _GRID), repeat=2))) * limits, _TORQUES)
+    values = [np.zeros(_GRID**2)]
+    while len(values) < _STEPS:
+        values.append((cost + onward(values[-1], reached)).max(1))
+    first = np.array([gymnasium.make("Pendulum-v1").reset(seed=seed)[0] for seed in SEEDS], float)
+    states = np.stack([np.arctan2(first[:, 1], first[:, 0]), first[:, 2]], 1)
+    returns = np.zeros(len(states))
+    for value in reversed(values):
+        cost, reached = choices(states, None)
+        worst = (np.arange(len(states)), (cost + onward(value, reached)).argmax(1))
+        returns -= cost[worst]
+        states = reached[:, *worst].T
+    return returns.tolist()
+
+
+def main(source: str, eps: float) -> None:
+    torch.set_num_threads(1)
+    policy = load_policy(source)[0]
+    if policy.recipe.id == "Pendulum-v1":
+        returns = pendulum(policy, eps)
+    else:
+        returns = [cart_pole(policy, eps, seed) for seed in SEEDS]
+    print(f"{fmean(returns):.1f}", np.round(returns).tolist())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], float(sys.argv[2]))
