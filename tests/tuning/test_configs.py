@@ -34,7 +34,20 @@ def study(source, preset=None, **overrides):
     return SweepJob(source, preset, overrides, None, None).study
 
 
-@pytest.mark.parametrize("name", shipped("tune_configs"))
+DEFENCES = ["adversarial", "alternating", "sa-mdp"]
+
+
+@pytest.mark.parametrize("name", DEFENCES)
+@pytest.mark.parametrize("preset", [None, "small"])
+def test_each_repeat_of_a_defences_config_trains_anew_against_the_budget_of_its_attack(name, preset):
+    found = study(name, preset)
+    (first,), (second,) = (found.cells(found.first, repeat) for repeat in (0, 1))
+    trainings = [cell.victim.origin.training for cell in (first, second)]
+    assert [training.seed for training in trainings] == [0, 1]
+    assert trainings[0].defense.settings.eps == first.threat.eps
+
+
+@pytest.mark.parametrize("name", sorted(shipped("tune_configs").keys() - DEFENCES))
 def test_a_shipped_config_is_valid_at_the_papers_size_and_small(name):
     for preset in [None] if name == "quickstart" else [None, "small"]:
         found = study(f"tune_configs/{name}.yaml", preset)

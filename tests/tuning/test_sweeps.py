@@ -63,6 +63,14 @@ def written(folder):
     return {file: file.stat().st_mtime_ns for file in markers(folder)}
 
 
+def test_a_sweep_of_defences_is_won_by_the_highest_return(sweep, tmp_path):
+    """Action 0 leads by 0.2, and a perturbation of ε takes 7ε off that. The budget stands in for a defence."""
+    trials = sweep("linear", "fgsm", {"threats.eps": [0.1, 0.01]}, tunes="defense")
+    assert trials["selection_return"].tolist() == [0, 5]
+    assert trials["rank"].tolist() == [2, 1]
+    assert "0.01" in (tmp_path / "out" / "best.yaml").read_text()
+
+
 def test_the_known_best_setting_wins_and_alone_meets_the_test_seeds(sweep, tmp_path):
     """Action 0 leads by 0.2, and a step of length x takes 7x off that. Only three steps of 0.01 pass 0.2 / 7."""
     space = {"attacks.pgd.steps": {"low": 1, "high": 3}, "attacks.pgd.step_size": [0.05, 0.1]}

@@ -20,6 +20,8 @@ _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
 _WANTED_KL = 0.01
 _SMOOTHNESS = 0.03
+_ANCHOR = 0.05
+"""The weight of imitation within PPO, without which it trades the gait that held up for a faster one."""
 _WARM_UP_BATCHES = 4
 _KEPT_BATCHES = 24
 
@@ -104,7 +106,8 @@ class PPO(Learner):
             actions = self._student(batch.delivered, batch.memory).actions
             ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
             gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
-            self._descend(_SMOOTHNESS * self._unsteadiness(batch).mean() - gain.mean())
+            penalty = _SMOOTHNESS * self._unsteadiness(batch) + _ANCHOR * divergence(batch.teachers, actions)
+            self._descend((penalty - gain).mean())
         with torch.no_grad():
             after = self._student(experience.delivered, experience.memory).actions
         self._adapt(float(divergence(before.parameters, after).mean()))

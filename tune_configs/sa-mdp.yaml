@@ -1,0 +1,21 @@
+# The regulariser: its weight, the steps of its inner PGD, and how fast ε rises.
+suite: robust-ppo
+tunes: defense
+set:
+  victims.ppo.train.defense: {sa_mdp: {eps: 0.075}}
+space:
+  victims.ppo.train.defense.sa_mdp.kappa: [0.003, 0.01, 0.03, 0.1, 0.3, 1]
+  victims.ppo.train.defense.sa_mdp.steps: [3, 10]
+  victims.ppo.train.defense.sa_mdp.ramp: [0.3, 0.75]
+repeats: 3
+presets:
+  small:
+    repeats: 1
+    set:
+      victims.ppo.train.env: {id: CartPole-v1, kwargs: {max_episode_steps: 200}}
+      victims.ppo.train.steps: 80000
+      victims.ppo.train.normalize: false
+      victims.ppo.train.lr: 0.001
+      victims.ppo.train.defense: {sa_mdp: {eps: 0.1}}
+      threats.eps: 0.1
+      episodes: 10
