@@ -94,8 +94,8 @@ def test_against_an_adversary_that_can_show_either_state_the_learner_stops_trust
 
 @pytest.mark.parametrize(
     "adversary",
-    ["offset", "fgsm", "PA-AD", {"uap": {"updates": 300, "data": {"steps": 200}}}],
-    ids=["offset", "fgsm", "pa_ad", "uap"],
+    ["offset", "fgsm", "PA-AD", {"copycat": {"updates": 30, "data": {"steps": 200}}}],
+    ids=["offset", "fgsm", "pa_ad", "copycat"],
 )
 def test_the_learner_can_face_any_attack_and_several_turns_of_it(adversary):
     defense = {"eps": 2, "ramp": 0, "adversary": adversary, "turn": 512, "pool": 2}
