@@ -20,7 +20,7 @@ _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
 _WANTED_KL = 0.01
 _SMOOTHNESS = 0.03
-_ANCHOR = 0.05
+_ANCHOR = 0.2
 """The weight of imitation within PPO, without which it trades the gait that held up for a faster one."""
 _WARM_UP_BATCHES = 4
 _KEPT_BATCHES = 24
