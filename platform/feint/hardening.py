@@ -53,7 +53,7 @@ def harden(
     settings = Finetuning.parse({"seed": seed} | ({} if steps is None else {"steps": steps}))
     source = {"load": policy, "env": env, "output": output, "args": args or {}}
     optional = {"episodes": episodes, "max_steps": max_steps, "metric": metric}
-    common = {key: value for key, value in optional.items() if value is not None}
+    common: dict[str, Any] = {key: value for key, value in optional.items() if value is not None}
     common["threats"] = api.threats_for(policy, threat, {"norm": norm, "eps": eps})
     name = f"harden-{policy_name(policy)}"
     search = common | {"name": name, "victims": {"original": source}, "attacks": list(SEARCHED), "seed": seed}

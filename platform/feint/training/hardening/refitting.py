@@ -49,7 +49,7 @@ def product_of(attack: Attack, arena: Arena, previous: Product | None = None) ->
         return attack.trained_further(previous, arena)
     with temporary_folder() as folder:
         collection = attack.collection()
-        return _fitted(attack, arena, collection and _dataset(collection, arena, folder))
+        return _fitted(attack, arena, _dataset(collection, arena, folder) if collection else None)
 
 
 def attacker_from(attack: Attack, product: Product, arena: Arena) -> Attacker:
@@ -58,7 +58,7 @@ def attacker_from(attack: Attack, product: Product, arena: Arena) -> Attacker:
 
 def _fitted(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
     before = stage.earlier()
-    return stage.fit(Fitting(arena, data, before and _fitted(before, arena, data)))
+    return stage.fit(Fitting(arena, data, _fitted(before, arena, data) if before else None))
 
 
 def _dataset(collection: Collection, arena: Arena, folder: Path) -> Dataset:
