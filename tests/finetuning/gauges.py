@@ -25,12 +25,14 @@ class Gauges(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.left = LENGTH
+        self.faultless = True
         return self._show(), {}
 
     def step(self, action):
         reward = float((np.sum(action) > 0) == (self.sign > 0))
         self.left -= 1
-        return self._show(), reward, self.left == 0, False, {}
+        self.faultless &= bool(reward)
+        return self._show(), reward, self.left == 0, False, {"is_success": self.faultless}
 
     def _show(self):
         self.sign = self.np_random.choice([-1, 1])

@@ -53,6 +53,11 @@ def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(t
     assert hardened("trusting", tmp_path) == first
 
 
+def test_each_round_is_shown_by_the_chosen_metric(tmp_path, capsys):
+    hardened("trusting", tmp_path, metric="success", steps=1200)
+    assert "The original: 1 clean, 0 under attack" in capsys.readouterr().err
+
+
 def test_it_says_so_when_nothing_can_be_gained(tmp_path):
     assert hardened("robust", tmp_path, steps=1200) == {("original", "none"): 10, ("original", "pgd"): 10}
     assert (tmp_path / "summary.txt").read_text().startswith("Nothing was gained")

@@ -111,7 +111,7 @@ class HardenJob:
         student.recipe = self.policy.recipe
 
         def tell(name: str, standing: Standing) -> None:
-            clean, attacked = (number(cell.metric.merit(value)) for value in standing)
+            clean, attacked = (number(outcome.metric) for outcome in standing)
             log.print(f"{name}: {clean} clean, {attacked} under attack")
 
         if not finetune(self.settings, arena, student, self._found(arena), tell):

@@ -27,15 +27,21 @@ _FINAL_SEARCH = 2
 _FINAL_ATTACKS = 16
 
 
-class Standing(NamedTuple):
-    """What the policy earns by the metric, on selection seeds."""
+class Outcome(NamedTuple):
+    """Means over selection seeds, under one attack or none. The worst for the policy sorts first."""
 
-    clean: float
-    attacked: float
+    earned: float
+    """It differs between two policies even where the metric is flat."""
+    metric: float
+
+
+class Standing(NamedTuple):
+    clean: Outcome
+    attacked: Outcome
 
     @property
     def score(self) -> float:
-        return self.clean + self.attacked
+        return self.clean.earned + self.attacked.earned
 
 
 class Opponents:
@@ -54,14 +60,15 @@ class Opponents:
         """Searches for new attacks on the policy as it is now, and keeps in use those that do it most harm."""
         self._found += self._searched(self._steps // 2)
         candidates = list(dict.fromkeys([*self._active, *self._found[-2:], *self._some_older()]))
-        clean, *attacked = self._earned([None, *candidates])
-        self._active = [candidates[index] for index in np.argsort(attacked)[:_ACTIVE]]
+        clean, *attacked = self._outcomes([None, *candidates])
+        order = np.argsort([outcome.earned for outcome in attacked])
+        self._active = [candidates[index] for index in order[:_ACTIVE]]
         return Standing(clean, min(clean, *attacked))
 
     def final_challenge(self) -> Standing:
         """Against a longer search, and against many more of the attacks so far."""
         self._found += self._searched(_FINAL_SEARCH * self._steps)
-        clean, *attacked = self._earned([None, *dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])])
+        clean, *attacked = self._outcomes([None, *dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])])
         return Standing(clean, min(clean, *attacked))
 
     def kinds(self, count: int) -> np.ndarray:
@@ -95,16 +102,19 @@ class Opponents:
             found.append(search.attacker(product, self._arena))
         return found
 
-    def _earned(self, attackers: Sequence[Attacker | None]) -> list[float]:
+    def _outcomes(self, attackers: Sequence[Attacker | None]) -> list[Outcome]:
         kinds = np.repeat(np.arange(len(attackers)), _EPISODES_EACH)
         earned = np.zeros(len(kinds))
+        metric = np.zeros(len(kinds))
         with closing(self._arena.stepper()) as stepper:
             stepper.reset(list(Split.SELECT.seeds(0, _EPISODES_EACH)) * len(attackers))
             while stepper.running:
                 scene = stepper.scene()
                 step = stepper.step(_proposal(scene, attackers, kinds[scene.episodes.tolist()]), compare=False)
                 earned[step.episodes] += step.earned
-        return earned.reshape(len(attackers), -1).mean(1).tolist()
+                metric[step.episodes] = step.so_far
+        own_episodes = [kinds == kind for kind in range(len(attackers))]
+        return [Outcome(float(earned[own].mean()), float(metric[own].mean())) for own in own_episodes]
 
 
 def _proposal(scene: Scene, attackers: Sequence[Attacker | None], kinds: np.ndarray) -> Tensor:
