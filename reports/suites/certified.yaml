@@ -11,7 +11,7 @@ return_bounds: {search_steps: 0}
 presets:
   meet:
     victims: {dqn-cartpole: ../../../shared/victims/sb3/dqn/CartPole-v1}
-    threats.eps: [0.15, 0.3]
+    threats.eps: [0.15, 0.3, 1]
     attacks: [pgd, {beam: {train_steps: 0, work: 5000}}]
     episodes: 10
     return_bounds: {least_reward: 1, search_steps: 4000, smoothing: {sigma: 0.1, budget: 0.1}}
