@@ -12,6 +12,8 @@ from feint.commands import harden
 from feint.envs.recipe import Recipe
 from feint.finetuning.exploration import log_probability
 from feint.reporting import mirroring
+from feint.reporting.comparison import gains
+from feint.reporting.folder import RunFolder
 from feint.victims import load_policy
 from feint.victims.actions import Continuous
 
@@ -44,6 +46,9 @@ def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(t
     assert "Gained under" in summary
     assert "goes from 0 to 10" in summary
     assert summary in capsys.readouterr().out
+    before, after = (RunFolder(tmp_path / name).rows() for name in ("before", "after"))
+    assert "clearly worse" in gains(after, before)[0]
+    assert gains(after, after)[0].startswith("Nothing was clearly gained")
     env = f"{GAUGES}:Gauges"
     seen = torch.tensor([[-0.1, 0.8], [0.1, -0.8]])
     for written in ("policy", "policy.onnx"):

@@ -42,20 +42,28 @@ def gains(first: list[Row], second: list[Row]) -> list[str]:
     sentences = []
     for before, after in pairs:
         if before.worst and after.worst:
-            change, is_clear = _change(before.worst, after.worst)
-            verdict = "Gained" if is_clear else "Nothing was clearly gained"
+            verdict = _verdict(before.worst, after.worst)
+            change = _change(before.worst, after.worst)
             sentences.append(f"{verdict} under {limits(before.first)} {budget(before.first)}: the worst mean {change}.")
     before, after = pairs[0]
-    return [*sentences, f"Without an attack, the mean {_change(before.clean, after.clean)[0]}."]
+    return [*sentences, f"Without an attack, the mean {_change(before.clean, after.clean)}."]
 
 
-def _change(first: Row, second: Row) -> tuple[str, bool]:
-    """In words, and whether it is clearly for the better."""
+def _verdict(first: Row, second: Row) -> str:
+    _, *ends = paired_difference(first, second)
+    least, most = sorted(map(first.metric.merit, ends))
+    if least > 0:
+        return "Gained"
+    if most < 0:
+        return "Nothing was gained, and the policy is clearly worse"
+    return "Nothing was clearly gained"
+
+
+def _change(first: Row, second: Row) -> str:
     metric = first.metric
     mean, low, high = paired_difference(first, second)
     then, now = (number(metric.mean(row.episodes)) for row in (first, second))
-    words = f"{metric.name} goes from {then} to {now}, a change of {number(mean)} {interval(low, high)}"
-    return words, min(metric.merit(low), metric.merit(high)) > 0
+    return f"{metric.name} goes from {then} to {now}, a change of {number(mean)} {interval(low, high)}"
 
 
 def _table(first: Case, second: Case) -> Table:
