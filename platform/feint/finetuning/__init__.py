@@ -7,10 +7,12 @@ The first rounds imitate the original policy on the true state. The others are P
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from heapq import nlargest
 from operator import attrgetter
 from typing import Annotated, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field
 
@@ -68,15 +70,22 @@ def finetune(
 
     original = judged("The original", opponents.challenge())
     rounds: list[Round] = []
-    imitating = round(_IMITATING * settings.rounds)
-    methods: list[tuple[type[Learner], int]] = [(Imitation, imitating), (PPO, settings.rounds - imitating)]
-    for method, count in methods:
-        student.load_state_dict(max([original, *rounds], key=_SCORE).weights)
+
+    def best_so_far() -> Round:
+        return max([original, *rounds], key=_SCORE)
+
+    def train(method: Callable[[Player, np.random.Generator, int], Learner], count: int) -> None:
+        student.load_state_dict(best_so_far().weights)
         with seeded(settings.seed, count) as rng, closing(Player(arena, student, opponents, rng)) as player:
             learner = method(player, rng, steps)
             for _ in range(count):
                 learner.train()
                 rounds.append(judged(f"Round {len(rounds) + 1} ({learner.name})", opponents.challenge()))
+
+    imitating = round(_IMITATING * settings.rounds)
+    train(Imitation, imitating)
+    # If imitation has not helped, the original's way of acting is itself fragile, and PPO must be free to leave it.
+    train(partial(PPO, anchored=best_so_far() is not original), settings.rounds - imitating)
     # A round's short search can miss a failure, so the round with the best score is partly the luckiest.
     finalists = {each.name: each.weights for each in nlargest(_FINALISTS, reversed(rounds), key=_SCORE)}
     finalists["The mean of the later rounds"] = _mean_weights(rounds[len(rounds) // 2 :])

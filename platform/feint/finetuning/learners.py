@@ -88,8 +88,9 @@ class PPO(Learner):
     name = "PPO"
     first_learning_rate = 3e-5
 
-    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
+    def __init__(self, player: Player, rng: np.random.Generator, steps: int, *, anchored: bool) -> None:
         super().__init__(player, rng, steps)
+        self._anchor = _ANCHOR if anchored else 0.0
         batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
         self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
         for experience in batches * 4:
@@ -106,7 +107,7 @@ class PPO(Learner):
             actions = self._student(batch.delivered, batch.memory).actions
             ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
             gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
-            penalty = _SMOOTHNESS * self._unsteadiness(batch) + _ANCHOR * divergence(batch.teachers, actions)
+            penalty = _SMOOTHNESS * self._unsteadiness(batch) + self._anchor * divergence(batch.teachers, actions)
             self._descend((penalty - gain).mean())
         with torch.no_grad():
             after = self._student(experience.delivered, experience.memory).actions
