@@ -5,27 +5,16 @@ victims:
   dqn:
     train:
       algorithm: dqn
-      env: &env {id: CartPole-v1, kwargs: {max_episode_steps: 200}}
+      env: {id: CartPole-v1, kwargs: {max_episode_steps: 200}}
       steps: 30000
       hidden: [128, 128]
       n_step: 10
       target_every: 128
       check_every: 2000
       check_episodes: 20
-      defense: &defenses [none, {adversarial: {eps: 0.05}}, {sa_mdp: {eps: 0.05, kappa: 0.1}}, {alternating: {eps: 0.05}}]
+      defense: [none, {adversarial: {eps: 0.05}}, {sa_mdp: {eps: 0.05, kappa: 0.1}}, {alternating: {eps: 0.05}}]
 max_steps: 200
 threats: {norm: linf, eps: 0.04, certify: true}
 attacks: [auto]
 presets:
   smoothing: {victims.dqn.train.defense: [none], defenses: [smoothing]}
-  ppo:
-    victims:
-      ppo:
-        train: &ppo {algorithm: ppo, env: *env, steps: 80000, envs_per_runner: 32, check_every: 8000, check_episodes: 20, defense: *defenses}
-    threats.eps: [0.04, 0.1]
-  ppo-wide:
-    victims:
-      ppo:
-        train: {<<: *ppo, defense: [none, {adversarial: {eps: 0.1}}, {sa_mdp: {eps: 0.1}}, {alternating: {eps: 0.1}}]}
-    threats.eps: 0.1
-    attacks.auto.effort: quick
