@@ -19,6 +19,7 @@ SMALL_PONG = {"id": "ALE/Pong-v5", "atari": {"resize": [36, 36], "noop_max": 0}}
 BATTLE = {"id": "pettingzoo/squads", "kwargs": {"game": "battle"}}
 SHORT = {"steps": 2}
 BRIEF = toys.TINY | {"pgd": SHORT, "cw": SHORT, "mad": SHORT, "fgsmlw": SHORT, "critic": SHORT}
+ON_OBSERVATIONS = [name for name in ATTACKS.names() if name != "burst"]
 EVERY_ATTACK = [{name: BRIEF.get(name)} for name in ATTACKS.names()]
 
 

@@ -28,7 +28,7 @@ def test_every_attack_on_vectors_plays_as_on_the_cpu_and_repeats_itself(tmp_path
     victim, threat = gpu.normalised_card(tmp_path / "card"), {"norm": "l1", "eps": 0.5}
     cpu, cuda = gpu.on_both(tmp_path, victim, threat, gpu.EVERY_ATTACK)
     again = gpu.outcomes(tmp_path / "again", "cuda", victim, threat, gpu.EVERY_ATTACK)
-    assert cpu.keys() == cuda.keys() == {name for name in ATTACKS.names() if "images" not in ATTACKS[name].needs}
+    assert cpu.keys() == cuda.keys() == {name for name in gpu.ON_OBSERVATIONS if "images" not in ATTACKS[name].needs}
     assert_within(cuda, 0.5)
     for name, outcome in cuda.items():
         assert outcome.fitted == again[name].fitted, name
@@ -37,6 +37,13 @@ def test_every_attack_on_vectors_plays_as_on_the_cpu_and_repeats_itself(tmp_path
         if not outcome.fitted:
             assert column(outcome, "trajectory") == column(cpu[name], "trajectory"), name
             assert column(outcome, "flip_rate") == column(cpu[name], "flip_rate"), name
+
+
+def test_lost_readings_play_as_on_the_cpu(tmp_path):
+    victim, threat = gpu.normalised_card(tmp_path / "card"), {"channel": "dropout", "eps": 0.5}
+    cpu, cuda = gpu.on_both(tmp_path, victim, threat, ["random", {"burst": gpu.BRIEF.get("burst")}])
+    for name in ("random", "burst"):
+        assert column(cuda[name], "trajectory") == column(cpu[name], "trajectory"), name
 
 
 def assert_as_visible(cpu, cuda):
@@ -49,7 +56,7 @@ def test_every_attack_on_pixels_in_a_black_box(tmp_path):
     victim, threat = f"{gpu.__file__}:spotter", {"norm": "l2", "eps": 1, "access": "black_box"}
     cuda = gpu.outcomes(tmp_path / "cuda", "cuda", victim, threat, gpu.EVERY_ATTACK)
     assert_within(cuda, 1)
-    assert cuda.keys() >= {name for name in ATTACKS.names() if "simulator" not in ATTACKS[name].needs}
+    assert cuda.keys() >= {name for name in gpu.ON_OBSERVATIONS if "simulator" not in ATTACKS[name].needs}
     assert_as_visible(gpu.outcomes(tmp_path / "cpu", "cpu", victim, threat, ["random", "fgsm"]), cuda)
 
 
@@ -71,8 +78,9 @@ def choices(annotation):
 
 
 def test_every_choice_among_an_attacks_settings(tmp_path):
+    needed = {"shuffled_labels": {"imitate": "best"}}
     attacks = [
-        {name: gpu.BRIEF.get(name, {}) | {key: choice}, "label": f"{name} {key} {choice}"}
+        {name: gpu.BRIEF.get(name, {}) | {key: choice} | needed.get(choice, {}), "label": f"{name} {key} {choice}"}
         for name in ATTACKS.names()
         if not issubclass(ATTACKS[name], Auto)
         for key, field in ATTACKS[name].model_fields.items()
@@ -102,7 +110,7 @@ def test_every_fit_resumes_from_a_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(Worker, "run", run_twice)
     for module in (descent, ppo):
         monkeypatch.setattr(module, "CHECKPOINT_SECONDS", 0)
-    learned = [{name: gpu.BRIEF.get(name)} for name in ATTACKS.names() if issubclass(ATTACKS[name], LearnedAttack)]
+    learned = [{name: gpu.BRIEF.get(name)} for name in gpu.ON_OBSERVATIONS if issubclass(ATTACKS[name], LearnedAttack)]
     cuda = gpu.outcomes(tmp_path, "cuda", gpu.normalised_card(tmp_path / "card"), {"norm": "l2", "eps": 1}, learned)
     assert len(cuda) == 1 + len(learned) and len(cut) >= 10
 

@@ -13,6 +13,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+import atla_files
 import formats
 import gpu
 import zoo
@@ -27,6 +28,11 @@ MPE = "mpe2.simple_adversary_v3"
 
 def card(folder):
     return {"load": gpu.pixel_card(folder)}
+
+
+def atla(recurrent, folder):
+    atla_files.write(folder / "agent.model", recurrent)
+    return {"load": str(folder / "agent.model")}
 
 
 def python(function, folder):
@@ -76,6 +82,7 @@ def rllib_team(folder):
 EXAMPLES = {
     "live": {"module": lambda _: {"load": Live.of(gpu.continuous())}},
     "card": {"pixels": card},
+    "atla": {"plain": partial(atla, False), "recurrent": partial(atla, True)},
     "python": {"normalised": partial(python, "normalised"), "team": partial(python, "team")},
     "onnx": files(".onnx"),
     "torchscript": files(".pt"),
