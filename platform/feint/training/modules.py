@@ -26,6 +26,13 @@ class PolicyModule(TorchRLModule):
         self.settings = self.model_config["training"]
         self.policy = self.settings.untrained()
 
+    def seen(self, batch: Batch) -> Tensor:
+        """Convolutions over a stack of grey frames are much faster on a CPU if its channels are last in memory."""
+        observation = batch["obs"]
+        if self.settings.env.atari and observation.ndim == 4:
+            observation = observation.contiguous(memory_format=torch.channels_last)
+        return observation.float()
+
     def to(self, device: Any) -> "PolicyModule":
         """A loaded policy may hold tensors that are no parameters."""
         with torch.device(device):
@@ -37,7 +44,7 @@ class ActorCriticModule(PolicyModule, ValueFunctionAPI):
         return {"action_dist_inputs": self._forward_train(batch)["action_dist_inputs"]}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
-        actions, q_values, value, _ = self.policy(batch["obs"].float())
+        actions, q_values, value, _ = self.policy(self.seen(batch))
         inputs = actions.parameters
         if isinstance(actions, Continuous):
             inputs = torch.cat([inputs, self.policy.log_std.expand_as(inputs)], -1)
@@ -45,7 +52,7 @@ class ActorCriticModule(PolicyModule, ValueFunctionAPI):
         return {"action_dist_inputs": inputs, "embeddings": value} | ({} if q_values is None else {"q": q_values})
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
-        return self.policy(batch["obs"].float()).value if embeddings is None else embeddings
+        return self.policy(self.seen(batch)).value if embeddings is None else embeddings
 
 
 class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
@@ -60,14 +67,14 @@ class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
         return [(self.policy, self.target)]
 
     def compute_q_values(self, batch: Batch) -> Batch:
-        return {"qf_preds": self.policy(batch["obs"].float()).q_values}
+        return {"qf_preds": self.policy(self.seen(batch)).q_values}
 
     def forward_target(self, batch: Batch) -> Batch:
-        return {"qf_preds": self.target(batch["obs"].float()).q_values}
+        return {"qf_preds": self.target(self.seen(batch)).q_values}
 
     @torch.no_grad()
     def _forward_inference(self, batch: Batch, **keywords: Any) -> Batch:
-        return {"actions": self.policy(batch["obs"].float()).actions.greedy()}
+        return {"actions": self.policy(self.seen(batch)).actions.greedy()}
 
 
 class QModule(OffPolicyModule):
