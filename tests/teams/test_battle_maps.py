@@ -10,6 +10,8 @@ import feint
 from feint.base.errors import InputError, StepError
 from feint.envs import make_env
 from feint.envs.recipe import Recipe
+from feint.envs.saving import copy_state
+from feint.victims.inspection import restorable
 
 STAND_IN = """
 class StarCraft2Env:
@@ -132,3 +134,17 @@ def test_smax_pays_what_jaxmarl_does_and_a_seed_is_a_battle():
     assert not first[-1][4]["battle_won"] and not first[-1][0]["alive"].any()
     enemies = env.state()[:100].reshape(10, 10)[5:]
     assert sum(step[1] for step in first) == pytest.approx(1 - enemies[:, 0].mean(), abs=1e-4)
+
+
+def test_a_battle_of_smax_can_be_copied_and_a_copy_does_not_know_its_future():
+    jax = pytest.importorskip("jax")
+    pytest.importorskip("jaxmarl")
+    recipe = Recipe.parse("smax/2s3z")
+    assert restorable(recipe)
+    env, twin = make_env(recipe), make_env(recipe)
+    env.reset(seed=0)
+    twin.reset(seed=1)
+    copy_state(env, twin, np.random.default_rng(0))
+    (key, state), (twins_key, twins_state) = (each.unwrapped._battle._carried for each in (env, twin))
+    assert (state.state.unit_positions == twins_state.state.unit_positions).all()
+    assert (jax.random.key_data(key) != jax.random.key_data(twins_key)).any()

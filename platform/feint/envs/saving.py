@@ -61,6 +61,14 @@ class _Copier:
         follows = _is_foreign(value) and _is_foreign(own)
         return own if follows or value.dtype == object else value.copy()
 
+    def jax_array(self, value: Any, own: Any) -> Any:
+        """It never changes, so it can be shared. One made by `jax.random.key` is a generator."""
+        jax = sys.modules["jax"]
+        if self._draws is None or not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return value
+        bits = self._draws.integers(2**32, size=jax.random.key_data(value).shape, dtype=np.uint32)
+        return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(value))
+
     def mapping(self, value: dict, own: Any) -> Any:
         counterparts = own if isinstance(own, dict) else {}
         result = copy.copy(value)
@@ -149,6 +157,7 @@ def _method_for(kind: type) -> Callable[[_Copier, Any, Any], Any] | None:
         (getattr(sys.modules.get("gymnasium.envs.mujoco.mujoco_rendering"), "MujocoRenderer", ()), None),
         (np.ndarray, _Copier.array),
         (Tensor, _Copier.tensor),
+        (getattr(sys.modules.get("jax"), "Array", ()), _Copier.jax_array),
         (dict, _Copier.mapping),
         ((list, tuple, set, frozenset, deque), _Copier.collection),
         ((np.random.Generator, np.random.RandomState, random.Random), _Copier.generator),

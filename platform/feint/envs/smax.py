@@ -46,7 +46,7 @@ def _compiled(name: str, keywords: str) -> tuple[Any, Any, Any]:
         return *seen, state.state.unit_alive, observations["world_state"], reward, state.state.step
 
     def reset(seed: Any) -> Any:
-        key, start = jax.random.split(jax.random.PRNGKey(seed))
+        key, start = jax.random.split(jax.random.key(seed))
         observations, state = env.reset(start)
         return (key, state), view(observations, state, jnp.float32(0))
 
