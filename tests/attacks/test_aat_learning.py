@@ -7,7 +7,9 @@ import torch
 
 import toys
 from feint.attacks.aat.conditions import ReturnsToGo
+from feint.attacks.aat.losses import action_loss
 from feint.attacks.aat.network import Generator
+from feint.attacks.aat.selection import Selection
 from feint.attacks.aat.training import Teaching
 from feint.base.errors import StepError
 from feint.envs.recipe import Recipe
@@ -266,3 +268,26 @@ def test_data_in_which_no_action_changed_is_refused(tmp_path):
     aat = toys.sized({"aat": {"critics": {"updates": 1}, "data": {"mix": "fgsm", "steps": 30}}}, arena)
     with pytest.raises(StepError, match="no collector changed any action"):
         toys.fit(aat, arena, tmp_path)
+
+
+def test_a_harmful_action_that_the_victim_takes_anyway_is_defended_against_its_runner_up():
+    logits = torch.tensor([[2.0, 1.0, -3.0]], requires_grad=True)
+    own = torch.tensor([0])
+    action_loss("margin", Discrete(logits), own, own, 1.0).backward()
+    slope = float(torch.tensor(-1.0).sigmoid())
+    assert logits.grad[0].tolist() == pytest.approx([-slope, slope, 0])
+
+
+@pytest.mark.parametrize(("in_the_rematch", "kept"), [([5, 1, 3], 1), ([5, 4, 3], 2)])
+def test_the_generator_that_led_the_checks_is_kept_unless_it_led_by_luck(in_the_rematch, kept):
+    in_checks = [5, 1, 3]
+    network = torch.nn.Linear(1, 1)
+
+    def play(candidate, seeds):
+        return [(in_checks if seeds == range(4) else in_the_rematch)[int(candidate.weight)]]
+
+    selection = Selection(network, play, range(4))
+    for stage in range(3):
+        network.weight.data.fill_(stage)
+        assert selection.check() == {"attacked_return": in_checks[stage]}
+    assert int(selection.winner().weight) == kept

@@ -4,6 +4,7 @@ attention.py   multi-scale causal self-attention, Eq. 2–5
 network.py     the encoder, the blocks, the advantage predictor and the head, put together
 critics.py     stage 1 of Algorithm 1: Q, V and the advantage, Eq. 9–11
 training.py    stage 2: the generator and the predictor, Eq. 6–8 and 12–15
+selection.py   which of the generators that training passes through is kept
 attacker.py    stage 3: one cached step at a time
 """
 

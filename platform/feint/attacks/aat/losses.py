@@ -25,9 +25,10 @@ def action_loss(
         elif kind == "cross_entropy":
             loss = -(logits / scale).log_softmax(-1).gather(-1, index)
         else:
-            loss = torch.nn.functional.softplus(
-                (logits.gather(-1, clean.unsqueeze(-1)) - logits.gather(-1, index)) / scale + confidence
-            )
+            runner_up = logits.scatter(-1, index, -1e30).argmax(-1)
+            rival = clean.where(clean != wanted, runner_up).unsqueeze(-1)
+            deficit = logits.gather(-1, rival) - logits.gather(-1, index)
+            loss = torch.nn.functional.softplus(deficit / scale + confidence)
     return loss.reshape(len(loss), -1).sum(-1)
 
 

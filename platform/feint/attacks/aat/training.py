@@ -1,7 +1,6 @@
 """Stage 2: the generator learns to cause the data's best actions, and the predictor learns what to ask of it."""
 
 import tempfile
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from feint.attacks.aat.attacker import Stepwise
 from feint.attacks.aat.conditions import ReturnsToGo, weighted
 from feint.attacks.aat.losses import action_loss, norm_loss
 from feint.attacks.aat.network import Generator
+from feint.attacks.aat.selection import Selection
 from feint.attacks.aat.settings import AATSettings
 from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
@@ -60,23 +60,23 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
         teaching = Teaching(conditions, conditions, best).under(aat.control, rng)
 
-    def check() -> dict[str, float]:
-        seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
-        return {"attacked_return": fmean(arena.play(Stepwise(generator, returns), seeds, max_steps=aat.check_steps))}
+    def play(candidate: Generator, seeds: range) -> list[float]:
+        return arena.play(Stepwise(candidate, returns), seeds, max_steps=aat.check_steps)
 
+    selection = Selection(generator, play, range(aat.seed, aat.seed + (aat.check_episodes or 0)))
     with tempfile.TemporaryFile() as file:
         batches = TrainingBatches(aat, generator, data, teaching, ScratchFile(file))
         descend(
-            generator,
+            selection,
             batches.losses,
             updates=aat.updates,
             learning_rate=aat.learning_rate,
             seed=aat.seed,
             monitor=fitting.monitor,
-            checks=aat.checks,
-            check=check,
+            checks=aat.checks or 0,
+            check=selection.check,
         )
-    return Product(generator.state_dict(), {"returns_to_go": list(returns)} if returns else {})
+    return Product(selection.winner().state_dict(), {"returns_to_go": list(returns)} if returns else {})
 
 
 def _advantages(aat: AATSettings, fitting: Fitting) -> Tensor:
@@ -119,8 +119,8 @@ class TrainingBatches:
             wanted = window["attacked_action"] if best is None else best[window.rows]
             omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
             weight = (omega * exponents[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
-            # The margin of an action over itself teaches nothing, so those steps are not worth drawing.
-            if aat.imitate == "changed" or aat.action_loss == "margin":
+            # A shift of zero has no direction to teach. But a discrete action that is harmful already must be kept.
+            if aat.imitate == "changed" or (aat.action_loss == "margin" and wanted.is_floating_point()):
                 weight *= (wanted != clean).reshape(len(window), -1).any(-1)
             own = torch.cat([generator.code(window["action"]), generator.sketch(window.perturbation, self._ball)], -1)
             past = torch.cat([past[-1:] * (window.start > 0), own])
