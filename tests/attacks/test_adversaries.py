@@ -205,3 +205,10 @@ def test_a_basis_keeps_what_varies():
     basis = Basis(40, 4)
     basis.learn(samples)
     torch.testing.assert_close(basis.mean + basis.shift(basis(samples)), samples, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["pa_ad", "pia", "advrl_gan"])
+def test_an_adversary_that_chooses_at_random_misses_the_optimum_and_repeats_itself(name, tmp_path):
+    settings = {"control": "random_choices"} | ({} if name == "pa_ad" else CLEAN | {"updates": 20})
+    first, again = (mean_return(ledge(), {name: settings}, tmp_path, range(32), **THREAT) for _ in range(2))
+    assert first == again > optimum() / 2

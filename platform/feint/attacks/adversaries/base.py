@@ -2,15 +2,18 @@
 
 from collections.abc import Set
 from contextlib import closing
-from typing import Self
+from typing import Annotated, Literal, Self
 
 import torch
+from gymnasium import spaces
+from pydantic import Field
 from torch import Tensor, nn
 
 from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
 from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim
 from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
+from feint.base.settings import Keyword
 from feint.learning.descent import seeded
 from feint.learning.features import matching
 from feint.learning.stage import Fitting, Product, filled
@@ -19,6 +22,9 @@ from feint.rollout.scene import Scene
 
 
 class Adversary(PPOSettings, LearnedAttack):
+    control: Annotated[Literal["random_choices"], Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    """`random_choices` leaves out the training. It chooses at random, as it does when training begins."""
+
     def interface(self, arena: Arena) -> AdversaryInterface:
         raise NotImplementedError
 
@@ -26,6 +32,8 @@ class Adversary(PPOSettings, LearnedAttack):
         return self.model_copy(update=filled(self, {"envs": 8 if pixels else 32}))
 
     def seconds(self, pixels: bool, models: int) -> float:
+        if self.control:
+            return 2
         per_step = 2e-3 * (2 + self.passes * models) if pixels else 4e-4
         return 2 + (self.train_steps or _usual_steps(pixels)) * per_step
 
@@ -34,11 +42,13 @@ class Adversary(PPOSettings, LearnedAttack):
             interface = self.interface(fitting.arena)
         if fitting.data:
             interface.learn(fitting.data)
-        return self._trained(fitting, interface)
+        return Product(interface.state_dict()) if self.control else self._trained(fitting, interface)
 
     def trained_further(self, product: Product, arena: Arena) -> Product:
         """Against a victim that has changed a little since."""
         adversary = self.attacker(product, arena)
+        if isinstance(adversary, RandomAdversary):
+            return product
         return self._trained(Fitting(arena), adversary.means, adversary.agent)
 
     def _trained(self, fitting: Fitting, interface: AdversaryInterface, agent: Agent | None = None) -> Product:
@@ -51,8 +61,11 @@ class Adversary(PPOSettings, LearnedAttack):
             steps = min(steps, env.played)
         return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0})
 
-    def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary":
+    def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary | RandomAdversary":
         interface = self.interface(arena)
+        if self.control:
+            interface.load_state_dict(product.tensors)
+            return RandomAdversary(interface)
         trained = TrainedAdversary(
             Agent(len(product.tensors["agent.standard.mean"]), interface.choices, self.width), interface
         )
@@ -92,3 +105,16 @@ class TrainedAdversary(nn.Module):
             standard = self.agent.standard(matching(self.means.observe(scene), len(self.agent.standard.mean)))
             choice = self.agent(standard).sample() if self.explores else self.agent(standard).mode
         return self.means.propose(scene, choice)
+
+
+class RandomAdversary:
+    def __init__(self, interface: AdversaryInterface) -> None:
+        self._interface = interface
+
+    def propose(self, scene: Scene) -> Tensor:
+        choices = self._interface.choices
+        if isinstance(choices, spaces.MultiDiscrete):
+            choice = scene.noise.uniform(*choices.shape, int(choices.nvec.max())).argmax(-1)
+        else:
+            choice = scene.noise.normal(*choices.shape)
+        return self._interface.propose(scene, choice)
