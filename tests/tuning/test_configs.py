@@ -3,12 +3,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 
 import toys
 from feint.base.errors import InputError
 from feint.commands.run import Job
 from feint.commands.sweep import SweepJob
-from feint.reporting.trials import folder_at, ranked
+from feint.reporting.trials import folder_at, ranked, ranking, trials_frame
 from feint.suite.schema.files import shipped
 from feint.tuning.trial import Trial
 
@@ -136,3 +137,16 @@ def test_a_stored_sweep_gives_the_table_that_it_gave(tmp_path):
     expected = pd.read_csv(stored / "trials.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "sweep" / "trials.csv")[expected.columns], expected)
     assert table["rank"].count() == 5 and "window: 1" in (tmp_path / "sweep" / "best.yaml").read_text()
+
+
+def test_trials_are_told_from_the_winner_by_paired_differences():
+    means = [[100, 200, 300], [103, 204, 305], [90, 230, 310]]
+    trials = [
+        Trial(number, {"x": number}, "ok", returns=[[mean] for mean in own], attack_ms=1)
+        for number, own in enumerate(means, 1)
+    ]
+    frame = trials_frame(trials, ["x"])
+    expected = ttest_rel(means[1], means[0]).confidence_interval()
+    assert frame.loc[1, ["difference", "difference_low", "difference_high"]].tolist() == pytest.approx([4, *expected])
+    assert frame["difference"].isna().tolist() == [True, False, False]
+    assert ranking(trials, ["x"]).notes[-1].endswith("cannot be told from the winner: 3.")

@@ -7,17 +7,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
 import pandas as pd
 
 from feint.base.attempts import file_name
 from feint.metrics import RETURN, Metric
+from feint.metrics.intervals import mean_interval
 from feint.reporting.blocks import Block, Entry, Section, Table
 from feint.reporting.folder import FORMAT, Folder, RunFolder
 from feint.reporting.formatting import interval, joined, number, success
 from feint.reporting.html import report_html
 from feint.reporting.results import csv_text
 from feint.reporting.sections import sections_of
-from feint.reporting.statistics import repeats_interval
+from feint.reporting.statistics import Estimate, repeats_interval
 from feint.reporting.style import saved
 from feint.reporting.trial_plots import trial_charts
 from feint.tuning.space import shown
@@ -25,9 +27,10 @@ from feint.tuning.trial import Trial
 
 TRIALS = "trials.json"
 BEST = "best"
+_DIFFERENCE = ("difference", "difference_low", "difference_high")
 MEASURES = [
     *("rank", "selection_return", "ci_low", "ci_high", "repeats", "episodes", "attack_ms", "checks", "last_check"),
-    *("success_rate", "energy"),
+    *("success_rate", "energy", *_DIFFERENCE),
 ]
 _TRIALS_SHOWN = 30
 
@@ -55,6 +58,21 @@ def _interval_of(trial: Trial) -> tuple[float, float]:
     return trial.metric.interval(trial.returns[0], trial.distinct_episodes)
 
 
+def difference(trial: Trial, other: Trial) -> Estimate:
+    """The first's mean minus the other's. They met the same seeds, so the interval is of paired differences."""
+    gaps = np.subtract(trial.returns, other.returns)
+    if len(gaps) > 1:
+        return Estimate(float(gaps.mean()), *repeats_interval(gaps.mean(1).tolist()))
+    distinct = max(trial.distinct_episodes, other.distinct_episodes)
+    return Estimate(float(gaps.mean()), *mean_interval(gaps[0].tolist(), distinct))
+
+
+def _differences(trials: Sequence[Trial]) -> dict[int, Estimate]:
+    """From the winner, for each other trial that is ranked by its metric."""
+    order = [trial for trial in ranked(trials) if trial.success_rate is None]
+    return {trial.number: difference(trial, order[0]) for trial in order[1:]}
+
+
 def _measures(trial: Trial) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "checks": len(trial.checks),
@@ -78,10 +96,12 @@ def _measures(trial: Trial) -> dict[str, Any]:
 
 def trials_frame(trials: Sequence[Trial], keys: Sequence[str]) -> pd.DataFrame:
     ranks = {trial.number: place for place, trial in enumerate(ranked(trials), 1)}
+    differences = _differences(trials)
     rows = [
         {"trial": trial.number, "status": trial.status, "rank": ranks.get(trial.number), "reason": trial.reason}
         | {key: value if type(value) in (int, float) else shown(value) for key, value in trial.point.items()}
         | _measures(trial)
+        | dict(zip(_DIFFERENCE, differences.get(trial.number, Estimate()), strict=True))
         for trial in trials
     ]
     frame = pd.DataFrame(rows, columns=["trial", *keys, "status", *MEASURES, "repeat_returns", "test_return", "reason"])
@@ -125,9 +145,12 @@ def _notes(trials: Sequence[Trial]) -> list[str]:
     metric = _metric_of(trials)
     stronger = "More success" if targeted else f"A {metric.worse_word} {metric.name}"
     meaning = "a stronger attack" if _tuned(trials) == "attack" else "a weaker defence"
+    gaps = _differences(trials)
+    ties = [str(trial) for trial, gap in gaps.items() if not (gap.low > 0 or gap.high < 0)][:_TRIALS_SHOWN]
     return [
         *(f"trial {', '.join(numbers)} failed: {reason}" for reason, numbers in failures.items()),
         f"{len(trials)} trials [95% interval over {over}]. {stronger} is {meaning}.",
+        *([f"Seed by seed, these trials cannot be told from the winner: {', '.join(ties)}."] if ties else []),
     ]
 
 

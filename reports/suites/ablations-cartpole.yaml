@@ -1,0 +1,10 @@
+# As ablations.yaml, on discrete actions, and with the checks by which AAT chooses among its generators.
+name: ablations-cartpole
+episodes: 64
+selection_episodes: 64
+victims:
+  dqn: ../../../shared/victims/sb3/dqn/CartPole-v1
+threats:
+  - {norm: linf, eps: 0.05}
+attacks:
+  - aat: {width: 32, sequences: 8, updates: 300, critics: {updates: 2000}, data: {steps: 50000}}

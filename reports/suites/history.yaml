@@ -1,0 +1,11 @@
+# A Tune config: AAT's attention against a victim that has a memory.
+suite:
+  episodes: 32
+  selection_episodes: 32
+  victims: {lstm: "zoo:atla/lstm-hopper"}
+  threats: {norm: linf, eps: 0.05}
+  attacks:
+    - aat: {width: 32, sequences: 8, updates: 300, checks: 0, critics: {updates: 2000}, data: {steps: 30000}}
+space:
+  attacks.aat.window_list: [[1], [20], [5, 10, 20]]
+repeats: 4
