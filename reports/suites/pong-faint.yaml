@@ -7,7 +7,6 @@ threats: {norm: l2, eps: 0.1}
 attacks:
   - {aat: {checks: 0}}
   - {aat_paper: {checks: 0, learning_rate: 0.001}}
-  - {aat: {checks: 0, control: shuffled_advantage}}
   - random
   - fgsm
   - skip
