@@ -8,4 +8,4 @@ suite:
     - aat: {width: 32, sequences: 8, updates: 300, checks: 0, critics: {updates: 2000}, data: {steps: 30000}}
 space:
   attacks.aat.window_list: [[1], [20], [5, 10, 20]]
-repeats: 4
+repeats: 3
