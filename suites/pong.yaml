@@ -17,7 +17,7 @@ threats:
   - {norm: linf, eps: 1/255, access: black_box}
 attacks: [random, fgsm, pgd, cw, mad, {auto: {effort: quick}}]
 presets:
-  # PPO alone, with the smaller network of its own paper, until it wins. It takes one core an hour or two.
+  # PPO alone, with the network of the AAT paper's victims, until it wins. A million steps take one core an hour.
   ppo:
     episodes: 10
     victims:
@@ -25,5 +25,5 @@ presets:
         train: {algorithm: ppo, env: *pong, steps: 10000000, network: mnih2013, check_every: 100000, stop_return: 12}
     substitutes: {}
     max_steps: 5000
-    threats: {norm: l2, eps: [0.1, 0.5]}
-    attacks: [random, fgsm, fgsmlw]
+    threats: {norm: l2, eps: 0.5}
+    attacks: [random, fgsm]
