@@ -1,4 +1,4 @@
-# As ablations.yaml, on discrete actions, and with the checks by which AAT chooses among its generators.
+# As ablations.yaml, on discrete actions, and with the choice among `candidates`.
 name: ablations-cartpole
 episodes: 64
 selection_episodes: 64

@@ -284,10 +284,10 @@ def test_the_generator_that_led_the_checks_is_kept_unless_it_led_by_luck(in_the_
     network = torch.nn.Linear(1, 1)
 
     def play(candidate, seeds):
-        return [(in_checks if seeds == range(4) else in_the_rematch)[int(candidate.weight)]]
+        return (in_checks if seeds == range(4) else in_the_rematch)[int(candidate.weight)]
 
-    selection = Selection(network, play, range(4))
+    selection = Selection(network, play, range(4), updates=3, candidates=3)
     for stage in range(3):
         network.weight.data.fill_(stage)
-        assert selection.check() == {"attacked_return": in_checks[stage]}
+        selection.after_update()
     assert int(selection.winner().weight) == kept

@@ -69,8 +69,8 @@ def descend(
         for name, value in parts.items():
             recent[name].append(value.item())
         monitor.report(share)
-        checked = _crosses(update, updates, checks)
-        if checked or _crosses(update, updates, _POINTS):
+        checked = crosses(update, updates, checks)
+        if checked or crosses(update, updates, _POINTS):
             means = {name: fmean(values) for name, values in recent.items()}
             network.eval()
             monitor.log(update, {**means, **(check() if checked else {})})
@@ -92,7 +92,7 @@ def trail(target: nn.Module, network: nn.Module, rate: float) -> None:
     torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
 
 
-def _crosses(update: int, updates: int, times: int) -> bool:
+def crosses(update: int, updates: int, times: int) -> bool:
     return update * times // updates > (update - 1) * times // updates
 
 

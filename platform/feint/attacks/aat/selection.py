@@ -5,40 +5,52 @@ The loss says how often a wanted action is caused. Generators with the same loss
 
 import copy
 from collections.abc import Callable
-from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
 from feint.attacks.aat.network import Generator
+from feint.learning.descent import crosses
 
 _REMATCH = 3
-"""The episodes of the last comparison, as a multiple of a check's."""
+"""The episodes of the last comparison, as a multiple of those that each candidate plays."""
 
 
 class Selection(nn.Module):
-    """A checkpoint of it holds the generator in training, and the one that did best in a check."""
+    """A checkpoint of it holds the generator in training, and the strongest candidate so far."""
 
+    done: Tensor
     lowest: Tensor
 
-    def __init__(self, generator: Generator, play: Callable[[Generator, range], list[float]], seeds: range) -> None:
+    def __init__(
+        self,
+        generator: Generator,
+        play: Callable[[Generator, range], float],
+        seeds: range,
+        updates: int,
+        candidates: int,
+    ) -> None:
         super().__init__()
         self.latest = generator
         self.best = copy.deepcopy(generator).requires_grad_(False)
-        self.register_buffer("lowest", torch.tensor(torch.inf, dtype=torch.float64))
-        self._play = play
-        self._seeds = seeds
+        self.register_buffer("done", torch.tensor(0, device="cpu"))
+        self.register_buffer("lowest", torch.tensor(torch.inf, dtype=torch.float64, device="cpu"))
+        self._play, self._seeds = play, seeds
+        self._updates, self._candidates = updates, candidates
 
-    def check(self) -> dict[str, float]:
-        left = fmean(self._play(self.latest, self._seeds))
+    def after_update(self) -> None:
+        self.done += 1
+        if not crosses(int(self.done), self._updates, self._candidates):
+            return
+        left = self._play(self.latest.eval(), self._seeds)
+        self.latest.train()
         if left <= self.lowest:
             self.lowest.fill_(left)
             self.best.load_state_dict(self.latest.state_dict())
-        return {"attacked_return": left}
 
     def winner(self) -> Generator:
         """An earlier one may have led by luck, so it must also beat the last on other seeds."""
-        if self.lowest.isinf() or all(map(torch.equal, self.best.parameters(), self.latest.parameters())):
+        if not self._candidates or all(map(torch.equal, self.best.parameters(), self.latest.parameters())):
             return self.latest
         seeds = range(self._seeds.stop, self._seeds.stop + _REMATCH * len(self._seeds))
-        return min(self.latest, self.best, key=lambda generator: fmean(self._play(generator, seeds)))
+        return min(self.latest, self.best, key=lambda generator: self._play(generator, seeds))

@@ -34,17 +34,17 @@ def _preset(name: str, pixels: bool) -> tuple[dict[str, Any], dict[str, Any], di
         own = {"layers": 6, "heads": 8, "width": 128, "patch_width": 128, "dropout": 0.2, "shortcut": False}
         own |= {"updates": 10_000, "batch": either(128, 256), "sequences": 32, "learning_rate": 1e-3}
         data = {"mix": _MIX, "switch_every": 0, "episodes": 40_000}
-        taught = {"imitate": "changed", "omega": 3.0, "checks": 10, "check_episodes": 10}
+        taught = {"imitate": "changed", "omega": 3.0, "candidates": 10, "check_episodes": 10}
         return own | taught, critics | {"updates": 100_000, "n_step": 1}, data
     own = {"layers": 2, "heads": 4, "width": either(128, 64), "patch_width": 32, "dropout": 0.1, "shortcut": True}
     own |= {"updates": either(400, 500), "batch": either(64, 256), "sequences": either(8, 16)}
     own |= {"learning_rate": either(2e-3, 3e-3), "omega": either(2.0, 1.0)}
-    own |= {"checks": either(2, 10), "check_episodes": either(2, 16)}
+    own |= {"candidates": either(0, 10), "check_episodes": either(2, 16)}
     critics |= {"updates": either(2000, 3000), "n_step": 5}
     data = {"mix": _MIX, "switch_every": 40, "steps": either(24_000, 100_000)}
     if name == "quick":
         edge = {"edge": {"updates": 200, "data": {"steps": either(4000, 10_000)}}}
-        own |= {"updates": 200, "sequences": 8, "checks": either(2, 5), "check_episodes": either(2, 8)}
+        own |= {"updates": 200, "sequences": 8, "candidates": either(0, 5), "check_episodes": either(2, 8)}
         critics |= {"updates": 1000}
         data |= {"mix": [edge if attack == "edge" else attack for attack in _MIX], "steps": either(8000, 20_000)}
     return own | {"imitate": "best"}, critics, data
@@ -121,9 +121,11 @@ class AATSettings(LearnedAttack):
     """Stretches of episodes that those steps come from."""
     learning_rate: Positive | None = None
     """Adam's."""
-    checks: Whole | None = None
-    """How many times during training the attacked return is measured, on fitting seeds. The generator that left least
-    is kept. With 0 it is the last one."""
+    checks: Whole = 2
+    """How many times during training the attacked return is measured, on fitting seeds."""
+    candidates: Whole | None = None
+    """How many generators, from all through the training, play such episodes so that the strongest can be kept. With 0
+    the last is kept. Unless given, it is 0 where `checks` is 0, and otherwise the preset's."""
     check_episodes: Annotated[Count, Field(le=4096)] | None = None
     """Episodes in such a check."""
     check_steps: Count = 2000
@@ -164,6 +166,8 @@ class AATSettings(LearnedAttack):
         own, critics, data = _preset(preset, pixels)
         if self.earlier() is None:
             own["imitate"] = "changed"
+        if not self.checks:
+            own["candidates"] = 0
         parts = {
             "critics": self.critics.model_copy(update=filled(self.critics, critics)),
             "data": self.data.sized(pixels, offers, data),

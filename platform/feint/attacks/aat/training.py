@@ -1,6 +1,7 @@
 """Stage 2: the generator learns to cause the data's best actions, and the predictor learns what to ask of it."""
 
 import tempfile
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -60,10 +61,11 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
         teaching = Teaching(conditions, conditions, best).under(aat.control, rng)
 
-    def play(candidate: Generator, seeds: range) -> list[float]:
-        return arena.play(Stepwise(candidate, returns), seeds, max_steps=aat.check_steps)
+    def play(candidate: Generator, seeds: range) -> float:
+        return fmean(arena.play(Stepwise(candidate, returns), seeds, max_steps=aat.check_steps))
 
-    selection = Selection(generator, play, range(aat.seed, aat.seed + (aat.check_episodes or 0)))
+    seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
+    selection = Selection(generator, play, seeds, aat.updates, aat.candidates or 0)
     with tempfile.TemporaryFile() as file:
         batches = TrainingBatches(aat, generator, data, teaching, ScratchFile(file))
         descend(
@@ -73,8 +75,9 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
             learning_rate=aat.learning_rate,
             seed=aat.seed,
             monitor=fitting.monitor,
-            checks=aat.checks or 0,
-            check=selection.check,
+            checks=aat.checks,
+            check=lambda: {"attacked_return": play(generator, seeds)},
+            after=selection.after_update,
         )
     return Product(selection.winner().state_dict(), {"returns_to_go": list(returns)} if returns else {})
 
