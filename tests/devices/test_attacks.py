@@ -115,6 +115,13 @@ def test_every_fit_resumes_from_a_checkpoint(tmp_path, monkeypatch):
     assert len(cuda) == 1 + len(learned) and len(cut) >= 10
 
 
+def test_aat_chooses_among_its_candidates(tmp_path):
+    attacks = [{"aat": gpu.BRIEF["aat"] | {"candidates": 2, "check_episodes": 2}}]
+    cuda = gpu.outcomes(tmp_path, "cuda", gpu.normalised_card(tmp_path / "card"), {"norm": "l2", "eps": 1}, attacks)
+    assert "aat" in cuda
+    assert_within(cuda, 1)
+
+
 def test_every_attack_on_a_team(tmp_path):
     victim, threat = f"{gpu.__file__}:team", {"norm": "l2", "eps": 20, "surface": {"agents": [0, 2]}}
     cuda = gpu.outcomes(tmp_path / "cuda", "cuda", victim, threat, gpu.EVERY_ATTACK)
