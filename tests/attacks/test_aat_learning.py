@@ -289,5 +289,5 @@ def test_the_generator_that_led_the_checks_is_kept_unless_it_led_by_luck(in_the_
     selection = Selection(network, play, range(4), updates=3, candidates=3)
     for stage in range(3):
         network.weight.data.fill_(stage)
-        selection.after_update()
+        selection.after_update(stage + 1)
     assert int(selection.winner().weight) == kept

@@ -12,7 +12,7 @@ from feint.base.digests import digest
 from feint.base.identity.state import State
 from feint.base.live import SCHEME, Live, Source, is_live, name_of_object
 from feint.base.scripts import is_script
-from feint.base.settings import Count, OneOrMany, Probability, Settings, Whole, absolute
+from feint.base.settings import Count, OneOrMany, Probability, Settings, Whole, absolute, unset
 from feint.envs.retired import successor
 
 
@@ -97,10 +97,10 @@ class Recipe(Settings):
     `smac/MAP` or `smax/MAP`."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments for `gymnasium.make`, for that function, or for the family."""
-    wrappers: Annotated[tuple[Wrapper, ...], OneOrMany] | None = Field(None, exclude_if=lambda value: value is None)
+    wrappers: Annotated[tuple[Wrapper, ...], OneOrMany] | None = Field(None, exclude_if=unset)
     """Innermost first, each `name` or `{name: {argument: value}}`: `frame_stack`, `pad_zeros`, `action_mask`,
     `time_feature`, or any `package.module.Class`. Unless given, the policy's own."""
-    rewards: Literal["task", "wrapped"] | None = Field(None, exclude_if=lambda value: value is None)
+    rewards: Literal["task", "wrapped"] | None = Field(None, exclude_if=unset)
     """A return is that of the `task` at the core of your environment, unless this is `wrapped`. Then it is what the
     wrappers inside your function or registration make of it."""
     atari: AtariRecipe | None = None

@@ -45,7 +45,7 @@ def descend(
     monitor: Monitor,
     checks: int = 0,
     check: Callable[[], Mapping[str, float]] = dict,
-    after: Callable[[], None] = lambda: None,
+    after: Callable[[int], None] = lambda update: None,
 ) -> None:
     """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -65,7 +65,7 @@ def descend(
         if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
             raise StepError(f"training diverged at update {update}; lower `learning_rate`")
         optimiser.step()
-        after()
+        after(update)
         for name, value in parts.items():
             recent[name].append(value.item())
         monitor.report(share)

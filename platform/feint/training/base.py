@@ -9,7 +9,7 @@ from pydantic import Field
 from feint.base.errors import InputError
 from feint.base.named import Named
 from feint.base.seeds import Seed
-from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
+from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole, unset
 from feint.envs import spaces_of
 from feint.envs.recipe import Recipe
 from feint.envs.spaces import Picture, TeamSpace
@@ -19,11 +19,6 @@ from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
 
 _USUAL_NETWORKS = {"atari": "mnih2015", "dmc": "control", "football": "football"}
-
-
-def unset(value: Any) -> bool:
-    """A key that was added later is no part of a step's key until it is given."""
-    return value is None
 
 
 class Trainer(Protocol):

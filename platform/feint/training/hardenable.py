@@ -5,7 +5,8 @@ from typing import ClassVar
 from pydantic import Field
 
 from feint.base.errors import InputError, located
-from feint.training.base import Training, unset
+from feint.base.settings import unset
+from feint.training.base import Training
 from feint.training.hardening import NamedHardening
 from feint.victims import load_policy
 from feint.victims.inspection import Traits, inspect_policy

@@ -19,7 +19,6 @@ _REMATCH = 3
 class Selection(nn.Module):
     """A checkpoint of it holds the generator in training, and the strongest candidate so far."""
 
-    done: Tensor
     lowest: Tensor
 
     def __init__(
@@ -32,17 +31,23 @@ class Selection(nn.Module):
     ) -> None:
         super().__init__()
         self.latest = generator
-        self.best = copy.deepcopy(generator).requires_grad_(False)
-        self.register_buffer("done", torch.tensor(0, device="cpu"))
+        self.best = copy.deepcopy(generator).requires_grad_(False) if candidates else None
         self.register_buffer("lowest", torch.tensor(torch.inf, dtype=torch.float64, device="cpu"))
         self._play, self._seeds = play, seeds
         self._updates, self._candidates = updates, candidates
+        self._left: float | None = None
 
-    def after_update(self) -> None:
-        self.done += 1
-        if not crosses(int(self.done), self._updates, self._candidates):
+    def left_by_latest(self) -> float:
+        """A logged check and a candidate that fall on one update share their episodes."""
+        if self._left is None:
+            self._left = self._play(self.latest.eval(), self._seeds)
+        return self._left
+
+    def after_update(self, update: int) -> None:
+        self._left = None
+        if self.best is None or not crosses(update, self._updates, self._candidates):
             return
-        left = self._play(self.latest.eval(), self._seeds)
+        left = self.left_by_latest()
         self.latest.train()
         if left <= self.lowest:
             self.lowest.fill_(left)
@@ -50,7 +55,7 @@ class Selection(nn.Module):
 
     def winner(self) -> Generator:
         """An earlier one may have led by luck, so it must also beat the last on other seeds."""
-        if not self._candidates or all(map(torch.equal, self.best.parameters(), self.latest.parameters())):
+        if self.best is None or all(map(torch.equal, self.best.parameters(), self.latest.parameters())):
             return self.latest
         seeds = range(self._seeds.stop, self._seeds.stop + _REMATCH * len(self._seeds))
         return min(self.latest, self.best, key=lambda generator: self._play(generator, seeds))

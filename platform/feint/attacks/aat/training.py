@@ -76,7 +76,7 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
             seed=aat.seed,
             monitor=fitting.monitor,
             checks=aat.checks,
-            check=lambda: {"attacked_return": play(generator, seeds)},
+            check=lambda: {"attacked_return": selection.left_by_latest()},
             after=selection.after_update,
         )
     return Product(selection.winner().state_dict(), {"returns_to_go": list(returns)} if returns else {})

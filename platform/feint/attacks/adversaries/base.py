@@ -13,7 +13,7 @@ from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
 from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim
 from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
-from feint.base.settings import Keyword
+from feint.base.settings import Keyword, unset
 from feint.learning.descent import seeded
 from feint.learning.features import matching
 from feint.learning.stage import Fitting, Product, filled
@@ -22,7 +22,7 @@ from feint.rollout.scene import Scene
 
 
 class Adversary(PPOSettings, LearnedAttack):
-    control: Annotated[Literal["random_choices"], Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    control: Annotated[Literal["random_choices"], Keyword] | None = Field(None, exclude_if=unset)
     """`random_choices` leaves out the training. It chooses at random, as it does when training begins."""
 
     def interface(self, arena: Arena) -> AdversaryInterface:

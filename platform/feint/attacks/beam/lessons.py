@@ -159,7 +159,7 @@ class Teacher:
             learning_rate=3e-3,
             seed=int(self._rng.integers(SEEDS)),
             monitor=Unwatched(),
-            after=lambda: trail(target, critic, _TRAILING),
+            after=lambda _: trail(target, critic, _TRAILING),
         )
         return critic
 

@@ -46,7 +46,7 @@ class MaskTraining(Settings):
             masks = step * held[0].repeat(1, repeats)
             return {"action_loss": loss(masks, rng), "norm_loss": self.alpha * masks.norm(dim=-1).mean()}
 
-        def project() -> None:
+        def project(update: int) -> None:
             held[0].data = ball.norm.project(held[0].data.repeat(1, repeats), ball.eps / (step or 1))[
                 :, : shape[1]
             ].contiguous()

@@ -110,7 +110,7 @@ class Offline(LearnedAttack):
                 learning_rate=self.learning_rate,
                 seed=self.seed,
                 monitor=fitting.monitor,
-                after=lambda: trail(target, learner, self.trailing),
+                after=lambda _: trail(target, learner, self.trailing),
             )
         return Product(learner.state_dict(), {})
 

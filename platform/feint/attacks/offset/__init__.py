@@ -12,7 +12,7 @@ from feint.attacks.learned import LearnedAttack
 from feint.attacks.offset.evolution import Budget, Judge, evolve
 from feint.attacks.offset.pattern import Pattern
 from feint.base.seeds import Seed
-from feint.base.settings import Count
+from feint.base.settings import Count, unset
 from feint.learning.features import Features
 from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
@@ -35,7 +35,7 @@ class Offset(LearnedAttack):
     """The first searches among constants. Each later one goes on from the last, and lets the state count too."""
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in each round, at most: 300,000, or 20,000 on pixels, and at most 400 × `max_steps`."""
-    horizon: Count | None = Field(None, exclude_if=lambda value: value is None)
+    horizon: Count | None = Field(None, exclude_if=unset)
     """The search cuts its episodes off after this many steps: about 500, unless given. Fewer leave time for more
     generations, where harm shows early."""
     patience: Count = Field(4, exclude_if=lambda value: value == 4)

@@ -16,7 +16,7 @@ from feint.attacks.needs import Need
 from feint.attacks.objectives import ObjectiveName
 from feint.attacks.optimisers import Optimiser
 from feint.base.seeds import Split
-from feint.base.settings import Count, Keyword, NonNegative, Number, Probability
+from feint.base.settings import Count, Keyword, NonNegative, Number, Probability, unset
 from feint.learning.stage import Fitting, Product
 from feint.rollout import rollout
 from feint.rollout.arena import Arena
@@ -44,10 +44,10 @@ class Timed(LearnedAttack):
     calibration_steps: Count = 2000
     """Steps played to fit the threshold: once clean, then again under the attack."""
 
-    optimiser: SingleAttack | None = Field(None, exclude_if=lambda value: value is None)
+    optimiser: SingleAttack | None = Field(None, exclude_if=unset)
     """What attacks the chosen steps: any attack that learns nothing, written as in `attacks`. Unless given, `fgsm` for
     `skip` and otherwise `cw`."""
-    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=lambda value: value is None)
+    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=unset)
     """What the optimiser climbs. Unless given, `margin` for `skip` and otherwise `worst_action`."""
 
     @model_validator(mode="after")

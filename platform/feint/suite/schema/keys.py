@@ -10,7 +10,7 @@ from feint.base.errors import located, unknown
 from feint.base.live import Source
 from feint.base.named import check_distinct
 from feint.base.seeds import MAX_EPISODES, Seed
-from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute
+from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute, unset
 from feint.certificates.returns import ReturnBounds
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
@@ -49,7 +49,7 @@ class PolicySource(Settings):
     """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
-    group: Name | None = Field(None, exclude_if=lambda value: value is None)
+    group: Name | None = Field(None, exclude_if=unset)
     """A label that victims share, such as their method. The report aggregates within a group, never across groups."""
 
     @model_validator(mode="before")

@@ -11,7 +11,7 @@ from pydantic import Field
 from feint.attacks import SingleAttack
 from feint.base.errors import InputError, located
 from feint.base.seeds import PooledNoise
-from feint.base.settings import NonNegative, Probability, Settings
+from feint.base.settings import NonNegative, Probability, Settings, unset
 from feint.learning.descent import seeded
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
@@ -20,7 +20,7 @@ from feint.rollout.stepper import MAX_STEPS, units_of
 from feint.threat import NormName, Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import rounds_away
-from feint.training.base import Training, unset
+from feint.training.base import Training
 from feint.training.hardening.refitting import attacker_from, check_usable, product_of
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
