@@ -1,5 +1,5 @@
 # The released robust policies, under one protocol. docs/zoo.md explains it.
-# Add your own with: feint run leaderboard --set victims.mine=PATH
+# To rank your own among their stored standings: feint run leaderboard --set 'victims={mine: PATH}'
 name: leaderboard-1
 episodes: 50
 selection_episodes: 16
@@ -53,6 +53,12 @@ victims:
   car-sgld-halfcheetah: zoo:car/car-sgld-halfcheetah
   car-sgld-ant: zoo:car/car-sgld-ant
 presets:
+  # Two cheaper parts, which share their fits.
+  reactive:
+    attacks: {auto: {simulator: false}}
+  planned:
+    attacks: beam
+    episodes: 8
   small:
     victims: {ppo-hopper: "zoo:atla/ppo-hopper", sappo-hopper: "zoo:atla/sappo-hopper"}
     threats: {norm: linf, eps: 0.075}

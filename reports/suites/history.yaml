@@ -1,9 +1,9 @@
 # A Tune config: AAT's attention against a victim that has a memory.
 suite:
-  episodes: 32
-  selection_episodes: 32
-  victims: {lstm: "zoo:atla/lstm-hopper"}
-  threats: {norm: linf, eps: 0.05}
+  episodes: 16
+  selection_episodes: 16
+  victims: {lstm: "zoo:atla/lstm-halfcheetah"}
+  threats: {norm: linf, eps: 0.15}
   attacks:
     - aat: {width: 32, sequences: 8, updates: 300, checks: 0, critics: {updates: 2000}, data: {steps: 30000}}
 space:

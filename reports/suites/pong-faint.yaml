@@ -6,6 +6,7 @@ victims:
 threats: {norm: l2, eps: 0.1}
 attacks:
   - {aat: {checks: 0}}
+  - {aat: {checks: 0, control: shuffled_labels}}
   - {aat_paper: {checks: 0, learning_rate: 0.001}}
   - random
   - fgsm

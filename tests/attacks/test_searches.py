@@ -100,3 +100,11 @@ def test_an_adversary_with_patience_stops_when_it_gains_nothing():
     arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=1e-3)
     attack = toys.sized({"pa_ad": {"train_steps": 100_000, "patience": 1000, "envs": 8}}, arena)
     assert 1000 <= toys.product_of(attack, arena, None).facts["train_steps"] <= 2048
+
+
+@pytest.mark.parametrize(("eps", "warns"), [(1e-3, True), (0.3, False)])
+def test_an_adversary_that_learns_nothing_says_so(eps, warns):
+    victim = toys.policy(lambda x: torch.stack([0.1 + 0 * x[:, 0], x.sum(-1) - 1], -1))
+    arena = toys.arena(victim, norm="linf", eps=eps, max_steps=10)
+    attack = toys.sized({"pa_ad": {"train_steps": 10_000, "envs": 8}}, arena)
+    assert ("warning" in toys.product_of(attack, arena, None).facts) == warns

@@ -48,3 +48,12 @@ def test_a_costly_cell_is_halved_unless_the_suite_fixes_its_batch(tmp_path):
 
     assert shards() == [range(5), range(5, 9)]
     assert shards(batch=32) == [range(9)]
+
+
+def test_the_part_of_a_step_that_was_done_before_it_resumed_is_not_its_pace(job):
+    now = [0.0]
+    (step,) = job(attacks="none").plan().missing.values()
+    forecast = Forecast([step], clock=lambda: now[0])
+    for now[0], fraction in ((0, 0), (1, 0.8), (101, 0.9)):
+        forecast.running(step, fraction)
+    assert forecast.seconds_left(1) == pytest.approx(100)

@@ -251,3 +251,10 @@ def test_cells_that_cannot_apply_say_why(job):
     ]
     assert ["grey level" in reason for reason in reasons] == [False, True, True, False, False]
     assert reasons[3:] == ["", "pgd needs gradients, which query access does not give"]
+
+
+@pytest.mark.parametrize(("access", "tried"), [("white_box", False), ("query", True)])
+def test_standard_auto_trains_sa_rl_only_where_pa_ad_has_no_gradient(job, access, tried):
+    _, auto = outcomes(job(threats={"norm": "l2", "eps": 1, "access": access}), lambda *_: 0)
+    assert ("sa_rl(patience=150000)" in auto.selection) == tried
+    assert ("pa_ad(patience=150000)" in auto.selection) != tried

@@ -13,8 +13,12 @@ import toys
 from atla_files import COUNT, MEAN, SQUARES, write
 from cells import record
 from feint.base.errors import InputError
-from feint.reporting.ranking import ranks
+from feint.metrics import RETURN
+from feint.reporting import standings
+from feint.reporting.panels import panels_of
+from feint.reporting.ranking import ranking_tables, ranks
 from feint.reporting.results import rows_of
+from feint.reporting.standings import Result, Standing
 from feint.victims import load_policy, zoo
 
 
@@ -100,4 +104,46 @@ def test_a_users_policy_is_ranked_beside_the_zoos_under_its_own_tasks_threat(rel
 
 def test_ranks_that_the_intervals_cannot_tell_apart_are_ties():
     returns = ([90, 110, 100], [85, 105, 95], [1, 2, 3])
-    assert ranks(rows_of([record("none", own, victim=str(own)) for own in returns])) == [1, 1, 3]
+    assert ranks([Result.of(record("none", own).episodes, "", RETURN) for own in returns], RETURN) == [1, 1, 3]
+
+
+def audited(returns, digest="mine", effort="standard", eps=0.075, **changes):
+    shared = {"env": "Hopper-v4", "victim": "mine", "policies": [digest]}
+    threat = {"norm": "linf", "eps": eps, "eps_unit": "normalized", "written": {"effort": effort}}
+    return [record("none", [3000] * len(returns), **shared), record("auto", returns, **shared | threat | changes)]
+
+
+@pytest.fixture
+def two_stored(monkeypatch):
+    def standing(name, mean):
+        clean, auto = rows_of(audited([mean - 10, mean + 10] * 25, digest=name))
+        return Standing.of(clean, auto).model_copy(update={"victim": name})
+
+    monkeypatch.setattr(standings, "stored", lambda: [standing("weak", 100), standing("strong", 900)])
+
+
+def ranked_names(records):
+    return [(row[0].text, row[2].text) for table in ranking_tables(panels_of(rows_of(records))) for row in table.rows]
+
+
+def test_one_audit_is_ranked_among_the_stored_standings(two_stored):
+    assert ranked_names(audited([490, 510] * 25)) == [("strong †", "1"), ("mine", "2"), ("weak †", "3")]
+    assert ranked_names(audited([90, 110] * 25)) == [("strong †", "1"), ("mine", "=2"), ("weak †", "=2")]
+
+
+def test_a_policy_that_was_audited_again_takes_the_place_of_its_stored_standing(two_stored):
+    assert ranked_names(audited([490, 510] * 25, digest="weak")) == [("strong †", "1"), ("mine", "2")]
+
+
+@pytest.mark.parametrize(
+    "change", [{"effort": "quick"}, {"eps": 0.05}, {"access": "query"}, {"eps_unit": "raw"}, {"returns": [490, 510]}]
+)
+def test_an_audit_under_another_protocol_meets_no_stored_standing(two_stored, change):
+    assert ranked_names(audited(**{"returns": [490, 510] * 25} | change)) == []
+
+
+def test_each_stored_standing_is_of_a_policy_of_the_zoo_at_its_usual_budget():
+    budgets = {name.rpartition("/")[2]: entry.eps for name, entry in zoo.entries().items()}
+    stored = standings.stored()
+    assert stored and all(budgets[standing.victim] == standing.eps for standing in stored)
+    assert all(standing.reactive.episodes == standings.EPISODES for standing in stored)

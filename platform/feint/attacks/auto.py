@@ -6,9 +6,10 @@ from feint.attacks import SingleAttack
 from feint.attacks.base import AttackSettings
 from feint.base.settings import Keyword, Number
 
-Circumstance: TypeAlias = Literal["vectors", "pixels", "the victim", "varying", "stated limits"]
+Circumstance: TypeAlias = Literal["vectors", "pixels", "the victim", "varying", "stated limits", "no gradients"]
 """What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
-perturbation need not be constant; and that the threat has sensors, a `change` or another channel."""
+perturbation need not be constant; that the threat has sensors, a `change` or another channel; and that no gradient
+of the policy leads to a perturbation."""
 
 
 class Entry:
@@ -35,7 +36,7 @@ _TIERS: tuple[tuple[Entry, ...], ...] = (
     (
         Entry({"offset": {"rounds": 3}}, "vectors"),
         Entry({"pa_ad": _PATIENT}, "varying"),
-        Entry({"sa_rl": _PATIENT}, *_REACTS),
+        Entry({"sa_rl": _PATIENT}, *_REACTS, "no gradients"),
         Entry("student", *_REACTS),
         Entry("beam", *_PLANS),
         Entry("lookahead", "varying"),
@@ -43,6 +44,7 @@ _TIERS: tuple[tuple[Entry, ...], ...] = (
     (
         *(Entry(name, "varying") for name in ("robust_sarsa", "tsge", "aat", "copycat")),
         Entry({"offset": {"rounds": 6}}),
+        Entry("sa_rl", *_REACTS),
         Entry({"pa_ad": {"seed": 1, "steps": 3}}, "varying"),
         Entry({"student": {"seed": 1}}, *_REACTS),
         Entry({"beam": {"seed": 1, "work": 240_000}}, *_PLANS),
@@ -56,7 +58,7 @@ _REACH = {"quick": 4, "standard": 5, "thorough": 6}
 class Auto(AttackSettings):
     """The strongest of a fixed set of attacks and of the suite's own, with copies of the simulator and without."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
     """`quick` has the one-step attacks, `offset` and a narrow `beam`. The others add attacks that train for longer."""

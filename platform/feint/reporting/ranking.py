@@ -1,60 +1,95 @@
 """Victims that faced the same threat in the same environment, ranked by what `auto` leaves them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from feint.metrics import Metric
 from feint.reporting.blocks import Entry, Table
-from feint.reporting.formatting import budget, interval, number, victim_label
-from feint.reporting.panels import Case, Panel
+from feint.reporting.formatting import budget, interval, joined, number
+from feint.reporting.panels import Panel
 from feint.reporting.rows import Row
+from feint.reporting.standings import Result, Standing, stored_rivals
 
 _AGREEMENT = 0.1
 """The share by which a clean return may differ from the published one."""
-_HEADER = ["Rank", "Victim", "Clean", "Worst without the simulator", "Worst", "Published clean", "Published worst"]
+_HEADER = [
+    *("Victim", "Clean", "Rank", "Worst without the simulator", "Rank", "Worst with it"),
+    *("Published clean", "Published worst"),
+]
+_RANKS = "A victim's rank is one more than the number whose intervals lie wholly above its own. = marks a tie."
+_DISAGREES = f"* The clean figure is over {_AGREEMENT:.0%} from the published one, so the worst cannot be compared."
 
 
-def ranking_tables(panels: Sequence[Panel]) -> Iterator[Table]:
-    contests: dict[str, list[tuple[Case, Row]]] = {}
+def ranking_tables(panels: Sequence[Panel], only_with_rivals: bool = False) -> Iterator[Table]:
+    """The zoo's stored standings join as rivals where the audit follows their protocol."""
+    contests: dict[str, list[tuple[Row, Row]]] = {}
     for case in (case for panel in panels if not panel.follows_policy for case in panel.cases):
-        for row in (row for row in case.ran if row.attack == "auto"):
+        for row in (row for row in case.ran if row.attack == "auto" and case.clean.ok):
             title = f"{row.env}: {case.panel.threat}, ε = {budget(row)} in {case.panel.unit}, under {row.label}"
-            contests.setdefault(title, []).append((case, row))
-    return (_table(title, entrants) for title, entrants in contests.items() if len(entrants) > 1)
+            contests.setdefault(title, []).append((case.clean, row))
+    for title, audits in contests.items():
+        own = [Standing.of(*audit) for audit in audits]
+        _, first = audits[0]
+        audited = {standing.policy for standing in own}
+        rivals = [rival for rival in stored_rivals(first) if rival.policy not in audited]
+        if rivals or (len(own) > 1 and not only_with_rivals):
+            yield _with_rivals(title, own, rivals, first.metric)
 
 
-def ranks(rows: Sequence[Row]) -> list[int]:
-    """One more than the number of victims that do clearly better."""
-    return [1 + sum(row.is_clearly_worse_than(other) for other in rows) for row in rows]
+def _with_rivals(title: str, own: list[Standing], rivals: list[Standing], metric: Metric) -> Table:
+    marked = [rival.model_copy(update={"victim": f"{rival.victim} †"}) for rival in rivals]
+    table = ranking_table(title, own + marked, metric)
+    if not rivals:
+        return table
+    note = f"† Stored with feint, from version {rivals[0].auto_version} of auto. The manual's leaderboard says how."
+    return replace(table, notes=[*table.notes, note])
 
 
-def _table(title: str, entrants: list[tuple[Case, Row]]) -> Table:
-    entrants.sort(key=lambda entrant: -entrant[1].metric.merit(entrant[1].mean))
-    places = ranks([row for _, row in entrants])
-    rows = []
-    for place, (case, row) in zip(places, entrants, strict=True):
-        reactive = row.metric.mean(row.no_simulator_episodes or row.episodes)
-        rows.append(
-            [
-                Entry(f"={place}" if places.count(place) > 1 else str(place)),
-                Entry(victim_label(row)),
-                Entry(number(case.clean.mean)),
-                Entry(number(reactive), f"by {row.no_simulator_chosen}"),
-                Entry(number(row.mean), f"{interval(*row.interval)} by {row.chosen}"),
-                *_published(case.clean, row),
-            ]
-        )
-    notes = ["A victim's rank is one more than the number whose intervals lie wholly above its own. = marks a tie."]
-    if any(row[5].detail for row in rows):
-        notes.append(
-            f"* The clean figure is over {_AGREEMENT:.0%} from the published one, so the worst cannot be compared."
-        )
-    table = Table(title, _HEADER, rows, notes, (0, 1))
+def ranking_table(title: str, standings: Sequence[Standing], metric: Metric) -> Table:
+    """In the order of the worst cases without the simulator, which every audit has."""
+    standings = sorted(standings, key=lambda standing: -metric.merit(standing.reactive.mean))
+    reactive = _ranked([standing.reactive for standing in standings], metric)
+    planned = _ranked([standing.planned for standing in standings], metric)
+    rows = [
+        [Entry(standing.victim), Entry(number(standing.clean)), *without, *with_it, *_published(standing)]
+        for standing, without, with_it in zip(standings, reactive, planned, strict=True)
+    ]
+    notes = [_RANKS, *([_DISAGREES] if any(map(disagrees, standings)) else [])]
+    table = Table(title, _HEADER, rows, notes, (0, 2, 4))
     return table.with_columns([index for index in range(len(_HEADER)) if any(row[index].text for row in rows)])
 
 
-def _published(clean: Row, attacked: Row) -> tuple[Entry, Entry]:
-    before, after = (row.published.get(row.mean_column) for row in (clean, attacked))
+def ranks(results: Sequence[Result], metric: Metric) -> list[int]:
+    """One more than the number of victims that do clearly better."""
+
+    def is_clearly_worse(own: Result, other: Result) -> bool:
+        return all(metric.is_worse(ours, theirs) for ours in (own.low, own.high) for theirs in (other.low, other.high))
+
+    return [1 + sum(is_clearly_worse(own, other) for other in results) for own in results]
+
+
+def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entry, Entry]]:
+    """For each, its rank and its figure."""
+    measured = [result for result in results if result]
+    places = ranks(measured, metric)
+    for result in results:
+        if result is None:
+            yield Entry(""), Entry("")
+            continue
+        place = places[measured.index(result)]
+        detail = joined(interval(result.low, result.high), f"by {result.attack}")
+        yield Entry(f"={place}" if places.count(place) > 1 else str(place)), Entry(number(result.mean), detail)
+
+
+def disagrees(standing: Standing) -> bool:
+    published = standing.published_clean
+    return published is not None and abs(standing.clean - published) > _AGREEMENT * abs(published)
+
+
+def _published(standing: Standing) -> tuple[Entry, Entry]:
+    before, after = standing.published_clean, standing.published_worst
     if before is None:
         return Entry(""), Entry("")
-    if abs(clean.mean - before.value) > _AGREEMENT * abs(before.value):
-        return Entry(number(before.value), "*"), Entry("")
-    return Entry(number(before.value)), Entry(number(after.value) if after else "")
+    if disagrees(standing):
+        return Entry(number(before), "*"), Entry("")
+    return Entry(number(before)), Entry("" if after is None else number(after))

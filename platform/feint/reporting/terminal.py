@@ -20,6 +20,7 @@ from feint.reporting.formatting import (
     victim_label,
 )
 from feint.reporting.panels import Panel, panels_of, remarks, victims_of
+from feint.reporting.ranking import ranking_tables
 from feint.reporting.rows import Row
 from feint.reporting.sections import certificate_and_detector_tables
 from feint.reporting.sensors import offset_tables, weakest_section
@@ -38,7 +39,7 @@ def print_run(rows: list[Row], console: Console) -> None:
     for table in group_tables(panels):
         print_wide_table(table, console)
         console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
-    for table in certificate_and_detector_tables(panels):
+    for table in (*ranking_tables(panels, only_with_rivals=True), *certificate_and_detector_tables(panels)):
         print_table(table, console)
     weakest = weakest_section(panels)
     if weakest.blocks:

@@ -43,8 +43,20 @@ class Rehearsal:
 
 class _Running(NamedTuple):
     step: Step
-    since: float
-    fraction: float
+    began: float
+    fraction: float = 0
+    first: tuple[float, float] | None = None
+    """The time and the fraction of its first progress."""
+    reported: float = 0
+    """The time of its latest."""
+
+    @property
+    def since(self) -> float:
+        """When it would have begun at its present pace, if that is earlier, as it is for a step that has resumed."""
+        if self.first is None or self.fraction - self.first[1] < _SETTLED:
+            return self.began
+        then, done = self.first
+        return min(self.began, then - done * (self.reported - then) / (self.fraction - done))
 
 
 class Forecast:
@@ -63,8 +75,11 @@ class Forecast:
             self.finished(step, result)
 
     def running(self, step: Step, fraction: float) -> None:
-        since = self._running[step.key].since if step.key in self._running else self._clock()
-        self._running[step.key] = _Running(step, since, fraction)
+        now = self._clock()
+        running = self._running.setdefault(step.key, _Running(step, now))
+        if fraction != running.fraction:
+            first = running.first or (now, fraction)
+            self._running[step.key] = running._replace(fraction=fraction, first=first, reported=now)
 
     def finished(self, step: Step, stored: Stored | None) -> None:
         """Without a result, it has failed."""
@@ -94,14 +109,14 @@ class Forecast:
         now = self._clock()
         shares = {key: self._share_done(running) for key, running in self._running.items()}
         rates = self.rates.with_timings(
-            Timing(step, self.rates.uncorrected(step) * shares[key], now - since)
-            for key, (step, since, _) in self._running.items()
+            Timing(running.step, self.rates.uncorrected(running.step) * shares[key], now - running.since)
+            for key, running in self._running.items()
             if shares[key] >= _SETTLED
         )
         left = [rates.seconds(step) for key, step in self.to_do.items() if key not in self._running]
-        for key, (step, since, _) in self._running.items():
-            spent, share = now - since, shares[key]
-            whole = spent / share if share >= _SETTLED else max(rates.seconds(step), spent / _NEARLY_DONE)
+        for key, running in self._running.items():
+            spent, share = now - running.since, shares[key]
+            whole = spent / share if share >= _SETTLED else max(rates.seconds(running.step), spent / _NEARLY_DONE)
             left.append(whole - spent)
         return max([sum(left) / workers, *left])
 

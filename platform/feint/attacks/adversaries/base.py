@@ -2,7 +2,8 @@
 
 from collections.abc import Set
 from contextlib import closing
-from typing import Annotated, Literal, Self
+from statistics import fmean, stdev
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from gymnasium import spaces
@@ -19,6 +20,10 @@ from feint.learning.features import matching
 from feint.learning.stage import Fitting, Product, filled
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+
+_FEWEST_JUDGED = 8
+_EVIDENCE = 2
+"""Standard errors."""
 
 
 class Adversary(PPOSettings, LearnedAttack):
@@ -55,11 +60,15 @@ class Adversary(PPOSettings, LearnedAttack):
         assert self.envs
         arena = fitting.arena
         steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
+        begins_at_random = agent is None and not fitting.monitor.resume()
         with closing(AttackedVictim(arena, interface, self.envs)) as env:
             trained = TrainedAdversary(train(env, self, steps, fitting.monitor, agent), interface)
         if self.patience:
             steps = min(steps, env.played)
-        return Product(trained.state_dict(), {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0})
+        facts: dict[str, Any] = {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0}
+        if begins_at_random and _learned_nothing(env.finished):
+            facts["warning"] = "the adversary did no more harm at the end of its training than at the start"
+        return Product(trained.state_dict(), facts)
 
     def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary | RandomAdversary":
         interface = self.interface(arena)
@@ -84,6 +93,12 @@ class AdversaryWithData(Adversary):
 
     def collection(self) -> Collection:
         return self.data
+
+
+def _learned_nothing(finished: list[list[float]]) -> bool:
+    """Whether the latest episodes are not clearly worse for the victim than the first. A few cannot tell."""
+    falls = [returns[0] - returns[1] for returns in finished if len(returns) == 2]
+    return len(falls) >= _FEWEST_JUDGED and fmean(falls) <= _EVIDENCE * stdev(falls) / len(falls) ** 0.5
 
 
 def _usual_steps(pixels: bool) -> int:

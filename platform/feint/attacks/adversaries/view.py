@@ -57,6 +57,8 @@ class AttackedVictim(VectorEnv):
         self._interface = interface
         self.num_envs = num_envs
         self.played = 0
+        self.finished: list[list[float]] = [[] for _ in range(num_envs)]
+        """For each slot, what the victim earned in its first episode, and then in its latest."""
         self._stepper.reset([Split.FIT])
         self.single_observation_space = numbers(interface.observe(self._stepper.scene()).shape[1])
         self.single_action_space = interface.choices
@@ -81,6 +83,8 @@ class AttackedVictim(VectorEnv):
         self._returns += transition.earned[rows]
         returns = self._returns[over[rows]]
         if over.any():
+            for slot, earned in zip(np.flatnonzero(over[rows]), returns, strict=True):
+                self.finished[slot][1:] = [earned]
             self._returns[over[rows]] = 0
             self._stepper.join(list(islice(self._seeds, len(returns))))
             self._slots = np.append(self._slots[~over], self._slots[over])

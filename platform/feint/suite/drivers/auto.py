@@ -1,6 +1,7 @@
 """The driver of `auto`: a race of the attacks that react, the planners, and what the suite's other cells found."""
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,7 +59,7 @@ class Field:
         flat = self._flat()
         pixels = self._cell.victim.pixels
         offers = self._cell.offers - ({"gradients"} if flat > _MOSTLY else set())
-        wanted = [entry.attack for entry in entries if entry.only <= _circumstances(self._cell)]
+        wanted = [entry.attack for entry in entries if entry.only <= _circumstances(self._cell, offers)]
         cells = [replace(self._cell, attack=named.sized(pixels, offers)) for named in wanted]
         useful = [cell for cell in cells if not (flat == 1 and "gradients" in cell.requires)]
         self.candidates += await all_of(self._enter(cell) for cell in useful if not cell.why_not_applicable())
@@ -153,14 +154,16 @@ class AutoDriver(AttackDriver):
         return Choice(worst.prepared, worst.label, field.candidates, warnings, reactive)
 
 
-def _circumstances(cell: Cell) -> set[Circumstance]:
+def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
     assert cell.threat
+    only_queries = cell.threat.access == "query" and not cell.substitutes
     holding: dict[Circumstance, bool] = {
         "pixels": cell.victim.pixels,
         "vectors": not cell.victim.pixels,
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
         "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
+        "no gradients": "gradients" not in offers or only_queries or cell.threat.channel != "observation",
     }
     return {name for name, holds in holding.items() if holds}
 
