@@ -95,6 +95,8 @@ def test_the_known_best_setting_wins_and_alone_meets_the_test_seeds(sweep, tmp_p
     *children, parent = runs
     assert [run.data.tags["mlflow.parentRunId"] for run in children] == [parent.info.run_id] * 6
     assert children[0].data.params["attacks.pgd.steps"] == "3" and children[0].data.metrics["selection_return"] == 0
+    assert children[0].info.run_name.endswith(": steps=3, step_size=0.1")
+    assert all(run.info.end_time > run.info.start_time for run in children)
 
 
 def test_a_failed_trial_is_a_row_with_its_reason_and_trials_wait_their_turn(sweep, monkeypatch):

@@ -19,6 +19,7 @@ from feint.reporting.results import PARAMETERS, THREAT_COLUMNS, measures
 from feint.reporting.rows import Row
 from feint.reporting.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.reporting.trials import MEASURES, SweepFolder
+from feint.tuning.space import shown
 from feint.tuning.trial import REPORTED
 
 _RETURNS = ("mean_return", "ci_low", "ci_high", "clean_return")
@@ -38,7 +39,9 @@ def _of_sweep(folder: SweepFolder, trials: pd.DataFrame) -> ParentRun:
         parameters = {re.sub(r"[^\w. -]", "_", key)[-250:]: row[key] for key in keys}
         measured = {key: row[key] for key in (*MEASURES, "test_return")}
         notes = {"status": trial.status, "reason": trial.reason}
-        children.append(ChildRun(f"trial {trial.number}", measured, parameters, notes, {REPORTED: trial.checks}))
+        settings = ", ".join(f"{key.rpartition('.')[2]}={shown(trial.point[key])}" for key in keys)
+        name = joined(f"trial {trial.number}", settings[:NAME_LIMIT], by=": ")
+        children.append(ChildRun(name, measured, parameters, notes, {REPORTED: trial.checks}, trial.seconds))
     return ParentRun(
         content=digest_files([folder.path / "trials.csv"]),
         children=children,
@@ -53,7 +56,7 @@ def _of_sweep(folder: SweepFolder, trials: pd.DataFrame) -> ParentRun:
 def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
     rows = folder.rows()
     curves = _curves(rows)
-    shown = _RETURNS if rows[0].metric == RETURN else _METRICS
+    columns = _RETURNS if rows[0].metric == RETURN else _METRICS
     mean = f"Mean {rows[0].metric.name}"
     children = []
     for row in reversed(rows):
@@ -68,11 +71,11 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
         metrics={"cells": len(results), "failed_cells": int((results["status"] == "failed").sum())},
         parameters=folder.manifest()["versions"],
         files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
-        columns=[f"metrics.`{name}`" for name in shown],
+        columns=[f"metrics.`{name}`" for name in columns],
         order="params.`victim`",
         fits={key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")},
         table=results.drop(columns="settings"),
-        charts=[Chart(f"{mean} by attack", shown[0]), Chart(f"{mean} against ε", "curve_mean", "curve_eps")],
+        charts=[Chart(f"{mean} by attack", columns[0]), Chart(f"{mean} against ε", "curve_mean", "curve_eps")],
     )
 
 

@@ -1,5 +1,6 @@
 """The driver of one trial. It sees selection seeds only."""
 
+import time
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
@@ -35,6 +36,8 @@ class Trial:
     scored_by: Any = "return"
     """Its metric, as a suite states it."""
     tunes: Literal["attack", "defense"] = "attack"
+    seconds: float = field(default=0, compare=False)
+    """On the clock, from its start to its end."""
 
     @property
     def metric(self) -> Metric:
@@ -70,6 +73,7 @@ class TrialDriver:
         trial = self._trial
         sweep = self._study.sweep
         trial.tunes = sweep.tunes
+        began = time.monotonic()
         try:
             trial.scored_by = self._study.suite(trial.point).metric.written()
             self._cells = len(self._study.cells(trial.point))
@@ -79,6 +83,8 @@ class TrialDriver:
             trial.status = "failed"
             trial.reason = str(error)
             return
+        finally:
+            trial.seconds = time.monotonic() - began
         episodes = [episode for outcomes in repeats for outcome in outcomes for episode in outcome.episodes]
         for outcomes in repeats:
             by_seed = zip(*(outcome.episodes for outcome in outcomes), strict=True)
