@@ -19,6 +19,7 @@ from feint.reporting.panels import panels_of
 from feint.reporting.ranking import ranking_tables, ranks
 from feint.reporting.results import rows_of
 from feint.reporting.standings import Result, Standing
+from feint.suite.schema.files import find_suite, read_suite
 from feint.victims import load_policy, zoo
 
 
@@ -147,3 +148,10 @@ def test_each_stored_standing_is_of_a_policy_of_the_zoo_at_its_usual_budget():
     stored = standings.stored()
     assert stored and all(budgets[standing.victim] == standing.eps for standing in stored)
     assert all(standing.reactive.episodes == standings.EPISODES for standing in stored)
+
+
+def test_a_policy_added_to_a_shipped_suite_is_found_in_the_working_folder(tmp_path, monkeypatch):
+    write(tmp_path / "mine.model")
+    monkeypatch.chdir(tmp_path)
+    suite = read_suite(find_suite("leaderboard"), {"victims": {"mine": "mine.model"}})
+    assert suite.victims["mine"].load == str(tmp_path.resolve() / "mine.model")

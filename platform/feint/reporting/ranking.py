@@ -41,7 +41,10 @@ def _with_rivals(title: str, own: list[Standing], rivals: list[Standing], metric
     table = ranking_table(title, own + marked, metric)
     if not rivals:
         return table
-    note = f"† Stored with feint, from version {rivals[0].auto_version} of auto. The manual's leaderboard says how."
+    note = (
+        f"† Stored with feint, from version {rivals[0].auto_version} of auto. "
+        "Its figure with the simulator may rest on fewer attacks and episodes, as the manual's leaderboard says."
+    )
     return replace(table, notes=[*table.notes, note])
 
 

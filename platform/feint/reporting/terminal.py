@@ -36,10 +36,10 @@ _CELL_WIDTH = 30
 def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
-    for table in group_tables(panels):
+    for table in (*group_tables(panels), *ranking_tables(panels, only_with_rivals=True)):
         print_wide_table(table, console)
         console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
-    for table in (*ranking_tables(panels, only_with_rivals=True), *certificate_and_detector_tables(panels)):
+    for table in certificate_and_detector_tables(panels):
         print_table(table, console)
     weakest = weakest_section(panels)
     if weakest.blocks:

@@ -104,7 +104,7 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
         suite = Suite.parse(with_includes(overridden(data, overrides), base))
 
     def anchored(sources: dict[str, PolicySource]) -> dict[str, PolicySource]:
-        return {name: source.anchored(base) for name, source in sources.items()}
+        return {name: source.anchored(_base_of(source, base)) for name, source in sources.items()}
 
     attacks = tuple(
         named.changed(named.attack.model_copy(update={"load": absolute(named.loads, base)})) if named.loads else named
@@ -116,6 +116,13 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
         for group in suite.threats
     )
     return suite.model_copy(update={**policies, "attacks": attacks, "threats": threats})
+
+
+def _base_of(source: PolicySource, base: Path) -> Path:
+    """A shipped suite's folder is not the user's, so a policy that they add to it may lie in the working folder."""
+    file = str(source.load).partition(":")[0]
+    is_users = source.load and Path(file).exists() and not (base / file).exists()
+    return Path.cwd() if is_users and any(suite.parent == base for suite in shipped("suites").values()) else base
 
 
 def _override(node: Any, path: list[Any], value: Any) -> None:
