@@ -2,13 +2,18 @@
 suite: copycat-paper
 set:
   episodes: 20
+  # The winner's run trains every victim of the suite, so the other games are left out.
+  victims:
+    invaders: {train: &dqn {algorithm: dqn, steps: 50000000, env: {id: ALE/SpaceInvaders-v5, atari: {sticky_probability: 0.25}}}}
+  targets:
+    invaders-rainbow: {train: {<<: *dqn, algorithm: rainbow}}
   threats: [{norm: linf, eps: 0.05, surface: newest_frame, target: invaders-rainbow}]
 space:
   threats.0.eps: [0.01, 0.02, 0.03, 0.04, 0.05, 0.1]
   attacks.copycat.alpha: [0, 1e-6, 1e-4, 1e-2, 1]
 repeats: 5
 presets:
-  # One untrained network follows another for a few hundred steps.
+  # It shows only that the sweep runs: both networks are untrained, and play a few hundred steps.
   small:
     repeats: 1
     set:

@@ -55,6 +55,7 @@ def test_a_shipped_config_is_valid_at_the_papers_size_and_small(name):
         (cell,) = found.cells(found.first)
         size = "quick" if name == "quickstart" else preset or "paper"
         assert found.size > 1 and (cell.target if name == "copycat" else cell.attack.attack.preset == size)
+        assert list(found.suite(found.first).victims) == [cell.victim.name], "the winner's run would train the others"
 
 
 def test_trials_towards_a_target_rank_by_success_and_then_by_energy():

@@ -13,7 +13,7 @@ from feint.reporting.standings import Result, Standing, stored_rivals
 _AGREEMENT = 0.1
 """The share by which a clean return may differ from the published one."""
 _HEADER = [
-    *("Victim", "Clean", "Rank", "Worst without the simulator", "Rank", "Worst with it"),
+    *("Victim", "Clean", "Rank", "Worst without the simulator", "Rank with it", "Worst with it"),
     *("Published clean", "Published worst"),
 ]
 _RANKS = "A victim's rank is one more than the number whose intervals lie wholly above its own. = marks a tie."
