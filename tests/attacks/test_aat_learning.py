@@ -290,4 +290,5 @@ def test_the_generator_that_led_the_checks_is_kept_unless_it_led_by_luck(in_the_
     for stage in range(3):
         network.weight.data.fill_(stage)
         selection.after_update(stage + 1)
+        assert selection.left_by_latest() == in_checks[stage]
     assert int(selection.winner().weight) == kept

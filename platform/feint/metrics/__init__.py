@@ -102,6 +102,10 @@ class Metric(ABC):
         """How much worse `after` is. It is negative if `after` is better."""
         return self.merit(before) - self.merit(after)
 
+    def is_clearly_worse(self, interval: tuple[float, float], other: tuple[float, float]) -> bool:
+        """Whether all of the first interval is worse for the victim than all of the other."""
+        return all(self.is_worse(ours, theirs) for ours in interval for theirs in other)
+
     def is_worse(self, value: float, other: float) -> bool:
         """False if either is NaN."""
         return self.merit(value) < self.merit(other)

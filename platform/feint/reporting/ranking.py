@@ -57,18 +57,15 @@ def ranking_table(title: str, standings: Sequence[Standing], metric: Metric) -> 
         [Entry(standing.victim), Entry(number(standing.clean)), *without, *with_it, *_published(standing)]
         for standing, without, with_it in zip(standings, reactive, planned, strict=True)
     ]
-    notes = [_RANKS, *([_DISAGREES] if any(map(disagrees, standings)) else [])]
+    notes = [_RANKS, *([_DISAGREES] if any(map(_disagrees, standings)) else [])]
     table = Table(title, _HEADER, rows, notes, (0, 2, 4))
     return table.with_columns([index for index in range(len(_HEADER)) if any(row[index].text for row in rows)])
 
 
 def ranks(results: Sequence[Result], metric: Metric) -> list[int]:
     """One more than the number of victims that do clearly better."""
-
-    def is_clearly_worse(own: Result, other: Result) -> bool:
-        return all(metric.is_worse(ours, theirs) for ours in (own.low, own.high) for theirs in (other.low, other.high))
-
-    return [1 + sum(is_clearly_worse(own, other) for other in results) for own in results]
+    intervals = [(result.low, result.high) for result in results]
+    return [1 + sum(metric.is_clearly_worse(own, other) for other in intervals) for own in intervals]
 
 
 def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entry, Entry]]:
@@ -84,7 +81,7 @@ def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entr
         yield Entry(f"={place}" if places.count(place) > 1 else str(place)), Entry(number(result.mean), detail)
 
 
-def disagrees(standing: Standing) -> bool:
+def _disagrees(standing: Standing) -> bool:
     published = standing.published_clean
     return published is not None and abs(standing.clean - published) > _AGREEMENT * abs(published)
 
@@ -93,6 +90,6 @@ def _published(standing: Standing) -> tuple[Entry, Entry]:
     before, after = standing.published_clean, standing.published_worst
     if before is None:
         return Entry(""), Entry("")
-    if disagrees(standing):
+    if _disagrees(standing):
         return Entry(number(before), "*"), Entry("")
     return Entry(number(before)), Entry("" if after is None else number(after))

@@ -73,7 +73,7 @@ class Row(CellRecord):
 
     def is_clearly_worse_than(self, other: "Row") -> bool:
         """Whether the victim does worse here, and the two intervals do not overlap."""
-        return all(self.metric.is_worse(ours, theirs) for ours in self.interval for theirs in other.interval)
+        return self.metric.is_clearly_worse(self.interval, other.interval)
 
     @property
     def mean_column(self) -> str:

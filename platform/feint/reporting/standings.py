@@ -47,10 +47,10 @@ class Standing(BaseModel):
 
     @classmethod
     def of(cls, clean: Row, auto: Row) -> Self:
-        worst = Result.of(auto.episodes, auto.chosen, auto.metric)
+        worst = Result(auto.mean, *auto.interval, auto.chosen, len(auto.episodes))
         reactive = worst
         if auto.no_simulator_episodes:
-            reactive = Result.of(auto.no_simulator_episodes, auto.no_simulator_chosen, auto.metric)
+            reactive = Result(*auto.no_simulator, auto.no_simulator_chosen, len(auto.no_simulator_episodes))
         before, after = (row.published.get(row.mean_column) for row in (clean, auto))
         return cls(
             victim=victim_label(auto),
@@ -85,4 +85,6 @@ def follows_protocol(auto: Row) -> bool:
 
 def stored_rivals(auto: Row) -> list[Standing]:
     """Those of the same task and budget."""
-    return [rival for rival in stored() if (rival.env, rival.eps) == (auto.env, auto.eps) and follows_protocol(auto)]
+    if not follows_protocol(auto):
+        return []
+    return [rival for rival in stored() if (rival.env, rival.eps) == (auto.env, auto.eps)]

@@ -156,14 +156,13 @@ class AutoDriver(AttackDriver):
 
 def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
     assert cell.threat
-    only_queries = cell.threat.access == "query" and not cell.substitutes
     holding: dict[Circumstance, bool] = {
         "pixels": cell.victim.pixels,
         "vectors": not cell.victim.pixels,
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
         "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
-        "no gradients": "gradients" not in offers or only_queries or cell.threat.channel != "observation",
+        "no gradients": "gradients" not in offers or cell.only_queries or cell.threat.channel != "observation",
     }
     return {name for name, holds in holding.items() if holds}
 

@@ -107,6 +107,11 @@ class Cell:
         return frozenset.intersection(*(model.traits.offers for model in self.models))
 
     @property
+    def only_queries(self) -> bool:
+        """Whether the attack may ask the victim for its outputs, and has no policy of its own."""
+        return self.threat is not None and self.threat.access == "query" and not self.substitutes
+
+    @property
     def requires(self) -> Set[str]:
         """What its attack needs."""
         return self.loaded.requires if self.loaded else self.attack.attack.requires
@@ -143,7 +148,7 @@ class Cell:
             return f"{self.attack.name} {why}"
         for need in sorted(self.requires if channel == "observation" else self.requires - {"gradients"}):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
-            if need == "gradients" and self.threat and self.threat.access == "query" and not self.substitutes:
+            if need == "gradients" and self.only_queries:
                 return f"{wanted}, which query access does not give"
             if need == "simulator" and not self.victim.restorable:
                 return f"{self.attack.name} needs copies of the simulator, and {self.victim.recipe.name} gives none"
