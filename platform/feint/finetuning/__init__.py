@@ -18,25 +18,29 @@ from pydantic import Field
 
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Settings
-from feint.finetuning.experience import Player
+from feint.finetuning.director import Director
+from feint.finetuning.experience import Player, usual_states
 from feint.finetuning.learners import PPO, Imitation, Learner
 from feint.finetuning.opponents import Opponents, Standing
 from feint.learning.descent import seeded
+from feint.learning.features import Features
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.victims.policy import Policy
 
 _STEPS_A_ROUND = 50_000
-_FEWEST_ROUNDS, _MOST_ROUNDS = 4, 24
-_IMITATING = 0.25
-"""The share of the rounds."""
+_FEWEST_ROUNDS, _MOST_ROUNDS = 4, 16
+_IMITATING = 0.5
+"""The share of the rounds, at most."""
+_PATIENCE = 2
+"""Imitation ends after this many rounds without a new best."""
 _FINALISTS = 2
 _SCORE = attrgetter("standing.score")
 
 
 class Finetuning(Settings):
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
-    """Of the environment, for training. The searches for attacks take about as many again."""
+    """Of the environment, for training. The searches for attacks take about half as many again."""
     seed: Seed = 0
 
     @property
@@ -62,7 +66,9 @@ def finetune(
     `student` starts as a copy of the arena's policy, and `found` are attacks on that.
     """
     steps = max(settings.steps // settings.rounds, 1)
-    opponents = Opponents(replace(arena, models=[student]), found, steps, settings.seed)
+    with seeded(settings.seed):
+        director = None if arena.threat.is_constant else Director(arena, Features(arena)(usual_states(arena)[0]))
+    opponents = Opponents(replace(arena, models=[student]), found, director, steps, settings.seed)
 
     def judged(name: str, standing: Standing) -> Round:
         tell(name, standing)
@@ -74,18 +80,22 @@ def finetune(
     def best_so_far() -> Round:
         return max([original, *rounds], key=_SCORE)
 
-    def train(method: Callable[[Player, np.random.Generator, int], Learner], count: int) -> None:
-        student.load_state_dict(best_so_far().weights)
-        with seeded(settings.seed, count) as rng, closing(Player(arena, student, opponents, rng)) as player:
+    def train(method: Callable[[Player, np.random.Generator, int], Learner], count: int, patience: int) -> None:
+        latest = best_so_far()
+        student.load_state_dict(latest.weights)
+        with seeded(settings.seed, len(rounds)) as rng, closing(Player(arena, student, opponents, rng)) as player:
             learner = method(player, rng, steps)
+            fruitless = 0
             for _ in range(count):
-                learner.train()
-                rounds.append(judged(f"Round {len(rounds) + 1} ({learner.name})", opponents.challenge()))
+                learner.train(latest.standing.keeps_clean(original.standing))
+                latest = judged(f"Round {len(rounds) + 1} ({learner.name})", opponents.challenge())
+                rounds.append(latest)
+                fruitless = 0 if best_so_far() is latest else fruitless + 1
+                if fruitless == patience:
+                    return
 
-    imitating = round(_IMITATING * settings.rounds)
-    train(Imitation, imitating)
-    # If imitation has not helped, the original's way of acting is itself fragile, and PPO must be free to leave it.
-    train(partial(PPO, anchored=best_so_far() is not original), settings.rounds - imitating)
+    train(Imitation, round(_IMITATING * settings.rounds), _PATIENCE)
+    train(partial(PPO, director=director), settings.rounds - len(rounds), patience=settings.rounds)
     # A round's short search can miss a failure, so the round with the best score is partly the luckiest.
     finalists = {each.name: each.weights for each in nlargest(_FINALISTS, reversed(rounds), key=_SCORE)}
     finalists["The mean of the later rounds"] = _mean_weights(rounds[len(rounds) // 2 :])

@@ -31,11 +31,18 @@ class Experience(NamedTuple):
     action: Tensor
     teachers: Tensor
     """The parameters of the original policy's actions on the true state."""
-    situation: Tensor
-    """What a critic is told: the true state, and the attack."""
+    features: Tensor
+    """Of the true state."""
+    attack: Tensor
+    """Its kind, and on vectors its perturbation."""
     earned: Tensor
     episode: Tensor
     terminated: Tensor
+
+    @property
+    def situation(self) -> Tensor:
+        """What a critic is told."""
+        return torch.cat([self.features, self.attack], -1)
 
     def rows(self, index: Tensor) -> "Experience":
         return Experience(*tree_map(lambda part: part[index], tuple(self)))
@@ -46,7 +53,7 @@ class Player:
 
     def __init__(self, arena: Arena, student: Policy, opponents: Opponents, rng: np.random.Generator) -> None:
         teacher = arena.models[0]
-        usual = _usual_states(arena)
+        usual = usual_states(arena)
         self.arena = arena
         self.teacher = Exploring(teacher, teacher(*usual).actions)
         self.student = Exploring(student, student(*usual).actions)
@@ -74,7 +81,10 @@ class Player:
         scene = self._stepper.scene()
         constants, teachers_memory = self._state
         proposal = self._opponents.propose(scene, self._kinds, constants)
-        known = [self._features.of(scene), one_hot(torch.as_tensor(self._kinds), Opponents.KINDS)]
+        features = self._features(scene.observation)
+        known = [one_hot(torch.as_tensor(self._kinds), Opponents.KINDS)]
+        if scene.threat_state is not None:
+            known.append(scene.threat_state)
         if not self.arena.pixels:
             known.append(scene.ball.project(proposal))
         step = self._stepper.step(proposal, compare=False)
@@ -87,7 +97,8 @@ class Player:
             memory=scene.models[0].memory,
             action=to_device(step.action),
             teachers=taught.actions.parameters,
-            situation=torch.cat(known, -1).float(),
+            features=features,
+            attack=torch.cat(known, -1).float(),
             earned=torch.as_tensor(step.earned).float(),
             episode=scene.episodes,
             terminated=torch.as_tensor(step.ended == "terminated"),
@@ -113,7 +124,7 @@ class Player:
         return list(range(self._next_seed - count, self._next_seed))
 
 
-def _usual_states(arena: Arena) -> tuple[Tree, Tree]:
+def usual_states(arena: Arena) -> tuple[Tree, Tree]:
     """Observations and memories from clean episodes."""
     seen: list[Tree] = []
     with closing(arena.stepper()) as stepper:

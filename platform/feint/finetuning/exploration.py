@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor
 from torch.distributions import Normal
+from torch.nn.functional import one_hot
 from torch.special import log_ndtr
 
 from feint.base.trees import Tree
 from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 
-_SPREAD = 0.25
-"""Of a continuous action, as a share of how much it varies in play."""
+_SPREAD = 0.5
+"""Of a continuous action, as a share of how much it varies in play. It is wide so that a policy which survives it has
+a margin against an attack, whose small pushes all go one way."""
 _LEAD = 2.5
 """The usual lead of the best discrete action, in logits."""
 
@@ -53,6 +55,14 @@ def log_probability(actions: Actions, taken: Tensor) -> Tensor:
     inside = Normal(actions.mean, std, validate_args=False).log_prob(taken)
     above = torch.where(taken >= actions.high, log_ndtr(-distance), inside)
     return _summed(torch.where(taken <= actions.low, log_ndtr(distance), above))
+
+
+def departure(actions: Actions, taken: Tensor) -> Tensor:
+    """[batch, outputs]: how the action that was taken differs from the expected one, on a scale of about 1."""
+    if isinstance(actions, Discrete):
+        return (one_hot(taken.long(), actions.logits.shape[-1]) - actions.logits.softmax(-1)).flatten(1)
+    assert actions.log_std is not None
+    return ((taken - actions.greedy()) / actions.log_std.exp()).reshape(len(taken), -1)
 
 
 def divergence(wanted: Tensor, actions: Actions) -> Tensor:

@@ -6,22 +6,34 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from feint.base.seeds import PooledNoise
-from feint.base.trees import tree_map
+from feint.base.trees import Tree, tree_map
+from feint.finetuning.director import Director
 from feint.finetuning.experience import Experience, Player
-from feint.finetuning.exploration import divergence, log_probability
+from feint.finetuning.exploration import departure, divergence, log_probability
+from feint.metrics import RETURN
 from feint.threat.ball import Ball
 
 _LENGTH = 64
 """Steps of each episode between updates."""
 _MINIBATCHES = 8
-_DISCOUNT, _TRACE, _CLIP = 0.99, 0.95, 0.2
+_DISCOUNT, _TRACE, _CLIP = 0.995, 0.95, 0.2
 _WANTED_KL = 0.01
-_SMOOTHNESS = 0.03
-_ANCHOR = 0.2
-"""The weight of imitation within PPO, without which it trades the gait that held up for a faster one."""
+_LEAST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.2
+"""The weight of the penalty on an unsteady continuous action."""
+_DISCRETE_SMOOTHNESS = 0.03
+"""It does not rise, since flatter logits would satisfy it and leave every greedy action as it was."""
+_PENALISED = 4
+"""The penalty is taken on one step in this many."""
+_ANCHOR = 0.8
+"""The weight of imitation within PPO, under a metric that leaves the task's own reward out."""
+_IMITATION_UPDATES = 1.5
+"""For each step that the batch of episodes plays."""
+_WORST_WEIGHT = 0.5
+"""Of imitation under the worst perturbation, beside that under a random one."""
 _WARM_UP_BATCHES = 4
 _KEPT_BATCHES = 24
 
@@ -40,7 +52,8 @@ class Learner:
         self._length = int(np.clip(steps // player.rows, 2, _LENGTH))
         self._updates = max(steps // (self._length * player.rows), 1)
 
-    def train(self) -> None:
+    def train(self, keeps_clean: bool) -> None:
+        """`keeps_clean` says whether the policy still does well without an attack."""
         for _ in range(self._updates):
             experience = self._player.play(self._length)
             self._student.requires_grad_(True)
@@ -50,6 +63,18 @@ class Learner:
 
     def _learn(self, experience: Experience) -> None:
         raise NotImplementedError
+
+    def _ball(self, clean: Tree) -> Ball:
+        arena = self._player.arena
+        return Ball(arena.threat, arena.surface, clean)
+
+    def _moved(self, wanted: Tensor, ball: Ball, memory: Tree) -> tuple[Tensor, Tensor]:
+        """The divergence from `wanted` under a new random perturbation, and after one gradient step from there."""
+        start = ball.project(ball.at_random(PooledNoise(ball.shape[0], self._rng))).requires_grad_()
+        at_random = divergence(wanted, self._student(ball.apply(start), memory).actions)
+        [gradient] = torch.autograd.grad(at_random.sum(), start, retain_graph=True)
+        worst = ball.project(ball.steepest(gradient))
+        return at_random, divergence(wanted, self._student(ball.apply(worst), memory).actions)
 
     def _minibatches(self, count: int, epochs: int) -> Iterator[Tensor]:
         for _ in range(epochs):
@@ -63,7 +88,10 @@ class Learner:
 
 
 class Imitation(Learner):
-    """DAgger: on what it is shown, the policy learns to do what the original does on the truth."""
+    """DAgger: on what it is shown, the policy learns to do what the original does on the truth.
+
+    That action does not depend on the perturbation, so each update draws new ones for the states that were played.
+    """
 
     name = "imitation"
     first_learning_rate = 3e-4
@@ -73,13 +101,14 @@ class Imitation(Learner):
         self._kept: deque[tuple] = deque(maxlen=2 if player.arena.pixels else _KEPT_BATCHES)
 
     def _learn(self, experience: Experience) -> None:
-        self._kept.append((experience.delivered, experience.memory, experience.teachers))
+        self._kept.append((experience.clean, experience.memory, experience.teachers))
         kept = tree_map(lambda *parts: torch.cat(parts), *self._kept)
         size = len(experience.earned)
-        for _ in range(4 * _MINIBATCHES):
-            index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // _MINIBATCHES))
-            delivered, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
-            self._descend(divergence(teachers, self._student(delivered, memory).actions).mean())
+        for _ in range(round(_IMITATION_UPDATES * self._length)):
+            index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // (2 * _MINIBATCHES)))
+            clean, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
+            at_random, at_worst = self._moved(teachers, self._ball(clean), memory)
+            self._descend((at_random + _WORST_WEIGHT * at_worst).mean())
 
 
 class PPO(Learner):
@@ -88,13 +117,23 @@ class PPO(Learner):
     name = "PPO"
     first_learning_rate = 3e-5
 
-    def __init__(self, player: Player, rng: np.random.Generator, steps: int, *, anchored: bool) -> None:
+    def __init__(self, player: Player, rng: np.random.Generator, steps: int, *, director: Director | None) -> None:
         super().__init__(player, rng, steps)
-        self._anchor = _ANCHOR if anchored else 0.0
+        self._director = director
+        self._anchor = 0 if player.arena.metric == RETURN else _ANCHOR
+        self._discrete = not isinstance(player.arena.spaces[1], spaces.Box)
+        self._smoothness = _DISCRETE_SMOOTHNESS if self._discrete else 0.0
         batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
         self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
         for experience in batches * 4:
             self._advantages(experience)
+
+    def train(self, keeps_clean: bool) -> None:
+        """The policy is made as smooth as its task allows."""
+        if not self._discrete:
+            smoothness = self._smoothness * (2 if keeps_clean else 0.5)
+            self._smoothness = float(np.clip(smoothness, _LEAST_SMOOTHNESS, _MOST_SMOOTHNESS))
+        super().train(keeps_clean)
 
     def _learn(self, experience: Experience) -> None:
         advantages = self._advantages(experience)
@@ -102,26 +141,24 @@ class PPO(Learner):
         with torch.no_grad():
             before = self._student(experience.delivered, experience.memory).actions
             old = log_probability(before, experience.action)
+        if self._director:
+            departures = departure(before, experience.action)
+            self._director.learn(experience.features, departures, advantages, self._minibatches(len(old), epochs=2))
         for index in self._minibatches(len(old), epochs=4):
             batch = experience.rows(index)
             actions = self._student(batch.delivered, batch.memory).actions
             ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
             gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
-            penalty = _SMOOTHNESS * self._unsteadiness(batch) + self._anchor * divergence(batch.teachers, actions)
-            self._descend((penalty - gain).mean())
+            loss = (self._anchor * divergence(batch.teachers, actions) - gain).mean()
+            self._descend(loss + self._smoothness * self._unsteadiness(experience.rows(index[::_PENALISED])))
         with torch.no_grad():
             after = self._student(experience.delivered, experience.memory).actions
         self._adapt(float(divergence(before.parameters, after).mean()))
 
     def _unsteadiness(self, batch: Experience) -> Tensor:
-        """How far one gradient step from a random perturbation moves the action."""
-        arena = self._player.arena
-        ball = Ball(arena.threat, arena.surface, batch.clean)
         clean = self._student(batch.clean, batch.memory).actions.parameters
-        start = ball.sample(PooledNoise(ball.shape[0], self._rng)).requires_grad_()
-        moved = divergence(clean.detach(), self._student(ball.apply(start), batch.memory).actions)
-        worst = ball.project(ball.steepest(torch.autograd.grad(moved.sum(), start)[0]))
-        return divergence(clean, self._student(ball.apply(worst), batch.memory).actions)
+        _, at_worst = self._moved(clean, self._ball(batch.clean), batch.memory)
+        return at_worst.mean()
 
     def _adapt(self, change: float) -> None:
         """The weights are the user's, on any scale, so the learning rate is set by how much the policy changes."""
@@ -131,11 +168,12 @@ class PPO(Learner):
 
     def _advantages(self, experience: Experience) -> Tensor:
         """By GAE. The critic then learns from them."""
+        situations = experience.situation
         with torch.no_grad():
-            values = self._critic(experience.situation)
+            values = self._critic(situations)
         advantages = _estimated(experience, values, self._player.rows)
         for index in self._minibatches(len(values), epochs=4):
-            self._critic.learn(experience.situation[index], (values + advantages)[index])
+            self._critic.learn(situations[index], (values + advantages)[index])
         return advantages
 
 

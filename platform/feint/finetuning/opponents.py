@@ -10,21 +10,23 @@ from torch import Tensor
 
 from feint.attacks.offset import Offset
 from feint.base.seeds import MAX_SEED, Noise, Split, Stream
+from feint.finetuning.director import Director
 from feint.learning.stage import Fitting
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
-_CLEAN, _RANDOM, _FIRST_FOUND = range(3)
-_CLEAN_SHARE, _RANDOM_SHARE = 0.15, 0.3
+_CLEAN, _RANDOM, _DIRECTED, _FIRST_FOUND = range(4)
+_CLEAN_SHARE, _RANDOM_SHARE, _DIRECTED_SHARE = 0.1, 0.2, 0.45
 """Of the training episodes. The others meet attacks that were found."""
-_ACTIVE = 6
+_ACTIVE = 4
 """How many of those are in use in one round."""
 _EPISODES_EACH = 6
 _JITTER = 0.3
 _FINAL_SEARCH = 2
 """Its steps, in those of a round."""
 _FINAL_ATTACKS = 16
+_TOLERATED_LOSS = 0.1
 
 
 class Outcome(NamedTuple):
@@ -43,14 +45,22 @@ class Standing(NamedTuple):
     def score(self) -> float:
         return self.clean.earned + self.attacked.earned
 
+    def keeps_clean(self, original: "Standing") -> bool:
+        """Whether little was lost without an attack, beside what the attacks took from the original."""
+        at_stake = original.clean.earned - original.attacked.earned
+        return original.clean.earned - self.clean.earned <= _TOLERATED_LOSS * at_stake
+
 
 class Opponents:
-    """Each episode meets no attack, a random constant one, or one that was found. None of them has a memory."""
+    """Each episode meets no attack, a random constant one, the director, or one that was found. None has a memory."""
 
     KINDS = _FIRST_FOUND + _ACTIVE
 
-    def __init__(self, arena: Arena, found: Sequence[Attacker], steps: int, seed: int) -> None:
+    def __init__(
+        self, arena: Arena, found: Sequence[Attacker], director: Director | None, steps: int, seed: int
+    ) -> None:
         self._arena = arena
+        self._director = director
         self._found = list(found)
         self._active: list[Attacker] = []
         self._steps = steps
@@ -60,21 +70,22 @@ class Opponents:
         """Searches for new attacks on the policy as it is now, and keeps in use those that do it most harm."""
         self._found += self._searched(self._steps // 2)
         candidates = list(dict.fromkeys([*self._active, *self._found[-2:], *self._some_older()]))
-        clean, *attacked = self._outcomes([None, *candidates])
+        clean, directed, *attacked = self._outcomes([None, self._director, *candidates])
         order = np.argsort([outcome.earned for outcome in attacked])
         self._active = [candidates[index] for index in order[:_ACTIVE]]
-        return Standing(clean, min(clean, *attacked))
+        return Standing(clean, min(clean, directed, *attacked))
 
     def final_challenge(self) -> Standing:
         """Against a longer search, and against many more of the attacks so far."""
         self._found += self._searched(_FINAL_SEARCH * self._steps)
-        clean, *attacked = self._outcomes([None, *dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])])
+        candidates = dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])
+        clean, *attacked = self._outcomes([None, self._director, *candidates])
         return Standing(clean, min(clean, *attacked))
 
     def kinds(self, count: int) -> np.ndarray:
         """For new episodes."""
-        found = (1 - _CLEAN_SHARE - _RANDOM_SHARE) / len(self._active)
-        shares = [_CLEAN_SHARE, _RANDOM_SHARE] + [found] * len(self._active)
+        shares = [_CLEAN_SHARE, _RANDOM_SHARE, _DIRECTED_SHARE if self._director else 0]
+        shares += [(1 - sum(shares)) / len(self._active)] * len(self._active)
         return self._rng.choice(len(shares), count, p=shares)
 
     def constants(self, scene: Scene, kinds: np.ndarray, seeds: Sequence[int]) -> Tensor:
@@ -85,19 +96,20 @@ class Opponents:
         return scene.ball.eps * directions * torch.as_tensor(sizes).float()[:, None]
 
     def propose(self, scene: Scene, kinds: np.ndarray, constants: Tensor) -> Tensor:
-        return scene.ball.project(_proposal(scene, [None, None, *self._active], kinds)) + constants
+        return scene.ball.project(_proposal(scene, [None, None, self._director, *self._active], kinds)) + constants
 
     def _some_older(self) -> list[Attacker]:
         older = self._found[:-2]
         return [older[index] for index in self._rng.permutation(len(older))[:3]]
 
     def _searched(self, steps: int) -> list[Attacker]:
+        """Its rounds share the steps."""
         rounds = 1 if self._arena.threat.is_constant else 2
         seed = int(self._rng.integers(MAX_SEED))
         product = None
         found: list[Attacker] = []
         for number in range(1, rounds + 1):
-            search = Offset(rounds=number, train_steps=max(steps, 1), seed=seed)
+            search = Offset(rounds=number, train_steps=max(steps // rounds, 1), seed=seed)
             product = search.fit(Fitting(self._arena, earlier=product))
             found.append(search.attacker(product, self._arena))
         return found
