@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from heapq import nlargest
 from operator import attrgetter
 from typing import Annotated, NamedTuple
 
@@ -34,7 +33,6 @@ _IMITATING = 0.5
 """The share of the rounds, at most."""
 _PATIENCE = 2
 """Imitation ends after this many rounds without a new best."""
-_FINALISTS = 2
 _SCORE = attrgetter("standing.score")
 
 
@@ -60,10 +58,13 @@ def finetune(
     student: Policy,
     found: Sequence[Attacker],
     tell: Callable[[str, Standing], None],
+    *,
+    restorable: bool,
 ) -> bool:
     """Leaves the best weights in `student`, and says whether they beat the original's.
 
-    `student` starts as a copy of the arena's policy, and `found` are attacks on that.
+    `student` starts as a copy of the arena's policy, and `found` are attacks on that. `restorable` says whether the
+    simulator can be copied.
     """
     steps = max(settings.steps // settings.rounds, 1)
     with seeded(settings.seed):
@@ -96,14 +97,17 @@ def finetune(
 
     train(Imitation, round(_IMITATING * settings.rounds), _PATIENCE)
     train(partial(PPO, director=director), settings.rounds - len(rounds), patience=settings.rounds)
-    # A round's short search can miss a failure, so the round with the best score is partly the luckiest.
-    finalists = {each.name: each.weights for each in nlargest(_FINALISTS, reversed(rounds), key=_SCORE)}
-    finalists["The mean of the later rounds"] = _mean_weights(rounds[len(rounds) // 2 :])
-    finals = [original]
-    for name, weights in finalists.items():
+
+    def rejudged(name: str, weights: dict[str, torch.Tensor]) -> Round:
         student.load_state_dict(weights)
-        finals.append(judged(f"{name}, under a longer search", opponents.final_challenge()))
-    best = max(finals, key=_SCORE)
+        return judged(f"{name}, under a longer search", opponents.final_challenge(restorable))
+
+    # A round's short search can miss a failure, so the round with the best score is partly the luckiest.
+    finalists = {each.name: each.weights for each in (rounds[-1], max(reversed(rounds), key=_SCORE))}
+    finalists["The mean of the later rounds"] = _mean_weights(rounds[len(rounds) * 2 // 3 :])
+    best = max((rejudged(name, weights) for name, weights in finalists.items()), key=_SCORE)
+    if _SCORE(best) <= _SCORE(original) and _SCORE(best) <= _SCORE(rejudged(original.name, original.weights)):
+        best = original
     student.load_state_dict(best.weights)
     return best is not original
 

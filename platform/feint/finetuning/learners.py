@@ -22,16 +22,16 @@ _LENGTH = 64
 _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.995, 0.95, 0.2
 _WANTED_KL = 0.01
-_LEAST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.2
+_LEAST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.0
 """The weight of the penalty on an unsteady continuous action."""
+_SMOOTHNESS_FACTOR = 3
 _DISCRETE_SMOOTHNESS = 0.03
 """It does not rise, since flatter logits would satisfy it and leave every greedy action as it was."""
 _PENALISED = 4
 """The penalty is taken on one step in this many."""
 _ANCHOR = 0.8
 """The weight of imitation within PPO, under a metric that leaves the task's own reward out."""
-_IMITATION_UPDATES = 1.5
-"""For each step that the batch of episodes plays."""
+_IMITATION_UPDATES = 96
 _WORST_WEIGHT = 0.5
 """Of imitation under the worst perturbation, beside that under a random one."""
 _WARM_UP_BATCHES = 4
@@ -104,7 +104,7 @@ class Imitation(Learner):
         self._kept.append((experience.clean, experience.memory, experience.teachers))
         kept = tree_map(lambda *parts: torch.cat(parts), *self._kept)
         size = len(experience.earned)
-        for _ in range(round(_IMITATION_UPDATES * self._length)):
+        for _ in range(_IMITATION_UPDATES):
             index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // (2 * _MINIBATCHES)))
             clean, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
             at_random, at_worst = self._moved(teachers, self._ball(clean), memory)
@@ -131,7 +131,7 @@ class PPO(Learner):
     def train(self, keeps_clean: bool) -> None:
         """The policy is made as smooth as its task allows."""
         if not self._discrete:
-            smoothness = self._smoothness * (2 if keeps_clean else 0.5)
+            smoothness = self._smoothness * (_SMOOTHNESS_FACTOR if keeps_clean else 1 / _SMOOTHNESS_FACTOR)
             self._smoothness = float(np.clip(smoothness, _LEAST_SMOOTHNESS, _MOST_SMOOTHNESS))
         super().train(keeps_clean)
 

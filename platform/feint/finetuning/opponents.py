@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.attacks.beam import Student
 from feint.attacks.offset import Offset
 from feint.base.seeds import MAX_SEED, Noise, Split, Stream
 from feint.finetuning.director import Director
-from feint.learning.stage import Fitting
+from feint.learning.stage import Fitting, fitted_here
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -23,8 +24,8 @@ _ACTIVE = 4
 """How many of those are in use in one round."""
 _EPISODES_EACH = 6
 _JITTER = 0.3
-_FINAL_SEARCH = 2
-"""Its steps, in those of a round."""
+_MOST_LESSONS = 600_000
+"""Simulated steps for `student`."""
 _FINAL_ATTACKS = 16
 _TOLERATED_LOSS = 0.1
 
@@ -75,10 +76,16 @@ class Opponents:
         self._active = [candidates[index] for index in order[:_ACTIVE]]
         return Standing(clean, min(clean, directed, *attacked))
 
-    def final_challenge(self) -> Standing:
-        """Against a longer search, and against many more of the attacks so far."""
-        self._found += self._searched(_FINAL_SEARCH * self._steps)
-        candidates = dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]])
+    def final_challenge(self, restorable: bool) -> Standing:
+        """Against a longer search, many more of the attacks so far, and `student` if the simulator can be copied.
+
+        `student` finds failures that need well-timed pushes, which `offset` cannot make.
+        """
+        self._found += self._searched(self._steps)
+        candidates = list(dict.fromkeys([*self._active, *self._found[-_FINAL_ATTACKS:]]))
+        if restorable and not self._arena.threat.is_constant:
+            student = Student(train_steps=min(self._steps, _MOST_LESSONS), steps=1, seed=self._new_seed())
+            candidates.append(student.attacker(fitted_here(student, self._arena), self._arena))
         clean, *attacked = self._outcomes([None, self._director, *candidates])
         return Standing(clean, min(clean, *attacked))
 
@@ -98,6 +105,9 @@ class Opponents:
     def propose(self, scene: Scene, kinds: np.ndarray, constants: Tensor) -> Tensor:
         return scene.ball.project(_proposal(scene, [None, None, self._director, *self._active], kinds)) + constants
 
+    def _new_seed(self) -> int:
+        return int(self._rng.integers(MAX_SEED))
+
     def _some_older(self) -> list[Attacker]:
         older = self._found[:-2]
         return [older[index] for index in self._rng.permutation(len(older))[:3]]
@@ -105,7 +115,7 @@ class Opponents:
     def _searched(self, steps: int) -> list[Attacker]:
         """Its rounds share the steps."""
         rounds = 1 if self._arena.threat.is_constant else 2
-        seed = int(self._rng.integers(MAX_SEED))
+        seed = self._new_seed()
         product = None
         found: list[Attacker] = []
         for number in range(1, rounds + 1):

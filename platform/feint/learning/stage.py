@@ -81,3 +81,9 @@ class Stage(Settings):
 def filled(settings: Settings, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults for those settings that were left open."""
     return {key: value for key, value in defaults.items() if getattr(settings, key) is None}
+
+
+def fitted_here(stage: Stage, arena: Arena, data: Dataset | None = None) -> Product:
+    """With its earlier stages, in this process, and without the store."""
+    before = stage.earlier()
+    return stage.fit(Fitting(arena, data, fitted_here(before, arena, data) if before else None))

@@ -12,7 +12,7 @@ from feint.base.errors import InputError
 from feint.base.seeds import MAX_SEED
 from feint.base.temporary import temporary_folder
 from feint.datasets.reader import Dataset, Shard
-from feint.learning.stage import Fitting, Product, Stage
+from feint.learning.stage import Product, fitted_here
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 
@@ -49,16 +49,11 @@ def product_of(attack: Attack, arena: Arena, previous: Product | None = None) ->
         return attack.trained_further(previous, arena)
     with temporary_folder() as folder:
         collection = attack.collection()
-        return _fitted(attack, arena, _dataset(collection, arena, folder) if collection else None)
+        return fitted_here(attack, arena, _dataset(collection, arena, folder) if collection else None)
 
 
 def attacker_from(attack: Attack, product: Product, arena: Arena) -> Attacker:
     return attack.attacker(product, arena) if isinstance(attack, LearnedAttack) else attack.fresh()
-
-
-def _fitted(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
-    before = stage.earlier()
-    return stage.fit(Fitting(arena, data, _fitted(before, arena, data) if before else None))
 
 
 def _dataset(collection: Collection, arena: Arena, folder: Path) -> Dataset:
