@@ -105,7 +105,13 @@ def test_a_users_policy_is_ranked_beside_the_zoos_under_its_own_tasks_threat(rel
 
 def test_ranks_that_the_intervals_cannot_tell_apart_are_ties():
     returns = ([90, 110, 100], [85, 105, 95], [1, 2, 3])
-    assert ranks([Result.of(record("none", own).episodes, "", RETURN) for own in returns], RETURN) == [1, 1, 3]
+    results = [Result.of(record("none", own).episodes, "", RETURN) for own in returns]
+    assert ranks(results, RETURN) == [(1, 2), (1, 2), (3, 3)]
+
+
+def test_a_victim_that_overlaps_two_which_differ_ties_with_both():
+    results = [Result(mean, mean - 6, mean + 6, "", 50) for mean in (30, 20, 10)]
+    assert ranks(results, RETURN) == [(1, 2), (1, 3), (2, 3)]
 
 
 def audited(returns, digest="mine", effort="standard", eps=0.075, **changes):
@@ -129,7 +135,7 @@ def ranked_names(records):
 
 def test_one_audit_is_ranked_among_the_stored_standings(two_stored):
     assert ranked_names(audited([490, 510] * 25)) == [("strong †", "1"), ("mine", "2"), ("weak †", "3")]
-    assert ranked_names(audited([90, 110] * 25)) == [("strong †", "1"), ("mine", "=2"), ("weak †", "=2")]
+    assert ranked_names(audited([90, 110] * 25)) == [("strong †", "1"), ("mine", "2–3"), ("weak †", "2–3")]
 
 
 def test_a_policy_that_was_audited_again_takes_the_place_of_its_stored_standing(two_stored):

@@ -16,7 +16,7 @@ _HEADER = [
     *("Victim", "Clean", "Rank", "Worst without the simulator", "Rank with it", "Worst with it"),
     *("Published clean", "Published worst"),
 ]
-_RANKS = "A victim's rank is one more than the number whose intervals lie wholly above its own. = marks a tie."
+_RANKS = "A range of ranks is a tie: the victim's interval overlaps others, so it may hold any of them."
 _DISAGREES = f"* The clean figure is over {_AGREEMENT:.0%} from the published one, so the worst cannot be compared."
 
 
@@ -62,10 +62,12 @@ def ranking_table(title: str, standings: Sequence[Standing], metric: Metric) -> 
     return table.with_columns([index for index in range(len(_HEADER)) if any(row[index].text for row in rows)])
 
 
-def ranks(results: Sequence[Result], metric: Metric) -> list[int]:
-    """One more than the number of victims that do clearly better."""
+def ranks(results: Sequence[Result], metric: Metric) -> list[tuple[int, int]]:
+    """Each victim's best and worst place: behind those that do clearly better, and before those clearly worse."""
     intervals = [(result.low, result.high) for result in results]
-    return [1 + sum(metric.is_clearly_worse(own, other) for other in intervals) for own in intervals]
+    better = [sum(metric.is_clearly_worse(own, other) for other in intervals) for own in intervals]
+    worse = [sum(metric.is_clearly_worse(other, own) for other in intervals) for own in intervals]
+    return [(1 + above, len(results) - below) for above, below in zip(better, worse, strict=True)]
 
 
 def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entry, Entry]]:
@@ -76,9 +78,9 @@ def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entr
         if result is None:
             yield Entry(""), Entry("")
             continue
-        place = places[measured.index(result)]
+        best, worst = places[measured.index(result)]
         detail = joined(interval(result.low, result.high), f"by {result.attack}")
-        yield Entry(f"={place}" if places.count(place) > 1 else str(place)), Entry(number(result.mean), detail)
+        yield Entry(str(best) if best == worst else f"{best}–{worst}"), Entry(number(result.mean), detail)
 
 
 def _disagrees(standing: Standing) -> bool:
