@@ -82,15 +82,18 @@ def finetune(
         return max([original, *rounds], key=_SCORE)
 
     def train(method: Callable[[Player, np.random.Generator, int], Learner], count: int, patience: int) -> None:
-        latest = best_so_far()
-        student.load_state_dict(latest.weights)
+        student.load_state_dict(best_so_far().weights)
         with seeded(settings.seed, len(rounds)) as rng, closing(Player(arena, student, opponents, rng)) as player:
             learner = method(player, rng, steps)
             fruitless = 0
             for _ in range(count):
-                learner.train(latest.standing.keeps_clean(original.standing))
+                learner.train()
                 latest = judged(f"Round {len(rounds) + 1} ({learner.name})", opponents.challenge())
                 rounds.append(latest)
+                keeps_clean = latest.standing.keeps_clean(original.standing)
+                learner.review(keeps_clean)
+                if not keeps_clean:
+                    student.load_state_dict(best_so_far().weights)
                 fruitless = 0 if best_so_far() is latest else fruitless + 1
                 if fruitless == patience:
                     return

@@ -22,7 +22,7 @@ _LENGTH = 64
 _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.995, 0.95, 0.2
 _WANTED_KL = 0.01
-_LEAST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.0
+_FIRST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.0
 """The weight of the penalty on an unsteady continuous action."""
 _SMOOTHNESS_FACTOR = 3
 _DISCRETE_SMOOTHNESS = 0.03
@@ -52,14 +52,16 @@ class Learner:
         self._length = int(np.clip(steps // player.rows, 2, _LENGTH))
         self._updates = max(steps // (self._length * player.rows), 1)
 
-    def train(self, keeps_clean: bool) -> None:
-        """`keeps_clean` says whether the policy still does well without an attack."""
+    def train(self) -> None:
         for _ in range(self._updates):
             experience = self._player.play(self._length)
             self._student.requires_grad_(True)
             with torch.enable_grad():
                 self._learn(experience)
             self._student.requires_grad_(False)
+
+    def review(self, keeps_clean: bool) -> None:
+        """Is told after each round whether the policy still does well without an attack."""
 
     def _learn(self, experience: Experience) -> None:
         raise NotImplementedError
@@ -121,19 +123,19 @@ class PPO(Learner):
         super().__init__(player, rng, steps)
         self._director = director
         self._anchor = 0 if player.arena.metric == RETURN else _ANCHOR
-        self._discrete = not isinstance(player.arena.spaces[1], spaces.Box)
-        self._smoothness = _DISCRETE_SMOOTHNESS if self._discrete else 0.0
+        continuous = isinstance(player.arena.spaces[1], spaces.Box)
+        self._smoothness = _FIRST_SMOOTHNESS if continuous else _DISCRETE_SMOOTHNESS
+        self._most_smoothness = _MOST_SMOOTHNESS if continuous else _DISCRETE_SMOOTHNESS
         batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
         self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
         for experience in batches * 4:
             self._advantages(experience)
 
-    def train(self, keeps_clean: bool) -> None:
-        """The policy is made as smooth as its task allows."""
-        if not self._discrete:
-            smoothness = self._smoothness * (_SMOOTHNESS_FACTOR if keeps_clean else 1 / _SMOOTHNESS_FACTOR)
-            self._smoothness = float(np.clip(smoothness, _LEAST_SMOOTHNESS, _MOST_SMOOTHNESS))
-        super().train(keeps_clean)
+    def review(self, keeps_clean: bool) -> None:
+        """The policy is made as smooth as its task allows. A weight that has cost too much is not tried again."""
+        if not keeps_clean:
+            self._most_smoothness = self._smoothness / _SMOOTHNESS_FACTOR
+        self._smoothness = min(self._smoothness * _SMOOTHNESS_FACTOR, self._most_smoothness)
 
     def _learn(self, experience: Experience) -> None:
         advantages = self._advantages(experience)
