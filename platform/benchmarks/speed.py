@@ -20,7 +20,7 @@ import torch
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.datasets.reader import Dataset, Shard
-from feint.learning.stage import Fitting, Product, Stage
+from feint.learning.stage import Fitting, fitted_here
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
@@ -64,18 +64,13 @@ def collected(attack: LearnedAttack, arena: Arena, folder: str) -> Dataset | Non
     return Dataset(Shard(shard).episodes, arena)
 
 
-def product_of(stage: Stage, arena: Arena, data: Dataset | None) -> Product:
-    earlier = stage.earlier()
-    return stage.fit(Fitting(arena, data, product_of(earlier, arena, data) if earlier else None))
-
-
 def attacker_of(written: Any, arena: Arena) -> Attacker:
     if not isinstance(written, str) or not issubclass(ATTACKS[written], LearnedAttack):
         return sized(written, arena)
     settings = {key: value for key, value in BRIEF.items() if key in ATTACKS[written].model_fields}
     attack = sized({written: settings | BRIEFER.get(written, {})}, arena)
     with tempfile.TemporaryDirectory() as folder:
-        return attack.attacker(product_of(attack, arena, collected(attack, arena, folder)), arena)
+        return attack.attacker(fitted_here(attack, arena, collected(attack, arena, folder)), arena)
 
 
 class Turns:
@@ -195,7 +190,7 @@ def learning(victims: Path) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         data = collected(short, arena, folder)
-        critics = product_of(short.earlier(), arena, data)
+        critics = fitted_here(short.earlier(), arena, data)
         times = [timed(lambda: attack.fit(Fitting(arena, data, critics)), 1) for attack in (short, short, long)]  # noqa: B023
     print(f"AAT's generator: {1e3 * (times[2] - times[1]) / 40:.0f} ms for an update")
 

@@ -114,8 +114,7 @@ class HardenJob:
             clean, attacked = (number(outcome.metric) for outcome in standing)
             log.print(f"{name}: {clean} clean, {attacked} under attack")
 
-        restorable = cell.victim.restorable and not cell.victim.plays_alone
-        if not finetune(self.settings, arena, student, self._found(arena), tell, restorable=restorable):
+        if not finetune(self.settings, arena, student, self._found(arena), tell, restorable=cell.victim.can_be_copied):
             return False
         self._write(student, log)
         return True

@@ -66,12 +66,10 @@ class Learner:
     def _learn(self, experience: Experience) -> None:
         raise NotImplementedError
 
-    def _ball(self, clean: Tree) -> Ball:
-        arena = self._player.arena
-        return Ball(arena.threat, arena.surface, clean)
-
-    def _moved(self, wanted: Tensor, ball: Ball, memory: Tree) -> tuple[Tensor, Tensor]:
+    def _moved(self, wanted: Tensor, clean: Tree, memory: Tree) -> tuple[Tensor, Tensor]:
         """The divergence from `wanted` under a new random perturbation, and after one gradient step from there."""
+        arena = self._player.arena
+        ball = Ball(arena.threat, arena.surface, clean)
         start = ball.project(ball.at_random(PooledNoise(ball.shape[0], self._rng))).requires_grad_()
         at_random = divergence(wanted, self._student(ball.apply(start), memory).actions)
         [gradient] = torch.autograd.grad(at_random.sum(), start, retain_graph=True)
@@ -109,7 +107,7 @@ class Imitation(Learner):
         for _ in range(_IMITATION_UPDATES):
             index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // (2 * _MINIBATCHES)))
             clean, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
-            at_random, at_worst = self._moved(teachers, self._ball(clean), memory)
+            at_random, at_worst = self._moved(teachers, clean, memory)
             self._descend((at_random + _WORST_WEIGHT * at_worst).mean())
 
 
@@ -159,7 +157,7 @@ class PPO(Learner):
 
     def _unsteadiness(self, batch: Experience) -> Tensor:
         clean = self._student(batch.clean, batch.memory).actions.parameters
-        _, at_worst = self._moved(clean, self._ball(batch.clean), batch.memory)
+        _, at_worst = self._moved(clean, batch.clean, batch.memory)
         return at_worst.mean()
 
     def _adapt(self, change: float) -> None:

@@ -38,7 +38,7 @@ async def _by_bounds(evaluator: Evaluator, cell: Cell, seeds: range) -> dict[str
     victim, bounds = cell.victim, evaluator.suite.return_bounds
     threat = cell.threat.model_copy(update={"access": "white_box"})
     few_choices = "a_single_discrete_action" in victim.traits.offers and not victim.pixels
-    searches = bool(bounds.search_steps) and few_choices and not victim.plays_alone and victim.restorable
+    searches = bool(bounds.search_steps) and few_choices and victim.can_be_copied
     results = await _results(evaluator, cell, Certify, seeds, threat=threat, bounds=bounds, searches=searches)
     if not all("sums" in result for result in results):
         return next(result for result in results if "sums" not in result)

@@ -79,6 +79,11 @@ class Subject:
     def restorable(self) -> bool:
         return restorable(self.recipe)
 
+    @property
+    def can_be_copied(self) -> bool:
+        """Whether a search can play several copies of its simulator at once."""
+        return not self.plays_alone and self.restorable
+
     def lacks(self, needs: Set[str]) -> str:
         """Why a defence or a detector with these needs cannot serve it, if it cannot."""
         space = self.traits.observation_space
