@@ -62,12 +62,13 @@ def connected(address: str | None, cpus: int, sources: Mapping[str, Iterable[Pat
         if not ray.is_initialized():
             if address is None:
                 stack.enter_context(noting_ray_session())
+            # Despite `log_to_driver`, Ray would print that what a new node is to run is "infeasible". Its listener
+            # starts within `init` and ends within `shutdown`, so the silence must span both.
+            ray._private.worker._worker_logs_enabled = False
+            stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
             with warnings.catch_warnings(action="ignore"):
                 _init(address, cpus, sources)
             stack.callback(ray.shutdown)
-            # Despite `log_to_driver`, Ray would print every few seconds that what a new node is to run is "infeasible".
-            ray._private.worker._worker_logs_enabled = False
-            stack.callback(setattr, ray._private.worker, "_worker_logs_enabled", True)
         yield
 
 
