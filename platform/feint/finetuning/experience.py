@@ -51,9 +51,11 @@ class Experience(NamedTuple):
 class Player:
     """Keeps a batch of episodes going. Each that ends is replaced."""
 
-    def __init__(self, arena: Arena, student: Policy, opponents: Opponents, rng: np.random.Generator) -> None:
+    def __init__(
+        self, arena: Arena, student: Policy, opponents: Opponents, usual: tuple[Tree, Tree], rng: np.random.Generator
+    ) -> None:
+        """`usual` is what `usual_states` gives."""
         teacher = arena.models[0]
-        usual = usual_states(arena)
         self.arena = arena
         self.teacher = Exploring(teacher, teacher(*usual).actions)
         self.student = Exploring(student, student(*usual).actions)

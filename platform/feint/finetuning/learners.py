@@ -14,6 +14,7 @@ from feint.base.trees import Tree, tree_map
 from feint.finetuning.director import Director
 from feint.finetuning.experience import Experience, Player
 from feint.finetuning.exploration import departure, divergence, log_probability
+from feint.finetuning.smoothness import Smoothness
 from feint.metrics import RETURN
 from feint.threat.ball import Ball
 
@@ -22,13 +23,8 @@ _LENGTH = 64
 _MINIBATCHES = 8
 _DISCOUNT, _TRACE, _CLIP = 0.995, 0.95, 0.2
 _WANTED_KL = 0.01
-_FIRST_SMOOTHNESS, _MOST_SMOOTHNESS = 0.1, 3.0
-"""The weight of the penalty on an unsteady continuous action."""
-_SMOOTHNESS_FACTOR = 3
-_DISCRETE_SMOOTHNESS = 0.03
-"""It does not rise, since flatter logits would satisfy it and leave every greedy action as it was."""
 _PENALISED = 4
-"""The penalty is taken on one step in this many."""
+"""The penalty on an unsteady action is taken on one step in this many."""
 _ANCHOR = 0.8
 """The weight of imitation within PPO, under a metric that leaves the task's own reward out."""
 _IMITATION_UPDATES = 96
@@ -60,8 +56,8 @@ class Learner:
                 self._learn(experience)
             self._student.requires_grad_(False)
 
-    def review(self, keeps_clean: bool) -> None:
-        """Is told after each round whether the policy still does well without an attack."""
+    def review(self, *, keeps_clean: bool, is_best: bool) -> None:
+        """Is told after each round whether the policy still does well without an attack, and is the best so far."""
 
     def _learn(self, experience: Experience) -> None:
         raise NotImplementedError
@@ -121,19 +117,14 @@ class PPO(Learner):
         super().__init__(player, rng, steps)
         self._director = director
         self._anchor = 0 if player.arena.metric == RETURN else _ANCHOR
-        continuous = isinstance(player.arena.spaces[1], spaces.Box)
-        self._smoothness = _FIRST_SMOOTHNESS if continuous else _DISCRETE_SMOOTHNESS
-        self._most_smoothness = _MOST_SMOOTHNESS if continuous else _DISCRETE_SMOOTHNESS
+        self._smoothness = Smoothness(continuous=isinstance(player.arena.spaces[1], spaces.Box))
         batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
         self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
         for experience in batches * 4:
             self._advantages(experience)
 
-    def review(self, keeps_clean: bool) -> None:
-        """The policy is made as smooth as its task allows. A weight that has cost too much is not tried again."""
-        if not keeps_clean:
-            self._most_smoothness = self._smoothness / _SMOOTHNESS_FACTOR
-        self._smoothness = min(self._smoothness * _SMOOTHNESS_FACTOR, self._most_smoothness)
+    def review(self, *, keeps_clean: bool, is_best: bool) -> None:
+        self._smoothness.review(keeps_clean=keeps_clean, is_best=is_best)
 
     def _learn(self, experience: Experience) -> None:
         advantages = self._advantages(experience)
@@ -150,7 +141,9 @@ class PPO(Learner):
             ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
             gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
             loss = (self._anchor * divergence(batch.teachers, actions) - gain).mean()
-            self._descend(loss + self._smoothness * self._unsteadiness(experience.rows(index[::_PENALISED])))
+            if self._smoothness.weight:
+                loss += self._smoothness.weight * self._unsteadiness(experience.rows(index[::_PENALISED]))
+            self._descend(loss)
         with torch.no_grad():
             after = self._student(experience.delivered, experience.memory).actions
         self._adapt(float(divergence(before.parameters, after).mean()))
