@@ -1,6 +1,6 @@
 """Searches for the worst case on CartPole and Pendulum from their equations. Of feint it uses only the loader.
 
-python platform/benchmarks/references.py POLICY EPS
+python platform/benchmarks/references.py POLICY EPS [FIRST_SEED]
 """
 
 import sys
@@ -15,7 +15,7 @@ from scipy.ndimage import map_coordinates
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 
-SEEDS = range(10)
+_EPISODES = 10
 _BEAM = 600
 _GRID, _TORQUES, _STEPS, _FASTEST = 241, 5, 200, 8
 
@@ -65,7 +65,7 @@ def pendulum_step(states: np.ndarray, torques: np.ndarray) -> tuple[np.ndarray, 
     return cost, np.stack([angle, speed])
 
 
-def pendulum(policy: Policy, eps: float) -> list[float]:
+def pendulum(policy: Policy, eps: float, seeds: range) -> list[float]:
     """Dynamic programming on a grid guides real episodes."""
     limits = np.array([np.pi, _FASTEST])
 
@@ -82,7 +82,7 @@ def pendulum(policy: Policy, eps: float) -> list[float]:
     values = [np.zeros(_GRID**2)]
     while len(values) < _STEPS:
         values.append((cost + onward(values[-1], reached)).max(1))
-    first = np.array([gymnasium.make("Pendulum-v1").reset(seed=seed)[0] for seed in SEEDS], float)
+    first = np.array([gymnasium.make("Pendulum-v1").reset(seed=seed)[0] for seed in seeds], float)
     states = np.stack([np.arctan2(first[:, 1], first[:, 0]), first[:, 2]], 1)
     returns = np.zeros(len(states))
     for value in reversed(values):
@@ -93,15 +93,16 @@ def pendulum(policy: Policy, eps: float) -> list[float]:
     return returns.tolist()
 
 
-def main(source: str, eps: float) -> None:
+def main(source: str, eps: float, first_seed: int = 0) -> None:
+    seeds = range(first_seed, first_seed + _EPISODES)
     torch.set_num_threads(1)
     policy = load_policy(source)[0]
     if policy.recipe.id == "Pendulum-v1":
-        returns = pendulum(policy, eps)
+        returns = pendulum(policy, eps, seeds)
     else:
-        returns = [cart_pole(policy, eps, seed) for seed in SEEDS]
+        returns = [cart_pole(policy, eps, seed) for seed in seeds]
     print(f"{fmean(returns):.1f}", np.round(returns).tolist())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]))
+    main(sys.argv[1], float(sys.argv[2]), *map(int, sys.argv[3:]))
