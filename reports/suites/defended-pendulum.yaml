@@ -29,3 +29,5 @@ max_steps: 200
 threats: {norm: linf, eps: 0.15}
 episodes: 10
 selection_episodes: 10
+presets:
+  faint: {victims.ppo.train.defense: [{sa_mdp: {eps: 0.15, wait: 0.4, ramp: 0, kappa: 0.0001, steps: 1}}]}
