@@ -3,14 +3,12 @@ from pathlib import Path
 import pytest
 import torch
 
+import toys
 from feint.base.seeds import Split
 from feint.finetuning.director import Director
 from feint.finetuning.exploration import departure
 from feint.finetuning.opponents import Outcome, Standing
-from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
-from feint.rollout.stepper import units_of
-from feint.threat import Threat
 from feint.victims import load_policy
 from feint.victims.actions import Continuous, Discrete
 
@@ -36,7 +34,7 @@ def continuous_trials():
 def test_the_director_pushes_away_from_what_paid_in_the_policys_trials(name, trials, payment, expected):
     """Told that the wrong sign pays, it helps the policy."""
     policy = load_policy(f"{GAUGES}:{name}")[0]
-    arena = Arena([policy], policy.recipe, Threat(norm="linf", eps=0.2), "greedy", 10, units_of(policy))
+    arena = toys.arena(policy, max_steps=10, norm="linf", eps=0.2)
     signs = torch.randn(TRIALS).sign()
     states = signs[:, None] * torch.tensor([0.1, 1])
     departures, named = trials()

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import torch
 
+import toys
 from feint.finetuning.experience import Player, usual_states
 from feint.finetuning.learners import PPO
 from feint.finetuning.opponents import Opponents
 from feint.learning.descent import seeded
 from feint.metrics import LENGTH, RETURN
-from feint.rollout.arena import Arena
-from feint.rollout.stepper import units_of
-from feint.threat import Threat
 from feint.victims import load_policy
 
 GAUGES = Path(__file__).with_name("gauges.py")
@@ -21,8 +19,7 @@ GAUGES = Path(__file__).with_name("gauges.py")
 def distance_left(metric):
     """The share that PPO leaves of a student's distance from the original, under a metric that is blind to it."""
     original = load_policy(f"{GAUGES}:trusting_continuous")[0]
-    threat = Threat(norm="linf", eps=0.01)
-    arena = Arena([original], original.recipe, threat, "greedy", 10, units_of(original), metric=metric)
+    arena = replace(toys.arena(original, max_steps=10, norm="linf", eps=0.01), metric=metric)
     student = deepcopy(original)
     for weight in student.parameters():
         weight.data *= 2
