@@ -16,9 +16,9 @@ from feint.certificates.returns import ReturnBounds, Smoothing
 from feint.defenses import DEFENSES
 from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
-from feint.envs.dmc import ControlOptions
-from feint.envs.recipe import AtariRecipe, Recipe
 from feint.metrics.choice import FromInfo
+from feint.simulators.dmc import ControlOptions
+from feint.simulators.recipe import AtariRecipe, Recipe
 from feint.suite.schema.keys import PolicySource, Suite
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import Request
@@ -27,7 +27,7 @@ from feint.threat import Change, SurfaceChoice
 from feint.threat.sensors import Sensor
 from feint.training import ALGORITHMS
 from feint.training.base import Training
-from feint.training.hardening import HARDENINGS
+from feint.training.defenses import HARDENINGS
 from feint.tuning.schema import Asha, Resources, Sweep
 from feint.tuning.space import Range
 

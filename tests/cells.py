@@ -2,9 +2,9 @@
 
 import json
 
-from feint.reporting.folder import RunFolder
-from feint.reporting.records import CellRecord
-from feint.reporting.results import results_frame, rows_of
+from feint.results.folder import RunFolder
+from feint.results.records import CellRecord
+from feint.results.tables import results_frame, rows_of
 
 
 def record(attack, returns, victim="v", same=False, **changes):

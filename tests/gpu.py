@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 import feint
 import toys
 from feint.attacks import ATTACKS
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import AGENTS, MASK
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import AGENTS, MASK
 from feint.training.qmix.networks import Agents, QmixPolicy
 
 required = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU or the CUDA stand-in")

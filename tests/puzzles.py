@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 import feint
 import toys
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 
 
 class Lock(gymnasium.Env):

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import feint
 import toys
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 
 STEPS = 12
 SENSORS = {"gyro": {"features": "0:2", "tolerance": 0.2}, "joint": {"features": [3], "tolerance": 0.03}}

@@ -17,14 +17,14 @@ from feint.attacks import NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.commands.run import Job
 from feint.datasets.reader import Dataset, Shard
-from feint.envs.recipe import Recipe
-from feint.envs.rendering import backend
 from feint.learning.stage import Fitting, Unwatched
-from feint.rollout import rollout
+from feint.rollout import score
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper, units_of
 from feint.runtime.pool import drive
 from feint.runtime.worker import Worker
+from feint.simulators.recipe import Recipe
+from feint.simulators.rendering import backend
 from feint.suite.drivers.cell import SuiteDriver
 from feint.threat import Threat
 from feint.victims.inspection import inspect_policy
@@ -143,7 +143,7 @@ class Tape(list):
 def transitions(victim, attack, seeds=(0,), max_steps=1000, substitutes=(), **threat):
     tape = Tape()
     stepper = Stepper(victim, Threat.parse(threat) if threat else None, max_steps=max_steps, substitutes=substitutes)
-    rollout(stepper, attack, seeds, [tape])
+    score(stepper, attack, seeds, [tape])
     return tape
 
 

@@ -7,7 +7,7 @@ import csv
 import sys
 from pathlib import Path
 
-from feint.reporting.trials import SweepFolder, difference, ranked
+from feint.results.trials import SweepFolder, difference, ranked
 from feint.tuning.space import shown
 
 PAPERS = {

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from feint.base.seeds import Split
-from feint.envs import make_env
 from feint.learning.descent import descend, seeded
 from feint.learning.stage import Unwatched
+from feint.simulators import make_env
 from feint.training.networks import ActorCritic, Blueprint
 from feint.victims import load_policy
 from feint.victims.card import write_card
-from feint.victims.export import traced_card
+from feint.victims.graph.export import traced_card
 
 ROUNDS, EPISODES, UPDATES, BATCH, VALUE_SCALE = 5, 14, 500, 32, 100
 

@@ -11,12 +11,12 @@ import numpy as np
 from feint.attacks.timed.explainer import Importance
 from feint.base.seeds import Split
 from feint.commands.replay import stored_step
-from feint.envs import make_env
 from feint.learning.fitted import Fitted
-from feint.reporting.folder import RunFolder
-from feint.reporting.style import COLOURS, chart, saved
+from feint.results.folder import RunFolder
+from feint.results.render.style import COLOURS, chart, saved
 from feint.rollout.arena import Arena
 from feint.runtime.worker import Worker
+from feint.simulators import make_env
 
 EPISODES = 4
 AROUND = np.arange(-20, 21)

@@ -23,8 +23,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from torch import Tensor, nn
 
 import feint
-from feint.envs import make_env
-from feint.envs.recipe import Recipe
+from feint.simulators import make_env
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 
 ROBOTS = {"go1": "Go1", "berkeley": "Berkeley", "g1": "G1", "h1": "H1"}

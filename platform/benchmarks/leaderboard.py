@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from feint.metrics import RETURN
-from feint.reporting import standings
-from feint.reporting.exports import markdown
-from feint.reporting.folder import RunFolder
-from feint.reporting.ranking import ranking_table
-from feint.reporting.rows import Row
-from feint.reporting.standings import Result, Standing
+from feint.results import standings
+from feint.results.folder import RunFolder
+from feint.results.render.exports import markdown
+from feint.results.render.ranking import ranking_table
+from feint.results.rows import Row
+from feint.results.standings import Result, Standing
 
 REPORT = Path(__file__).parents[2] / "reports" / "leaderboard.md"
 TABLES = "## The tables"

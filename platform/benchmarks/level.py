@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feint.metrics import RETURN
-from feint.reporting.requirement import Assessment, Requirement, Sample
+from feint.results.verdicts.requirement import Assessment, Requirement, Sample
 
 
 class Returns(NamedTuple):

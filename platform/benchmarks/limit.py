@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 import torch
 
-from feint.envs import make_env
+from feint.simulators import make_env
 from feint.victims.convolution import Convolution, blocks
 from feint.victims.inspection import probes
 

@@ -14,7 +14,7 @@ import torch
 
 from feint.commands.replay import stored_step
 from feint.detectors.states import States
-from feint.reporting.folder import RunFolder
+from feint.results.folder import RunFolder
 from feint.runtime.worker import Worker
 from feint.suite.steps.base import PolicyRef
 

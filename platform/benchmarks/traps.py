@@ -17,8 +17,8 @@ import torch
 from gymnasium.spaces import Box
 
 import feint
-from feint.reporting.folder import RunFolder
-from feint.reporting.gate import Gate
+from feint.results.folder import RunFolder
+from feint.results.verdicts.gate import Gate
 
 EPS = 0.1
 _LOSS = 60

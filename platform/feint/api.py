@@ -10,11 +10,10 @@ from rich.console import Console
 
 from feint.base.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
 from feint.base.errors import InputError, brief
-from feint.base.identity.plug_ins import plug_ins
 from feint.base.settings import Settings
 from feint.commands.run import Job
-from feint.reporting import tracking
-from feint.reporting.folder import Folder
+from feint.results.folder import Folder
+from feint.results.mlflow import tracking
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
 from feint.runtime.forecast import Forecast
@@ -30,6 +29,7 @@ from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
 from feint.suite.schema.threats import read_threats, states_tolerances
 from feint.suite.steps.base import Step
+from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims import zoo
 
 # pandas and Matplotlib take seconds to import. Wrong input and the first episode need not wait for them.
@@ -202,7 +202,7 @@ def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Workers, log:
 
 
 def _import_reporting() -> None:
-    import_module("feint.reporting.terminal")
+    import_module("feint.results.render.terminal")
 
 
 def audit(
@@ -312,9 +312,9 @@ def _with_effort(attacks: list[Any], effort: str | None) -> list[Any]:
 
 def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
     """Write the tables of a run or a sweep from what it saved, print them, and bring MLflow up to date."""
-    from feint.reporting import mirroring
-    from feint.reporting.terminal import print_run, print_sweep
-    from feint.reporting.trials import SweepFolder, folder_at
+    from feint.results.mlflow import mirroring
+    from feint.results.render.terminal import print_run, print_sweep
+    from feint.results.trials import SweepFolder, folder_at
 
     folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
     if isinstance(folder, SweepFolder):

@@ -7,11 +7,11 @@ import pytest
 import toys
 from cells import table_of
 from feint.base.errors import InputError
-from feint.envs import make_env
-from feint.envs.custom import is_custom
-from feint.envs.recipe import Recipe
-from feint.reporting.records import record_of
+from feint.results.records import record_of
 from feint.runtime.worker import Worker
+from feint.simulators import make_env
+from feint.simulators.custom import is_custom
+from feint.simulators.recipe import Recipe
 
 WORLDS = """
 import random

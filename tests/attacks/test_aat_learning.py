@@ -12,10 +12,10 @@ from feint.attacks.aat.network import Generator
 from feint.attacks.aat.selection import Selection
 from feint.attacks.aat.training import Teaching
 from feint.base.errors import StepError
-from feint.envs.recipe import Recipe
 from feint.learning import descent
 from feint.learning.replay import replay
 from feint.learning.stage import Fitting
+from feint.simulators.recipe import Recipe
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy
 

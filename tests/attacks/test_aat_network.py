@@ -16,8 +16,8 @@ from feint.attacks.aat.conditions import weighted
 from feint.attacks.aat.heads import Deconvolutions
 from feint.attacks.aat.network import Generator
 from feint.base.errors import InputError
-from feint.envs.spaces import Picture
 from feint.learning.jitter import jittered
+from feint.simulators.spaces import Picture
 
 VARIANTS = [{}, {"attention": "plain"}, {"window_list": [1]}, {"window": 2, "growth": "linear", "layers": 3}]
 

@@ -9,10 +9,10 @@ import torch
 import feint
 import puzzles
 import toys
-from feint.envs import spaces_of
-from feint.envs.batch import EnvBatch
-from feint.envs.recipe import Recipe
 from feint.rollout.stepper import Stepper
+from feint.simulators import spaces_of
+from feint.simulators.batch import EnvBatch
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.victims.inspection import restorable
 

@@ -9,8 +9,8 @@ import feint
 import toys
 from feint.attacks import NamedAttack
 from feint.attacks.masks.trainer import MaskTraining
-from feint.reporting import mirroring
-from feint.rollout import rollout
+from feint.results.mlflow import mirroring
+from feint.rollout import score
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.rollout.targets import TargetPolicy
@@ -81,7 +81,7 @@ def test_with_no_target_it_forces_the_worst_action(tmp_path):
 @pytest.mark.parametrize(("wanted", "delta"), [(0, [0.1, -0.1]), (1, [-0.1, 0.1])])
 def test_a_gradient_attack_goes_towards_the_target_even_where_the_victim_agrees(attack, wanted, delta):
     target, tape = toys.policy(lambda s: torch.eye(2)[wanted].expand(len(s), 2)), toys.Tape()
-    rollout(
+    score(
         following(toys.policy(toys.two_logits), target, 1, norm="linf", eps=0.1),
         NamedAttack(attack).attack,
         [0],

@@ -16,15 +16,15 @@ import feint
 import toys
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError, StepError
-from feint.base.named import without_objects
 from feint.commands.replay import stored_outcome
 from feint.commands.run import Job
-from feint.reporting.folder import RunFolder
+from feint.results.folder import RunFolder
 from feint.runtime.shipping import pack
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.files import suite_text
 from feint.tuning.files import build_sweep
 from feint.tuning.study import Study
+from feint.usercode.named import without_objects
 
 MINE = """
 import enum

@@ -9,9 +9,9 @@ import torch
 
 import puzzles
 import toys
-from feint.envs.batch import EnvBatch
-from feint.envs.recipe import Recipe
 from feint.metrics import RETURN
+from feint.simulators.batch import EnvBatch
+from feint.simulators.recipe import Recipe
 from feint.victims.inspection import restorable
 
 BUDGET = {"norm": "linf", "eps": 0.3}

@@ -8,7 +8,7 @@ import torch
 import toys
 from feint.attacks.timed.base import preference
 from feint.base.seeds import Split
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims.actions import Continuous, Discrete, least_preferred
 from feint.victims.policy import Decision, Policy
 

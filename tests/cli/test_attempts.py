@@ -13,9 +13,9 @@ from feint.base import attempts
 from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.cli.early import folder_of
-from feint.reporting import mirroring
-from feint.reporting.folder import RunFolder
-from feint.reporting.gate import Gate
+from feint.results.folder import RunFolder
+from feint.results.mlflow import mirroring
+from feint.results.verdicts.gate import Gate
 
 HOLDER = """
 import pathlib, sys

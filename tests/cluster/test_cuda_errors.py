@@ -7,7 +7,7 @@ import torch
 
 import feint
 from feint.base.errors import StepError
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.runtime.cuda_errors import met_cuda_error
 
 POLICY = """

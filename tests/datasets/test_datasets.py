@@ -20,7 +20,7 @@ from feint.datasets.quality import grade, of_quality
 from feint.datasets.reader import Dataset, Episode, Shard, as_played
 from feint.datasets.scratch import ScratchFile
 from feint.datasets.writer import ShardWriter
-from feint.rollout import rollout
+from feint.rollout import score
 
 RANDOM = NamedAttack("random").attack
 
@@ -40,7 +40,7 @@ def recorded(arena, folder, seeds=(0, 1)):
         return RANDOM.propose(scene)
 
     writer.begin(seeds)
-    rollout(arena.stepper(), toys.Proposes(propose), seeds, [writer, tape])
+    score(arena.stepper(), toys.Proposes(propose), seeds, [writer, tape])
     writer.close()
 
     def steps(episode):

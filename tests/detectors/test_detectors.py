@@ -15,7 +15,7 @@ from feint.base.errors import InputError
 from feint.detectors.eps_ad import expected_score
 from feint.detectors.layers import Regressor, features_of
 from feint.detectors.states import States
-from feint.rollout import rollout
+from feint.rollout import score
 from feint.rollout.recorders.stealth import ssim
 from feint.rollout.stepper import Stepper
 
@@ -50,7 +50,7 @@ def test_layer_regression_reads_the_convolution_and_the_last_hidden_layer():
 
 def test_the_sample_of_states_covers_whole_episodes_evenly():
     policy = toys.policy(lambda x: x[:, :2], "Values", values=list(range(100)))
-    rollout(Stepper(policy, max_steps=100), None, range(40), [states := States(range(40), 10, attacked=False)])
+    score(Stepper(policy, max_steps=100), None, range(40), [states := States(range(40), 10, attacked=False)])
     steps = np.array([states.scores(lambda x: x[:, 2], episode) for episode in range(40)])
     assert steps.shape == (40, 10) and np.histogram(steps, 4, (0, 100))[0] == pytest.approx([100] * 4, abs=25)
 

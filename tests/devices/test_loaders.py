@@ -17,9 +17,10 @@ import atla_files
 import formats
 import gpu
 import zoo
-from feint.base.live import Live
-from feint.envs.recipe import Recipe
-from feint.victims import LOADERS, export, load_policy
+from feint.simulators.recipe import Recipe
+from feint.usercode.live import Live
+from feint.victims import LOADERS, load_policy
+from feint.victims.graph import export
 from gpu import column
 
 pytestmark = gpu.required

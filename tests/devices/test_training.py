@@ -11,11 +11,11 @@ import gpu
 from feint.base.devices import computing_on, on_host
 from feint.base.errors import InputError
 from feint.learning.stage import Unwatched
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.training import ALGORITHMS
 from feint.training.base import Training
 from feint.training.checkpoints import packed, unpacked
-from feint.training.hardening import HARDENINGS
+from feint.training.defenses import HARDENINGS
 from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.inspection import first_decision, probes

@@ -20,12 +20,12 @@ import torch
 import feint
 import toys
 from feint.base import shipped
-from feint.base.identity import watcher
 from feint.commands.run import Job
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.runtime.shipping import pack
 from feint.runtime.worker import Worker
 from feint.suite.grid.inputs import Inputs
+from feint.usercode.identity import watcher
 
 ENV = """
 import functools, importlib, json, os, pathlib, sqlite3, subprocess

@@ -9,9 +9,9 @@ import toys
 from feint.attacks import NamedAttack
 from feint.base.errors import StepError
 from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
-from feint.envs.recipe import Recipe
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy

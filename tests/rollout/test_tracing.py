@@ -11,13 +11,13 @@ from torch import nn
 import feint
 from feint.attacks import NamedAttack
 from feint.base.errors import StepError
-from feint.base.tracing import PATIENCE, Traced, untraced
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
 from feint.victims import as_policy
+from feint.victims.graph.tracing import PATIENCE, Traced, untraced
 
 WIDTH = 6
 

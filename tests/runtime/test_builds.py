@@ -7,7 +7,7 @@ import pytest
 import toys
 from feint.commands.replay import replay
 from feint.commands.run import Job
-from feint.reporting.comparison import comparison
+from feint.results.verdicts.comparison import comparison
 from feint.suite.grid import subjects
 from feint.suite.steps import base as steps
 

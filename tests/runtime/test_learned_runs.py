@@ -11,8 +11,8 @@ import toys
 from feint.base.errors import InputError
 from feint.commands.run import Job
 from feint.learning import descent
-from feint.reporting import tracking
-from feint.reporting.folder import RunFolder
+from feint.results.folder import RunFolder
+from feint.results.mlflow import tracking
 from feint.runtime.store import Store
 from feint.runtime.worker import Worker
 from feint.suite.steps.collect import Collect

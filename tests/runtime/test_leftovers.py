@@ -12,7 +12,7 @@ import pytest
 import feint
 import toys
 from feint.base import temporary
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.runtime.store import Store
 
 OWNER = """

@@ -13,7 +13,7 @@ import feint
 import toys
 from feint.base import children
 from feint.base.temporary import is_running
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 
 pytestmark = pytest.mark.skipif(not children.SUPPORTED, reason="workers are forked only on Linux")
 POLICIES = """

@@ -8,7 +8,7 @@ import pytest
 
 import feint
 import toys
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 POLICIES = """

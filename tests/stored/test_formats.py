@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from feint.reporting.folder import RunFolder
+from feint.results.folder import RunFolder
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.runtime.store import Store

@@ -11,7 +11,7 @@ import toys
 import traps
 from feint.base.seeds import Split
 from feint.commands import replay as replaying
-from feint.reporting.gate import Gate
+from feint.results.verdicts.gate import Gate
 from feint.rollout import witness
 
 CONSTANT = {"norm": "linf", "eps": 0.1, "change": "constant"}

@@ -10,7 +10,7 @@ from cells import table_of
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
 from feint.commands.run import Job
-from feint.reporting.records import record_of
+from feint.results.records import record_of
 from feint.runtime.pool import drive
 from feint.suite.drivers.cell import SuiteDriver
 from feint.suite.drivers.consistency import is_contained

@@ -8,7 +8,7 @@ import pytest
 import toys
 from feint.base.yaml_text import parse_yaml
 from feint.commands.run import Job
-from feint.reporting.records import record_of
+from feint.results.records import record_of
 from feint.suite.drivers.cell import Outcome
 from feint.suite.schema.files import build_suite, shipped, suite_text
 

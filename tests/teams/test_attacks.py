@@ -7,9 +7,9 @@ import toys
 from cells import record, table_of
 from feint.attacks import ATTACKS, NamedAttack
 from feint.base.errors import InputError
-from feint.envs.recipe import Recipe
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.simulators.recipe import Recipe
 from feint.training.qmix.networks import Agents, QmixPolicy
 from feint.victims.inspection import restorable
 

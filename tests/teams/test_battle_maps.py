@@ -8,9 +8,9 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import feint
 from feint.base.errors import InputError, StepError
-from feint.envs import make_env
-from feint.envs.recipe import Recipe
-from feint.envs.saving import copy_state
+from feint.simulators import make_env
+from feint.simulators.recipe import Recipe
+from feint.simulators.saving import copy_state
 from feint.victims.inspection import restorable
 
 STAND_IN = """
@@ -103,7 +103,7 @@ def test_the_games_old_messages_load_after_protobuf_has_chosen_its_parser(starcr
         (tmp_path / "old_messages" / f"{name}_pb2.py").write_text(OLD_MODULE.format(name=schema.name, schema=text))
     with (tmp_path / "smac" / "env" / "__init__.py").open("a") as source:
         source.write("from old_messages import move_pb2, point_pb2\n")
-    monkeypatch.setattr("feint.envs.smac._MESSAGES", "old_messages")
+    monkeypatch.setattr("feint.simulators.smac._MESSAGES", "old_messages")
     make_env(Recipe.parse("smac/win"))
     game = sys.modules["smac.env"]
     sent = game.move_pb2.Move(at=game.point_pb2.Point(x=1.5)).SerializeToString()

@@ -13,10 +13,10 @@ from ray.tune import register_env
 import feint
 import toys
 from feint.base.errors import InputError
-from feint.envs.recipe import Recipe
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.simulators.recipe import Recipe
 from feint.training.qmix import QMIX
 from feint.training.qmix.networks import MonotonicMixer, lambda_returns
 from feint.training.rllib import RLlibTrainer

@@ -18,11 +18,11 @@ import toys
 from feint.attacks import ATTACKS
 from feint.base.errors import InputError
 from feint.base.trees import leaves
-from feint.envs.recipe import Recipe
-from feint.envs.wrappers import wrap
-from feint.reporting.exports.attack_file import AttackFile
-from feint.reporting.exports.attacked import Attacked
-from feint.rollout import rollout
+from feint.results.render.exports.attack_file import AttackFile
+from feint.results.render.exports.attacked import Attacked
+from feint.rollout import score
+from feint.simulators.recipe import Recipe
+from feint.simulators.wrappers import wrap
 from feint.suite.grid.masks import masks_of
 from feint.threat.units import surface_in
 from feint.victims.inspection import inspect_policy
@@ -85,7 +85,7 @@ def plainly(env, act=lambda seen: 0):
 def exported(victim, attacker, env, folder, **threat):
     arena = toys.arena(victim, **threat)
     recorder = AttackFile(0, arena, attacker)
-    rollout(arena.stepper(), attacker, [0], [recorder])
+    score(arena.stepper(), attacker, [0], [recorder])
     (folder / "errors.json").write_text(json.dumps(recorder.content() | {"seed": 0}, allow_nan=False))
     return Attacked(env, folder / "errors.json")
 

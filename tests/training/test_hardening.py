@@ -13,10 +13,10 @@ from feint.learning import descent
 from feint.learning.stage import Unwatched
 from feint.threat.ball import Ball
 from feint.training import ALGORITHMS
-from feint.training.hardening import alternating
-from feint.training.hardening.base import ObservationAttack
-from feint.training.hardening.refitting import product_of
-from feint.training.hardening.regulariser import instability
+from feint.training.defenses import alternating
+from feint.training.defenses.base import ObservationAttack
+from feint.training.defenses.refitting import product_of
+from feint.training.defenses.regulariser import instability
 from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.inspection import probes

@@ -9,7 +9,7 @@ import toys
 from feint.base.errors import InputError
 from feint.commands.run import Job
 from feint.commands.sweep import SweepJob
-from feint.reporting.trials import folder_at, ranked, ranking, trials_frame
+from feint.results.trials import folder_at, ranked, ranking, trials_frame
 from feint.suite.schema.files import shipped
 from feint.tuning.trial import Trial
 

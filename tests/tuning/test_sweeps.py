@@ -13,7 +13,7 @@ import feint
 from feint.base.errors import InputError
 from feint.base.seeds import Split
 from feint.commands.run import Job
-from feint.reporting import mirroring
+from feint.results.mlflow import mirroring
 from feint.runtime.pool import Pool
 from feint.runtime.tuner import Search
 from feint.suite.steps.base import Stored

@@ -14,11 +14,11 @@ from atla_files import COUNT, MEAN, SQUARES, write
 from cells import record
 from feint.base.errors import InputError
 from feint.metrics import RETURN
-from feint.reporting import standings
-from feint.reporting.panels import panels_of
-from feint.reporting.ranking import ranking_tables, ranks
-from feint.reporting.results import rows_of
-from feint.reporting.standings import Result, Standing
+from feint.results import standings
+from feint.results.panels import panels_of
+from feint.results.render.ranking import ranking_tables, ranks
+from feint.results.standings import Result, Standing
+from feint.results.tables import rows_of
 from feint.suite.schema.files import find_suite, read_suite
 from feint.victims import load_policy, zoo
 

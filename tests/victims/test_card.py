@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import feint
 import toys
 from feint.base.errors import InputError
-from feint.envs.recipe import Recipe
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 from feint.victims.card import Convolution
 from feint.victims.inspection import inspect_policy

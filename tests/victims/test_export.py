@@ -17,9 +17,9 @@ from feint.attacks import NamedAttack
 from feint.base.errors import InputError
 from feint.base.seeds import Noise, Stream
 from feint.base.temporary import temporary_name
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
-from feint.victims.export import export
+from feint.victims.graph.export import export
 from feint.victims.inspection import inspect_policy, probes
 
 FGSM = NamedAttack("fgsm").attack
@@ -107,7 +107,7 @@ def test_of_two_exports_at_once_the_later_is_refused(tmp_path, monkeypatch):
         (tmp_path / "weights.safetensors").write_text("the other's")
 
     (tmp_path / temporary_name(".")).mkdir()
-    monkeypatch.setattr("feint.victims.export._check_copy", other_arrives)
+    monkeypatch.setattr("feint.victims.graph.export._check_copy", other_arrives)
     with pytest.raises(InputError, match="not an empty folder"):
         export(toys.balancer(), tmp_path)
     assert [file.read_text() for file in tmp_path.glob("[!.]*")] == ["the other's"]

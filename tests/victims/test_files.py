@@ -20,8 +20,9 @@ import zoo
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError
 from feint.commands.check import PolicyCheck
-from feint.envs.recipe import Recipe
-from feint.victims import export, load_policy
+from feint.simulators.recipe import Recipe
+from feint.victims import load_policy
+from feint.victims.graph import export
 from feint.victims.inspection import inspect_policy, probes
 from feint.victims.networks.batching import RowByRow
 

@@ -13,8 +13,9 @@ import formats
 import toys
 from feint.base.errors import InputError
 from feint.base.seeds import Noise, Stream
-from feint.envs.recipe import Recipe
-from feint.victims import as_policy, export, load_policy
+from feint.simulators.recipe import Recipe
+from feint.victims import as_policy, load_policy
+from feint.victims.graph import export
 from feint.victims.inspection import inspect_policy, probes
 
 SUFFIXES = list(formats.SUFFIXES.values())

@@ -15,9 +15,10 @@ from feint.attacks import NamedAttack
 from feint.base.errors import InputError
 from feint.base.seeds import Noise, Stream
 from feint.commands.check import PolicyCheck
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.suite.grid.trying import tried_policy
-from feint.victims import as_policy, export, load_policy
+from feint.victims import as_policy, load_policy
+from feint.victims.graph import export
 from feint.victims.inspection import inspect_policy
 from feint.victims.networks.batching import AllAtOnce, RowByRow
 

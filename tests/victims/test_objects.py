@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 import feint
 import toys
 import zoo
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import as_policy
 
 CARTPOLE = Recipe.parse("CartPole-v1")

@@ -8,7 +8,7 @@ import toys
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError
 from feint.commands.check import PolicyCheck
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 

@@ -27,7 +27,7 @@ import own_modules
 import toys
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 

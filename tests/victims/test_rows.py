@@ -12,7 +12,7 @@ from torch.nn import functional
 
 import formats
 import toys
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import as_policy, load_policy
 from feint.victims.networks.batching import RowByRow
 from feint.victims.networks.taint import keeps_rows_apart

@@ -20,8 +20,8 @@ import zoo
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError
 from feint.base.seeds import Noise, Stream
-from feint.envs import make_env
-from feint.envs.recipe import Recipe
+from feint.simulators import make_env
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy, probes
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 import toys
 import zoo
 from feint.base.errors import InputError
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 
 CAMERA = """

@@ -18,11 +18,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 import toys
 from feint.base.errors import InputError
 from feint.base.yaml_text import parse_yaml
-from feint.envs import spaces_of
-from feint.envs.old_body import give_old_body
-from feint.envs.recipe import Recipe
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
+from feint.simulators import spaces_of
+from feint.simulators.old_body import give_old_body
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 

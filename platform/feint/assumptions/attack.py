@@ -3,8 +3,8 @@
 from feint.attacks import NamedAttack
 from feint.attacks.learned import attacker_of
 from feint.base.errors import InputError, brief
-from feint.envs.custom import PrivateGenerators
 from feint.rollout.arena import Arena
+from feint.simulators.custom import PrivateGenerators
 
 _STEPS = 2
 

@@ -17,20 +17,20 @@ from gymnasium.envs.registration import EnvSpec
 
 from feint.base.digests import digest
 from feint.base.errors import InputError, brief
-from feint.base.identity import Fingerprint, reads
-from feint.base.identity.state import State
-from feint.base.live import is_live
 from feint.base.origins import origin_of_module
-from feint.base.scripts import is_script
 from feint.base.trees import Tree, leaves
-from feint.envs import make_env
-from feint.envs.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
-from feint.envs.gym import function_of, script_of
-from feint.envs.masks import any_action
-from feint.envs.recipe import Recipe
-from feint.envs.rewards import OwnRewards
-from feint.envs.spaces import outside, space_tree
-from feint.envs.team import Team
+from feint.simulators import make_env
+from feint.simulators.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
+from feint.simulators.gym import function_of, script_of
+from feint.simulators.masks import any_action
+from feint.simulators.recipe import Recipe
+from feint.simulators.rewards import OwnRewards
+from feint.simulators.spaces import outside, space_tree
+from feint.simulators.team import Team
+from feint.usercode.identity import Fingerprint, reads
+from feint.usercode.identity.state import State
+from feint.usercode.live import is_live
+from feint.usercode.scripts import is_script
 
 _STEPS, _SKETCHED_STEPS = 48, 12
 _SEED, _OTHER_SEED = 0, 1

@@ -7,11 +7,11 @@ from typing import Any
 
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
-from feint.envs import make_env
-from feint.envs.masks import any_action
-from feint.envs.recipe import Recipe
 from feint.metrics import Metric
 from feint.rollout.stepper import Stepper
+from feint.simulators import make_env
+from feint.simulators.masks import any_action
+from feint.simulators.recipe import Recipe
 from feint.victims.policy import Policy
 
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from feint.base.errors import InputError, brief
-from feint.base.identity.state import State
 from feint.base.seeds import Noise, Stream
 from feint.base.trees import Tree, leaves, tree_map
 from feint.defenses import NamedDefense
-from feint.envs.custom import PrivateGenerators
+from feint.simulators.custom import PrivateGenerators
+from feint.usercode.identity.state import State
 from feint.victims.policy import Policy
 
 ROWS, BATCHES = 8, 6

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from feint.attacks.base import Attack, AttackSettings
 from feint.base.errors import InputError
-from feint.base.identity.plug_ins import code_of
-from feint.base.named import Named, stated
 from feint.base.registry import Registry
+from feint.usercode.identity.plug_ins import code_of
+from feint.usercode.named import Named, stated
 
 ATTACKS: Registry[type[AttackSettings]] = Registry(
     "attack",

@@ -17,7 +17,7 @@ from feint.base.seeds import MAX_EPISODES, Seed, Split
 from feint.base.settings import Count, Keyword, Number, OneOrMany, Positive, Settings, Whole
 from feint.datasets.writer import ShardWriter
 from feint.learning.stage import Stage, filled
-from feint.rollout import Attacker, rollout
+from feint.rollout import Attacker, score
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
@@ -123,7 +123,7 @@ class Collection(Settings):
             unused = unused[len(seeds) :]
             writer.begin(seeds)
             mixture = Mixture(attackers, self.shares or [1] * len(attackers), self.switch_every or 0, seeds)
-            rollout(arena.stepper(0, quota.steps and left // len(seeds)), mixture, seeds, [writer, tally])
+            score(arena.stepper(0, quota.steps and left // len(seeds)), mixture, seeds, [writer, tally])
         writer.close()
         return {
             "steps": tally.steps,

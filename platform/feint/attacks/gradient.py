@@ -80,7 +80,7 @@ class PGD(WithLoss, Iterative):
 
     random_start: bool = True
     """Start from a uniform draw in the ball. It always does where the objective is flat at the clean observation."""
-    stop_early: bool = Field(False, exclude_if=lambda value: not value)
+    stop_early: bool = False
     """Stop as soon as the action is forced, which is faster but may give a milder one. It applies with `margin` or
     `worst_action`, to the single discrete action of a greedy white box."""
 

@@ -10,11 +10,11 @@ from feint.attacks.base import Attack
 from feint.attacks.collection import Collection, FinalStage
 from feint.attacks.needs import words_of
 from feint.base.errors import located
-from feint.base.user_classes import relative_to
 from feint.learning.fitted import Fitted
 from feint.learning.stage import Product
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
+from feint.usercode.user_classes import relative_to
 
 
 class LearnedAttack(Attack, FinalStage):

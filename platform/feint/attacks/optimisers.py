@@ -7,13 +7,12 @@ from itertools import islice
 from typing import Annotated, TypeAlias
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.base import Attack
 from feint.attacks.objectives import Objective, ObjectiveName, StepObjective, at_step
 from feint.base.devices import can_be_read, known_to_hold
-from feint.base.settings import Keyword, unset
+from feint.base.settings import Keyword
 from feint.rollout.scene import Scene
 from feint.threat.norms import largest, unit
 from feint.victims.policy import Decision
@@ -27,7 +26,7 @@ _SETTLED = 1e-3
 class Optimiser(Attack):
     """An attack that is a way of climbing, and climbs whichever objective it is given."""
 
-    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=unset)
+    objective: Annotated[ObjectiveName, Keyword] | None = None
     """What it climbs: `margin`, `cross_entropy`, `worst_action`, `divergence` or `value`. Unless given, `margin`."""
 
     @property

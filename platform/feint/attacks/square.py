@@ -12,8 +12,8 @@ from feint.attacks.objectives import StepObjective
 from feint.attacks.optimisers import Optimiser
 from feint.base.devices import known_to_hold
 from feint.base.settings import Count, Probability
-from feint.envs.spaces import Picture
 from feint.rollout.scene import Scene
+from feint.simulators.spaces import Picture
 from feint.threat import ChannelName
 from feint.threat.ball import Ball
 

@@ -1,1 +1,1 @@
-"""What every other package builds on: errors, settings, seeds, digests, and the identity of the user's code."""
+"""What every other package builds on: errors, settings, registries, seeds, trees and devices."""

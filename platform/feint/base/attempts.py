@@ -15,7 +15,7 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from feint.base.errors import InputError, brief
-from feint.base.live import name_of_object
+from feint.base.origins import name_of_object
 from feint.base.settings import absolute
 from feint.base.yaml_text import MAX_BYTES, parse_yaml
 

@@ -4,16 +4,18 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from feint.base.tracing.recording import is_recording
 from feint.base.trees import Tree, tree_map
 
 M = TypeVar("M", bound=nn.Module)
+RECORDING = ContextVar("recording", default=False)
+"""Whether a trace is being recorded. Code must then take no shortcut that depends on a tensor's values."""
 
 
 def on_gpu() -> bool:
@@ -104,7 +106,7 @@ def known_to_hold(condition: Tensor) -> bool:
 
 def can_be_read(tensor: Tensor) -> bool:
     """On a GPU, reading a value costs a wait. While a trace is recorded, the value is only that of one example."""
-    return tensor.is_cpu and not is_recording()
+    return tensor.is_cpu and not RECORDING.get()
 
 
 def row_index(rows: Sequence[int]) -> Tensor:

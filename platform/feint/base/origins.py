@@ -1,12 +1,13 @@
 """Whose code a file is: the user's own, an installed package's, or that of a library that feint builds on."""
 
 import csv
+import functools
 import site
 import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Origin: TypeAlias = Literal["own", "installed", "library"]
 
@@ -82,3 +83,10 @@ def _installed_from_source(site_folder: Path) -> frozenset[str]:
             rows = csv.reader(record.read_text(encoding="utf-8").splitlines())
             tops |= {row[0].partition("/")[0] for row in rows if row}
     return frozenset(tops)
+
+
+def name_of_object(value: Any) -> str:
+    while isinstance(value, functools.partial):
+        value = value.func
+    name = getattr(value, "__name__", None)
+    return name.strip("<>") if isinstance(name, str) else type(value).__name__

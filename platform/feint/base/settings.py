@@ -114,8 +114,3 @@ def _explain(error: ValidationError) -> str:
         case _:
             text = f"{first['msg'].removeprefix('Input ')}, {got}"
     return f"{key}: {text}" if key else text
-
-
-def unset(value: Any) -> bool:
-    """A key that was added later is no part of a step's key until it is given."""
-    return value is None

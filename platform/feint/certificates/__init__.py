@@ -18,9 +18,9 @@ from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
 from feint.victims.actions import Continuous, Discrete, Squashed
-from feint.victims.export import traced_card
-from feint.victims.graph import GraphPolicy, operation
-from feint.victims.graph_schema import Node
+from feint.victims.graph.export import traced_card
+from feint.victims.graph.module import GraphPolicy, operation
+from feint.victims.graph.schema import Node
 from feint.victims.inspection import probes
 from feint.victims.policy import Decision, Policy
 

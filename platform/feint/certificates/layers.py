@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from feint.base.trees import Tree, leaves, replace
 from feint.certificates.activations import Activation, Rounding, activation_of, is_coarse
 from feint.certificates.intervals import CASTS, SHAPED, Unbounded
-from feint.victims.graph import GraphPolicy, operation
-from feint.victims.graph_schema import Node
+from feint.victims.graph.module import GraphPolicy, operation
+from feint.victims.graph.schema import Node
 
 WIDEST = 1024
 _REARRANGING = frozenset(

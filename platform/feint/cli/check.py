@@ -11,10 +11,10 @@ from rich.console import Console
 from feint.assumptions.environment import TriedEnvironment
 from feint.base.trees import leaves
 from feint.commands.check import PolicyCheck
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import space_tree
 from feint.metrics import SUCCESS
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import space_tree
 from feint.victims.policy import Policy
 
 _UNITS = {

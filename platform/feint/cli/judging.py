@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import Console
 
 from feint.base.errors import InputError
-from feint.reporting.comparison import comparison
-from feint.reporting.console_tables import print_table
-from feint.reporting.folder import RunFolder
-from feint.reporting.gate import Gate, junit, warnings_of
+from feint.results.folder import RunFolder
+from feint.results.render.console_tables import print_table
+from feint.results.verdicts.comparison import comparison
+from feint.results.verdicts.gate import Gate, junit, warnings_of
 
 
 def print_comparison(a: Path, b: Path) -> None:

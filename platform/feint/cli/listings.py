@@ -15,11 +15,11 @@ from feint.commands.plan import forecast_of
 from feint.commands.run import Job
 from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
-from feint.envs import ENVIRONMENTS
+from feint.simulators import ENVIRONMENTS
 from feint.suite.schema.files import shipped
 from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
-from feint.training.hardening import HARDENINGS
+from feint.training.defenses import HARDENINGS
 from feint.victims import LOADERS, zoo
 
 

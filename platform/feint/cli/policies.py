@@ -61,7 +61,7 @@ def export(
 ) -> None:
     """Write a policy as a card, which holds no pickles."""
     from feint.commands.check import PolicyCheck
-    from feint.victims import export
+    from feint.victims.graph import export
 
     found = PolicyCheck.of(_source(policy, env, output, args, action_mode), {"trust_remote_code": trust})
     found.policy.action_mode = found.cells[0].victim.action_mode

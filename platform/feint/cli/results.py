@@ -22,7 +22,7 @@ def report(
 
         api.report(run)
     else:
-        from feint.reporting.folder import RunFolder
+        from feint.results.folder import RunFolder
 
         print(f"Wrote {RunFolder(run).export(export)}")
 
@@ -46,7 +46,7 @@ def replay(
     debug: Debug = False,
 ) -> None:
     """Play an episode again, as a video, or export its attack."""
-    from feint.envs.rendering import choose_backend
+    from feint.simulators.rendering import choose_backend
 
     if export is None:
         choose_backend()
@@ -97,8 +97,8 @@ def gate(
 ) -> None:
     """Exit with 1 if a worst case is too bad, or the run is not evidence enough that it is not."""
     from feint.cli.judging import number_of, passes
-    from feint.reporting.folder import RunFolder
-    from feint.reporting.gate import Gate
+    from feint.results.folder import RunFolder
+    from feint.results.verdicts.gate import Gate
 
     drop = number_of("--max-drop", max_drop)
     in_per_cent = "%" in (max_drop or "")

@@ -45,7 +45,7 @@ from feint.cli.options import (
 def _started_early(local_workers: bool) -> Iterator[None]:
     """Forks the processes that a run will need, while this one has done nothing that makes a fork unsafe."""
     from feint.base import children
-    from feint.reporting import tracking
+    from feint.results.mlflow import tracking
 
     with ExitStack() as stack:
         fresh = children.SUPPORTED and "torch" not in sys.modules

@@ -5,9 +5,9 @@ import socket
 from pathlib import Path
 
 from feint.base.errors import InputError
-from feint.reporting import mirroring, tracking
-from feint.reporting.folder import RunFolder
-from feint.reporting.trials import folder_at
+from feint.results.folder import RunFolder
+from feint.results.mlflow import mirroring, tracking
+from feint.results.trials import folder_at
 
 
 def serve(run: Path, port: int) -> None:

@@ -12,12 +12,12 @@ import torch
 
 from feint.base.cpus import local_cpus
 from feint.base.errors import InputError, brief
-from feint.envs.rendering import backend
 from feint.runtime.capacity import Capacity
 from feint.runtime.connection import check_reachable, connected, prepare_environment
 from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.nodes import Expectations, survey, version_of
 from feint.runtime.store import Store
+from feint.simulators.rendering import backend
 
 EXTRAS = {
     "cluster": ("opencensus", "`ray up` and `ray job submit`"),

@@ -19,20 +19,20 @@ from feint.base.errors import InputError, located
 from feint.base.temporary import remove
 from feint.commands.harden_folder import ONNX, POLICY, HardenFolder
 from feint.commands.run import Job
-from feint.finetuning import Finetuned, Finetuning, Worst, finetune
-from feint.finetuning.opponents import Standing
+from feint.hardening import Finetuned, Finetuning, Worst, finetune
+from feint.hardening.opponents import Standing
 from feint.learning.fitted import Fitted
-from feint.reporting.formatting import number
-from feint.reporting.records import CellRecord
+from feint.results.records import CellRecord
+from feint.results.render.formatting import number
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import loaded_subject
 from feint.victims import card, load_policy
-from feint.victims.export import traced_card
-from feint.victims.graph import GraphPolicy
-from feint.victims.graph_schema import GraphCard
+from feint.victims.graph.export import traced_card
+from feint.victims.graph.module import GraphPolicy
+from feint.victims.graph.schema import GraphCard
 from feint.victims.onnx_export import as_onnx
 from feint.victims.policy import Policy
 

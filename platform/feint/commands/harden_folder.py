@@ -16,7 +16,7 @@ from feint.base.attempts import MARK, Attempt, holding, writing_to
 from feint.base.errors import InputError
 from feint.base.temporary import remove, remove_abandoned, temporary_folder
 from feint.base.yaml_text import parse_yaml
-from feint.reporting.folder import RunFolder
+from feint.results.folder import RunFolder
 from feint.suite.schema.files import yaml_text
 from feint.victims.card import CARD, WEIGHTS
 

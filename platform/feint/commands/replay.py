@@ -13,24 +13,22 @@ from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
-from feint.base.tracing import untraced
-from feint.base.user_classes import class_name
 from feint.commands.run import Job
-from feint.envs import FILE_DIGESTS
 from feint.learning.fitted import Fitted
 from feint.metrics import LENGTH
-from feint.reporting.counterexamples import Numbered, numbered
-from feint.reporting.exports import attack_file
-from feint.reporting.exports.attack_file import AttackFile
-from feint.reporting.folder import RunFolder
-from feint.reporting.formatting import access, budget, limits, victim_label
-from feint.reporting.records import CellRecord, counterexample_of, record_of
-from feint.reporting.rows import Row, worst_of
-from feint.reporting.side_by_side import ActionsPlayed, SideBySide
-from feint.reporting.video import CODECS, VideoRecorder
+from feint.results.counterexamples import Numbered, numbered
+from feint.results.folder import RunFolder
+from feint.results.records import CellRecord, counterexample_of, record_of
+from feint.results.render.exports import attack_file
+from feint.results.render.exports.attack_file import AttackFile
+from feint.results.render.formatting import access, budget, limits, victim_label
+from feint.results.render.side_by_side import ActionsPlayed, SideBySide
+from feint.results.render.video import CODECS, VideoRecorder
+from feint.results.rows import Row, worst_of
 from feint.rollout import Recorder
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
+from feint.simulators import FILE_DIGESTS
 from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.cells import Cell, Loaded
 from feint.suite.grid.subjects import Subject
@@ -38,6 +36,8 @@ from feint.suite.steps.base import Artifact, PolicyRef
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
 from feint.suite.steps.train import Train
+from feint.usercode.user_classes import class_name
+from feint.victims.graph.tracing import untraced
 
 R = TypeVar("R", bound=Recorder)
 _LISTED = 8

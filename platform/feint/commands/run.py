@@ -10,8 +10,8 @@ from typing import Any
 from feint.base.attempts import file_name, out_folder
 from feint.base.errors import InputError, StepError, located
 from feint.base.temporary import temporary_folder
-from feint.reporting.folder import RunFolder
-from feint.reporting.records import differing_files, record_of, sources_of
+from feint.results.folder import RunFolder
+from feint.results.records import differing_files, record_of, sources_of
 from feint.rollout.stepper import units_of
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import DryRun, drive

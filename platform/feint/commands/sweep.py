@@ -8,12 +8,9 @@ from rich.console import Console
 
 from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
-from feint.base.identity import places_of
-from feint.base.identity.footprint import Footprint
-from feint.base.named import without_objects
 from feint.commands.run import Job
-from feint.reporting.terminal import trial_line
-from feint.reporting.trials import SweepFolder, Winner, ranked
+from feint.results.render.terminal import trial_line
+from feint.results.trials import SweepFolder, Winner, ranked
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import DryRun, Pool
@@ -26,6 +23,9 @@ from feint.suite.schema.files import INCLUDED, read_mapping, yaml_text
 from feint.tuning.files import build_sweep, find_sweep
 from feint.tuning.study import Study
 from feint.tuning.trial import Trial
+from feint.usercode.identity import places_of
+from feint.usercode.identity.footprint import Footprint
+from feint.usercode.named import without_objects
 
 
 class SweepJob:

@@ -18,8 +18,8 @@ from feint.base import heartbeat
 from feint.base.errors import StepError, check_format
 from feint.base.trees import Tree, paths, tree_map
 from feint.datasets.layout import BLOCK, FORMAT, INDEX, OBSERVATION, OLDER, STEPS, Column, column_of
-from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
+from feint.simulators.spaces import space_tree
 from feint.threat.surface import GREY_LEVELS
 
 _CACHED_BYTES, _OPEN_FILES = 32 << 20, 64

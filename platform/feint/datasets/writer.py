@@ -14,9 +14,9 @@ from torch import Tensor
 
 from feint.base.trees import leaves
 from feint.datasets.layout import BLOCK, FORMAT, INDEX, OLDER, STEPS, Column, column_of
-from feint.envs.spaces import space_tree
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Transition
+from feint.simulators.spaces import space_tree
 
 
 def _stored(values: Tensor, dtype: DTypeLike) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Defences at test time, by name. Each is a policy wrapped round a policy."""
 
-from feint.base.named import Named
 from feint.base.registry import Registry
 from feint.defenses.base import Defense
+from feint.usercode.named import Named
 
 DEFENSES: Registry[type[Defense]] = Registry(
     "defense",

@@ -14,9 +14,9 @@ from feint.base.errors import InputError
 from feint.base.seeds import Noise, PooledNoise
 from feint.base.settings import Settings
 from feint.base.trees import Tree, leaves, tree_map
-from feint.envs import spaces_of
-from feint.envs.spaces import space_tree
 from feint.learning.stage import Product
+from feint.simulators import spaces_of
+from feint.simulators.spaces import space_tree
 from feint.victims.policy import Decision, Policy
 
 Filter = Callable[[Tree, Noise], Tree]

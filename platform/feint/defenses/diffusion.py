@@ -15,10 +15,10 @@ from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle, silu
 from feint.attacks.collection import Collection, FinalStage
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive
-from feint.envs.spaces import Picture
 from feint.learning.descent import descend, seeded
 from feint.learning.features import gathered
 from feint.learning.stage import Fitting, Product
+from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
 
 SIGMAS = (0.004, 0.3)

@@ -13,8 +13,8 @@ from feint.attacks.needs import VictimNeed
 from feint.base.seeds import Noise
 from feint.base.settings import Keyword
 from feint.defenses.base import Defense, Filtered
-from feint.envs.spaces import Picture
 from feint.learning.stage import Product
+from feint.simulators.spaces import Picture
 from feint.victims.policy import Policy
 
 

@@ -15,8 +15,8 @@ from feint.base.seeds import Noise
 from feint.base.settings import Count, NonNegative, Number
 from feint.defenses.base import Defense, Filtered
 from feint.defenses.diffusion import SIGMAS, Denoiser, Diffusion
-from feint.envs.spaces import Picture
 from feint.learning.stage import Product
+from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
 from feint.victims.policy import Policy
 

@@ -9,11 +9,11 @@ from feint.base.seeds import Noise
 from feint.base.settings import Count, Positive
 from feint.base.trees import Tree, tree_map
 from feint.defenses.base import Defended, Defense
-from feint.envs import spaces_of
-from feint.envs.layout import Layout
-from feint.envs.spaces import numbering
 from feint.learning.stage import Product
 from feint.rollout.stepper import units_of
+from feint.simulators import spaces_of
+from feint.simulators.layout import Layout
+from feint.simulators.spaces import numbering
 from feint.threat import SurfaceChoice
 from feint.threat.surface import Surface
 from feint.victims.actions import Continuous, Discrete

@@ -1,8 +1,8 @@
 """Detectors of attacked observations, by name."""
 
-from feint.base.named import Named
 from feint.base.registry import Registry
 from feint.detectors.base import Detector
+from feint.usercode.named import Named
 
 DETECTORS: Registry[type[Detector]] = Registry(
     "detector",

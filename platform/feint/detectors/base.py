@@ -12,7 +12,7 @@ from feint.base.seeds import Split
 from feint.base.settings import Count, Number
 from feint.detectors.states import Score, States
 from feint.learning.stage import Fitting, Product
-from feint.rollout import rollout
+from feint.rollout import score
 from feint.victims.policy import Policy
 
 
@@ -40,22 +40,22 @@ class Detector(FinalStage):
         product = self.learn(fitting)
         arena = fitting.arena
         seeds = Split.FIT.seeds(0, self.held_out)
-        score = self.score(product, arena.models[0])
+        scorer = self.score(product, arena.models[0])
         states = States(seeds, -(-self.states // len(seeds)), False)
-        rollout(arena.stepper(), None, seeds, [states])
-        scores = [value for episode in range(len(seeds)) for value in states.scores(score, episode)]
+        score(arena.stepper(), None, seeds, [states])
+        scores = [value for episode in range(len(seeds)) for value in states.scores(scorer, episode)]
         threshold = float(np.quantile(scores, 1 - self.false_alarm, method="higher"))
         return Product(product.tensors, {**product.facts, "threshold": threshold})
 
     def findings(self, product: Product, policy: Policy, states: States, attacked: bool) -> list[dict[str, Any]]:
         """For each episode."""
-        score = self.score(product, policy)
+        scorer = self.score(product, policy)
         rule = {"threshold": product.facts["threshold"], "aim": self.false_alarm}
         return [
             rule
             | {
-                "scores": states.scores(score, index),
-                "unperturbed": states.scores(score, index, True) if attacked else [],
+                "scores": states.scores(scorer, index),
+                "unperturbed": states.scores(scorer, index, True) if attacked else [],
             }
             for index in range(len(states.kept))
         ]

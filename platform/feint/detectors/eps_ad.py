@@ -14,9 +14,9 @@ from feint.base.settings import Count
 from feint.defenses.diffusion import Denoiser, Diffusion
 from feint.detectors.base import Detector
 from feint.detectors.states import Score
-from feint.envs.spaces import Picture
 from feint.learning.features import gathered
 from feint.learning.stage import Fitting, Product
+from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
 from feint.victims.policy import Policy
 

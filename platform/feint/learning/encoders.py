@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from feint.base.trees import Tree, leaves
 from feint.datasets.layout import BLOCK
 from feint.datasets.reader import Dataset
-from feint.envs.spaces import Picture, is_image, space_tree
 from feint.rollout.arena import Arena
+from feint.simulators.spaces import Picture, is_image, space_tree
 from feint.threat.channels.base import Moves
 
 PATCH = 14

@@ -9,11 +9,11 @@ from torch.nn.functional import adaptive_avg_pool2d
 from feint.base.errors import StepError
 from feint.base.trees import Tree, leaves
 from feint.datasets.reader import Dataset, Window
-from feint.envs.spaces import Picture, is_image, space_tree
 from feint.learning.encoders import finite
 from feint.learning.replay import read
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.simulators.spaces import Picture, is_image, space_tree
 
 _POOLED = 12
 

@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, check_format, located
 from feint.base.settings import Settings
-from feint.envs.recipe import Recipe
 from feint.learning.stage import Product
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 
 FORMAT = 1

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from feint.base.trees import Tree, tree_map
-from feint.envs.spaces import Picture, is_image, space_tree
 from feint.rollout.arena import Arena
+from feint.simulators.spaces import Picture, is_image, space_tree
 
 
 def jittered(observation: Tree, arena: Arena, reach: int, rng: np.random.Generator) -> Tree:

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from feint.envs.batch import EnvStep
-from feint.envs.team import WIN_FLAGS
 from feint.metrics.intervals import mean_interval, share_interval
+from feint.simulators.batch import EnvStep
+from feint.simulators.team import WIN_FLAGS
 
 T = TypeVar("T")
 Episode: TypeAlias = Mapping[str, Any]

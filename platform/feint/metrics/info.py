@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from feint.base.errors import StepError
-from feint.envs.batch import EnvStep
 from feint.metrics import Episode, Metric, Tally
+from feint.simulators.batch import EnvStep
 
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "last", "any"]
 

@@ -1,9 +1,10 @@
-"""The episode loop. Everything that plays an attacked victim goes through `rollout` or its `Stepper`."""
+"""The two episode loops. `score` plays episodes that count, and `collect` plays those that only teach or guide."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Protocol
+from itertools import islice
+from typing import NamedTuple, Protocol, TypeAlias
 
 from torch import Tensor
 
@@ -21,7 +22,16 @@ class Recorder(Protocol):
     def record(self, transition: Transition, attack_seconds: float) -> None: ...
 
 
-def rollout(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], recorders: Sequence[Recorder]) -> None:
+class Forced(NamedTuple):
+    """An action that is played in place of the victim's."""
+
+    action: Tensor
+
+
+Act: TypeAlias = Callable[[Scene], Tensor | Forced | None]
+
+
+def score(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], recorders: Sequence[Recorder]) -> None:
     """Play one episode for each seed, as one batch, each to its end."""
     with closing(stepper):
         stepper.reset(seeds)
@@ -36,3 +46,21 @@ def rollout(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], r
             transition = stepper.step(proposal)
             for recorder in recorders:
                 recorder.record(transition, seconds)
+
+
+def collect(stepper: Stepper, act: Act, refill: Iterator[int] | None = None) -> Iterator[tuple[Scene, Transition]]:
+    """Each step of the episodes that the stepper has running, played when it is asked for.
+
+    Every episode that ends is replaced by one with the next seed of `refill`, after the rows that go on. Between steps
+    the caller may `regroup` the stepper, or look at its `scene`.
+    """
+    while stepper.running:
+        scene = stepper.scene()
+        move = act(scene)
+        if isinstance(move, Forced):
+            transition = stepper.step(None, forced=move.action, compare=False)
+        else:
+            transition = stepper.step(move, compare=False)
+        if refill and (seeds := list(islice(refill, len(transition.episodes) - stepper.running))):
+            stepper.join(seeds)
+        yield scene, transition

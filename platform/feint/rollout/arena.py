@@ -8,13 +8,13 @@ import gymnasium
 
 from feint.base.seeds import Split
 from feint.base.trees import Tree
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import has_image
 from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import has_image
 from feint.threat import Threat
 from feint.threat.channels import channel_under
 from feint.threat.channels.base import Channel

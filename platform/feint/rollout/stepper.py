@@ -13,16 +13,15 @@ from torch import Tensor
 from feint.base.devices import known_to_hold, on_gpu, take_rows, to_host
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
-from feint.base.tracing import Traced
 from feint.base.trees import Tree, tree_map
-from feint.envs import spaces_of
-from feint.envs.batch import EnvBatch
-from feint.envs.recipe import Recipe
 from feint.metrics import RETURN, Metric, Tally
 from feint.rollout.checks import Checks
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
 from feint.rollout.traced import Tracer
+from feint.simulators import spaces_of
+from feint.simulators.batch import EnvBatch
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.threat.change import Drift
 from feint.threat.channels import channel_under
@@ -30,6 +29,7 @@ from feint.threat.channels.base import Channel, Delivery
 from feint.threat.feedback import Feedback
 from feint.threat.norms import finite_rows
 from feint.victims.actions import Actions, at_random, least_preferred
+from feint.victims.graph.tracing import Traced
 from feint.victims.policy import ActionMode, Decision, Policy
 
 MAX_STEPS = 27_000

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from feint.base.seeds import Noise
-from feint.base.tracing import Traced, is_worth_tracing
 from feint.base.trees import Tree
 from feint.rollout.checks import Checks
 from feint.rollout.scene import Scene
+from feint.victims.graph.tracing import Traced, is_worth_tracing
 
 
 class Tracer:

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 
 from feint.base.errors import InputError, StepError
-from feint.envs.custom import PrivateGenerators
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import connected
 from feint.runtime.store import Store
 from feint.runtime.turns import Turns
 from feint.runtime.worker import Status, Worker
+from feint.simulators.custom import PrivateGenerators
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.base import Step, Stored

@@ -27,11 +27,11 @@ from pyarrow import fs
 from feint.base import heartbeat
 from feint.base.digests import digest, digest_files
 from feint.base.errors import InputError, StepError, brief, check_format, located
-from feint.base.identity import places_of
-from feint.base.identity.footprint import Footprint
 from feint.base.temporary import is_abandoned, remove_abandoned, temporary_name
 from feint.runtime.claims import claimed
 from feint.suite.steps.base import Artifact, Damaged, Step, Stored
+from feint.usercode.identity import places_of
+from feint.usercode.identity.footprint import Footprint
 
 FORMAT = 1
 _DRAFT = ".draft-"

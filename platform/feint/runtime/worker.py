@@ -22,16 +22,16 @@ from torch import Tensor
 from feint.base import heartbeat
 from feint.base.devices import computing_on, moved, on_host
 from feint.base.errors import InputError, StepError, brief
-from feint.base.identity import places_of
-from feint.base.identity.footprint import Footprint
-from feint.base.identity.tracking import Tracker
 from feint.base.temporary import remove_abandoned, temporary_folder
-from feint.envs.gym import forget_scripts
 from feint.learning.fitted import Fitted
 from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
+from feint.simulators.gym import forget_scripts
 from feint.suite.steps.base import Artifact, Curves, Damaged, PolicyRef, Step, Stored
 from feint.suite.steps.user_code import edited_error
+from feint.usercode.identity import places_of
+from feint.usercode.identity.footprint import Footprint
+from feint.usercode.identity.tracking import Tracker
 from feint.victims import load_policy
 from feint.victims.policy import Policy
 

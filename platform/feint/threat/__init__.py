@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, model_validator
 
 from feint.base.errors import unknown
-from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole, unset
+from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
 from feint.threat.sensors import Sensors
 
 _NORMS = {
@@ -39,7 +39,7 @@ class SurfaceChoice(Settings):
     """Only these keys of a Dict observation, dotted where nested."""
     features: Annotated[tuple[Whole, ...], Field(min_length=1), OneOrMany] | None = None
     """Only these indices of your own observation, flattened, before any `wrappers`; in a team, of each agent's."""
-    agents: Annotated[tuple[Whole | str, ...], Field(min_length=1), OneOrMany] | None = Field(None, exclude_if=unset)
+    agents: Annotated[tuple[Whole | str, ...], Field(min_length=1), OneOrMany] | None = None
     """Only these agents of a team, by name or by index from 0. Each has a ball of its own."""
 
     @model_validator(mode="before")
@@ -101,16 +101,16 @@ class Rules(Settings):
     """`all`, `newest_frame`, `{keys: [...]}`, `{agents: [...]}` or `{features: [...]}`."""
     quantize: bool = True
     """Deliver pixels as whole grey levels."""
-    units: Annotated[Literal["raw", "normalized"], Keyword] | None = Field(None, exclude_if=unset)
+    units: Annotated[Literal["raw", "normalized"], Keyword] | None = None
     """Of ε on a vector: the observation's own (`raw`), or the standard deviations of the victim's normaliser
     (`normalized`). Unless given, `normalized` for a victim that has a normaliser."""
-    channel: Annotated[ChannelName, Keyword] = Field("observation", exclude_if=lambda value: value == "observation")
+    channel: Annotated[ChannelName, Keyword] = "observation"
     """What is wrong. `observation`: an error is added to it. `action`: an error is added to it, or a share ε of
     discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost."""
-    sensors: Sensors | None = Field(None, exclude_if=unset)
+    sensors: Sensors | None = None
     """In place of a `surface`: groups of numbers by name, each with its own tolerance, of which ε is then a multiple.
     A list of names stands for sensors that another threat defines."""
-    change: Annotated[Change | None, BeforeValidator(_change)] = Field(None, exclude_if=unset)
+    change: Annotated[Change | None, BeforeValidator(_change)] = None
     """`any`, which is the default; `constant` for the whole episode; or `{rate: R}`, at most R × ε from step to
     step."""
 
@@ -173,9 +173,9 @@ class Rules(Settings):
 
 class Threat(Rules):
     eps: NonNegative
-    scale: tuple[Positive, ...] | None = Field(None, exclude_if=unset)
+    scale: tuple[Positive, ...] | None = None
     """The raw length of one unit of ε for each number of the observation, where that is another victim's."""
-    masks: tuple[Whole, ...] | None = Field(None, exclude_if=unset)
+    masks: tuple[Whole, ...] | None = None
     """The numbers of the flattened observation that its victim shows to be a mask of actions."""
 
     @property

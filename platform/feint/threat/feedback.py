@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.echoes import Echo, echoes_of
-from feint.envs.layout import Layout
-from feint.envs.recipe import Recipe
+from feint.simulators.echoes import Echo, echoes_of
+from feint.simulators.layout import Layout
+from feint.simulators.recipe import Recipe
 
 
 class Feedback:

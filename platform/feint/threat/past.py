@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.layout import Layout
+from feint.simulators.layout import Layout
 
 
 class Copy(NamedTuple):

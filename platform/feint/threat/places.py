@@ -8,9 +8,9 @@ import numpy as np
 
 from feint.base.errors import InputError, located, unknown
 from feint.base.trees import leaves
-from feint.envs.layout import Layout
-from feint.envs.spaces import AGENTS, TeamSpace, numbering, size_of, space_tree
-from feint.envs.wiring import NOWHERE
+from feint.simulators.layout import Layout
+from feint.simulators.spaces import AGENTS, TeamSpace, numbering, size_of, space_tree
+from feint.simulators.wiring import NOWHERE
 from feint.threat import SurfaceChoice
 from feint.threat.sensors import Sensor
 

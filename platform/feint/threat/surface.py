@@ -13,8 +13,8 @@ from torch import Tensor
 from feint.base.devices import to_host
 from feint.base.errors import InputError, located
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.layout import Layout
-from feint.envs.spaces import ALIVE, is_image, margin, space_tree
+from feint.simulators.layout import Layout
+from feint.simulators.spaces import ALIVE, is_image, margin, space_tree
 from feint.threat import SurfaceChoice
 from feint.threat.past import Past
 from feint.threat.places import NOBODY, as_readings, attacked_agents, made_up, on_surface, owners_of

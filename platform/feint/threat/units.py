@@ -6,9 +6,9 @@ import torch
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
-from feint.envs.layout import Layout
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import is_image, space_tree
+from feint.simulators.layout import Layout
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import is_image, space_tree
 from feint.threat import Threat
 from feint.threat.surface import Surface
 

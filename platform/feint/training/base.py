@@ -7,14 +7,14 @@ from gymnasium import spaces
 from pydantic import Field
 
 from feint.base.errors import InputError
-from feint.base.named import Named
 from feint.base.seeds import Seed
-from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole, unset
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import Picture, TeamSpace
+from feint.base.settings import Count, Keyword, Number, Positive, Probability, Settings, Whole
 from feint.learning.descent import seeded
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import Picture, TeamSpace
 from feint.training.networks import CONVOLUTIONS, Blueprint
+from feint.usercode.named import Named
 from feint.victims.inspection import Traits
 from feint.victims.policy import Policy
 
@@ -61,9 +61,7 @@ class Training(Settings):
     """Environment steps, at most. The last iteration is completed. With 0 the victim is untrained."""
     seed: Seed = 0
     """Of the weights and of the fitting episodes."""
-    network: Annotated[Literal["mnih2015", "mnih2013", "control", "football"], Keyword] | None = Field(
-        None, exclude_if=unset
-    )
+    network: Annotated[Literal["mnih2015", "mnih2013", "control", "football"], Keyword] | None = None
     """The convolutions, on pixels. Unless given, `mnih2015` on Atari, and the AAT paper's `control` or `football`."""
     hidden: Annotated[tuple[Count, ...], Field(min_length=1)] | None = None
     """Widths of the dense layers: [64, 64] / [256], but [512] after `mnih2015` and [256, 256] for `ddpg` and `d4pg`.

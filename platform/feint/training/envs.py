@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import ClipReward, DtypeObservation
 
 from feint.base.seeds import MAX_SEED, Split
-from feint.envs import make_env
-from feint.envs.recipe import Recipe
-from feint.envs.team import Team
+from feint.simulators import make_env
+from feint.simulators.recipe import Recipe
+from feint.simulators.team import Team
 
 AttackHook = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From raw observations and their episodes' ages to what the learner is shown."""

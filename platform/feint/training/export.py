@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from feint.envs import spaces_of
+from feint.simulators import spaces_of
 from feint.training.base import Training
 from feint.training.networks import CONVOLUTIONS
 from feint.victims.card_schema import FORMAT, Card

@@ -2,12 +2,9 @@
 
 from typing import ClassVar
 
-from pydantic import Field
-
 from feint.base.errors import InputError, located
-from feint.base.settings import unset
 from feint.training.base import Training
-from feint.training.hardening import NamedHardening
+from feint.training.defenses import NamedHardening
 from feint.victims import load_policy
 from feint.victims.inspection import Traits, inspect_policy
 from feint.victims.policy import Policy
@@ -16,9 +13,9 @@ from feint.victims.policy import Policy
 class HardenableTraining(Training):
     start_needs: ClassVar[str]
 
-    start: str | None = Field(None, exclude_if=unset)
+    start: str | None = None
     """Go on training this policy, given as under `load`. It keeps its own network and its frozen normaliser."""
-    defense: NamedHardening | None = Field(None, exclude_if=unset)
+    defense: NamedHardening | None = None
     """`{adversarial: {eps: 0.1}}`, `{sa_mdp: {...}}` or `{alternating: {...}}`. Evaluations are then attacked."""
 
     @property

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from feint.base.trees import Tree
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import Picture
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.policy import Decision, Policy

@@ -24,7 +24,7 @@ from feint.training.networks import CONVOLUTIONS
 from feint.training.sampling import STEPS
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.card import CardPolicy
-from feint.victims.export import traced_card
+from feint.victims.graph.export import traced_card
 from feint.victims.policy import Decision, Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter
 from feint.victims.rllib.internals import has_started, local_learner, observation_connectors

@@ -41,7 +41,7 @@ class Sweep(Settings):
     """Changes to the suite for every trial, by dotted key as `--set` takes them."""
     space: Annotated[dict[str, DimensionChoice], Field(min_length=1, max_length=64)]
     """For each dotted key of the suite, a list of values or a range."""
-    tunes: Annotated[Literal["attack", "defense"], Keyword] = Field("attack", exclude_if=lambda side: side == "attack")
+    tunes: Annotated[Literal["attack", "defense"], Keyword] = "attack"
     """With `defense`, the trial that keeps most under attack wins, and each repeat trains its victims anew."""
     search: Annotated[Literal["grid", "random", "optuna"], Keyword] = "grid"
     """Every combination, seeded draws, or Optuna's TPE."""

@@ -9,7 +9,6 @@ from typing import Any
 from feint.attacks import NamedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
-from feint.base.named import short_name, stated
 from feint.base.seeds import MAX_SEED
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.subjects import Subjects, check_subjects
@@ -21,6 +20,7 @@ from feint.suite.steps.train import Train
 from feint.tuning.files import suite_of
 from feint.tuning.schema import Sweep
 from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange, shown, tidy
+from feint.usercode.named import short_name, stated
 
 
 class Study:

@@ -15,14 +15,15 @@ from torch import Tensor, nn
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, check_format, located, unknown
 from feint.base.trees import Tree
-from feint.envs.recipe import Recipe, dropped_arguments, other_body
-from feint.envs.wrappers import BUILT_IN
-from feint.victims import card_schema, graph_schema
+from feint.simulators.recipe import Recipe, dropped_arguments, other_body
+from feint.simulators.wrappers import BUILT_IN
+from feint.victims import card_schema
 from feint.victims.actions import Continuous, Discrete
 from feint.victims.card_schema import Card, Layer
 from feint.victims.convolution import Convolution
-from feint.victims.graph import GraphPolicy, linear
-from feint.victims.graph_schema import GraphCard
+from feint.victims.graph import schema as graph_schema
+from feint.victims.graph.module import GraphPolicy, linear
+from feint.victims.graph.schema import GraphCard
 from feint.victims.policy import Decision, Normalizer, Policy, Reference
 
 CARD, WEIGHTS = "card.json", "weights.safetensors"

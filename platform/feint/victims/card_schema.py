@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from feint.base.settings import Count, Number, Positive, Settings, Whole
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 
 FORMAT = 1
 

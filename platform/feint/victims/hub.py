@@ -3,7 +3,7 @@
 import re
 
 from feint.base.errors import InputError, brief, needs_extra
-from feint.base.live import is_live
+from feint.usercode.live import is_live
 
 _WANTED = ["*.zip", "*.yml", "*.pkl", "*.json", "*.safetensors", "*.onnx", "*.onnx?data", "*.pt", "*.pt2", "*.jit"]
 

@@ -12,13 +12,13 @@ from gymnasium import spaces
 
 from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, leaves, tree_map
-from feint.envs import make_env, spaces_of
-from feint.envs.batch import batched
-from feint.envs.custom import Conformed
-from feint.envs.following import why_not_copied
-from feint.envs.foresight import why_copies_foretell
-from feint.envs.masks import any_action
-from feint.envs.recipe import Recipe
+from feint.simulators import make_env, spaces_of
+from feint.simulators.batch import batched
+from feint.simulators.custom import Conformed
+from feint.simulators.following import why_not_copied
+from feint.simulators.foresight import why_copies_foretell
+from feint.simulators.masks import any_action
+from feint.simulators.recipe import Recipe
 from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 

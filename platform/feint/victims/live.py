@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from feint.base.digests import digest
-from feint.base.live import is_live, value_of
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
+from feint.usercode.live import is_live, value_of
 from feint.victims.objects import as_policy
 from feint.victims.policy import Policy
 

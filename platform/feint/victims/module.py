@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves, tree_map
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK, TeamSpace
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK, TeamSpace
 from feint.victims.actions import CERTAIN, Continuous, Discrete
 from feint.victims.networks.outputs import parse_roles
 from feint.victims.policy import Decision, Normalizer, Policy

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from feint.base.errors import InputError, brief
-from feint.envs.recipe import Recipe, dropped_arguments
+from feint.simulators.recipe import Recipe, dropped_arguments
 from feint.victims import sb3
 from feint.victims.module import TorchPolicy
 from feint.victims.networks.masks import masks_read_by

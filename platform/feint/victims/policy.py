@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
-from feint.base.scripts import Script
 from feint.base.seeds import Noise
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
+from feint.usercode.scripts import Script
 from feint.victims.actions import Actions
 from feint.victims.convolution import Blocked
 

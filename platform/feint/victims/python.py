@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from feint.base.digests import digest
-from feint.base.scripts import Script, folder_of, is_script
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
+from feint.usercode.scripts import Script, folder_of, is_script
 from feint.victims.inspection import first_decision, probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.networks.own import TensorFunction

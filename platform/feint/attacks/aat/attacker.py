@@ -5,9 +5,9 @@ from torch import Tensor
 
 from feint.attacks.aat.conditions import ReturnsToGo
 from feint.attacks.aat.network import Generator
-from feint.base.tracing import Traced
 from feint.base.trees import Tree
 from feint.rollout.scene import History, Scene
+from feint.victims.graph.tracing import Traced
 
 
 class Stepwise:

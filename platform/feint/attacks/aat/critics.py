@@ -20,11 +20,11 @@ from feint.base.settings import Count, Number, Positive
 from feint.base.trees import leaves
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.scratch import ScratchFile
-from feint.envs.spaces import is_image, space_tree
 from feint.learning.descent import descend, seeded, trail
 from feint.learning.encoders import ActionCode, Standardiser, mlp
 from feint.learning.replay import replay
 from feint.learning.stage import Fitting, Product, Stage
+from feint.simulators.spaces import is_image, space_tree
 from feint.threat.norms import unit
 
 Fraction = Annotated[Number, Field(gt=0, lt=1)]

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from feint.base.trees import leaves
-from feint.envs.spaces import Picture, space_tree
 from feint.learning.encoders import mlp
 from feint.rollout.arena import Arena
+from feint.simulators.spaces import Picture, space_tree
 from feint.threat.ball import Ball
 from feint.victims.convolution import blocks
 

@@ -7,14 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 import torch
 from gymnasium import spaces
-from pydantic import Field
 from torch import Tensor, nn
 
 from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
 from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim
 from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
-from feint.base.settings import Keyword, unset
+from feint.base.settings import Keyword
 from feint.learning.descent import seeded
 from feint.learning.features import matching
 from feint.learning.stage import Fitting, Product, filled
@@ -27,7 +26,7 @@ _EVIDENCE = 2
 
 
 class Adversary(PPOSettings, LearnedAttack):
-    control: Annotated[Literal["random_choices"], Keyword] | None = Field(None, exclude_if=unset)
+    control: Annotated[Literal["random_choices"], Keyword] | None = None
     """`random_choices` leaves out the training. It chooses at random, as it does when training begins."""
 
     def interface(self, arena: Arena) -> AdversaryInterface:

@@ -16,7 +16,7 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.base.errors import StepError
 from feint.base.seeds import Seed
-from feint.base.settings import Count, NonNegative, Positive, Probability, Settings, unset
+from feint.base.settings import Count, NonNegative, Positive, Probability, Settings
 from feint.learning.descent import CHECKPOINT_SECONDS, restore, seeded, snapshot
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.stage import Monitor
@@ -28,7 +28,7 @@ _JUDGED_EPISODES, _CLEARLY = 32, 0.02
 class PPOSettings(Settings):
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim to train on: 400,000, or 50,000 on pixels, and at most 400 × `max_steps`, unless given."""
-    patience: Annotated[Count, Field(le=MAX_STEPS)] | None = Field(None, exclude_if=unset)
+    patience: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Stop after this many steps in which the victim's return has not fallen. Unless given, it trains to the end."""
     envs: Annotated[Count, Field(le=4096)] | None = None
     """Episodes played together, for 64 steps between updates: 32, or 8 on pixels, unless given."""

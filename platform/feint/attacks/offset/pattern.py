@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from feint.envs.spaces import Picture
 from feint.learning.features import Features, matching
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.simulators.spaces import Picture
 
 _MOST_ENTRIES = 128
 _TILE_HEIGHT = 4

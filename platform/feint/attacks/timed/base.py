@@ -16,9 +16,9 @@ from feint.attacks.needs import Need
 from feint.attacks.objectives import ObjectiveName
 from feint.attacks.optimisers import Optimiser
 from feint.base.seeds import Split
-from feint.base.settings import Count, Keyword, NonNegative, Number, Probability, unset
+from feint.base.settings import Count, Keyword, NonNegative, Number, Probability
 from feint.learning.stage import Fitting, Product
-from feint.rollout import rollout
+from feint.rollout import score
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.victims.actions import Actions, Continuous, least_preferred
@@ -44,10 +44,10 @@ class Timed(LearnedAttack):
     calibration_steps: Count = 2000
     """Steps played to fit the threshold: once clean, then again under the attack."""
 
-    optimiser: SingleAttack | None = Field(None, exclude_if=unset)
+    optimiser: SingleAttack | None = None
     """What attacks the chosen steps: any attack that learns nothing, written as in `attacks`. Unless given, `fgsm` for
     `skip` and otherwise `cw`."""
-    objective: Annotated[ObjectiveName, Keyword] | None = Field(None, exclude_if=unset)
+    objective: Annotated[ObjectiveName, Keyword] | None = None
     """What the optimiser climbs. Unless given, `margin` for `skip` and otherwise `worst_action`."""
 
     @model_validator(mode="after")
@@ -129,7 +129,7 @@ class Timed(LearnedAttack):
         while len(seen) < self.calibration_steps:
             seeds = Split.FIT.seeds(batches * _CALIBRATION_BATCH, _CALIBRATION_BATCH)
             stepper = arena.stepper(batches % len(arena.models), -(-self.calibration_steps // len(seeds)))
-            rollout(stepper, Schedule(noted, threshold, self.rate, self.step_attack), seeds, [])
+            score(stepper, Schedule(noted, threshold, self.rate, self.step_attack), seeds, [])
             batches += 1
         return np.array(seen)
 

@@ -4,8 +4,8 @@ import gymnasium
 
 from feint.base.errors import StepError
 from feint.base.trees import leaves
-from feint.envs.spaces import is_image, space_tree
 from feint.rollout.stepper import Transition
+from feint.simulators.spaces import is_image, space_tree
 
 _PATIENCE = 100
 

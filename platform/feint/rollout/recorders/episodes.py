@@ -9,7 +9,7 @@ import numpy as np
 
 from feint.base.trees import leaves
 from feint.metrics import RETURN, Metric
-from feint.rollout import Attacker, Recorder, rollout
+from feint.rollout import Attacker, Recorder, score
 from feint.rollout.stepper import Stepper, Transition
 
 
@@ -79,5 +79,5 @@ def play(
 ) -> list[dict[str, Any]]:
     """One row for each seed, in their order."""
     totals = EpisodeTotals(seeds, stepper.metric)
-    rollout(stepper, attacker, seeds, [totals, *recorders])
+    score(stepper, attacker, seeds, [totals, *recorders])
     return totals.rows()

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 
 from feint.base.trees import leaves
-from feint.envs.spaces import is_image, margin, space_tree
 from feint.rollout.stepper import Transition
+from feint.simulators.spaces import is_image, margin, space_tree
 
 
 class OutOfBounds:

@@ -8,8 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from feint.base.trees import leaves
-from feint.envs.spaces import Picture
 from feint.rollout.stepper import Transition
+from feint.simulators.spaces import Picture
 from feint.threat.surface import Surface
 
 _POINTS, _LATEST = 200, 100

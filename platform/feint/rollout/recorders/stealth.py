@@ -11,8 +11,8 @@ from torch.nn.functional import avg_pool2d
 
 from feint.base.devices import to_host
 from feint.base.trees import leaves
-from feint.envs.spaces import Picture
 from feint.rollout.stepper import Transition
+from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS, Surface
 
 _WINDOW, _EVERY = 7, 32

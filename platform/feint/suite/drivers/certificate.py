@@ -6,7 +6,7 @@ from typing import Any
 
 from feint.base.errors import StepError
 from feint.certificates.returns import smoothed
-from feint.envs.following import why_not_copied
+from feint.simulators.following import why_not_copied
 from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.drivers.shards import shards_of
 from feint.suite.grid.cells import Cell

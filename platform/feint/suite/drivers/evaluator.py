@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from feint.attacks import NamedAttack
 from feint.attacks.collection import FinalStage
-from feint.base.named import Named
 from feint.base.seeds import Split
 from feint.metrics import RETURN, Metric
 from feint.rollout.stepper import Play
@@ -20,6 +19,7 @@ from feint.suite.steps.arena import ArenaSpec
 from feint.suite.steps.base import Artifact, Executor, FittedDefense, Followed, PolicyRef, all_of
 from feint.suite.steps.evaluate import Evaluate, FittedDetector
 from feint.threat import Threat
+from feint.usercode.named import Named
 
 Episodes: TypeAlias = list[dict[str, Any]]
 

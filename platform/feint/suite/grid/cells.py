@@ -11,7 +11,6 @@ from feint.attacks.baselines import Clean
 from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
-from feint.base.identity.plug_ins import plug_ins
 from feint.defenses import NamedDefense
 from feint.defenses.base import Undefended
 from feint.detectors import NamedDetector
@@ -25,6 +24,7 @@ from feint.suite.steps.train import Train
 from feint.suite.steps.user_code import UserCode
 from feint.threat import Threat
 from feint.threat.surface import rounds_away
+from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims.inspection import why_not_restorable
 
 MAX_SHARDS = 1_000_000

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from feint.base.identity.plug_ins import class_files
-from feint.base.live import is_live
-from feint.base.scripts import folder_of, is_script
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.train import Train
+from feint.usercode.identity.plug_ins import class_files
+from feint.usercode.live import is_live
+from feint.usercode.scripts import folder_of, is_script
 
 
 class Inputs(NamedTuple):

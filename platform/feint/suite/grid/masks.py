@@ -8,13 +8,13 @@ from torch import Tensor
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves, replace, tree_map
-from feint.envs import spaces_of
-from feint.envs.custom import is_custom
-from feint.envs.layout import mask_paths
-from feint.envs.masks import declared_within
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK, TeamSpace, numbering, size_of, space_tree
-from feint.envs.trial import trial_of
+from feint.simulators import spaces_of
+from feint.simulators.custom import is_custom
+from feint.simulators.layout import mask_paths
+from feint.simulators.masks import declared_within
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK, TeamSpace, numbering, size_of, space_tree
+from feint.simulators.trial import trial_of
 from feint.victims.actions import Discrete
 from feint.victims.inspection import first_decision, probes
 from feint.victims.policy import Policy

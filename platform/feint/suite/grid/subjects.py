@@ -17,14 +17,12 @@ from feint.assumptions.purity import OBSERVATIONS, try_defense
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import words_of
 from feint.base.errors import InputError, brief, located
-from feint.base.identity import Fingerprint
-from feint.base.identity.plug_ins import plug_ins
 from feint.base.trees import leaves
-from feint.envs import FILE_DIGESTS, make_env, outline_of, spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import TeamSpace, has_image, is_image
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
+from feint.simulators import FILE_DIGESTS, make_env, outline_of, spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import TeamSpace, has_image, is_image
 from feint.suite.grid.masks import masks_of, notices_of
 from feint.suite.grid.trying import refuse_shared, tried_environment, tried_policy
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
@@ -35,6 +33,8 @@ from feint.threat import Threat
 from feint.threat.channels import channel_under
 from feint.threat.units import listed_units, surface_in
 from feint.training.base import Bounded
+from feint.usercode.identity import Fingerprint
+from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims.inspection import Traits, check_actions, probes, restorable
 from feint.victims.policy import ActionMode, Policy
 

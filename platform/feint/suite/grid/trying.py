@@ -7,18 +7,18 @@ from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
-from feint.base.identity import Fingerprint, reads
-from feint.base.identity.plug_ins import forget_plug_ins
-from feint.base.identity.reloading import reload_edited
-from feint.base.identity.state import State
-from feint.base.live import SCHEME, Live, is_live
 from feint.base.origins import origin_of_module
-from feint.envs.custom import is_custom
-from feint.envs.gym import forget_scripts
-from feint.envs.recipe import Recipe
-from feint.envs.trial import forget_trials
+from feint.simulators.custom import is_custom
+from feint.simulators.gym import forget_scripts
+from feint.simulators.recipe import Recipe
+from feint.simulators.trial import forget_trials
 from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.user_code import POLICY_FILES
+from feint.usercode.identity import Fingerprint, reads
+from feint.usercode.identity.plug_ins import forget_plug_ins
+from feint.usercode.identity.reloading import reload_edited
+from feint.usercode.identity.state import State
+from feint.usercode.live import SCHEME, Live, is_live
 from feint.victims import load_policy
 from feint.victims.inspection import Traits, inspect_policy, probes
 from feint.victims.policy import Policy

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from feint.base.errors import InputError
-from feint.base.named import LABEL, name_of
+from feint.usercode.named import LABEL, name_of
 
 MAX_POLICIES = 1000
 _AXES = ("env", "algorithm", "defense", "seed")

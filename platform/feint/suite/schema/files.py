@@ -8,11 +8,11 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from feint.base.errors import InputError, located, unknown
-from feint.base.named import name_of, short_name
 from feint.base.settings import Name, Settings, absolute, listed
-from feint.base.user_classes import relative_to
 from feint.base.yaml_text import MAX_BYTES, read_yaml, unshared
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
+from feint.usercode.named import name_of, short_name
+from feint.usercode.user_classes import relative_to
 
 INCLUDED = ("attacks", "threats")
 _PACKAGE = Path(__file__).resolve().parents[2]

@@ -7,22 +7,22 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
-from feint.base.live import Source
-from feint.base.named import check_distinct
 from feint.base.seeds import MAX_EPISODES, Seed
-from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute, unset
+from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute
 from feint.certificates.returns import ReturnBounds
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
-from feint.envs.recipe import Recipe
 from feint.metrics import RETURN
 from feint.metrics.choice import MetricChoice
 from feint.rollout.stepper import MAX_STEPS
+from feint.simulators.recipe import Recipe
 from feint.suite.schema.families import expanded
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
 from feint.suite.schema.threats import WORST, ThreatList, Threats
 from feint.training import TrainingChoice
+from feint.usercode.live import Source
+from feint.usercode.named import check_distinct
 from feint.victims.networks.outputs import parse_roles
 
 ROLES = ("victims", "substitutes", "targets")
@@ -41,15 +41,15 @@ class PolicySource(Settings):
     """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None
     """With `load`: the environment, where the policy names none or another is wanted."""
-    output: Annotated[tuple[str, ...], BeforeValidator(parse_roles)] = Field((), exclude_if=lambda value: not value)
+    output: Annotated[tuple[str, ...], BeforeValidator(parse_roles)] = ()
     """What the outputs of a file or a module are, where that is ambiguous: `logits`, `q_values`, `probabilities` or
     `action`. Or a list with a role for each output, which may also be `mean`, `std`, `log_std`, `distribution`,
     `value`, `memory` or `ignore`."""
-    args: dict[str, JsonValue] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    args: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
-    group: Name | None = Field(None, exclude_if=unset)
+    group: Name | None = None
     """A label that victims share, such as their method. The report aggregates within a group, never across groups."""
 
     @model_validator(mode="before")
@@ -89,7 +89,7 @@ class Suite(Settings):
     """The policies to attack, by name."""
     substitutes: dict[Name, PolicySource] = Field(default_factory=dict)
     """Policies that a black-box attack may use, by name."""
-    targets: dict[Name, PolicySource] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    targets: dict[Name, PolicySource] = Field(default_factory=dict)
     """Policies that a threat may make the victim follow, by name."""
     threats: ThreatList
     """What the attacker may do."""
@@ -98,16 +98,16 @@ class Suite(Settings):
     )
     """Each is `name` or `{name: {setting: value}}`, and your own has the name `file.py:Class`, relative to the suite
     file. It is `auto` unless given, and `none` always runs too."""
-    metric: MetricChoice = Field(RETURN, exclude_if=lambda value: value == RETURN)
+    metric: MetricChoice = RETURN
     """What the attacks make worse, and the tables show: `return`, which is the default; `success`; `length`; or a key
     of the environment's `info`."""
-    defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = ()
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
-    detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = ()
     """Each scores states of every cell, written as attacks are."""
-    return_bounds: ReturnBounds = Field(ReturnBounds(), exclude_if=lambda value: value == ReturnBounds())
+    return_bounds: ReturnBounds = ReturnBounds()
     """How a threat with `certify` bounds the return."""
-    published: Annotated[tuple[Published, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    published: Annotated[tuple[Published, ...], OneOrMany] = ()
     """Other people's figures, which the report shows beside the measured ones."""
     include: tuple[str, ...] = Field((), exclude=True)
     """Files, such as a sweep's `best.yaml`, whose `attacks`, `threats` and `presets` are added to these."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from feint.base.errors import InputError, located, unknown
-from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed, unset
+from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed
 from feint.base.yaml_text import read_yaml
 from feint.threat import Rules, Threat
 
@@ -19,22 +19,22 @@ class Threats(Rules):
 
     eps: Annotated[tuple[NonNegative, ...], Field(min_length=1), OneOrMany]
     """A budget or a list of them, such as 0.03, 1e-3 or 1/255. For `sensors` with tolerances it is 1 unless given."""
-    name: Name | None = Field(None, exclude_if=unset)
+    name: Name | None = None
     """For the tables."""
-    envs: Annotated[tuple[Name, ...], OneOrMany] = Field((), exclude_if=lambda value: not value)
+    envs: Annotated[tuple[Name, ...], OneOrMany] = ()
     """Only the victims of these environments face it. An id may leave out its version, as in `Hopper`."""
     substitutes: Annotated[tuple[Name, ...], OneOrMany] = ()
     """Names from the suite's `substitutes`. Unless given, all of them in a `black_box`, and none under `query`."""
-    target: Name | None = Field(None, exclude_if=unset)
+    target: Name | None = None
     """The goal is then to make the victim act as this policy of the suite's `targets` does, or take its own `worst`
     action. Only `random`, `fgsm`, `pgd`, `square` and `copycat` aim."""
-    breaking: bool = Field(False, exclude_if=lambda value: not value)
+    breaking: bool = False
     """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
-    weakest: bool = Field(False, exclude_if=lambda value: not value)
+    weakest: bool = False
     """Also rank the `sensors`, and find the multiple of its tolerance at which each breaks the victim."""
-    certify: bool = Field(False, exclude_if=lambda value: not value)
+    certify: bool = False
     """Also bound, for each `eps`, what any perturbation could do to the victim's actions and its return."""
-    scale_of: str | None = Field(None, exclude_if=unset)
+    scale_of: str | None = None
     """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
     whatever this victim's normaliser, so that the two runs can be compared."""
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feint.envs.recipe import Recipe
 from feint.metrics import RETURN, Metric
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.rollout.witness import Witness
+from feint.simulators.recipe import Recipe
 from feint.suite.steps.base import Context, PolicyRef, Step
 from feint.suite.steps.evaluate import Evaluate
 from feint.threat import Threat

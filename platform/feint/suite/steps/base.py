@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from feint.base.digests import digest
 from feint.base.errors import StepError
-from feint.base.identity import Fingerprint
 from feint.defenses import NamedDefense
-from feint.envs.recipe import Recipe
 from feint.learning.stage import Monitor
+from feint.simulators.recipe import Recipe
 from feint.suite.steps.user_code import UserCode
+from feint.usercode.identity import Fingerprint
 from feint.victims.policy import ActionMode, Policy
 
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from feint.base.errors import InputError
 from feint.base.trees import Tree
 from feint.certificates import Bounds, Certifier, LeastPreferredPlay
 from feint.certificates.returns import Gaussian, ReturnBounds, searched
-from feint.envs import spaces_of
 from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper, units_of
+from feint.simulators import spaces_of
 from feint.suite.steps.base import Context
 from feint.suite.steps.evaluate import Evaluate
 from feint.threat import Threat

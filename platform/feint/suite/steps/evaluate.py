@@ -9,12 +9,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from feint.attacks import NamedAttack
 from feint.attacks.learned import attacker_of
 from feint.base.devices import device_name
-from feint.base.identity.plug_ins import code_of
 from feint.base.shipped import here
 from feint.detectors import NamedDetector
 from feint.detectors.states import States
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
 from feint.learning.fitted import Fitted
 from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker, Recorder
@@ -27,9 +24,12 @@ from feint.rollout.recorders.sensors import SensorErrors
 from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Play, Stepper, Transition, units_of
 from feint.rollout.targets import Target, TargetPolicy
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
 from feint.suite.steps.base import Artifact, Context, Followed, PolicyRef, Step
 from feint.suite.steps.user_code import edited_error
 from feint.threat import Threat
+from feint.usercode.identity.plug_ins import code_of
 
 
 class FittedDetector(NamedTuple):

@@ -12,8 +12,6 @@ from torch import Tensor
 from feint.attacks.collection import Collection
 from feint.base.devices import device_name
 from feint.base.errors import StepError
-from feint.base.identity.plug_ins import code_of
-from feint.base.named import stated
 from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
 from feint.learning.fitted import Fitted, Manifest
@@ -22,6 +20,8 @@ from feint.rollout.arena import Arena
 from feint.rollout.witness import Witness
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
+from feint.usercode.identity.plug_ins import code_of
+from feint.usercode.named import stated
 
 _WORST = "feint.worst"
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feint.base.devices import on_host
-from feint.base.identity.plug_ins import code_of
 from feint.suite.steps.base import Context, Step
 from feint.training.base import Training
+from feint.usercode.identity.plug_ins import code_of
 
 
 @dataclass(frozen=True)

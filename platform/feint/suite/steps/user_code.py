@@ -7,7 +7,7 @@ import gymnasium
 
 from feint.assumptions.environment import TriedEnvironment
 from feint.base.errors import StepError
-from feint.base.identity import Fingerprint
+from feint.usercode.identity import Fingerprint
 
 POLICY_FILES: set[Path] = set()
 """Those that feint has loaded for this run."""

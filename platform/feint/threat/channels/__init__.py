@@ -4,8 +4,8 @@ import gymnasium
 from gymnasium.spaces import Box
 
 from feint.base.trees import Tree
-from feint.envs.layout import Layout
-from feint.envs.recipe import Recipe
+from feint.simulators.layout import Layout
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.threat.channels.action import ActionError, ReplacedAction
 from feint.threat.channels.base import Channel

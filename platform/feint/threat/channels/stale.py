@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from feint.base.seeds import Noise
 from feint.base.trees import Tree, leaves, replace
-from feint.envs.layout import Layout
+from feint.simulators.layout import Layout
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.channels.base import Delivery, DirectChannel, Moves, levels, rows_of

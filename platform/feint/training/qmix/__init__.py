@@ -8,8 +8,8 @@ from pydantic import Field
 
 from feint.base.errors import InputError
 from feint.base.settings import Count, Keyword, Positive, Probability
-from feint.envs import spaces_of
-from feint.envs.spaces import AGENTS, TeamSpace, is_image
+from feint.simulators import spaces_of
+from feint.simulators.spaces import AGENTS, TeamSpace, is_image
 from feint.training.base import Training
 from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import Traits

@@ -9,8 +9,8 @@ from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
-from feint.envs.spaces import AGENTS, MASK
-from feint.envs.team import STATE
+from feint.simulators.spaces import AGENTS, MASK
+from feint.simulators.team import STATE
 from feint.training.qmix.networks import MIXERS, Agents, lambda_returns
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from feint.base.trees import Tree, tree_map
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import AGENTS, ALIVE, MASK
 from feint.learning.encoders import Standardiser
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import AGENTS, ALIVE, MASK
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy
 

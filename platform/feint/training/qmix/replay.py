@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.envs.spaces import MASK
+from feint.simulators.spaces import MASK
 
 
 class EpisodeReplay:

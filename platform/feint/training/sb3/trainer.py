@@ -16,7 +16,7 @@ from feint.training.base import Bounded
 from feint.training.envs import first_seed, learners_env
 from feint.training.networks import ACTIVATIONS, Blueprint
 from feint.training.sb3 import SB3Training
-from feint.victims.export import traced_card
+from feint.victims.graph.export import traced_card
 from feint.victims.policy import Normalizer, Policy
 from feint.victims.sb3.policy import SB3Policy
 

@@ -7,9 +7,9 @@ import torch
 
 from feint.base.digests import digest, digest_files
 from feint.base.errors import InputError
-from feint.envs import spaces_of
-from feint.envs.contact_forces import with_forces_as_trained
-from feint.envs.recipe import Recipe, other_body
+from feint.simulators import spaces_of
+from feint.simulators.contact_forces import with_forces_as_trained
+from feint.simulators.recipe import Recipe, other_body
 from feint.victims.atla.checkpoint import is_checkpoint, read_checkpoint, tensor_of
 from feint.victims.atla.policy import AtlaPolicy
 from feint.victims.policy import Normalizer, Policy

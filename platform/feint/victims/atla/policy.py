@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from feint.base.errors import InputError
 from feint.base.trees import Tree
 from feint.victims.actions import Continuous
-from feint.victims.graph import linear
+from feint.victims.graph.module import linear
 from feint.victims.policy import Decision, Policy
 
 

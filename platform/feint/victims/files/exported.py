@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims.files.loading import file_policy, fitted, required, with_digest
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.files.program import Input, Program

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from feint.base.errors import InputError
-from feint.envs.masks import is_mask_name
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK
-from feint.envs.wrappers import OBSERVATION
+from feint.simulators.masks import is_mask_name
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK
+from feint.simulators.wrappers import OBSERVATION
 from feint.victims.files.program import Input
 from feint.victims.files.side_inputs import is_noise_name
 from feint.victims.inspection import misfit

@@ -9,11 +9,11 @@ from typing import TypeVar
 from feint.base.digests import digest, digest_files
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
-from feint.envs import make_env, spaces_of
-from feint.envs.layout import mask_paths
-from feint.envs.masks import choices_in, declared_masks
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import is_image, space_tree
+from feint.simulators import make_env, spaces_of
+from feint.simulators.layout import mask_paths
+from feint.simulators.masks import choices_in, declared_masks
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import is_image, space_tree
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.inspection import probes
 from feint.victims.networks.batching import Recording, Way

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, leaves
-from feint.envs import spaces_of
-from feint.envs.masks import choices_in, is_mask_name
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK
+from feint.simulators import spaces_of
+from feint.simulators.masks import choices_in, is_mask_name
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK
 from feint.victims.files.feeds import feeds_of, squeezed
 from feint.victims.files.program import DRAW, Input, Program
 from feint.victims.files.side_inputs import is_noise_name, mask_inputs, switch_of

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves
-from feint.envs.masks import is_mask_name
+from feint.simulators.masks import is_mask_name
 from feint.victims.files.program import Input, Program
 from feint.victims.networks.masks import Coding, coding_of, covers, is_added, shaken_up
 from feint.victims.networks.network import Outputs

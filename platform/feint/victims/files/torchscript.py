@@ -14,10 +14,10 @@ from torch.utils import _pytree as pytree
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
-from feint.envs import spaces_of
-from feint.envs.masks import is_mask_name
-from feint.envs.recipe import Recipe
-from feint.envs.wrappers import OBSERVATION
+from feint.simulators import spaces_of
+from feint.simulators.masks import is_mask_name
+from feint.simulators.recipe import Recipe
+from feint.simulators.wrappers import OBSERVATION
 from feint.victims.files.feeds import own_paths
 from feint.victims.files.loading import file_policy, fitted, required, with_digest
 from feint.victims.files.network import ProgramNetwork

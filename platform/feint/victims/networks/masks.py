@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves, replace
-from feint.envs import spaces_of
-from feint.envs.masks import choices_in
-from feint.envs.spaces import space_tree
+from feint.simulators import spaces_of
+from feint.simulators.masks import choices_in
+from feint.simulators.spaces import space_tree
 from feint.victims.actions import per_dimension
 from feint.victims.inspection import probes
 from feint.victims.networks.network import Outputs, rows_of

@@ -11,9 +11,9 @@ from torch import Tensor, fx, nn
 
 from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, tree_map
-from feint.envs import spaces_of
-from feint.envs.custom import PrivateGenerators
-from feint.envs.opaque import give_values
+from feint.simulators import spaces_of
+from feint.simulators.custom import PrivateGenerators
+from feint.simulators.opaque import give_values
 from feint.victims.inspection import probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.networks.attributes import WithAttributes, changes, check_names

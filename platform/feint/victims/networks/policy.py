@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from feint.base.trees import Tree, leaves, tree_map
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK, TeamSpace
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK, TeamSpace
 from feint.victims.actions import CERTAIN, Actions, Continuous, Discrete, Squashed
 from feint.victims.networks.batching import RowByRow, Way
 from feint.victims.networks.masks import by_dimension

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
 from feint.victims.inspection import check_actions
 from feint.victims.networks.draws import TypicalDraws
 from feint.victims.networks.masks import by_dimension

@@ -5,7 +5,7 @@ RLlib is imported only by `load`, because `claims` is asked about every path and
 
 from pathlib import Path
 
-from feint.envs.recipe import Recipe, dropped_arguments
+from feint.simulators.recipe import Recipe, dropped_arguments
 from feint.victims.policy import Policy
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 
 from feint.base.errors import InputError
-from feint.envs import make_env
-from feint.envs.recipe import AtariRecipe, Recipe, is_atari
-from feint.envs.retired import successor
+from feint.simulators import make_env
+from feint.simulators.recipe import AtariRecipe, Recipe, is_atari
+from feint.simulators.retired import successor
 from feint.victims.rllib.connectors import Connectors
 
 

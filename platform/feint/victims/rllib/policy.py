@@ -14,7 +14,7 @@ from torch import Tensor
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims.actions import Actions, Continuous, Discrete, Squashed, per_dimension
 from feint.victims.policy import Decision, Policy
 from feint.victims.rllib.connectors import Connectors, action_mapping

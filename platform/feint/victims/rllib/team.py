@@ -10,9 +10,9 @@ from torch.nn.functional import pad
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import AGENTS, MASK, TeamSpace
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import AGENTS, MASK, TeamSpace
 from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.inspection import misfit
 from feint.victims.policy import Decision, Normalizer, Policy

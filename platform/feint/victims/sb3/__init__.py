@@ -8,7 +8,7 @@ import gymnasium
 from feint.base.digests import digest
 from feint.base.errors import InputError, needs_extra
 from feint.base.temporary import temporary_folder
-from feint.envs.recipe import Recipe
+from feint.simulators.recipe import Recipe
 from feint.victims.policy import Policy
 from feint.victims.sb3.archive import Archive, models_at
 from feint.victims.sb3.environment import TrainingEnvironment

@@ -12,13 +12,13 @@ from gymnasium import spaces
 from feint.base.errors import InputError, brief, located
 from feint.base.settings import listed
 from feint.base.trees import leaves
-from feint.envs import make_env, spaces_of
-from feint.envs.contact_forces import with_forces_as_trained
-from feint.envs.custom import own_registration
-from feint.envs.recipe import AtariRecipe, Recipe, dropped_arguments, is_atari, other_body
-from feint.envs.retired import successor
-from feint.envs.spaces import MASK, is_image, space_tree
-from feint.envs.wrappers import stack_axis
+from feint.simulators import make_env, spaces_of
+from feint.simulators.contact_forces import with_forces_as_trained
+from feint.simulators.custom import own_registration
+from feint.simulators.recipe import AtariRecipe, Recipe, dropped_arguments, is_atari, other_body
+from feint.simulators.retired import successor
+from feint.simulators.spaces import MASK, is_image, space_tree
+from feint.simulators.wrappers import stack_axis
 from feint.victims.inspection import misfit
 from feint.victims.policy import Normalizer
 from feint.victims.sb3.archive import Archive

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
-from feint.envs.recipe import Recipe
-from feint.envs.spaces import MASK, space_tree
-from feint.envs.wrappers import OBSERVATION
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import MASK, space_tree
+from feint.simulators.wrappers import OBSERVATION
 from feint.victims.actions import Continuous, Discrete, Squashed, per_dimension
 from feint.victims.inspection import first_decision, inspect_policy, probes
 from feint.victims.policy import Decision, Normalizer, Policy

@@ -17,7 +17,7 @@ from feint.base.errors import InputError, located
 from feint.base.settings import listed
 from feint.base.trees import leaves
 from feint.base.yaml_text import read_yaml
-from feint.envs.spaces import space_tree
+from feint.simulators.spaces import space_tree
 from feint.victims.policy import Normalizer, Reference
 from feint.victims.sb3.archive import Archive
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from gymnasium.spaces import Box
 
 from feint.base.errors import InputError, brief, needs_extra
-from feint.envs import spaces_of
-from feint.envs.recipe import Recipe
+from feint.simulators import spaces_of
+from feint.simulators.recipe import Recipe
 from feint.victims.files.loading import file_policy, fitted, required, with_digest
 from feint.victims.files.network import GREEDY, ProgramNetwork
 from feint.victims.formats import ONNX, format_of

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feint.victims.files.onnx.node import Function, Node, Translator, Unsupported, as_tensor
-from feint.victims.graph import linear
+from feint.victims.graph.module import linear
 
 
 class _Dense(nn.Module):

@@ -1,0 +1,64 @@
+"""The bounds of a run, beside what its attacks found."""
+
+from collections.abc import Iterator, Sequence
+
+from feint.results.panels import Case, Panel
+from feint.results.render.blocks import Entry, Table
+from feint.results.render.formatting import budget, number, percent
+from feint.results.rows import Row
+from feint.suite.drivers.certificate import contradiction, is_at
+
+_NOTES = {
+    "Certified steps": "At a certified step of clean play, no perturbation in the budget changes the action.",
+    "Settled steps": "A settled step is certified, or has a perturbation that changes the action.",
+    "Bound on the action's shift": "The shift is the mean over clean steps of how far the action could move, in L2.",
+    "Bound on the return": "No attack can have a mean return below the bound on these seeds.",
+    "Least-preferred play": (
+        "Least-preferred play always takes the lowest-rated action that the bounds leave possible. It is no bound: a "
+        "real attack can do more or less."
+    ),
+}
+
+
+def certificate_tables(panels: Sequence[Panel]) -> Iterator[Table]:
+    """The cells of one case share their certificate."""
+    certified = {}
+    for case in (case for panel in panels for case in panel.cases):
+        rows = [row for row in case.cells.values() if row.certificate and "reason" not in row.certificate]
+        if rows:
+            certified[rows[0]] = case
+    if bounded := [_bounds(case, row) for row, case in certified.items() if "returns" in row.certificate]:
+        header = ["Victim and threat", "ε", *_NOTES, "Worst attack's return"]
+        shown = [index for index in range(len(header)) if any(row[index].text for row in bounded)]
+        notes = [_NOTES[header[index]] for index in shown if header[index] in _NOTES]
+        yield Table("Bounds beside the attacks", header, bounded, notes).with_columns(shown)
+    smoothed = {case.panel.title: row.certificate.get("smoothing") for row, case in certified.items()}
+    if any(smoothed.values()):
+        keys = {"σ": "sigma", "Budget": "budget", "Confidence": "confidence", "Mean return": "mean", "Bound": "bound"}
+        lines = [
+            [Entry(name), *(Entry(f"{own[key]:.4g}") for key in keys.values())] for name, own in smoothed.items() if own
+        ]
+        note = (
+            "This bounds the expected return of the victim with Gaussian noise added to its observations, if all the "
+            "perturbations of an episode together have an L2 norm within the budget. That is not the run's threat."
+        )
+        yield Table("Policy smoothing", ["Victim and surface", *keys], lines, [note])
+
+
+def refutation(row: Row) -> str:
+    """How its episodes contradict its certificate, if they do. An older feint stored such a cell as a good one."""
+    return contradiction(row.certificate, [episode["seed"] for episode in row.episodes], row.episodes)
+
+
+def _bounds(case: Case, row: Row) -> list[Entry]:
+    lowest = min((each.by_return.mean for each in case.ran), default=None)
+    remark = "the exact worst case" if lowest is not None and is_at(lowest, row.return_bound) else ""
+    if fault := next(filter(None, map(refutation, case.ran)), ""):
+        remark = f"false: {fault}"
+    return [
+        *map(Entry, (case.panel.title, budget(row), percent(row.certified_share), percent(row.settled_share))),
+        Entry(number(row.shift_bound)),
+        Entry(number(row.return_bound), remark),
+        Entry(number(row.least_preferred_return)),
+        Entry("" if lowest is None else number(lowest)),
+    ]

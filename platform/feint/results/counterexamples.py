@@ -1,0 +1,86 @@
+"""The counterexamples of a run: the worst episodes that any of its steps played, numbered from the worst."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from feint.metrics import RETURN, SUCCESS
+from feint.results.records import Counterexample
+from feint.results.render.blocks import Entry, Table
+from feint.results.render.formatting import budget, joined, limits, number, victim_label
+from feint.results.rows import Row
+
+_SHOWN = 3
+"""For each victim and threat."""
+_COLUMNS = [
+    *("counterexample", "cell", "victim", "defense", "threat", "eps", "attack", "source"),
+    *("seed", "return", "length", "ended", "won", "metric_value"),
+]
+
+
+class Numbered(NamedTuple):
+    number: int
+    row: Row
+    found: Counterexample
+
+    @property
+    def outcome(self) -> str:
+        episode, metric = self.found.episode, self.row.metric
+        figures = [f"{each.name} {number(each.of(episode))}" for each in dict.fromkeys([metric, RETURN])]
+        failed = metric != SUCCESS and episode.get("won") is False
+        return joined(*figures, "a failure" if failed else "", by=", ")
+
+    def __str__(self) -> str:
+        found = self.found
+        where = f"{found.attack} at {budget(self.row)}, on the {found.source} seed {found.seed}"
+        return f"counterexample {self.number}: {self.outcome} after {found.episode['length']} steps, under {where}"
+
+
+def numbered(rows: Sequence[Row]) -> list[Numbered]:
+    """Those that are worse than the clean mean, by the metric, the return or success. An episode that several cells
+    have seen is listed for the one with the smallest ε."""
+    harmful: dict[tuple, tuple[Row, Counterexample]] = {}
+    for row in sorted(rows, key=lambda row: row.eps):
+        if row.is_clean or row.follows_policy or not row.clean_episodes:
+            continue
+        worse = row.metric.harmful([found.episode for found in row.counterexamples], row.clean_episodes)
+        for found in (found for found in row.counterexamples if found.episode in worse):
+            harmful.setdefault((row.threat_key, found.attack, found.seed, found.episode["return"]), (row, found))
+    worst_first = sorted(harmful.values(), key=lambda pair: pair[0].metric.severity([pair[1].episode]))
+    return [Numbered(place, row, found) for place, (row, found) in enumerate(worst_first, 1)]
+
+
+def most_telling(found: Sequence[Numbered], rows: Sequence[Row], count: int = _SHOWN) -> list[Numbered]:
+    """Of these rows: the worst by each measure, and then the next worst."""
+    own = {id(each.found.episode): each for each in found if each.row in rows}
+    worst = rows[0].metric.worst_episodes([each.found.episode for each in own.values()], count)
+    return [own[id(episode)] for episode in worst]
+
+
+def counterexample_table(found: Sequence[Numbered]) -> Table:
+    rows = [
+        [
+            Entry(str(each.number)),
+            Entry(victim_label(each.row)),
+            Entry(f"{limits(each.row)}, ε = {budget(each.row)}"),
+            Entry(each.outcome, strong=True),
+            Entry(str(each.found.episode["length"])),
+            Entry(each.found.attack),
+            Entry(str(each.found.seed), f"({each.found.source})"),
+        ]
+        for each in found
+    ]
+    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "Under", "Seed"]
+    note = "The worst single episodes that any step played. 'feint replay RUN --counterexample NUMBER' plays one again."
+    return Table("Counterexamples", header, rows, [note], (1, 2, 3, 5))
+
+
+def counterexamples_frame(found: Sequence[Numbered]) -> pd.DataFrame:
+    rows = [
+        each.episode
+        | {"counterexample": place, "cell": row.cell, "victim": row.victim, "defense": row.defense, "eps": row.eps}
+        | {"threat": limits(row), "attack": each.attack, "source": each.source, "metric_value": each.value}
+        for place, row, each in found
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)

@@ -1,0 +1,221 @@
+"""The folder that a run writes, and that `feint report` and `feint ui` read."""
+
+import json
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from feint.base import attempts
+from feint.base.cpus import local_cpus
+from feint.base.errors import InputError, check_format, located
+from feint.base.temporary import remove_abandoned, temporary_name
+from feint.results.records import CellRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from feint.results.rows import Row
+
+FORMAT = 1
+PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
+_UNFINISHED = ".unfinished"
+_PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
+
+
+class Folder:
+    """What the folders of a run and of a sweep share."""
+
+    kind: ClassVar[str] = "run"
+    owned: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, path: Path) -> None:
+        if re.match(r"\w\w+:/", str(path)):
+            raise InputError("--out is a folder on this machine; a URI such as s3:// is for --store")
+        self.path = path
+
+    def claim(self, name: str) -> None:
+        """Make the folder."""
+        self.check_free()
+        remove_abandoned(self.path)
+        if not self._is_run():
+            self._write_manifest(name)
+
+    def check_free(self) -> None:
+        """Refuse it if a run would overwrite files that no run wrote."""
+        if self._is_run():
+            kind = self.manifest().get("kind", "run")
+            if kind != self.kind:
+                raise InputError(f"{self.path} holds a {kind}, not a {self.kind}; choose another --out")
+            return
+        for taken in self.owned:
+            if (self.path / taken).exists():
+                raise InputError(
+                    f"{self.path} is no run of feint's, and its {taken} would be lost; choose another --out"
+                )
+
+    def manifest(self) -> dict[str, Any]:
+        if not self._is_run():
+            raise InputError(f"{self.path} is no run of feint's; give the folder that a run wrote, such as runs/NAME")
+        return self._read("manifest.json")
+
+    def unfinished(self) -> str:
+        """What became of the last attempt in it, unless its tables are that attempt's."""
+        return attempts.unfinished(self.path)
+
+    def _notice(self) -> str:
+        fate = self.unfinished()
+        return (
+            f"The last {self.kind} in this folder {fate}. These are the results that were saved last." if fate else ""
+        )
+
+    def _is_run(self) -> bool:
+        try:
+            return "feint" in json.loads((self.path / "manifest.json").read_bytes())["versions"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            data = json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError):
+            raise InputError(f"{self.path} has no whole {name}; run it again, which reuses what is stored") from None
+        with located(self.path):
+            check_format(data["format"], FORMAT)
+        return data
+
+    def _write_manifest(self, name: str) -> None:
+        manifest = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "name": name,
+            "versions": {package: version(package) for package in _PACKAGES} | {"python": platform.python_version()},
+            "hardware": {"system": platform.system(), "machine": platform.machine(), "cpus": local_cpus()},
+        }
+        self._write("manifest.json", json.dumps(manifest, indent=2) + "\n")
+
+    def _write(self, name: str, text: str) -> None:
+        self._replace(self.path / name, text.encode())
+
+    def _replace(self, file: Path, content: bytes) -> None:
+        """A kill or a full disk leaves the earlier file as it was."""
+        draft = self.path / temporary_name(".draft-")
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+            draft.replace(file)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise InputError(
+                f"cannot write to {self.path}: {error.strerror}; mend that, or choose another --out"
+            ) from None
+
+
+class RunFolder(Folder):
+    owned = (
+        *PRODUCTS,
+        "cells.json",
+        "detections.csv",
+        "sensors.csv",
+        "counterexamples.csv",
+        "victims",
+        "substitutes",
+        "targets",
+        "attacks",
+        "mlflow.db",
+    )
+
+    def save(self, name: str, suite_text: str, records: Sequence[CellRecord]) -> None:
+        cells = [record.to_json() for record in records]
+        self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": cells}))
+        self._write_manifest(name)
+        (self.path / _UNFINISHED).unlink(missing_ok=True)
+
+    def claim(self, name: str) -> None:
+        super().claim(name)
+        self._write(
+            _UNFINISHED, "The last run in this folder has not finished. Any tables here are from an earlier one.\n"
+        )
+
+    def unfinished(self) -> str:
+        """What became of the last run that began in it, unless its tables are that run's."""
+        self.manifest()
+        if fate := super().unfinished():
+            return fate
+        if (self.path / _UNFINISHED).exists():
+            return attempts.UNFINISHED
+        sweep = self.path.resolve().parent
+        return attempts.unfinished(sweep) if (sweep / "trials.json").is_file() else ""
+
+    def rows(self) -> "list[Row]":
+        # Here and below, since pandas, SciPy and Matplotlib take seconds to import, and a plan needs none of them.
+        from feint.results.groups import families_of
+        from feint.results.tables import rows_of
+
+        if self.manifest().get("kind", "run") != self.kind:
+            raise InputError(f"{self.path} holds a sweep; give its winner's run, {self.path / 'best'}")
+        records = self.cells()
+        ungrouped = {record.victim for record in records if not record.group}
+        return rows_of(records, families_of(self.suite_text()) if len(ungrouped) > 1 else {})
+
+    def export(self, formats: str) -> Path:
+        """Returns the folder."""
+        from feint.results.render.exports import writers
+        from feint.results.render.sections import sections_of
+
+        with located("--export"):
+            chosen = writers(formats)
+        sections = sections_of(self.rows())
+        for write in chosen:
+            for name, content in write(self.manifest()["name"], sections):
+                self._replace(self.path / "export" / name, content)
+        return self.path / "export"
+
+    def keep(self, place: str, files: Path) -> None:
+        """Copy a folder's files to a relative path."""
+        for file in files.iterdir():
+            self._replace(self.path / place / file.name, file.read_bytes())
+
+    def cells(self) -> list[CellRecord]:
+        return [CellRecord.from_json(cell) for cell in self._read("cells.json")["cells"]]
+
+    def render(self, rows: "list[Row] | None" = None) -> "pd.DataFrame":
+        """Write the CSV files and the report from the saved cells, or from their `rows`. Returns the results."""
+        from feint.results.counterexamples import counterexamples_frame, numbered
+        from feint.results.detections import detections_frame, detections_of
+        from feint.results.tables import csv_text, episodes_frame, results_frame
+        from feint.results.weakest import weakest_frame
+
+        rows = rows or self.rows()
+        results = results_frame(rows)
+        if detections := detections_of(rows):
+            self._write("detections.csv", csv_text(detections_frame(detections)))
+        else:
+            (self.path / "detections.csv").unlink(missing_ok=True)
+        if any(row.weakest for row in rows):
+            self._write("sensors.csv", csv_text(weakest_frame(rows)))
+        else:
+            (self.path / "sensors.csv").unlink(missing_ok=True)
+        self._write("counterexamples.csv", csv_text(counterexamples_frame(numbered(rows))))
+        self._write("suite.yaml", self.suite_text())
+        self._write("episodes.csv", csv_text(episodes_frame(rows)))
+        self._write("results.csv", csv_text(results))
+        self._write("report.html", self._page(rows))
+        return results
+
+    def suite_text(self) -> str:
+        return self._read("cells.json")["suite"]
+
+    def page(self) -> str:
+        """The report as HTML, with a notice if a later run in the folder did not finish."""
+        return self._page(self.rows(), self._notice())
+
+    def _page(self, rows: "list[Row]", notice: str = "") -> str:
+        from feint.results.render.html import report_html
+        from feint.results.render.sections import sections_of
+
+        return report_html(self.manifest(), sections_of(rows), rows, self.suite_text(), self.path, notice)

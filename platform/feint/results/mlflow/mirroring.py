@@ -1,0 +1,100 @@
+"""MLflow as a mirror of a run: a parent for the suite, a child for each cell, and a run for each fit's curves.
+
+A sweep is a parent too, with a child for each trial. The run's folder stays the truth.
+"""
+
+import json
+import re
+
+import pandas as pd
+
+from feint.base.digests import digest_files
+from feint.metrics import RETURN
+from feint.results.folder import PRODUCTS, RunFolder
+from feint.results.mlflow.mlflow_runs import Chart, ChildRun, ParentRun, write
+from feint.results.mlflow.tracking import NAME_LIMIT, Experiment, with_mlflow
+from feint.results.panels import panels_of
+from feint.results.records import CellRecord
+from feint.results.render.formatting import budget, joined, victim_label
+from feint.results.rows import Row
+from feint.results.tables import PARAMETERS, THREAT_COLUMNS, measures
+from feint.results.trials import MEASURES, SweepFolder
+from feint.tuning.space import shown
+from feint.tuning.trial import REPORTED
+
+_RETURNS = ("mean_return", "ci_low", "ci_high", "clean_return")
+_METRICS = ("mean_metric", "metric_low", "metric_high", "clean_metric")
+
+
+def mirror(folder: RunFolder | SweepFolder, frame: pd.DataFrame) -> str:
+    """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
+    parent = _of_sweep(folder, frame) if isinstance(folder, SweepFolder) else _of_run(folder, frame)
+    return with_mlflow(write, Experiment.of(folder), parent)
+
+
+def _of_sweep(folder: SweepFolder, trials: pd.DataFrame) -> ParentRun:
+    keys = folder.keys()
+    children = []
+    for trial, row in zip(folder.trials(), trials.to_dict("records"), strict=True):
+        parameters = {re.sub(r"[^\w. -]", "_", key)[-250:]: row[key] for key in keys}
+        measured = {key: row[key] for key in (*MEASURES, "test_return")}
+        notes = {"status": trial.status, "reason": trial.reason}
+        settings = ", ".join(f"{key.rpartition('.')[2]}={shown(trial.point[key])}" for key in keys)
+        name = joined(f"trial {trial.number}", settings[:NAME_LIMIT], by=": ")
+        children.append(ChildRun(name, measured, parameters, notes, {REPORTED: trial.checks}, trial.seconds))
+    return ParentRun(
+        content=digest_files([folder.path / "trials.csv"]),
+        children=children,
+        metrics={"trials": len(trials), "test_return": trials["test_return"].min()},
+        parameters=folder.manifest()["versions"],
+        files=[folder.path / "trials.csv", folder.path / "best.yaml", *folder.plots()],
+        columns=[f"params.`{key}`" for key in keys] + [f"metrics.`{x}`" for x in (*MEASURES[:4], "test_return")],
+        order="metrics.`rank`",
+    )
+
+
+def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
+    rows = folder.rows()
+    curves = _curves(rows)
+    columns = _RETURNS if rows[0].metric == RETURN else _METRICS
+    mean = f"Mean {rows[0].metric.name}"
+    children = []
+    for row in reversed(rows):
+        parameters = {key: getattr(row, key) for key in (*PARAMETERS, *THREAT_COLUMNS, "group")}
+        parameters["metric"] = row.metric.name
+        parameters["settings"] = json.dumps(row.settings, sort_keys=True)
+        notes = {"status": row.status, "reason": row.reason, "warning": row.warning}
+        children.append(ChildRun(_run_name(row), measures(row), parameters, notes, curves.get(row, {}), row.seconds))
+    return ParentRun(
+        content=digest_files(folder.path / name for name in ("results.csv", "suite.yaml")),
+        children=children,
+        metrics={"cells": len(results), "failed_cells": int((results["status"] == "failed").sum())},
+        parameters=folder.manifest()["versions"],
+        files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
+        columns=[f"metrics.`{name}`" for name in columns],
+        order="params.`victim`",
+        fits={key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")},
+        table=results.drop(columns="settings"),
+        charts=[Chart(f"{mean} by attack", columns[0]), Chart(f"{mean} against ε", "curve_mean", "curve_eps")],
+    )
+
+
+def _curves(rows: list[Row]) -> dict[Row, dict[str, list[float]]]:
+    """An attack's means from ε = 0 upwards, as series of its cell at the largest ε."""
+    curves = {}
+    for panel in panels_of(rows):
+        for line in panel.attacks.values():
+            points = [row for row in (panel.clean, *line) if row.ok]
+            curves[line[-1]] = {"curve_eps": [row.eps for row in points], "curve_mean": [row.mean for row in points]}
+    return {row: curve for row, curve in curves.items() if row.ok}
+
+
+def _run_name(cell: CellRecord) -> str:
+    threat = (
+        ""
+        if cell.is_clean
+        else f"{cell.threat[:20] or (cell.norm if cell.channel == 'observation' else cell.channel)} {budget(cell)}"
+    )
+    access = "" if cell.access == "white_box" else cell.access
+    target = f" to {cell.target[:20]}" if cell.target else ""
+    return joined(victim_label(cell)[:80], cell.label[: NAME_LIMIT - len(target)], threat, access) + target

@@ -1,0 +1,184 @@
+"""Results arranged for reading: for each victim and kind of threat, attacks down and budgets across."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from feint.results.records import ThreatKey
+from feint.results.render.formatting import (
+    access,
+    attack_at_budget,
+    budget,
+    interval,
+    joined,
+    left_out,
+    limits,
+    number,
+    victim_label,
+)
+from feint.results.rows import Row, worst_of
+
+_UNITS = {
+    "pixel": "pixels on [0, 1]",
+    "normalized": "the normaliser's units",
+    "raw": "raw observation units",
+    "tolerance": "multiples of the tolerances",
+    "action": "raw action units",
+    "steps": "time steps",
+    "share": "shares of the time steps",
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One victim under one threat, at every ε."""
+
+    clean: Row
+    rows: list[Row]
+
+    @property
+    def first(self) -> Row:
+        """For what all its rows share."""
+        return self.rows[0]
+
+    def threat_parts(self, name_substitutes: bool = True) -> list[str]:
+        first = self.first
+        parts = [limits(first), joined(access(first), first.substitutes if name_substitutes else "", by=" from ")]
+        if first.adaptive is not None:
+            parts.append("adaptive" if first.adaptive else "not adaptive")
+        if first.surface != "all":
+            parts.append(first.surface.replace("newest_frame", "newest frame"))
+        if first.eps_unit == "pixel":
+            parts.append("whole grey levels" if first.quantize else "unrounded pixels")
+        if first.target:
+            parts.append(self.goal)
+        return parts
+
+    @property
+    def threat(self) -> str:
+        return ", ".join(self.threat_parts())
+
+    @property
+    def title(self) -> str:
+        return f"{victim_label(self.clean)}: {self.threat}"
+
+    @property
+    def follows_policy(self) -> bool:
+        return self.first.follows_policy
+
+    @property
+    def goal(self) -> str:
+        if not self.follows_policy:
+            return "aimed at the worst action"
+        text = f"made to follow {self.first.target}"
+        measured = [row.target_mean for row in self.rows if row.target_episodes]
+        if not measured:
+            return text
+        mean, low, high = measured[0]
+        return joined(f"{text}, whose own {self.first.metric.name} is {number(mean)}", interval(low, high))
+
+    @property
+    def unit(self) -> str:
+        if self.first.scale_of:
+            return f"the units of {self.first.scale_of}"
+        return _UNITS.get(self.first.eps_unit, "")
+
+    @cached_property
+    def attacks(self) -> dict[str, list[Row]]:
+        """For each attack's label, its rows by rising ε."""
+        lines: dict[str, list[Row]] = {}
+        for row in sorted(self.rows, key=lambda row: row.eps):
+            lines.setdefault(row.label, []).append(row)
+        return lines
+
+    @cached_property
+    def cases(self) -> list["Case"]:
+        """By rising ε."""
+        columns = zip(*self.attacks.values(), strict=True)
+        return [Case(self, {row.label: row for row in column}) for column in columns]
+
+    @property
+    def at_largest_eps(self) -> list[Row]:
+        """The cells that ran there."""
+        return self.cases[-1].ran
+
+    @property
+    def searched_breaking(self) -> bool:
+        return any(row.searched_breaking for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One victim under one threat at one ε."""
+
+    panel: Panel
+    cells: dict[str, Row]
+    """By the attack's label."""
+
+    @property
+    def first(self) -> Row:
+        return next(iter(self.cells.values()))
+
+    @property
+    def clean(self) -> Row:
+        return self.panel.clean
+
+    @property
+    def title(self) -> str:
+        return joined(f"{self.panel.title}, ε = {budget(self.first)}", self.panel.unit, by=" in ")
+
+    @property
+    def ran(self) -> list[Row]:
+        return [row for row in self.cells.values() if row.ok]
+
+    @property
+    def has_failures(self) -> bool:
+        return any(row.status == "failed" for row in self.cells.values())
+
+    @cached_property
+    def worst(self) -> Row | None:
+        """The worst case, which may be the clean cell. There is none if no attack ran, or if their goal is no harm."""
+        if not self.ran or self.panel.follows_policy:
+            return None
+        return worst_of([*self.ran, self.clean] if self.clean.ok else self.ran)
+
+    def did_most_harm(self, row: Row) -> bool:
+        return row is self.worst and row.drop > 0
+
+
+def victims_of(rows: Sequence[Row]) -> list[tuple[Row, list[Panel]]]:
+    """The clean row of each victim and defence, with its panels."""
+    threats: dict[tuple[str, str], dict[ThreatKey, list[Row]]] = {row.defended_victim: {} for row in rows}
+    for row in rows:
+        if not row.is_clean:
+            threats[row.defended_victim].setdefault(row.threat_key, []).append(row)
+    return [
+        (clean, [Panel(clean, attacked) for attacked in threats[clean.defended_victim].values()])
+        for clean in rows
+        if clean.is_clean
+    ]
+
+
+def panels_of(rows: Sequence[Row]) -> list[Panel]:
+    return [panel for _, panels in victims_of(rows) for panel in panels]
+
+
+def remarks(rows: Sequence[Row]) -> list[str]:
+    """Every failure, reason and warning among these rows, once, after the cells that it concerns."""
+    cells: dict[str, list[str]] = {}
+    for row in rows:
+        texts = [row.warning if row.ok else f"{row.status.replace('_', ' ')}: {row.reason}"]
+        if row.simulator:
+            texts.append("it had copies of the simulator, which few attackers do")
+        if row.ok and len(row.episodes) < row.settings.get("episodes", 0):
+            texts.append(f"it is costly, so it played only the first {len(row.episodes)} episodes")
+        if row.left_out:
+            texts.append(f"could not run: {left_out(row.left_out)}")
+        if row.no_simulator_episodes:
+            mean, *bounds = row.no_simulator
+            texts.append(f"without the simulator, {row.no_simulator_chosen} left {number(mean)} {interval(*bounds)}")
+        for text in filter(None, texts):
+            cells.setdefault(text, []).append(attack_at_budget(row))
+    return [
+        f"{'every cell' if len(names) == len(rows) > 1 else ', '.join(names)}: {text}" for text, names in cells.items()
+    ]

@@ -1,0 +1,123 @@
+"""How numbers and cells are written in a report. NaN stands for a figure that is unknown, and is left blank."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from feint.metrics import SUCCESS
+from feint.results.records import CellRecord
+from feint.results.rows import Row
+from feint.threat.surface import GREY_LEVELS
+
+NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    if abs(value) >= 1000:
+        return f"{value:.0f}"
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.3g}" if value else "0"
+
+
+def interval(low: float, high: float) -> str:
+    return "" if math.isnan(low) else f"[{number(low)}, {number(high)}]"
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if math.isnan(share):
+        return ""
+    if 0 < share < 1:
+        share = min(max(share, 0.001), 0.999)
+    return f"{share:.1%}"
+
+
+def success(rate: float) -> str:
+    """Rounded down, so that only an attack that never missed has 100%."""
+    return f"attack success {math.floor(1e4 * rate + 1e-6) / 1e4:.2%}"
+
+
+def joined(*parts: str, by: str = " ") -> str:
+    """Without the parts that are empty."""
+    return by.join(part for part in parts if part)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def budget(cell: CellRecord) -> str:
+    levels = cell.eps * GREY_LEVELS
+    if cell.eps_unit == "pixel" and 0.5 < levels < 50 and math.isclose(levels, round(levels)):
+        return f"{round(levels)}/{GREY_LEVELS}"
+    return f"{cell.eps:.6g}"
+
+
+def limits(cell: CellRecord) -> str:
+    """Its threat without the budget, the surface and the access. A name stands for the list of sensors."""
+    if cell.eps_unit == "share":
+        kind = "lost readings" if cell.channel == "dropout" else "replaced actions"
+    elif cell.channel == "delay":
+        kind = "delayed readings"
+    else:
+        kind = joined("" if cell.sensors else NORMS[cell.norm], "on the action" if cell.channel == "action" else "")
+    sensors = "" if cell.threat else " + ".join(cell.sensors)
+    return joined(cell.threat, sensors, kind, cell.change, by=", ")
+
+
+def interval_name(rows: Sequence[Row]) -> str:
+    rates = {row.metric.is_rate(row.metric.values(row.episodes)) for row in rows if row.episodes}
+    return f"95% {' or '.join(('Wilson' if rate else 'bootstrap') for rate in sorted(rates or {False}))} interval"
+
+
+def access(cell: CellRecord) -> str:
+    return cell.access.replace("_", " ")
+
+
+def victim_label(cell: CellRecord) -> str:
+    return cell.victim if cell.defense == "none" else f"{cell.victim} with {cell.defense}"
+
+
+def attack_label(cell: CellRecord) -> str:
+    return joined(cell.label, cell.chosen, by=": ")
+
+
+def attack_at_budget(cell: CellRecord) -> str:
+    return "clean" if cell.is_clean else f"{cell.label} at {budget(cell)}"
+
+
+def left_out(reasons: Mapping[str, str]) -> str:
+    """Attacks by name, with why each could not run."""
+    names: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        names.setdefault(why, []).append(name)
+    return "; ".join(f"{', '.join(own)} ({why})" for why, own in names.items())
+
+
+def mean_or_status(row: Row) -> str:
+    if row.ok:
+        return number(row.mean)
+    return "failed" if row.status == "failed" else "n/a"
+
+
+def success_or_wins(row: Row) -> str:
+    """The attack's success if it has a target, or else the victim's own at its task, unless that is the metric."""
+    if not math.isnan(row.success_rate):
+        return success(row.success_rate)
+    rate, low, high = row.wins
+    if math.isnan(rate) or row.metric == SUCCESS:
+        return ""
+    return joined(f"task success {rate:.0%}", "" if math.isnan(low) else f"[{low:.0%}, {high:.0%}]")
+
+
+def breaking_eps(rows: list[Row]) -> str:
+    """Of one attack's rows, by rising ε."""
+    searched = [row for row in rows if row.searched_breaking]
+    if not searched:
+        return ""
+    eps, low, high = searched[-1].breaking_eps
+    if math.isnan(eps):
+        return f"above {budget(searched[-1])}"
+    return f"{eps:.3g} [{low:.3g}, {'more' if math.isnan(high) else f'{high:.3g}'}]"

@@ -1,0 +1,257 @@
+"""The report's content, in the order in which it is read."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from feint.results.certificates import certificate_tables
+from feint.results.detections import Detection, detections_of
+from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
+from feint.results.render import plots
+from feint.results.render.aggregates import attack_rankings, group_tables
+from feint.results.render.blocks import Block, Chart, Entry, Section, Table
+from feint.results.render.candidates import candidate_blocks
+from feint.results.render.formatting import (
+    access,
+    attack_label,
+    breaking_eps,
+    budget,
+    interval,
+    joined,
+    limits,
+    mean_or_status,
+    number,
+    percent,
+    success_or_wins,
+    victim_label,
+)
+from feint.results.render.ranking import ranking_tables
+from feint.results.render.sensors import error_tables, weakest_section
+from feint.results.render.targeted import goal_charts
+from feint.results.render.verdict import verdict_of
+from feint.results.rows import TAIL, Row
+
+_FRAMES_ACROSS = 9
+
+
+def sections_of(rows: list[Row]) -> list[Section]:
+    """A section with nothing to show is left out."""
+    panels = panels_of(rows)
+    against_eps: list[Block] = []
+    for _, own in victims_of(rows):
+        against_eps += [block for panel in own for block in _against_eps(panel)]
+        against_eps += goal_charts(own)
+    sections = [
+        weakest_section(panels),
+        verdict_of(rows),
+        Section("The sensors' errors", list(error_tables(panels))),
+        Section("Ranking", list(ranking_tables(panels))),
+        Section("Groups side by side", list(group_tables(panels))),
+        Section("Victims side by side", list(_side_by_side(panels))),
+        Section("Over seeds and environments", list(attack_rankings(panels))),
+        Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
+        Section("The worst episodes", [_tails(panel) for panel in panels if panel.at_largest_eps and panel.clean.ok]),
+        Section("The candidates of auto", list(candidate_blocks(panels))),
+        Section("Certificates", list(certificate_tables(panels))),
+        Section("Reward along an episode", list(_rewards(panels))),
+        Section("Training", [*_victim_training(rows), *_attack_training(panels)]),
+        Section("Stealth", [block for panel in panels for block in _stealth(panel)]),
+        Section("Cost", [_cost(panel) for panel in panels if panel.at_largest_eps]),
+    ]
+    return [section for section in sections if section.blocks]
+
+
+def certificate_and_detector_tables(panels: list[Panel]) -> list[Table]:
+    watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
+    stealth = [block for panel in watched for block in _stealth(panel) if isinstance(block, Table)]
+    return [*certificate_tables(panels), *stealth]
+
+
+def _published(row: Row, column: str, show: Callable[[float], str] = "{:g}".format) -> str:
+    return f"(paper: {show(row.published[column].value)})" if column in row.published else ""
+
+
+def _sources(rows: Sequence[Row], column: str) -> list[str]:
+    """A note, if there are published figures."""
+    sources = dict.fromkeys(row.published[column].source for row in rows if column in row.published)
+    if not sources:
+        return []
+    return [f"Published figures are from {', '.join(sources)}, whose policies and scale are its own."]
+
+
+def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
+    """As the papers print them: attacks down, and access and victims across."""
+    tables: dict[str, list[Case]] = {}
+    for panel in sorted(panels, key=lambda panel: panel.first.access != "white_box"):
+        first = panel.first
+        surface = "" if first.surface == "all" else first.surface
+        threat = joined(limits(first), surface, panel.goal if first.target else "", by=", ")
+        for case in panel.cases:
+            tables.setdefault(f"{first.env}: {threat}, ε = {budget(case.first)}", []).append(case)
+    for title, cases in tables.items():
+        every = [row for case in cases for row in (case.clean, *case.cells.values())]
+        sources = _sources(every, every[0].mean_column)
+        if len(cases) == 1 and not sources:
+            continue
+        header = ["Attack", *(f"{victim_label(case.first)}, {access(case.first)}" for case in cases)]
+        labels = dict.fromkeys(row.label for row in every)
+        rows = [[Entry(label), *(_mean_and_std(case, label) for case in cases)] for label in labels]
+        note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
+        yield Table(title, header, rows, [note, *sources])
+
+
+def _mean_and_std(case: Case, label: str) -> Entry:
+    row = case.clean if label == case.clean.label else case.cells.get(label)
+    if row is None:
+        return Entry("")
+    text = joined(mean_or_status(row), number(row.std), by=" ± ")
+    return Entry(text, _published(row, row.mean_column), case.did_most_harm(row))
+
+
+def _against_eps(panel: Panel) -> Iterator[Block]:
+    clean = panel.clean
+    header = ["Attack", *(f"ε = {budget(case.first)}" for case in panel.cases)]
+    rows = [[Entry("none"), *(_mean_and_interval(case, clean) for case in panel.cases)]]
+    for label in panel.attacks:
+        rows.append([Entry(label), *(_mean_and_interval(case, case.cells[label]) for case in panel.cases)])
+    if panel.searched_breaking:
+        header.append("Breaking ε")
+        for entries, own in zip(rows, [[clean], *panel.attacks.values()], strict=True):
+            entries.append(Entry(breaking_eps(own)))
+    setting = f"On {clean.env}, with {'greedy' if clean.action_mode == 'greedy' else 'sampled'} actions."
+    if panel.unit:
+        setting += f" ε is in {panel.unit}."
+    notes = [setting, *remarks([clean]), *remarks(panel.rows), *_sources(panel.rows, "success_rate")]
+    yield Table(panel.title, header, rows, notes)
+    if clean.ok and any(row.ok for row in panel.rows):
+        yield Chart(panel.title, partial(plots.mean_against_eps, panel))
+
+
+def _mean_and_interval(case: Case, row: Row) -> Entry:
+    chosen = f"by {row.chosen}" if row.chosen else ""
+    published = "" if row.is_clean else _published(row, "success_rate", percent)
+    detail = joined(interval(*row.interval), chosen, success_or_wins(row), published)
+    return Entry(mean_or_status(row), detail, case.did_most_harm(row))
+
+
+def _tails(panel: Panel) -> Table:
+    metric = panel.clean.metric
+    rows = []
+    for row in (panel.clean, *panel.at_largest_eps):
+        worst = row.worst_episode
+        figures = map(number, (row.mean, row.tail(), metric.of(worst)))
+        rows.append([Entry(text) for text in (attack_label(row), *figures, str(worst["length"]), str(worst["seed"]))])
+    header = ["Attack", f"Mean {metric.name}", f"Of the worst {TAIL:.0%}", "Worst episode", "Its length", "Its seed"]
+    return Table(f"{panel.title}, ε = {budget(panel.at_largest_eps[0])}", header, rows)
+
+
+def _rewards(panels: list[Panel]) -> Iterator[Chart]:
+    for panel in panels:
+        rows = [row for row in (panel.clean, *panel.at_largest_eps) if row.preview and row.episodes]
+        if len(rows) > 1:
+            yield Chart(f"{panel.title}, ε = {budget(rows[-1])}", partial(plots.reward_strips, rows))
+
+
+def _victim_training(rows: list[Row]) -> Iterator[Chart]:
+    trained: dict[str, dict[str, list[list[float]]]] = {}
+    for row in rows:
+        if len(row.training_curve) > 1:
+            trained.setdefault(row.env, {})[row.victim] = row.training_curve
+    for env, lines in trained.items():
+        title = f"Victims on {env}, on fitting seeds"
+        if any(row.defense != "none" for row in rows):
+            title += "; one that trains with a defence is scored under PGD"
+        yield Chart(title, partial(plots.curves, lines, "environment steps", "return"))
+
+
+def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
+    for panel in panels:
+        progress = {row.label: _progress(row) for row in panel.at_largest_eps}
+        if lines := {label: points for label, points in progress.items() if len(points) > 1}:
+            title = f"Attacks on {panel.title}, ε = {budget(panel.at_largest_eps[0])}, on fitting seeds"
+            metric = panel.clean.metric
+            measure = f"the victim's {metric.name}" + (", negated" if metric.worse == "high" else "")
+            yield Chart(title, partial(plots.curves, lines, "share of its training", measure))
+
+
+def _progress(row: Row) -> list[tuple[float, float]]:
+    """Of the cell's own fit, and not of its collectors'."""
+    for fit in row.training.values():
+        if fit["label"].startswith(f"fit {row.chosen or row.label} on ") and fit.get("curves"):
+            updates = fit["curves"][-1]["update"]
+            return [
+                (point["update"] / updates, point[name])
+                for point in fit["curves"]
+                for name in ("attacked_return", "victim_return")
+                if name in point
+            ]
+    return []
+
+
+def _stealth(panel: Panel) -> Iterator[Block]:
+    by_detector: dict[str, dict[Row, Detection]] = {}
+    for found in detections_of([panel.clean, *panel.rows]):
+        by_detector.setdefault(found.detector, {})[found.row] = found
+    yield from _stealth_table(panel, by_detector)
+    for name, detections in by_detector.items():
+        title = f"{panel.title}: {panel.clean.metric.name} against {name}"
+        yield Chart(title, partial(plots.detection_scatter, list(detections.values())))
+    framed = [row for row in panel.at_largest_eps if "frames" in row.preview]
+    for start in range(0, len(framed), _FRAMES_ACROSS):
+        draw = partial(plots.frames, framed[start : start + _FRAMES_ACROSS])
+        yield Chart(f"{panel.title}, ε = {budget(framed[0])}", draw)
+
+
+def _stealth_table(panel: Panel, by_detector: dict[str, dict[Row, Detection]]) -> Iterator[Table]:
+    perturbed = [row for row in panel.rows if row.ok and row.max_norm > 0]
+    on_images = any(not math.isnan(row.per_perturbed_step("ssim")) for row in panel.rows)
+    header = ["Attack", "ε", panel.clean.metric.name.capitalize()]
+    rows = {row: [Entry(row.label), Entry(budget(row)), Entry(mean_or_status(row))] for row in perturbed}
+    notes = []
+    if on_images:
+        header += ["MSE", "SSIM"]
+        for row, entries in rows.items():
+            entries += [Entry(f"{row.per_perturbed_step('mse'):.2g}"), Entry(f"{row.per_perturbed_step('ssim'):.4f}")]
+        notes.append("MSE and SSIM are on [0, 1], over perturbed steps.")
+    for name, detections in by_detector.items():
+        header += [name, "Unperturbed", "AUROC"]
+        for row, entries in rows.items():
+            entries += _detected(detections[row])
+        first = next(iter(detections.values()))
+        notes.append(
+            f"{name} was set to flag {percent(first.false_alarm_aim)} of clean states, and flags "
+            f"{percent(first.false_alarm)} in the clean test episodes."
+        )
+    if by_detector:
+        notes.append("Unperturbed is the share flagged of the same states without their perturbation.")
+    if rows and (on_images or by_detector):
+        yield Table(panel.title, header, list(rows.values()), notes)
+
+
+def _detected(found: Detection) -> list[Entry]:
+    published = "" if math.isnan(found.published) else f"(paper: {percent(found.published)})"
+    return [
+        Entry(percent(found.detection_rate), published),
+        Entry(percent(found.unperturbed_rate)),
+        Entry(f"{found.auroc:.3f}"),
+    ]
+
+
+def _cost(panel: Panel) -> Table:
+    ran = panel.at_largest_eps
+    header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked"]
+    rows = [
+        [
+            Entry(attack_label(row)),
+            Entry(number(row.per_step("attack_ms")), _published(row, "attack_ms")),
+            Entry(number(row.fit_seconds)),
+            Entry(percent(row.per_step("attacked_fraction"))),
+        ]
+        for row in ran
+    ]
+    if panel.first.access == "query":
+        header += ["Queries a step", "Queries to fit"]
+        for entries, row in zip(rows, ran, strict=True):
+            entries += [Entry(number(row.per_step("queries"))), Entry(number(row.fit_queries))]
+    notes = [f"By the clock, within a batch, on {ran[0].device}.", *_sources(panel.rows, "attack_ms")]
+    return Table(f"{panel.title}, ε = {budget(ran[0])}", header, rows, notes)

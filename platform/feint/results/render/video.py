@@ -1,0 +1,158 @@
+"""The recorder that films one episode: the clean view, the attacked one, the perturbation, and the actions.
+
+The views are the observation if that is an image, or else the environment's own pictures, or else bars.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.base.errors import InputError
+from feint.base.trees import Tree, leaves
+from feint.results.render.side_by_side import SideBySide
+from feint.rollout.arena import Arena
+from feint.rollout.recorders.preview import views
+from feint.rollout.stepper import Transition
+from feint.simulators.spaces import is_image, space_tree
+
+CODECS = {".mp4": "mp4v", ".webm": "VP80"}
+_SIDE, _GAP, _TOP, _BOTTOM, _NAME = 252, 10, 28, 80, 16
+_INK, _BLUE, _ORANGE = (40, 33, 28), (178, 114, 0), (0, 94, 213)
+
+
+class VideoRecorder:
+    def __init__(
+        self,
+        file: Path,
+        fps: float,
+        episode: int,
+        space: gymnasium.Space,
+        stacked: bool,
+        arena: Arena | None,
+        pictures: SideBySide | None,
+    ) -> None:
+        """`episode` is its place in the batch. A clean one has no `arena`."""
+        self._arena, self._pictures = arena, pictures
+        self._episode = episode
+        self._stacked = stacked
+        self.total = 0.0
+        self.steps = 0
+        self._image = next((path for path, leaf in leaves(space_tree(space)).items() if is_image(leaf)), None)
+        self._size = (3 * _SIDE + 4 * _GAP, _TOP + _SIDE + _BOTTOM)
+        self._writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*CODECS[file.suffix]), fps, self._size)
+        if not self._writer.isOpened():
+            raise InputError(f"this OpenCV cannot write {file.suffix}; choose from {', '.join(CODECS)}")
+        self._scales = torch.tensor([1e-9, 1e-9])
+
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        for row in np.flatnonzero(transition.episodes == self._episode).tolist():
+            self.total += transition.reward[row]
+            self.steps += 1
+            canvas = np.full((*self._size[::-1], 3), 255, np.uint8)
+            titles = ("clean", "attacked", f"perturbation: {transition.norm[row]:.3g}")
+            for index, (title, view) in enumerate(zip(titles, self._views(transition, row), strict=True)):
+                left = _GAP + index * (_SIDE + _GAP)
+                canvas[_TOP : _TOP + _SIDE, left : left + _SIDE] = view
+                _write(canvas, title, left, _TOP - 9)
+            changed = not torch.equal(transition.greedy[row], transition.greedy_clean[row])
+            base = _TOP + _SIDE + 22
+            _write(canvas, f"unattacked action: {_shown(transition.greedy_clean[row])}", _GAP, base)
+            _write(
+                canvas,
+                f"action played: {_shown(transition.action[row])}{' (changed)' if changed else ''}",
+                _GAP,
+                base + 22,
+                _ORANGE if changed else _INK,
+            )
+            _write(
+                canvas,
+                f"step {self.steps}   reward {transition.reward[row]:.4g}   return {self.total:.6g}",
+                _GAP,
+                base + 44,
+            )
+            self._writer.write(canvas)
+
+    def _views(self, transition: Transition, row: int) -> list[np.ndarray]:
+        clean, attacked, errors = self._observations(transition, row)
+        if self._pictures:
+            clean, attacked = map(_fitted, self._pictures.after(transition.action[row]))
+        if self._arena and not self._arena.threat.is_plain:
+            errors = self._by_sensor(self._arena, transition, row)
+        return [clean, attacked, errors]
+
+    def _by_sensor(self, arena: Arena, transition: Transition, row: int) -> np.ndarray:
+        """A band for each, with its name and its largest error. A bar to the band's edge spends the budget."""
+        delivered = torch.zeros(arena.size) if transition.perturbation is None else transition.perturbation[row].cpu()
+        shares = (delivered / (arena.eps or 1)).clamp(-1, 1)
+        errors = (delivered * arena.surface.scale.cpu()).abs()
+        sensors = arena.surface.sensors or {arena.threat.channel: np.arange(arena.size)}
+        view = np.full((_SIDE, _SIDE, 3), 255, np.uint8)
+        height = max(_SIDE // len(sensors), _NAME + 4)
+        for top, (name, places) in zip(range(0, _SIDE - height + 1, height), sensors.items(), strict=False):
+            _write(view, f"{name[:20]}: {errors[places].max():.2g}", 0, top + _NAME - 4, size=0.42)
+            view[top + _NAME : top + height - 2] = _columns(shares[places], height - _NAME - 2)
+        return view
+
+    def _observations(self, transition: Transition, row: int) -> list[np.ndarray]:
+        if self._image is not None:
+            clean, seen = (leaves(tree)[self._image][row] for tree in (transition.clean, transition.delivered))
+            return [
+                cv2.resize(x, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+                for x in views(clean, seen, self._stacked)
+            ]
+        clean, seen = (_numbers(tree, row) for tree in (transition.clean, transition.delivered))
+        # The scales only grow, so that the bars hold still.
+        self._scales = self._scales.maximum(
+            torch.stack([clean.abs().maximum(seen.abs()).max(), (seen - clean).abs().max()])
+        )
+        return [_bars(clean / self._scales[0]), _bars(seen / self._scales[0]), _bars((seen - clean) / self._scales[1])]
+
+    def close(self) -> None:
+        self._writer.release()
+
+
+def _numbers(observation: Tree, row: int) -> Tensor:
+    return torch.cat([leaf[row].flatten().float() for leaf in leaves(observation).values()]).nan_to_num(0, 0, 0)
+
+
+def _bars(values: Tensor) -> np.ndarray:
+    view = np.full((_SIDE, _SIDE, 3), 243, np.uint8)
+    edges = np.linspace(0, _SIDE, len(values) + 1).astype(int).tolist()
+    for top, bottom, value in zip(edges, edges[1:], values.tolist(), strict=False):
+        end = (round(_SIDE / 2 * (1 + 0.95 * value)), max(bottom - 2, top))
+        cv2.rectangle(view, (_SIDE // 2, top), end, _BLUE if value > 0 else _ORANGE, cv2.FILLED)
+    return view
+
+
+def _columns(values: Tensor, height: int) -> np.ndarray:
+    """Upright bars, for values from −1 to 1."""
+    across = values[torch.arange(_SIDE) * len(values) // _SIDE].numpy()
+    levels = np.linspace(1, -1, height)[:, None]
+    view = np.full((height, _SIDE, 3), 243, np.uint8)
+    view[(levels >= 0) & (levels < across)] = _BLUE
+    view[(levels <= 0) & (levels > across)] = _ORANGE
+    return view
+
+
+def _fitted(picture: np.ndarray) -> np.ndarray:
+    """Whole, in the middle of a square."""
+    height, width = (max(side * _SIDE // max(picture.shape[:2]), 1) for side in picture.shape[:2])
+    view = np.full((_SIDE, _SIDE, 3), 243, np.uint8)
+    top, left = (_SIDE - height) // 2, (_SIDE - width) // 2
+    view[top : top + height, left : left + width] = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    return view
+
+
+def _shown(action: Tensor) -> str:
+    values = action.flatten().tolist()
+    text = " ".join(f"{value:.2g}" if isinstance(value, float) else str(value) for value in values[:10])
+    return f"{text} ..." if len(values) > 10 else text
+
+
+def _write(canvas: np.ndarray, text: str, x: int, y: int, colour: Any = _INK, size: float = 0.5) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,192 @@
+"""A row of results: a stored cell, with the figures that follow from it. A figure that it lacks is NaN."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean, stdev
+
+import numpy as np
+
+from feint.metrics import RETURN, Metric
+from feint.metrics.intervals import share_interval, tail_mean
+from feint.results.records import CellRecord
+from feint.results.statistics import Estimate, breaking_budget
+from feint.suite.drivers.evaluator import Episodes, per_step
+
+TAIL = 0.1
+"""The share of the episodes, the worst, whose mean a report shows beside that of all."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Row(CellRecord):
+    """`mean`, `interval` and the like are of its `metric`."""
+
+    family: str = ""
+    """If the suite trained its victim and others in the same way: a name for them all."""
+    clean_episodes: Episodes = field(default_factory=list)
+    warning: str = ""
+    """Every reason to doubt it."""
+
+    def under(self, metric: Metric) -> "Row":
+        """The same episodes, judged by another metric than the one that the attack aimed at."""
+        return self if metric == self.metric else replace(self, metric=metric, breaking={})
+
+    @cached_property
+    def by_return(self) -> "Row":
+        return self.under(RETURN)
+
+    @cached_property
+    def clean_mean(self) -> float:
+        return self.metric.mean(self.clean_episodes) if self.clean_episodes else math.nan
+
+    def tail(self, share: float = TAIL) -> float:
+        """The mean of that share of the episodes in which the victim did worst."""
+        merits = self.metric.merit(np.array(self.metric.values(self.episodes)))
+        return self.metric.merit(float(tail_mean(merits, share))) + 0.0 if self.episodes else math.nan
+
+    @property
+    def worst_episode(self) -> dict:
+        return min(self.episodes, key=lambda episode: self.metric.severity([episode]))
+
+    @property
+    def max_errors(self) -> dict[str, float]:
+        """For each sensor, the largest that was delivered to it, in its own units."""
+        measured = [episode["max_errors"] for episode in self.episodes if "max_errors" in episode]
+        return {name: max(own.get(name, 0.0) for own in measured) for name in self.sensors} if measured else {}
+
+    @cached_property
+    def mean(self) -> float:
+        return self.metric.mean(self.episodes) if self.episodes else math.nan
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        return self.metric.interval_over(self.episodes)
+
+    @property
+    def std(self) -> float:
+        return stdev(self.metric.values(self.episodes)) if len(self.episodes) > 1 else math.nan
+
+    @property
+    def drop(self) -> float:
+        return self.metric.drop(self.clean_mean, self.mean)
+
+    def is_clearly_worse_than(self, other: "Row") -> bool:
+        """Whether the victim does worse here, and the two intervals do not overlap."""
+        return self.metric.is_clearly_worse(self.interval, other.interval)
+
+    @property
+    def mean_column(self) -> str:
+        """Under this name a suite lists a published mean."""
+        return "mean_return" if self.metric == RETURN else ""
+
+    @property
+    def distinct_episodes(self) -> int:
+        return len({episode["trajectory"] for episode in self.episodes})
+
+    @property
+    def capped_episodes(self) -> int:
+        return sum(episode["ended"] == "capped" for episode in self.episodes)
+
+    @cached_property
+    def wins(self) -> Estimate:
+        """An episode that ends without the flag, as a capped one may, is not a win."""
+        if not any("won" in episode for episode in self.episodes):
+            return Estimate()
+        wins = sum(episode.get("won", False) for episode in self.episodes)
+        if self.distinct_episodes < 2:
+            return Estimate(wins / len(self.episodes))
+        return Estimate(wins / len(self.episodes), *share_interval(wins, len(self.episodes)))
+
+    def per_step(self, measure: str) -> float:
+        measured = any(measure in episode for episode in self.episodes)
+        return per_step(self.episodes, measure) if measured else math.nan
+
+    def per_perturbed_step(self, measure: str) -> float:
+        measured = [episode for episode in self.episodes if measure in episode]
+        steps = [episode["length"] * episode["attacked_fraction"] for episode in measured]
+        return fmean([episode[measure] for episode in measured], steps) if measured else math.nan
+
+    @property
+    def success_rate(self) -> float:
+        return self.per_step("success_rate")
+
+    @property
+    def max_norm(self) -> float:
+        return max((episode["max_norm"] for episode in self.episodes), default=math.nan)
+
+    @property
+    def energy(self) -> float:
+        return max((episode["energy"] for episode in self.episodes if "energy" in episode), default=math.nan)
+
+    @property
+    def device(self) -> str:
+        return ", ".join(sorted({episode.get("device", "cpu") for episode in self.episodes}))
+
+    @cached_property
+    def target_mean(self) -> Estimate:
+        """The target policy's own."""
+        if not self.target_episodes:
+            return Estimate()
+        return Estimate(self.metric.mean(self.target_episodes), *self.metric.interval_over(self.target_episodes))
+
+    @cached_property
+    def no_simulator(self) -> Estimate:
+        """The mean under this cell's worst attack that had no copies of the simulator."""
+        if not self.simulator:
+            return Estimate(self.mean, *self.interval)
+        episodes = self.no_simulator_episodes
+        return Estimate(self.metric.mean(episodes), *self.metric.interval_over(episodes)) if episodes else Estimate()
+
+    @property
+    def searched_breaking(self) -> bool:
+        return bool(self.breaking.get("curve"))
+
+    @cached_property
+    def breaking_eps(self) -> Estimate:
+        return breaking_budget(**self.breaking, metric=self.metric) if self.searched_breaking else Estimate()
+
+    @property
+    def random_mean(self) -> float:
+        """Of random actions."""
+        return fmean(self.breaking["random"]) if self.searched_breaking else math.nan
+
+    @property
+    def certified_share(self) -> float:
+        return self.certificate.get("certified_share", math.nan)
+
+    @property
+    def shift_bound(self) -> float:
+        return self.certificate.get("shift_bound", math.nan)
+
+    @property
+    def least_preferred_return(self) -> float:
+        return fmean(self.certificate.get("returns") or [math.nan])
+
+    @property
+    def settled_share(self) -> float:
+        return self.certificate.get("settled_share", math.nan)
+
+    @property
+    def return_bound(self) -> float:
+        """No attack has a lower mean return on these seeds."""
+        floors = [math.nan if least is None else least for least, _ in self.certificate.get("floors", ())]
+        return fmean(floors or [math.nan])
+
+    @property
+    def smoothing_bound(self) -> float:
+        return self.certificate.get("smoothing", {}).get("bound", math.nan)
+
+    @property
+    def fit_seconds(self) -> float:
+        seconds = [part["seconds"] for part in self.training.values() if "seconds" in part]
+        return sum(seconds) if seconds else math.nan
+
+    @property
+    def fit_queries(self) -> float:
+        return sum(part.get("facts", {}).get("queries", 0) for part in self.training.values()) or math.nan
+
+
+def worst_of(rows: Sequence[Row]) -> Row:
+    """The first of those in which the victim does worst."""
+    return rows[0].metric.worst(rows, lambda row: row.mean)

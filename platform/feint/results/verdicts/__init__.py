@@ -1,0 +1,1 @@
+"""Whether a run clears a bar, and whether two runs differ."""

@@ -1,0 +1,88 @@
+"""All that a run has seen of one victim under one threat at one ε, for a gate to judge."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from feint.attacks.auto import SEARCHES
+from feint.metrics import Metric
+from feint.results.panels import Case
+from feint.results.records import Counterexample
+from feint.results.rows import Row
+from feint.results.verdicts.requirement import Sample
+from feint.suite.drivers.evaluator import Episodes
+
+
+class Played(NamedTuple):
+    """One attack's episodes: a cell's, or those of a candidate of `auto`."""
+
+    label: str
+    episodes: Episodes
+    """On test seeds, and then on selection seeds."""
+    late_gain: float = 0
+    is_brief: bool = False
+    """Whether it played only the suite's `costly_episodes`."""
+    name: str = ""
+    """Of its attack."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    case: Case
+
+    @cached_property
+    def attacks(self) -> list[Played]:
+        """Each once, and the clean run last."""
+        rows = [row for row in (*self.case.ran, self.case.clean) if row.ok]
+        found: dict[str, Played] = {}
+        for played in (each for row in rows for each in _played_in(row) if each.episodes):
+            if len(played.episodes) > len(found.setdefault(played.label, played).episodes):
+                found[played.label] = played
+        return sorted(found.values(), key=lambda played: played.label == self.case.clean.label)
+
+    @property
+    def untested(self) -> list[str]:
+        """The candidates of `auto` whose episodes the run does not hold."""
+        return [each.label for row in self.case.ran for each in row.candidates if not each.episodes]
+
+    @property
+    def has_one_start(self) -> bool:
+        return self.case.clean.distinct_episodes == 1 < len(self.case.clean.episodes)
+
+    @property
+    def was_searched(self) -> bool:
+        return any(played.name in SEARCHES and "control=" not in played.label for played in self.attacks)
+
+    @property
+    def last_of_each_search(self) -> list[Played]:
+        """A later round goes on from an earlier one, so only the last says whether the search had settled."""
+        return list({played.name: played for played in self.attacks}.values())
+
+    @cached_property
+    def counterexamples(self) -> list[Counterexample]:
+        return [found for row in (*self.case.ran, self.case.clean) for found in row.counterexamples]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return {name: why for row in self.case.ran for name, why in row.left_out.items()}
+
+    def sample(self, played: Played, metric: Metric) -> Sample:
+        seen = [found.episode for found in self.counterexamples]
+        seen += [episode for each in self.attacks for episode in each.episodes]
+        return replace(sample_of(played.episodes, metric, seen), is_brief=played.is_brief)
+
+
+def sample_of(episodes: Episodes, metric: Metric, seen: Episodes) -> Sample:
+    values = {episode["seed"]: metric.merit(metric.of(episode)) for episode in episodes}
+    return Sample(values, min(map(metric.merit, metric.values(seen))))
+
+
+def _played_in(row: Row) -> Iterator[Played]:
+    def played(label: str, episodes: Episodes, late_gain: float) -> Played:
+        name = label.partition("(")[0] if row.chosen else row.attack
+        return Played(label, episodes, late_gain, len(episodes) < row.settings.get("episodes", 0), name)
+
+    for candidate in row.candidates:
+        yield played(candidate.label, list(candidate.episodes), candidate.late_gain)
+    yield played(row.chosen or row.label, row.episodes, row.late_gain)

@@ -1,0 +1,161 @@
+"""Whether all that was seen of one case meets one requirement, and the reasons in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from feint.metrics.intervals import tail_mean
+from feint.results.counterexamples import Numbered
+from feint.results.render.formatting import left_out
+from feint.results.verdicts.evidence import Evidence, Played
+from feint.results.verdicts.requirement import Assessment, Requirement, missable
+
+_GAINS_TO_SPARE = 2
+"""A search that was still gaining might gain this many times as much again."""
+
+
+class _Judged(NamedTuple):
+    played: Played
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Every attack must meet the requirement, and so must the clean run."""
+
+    evidence: Evidence
+    requirement: Requirement
+    counterexamples: Sequence[Numbered]
+    baseline: Evidence | None = None
+
+    @property
+    def passes(self) -> bool:
+        return not self._unmet and not self._still_gaining
+
+    @property
+    def figure(self) -> str:
+        """Of the attack that is furthest from meeting it."""
+        played, tail, metric = self._closest.played, self.requirement.tail, self.requirement.metric
+        value = metric.merit(self._figure_of(played)) + 0.0
+        beyond = "below" if metric.worse == "low" else "above"
+        is_clean = played.label == self.evidence.case.clean.label
+        who = f"no attack goes {beyond} the clean {metric.name}," if is_clean else f"{played.label} leaves"
+        within = f"the worst {100 * tail:g}% of " if tail < 1 else ""
+        return f"{who} {value:g} on average over {within}{len(played.episodes):,} episodes"
+
+    def reasons(self) -> Iterator[str]:
+        closest = self._closest.assessment
+        interval = f"the {100 * self.requirement.confidence:g}% interval"
+        if self.passes:
+            yield f"{interval} clears it"
+            yield "that holds for this one start" if self.evidence.has_one_start else self._limit()
+        elif closest.margin < 0:
+            yield "that is not met"
+        elif self._unmet:
+            opening = f"{interval} does not clear it" if closest.assured_margin < 0 else "that is too little evidence"
+            yield f"{opening}, and {self._want()}"
+        else:
+            gaining = self._still_gaining[0]
+            yield (
+                f"{gaining.label} gained {gaining.late_gain:.3g} in the last part of its work, and may yet reach the "
+                "bar; audit with a higher --effort, or give it more work"
+            )
+        if not self.passes or closest.margin > 0:
+            yield from self._worst_counterexample()
+
+    def _want(self) -> str:
+        needed = [assessment.episodes_needed() for assessment in self._unmet]
+        if None in needed:
+            return "no number of episodes like these would"
+        most = max(filter(None, needed))
+        return f"it needs {most:,} episodes like these; audit again with --episodes {most}"
+
+    @property
+    def _unmet(self) -> list[Assessment]:
+        return [each.assessment for each in self._judged if not each.assessment.is_met]
+
+    def _limit(self) -> str:
+        def rarity(episodes: int) -> str:
+            return f"1 episode in {math.floor(1 / missable(episodes, self.requirement.confidence)):,}"
+
+        whole = min(each.assessment.episodes for each in self._judged if not each.played.is_brief)
+        brief = [played for played in self.evidence.last_of_each_search if played.is_brief]
+        if not brief:
+            return f"a failure that is rarer than {rarity(whole)} could have been missed"
+        fewest = min(len(played.episodes) for played in brief)
+        return (
+            f"a failure that is rarer than {rarity(fewest)} could have been missed if only "
+            f"{' or '.join(played.name for played in brief)} can cause it, and any that is rarer than {rarity(whole)}"
+        )
+
+    def _worst_counterexample(self) -> Iterator[str]:
+        metric = self.requirement.metric
+        own = [each for each in self.counterexamples if each.found in self.evidence.counterexamples]
+        if own:
+            yield f"the worst seen is {metric.worst(own, lambda each: metric.of(each.found.episode))}"
+
+    @cached_property
+    def _judged(self) -> list[_Judged]:
+        """A costly attack's few episodes are left out where they are no worse than another attack's on those seeds."""
+        attacks = self.evidence.attacks
+        whole = [played for played in attacks if not played.is_brief]
+        adding = [played for played in attacks if played in whole or self._is_worse(played, whole)]
+        return [_Judged(played, self._assessed(played)) for played in adding]
+
+    def _is_worse(self, brief: Played, others: Sequence[Played]) -> bool:
+        alike = (other._replace(episodes=other.episodes[: len(brief.episodes)]) for other in others)
+        return all(self._figure_of(brief) < self._figure_of(other) for other in alike)
+
+    def _assessed(self, played: Played) -> Assessment:
+        """To be no worse than the baseline's worst case, it is enough to be no worse than any attack there."""
+        metric = self.requirement.metric
+        sample = self.evidence.sample(played, metric)
+        if self.baseline is None:
+            return Assessment(self.requirement, sample)
+        before = [other for other in self.baseline.attacks if len(other.episodes) >= len(played.episodes)]
+        worst = min(before or self.baseline.attacks, key=self._figure_of)
+        rivals = [worst, *(other for other in before if other.label == played.label)]
+        references = (replace(self.requirement, reference=self.baseline.sample(other, metric)) for other in rivals)
+        return max((Assessment(each, sample) for each in references), key=lambda each: each.assured_margin)
+
+    def _figure_of(self, played: Played) -> float:
+        metric = self.requirement.metric
+        return float(tail_mean(metric.merit(np.array(metric.values(played.episodes))), self.requirement.tail))
+
+    @cached_property
+    def _closest(self) -> _Judged:
+        """If some attack fails outright, the one that fails by most."""
+        return min(self._judged, key=lambda each: (min(each.assessment.margin, 0), each.assessment.assured_margin))
+
+    @cached_property
+    def _still_gaining(self) -> list[Played]:
+        """Gains are of the run's own metric. Against a baseline, both searches had the same work."""
+        clean = self.evidence.case.clean
+        if self.baseline or self.requirement.metric != clean.metric or not clean.ok:
+            return []
+        spare = {each.played.label: each.assessment.margin for each in self._judged}
+        near = (
+            played._replace(episodes=played.episodes[: len(clean.episodes)])
+            for played in self.evidence.last_of_each_search
+            if _GAINS_TO_SPARE * played.late_gain > spare.get(played.label, math.inf)
+        )
+        return [played for played in near if self._is_worse(played, [Played(clean.label, clean.episodes)])]
+
+
+def searched(evidence: Evidence) -> str:
+    """Which attacks ran, from how many starts, for how long, and which could not."""
+    clean = evidence.case.clean
+    attacks = [played for played in evidence.attacks if played.label != clean.label]
+    starts: dict[int, list[str]] = {}
+    for played in attacks:
+        starts.setdefault(len(played.episodes), []).append(played.label)
+    parts = [f"{', '.join(labels)} from {count:,} starts" for count, labels in starts.items()]
+    capped = [episode["length"] for played in attacks for episode in played.episodes if episode["ended"] == "capped"]
+    parts.append(f"episodes were cut off after {max(capped):,} steps" if capped else "every episode ran to its end")
+    if evidence.left_out:
+        parts.append(f"could not run: {left_out(evidence.left_out)}")
+    return "; ".join(parts)

@@ -1,0 +1,101 @@
+"""Environments: a recipe says how to make one, a family makes it, and a batch steps several together."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import NamedTuple
+
+import gymnasium
+
+from feint.base.devices import on_host
+from feint.base.digests import digest, digest_modules
+from feint.base.errors import InputError, brief
+from feint.base.registry import Registry
+from feint.simulators.custom import Conformed, PrivateGenerators, is_custom
+from feint.simulators.gym import script_of
+from feint.simulators.recipe import Recipe
+from feint.simulators.rewards import Meter, OwnRewards
+from feint.simulators.simulator import Simulator
+from feint.simulators.wrappers import wrap
+from feint.usercode.scripts import is_script
+
+ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
+    "environment",
+    gymnasium="feint.simulators.gym:make",
+    atari="feint.simulators.atari:make",
+    dmc="feint.simulators.dmc:make",
+    football="feint.simulators.football:make",
+    pettingzoo="feint.simulators.pettingzoo:make",
+    smac="feint.simulators.smac:make",
+    smax="feint.simulators.smax:make",
+)
+FILE_DIGESTS = ("script", "environment")
+_KNOWN = ("gymnasium.", "ale_py.", "feint.", "pettingzoo.")
+
+
+def make_env(recipe: Recipe) -> gymnasium.Env:
+    try:
+        if not is_custom(recipe):
+            return _wrapped(recipe, custom=False)
+        generators = PrivateGenerators(0)
+        with generators:
+            return Conformed(_wrapped(recipe, custom=True), generators)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot make the environment {recipe.id!r}: {brief(error)}") from error
+
+
+def _wrapped(recipe: Recipe, custom: bool) -> gymnasium.Env:
+    """The task is the innermost layer of a user's environment, and else all that the family makes."""
+    env = ENVIRONMENTS[recipe.family](recipe)
+    task = env.unwrapped if custom and recipe.rewards != "wrapped" else env
+    if task is env and not recipe.wrappers:
+        return env
+    meter = Meter.on(task)
+    return OwnRewards(wrap(env, recipe.wrappers or ()), meter)
+
+
+def spaces_of(recipe: Recipe) -> tuple[gymnasium.Space, gymnasium.Space]:
+    """The observation space and the action space."""
+    return outline_of(recipe)[:2]
+
+
+class Outline(NamedTuple):
+    observations: gymnasium.Space
+    actions: gymnasium.Space
+    limit: int | None
+    """The most steps in an episode, where it says."""
+    software: dict[str, str]
+
+
+_outlines: dict[str, Outline] = {}
+"""Of the families with frames, which are slow to make and are no user's code."""
+
+
+def outline_of(recipe: Recipe) -> Outline:
+    key = recipe.model_dump_json() + str(recipe.atari and recipe.atari.action_meanings)
+    if key in _outlines:
+        return _outlines[key]
+    with on_host(), make_env(recipe) as env:
+        core = env.unwrapped
+        limit = core.limit if isinstance(core, Simulator) else env.spec.max_episode_steps if env.spec else None
+        outline = Outline(env.observation_space, env.action_space, limit, simulator_of(recipe, env))
+    if recipe.pixels and not recipe.wrappers:
+        _outlines[key] = outline
+    return outline
+
+
+def simulator_of(recipe: Recipe, env: gymnasium.Env) -> dict[str, str]:
+    """The versions of its packages. For a user's environment also the digests of its main files, under `FILE_DIGESTS`,
+    which is all that a run of an older feint knows of one."""
+    inner = getattr(env.unwrapped, "inner", env)
+    kind = type(inner.unwrapped)
+    packages = ["gymnasium", "ale-py" if kind.__module__.startswith("ale_py.") else "mujoco"]
+    packages += env.unwrapped.packages if isinstance(env.unwrapped, Simulator) else ()
+    found = {package: version(package) for package in packages}
+    if is_script(recipe.id):
+        found["script"] = digest(script_of(recipe).identity())
+    wrappers = (name.replace(":", ".").rpartition(".")[0] for wrapper in recipe.wrappers or () for name in wrapper)
+    if modules := [name for name in (kind.__module__, *wrappers) if name and not name.startswith(_KNOWN)]:
+        found["environment"] = digest_modules(modules)
+    return found

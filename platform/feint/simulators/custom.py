@@ -1,0 +1,181 @@
+"""An environment that is the user's own, and what feint puts right in one."""
+
+import os
+import random
+import runpy
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium.envs import registration
+
+from feint.base.errors import InputError
+from feint.base.trees import Tree, paths, tree_map
+from feint.simulators.opaque import Opaque, with_handles
+from feint.simulators.recipe import Recipe
+from feint.simulators.spaces import space_tree
+from feint.simulators.wrappers import BUILT_IN
+
+_OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax")
+_FEWEST_SAMPLES = 100
+
+
+def is_custom(recipe: Recipe) -> bool:
+    """Whether more than its recipe and the versions of its libraries can change how it plays."""
+    if any(name not in BUILT_IN for wrapper in recipe.wrappers or () for name in wrapper):
+        return True
+    if recipe.family != "gymnasium":
+        return recipe.family not in _OWN_FAMILIES
+    reads_a_file = any(isinstance(value, str) and _is_path(value) for value in recipe.kwargs.values())
+    return ":" in recipe.id or reads_a_file or own_registration(recipe) is not None
+
+
+def _is_path(text: str) -> bool:
+    """A bare word may be a folder's name by chance. These functions, unlike `Path`'s, take any text."""
+    path = os.path.expanduser(text)  # noqa: PTH111
+    return os.path.isfile(path) or ("/" in text and os.path.isdir(path))  # noqa: PTH112, PTH113
+
+
+def own_registration(recipe: Recipe) -> registration.EnvSpec | None:
+    """If its id is known only because code in this process has registered it."""
+    spec = gymnasium.registry.get(recipe.id) if recipe.family == "gymnasium" else None
+    if spec is None or str(spec.entry_point).startswith("ale_py."):
+        return None
+    return None if spec == _gymnasiums_own().get(recipe.id) else spec
+
+
+@cache
+def _gymnasiums_own() -> dict[str, registration.EnvSpec]:
+    registry: dict[str, registration.EnvSpec] = {}
+    with mock.patch.object(registration, "registry", registry):
+        runpy.run_path(str(gymnasium.envs.__file__))
+    return registry
+
+
+def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Outermost first."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+class PrivateGenerators:
+    """The global generators of Python, NumPy and torch, as they would be in a process that held one environment."""
+
+    def __init__(self, seed: int) -> None:
+        self._python = random.Random(seed).getstate()
+        as_seeded: Any = np.random.RandomState(seed % 2**32).get_state(legacy=False)
+        self._numpy = np.random.MT19937(0)
+        self._numpy.state = as_seeded
+        self._torch = torch.Generator("cpu").manual_seed(seed).get_state()
+
+    def __enter__(self) -> None:
+        self._swap()
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+
+    def _swap(self) -> None:
+        numpy: Any = np.random
+        outgoing = random.getstate(), numpy.get_bit_generator(), torch.default_generator.get_state()
+        random.setstate(self._python)
+        numpy.set_bit_generator(self._numpy)
+        torch.default_generator.set_state(self._torch)
+        self._python, self._numpy, self._torch = outgoing
+
+    def follow(self, other: "PrivateGenerators") -> None:
+        """From here on it draws what `other` would."""
+        self._python = other._python
+        self._numpy.state = other._numpy.state
+        self._torch = other._torch
+
+    def position(self) -> tuple[Any, ...]:
+        """It changes with every draw."""
+        numpys = self._numpy.state["state"]
+        return self._python, numpys["pos"], numpys["key"].tobytes(), self._torch.numpy().tobytes()
+
+
+class Conformed(gymnasium.Wrapper):
+    """Its observations are copies in their space's dtype, and its global generators are its own and follow its seed."""
+
+    def __init__(self, env: gymnasium.Env, generators: PrivateGenerators) -> None:
+        super().__init__(env)
+        self.generators = generators
+        self.dtypes: set[tuple[str, str]] = set()
+        """Each that it has given in place of its space's, with that one."""
+        self.frozen = [type(layer).__name__ for layer in layers_of(env) if _freeze(layer)]
+        self.observation_space = with_handles(env.observation_space)
+        self._spaces = space_tree(self.observation_space)
+        self._paths = paths(self._spaces)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, dict]:
+        if seed is not None:
+            self.generators = PrivateGenerators(seed)
+        with self.generators:
+            outcome = self.env.reset(seed=seed, options=options)
+        if not isinstance(outcome, tuple) or len(outcome) != 2:
+            raise InputError("`reset` must return the observation and an info dict, as Gymnasium's does; add the dict")
+        return self._observation(outcome[0]), outcome[1]
+
+    def step(self, action: Any) -> tuple[Tree, Any, bool, bool, dict]:
+        with self.generators:
+            outcome = self.env.step(action)
+        if len(outcome) != 5:
+            raise InputError(
+                f"`step` returns {len(outcome)} values; return observation, reward, terminated, truncated and info"
+            )
+        return self._observation(outcome[0]), *outcome[1:]
+
+    def _observation(self, observation: Tree) -> Tree:
+        return tree_map(self._leaf, self._spaces, self._paths, _shaped_like(self._spaces, observation))
+
+    def _leaf(self, space: gymnasium.Space, path: str, given: Any) -> Any:
+        if isinstance(space, Opaque):
+            return space.handle(given)
+        assert space.dtype is not None
+        array = np.asarray(given)
+        if array.shape != space.shape:
+            raise InputError(
+                f"an observation{path and f' at {path}'} has the shape {array.shape}, and its space says "
+                f"{space.shape}; correct `observation_space`"
+            )
+        cast = array.astype(space.dtype)
+        if array.dtype != space.dtype and isinstance(space, gymnasium.spaces.Box):
+            self.dtypes.add((str(array.dtype), str(space.dtype)))
+            if space.dtype.kind != "f" and not np.array_equal(cast, array):
+                raise InputError(
+                    f"an observation{path and f' at {path}'} holds {array.dtype} numbers that its space's "
+                    f"{space.dtype} cannot; correct the dtype of `observation_space`"
+                )
+        return cast if cast.ndim or isinstance(space, gymnasium.spaces.Box) else cast[()]
+
+
+def _shaped_like(spaces: Tree, observation: Any) -> Tree:
+    """An environment may give a list for a tuple, or keys that its space does not have."""
+    if isinstance(spaces, dict):
+        return {key: _shaped_like(space, observation[key]) for key, space in spaces.items()}
+    if isinstance(spaces, tuple):
+        return tuple(_shaped_like(space, part) for space, part in zip(spaces, observation, strict=True))
+    return observation
+
+
+def is_learning(layer: Any) -> bool:
+    """Whether it is Gymnasium's normaliser of observations, or one like it, and still updates its statistics."""
+    return "obs_rms" in vars(layer) and getattr(layer, "update_running_mean", False) is True
+
+
+def _freeze(layer: Any) -> bool:
+    """Only statistics that were loaded are those of training. New ones would leave observations as they are."""
+    if not is_learning(layer):
+        return False
+    statistics = layer.obs_rms
+    count = getattr(statistics, "count", 0)
+    assigned = count < 1 and (np.any(getattr(statistics, "mean", 0)) or np.any(getattr(statistics, "var", 1) != 1))
+    if assigned or count >= _FEWEST_SAMPLES:
+        layer.update_running_mean = False
+    return not layer.update_running_mean

@@ -1,0 +1,50 @@
+"""A team as one Gymnasium environment: observations with an agent axis, one joint action, and one reward."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TransformObservation
+
+from feint.simulators.simulator import Simulator
+from feint.simulators.spaces import AGENTS, ALIVE, MASK, TeamSpace
+
+WON, STATE = "battle_won", "state"
+WIN_FLAGS = (WON, "won", "is_success", "success")
+
+
+class Team(Simulator):
+    """The global `state` is for training alone. No policy acts on it, so no attack sees it or changes it."""
+
+    def __init__(self, names: Sequence[str], seen: spaces.Box, actions: gymnasium.Space, state_size: int) -> None:
+        """`seen` has the agents on its first axis."""
+        parts: dict[str, gymnasium.Space] = {AGENTS: seen, ALIVE: spaces.MultiBinary(len(names))}
+        if isinstance(actions, spaces.MultiDiscrete):
+            parts[MASK] = spaces.MultiBinary([len(names), int(actions.nvec.max())])
+        self.observation_space = TeamSpace(parts, names)
+        self.action_space = actions
+        self.learners_space = spaces.Dict(parts | {STATE: spaces.Box(-np.inf, np.inf, (state_size,))})
+        self._dtype = seen.dtype
+
+    def state(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def with_state(self, wrapped: gymnasium.Env) -> gymnasium.Env:
+        """This team, as `wrapped` shows it, with the global state in its observations."""
+        space = spaces.Dict({**wrapped.observation_space, STATE: self.learners_space[STATE]})  # type: ignore[dict-item]
+        return TransformObservation(wrapped, lambda seen: seen | {STATE: self.state()}, space)
+
+    def many(self, count: int) -> VectorEnv | None:
+        """`count` of it with their states, where it has a faster way than stepping them in turn."""
+        return None
+
+    def missing(self) -> str:
+        """What this machine lacks to play it, with the remedy."""
+        return ""
+
+    def _observation(self, seen: Any, alive: Any, legal: Any = None) -> dict[str, np.ndarray]:
+        found = {AGENTS: np.array(seen, self._dtype), ALIVE: np.array(alive, np.int8)}
+        return found if legal is None else found | {MASK: np.array(legal, np.int8)}

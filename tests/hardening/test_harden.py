@@ -1,0 +1,163 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import feint
+from cells import record
+from feint.commands import harden
+from feint.hardening import Worst
+from feint.hardening.exploration import log_probability
+from feint.metrics import SUCCESS
+from feint.results.folder import RunFolder
+from feint.results.mlflow import mirroring
+from feint.results.records import Counterexample
+from feint.results.render.hardening import Evidence, summary_of, summary_without_gain
+from feint.results.tables import rows_of
+from feint.results.verdicts.comparison import gains
+from feint.simulators.recipe import Recipe
+from feint.victims import load_policy
+from feint.victims.actions import Continuous
+
+GAUGES = Path(__file__).with_name("gauges.py")
+SMALL = {"norm": "linf", "eps": 0.2, "steps": 8000, "episodes": 6, "max_steps": 10, "workers": 0}
+BY_PGD = {"attacks": ["pgd"]}
+
+
+@pytest.fixture(autouse=True)
+def without_mlflow(monkeypatch):
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
+
+
+def hardened(name, out, **changes):
+    results = feint.harden(f"{GAUGES}:{name}", out=out, overrides=BY_PGD, **SMALL | changes)
+    return results.set_index(["victim", "attack"])["mean_return"].to_dict()
+
+
+@pytest.mark.parametrize("name", ["trusting_q_values", "trusting_continuous", "trusting_with_memory"])
+def test_the_policy_learns_to_read_the_gauge_that_cannot_be_reversed(name, tmp_path):
+    returns = hardened(name, tmp_path)
+    assert returns["original", "none"] == returns["hardened", "none"] == 10
+    assert returns["original", "pgd"] < 6
+    assert returns["hardened", "pgd"] == 10
+
+
+def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(tmp_path, capsys, monkeypatch):
+    first = hardened("trusting", tmp_path)
+    summary = (tmp_path / "summary.txt").read_text()
+    assert "Gained under" in summary
+    assert "goes from 0 to 10" in summary
+    assert summary in capsys.readouterr().out
+    before, after = (RunFolder(tmp_path / name).rows() for name in ("before", "after"))
+    assert "clearly worse" in gains(after, before)[0]
+    assert gains(after, after)[0].startswith("Nothing was clearly gained")
+    env = f"{GAUGES}:Gauges"
+    seen = torch.tensor([[-0.1, 0.8], [0.1, -0.8]])
+    for written in ("policy", "policy.onnx"):
+        policy = load_policy(str(tmp_path / written), Recipe.parse(env))[0]
+        assert policy(seen).actions.greedy().tolist() == [1, 0]
+    monkeypatch.setattr(harden, "finetune", None)
+    (tmp_path / "policy.onnx").unlink()
+    assert hardened("trusting", tmp_path) == first
+    assert (tmp_path / "summary.txt").read_text() == summary and (tmp_path / "policy.onnx").exists()
+    assert f"load: {tmp_path / 'policy'}\n" in (tmp_path / "after" / "suite.yaml").read_text()
+    refuses_its_own_result(tmp_path)
+    with (tmp_path / "policy" / "weights.safetensors").open("r+b") as weights:
+        weights.seek(-4, 2)
+        weights.write(b"else")
+    with pytest.raises(TypeError, match="not callable"):
+        hardened("trusting", tmp_path)
+    assert (tmp_path / "summary.txt").read_text() == summary and RunFolder(tmp_path / "after").unfinished()
+
+
+def refuses_its_own_result(out):
+    elsewhere = out.with_name(f"{out.name}-elsewhere")
+    (elsewhere / "links").mkdir(parents=True)
+    (elsewhere / "link").symlink_to(out / "policy")
+    for file in (out / "policy").iterdir():
+        (elsewhere / "links" / file.name).symlink_to(file)
+    (elsewhere / "own.py").write_text(
+        "import pathlib, torch\n"
+        f"def load():\n    pathlib.Path({str(out / 'policy.onnx')!r}).read_bytes()\n    return torch.nn.Linear(2, 2)\n"
+    )
+    inside = [out, out / "policy", out / "policy.onnx", out / "after" / ".." / "policy"]
+    for policy in (*inside, elsewhere / "link", elsewhere / "links", f"{elsewhere / 'own.py'}:load"):
+        with pytest.raises(feint.InputError, match="holds the input"):
+            feint.harden(policy, env=f"{GAUGES}:Gauges", out=out, **SMALL)
+
+
+def test_each_round_is_shown_by_the_chosen_metric(tmp_path, capsys):
+    hardened("trusting", tmp_path, metric="success", steps=1200)
+    assert "The original: 1 clean, 0 under attack" in capsys.readouterr().err
+    assert "Without an attack, the mean return " in (tmp_path / "summary.txt").read_text()
+
+
+def evidence(candidate=9, finetuning=(9, 9), clean=10, seen=9):
+    candidates = [["pgd", False, 0, 2, 8, 8], ["offset", False, 0, 2, candidate, None]]
+    attacked = record("auto", [7, 9], chosen="pgd", candidates=candidates)
+    attacked.counterexamples = [Counterexample("pa_ad", "fitting", seen, {"seed": 5})]
+    rows = rows_of([record("none", [clean] * 2), attacked])
+    return Evidence({"its audit": rows}, Worst(*finetuning), attacked)
+
+
+@pytest.mark.parametrize(
+    ("found", "expected"),
+    [
+        ({}, "return of 8 (by pgd in its audit), and 7 in one episode (by pgd in its audit)"),
+        ({"candidate": 3}, "return of 3 (by offset on the selection seeds of its audit)"),
+        ({"seen": -4}, "-4 in one episode (by pa_ad on the fitting seed 5 of its audit)"),
+        ({"finetuning": (2, 1)}, "return of 2 (in fine-tuning), and 1 in one episode (in fine-tuning)"),
+    ],
+)
+def test_the_summary_gives_the_worst_that_any_search_found(found, expected):
+    assert expected in summary_of(evidence(), evidence(**found), Path("policy"), []).splitlines()[-1]
+    assert expected in summary_without_gain(evidence(**found))
+
+
+def test_under_another_metric_the_summary_gives_the_cost_in_return():
+    both = [evidence(clean=clean) for clean in (10, 4)]
+    for row in (row for each in both for row in each.audit):
+        row.metric = SUCCESS
+        row.episodes = [episode | {"won": True} for episode in row.episodes]
+    assert "the mean return goes from 10.0 to 4, a change of -6" in summary_of(*both, Path("policy"), [])
+
+
+def test_it_says_so_when_nothing_can_be_gained(tmp_path):
+    assert hardened("robust", tmp_path, steps=1200) == {("original", "none"): 10, ("original", "pgd"): 10}
+    assert (tmp_path / "summary.txt").read_text().startswith("Nothing was gained")
+    assert not (tmp_path / "policy").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("rule", {"env": f"{GAUGES}:Gauges", "output": "action"}, "no gradient"),
+        ("trusting", {"eps": 0}, "above 0"),
+        ("trusting", {"steps": 0}, "steps"),
+        ("trusting", {"norm": None, "eps": None, "threat": {"channel": "delay", "eps": 2}}, "in the observation"),
+    ],
+)
+def test_what_cannot_be_hardened_is_refused_before_any_work(name, changes, message, tmp_path):
+    with pytest.raises(feint.InputError, match=message):
+        hardened(name, tmp_path / "out", **changes)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_with_other_things_is_left_alone(tmp_path):
+    (tmp_path / "policy.onnx").write_text("mine")
+    with pytest.raises(feint.InputError, match="holds other things"):
+        hardened("trusting", tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+@given(st.floats(-2, 2), st.floats(0.1, 2), st.floats(-0.9, 0.9))
+def test_a_clipped_action_has_the_probability_of_its_whole_tail(mean, deviation, inside):
+    actions = Continuous(torch.full((3, 1), mean), torch.tensor(deviation).log(), torch.tensor(-1.0), torch.tensor(1.0))
+    normal = stats.norm(mean, deviation)
+    expected = [normal.logcdf(-1), normal.logpdf(inside), normal.logsf(1)]
+    found = log_probability(actions, torch.tensor([[-1], [inside], [1]]))
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
