@@ -70,7 +70,7 @@ class PolicySource(Settings):
     @property
     def options(self) -> dict[str, Any]:
         """For its loader, where they are given."""
-        return self.model_dump(include={"output", "args"})
+        return self.model_dump(include={"output", "args"}, exclude_defaults=True)
 
     def anchored(self, base: Path) -> Self:
         if self.train:
