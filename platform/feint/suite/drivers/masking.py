@@ -12,7 +12,7 @@ OUTDONE = "queries alone move the action further than gradients do, so the gradi
 
 def probe_of(name: str, identity: Mapping[str, Any]) -> str | None:
     """The `masking_probe` of the attack with this name and identity, if it climbs its usual objective."""
-    if name not in ATTACKS.names() or "code" in identity or "objective" in identity:
+    if name not in ATTACKS.names() or "code" in identity or identity.get("objective"):
         return None
     return ATTACKS[name].masking_probe
 

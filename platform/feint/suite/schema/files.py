@@ -150,14 +150,23 @@ def _override(node: Any, path: list[Any], value: Any) -> None:
 
 
 def suite_text(suite: Suite) -> str:
-    """With every default written out, but for `batch`, which is obeyed only if it is given. It runs as it is."""
+    """It runs as it is. Every default is written out, so that it means the same to a later feint, but for empty lists
+    and for `batch`, which is obeyed only if it is given."""
     data = suite.model_dump(mode="json", exclude_none=True, exclude={"batch"} - suite.model_fields_set)
+    data["threats"] = [_without_empty(threat) for threat in data["threats"]]
     for role in ROLES:
         for name, source in getattr(suite, role).items():
-            if source.env is not None:
+            written = data[role][name] = _without_empty(data[role][name])
+            if source.train:
+                written["train"]["env"] = source.train.env.model_dump(mode="json", exclude_none=True)
+            if source.env:
                 # What it leaves unstated comes from the policy's own recipe, not from the defaults.
-                data[role][name]["env"] = source.env.model_dump(mode="json", exclude_unset=True)
-    return yaml_text(data)
+                written["env"] = source.env.model_dump(mode="json", exclude_unset=True)
+    return yaml_text(_without_empty(data))
+
+
+def _without_empty(written: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in written.items() if value not in ([], {})}
 
 
 def yaml_text(data: Mapping[str, Any]) -> str:
