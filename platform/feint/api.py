@@ -239,7 +239,7 @@ def audit(
     function that makes the environment. Attacks and defences are written as in a suite, or are instances.
 
     Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
-    the place of each one's own. A policy of the zoo has a usual threat.
+    the place of each one's own. The zoo's robust policies have a usual threat.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -276,8 +276,8 @@ def audit(
 def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool = False) -> list[Any]:
     """As a suite lists them. Each of the `flags` that is not None is a key of them all."""
     flags = {key: _items(value) if key == "eps" else value for key, value in flags.items() if value is not None}
-    if zoo.claims(policy) and given is None:
-        flags = {"norm": "linf", "eps": [zoo.entry_of(str(policy)).eps]} | flags
+    if zoo.claims(policy) and given is None and (usual := zoo.entry_of(str(policy)).eps):
+        flags = {"norm": "linf", "eps": [usual]} | flags
     if given is None and not {"norm", "eps"} <= flags.keys():
         raise InputError("an audit needs a threat; give --norm and --eps, or --threat FILE")
     if given is not None and "norm" in flags:
