@@ -102,9 +102,10 @@ def test_overrides_reach_keys_list_items_and_attacks_by_name(file):
         read(file, CLEAN, **{"attacks.cw.steps": 1})
 
 
-def test_the_leaderboard_has_each_policy_of_the_zoo_once():
+def test_the_leaderboard_has_each_robust_policy_of_the_zoo_once():
     suite = build_suite(read_mapping(find_suite("leaderboard")), {}, Path())
-    assert sorted(source.load for source in suite.victims.values()) == sorted(entries())
+    robust = [name for name, entry in entries().items() if entry.eps]
+    assert sorted(source.load for source in suite.victims.values()) == sorted(robust)
 
 
 @pytest.mark.parametrize(

@@ -335,8 +335,9 @@ def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> str:
 
 def _of_the_zoo(cell: Cell) -> Iterator[Published]:
     entry = zoo.entries().get(cell.victim.source) if zoo.claims(cell.victim.source) else None
-    is_as_published = entry and cell.threat in (None, Threat(norm="linf", eps=entry.eps))
-    if entry and entry.published and is_as_published and cell.victim.recipe.has_old_body:
+    if entry is None or entry.published is None or not cell.victim.recipe.has_old_body:
+        return
+    if cell.threat in (None, Threat.parse({"norm": "linf", "eps": entry.eps})):
         values = dict(zip(("none", "auto"), entry.published, strict=True))
         yield Published(source=entry.source, victim=cell.victim.name, defense="none", values=values)
 
