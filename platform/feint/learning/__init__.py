@@ -1,1 +1,1 @@
-"""What anything that is fitted shares: stages, descent, encoders, replay and the stored product."""
+"""What anything that is fitted shares: stages, descent, returns, the value network, PPO and the stored product."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from statistics import fmean
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import torch
@@ -21,6 +21,15 @@ Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
 
 CHECKPOINT_SECONDS = 30
 _POINTS = 50
+
+
+class Descent(TypedDict):
+    """What every call of `descend` is told."""
+
+    updates: int
+    learning_rate: float
+    seed: int
+    monitor: Monitor
 
 
 @contextmanager

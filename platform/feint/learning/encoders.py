@@ -40,6 +40,11 @@ class Standardiser(nn.Module):
         self.register_buffer("gain", torch.ones(shape))
         self.register_buffer("_sums", torch.zeros(3, *shape, dtype=torch.float64), persistent=ongoing)
 
+    @property
+    def count(self) -> int:
+        """Of the values that it has observed."""
+        return int(self._sums.flatten()[0])
+
     def observe(self, values: Tensor) -> None:
         values = finite(values).double()
         self._sums += torch.stack([torch.full_like(values[0], len(values)), values.sum(0), (values**2).sum(0)])

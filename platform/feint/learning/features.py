@@ -30,6 +30,10 @@ class Features:
         layered = any(isinstance(layer, nn.Linear) for layer in self._model.modules())
         self._hidden = bool(self._pictures) and layered and arena.threat.access != "query"
 
+    def __deepcopy__(self, memo: object) -> "Features":
+        """A copy of a network that holds it, such as a target network, does not take the victim along."""
+        return self
+
     def of(self, scene: Scene, ages: Tensor | None = None) -> Tensor:
         """Of the observation, and then of the threat, if earlier steps limit this one."""
         seen = self(scene.observation, ages)
@@ -49,7 +53,7 @@ class Features:
 
 
 def matching(features: Tensor, width: int) -> Tensor:
-    if features.shape[1] != width:
+    if features.shape[-1] != width:
         raise StepError("it reads the hidden layer of the policy that it was fitted on; fit it again for this one")
     return features
 
