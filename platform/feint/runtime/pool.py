@@ -13,7 +13,7 @@ from feint.runtime.cluster import Cluster
 from feint.runtime.in_process import InProcess
 from feint.runtime.local import LocalWorkers
 from feint.runtime.progress import Progress
-from feint.runtime.store import Store, keys_of
+from feint.runtime.store import Store
 from feint.runtime.worker import Status
 from feint.suite.steps.base import Curves, Damaged, Step, Stored
 
@@ -47,8 +47,7 @@ class DryRun:
 
     async def run(self, step: Step) -> Stored:
         self._steps.setdefault(step.key, step)
-        known = self._keys(step.kind)
-        listed = known and any(key in known for key in keys_of(step))
+        listed = step.key in self._keys(step.kind)
         if listed and step.key not in self._found and (found := await _look_up(self._store, step)):
             self._found[step.key] = found
         return self._found.get(step.key) or Stored({})

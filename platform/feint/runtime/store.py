@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import pyarrow
@@ -37,10 +37,9 @@ FORMAT = 1
 _DRAFT = ".draft-"
 
 
-def keys_of(step: Step) -> Iterator[str]:
-    """Those under which it may be stored, the usual one first."""
-    yield step.key
-    yield from step.former_keys() if isinstance(step, Step) else ()
+class _Entry(NamedTuple):
+    stored: Stored | None = None
+    footprint: Footprint | None = None
 
 
 class Store:
@@ -116,40 +115,35 @@ class Store:
 
     def get(self, step: Step) -> Stored | None:
         """A dataset is too large to check here, so the step that reads it does."""
-        for stored, footprint in self._versions(step):
-            if footprint is None or footprint.holds(places_of(step.fingerprints())):
-                return stored
-        return None
+        stored, footprint = self._entry(step)
+        return stored if footprint is None or footprint.holds(places_of(step.fingerprints())) else None
 
     def latest(self, step: Step) -> Stored | None:
         """Of a step that this run has obtained, whatever has happened to the user's files since."""
-        return next((stored for stored, _ in self._versions(step)), None)
+        return self._entry(step).stored
 
     def footprint(self, step: Step) -> Footprint | None:
-        return next((footprint for _, footprint in self._versions(step)), None)
+        return self._entry(step).footprint
 
-    def _versions(self, step: Step) -> Iterator[tuple[Stored, Footprint | None]]:
-        return filter(None, (self._get(step, key) for key in keys_of(step)))
-
-    def _get(self, step: Step, key: str) -> tuple[Stored, Footprint | None] | None:
+    def _entry(self, step: Step) -> _Entry:
         with self._answering():
             try:
-                marker = json.loads(self._read(f"{step.kind}/{key}.json"))
+                marker = json.loads(self._read(f"{step.kind}/{step.key}.json"))
                 number = marker["format"]
             except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-                return None
+                return _Entry()
             with located(self._name):
                 check_format(number, FORMAT)
             if not {"result", "artifact"} <= marker.keys() or marker.get("sum") not in (None, digest(marker["result"])):
-                return None
-            artifact = self._artifact(step.kind, key, marker["artifact"])
+                return _Entry()
+            artifact = self._artifact(step.kind, step.key, marker["artifact"])
             if artifact and not (self._names(artifact.path) if step.bulky else self._whole(artifact)):
-                return None
+                return _Entry()
             try:
                 footprint = Footprint.from_json(marker["footprint"]) if marker.get("footprint") else None
             except (ValueError, TypeError):
-                return None
-            return Stored(marker["result"], artifact, marker.get("seconds")), footprint
+                return _Entry()
+            return _Entry(Stored(marker["result"], artifact, marker.get("seconds")), footprint)
 
     def put(
         self,
@@ -190,9 +184,8 @@ class Store:
     def discard(self, step: Step) -> None:
         """Its marker and its checkpoints. Its files stay, since another run may be reading them."""
         with self._answering():
-            for key in keys_of(step):
-                with suppress(FileNotFoundError):
-                    self._files.delete_file(f"{self._root}/{step.kind}/{key}.json")
+            with suppress(FileNotFoundError):
+                self._files.delete_file(f"{self._root}/{step.kind}/{step.key}.json")
             with suppress(FileNotFoundError):
                 self._files.delete_dir(f"{self._root}/{self._partial(step)}")
 

@@ -57,9 +57,9 @@ def shards_of(
             shard if half == shard.seeds else shard.shard(half, label)
             for half in _halves(shard.seeds, step.halved_from)
         ]
-        if all(_is_among(half, stored) for half in halves):
+        if stored and all(half.key in stored for half in halves):
             yield from halves
-        elif _is_among(shard, stored):
+        elif stored and shard.key in stored:
             yield shard
         elif may_cut and not any(half.key in stored for half in halves):
             *pieces, last = _pieces(shard, stored)
@@ -83,10 +83,6 @@ def _halves(seeds: range, fewest: int | None) -> list[range]:
         return [seeds]
     middle = math.ceil(len(seeds) / 2)
     return [seeds[:middle], seeds[middle:]]
-
-
-def _is_among(shard: Evaluate, stored: Set[str]) -> bool:
-    return bool(stored) and (shard.key in stored or any(key in stored for key in shard.former_keys()))
 
 
 def _pieces(shard: Evaluate, stored: Set[str]) -> Iterator[Evaluate]:

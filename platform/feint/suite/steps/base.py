@@ -18,12 +18,11 @@ from feint.usercode.identity import Fingerprint
 from feint.victims.policy import ActionMode, Policy
 
 T = TypeVar("T")
-ANY_BUILD = "+cpu"
-"""Like the device, torch's build is no part of a key, in which every build of one version is written as this one."""
 
 
-def with_build(software: dict[str, str], build: str = ANY_BUILD) -> dict[str, str]:
-    return {name: found.partition("+")[0] + build if name == "torch" else found for name, found in software.items()}
+def with_build(software: dict[str, str]) -> dict[str, str]:
+    """Like the device, torch's build is no part of a key, in which every build of a version is written as the CPU's."""
+    return {name: found.partition("+")[0] + "+cpu" if name == "torch" else found for name, found in software.items()}
 
 
 class Artifact(NamedTuple):
@@ -93,7 +92,7 @@ class PolicyRef:
         return PolicyRef(own, self, fitted_defense=fitted_defense, content=content)
 
     def is_among(self, digests: Collection[str]) -> bool:
-        """An older feint knew every policy by its `content`."""
+        """A stored attack may name the policies that it was fitted on by their `content`."""
         return self.digest in digests or self.content in digests
 
 
@@ -142,23 +141,15 @@ class Step(ABC):
 
     @cached_property
     def key(self) -> str:
-        return self._key_for(ANY_BUILD)
+        identity = self.identity()
+        if "software" in identity:
+            identity = identity | {"software": with_build(identity["software"])}
+        return digest([self.kind, self.threads, identity])
 
     def fingerprints(self) -> list[Fingerprint]:
         """Of all the user's code that it runs."""
         policies = (ref.bare.fingerprint for ref in _policies_in(self))
         return [*self.user_code.fingerprints(), *filter(None, policies)]
-
-    def former_keys(self) -> list[str]:
-        """An older feint told torch's builds apart. These are its keys under this build and under PyPI's."""
-        _, plus, build = self.software.get("torch", "").partition("+")
-        return [self._key_for(other) for other in dict.fromkeys([plus + build, ""]) if other != ANY_BUILD]
-
-    def _key_for(self, build: str) -> str:
-        identity = self.identity()
-        if "software" in identity:
-            identity = identity | {"software": with_build(identity["software"], build)}
-        return digest([self.kind, self.threads, identity])
 
     @property
     def cpus(self) -> int:
