@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
 
 import toys
 from atla_files import COUNT, MEAN, SQUARES, write
@@ -19,8 +24,10 @@ from feint.results.panels import panels_of
 from feint.results.render.ranking import ranking_tables, ranks
 from feint.results.standings import Result, Standing
 from feint.results.tables import rows_of
+from feint.simulators.recipe import Recipe
 from feint.suite.schema.files import find_suite, read_suite
 from feint.victims import load_policy, zoo
+from zoo import vector, warmed, write_sidecars
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -49,21 +56,32 @@ def test_loading_runs_nothing_from_the_file(tmp_path):
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch):
-    """One entry of the zoo, with another file behind it, on a server that this fixture runs."""
-    entry = zoo.entries()["zoo:atla/sappo-hopper"]
-    write(file := tmp_path / "site" / entry.repository / entry.commit / entry.path)
-    own = entry.model_copy(update={"sha256": hashlib.sha256(file.read_bytes()).hexdigest()})
-    monkeypatch.setitem(zoo.entries(), "zoo:atla/sappo-hopper", own)
+def publish(tmp_path, monkeypatch):
+    """Puts other files behind an entry of the zoo, on a server that this fixture runs. `make` gets the main path."""
+
+    def publish(name, make):
+        entry = zoo.entry_of(name)
+        root = tmp_path / "site" / entry.repository / entry.commit
+        (root / entry.path).parent.mkdir(parents=True)
+        make(root / entry.path)
+        files = {path: hashlib.sha256((root / path).read_bytes()).hexdigest() for path in entry.files}
+        monkeypatch.setitem(zoo.entries(), name, entry.model_copy(update={"files": files}))
+        return root / entry.path
+
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv(zoo.ADDRESS, f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv(zoo.CLONES, raising=False)
-        yield file
+        yield publish
         server.shutdown()
+
+
+@pytest.fixture
+def released(publish):
+    return publish("zoo:atla/sappo-hopper", write)
 
 
 def test_a_download_is_checked_and_kept(released):
@@ -88,6 +106,74 @@ def test_a_clone_serves_without_a_server(released, tmp_path, monkeypatch):
     clone.write_bytes(b"edited")
     with pytest.raises(InputError, match="is not the released file"):
         zoo.download("zoo:atla/sappo-hopper")
+
+
+def write_normalized_zip(file):
+    env = warmed(VecNormalize(vector("Acrobot-v1")))
+    PPO("MlpPolicy", env, policy_kwargs={"net_arch": [4]}).save(file)
+    write_sidecars(file.with_suffix(""), "Acrobot-v1", {"normalize": True})
+    env.save(file.with_suffix("") / "vecnormalize.pkl")
+
+
+def test_a_zip_needs_trust_and_comes_with_each_of_its_sidecars(publish, tmp_path, monkeypatch):
+    file = publish("zoo:sb3/ppo-acrobot", write_normalized_zip)
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        load_policy("zoo:sb3/ppo-acrobot")
+    policy, content = load_policy("zoo:sb3/ppo-acrobot", trust_remote_code=True)
+    assert policy.normalizer and content == load_policy(str(file))[1]
+
+    clone = file.parents[2].rename(tmp_path / "rl-trained-agents")
+    monkeypatch.setenv(zoo.CLONES, str(tmp_path))
+    next(clone.rglob("*.pkl")).unlink()
+    with pytest.raises(InputError, match=r"vecnormalize\.pkl is not the released file"):
+        load_policy("zoo:sb3/ppo-acrobot", trust_remote_code=True)
+
+
+def convolutions():
+    return nn.Conv2d(4, 3, 8, 4), nn.Conv2d(3, 3, 4, 2), nn.Conv2d(3, 2, 3)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_atari_actor_and_critic_act_as_torchs_own_layers_do(publish, whole):
+    torch.manual_seed(0)
+    trunk = [layer for convolution in convolutions() for layer in (convolution, nn.ReLU())]
+    main = nn.Sequential(*trunk, nn.Flatten(), nn.Linear(98, 8), nn.ReLU())
+    base = nn.ModuleDict({"main": main, "critic_linear": nn.Linear(8, 1)})
+    actor = nn.ModuleDict({"linear": nn.Linear(8, 6)})
+    saved = [nn.ModuleDict({"base": base, "dist": actor}), None]
+    if not whole:
+        saved = base.state_dict() | actor.state_dict(prefix="dist.")
+    publish("zoo:davide97l/pong-ppo", partial(torch.save, saved))
+    policy, _ = load_policy("zoo:davide97l/pong-ppo", Recipe(id="ALE/Pong-v5", atari={"noop_max": 1}))
+    frames = 255 * torch.rand(3, 4, 84, 84)
+    features, decision = main(frames / 255), policy(frames)
+    torch.testing.assert_close(decision.actions.parameters, actor.linear(features))
+    torch.testing.assert_close(decision.value, base.critic_linear(features)[:, 0])
+    assert (policy.recipe.atari.fire_on_reset, policy.recipe.atari.noop_max) == ((1, 2), 1)
+
+
+def test_a_duelling_networks_q_values_are_its_value_plus_its_centred_advantages(publish):
+    torch.manual_seed(0)
+    sizes = {"action_fc": (98, 8), "action_value": (8, 6), "state_value_fc": (98, 8), "state_value": (8, 1)}
+    network = nn.ModuleDict({name: nn.Linear(*size) for name, size in sizes.items()})
+    network["cnn_layer"] = nn.ModuleDict(zip(("conv1", "conv2", "conv3"), convolutions(), strict=True))
+    publish("zoo:ad3/pong-dqn", partial(torch.save, network.state_dict()))
+    frames = 255 * torch.rand(3, 4, 84, 84)
+    features = frames / 255
+    for convolution in network.cnn_layer.values():
+        features = convolution(features).relu()
+    advantages = network.action_value(network.action_fc(features.flatten(1)).relu())
+    value = network.state_value(network.state_value_fc(features.flatten(1)).relu())
+    q_values = load_policy("zoo:ad3/pong-dqn")[0](frames).q_values
+    torch.testing.assert_close(q_values, value + advantages - advantages.mean(1, keepdim=True))
+
+
+def test_every_policy_that_a_page_or_a_suite_names_is_in_the_zoo():
+    root = Path(__file__).parents[2]
+    patterns = ("README.md", "docs/*.md", "reports/*.md", "reports/suites/*.yaml", "platform/benchmarks/*.py")
+    text = "".join(file.read_text(encoding="utf-8") for pattern in patterns for file in root.glob(pattern))
+    named = set(re.findall(r"zoo:[a-z0-9]+/[a-z0-9-]+\b", text)) - {"zoo:source/name"}
+    assert named and named <= zoo.entries().keys()
 
 
 def test_a_users_policy_is_ranked_beside_the_zoos_under_its_own_tasks_threat(released, tmp_path):

@@ -55,8 +55,14 @@ def load_policy(
     with located(source):
         store = next((store for store in (hub, zoo) if store.claims(source)), None)
         local = store.download(source) if store else here(source)
-        loader, local = _loader(local)
-        if hub.claims(source) and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
+        loader: Any
+        if store is zoo and (game := zoo.entry_of(source).game):
+            from feint.victims import atari
+
+            loader, env = atari, game.overridden_by(env)
+        else:
+            loader, local = _loader(local)
+        if store and getattr(loader, "RUNS_CODE", True) and not trust_remote_code:
             raise InputError("it is a download whose format can run code; if you trust it, add --trust-remote-code")
         for key in options.keys() - set(getattr(loader, "OPTIONS", ())):
             raise InputError(f"`{key}` is for {_OPTION_USES[key]}; leave it out")

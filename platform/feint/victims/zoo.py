@@ -7,22 +7,65 @@ from pathlib import Path
 from feint.base.errors import InputError, brief, unknown
 from feint.base.settings import ZOO, Settings
 from feint.base.yaml_text import read_yaml
+from feint.simulators.recipe import Recipe
 
 CLONES, ADDRESS = "FEINT_ZOO_CLONES", "FEINT_ZOO_ADDRESS"
 _GITHUB = "https://raw.githubusercontent.com"
 
 
-class Entry(Settings):
+class Release(Settings):
+    """Files of a repository on GitHub, at one commit."""
+
     repository: str
     commit: str
     licence: str
-    method: str
-    eps: float
-    """The usual L∞ budget, in its normaliser's units."""
-    path: str
-    sha256: str
+    files: dict[str, str]
+    """The SHA-256 of each, by its path. The first is the main one, and the others belong beside it."""
+
+    @property
+    def path(self) -> str:
+        return next(iter(self.files))
+
+    def fetch(self) -> Path:
+        """The main file, in a local clone or else in the cache. In either, every file has its checksum."""
+        return (self._clone() or self._cache()) / self.path
+
+    def _clone(self) -> Path | None:
+        import pooch
+
+        clones = os.environ.get(CLONES)
+        root = Path(clones).expanduser() / self.repository.partition("/")[2] if clones else None
+        if root is None or not (root / self.path).is_file():
+            return None
+        for path, sha256 in self.files.items():
+            if not (root / path).is_file() or pooch.file_hash(str(root / path)) != sha256:
+                raise InputError(f"{root / path} is not the released file; check out commit {self.commit[:7]}")
+        return root
+
+    def _cache(self) -> Path:
+        import pooch
+
+        pooch.get_logger().setLevel("WARNING")
+        root = pooch.os_cache("feint") / "zoo" / self.repository / self.commit
+        address = f"{os.environ.get(ADDRESS, _GITHUB).rstrip('/')}/{self.repository}/{self.commit}"
+        try:
+            for path, sha256 in self.files.items():
+                pooch.retrieve(f"{address}/{path}", sha256, Path(path).name, (root / path).parent)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot be downloaded ({brief(error)}); without a connection, clone {self.repository} into a folder "
+                f"and name that folder in {CLONES}"
+            ) from error
+        return root
+
+
+class Entry(Release):
+    eps: float | None = None
+    """Of a policy of the leaderboard: the usual L∞ budget, in its normaliser's units."""
     published: tuple[float, float] | None = None
     """The clean return, and that under the authors' strongest attack."""
+    game: Recipe | None = None
+    """Of an Atari network, whose file holds only weights."""
 
     @property
     def source(self) -> str:
@@ -49,22 +92,4 @@ def entry_of(source: str) -> Entry:
 
 
 def download(source: str) -> str:
-    """Its file in a local clone, or else in the cache. Either has the checksum that the zoo lists."""
-    import pooch
-
-    entry = entry_of(source)
-    if clones := os.environ.get(CLONES):
-        file = Path(clones).expanduser() / entry.repository.partition("/")[2] / entry.path
-        if file.is_file() and pooch.file_hash(str(file)) != entry.sha256:
-            raise InputError(f"{file} is not the released file; check out commit {entry.commit[:7]}")
-        if file.is_file():
-            return str(file)
-    address = f"{os.environ.get(ADDRESS, _GITHUB).rstrip('/')}/{entry.repository}/{entry.commit}/{entry.path}"
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        return pooch.retrieve(address, entry.sha256, f"{entry.sha256}.model", pooch.os_cache("feint") / "zoo")
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot be downloaded ({brief(error)}); without a connection, clone {entry.repository} into a folder "
-            f"and name that folder in {CLONES}"
-        ) from error
+    return str(entry_of(source).fetch())
