@@ -8,17 +8,26 @@ TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-devices lint docs install reference
+PYTEST := $(WRAP) $(VENV)/bin/python -m pytest
+# Every command and every worker would compile feint's source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-devices durations lint docs install reference
 
 run: install
 	$(WRAP) $(VENV)/bin/feint run suites/quickstart.yaml
 
+# A file's tests share their fits and clusters, so it goes whole to one process. The longest files start first.
 test: install
-	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
+
+# Runs the tests, rewrites tests/durations.json, and lists what takes most CPU time.
+durations: TEST_FLAGS = --keep-durations
+durations: test
 
 # These skip unless torch has a GPU, or WRAP gives it a stand-in for one.
 test-devices: install
-	$(WRAP) $(VENV)/bin/python -m pytest --numprocesses 2 --dist worksteal tests/devices
+	$(PYTEST) --numprocesses 2 --dist worksteal tests/devices
 
 lint: install docs
 	$(VENV)/bin/ruff check .

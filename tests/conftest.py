@@ -1,20 +1,34 @@
+import gc
 import os
+import shlex
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
+import warm
 from feint.runtime.connection import prepare_environment
 
+pytest_plugins = ["durations"]
 prepare_environment(None)
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ["HF_HUB_OFFLINE"] = "1"
 # Ray's workers and the commands under test import the toy environments by name.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+# The tests run side by side, and a library's idle threads would spin on the other's core.
+os.environ["OMP_NUM_THREADS"] = "1"
+threadpool_limits(1)
 torch.set_num_threads(1)
+# Imports make millions of lasting objects, and each sweep of them takes about a second.
+gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +59,7 @@ def ray_session():
 
     # Ray does not find the CUDA stand-in by itself.
     gpus = torch.cuda.device_count()
-    ray.init(address="local", num_cpus=2, num_gpus=gpus, include_dashboard=False, log_to_driver=False)
+    warm_workers = {"py_executable": shlex.join(warm.python())}
+    ray.init("local", num_cpus=2, num_gpus=gpus, runtime_env=warm_workers, include_dashboard=False, log_to_driver=False)
     yield
     ray.shutdown()

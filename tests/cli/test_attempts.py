@@ -8,6 +8,7 @@ import pytest
 
 import feint
 import toys
+import warm
 from cells import record, run_of
 from feint.base import attempts
 from feint.base.yaml_text import parse_yaml
@@ -36,18 +37,12 @@ def verdict(folder):
     return "; ".join(check.text for check in Gate(min_return=0).checks(folder) if not check.passed)
 
 
-def command(*arguments, cwd=None):
-    return subprocess.run(
-        [sys.executable, "-m", "feint", *map(str, arguments)], capture_output=True, text=True, cwd=cwd
-    )
-
-
 def test_a_second_run_is_refused_until_the_first_is_killed(folder):
     with subprocess.Popen(
         [sys.executable, "-c", HOLDER, folder.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as first:
         first.stdout.readline()
-        second = command("run", "quickstart", "--out", folder.path)
+        second = warm.feint("run", "quickstart", "--out", folder.path)
         first.kill()
     assert second.returncode == 2 and "another run is using" in second.stderr and "killed" in verdict(folder)
     with attempts.attempt() as hold:
@@ -72,7 +67,7 @@ def test_two_threads_are_two_runs(folder):
 
 @pytest.mark.parametrize("wrong", [["--set", "episodes"], ["--workers", "many"], ["--no-such-flag"]])
 def test_a_command_line_that_is_refused_fails_the_gate(folder, wrong):
-    assert command("run", "quickstart", "--out", folder.path, *wrong).returncode == 2
+    assert warm.feint("run", "quickstart", "--out", folder.path, *wrong).returncode == 2
     assert "refused" in verdict(folder)
 
 
@@ -99,10 +94,9 @@ def test_the_folder_is_known_from_the_command_line(line, expected):
     assert str(folder_of(app, line.split())) == expected
 
 
-@pytest.mark.usefixtures("ray_session")
 def test_a_run_counts_as_finished_only_once_its_report_is_written_and_fresh_computes_again(tmp_path, monkeypatch):
     def audit(**more):
-        sizes = {"episodes": 2, "max_steps": 5, "workers": 1, "out": tmp_path / "out", "quiet": True}
+        sizes = {"episodes": 2, "max_steps": 5, "workers": 0, "out": tmp_path / "out", "quiet": True}
         return feint.audit(tmp_path / "card", norm="linf", eps=0.1, attacks="fgsm", **sizes, **more)
 
     def interrupt(*_):
@@ -126,7 +120,7 @@ def test_a_run_counts_as_finished_only_once_its_report_is_written_and_fresh_comp
 
 def test_debug_shows_the_whole_traceback(tmp_path):
     (tmp_path / "mine.py").write_text("def deep():\n    return 1 / 0\n\ndef make():\n    return deep()")
-    plain, whole = (command("check", "mine.py:make", *flag, cwd=tmp_path).stderr for flag in ([], ["--debug"]))
+    plain, whole = (warm.feint("check", "mine.py:make", *flag, cwd=tmp_path).stderr for flag in ([], ["--debug"]))
     assert "(mine.py, line 2)" in plain and "Traceback" not in plain
     assert 'mine.py", line 5, in make' in whole and whole.endswith(plain)
 

@@ -1,6 +1,5 @@
 """The commands, each in a process of its own, as a user runs them."""
 
-import os
 import re
 import signal
 import socket
@@ -13,9 +12,9 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 import toys
+import warm
 import zoo
 
-FEINT = [sys.executable, "-m", "feint"]
 SUITE = """\
 episodes: 4
 batch: 2
@@ -40,9 +39,13 @@ class Huge(feint.Attack):
 
 
 def feint(folder, *arguments, **environment):
-    return subprocess.run(
-        [*FEINT, *arguments], cwd=folder, capture_output=True, text=True, env=os.environ | environment
-    )
+    return warm.feint(*arguments, cwd=folder, **environment)
+
+
+def from_cold(folder, *arguments):
+    """In a new interpreter, which lists its imports among its errors."""
+    command = [sys.executable, "-X", "importtime", "-m", "feint", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +58,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(folder):
-    done = feint(folder, "run", "demo.yaml", "--workers", "1")
+    done = from_cold(folder, "run", "demo.yaml", "--workers", "1")
     assert done.returncode == 0, done.stderr
     assert f"{STEPS} steps computed" in done.stderr and "clean return" in done.stdout
     return folder / "runs" / "demo"
@@ -89,7 +92,7 @@ def test_two_workers_interrupted_and_killed_on_the_way_give_the_same_episodes(fo
     command = ["run", "demo.yaml", "--workers", "2", "--out", "again", "--store", "again/store"]
     for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
         with subprocess.Popen(
-            [*FEINT, *command], cwd=folder, stderr=subprocess.DEVNULL, preexec_fn=interruptible
+            [sys.executable, "-m", "feint", *command], cwd=folder, preexec_fn=interruptible
         ) as process:
             while len(markers(out)) < len(kept) + 4:
                 assert process.poll() is None
@@ -104,7 +107,7 @@ def test_two_workers_interrupted_and_killed_on_the_way_give_the_same_episodes(fo
 
 
 def test_the_resolved_suite_runs_from_the_store_without_ray(folder, reference):
-    done = feint(folder, "run", "runs/demo/suite.yaml", PYTHONPROFILEIMPORTTIME="1")
+    done = from_cold(folder, "run", "runs/demo/suite.yaml")
     assert f"0 steps computed, {STEPS} reused" in done.stderr
     assert " torch\n" in done.stderr and " ray\n" not in done.stderr
 
@@ -150,10 +153,11 @@ def test_another_packages_attack_is_found_bounded_and_can_fail_its_cell(folder, 
         (["ui", "card"], "card is no run"),
     ],
 )
-def test_wrong_input_exits_2_with_one_line_before_ray(folder, arguments, message):
-    done = feint(folder, *arguments, PYTHONPROFILEIMPORTTIME="1")
-    (line,) = (line for line in done.stderr.splitlines() if not line.startswith("import time:"))
-    assert done.returncode == 2 and message in line and " ray\n" not in done.stderr
+def test_wrong_input_exits_2_with_one_line_before_ray(folder, tmp_path, arguments, message):
+    (tmp_path / "ray.py").write_text("import os\nos._exit(99)")
+    done = feint(folder, *arguments, PYTHONPATH=str(tmp_path))
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and message in line
 
 
 def test_a_zip_on_ones_own_environment_is_checked_exported_and_audited(tmp_path):
@@ -165,7 +169,7 @@ def test_a_zip_on_ones_own_environment_is_checked_exported_and_audited(tmp_path)
     assert (shown["environment"], shown["preprocessing"]) == ("world.py:make", "action_mask")
     assert shown["actions"].startswith("sample") and "aat" in shown["attacks"]
     assert feint(tmp_path, "export", "agent.zip", *flags, "--out", "card").returncode == 0
-    attack = ["--norm", "linf", "--eps", "1", "--attacks", "fgsm", "--episodes", "3"]
+    attack = ["--norm", "linf", "--eps", "1", "--attacks", "fgsm", "--episodes", "3", "--workers", "0"]
     assert feint(tmp_path, "audit", "card", *flags[:2], *attack).returncode == 0
     results = pd.read_csv(tmp_path / "runs" / "audit-card" / "results.csv")
     assert shown["clean return"].startswith(f"{results['mean_return'][0]:.1f} ")
@@ -190,10 +194,10 @@ def test_doctor_names_a_remedy_for_each_fault(folder):
 
 
 def test_help_imports_nothing_heavy(folder):
-    done = feint(folder, "--help", PYTHONPROFILEIMPORTTIME="1")
+    done = from_cold(folder, "--help")
     assert "audit" in done.stdout and not {"torch", "numpy", "pandas", "pydantic"} & set(done.stderr.split())
 
 
 def test_wrong_input_is_refused_before_what_reports_need_is_imported(folder):
-    done = feint(folder, "run", "demo.yaml", "--set", "episodes=0", PYTHONPROFILEIMPORTTIME="1")
+    done = from_cold(folder, "run", "demo.yaml", "--set", "episodes=0")
     assert done.returncode == 2 and not {"pandas", "scipy", "matplotlib", "mlflow"} & set(done.stderr.split())
