@@ -1,8 +1,13 @@
 """What is found in a user's environment before any work, and what is put right."""
 
+import random
+
 import gymnasium
 import numpy as np
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import toys
 from cells import table_of
@@ -10,7 +15,7 @@ from feint.base.errors import InputError
 from feint.results.records import record_of
 from feint.runtime.worker import Worker
 from feint.simulators import make_env
-from feint.simulators.custom import is_custom
+from feint.simulators.custom import PrivateGenerators, is_custom
 from feint.simulators.recipe import Recipe
 
 WORLDS = """
@@ -235,3 +240,25 @@ def test_an_id_that_only_this_process_has_registered_reaches_the_worker(tmp_path
 @pytest.mark.parametrize("name", ["CartPole-v1", "Hopper-v4", "ALE/Pong-v5", "dmc/walker-walk", "LunarLander-v3"])
 def test_a_librarys_environment_needs_no_trial(name):
     assert not is_custom(Recipe.parse(name))
+
+
+@given(seeds=st.lists(st.integers(0, 2**31), min_size=2, max_size=2), before=st.integers(0, 700))
+@settings(max_examples=20)
+def test_private_generators_draw_as_freshly_seeded_ones_do_and_so_does_their_copy(seeds, before):
+    def draws(count):
+        return [random.random(), *np.random.random(count), torch.rand(1).item()]
+
+    first, seed = seeds
+    own, twin = PrivateGenerators(first), PrivateGenerators(seed)
+    own.seed(seed)
+    with own:
+        assert draws(before) == [
+            random.Random(seed).random(),
+            *np.random.RandomState(seed).random(before),
+            torch.rand(1, generator=torch.Generator().manual_seed(seed)).item(),
+        ]
+    twin.follow(own)
+    with own:
+        expected = draws(3)
+    with twin:
+        assert draws(3) == expected

@@ -34,7 +34,7 @@ ATOMS = (
 SEQUENCES = (list, tuple, set, frozenset, deque)
 CACHED_FUNCTION = type(cache(print))
 _EQUIPMENT = re.compile(
-    r"""(mujoco|dm_control\.(_render|mujoco\.index)|gymnasium\.envs\.mujoco\.mujoco_rendering|feint\.envs\.rendering
+    r"""(mujoco|dm_control\.(_render|mujoco\.index)|gymnasium\.envs\.mujoco\.mujoco_rendering|feint\.simulators\.rendering
     |pygame\.(surface|time|font|freetype|mixer|window)|glfw|OpenGL|matplotlib|tqdm|rich|logging|threading|_thread
     |tensorboardX?|torch\.utils\.tensorboard|wandb|onnxruntime|jaxlib|numba)(\.|$)""",
     re.VERBOSE,

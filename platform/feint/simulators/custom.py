@@ -1,5 +1,6 @@
 """An environment that is the user's own, and what feint puts right in one."""
 
+import ctypes
 import os
 import random
 import runpy
@@ -68,11 +69,17 @@ class PrivateGenerators:
     """The global generators of Python, NumPy and torch, as they would be in a process that held one environment."""
 
     def __init__(self, seed: int) -> None:
-        self._python = random.Random(seed).getstate()
-        as_seeded: Any = np.random.RandomState(seed % 2**32).get_state(legacy=False)
+        self._python = random.getstate()
         self._numpy = np.random.MT19937(0)
-        self._numpy.state = as_seeded
-        self._torch = torch.Generator("cpu").manual_seed(seed).get_state()
+        self._torch = torch.default_generator.get_state()
+        self.seed(seed)
+
+    def seed(self, seed: int) -> None:
+        """In place, since making NumPy's generator costs as much as a short episode."""
+        with self:
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            torch.default_generator.manual_seed(seed)
 
     def __enter__(self) -> None:
         self._swap()
@@ -91,13 +98,19 @@ class PrivateGenerators:
     def follow(self, other: "PrivateGenerators") -> None:
         """From here on it draws what `other` would."""
         self._python = other._python
-        self._numpy.state = other._numpy.state
         self._torch = other._torch
+        # Setting it takes longer than all the rest of a copy, and few environments ever draw from it.
+        if _position_of(self._numpy) != _position_of(other._numpy):
+            self._numpy.state = other._numpy.state
 
     def position(self) -> tuple[Any, ...]:
         """It changes with every draw."""
-        numpys = self._numpy.state["state"]
-        return self._python, numpys["pos"], numpys["key"].tobytes(), self._torch.numpy().tobytes()
+        return self._python, _position_of(self._numpy), self._torch.numpy().tobytes()
+
+
+def _position_of(generator: np.random.MT19937) -> bytes:
+    """Its 624 words and its place among them. Reading `state` takes forty times as long."""
+    return ctypes.string_at(generator.ctypes.state_address, 625 * 4)
 
 
 class Conformed(gymnasium.Wrapper):
@@ -115,7 +128,7 @@ class Conformed(gymnasium.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, dict]:
         if seed is not None:
-            self.generators = PrivateGenerators(seed)
+            self.generators.seed(seed)
         with self.generators:
             outcome = self.env.reset(seed=seed, options=options)
         if not isinstance(outcome, tuple) or len(outcome) != 2:
