@@ -9,7 +9,7 @@ from feint.attacks.needs import Need, check_needs, words_of
 from feint.base.errors import InputError
 from feint.base.settings import Settings
 from feint.rollout.scene import Scene
-from feint.threat import ChannelName
+from feint.threat import Rules
 
 
 class AttackSettings(Settings):
@@ -43,11 +43,12 @@ class AttackSettings(Settings):
         """Whether it can do without a perturbation of the observation."""
         return "gradients" not in self.requires
 
-    def why_not_on(self, channel: ChannelName, discrete_actions: bool) -> str:
+    def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
         """Empty if it works there."""
-        if channel == "observation" or self.on_any_channel:
+        threat = Rules.parse({"channel": str(threat), "norm": "linf"}) if isinstance(threat, str) else threat  # SHIM
+        if threat.traits.differentiable or self.on_any_channel:
             return ""
-        return f"adds an error to the observation, and this threat's channel is {channel}"
+        return f"adds an error to the observation, and this threat's channel is {threat.channel.name}"
 
     @property
     def follows_target(self) -> bool:

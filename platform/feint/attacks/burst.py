@@ -16,7 +16,7 @@ from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 from feint.rollout.scene import Scene
-from feint.threat import ChannelName
+from feint.threat import Rules
 
 _LENGTHS = sorted({round(2 ** (power / 2)) for power in range(21)})
 
@@ -29,8 +29,8 @@ class Burst(LearnedAttack):
     seed: Seed = 0
     """Of those episodes."""
 
-    def why_not_on(self, channel: ChannelName, discrete_actions: bool) -> str:
-        if channel == "dropout" or (channel == "action" and discrete_actions):
+    def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
+        if threat.traits.is_rationed(discrete_actions):
             return ""
         return "is for lost readings and for replaced discrete actions"
 
@@ -69,7 +69,7 @@ class _Runs:
         assert scene.threat_state is not None
         saved, run = scene.threat_state.chunk(2, 1)
         spending = scene.ball.eps * torch.logical_or(saved >= self.length, run > 0)
-        if self.arena.threat.channel == "dropout":
+        if self.arena.threat.traits.senses:
             return spending
         choices = scene.models[0].clean.actions.parameters.shape[-1]
         return spending * one_hot(scene.worst(), choices).flatten(1)

@@ -14,7 +14,7 @@ from feint.base.devices import known_to_hold
 from feint.base.settings import Count, Probability
 from feint.rollout.scene import Scene
 from feint.simulators.spaces import Picture
-from feint.threat import ChannelName
+from feint.threat import Rules
 from feint.threat.ball import Ball
 
 _HALVINGS = 4
@@ -36,8 +36,8 @@ class Square(Optimiser):
     def passes(self) -> int:
         return -(-self.queries // 3)
 
-    def why_not_on(self, channel: ChannelName, discrete_actions: bool) -> str:
-        return "asks the policy what it would do, which this threat does not change" if channel == "action" else ""
+    def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
+        return "" if threat.traits.senses else "asks the policy what it would do, which this threat does not change"
 
     @torch.no_grad()
     def optimise(self, scene: Scene, objective: StepObjective) -> Tensor:

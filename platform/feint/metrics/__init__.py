@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from feint.metrics.intervals import mean_interval, share_interval
-from feint.simulators.batch import EnvStep
+from feint.simulators.protocol import Outcome
 from feint.simulators.team import WIN_FLAGS
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Metric(ABC):
     def of(self, episode: Episode) -> float: ...
 
     @abstractmethod
-    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+    def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
         """After one more step, at which the episodes that are `over` end."""
 
     def opening(self, count: int) -> Tally:
@@ -156,7 +156,7 @@ class Return(Metric):
     def of(self, episode: Episode) -> float:
         return episode["return"]
 
-    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+    def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
         return Tally(tally.so_far + step.reward, tally.readings)
 
     def earned(self, before: Tally, after: Tally, reward: np.ndarray) -> np.ndarray:
@@ -175,7 +175,7 @@ class Length(Metric):
     def of(self, episode: Episode) -> float:
         return float(episode["length"])
 
-    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+    def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
         return Tally(tally.so_far + 1, tally.readings)
 
 
@@ -192,8 +192,8 @@ class Success(Metric):
         """An episode that is still running lies between a failure and a success."""
         return Tally(np.full(count, 0.5), np.zeros(count, int))
 
-    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
-        return Tally(np.where(over, list(map(bool, step.won)), tally.so_far), tally.readings)
+    def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
+        return Tally(np.where(over, step.won == 1, tally.so_far), tally.readings)
 
     @property
     def floor(self) -> float:

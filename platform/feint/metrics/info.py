@@ -9,7 +9,7 @@ import numpy as np
 
 from feint.base.errors import StepError
 from feint.metrics import Episode, Metric, Tally
-from feint.simulators.batch import EnvStep
+from feint.simulators.protocol import Outcome
 
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "last", "any"]
 
@@ -24,7 +24,7 @@ class Info(Metric):
     def of(self, episode: Episode) -> float:
         return episode["metric"]
 
-    def tallied(self, tally: Tally, step: EnvStep, over: np.ndarray) -> Tally:
+    def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
         values = np.array([self._number(info) for info in step.infos])
         given = ~np.isnan(values)
         readings = tally.readings + given

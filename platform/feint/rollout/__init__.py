@@ -26,24 +26,31 @@ class Forced(NamedTuple):
     """An action that is played in place of the victim's."""
 
     action: Tensor
+    proposal: Tensor | None = None
 
 
 Act: TypeAlias = Callable[[Scene], Tensor | Forced | None]
 
 
-def score(stepper: Stepper, attacker: Attacker | None, seeds: Sequence[int], recorders: Sequence[Recorder]) -> None:
+class Playback(Protocol):
+    def propose(self, scene: Scene) -> Forced: ...
+
+
+def score(
+    stepper: Stepper, attacker: Attacker | Playback | None, seeds: Sequence[int], recorders: Sequence[Recorder]
+) -> None:
     """Play one episode for each seed, as one batch, each to its end."""
     with closing(stepper):
         stepper.reset(seeds)
         while stepper.running:
-            proposal, seconds = None, 0.0
+            move, seconds = None, 0.0
             if attacker is not None:
                 scene = stepper.scene()
                 start = time.perf_counter()
-                proposal = attacker.propose(scene)
+                move = attacker.propose(scene)
                 wait()
                 seconds = time.perf_counter() - start
-            transition = stepper.step(proposal)
+            transition = _step(stepper, move, scored=True)
             for recorder in recorders:
                 recorder.record(transition, seconds)
 
@@ -56,11 +63,13 @@ def collect(stepper: Stepper, act: Act, refill: Iterator[int] | None = None) -> 
     """
     while stepper.running:
         scene = stepper.scene()
-        move = act(scene)
-        if isinstance(move, Forced):
-            transition = stepper.step(None, forced=move.action, compare=False)
-        else:
-            transition = stepper.step(move, compare=False)
+        transition = _step(stepper, act(scene), scored=False)
         if refill and (seeds := list(islice(refill, len(transition.episodes) - stepper.running))):
             stepper.join(seeds)
         yield scene, transition
+
+
+def _step(stepper: Stepper, move: Tensor | Forced | None, scored: bool) -> Transition:
+    if isinstance(move, Forced):
+        return stepper.step(move.proposal, forced=move.action, compare=scored)
+    return stepper.step(move, compare=scored)

@@ -16,8 +16,8 @@ from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import has_image
 from feint.threat import Threat
-from feint.threat.channels import channel_under
-from feint.threat.channels.base import Channel
+from feint.threat.channels import open_channel
+from feint.threat.channels.base import OpenChannel, Site
 from feint.threat.surface import Surface
 from feint.victims.policy import Policy
 
@@ -44,8 +44,8 @@ class Arena:
         return spaces_of(self.recipe)
 
     @cached_property
-    def channel(self) -> Channel:
-        return channel_under(self.threat, self.spaces, self.units, self.recipe)
+    def channel(self) -> OpenChannel:
+        return open_channel(self.threat, Site(self.recipe, *self.spaces, self.units))
 
     @property
     def surface(self) -> Surface:
@@ -54,7 +54,7 @@ class Arena:
     @property
     def pixels(self) -> bool:
         """Whether the attack has images to work on, which makes every step costly."""
-        return self.surface.has_pixels if self.threat.channel == "observation" else has_image(self.spaces[0])
+        return self.surface.has_pixels if self.threat.traits.differentiable else has_image(self.spaces[0])
 
     def stepper(self, player: int = 0, max_steps: int | None = None) -> Stepper:
         """One of the models plays, and the attack is handed all of them."""

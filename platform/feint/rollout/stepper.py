@@ -1,9 +1,8 @@
 """One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -21,12 +20,12 @@ from feint.rollout.targets import Target, TargetPolicy
 from feint.rollout.traced import Tracer
 from feint.simulators import spaces_of
 from feint.simulators.batch import EnvBatch
+from feint.simulators.protocol import Outcome, Simulator
 from feint.simulators.recipe import Recipe
 from feint.threat import Threat
-from feint.threat.change import Drift
-from feint.threat.channels import channel_under
-from feint.threat.channels.base import Channel, Delivery
-from feint.threat.feedback import Feedback
+from feint.threat.channels import open_channel
+from feint.threat.channels.base import Delivery, OpenChannel, Site
+from feint.threat.enforcer import Enforcer
 from feint.threat.norms import finite_rows
 from feint.victims.actions import Actions, at_random, least_preferred
 from feint.victims.graph.tracing import Traced
@@ -36,6 +35,8 @@ MAX_STEPS = 27_000
 """Half an hour of an Atari game at four frames a step, which is the usual limit."""
 Play: TypeAlias = ActionMode | Literal["random", "worst"]
 """How actions are chosen. The last two are the yardsticks of a loss: any legal action, or the least preferred."""
+_ENDINGS = np.array(["", "capped", "truncated", "terminated"])
+"""Where several hold, the later one counts."""
 
 
 def units_of(victim: Policy) -> Tree:
@@ -73,12 +74,28 @@ class Transition:
     ended: np.ndarray
     """'', 'terminated', 'truncated' or 'capped'."""
     measures: dict[str, Tensor]
-    won: list[bool | None]
+    won: np.ndarray
+    """As in an `Outcome`."""
     infos: Sequence[dict[str, Any]]
 
 
+class State(NamedTuple):
+    """Every tensor that has a row for each running episode."""
+
+    clean: Tree
+    """The environment's own observation."""
+    seen: Tree
+    """What the victim would see if this step were left alone."""
+    memory: Tree
+    substitute_memories: tuple[Tree, ...]
+    threat: Tree
+    """The enforcer's."""
+    last: tuple[Tensor | None, Tensor | None, Tree] = (None, None, None)
+    """The action, the reward and the delivered observation of the step before."""
+
+
 class Stepper:
-    """Plays `victim` in a batch of environments. Finished episodes leave the batch."""
+    """Plays `victim` in a simulator. Finished episodes leave the batch."""
 
     def __init__(
         self,
@@ -89,63 +106,49 @@ class Stepper:
         substitutes: Sequence[Policy] = (),
         recipe: Recipe | None = None,
         action_mode: Play | None = None,
-        channel: Channel | None = None,
+        channel: OpenChannel | None = None,
         spaces: tuple[gymnasium.Space, gymnasium.Space] | None = None,
         target: Target = None,
         metric: Metric = RETURN,
     ) -> None:
         """`channel` sets the units of ε, where they are not those of the policy that plays. `spaces` saves making
         an environment to learn them."""
-        recipe = recipe or victim.recipe
-        self._victim, self._substitutes, self._threat, self._max_steps = victim, substitutes, threat, max_steps
-        self._recipe = recipe
-        self._play = action_mode or victim.action_mode
-        self._copies: Stepper | None = None
-        self._envs = EnvBatch(recipe)
-        self._target = target
         self.metric = metric
-        self._imagined = Traced(self._greedy)
+        self._victim = victim
+        self._substitutes = substitutes
+        self._max_steps = max_steps
+        self._recipe = recipe or victim.recipe
+        self._play = action_mode or victim.action_mode
+        self._target = target
         self._followed = [target] if isinstance(target, TargetPolicy) else []
-        self._drift: Drift | None = None
-        self._feedback: Feedback | None = None
+        self._simulator: Simulator = EnvBatch(self._recipe)
+        self._copies: Stepper | None = None
+        self._traced_victim = Traced(self._greedy)
+        self._enforcer: Enforcer | None = None
         if threat is not None:
-            self._spaces = spaces or spaces_of(recipe)
-            self._discrete = not isinstance(self._spaces[1], gymnasium.spaces.Box)
-            self._channel = channel or channel_under(threat, self._spaces, units_of(victim), recipe)
-            self._surface = self._channel.surface
-            self._attackers_channel = copy.deepcopy(self._channel)
-            self._drift = Drift(threat, self._surface) if threat.change else None
-            self._feedback = self._channel.feedback
+            self._spaces = spaces or spaces_of(self._recipe)
+            channel = channel or open_channel(threat, Site(self._recipe, *self._spaces, units_of(victim)))
+            self._enforcer = Enforcer(channel)
             # A trace would take the state of any other channel for a constant.
-            stateless = threat.channel == "observation"
-            self._tracer = Tracer() if stateless else None
-            self._sense = Traced(self._channel.sense) if stateless else self._channel.sense
+            self._tracer = Tracer() if threat.traits.differentiable else None
+            self._traced_sense = Traced(channel.sense) if self._tracer else None
 
-    def _begin(self, seeds: Sequence[int], state: Tree, ages: np.ndarray, tally: Tally) -> None:
-        self._seeds = list(seeds)
-        self._episodes = np.arange(len(seeds))
-        self._state = state
-        self._ages = ages
-        self._tally = tally
-        self._policy_noise = Noise(seeds, Stream.POLICY)
-        self._attack_noise = Noise(seeds, Stream.ATTACK)
-        self._scene: Scene | None = None
-        self._checks = Checks(deferred=on_gpu())
-        self._counters: tuple[Tensor, ...] | None = None
+    @property
+    def running(self) -> int:
+        return len(self._episodes)
 
     def reset(self, seeds: Sequence[int]) -> None:
-        count = len(seeds)
-        state = self._opening(self._envs.reset(seeds), count)
-        self._begin(seeds, state, np.zeros(count, int), self.metric.opening(count))
+        self._simulator.keep([])
+        self._begin(seeds, self._opening(seeds, 0), np.zeros(len(seeds), int), self.metric.opening(len(seeds)))
         for target in self._followed:
             target.reset(seeds)
 
     def join(self, seeds: Sequence[int]) -> None:
         """New episodes, after the rows that are running. Their last action, reward and observation are zeros."""
         assert not self._followed
-        *new, _ = self._opening(self._envs.join(seeds), len(seeds))
-        last = tree_map(lambda x: x.new_zeros(len(seeds), *x.shape[1:]), self._last)
-        self._state = tree_map(lambda *parts: torch.cat(parts), self._state, (*new, last))
+        last = tree_map(lambda x: x.new_zeros(len(seeds), *x.shape[1:]), self._state.last)
+        new = self._opening(seeds, self.running)._replace(last=last)
+        self._state = tree_map(lambda *parts: torch.cat(parts), self._state, new)
         self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
         self._ages = np.append(self._ages, np.zeros(len(seeds), int))
         self._tally = self._tally.followed_by(self.metric.opening(len(seeds)))
@@ -159,91 +162,170 @@ class Stepper:
 
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
         """
+        assert self._enforcer
         if self._copies is None:
             self._copies = Stepper(
                 self._substitutes[0] if self._substitutes else self._victim,
-                self._threat,
+                self._enforcer.threat,
                 max_steps=self._max_steps,
                 substitutes=self._substitutes,
                 recipe=self._recipe,
                 action_mode=self._play,
-                channel=self._channel,
+                channel=self._enforcer.channel,
                 spaces=self._spaces,
                 metric=self.metric,
             )
-        self._copies._envs.restore(self._envs, rows, seeds)
-        clean, seen, memory, others, *rest = take_rows(self._state, rows)
-        state = (clean, seen, others[0] if others else memory, others, *rest)
+        self._copies._simulator.restore(self._simulator, rows, seeds)
+        state: State = take_rows(self._state, rows)
+        if self._substitutes:
+            state = state._replace(memory=state.substitute_memories[0])
         self._copies._begin(seeds, state, self._ages[rows], self._tally.of_rows(rows))
         return self._copies
 
     def regroup(self, rows: list[int], seeds: Sequence[int]) -> None:
         """Go on with these rows, numbered afresh. One that is named twice is copied. `seeds` are for the victim."""
-        self._envs.regroup(rows)
+        self._simulator.keep(rows)
         self._begin(seeds, take_rows(self._state, rows), self._ages[rows], self._tally.of_rows(rows))
 
-    def _opening(self, first: Tree, count: int) -> Tree:
-        others = tuple(policy.initial_memory(count) for policy in self._substitutes)
-        channel = self._channel.opening(first) if self._threat else None
-        held = self._drift.opening(count) if self._drift else None
-        gaps = self._feedback.opening(count) if self._feedback else None
-        return first, first, self._victim.initial_memory(count), others, channel, held, gaps, (None, None, None)
-
-    @property
-    def _state(self) -> Tree:
-        """Every tensor that has a row for each running episode."""
-        memories = self._memory, self._substitute_memories
-        return self._clean, self._seen, *memories, self._channel_state, self._held, self._gaps, self._last
-
-    @_state.setter
-    def _state(self, state: Tree) -> None:
-        self._clean, self._seen, *memories, self._channel_state, self._held, self._gaps, self._last = state
-        self._memory, self._substitute_memories = memories
-
-    @property
-    def running(self) -> int:
-        return len(self._episodes)
-
     def scene(self) -> Scene:
-        assert self._threat is not None
-        observation = tree_map(torch.clone, self._seen)
-        known = [(self._victim, self._memory)]
-        if self._substitutes or self._threat.access == "black_box":
-            known = list(zip(self._substitutes, self._substitute_memories, strict=True))
-        gradients = self._threat.access != "query" or bool(self._substitutes)
-        agents = self._surface.agents
-        models = [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
-        settles = len(models) == 1 and not self._substitutes and self._play == "greedy" and not self._victim.draws
-        ball = self._attackers_channel.ball(observation, self._channel_state)
-        action, reward, delivered = self._last
+        enforcer, state = self._enforcer, self._state
+        assert enforcer
+        observation = tree_map(torch.clone, state.seen)
+        models = self._models(enforcer, observation)
+        settles = len(models) == 1 and not self._substitutes and self._is_greedy
         episodes, ages = self._episodes_and_ages()
         self._scene = scene = Scene(
             observation,
-            ball,
+            enforcer.ball(observation, state.threat),
             models,
             self._attack_noise,
             episodes,
             int(self._ages[0]),
-            action,
-            reward,
-            delivered,
+            *state.last,
             ages,
-            self._threat_state(),
+            enforcer.summary(state.threat),
             self.branch,
             settles,
             checks=self._checks,
             tracer=self._tracer,
         )
         if self._target is not None:
-            wanted = self._target.act(self._clean) if isinstance(self._target, TargetPolicy) else scene.worst()
+            wanted = self._target.act(state.clean) if isinstance(self._target, TargetPolicy) else scene.worst()
             self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
 
-    def _threat_state(self) -> Tensor | None:
-        assert self._threat is not None
-        if self._held is not None and not self._threat.is_constant and not self._surface.has_pixels:
-            return self._held.nan_to_num().float()
-        return self._channel.summary(self._channel_state)
+    @torch.no_grad()
+    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
+        """`forced` is played in place of the victim's action.
+
+        Without `compare` the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and
+        traces may stand for the victim and the channel. A step that is scored runs only their own code.
+        """
+        enforcer, state = self._enforcer, self._state
+        delivery = Delivery(state.seen)
+        if enforcer:
+            proposal, threat_state = enforcer.held(self._checked(proposal, enforcer), state.threat)
+            trace = None if compare or proposal is None else self._traced_sense
+            delivery = enforcer.sense(state.seen, proposal, threat_state, self._ages, trace)
+        untouched = None
+        if compare and delivery.norm is not None and not known_to_hold(delivery.norm == 0):
+            untouched = self._untouched()
+        chosen, greedy, outputs, memory = self._acted(delivery.observation, forced, compare)
+        action = chosen
+        if enforcer:
+            actuated, delivery = enforcer.channel.actuate(chosen, outputs, proposal, delivery)
+            if forced is None and actuated is not chosen:
+                untouched, greedy, action = chosen, actuated, actuated
+        measures = self._measures(action)
+        perturbation = delivery.perturbation
+        energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
+        # All that the host needs of this step crosses together, so a GPU is waited for once.
+        played, greedy, untouched, norm, energy, measures, checked = to_host(
+            (action, greedy, untouched, delivery.norm, energy, measures, self._checks.pending)
+        )
+        self._checks.settle(checked)
+        if enforcer:
+            enforcer.channel.before_step(self._simulator, delivery)
+        outcome = self._simulator.step(played)
+        if not np.isfinite(outcome.reward).all():
+            self._require(torch.from_numpy(np.isfinite(outcome.reward)), "the environment gave a non-finite reward")
+        self._ages = self._ages + 1
+        over, ended = self._endings(outcome)
+        before = self._tally
+        self._tally = self.metric.tallied(before, outcome, over)
+        transition = Transition(
+            episodes=self._episodes,
+            clean=state.clean,
+            delivered=delivery.observation,
+            perturbation=perturbation,
+            norm=np.zeros(self.running) if norm is None else norm.numpy(force=True),
+            energy=None if energy is None else energy.numpy(force=True),
+            greedy_clean=greedy if untouched is None else untouched,
+            greedy=greedy,
+            action=played,
+            reward=outcome.reward,
+            earned=self.metric.earned(before, self._tally, outcome.reward),
+            so_far=self._tally.so_far,
+            ended=ended,
+            measures=measures,
+            won=outcome.won,
+            infos=outcome.infos,
+        )
+        seen, following = outcome.observation, None
+        if enforcer:
+            seen, following = enforcer.following(seen, delivery, chosen, action, threat_state)
+        last = (action.clone(), torch.from_numpy(outcome.reward.copy()), delivery.observation)
+        others = self._substitutes_after(delivery.observation)
+        self._state = State(outcome.observation, seen, memory, others, following, last)
+        self._scene = None
+        if over.any():
+            self._keep(np.flatnonzero(~over).tolist())
+        return transition
+
+    def close(self) -> None:
+        self._simulator.close()
+        if self._copies:
+            self._copies.close()
+
+    def _opening(self, seeds: Sequence[int], first_row: int) -> State:
+        first = self._simulator.join(seeds)
+        rows = range(first_row, first_row + len(seeds))
+        others = tuple(policy.initial_memory(len(seeds)) for policy in self._substitutes)
+        threat_state = self._enforcer.at_reset(self._simulator, rows, first) if self._enforcer else None
+        return State(first, first, self._victim.initial_memory(len(seeds)), others, threat_state)
+
+    def _begin(self, seeds: Sequence[int], state: State, ages: np.ndarray, tally: Tally) -> None:
+        self._seeds = list(seeds)
+        self._episodes = np.arange(len(seeds))
+        self._state = state
+        self._ages = ages
+        self._tally = tally
+        self._policy_noise = Noise(seeds, Stream.POLICY)
+        self._attack_noise = Noise(seeds, Stream.ATTACK)
+        self._scene: Scene | None = None
+        self._checks = Checks(deferred=on_gpu())
+        self._counters: tuple[Tensor, ...] | None = None
+
+    def _keep(self, rows: list[int]) -> None:
+        self._episodes = self._episodes[rows]
+        self._ages = self._ages[rows]
+        self._tally = self._tally.of_rows(rows)
+        self._counters = None
+        parts: list[Any] = [self._simulator, self._policy_noise, self._attack_noise, *self._followed]
+        for part in parts:
+            part.keep(rows)
+        self._state = take_rows(self._state, rows)
+
+    def _models(self, enforcer: Enforcer, observation: Tree) -> list[Model]:
+        """Those that the threat's access hands to the attack."""
+        access = enforcer.threat.access
+        known = [(self._victim, self._state.memory)]
+        if self._substitutes or access == "black_box":
+            known = list(zip(self._substitutes, self._state.substitute_memories, strict=True))
+        gradients = access != "query" or bool(self._substitutes)
+        discrete = not isinstance(self._spaces[1], gymnasium.spaces.Box)
+        agents = enforcer.surface.agents
+        return [Model(policy, observation, memory, gradients, discrete, agents) for policy, memory in known]
 
     def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
         """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
@@ -252,89 +334,34 @@ class Stepper:
         episodes, older_by = self._counters
         return episodes.clone(), older_by + int(self._ages[0])
 
-    @torch.no_grad()
-    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
-        """`forced` is played in place of the victim's action.
+    def _checked(self, proposal: Tensor | None, enforcer: Enforcer) -> Tensor | None:
+        if proposal is None:
+            return None
+        shape = (self.running, len(enforcer.surface.scale))
+        if not isinstance(proposal, Tensor):
+            raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
+        if proposal.shape != shape:
+            raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
+        self._require(finite_rows(proposal), "the attack proposed a non-finite perturbation")
+        return self._checks.made_finite(proposal)
 
-        Without `compare` the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and a
-        trace of the victim may act for it. An episode that is scored is always played by the victim's own code.
-        """
-        proposal = self._allowed(proposal)
-        delivery = self._sensed(proposal)
-        delivered = delivery.observation
-        untouched = None
-        if compare and delivery.norm is not None and not known_to_hold(delivery.norm == 0):
-            untouched = self._untouched()
-        if not compare and self._play == "greedy" and not self._victim.draws:
-            greedy, outputs, finite, memory = self._imagined(delivered, self._memory)
-            action = greedy if forced is None else forced
+    @property
+    def _is_greedy(self) -> bool:
+        """Whether the victim's action follows from what it sees, with no draw."""
+        return self._play == "greedy" and not self._victim.draws
+
+    def _acted(self, shown: Tree, forced: Tensor | None, scored: bool) -> tuple[Tensor, Tensor, Tensor, Tree]:
+        """The action that is chosen, the greedy one, the logits or the mean, and the next memory."""
+        if self._is_greedy:
+            act = self._greedy if scored else self._traced_victim
+            greedy, outputs, finite, memory = act(shown, self._state.memory)
+            chosen = greedy
         else:
-            actions, _, _, memory = self._decide(delivered, self._memory)
+            actions, _, _, memory = self._decide(shown, self._state.memory)
             greedy, outputs, finite = actions.greedy(), actions.parameters, actions.finite()
-            action = self._chosen(actions, greedy) if forced is None else forced
+            chosen = self._chosen(actions, greedy)
         self._require(finite, "the victim gave a non-finite action")
-        if self._threat:
-            chosen = action
-            action, delivery = self._channel.actuate(chosen, outputs, proposal, delivery)
-            if self._feedback:
-                self._gaps = self._feedback.after(self._gaps, chosen, action)
-            if action is not chosen:
-                untouched, greedy = chosen, action
-        _, self._channel_state, perturbation, norm = delivery
-        measures = self._measures(action)
-        energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
-        # All that the host needs of this step crosses together, so a GPU is waited for once.
-        played, greedy, untouched, norm, energy, measures, checked = to_host(
-            (action, greedy, untouched, norm, energy, measures, self._checks.pending)
-        )
-        self._checks.settle(checked)
-        outcome = self._envs.step(played)
-        fresh, reward, terminated, truncated, won, infos = outcome
-        if not np.isfinite(reward).all():
-            self._require(torch.from_numpy(np.isfinite(reward)), "the environment gave a non-finite reward")
-        self._ages = self._ages + 1
-        capped = np.where(self._ages >= self._max_steps, "capped", "")
-        ended = np.where(terminated, "terminated", np.where(truncated, "truncated", capped))
-        over = ended != ""
-        before = self._tally
-        self._tally = self.metric.tallied(before, outcome, over)
-        transition = Transition(
-            episodes=self._episodes,
-            clean=self._clean,
-            delivered=delivered,
-            perturbation=perturbation,
-            norm=np.zeros(self.running) if norm is None else norm.numpy(force=True),
-            energy=None if energy is None else energy.numpy(force=True),
-            greedy_clean=greedy if untouched is None else untouched,
-            greedy=greedy,
-            action=played,
-            reward=reward,
-            earned=self.metric.earned(before, self._tally, reward),
-            so_far=self._tally.so_far,
-            ended=ended,
-            measures=measures,
-            won=won,
-            infos=infos,
-        )
-        self._memory = memory
-        self._substitute_memories = tuple(
-            None if memory is None else policy(delivered, memory).memory
-            for policy, memory in zip(self._substitutes, self._substitute_memories, strict=True)
-        )
-        self._clean = fresh
-        self._seen = self._channel.carry(delivered, fresh) if self._threat else fresh
-        if self._feedback:
-            self._seen = self._feedback.corrected(self._seen, self._gaps)
-        self._last = (action.clone(), torch.from_numpy(reward.copy()), delivered)
-        self._scene = None
-        if over.any():
-            self._keep(np.flatnonzero(~over).tolist())
-        return transition
-
-    def close(self) -> None:
-        self._envs.close()
-        if self._copies:
-            self._copies.close()
+        return chosen if forced is None else forced, greedy, outputs, memory
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
@@ -342,7 +369,7 @@ class Stepper:
             for model in self._scene.models:
                 if model.clean_action is not None:
                     return model.clean_action
-        return self._decide(self._seen, tree_map(torch.clone, self._memory)).actions.greedy()
+        return self._decide(self._state.seen, tree_map(torch.clone, self._state.memory)).actions.greedy()
 
     def _decide(self, observation: Tree, memory: Tree) -> Decision:
         if not self._victim.draws:
@@ -364,38 +391,26 @@ class Stepper:
             return at_random(actions, self._policy_noise)
         return least_preferred([actions]) if self._play == "worst" else greedy
 
-    def _allowed(self, proposal: Tensor | None) -> Tensor | None:
-        """Checked, and changed from the last step's no faster than the threat allows."""
-        if proposal is not None:
-            shape = (self.running, len(self._surface.scale))
-            if not isinstance(proposal, Tensor):
-                raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
-            if proposal.shape != shape:
-                raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
-            self._require(finite_rows(proposal), "the attack proposed a non-finite perturbation")
-            proposal = self._checks.made_finite(proposal)
-        if self._drift:
-            proposal = self._held = self._drift.towards(self._held, proposal)
-        return proposal
+    def _substitutes_after(self, shown: Tree) -> tuple[Tree, ...]:
+        pairs = zip(self._substitutes, self._state.substitute_memories, strict=True)
+        return tuple(None if memory is None else policy(shown, memory).memory for policy, memory in pairs)
 
-    def _sensed(self, proposal: Tensor | None) -> Delivery:
-        if self._threat is None:
-            return Delivery(self._seen)
-        sense = self._channel.sense if proposal is None else self._sense
-        delivery = Delivery(*sense(self._seen, proposal, self._channel_state))
-        past = self._channel.past
-        return delivery._replace(observation=past.repeat(delivery.observation, self._ages == 0)) if past else delivery
+    def _endings(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each episode is over, and how."""
+        capped = self._ages >= self._max_steps
+        first_cause = np.maximum(np.maximum(3 * outcome.terminated, 2 * outcome.truncated), capped)
+        return first_cause > 0, _ENDINGS[first_cause]
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         scene = self._scene
-        if scene is None or self._threat is None:
+        if scene is None or self._enforcer is None:
             return {}
         measures = dict(scene.measures)
-        if self._threat.access == "query":
+        if self._enforcer.threat.access == "query":
             measures["queries"] = torch.full((self.running,), 0 if self._substitutes else scene.models[0].calls)
         if scene.aimed and not action.is_floating_point():
             hits = (action == scene.aimed[0]).reshape(self.running, -1)
-            agents = self._surface.agents
+            agents = self._enforcer.surface.agents
             measures["success_rate"] = (hits if agents is None else hits[:, agents]).all(-1)
         return measures
 
@@ -403,13 +418,3 @@ class Stepper:
         self._checks.require(
             holds, lambda row: f"{fault} at step {self._ages[row]} of seed {self._seeds[self._episodes[row]]}"
         )
-
-    def _keep(self, rows: list[int]) -> None:
-        self._episodes = self._episodes[rows]
-        self._ages = self._ages[rows]
-        self._tally = self._tally.of_rows(rows)
-        self._counters = None
-        parts: list[Any] = [self._envs, self._policy_noise, self._attack_noise, *self._followed]
-        for part in parts:
-            part.keep(rows)
-        self._state = take_rows(self._state, rows)

@@ -126,7 +126,7 @@ class _WatchedStepper(Stepper):
             "metric": float(transition.so_far[row]),
             "length": self._time - began,
             "ended": str(transition.ended[row]),
-            **({} if won is None else {"won": won}),
+            **({} if np.isnan(won) else {"won": bool(won)}),
         }
 
     def _tape(self, place: int, length: int) -> Tape:
@@ -135,7 +135,8 @@ class _WatchedStepper(Stepper):
         actions = torch.stack([moment.actions[row] for moment, row in zip(moments, rows, strict=True)])
         if any(moment.lost for moment in moments):
             return Tape(actions, None)
-        nothing = torch.zeros(len(self._surface.scale))
+        assert self._enforcer
+        nothing = torch.zeros(len(self._enforcer.surface.scale))
         each = (nothing if m.proposals is None else m.proposals[row] for m, row in zip(moments, rows, strict=True))
         proposals = torch.stack([proposal.float() for proposal in each]).cpu()
         changes = np.flatnonzero((proposals != proposals[-1]).any(1).numpy())

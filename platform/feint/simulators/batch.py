@@ -1,8 +1,8 @@
-"""Several episodes stepped together, each in an environment of its own."""
+"""The simulator that is a list of Gymnasium environments, with one for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -14,19 +14,10 @@ from feint.base.devices import on_host
 from feint.base.seeds import Split, Stream
 from feint.base.trees import Tree, tree_map
 from feint.simulators import make_env
+from feint.simulators.protocol import Outcome
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
 from feint.simulators.team import WIN_FLAGS
-
-
-class EnvStep(NamedTuple):
-    observation: Tree
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    won: list[bool | None]
-    """What the environment itself says, where it does. A reward never stands for a win."""
-    infos: Sequence[dict[str, Any]]
 
 
 def batched(observations: Sequence[Any]) -> Tree:
@@ -39,12 +30,12 @@ def batched(observations: Sequence[Any]) -> Tree:
     return tree_map(stack, *observations)
 
 
-def _won(info: dict[str, Any]) -> bool:
-    return next(bool(np.all(info[flag])) for flag in WIN_FLAGS if flag in info)
+def _won(info: dict[str, Any]) -> float:
+    return next((float(np.all(info[flag])) for flag in WIN_FLAGS if flag in info), np.nan)
 
 
 class EnvBatch:
-    """Nothing resets by itself: the caller drops the finished rows with `keep`."""
+    """A `Simulator`. An environment whose row is dropped is kept for a later one, since making one may be slow."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
@@ -57,7 +48,6 @@ class EnvBatch:
         return self.join(seeds)
 
     def join(self, seeds: Sequence[int]) -> Tree:
-        """More rows after those that are running. Returns their first observations."""
         first = []
         with on_host():
             for seed in seeds:
@@ -65,23 +55,25 @@ class EnvBatch:
                 first.append(self._envs[-1].reset(seed=seed)[0])
         return batched(first)
 
-    def restore(self, source: "EnvBatch", rows: Sequence[int], seeds: Sequence[int]) -> None:
-        """Become copies of these rows of `source`, whose random draws from now on come from `seeds`."""
+    def restore(self, source: Self, rows: Sequence[int], seeds: Sequence[int]) -> None:
         self.keep([])
         with on_host():
             for row, seed in zip(rows, seeds, strict=True):
                 self._envs.append(self._copy_of(source._envs[row], np.random.default_rng([Stream.COPY, seed])))
 
-    def regroup(self, rows: Sequence[int]) -> None:
-        """As `keep`, but a row may be named several times. Its copies will all meet the same random draws."""
-        wanted = [self._envs[row] for row in rows]
-        self.keep(sorted(set(rows)))
-        unused = set(map(id, self._envs))
+    def keep(self, rows: Sequence[int]) -> None:
+        before, unused = self._envs, set(rows)
+        self._spare += [env for row, env in enumerate(before) if row not in unused]
         self._envs = []
         with on_host():
-            for env in wanted:
-                self._envs.append(env if id(env) in unused else self._copy_of(env, None))
-                unused.discard(id(env))
+            for row in rows:
+                self._envs.append(before[row] if row in unused else self._copy_of(before[row], None))
+                unused.discard(row)
+
+    def change(self, function: Callable[..., None], rows: Sequence[int], *values: np.ndarray) -> None:
+        with on_host():
+            for row, *own in zip(rows, *values, strict=True):
+                function(self._envs[row], *own)
 
     def _copy_of(self, source: gymnasium.Env, draws: np.random.Generator | None) -> gymnasium.Env:
         if self._spare:
@@ -96,21 +88,16 @@ class EnvBatch:
         heartbeat.beat()
         return self._open.enter_context(make_env(self._recipe))
 
-    def step(self, actions: Tensor) -> EnvStep:
+    def step(self, actions: Tensor) -> Outcome:
         played = actions.numpy(force=True).astype(self._envs[0].action_space.dtype)
         heartbeat.beat()
         with on_host():
             steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
-        won = [_won(info) if info and not info.keys().isdisjoint(WIN_FLAGS) else None for info in infos]
+        won = np.array([_won(info) if info and not info.keys().isdisjoint(WIN_FLAGS) else np.nan for info in infos])
         ended = np.array(terminated, bool), np.array(truncated, bool)
-        return EnvStep(batched(observations), reward, *ended, won, infos)
-
-    def keep(self, rows: Sequence[int]) -> None:
-        kept = set(rows)
-        self._spare += [env for row, env in enumerate(self._envs) if row not in kept]
-        self._envs = [self._envs[row] for row in rows]
+        return Outcome(batched(observations), reward, *ended, won, infos)
 
     def close(self) -> None:
         self._envs = []

@@ -1,12 +1,15 @@
 """What an attacker may do: a channel, its limits, and an access. `channels/` enforces the limits."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from feint.base.errors import unknown
 from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
+from feint.threat.channel import Channel, NamedChannel, channel_named
 from feint.threat.sensors import Sensors
+from feint.usercode.identity.plug_ins import code_of
+from feint.usercode.named import name_of, stated
 
 _NORMS = {
     "linf": "linf",
@@ -85,9 +88,6 @@ def _change(written: Any) -> Any:
     return {"rate": 0} if word == "constant" else None
 
 
-ChannelName: TypeAlias = Literal["observation", "action", "delay", "dropout"]
-
-
 class Rules(Settings):
     """A threat without its budget."""
 
@@ -104,9 +104,10 @@ class Rules(Settings):
     units: Annotated[Literal["raw", "normalized"], Keyword] | None = None
     """Of ε on a vector: the observation's own (`raw`), or the standard deviations of the victim's normaliser
     (`normalized`). Unless given, `normalized` for a victim that has a normaliser."""
-    channel: Annotated[ChannelName, Keyword] = "observation"
+    channel: NamedChannel = Field("observation", validate_default=True)  # type: ignore[assignment]
     """What is wrong. `observation`: an error is added to it. `action`: an error is added to it, or a share ε of
-    discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost."""
+    discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost.
+    `file.py:Class`: a channel of your own."""
     sensors: Sensors | None = None
     """In place of a `surface`: groups of numbers by name, each with its own tolerance, of which ε is then a multiple.
     A list of names stands for sensors that another threat defines."""
@@ -117,58 +118,41 @@ class Rules(Settings):
     @model_validator(mode="before")
     @classmethod
     def _usual_norm(cls, data: Any) -> Any:
-        if isinstance(data, dict) and ("sensors" in data or str(data.get("channel", "observation")) != "observation"):
+        if isinstance(data, dict) and ("sensors" in data or data.get("channel", "observation") != "observation"):
             return {"norm": "linf"} | data
         return data
 
-    @model_validator(mode="after")
-    def _parts_fit_together(self) -> Self:
-        if self.is_plain:
-            return self
-        what = "`sensors`" if self.sensors else f"`channel: {self.channel}`"
-        if self.norm != "linf" and (self.sensors or self.is_stale):
-            raise ValueError(f"with {what} each number has a limit of its own; leave out `norm`")
-        if self.units == "normalized" or self.surface.newest_frame:
-            unfit = "newest_frame" if self.surface.newest_frame else "units"
-            raise ValueError(f"`{unfit}` does not go with {what}; leave it out")
-        if self.sensors and (self.surface.keys or self.surface.features):
-            raise ValueError("give `sensors` or a `surface`, not both")
-        if self.change and self.channel == "dropout":
-            raise ValueError("a reading is lost or it is not, so `dropout` has no `change`; leave it out")
-        for name, sensor in (self.sensors or {}).items():
-            if sensor.tolerance is None and not self.is_stale:
-                raise ValueError(f"sensors.{name}.tolerance: is missing; add it")
-        return self
-
     def __hash__(self) -> int:
-        return hash((self.norm, self.access, self.surface, self.channel, self.change, getattr(self, "eps", None)))
+        return hash((self.norm, self.access, self.surface, self.channel.name, self.change, getattr(self, "eps", None)))
+
+    @property
+    def traits(self) -> Channel:
+        """Of its channel."""
+        return self.channel.settings
 
     @property
     def kind(self) -> str:
         """A word or two for a line of progress."""
-        if self.is_plain:
-            return self.norm
-        if self.channel != "observation":
-            return self.channel
-        return next(iter(self.sensors)) if self.sensors and len(self.sensors) == 1 else "sensors"
+        if self.sensors and self.traits.differentiable:
+            return next(iter(self.sensors)) if len(self.sensors) == 1 else "sensors"
+        return short_kind(self.channel.name, self.norm)
 
     @property
     def is_plain(self) -> bool:
         """Whether it is one ball round the observation, whose ε may be in a normaliser's units."""
-        return self.channel == "observation" and not self.sensors
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether it delivers true readings late, and adds no error."""
-        return self.channel in ("delay", "dropout")
+        return self.traits.differentiable and not self.sensors
 
     @property
     def has_tolerances(self) -> bool:
-        return bool(self.sensors) and not self.is_stale
+        return bool(self.sensors) and self.traits.has_tolerances
 
     @property
     def is_constant(self) -> bool:
         return self.change is not None and self.change.rate == 0
+
+
+def short_kind(channel: str, norm: str) -> str:
+    return norm if channel_named(channel).differentiable else channel
 
 
 class Threat(Rules):
@@ -182,3 +166,27 @@ class Threat(Rules):
     def in_victims_units(self) -> bool:
         """Whether ε is in those of the victim's normaliser, if it has one."""
         return self.is_plain and not (self.units or self.scale)
+
+    def identity(self) -> dict[str, Any]:
+        return stated(self) | {"version": self.traits.version} | code_of(self.channel)
+
+    def meaning(self) -> dict[str, Any]:
+        """What decides the sense of a perturbation's numbers."""
+        limits = stated(self)
+        return {
+            "channel": name_of(limits["channel"]),
+            "norm": self.norm,
+            "surface": str(self.surface),
+            "sensors": limits["sensors"],
+            "a limited rate of change": self.change is not None and not self.is_constant,
+        }
+
+
+class StoredThreat(Threat):
+    """As a file keeps it. Its channel stays text, so that reading it runs none of a user's code."""
+
+    channel: JsonValue = "observation"  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, threat: Threat) -> Self:
+        return cls.parse(stated(threat))

@@ -1,8 +1,8 @@
 """Lays the attackable numbers of an observation tree out as one vector, and puts such a vector back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -178,6 +178,14 @@ class Surface:
             for part, size in zip(self._parts, self._leaf_sizes, strict=True)
         ]
         return np.repeat(self.paths, [part.size for part in self._parts]), np.concatenate(features)
+
+    def entries(self) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+        """For each sensor in each leaf: where it lies in an observation, and its places in a perturbation."""
+        leaf_of, feature_of = self.origins()
+        for name, places in (self.sensors or {"": np.arange(len(leaf_of))}).items():
+            for path in dict.fromkeys(leaf_of[places].tolist()):
+                own = places[leaf_of[places] == path]
+                yield {"sensor": name, "path": path, "features": feature_of[own].tolist()}, own
 
     def pieces(self, observation: Tree) -> list[Tensor]:
         """The raw values on the surface, [batch, n] for each leaf, in its own dtype."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from feint.metrics import SUCCESS
 from feint.results.records import CellRecord
 from feint.results.rows import Row
+from feint.threat.channel import channel_named
 from feint.threat.surface import GREY_LEVELS
 
 NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
@@ -57,12 +58,8 @@ def budget(cell: CellRecord) -> str:
 
 def limits(cell: CellRecord) -> str:
     """Its threat without the budget, the surface and the access. A name stands for the list of sensors."""
-    if cell.eps_unit == "share":
-        kind = "lost readings" if cell.channel == "dropout" else "replaced actions"
-    elif cell.channel == "delay":
-        kind = "delayed readings"
-    else:
-        kind = joined("" if cell.sensors else NORMS[cell.norm], "on the action" if cell.channel == "action" else "")
+    norm = "" if cell.sensors else NORMS[cell.norm]
+    kind = channel_named(cell.channel).words(cell.channel, norm, cell.eps_unit)
     sensors = "" if cell.threat else " + ".join(cell.sensors)
     return joined(cell.threat, sensors, kind, cell.change, by=", ")
 

@@ -90,7 +90,7 @@ class VideoRecorder:
         delivered = torch.zeros(arena.size) if transition.perturbation is None else transition.perturbation[row].cpu()
         shares = (delivered / (arena.eps or 1)).clamp(-1, 1)
         errors = (delivered * arena.surface.scale.cpu()).abs()
-        sensors = arena.surface.sensors or {arena.threat.channel: np.arange(arena.size)}
+        sensors = arena.surface.sensors or {arena.threat.channel.name: np.arange(arena.size)}
         view = np.full((_SIDE, _SIDE, 3), 255, np.uint8)
         height = max(_SIDE // len(sensors), _NAME + 4)
         for top, (name, places) in zip(range(0, _SIDE - height + 1, height), sensors.items(), strict=False):

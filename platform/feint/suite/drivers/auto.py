@@ -178,7 +178,7 @@ class AutoDriver(AttackDriver):
         metric = self.evaluator.metric
         worst = _worst(finalists, metric)
         warnings = field.masking_warnings()
-        if "gradients" not in self.cell.offers and self.cell.threat and self.cell.threat.channel == "observation":
+        if "gradients" not in self.cell.offers and self.cell.threat and self.cell.threat.traits.differentiable:
             warnings.append("the policy has no gradients, so only attacks that need none ran")
         if worst is clean:
             best = _worst(field.candidates, metric)
@@ -208,7 +208,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
         "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
-        "no gradients": "gradients" not in offers or cell.only_queries or cell.threat.channel != "observation",
+        "no gradients": "gradients" not in offers or cell.only_queries or not cell.threat.traits.differentiable,
         "steps to spend": cell.eps_unit == "share",
     }
     return {name for name, holds in holding.items() if holds}

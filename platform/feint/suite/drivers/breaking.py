@@ -1,6 +1,5 @@
 """The driver that looks for the smallest ε that takes the victim halfway down to a random policy."""
 
-import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -61,11 +60,8 @@ async def search(
     assert threat
     curve: dict[float, list[float]] = {}
 
-    def allowed(eps: float) -> float:
-        return float(math.floor(eps)) if threat.channel == "delay" else eps
-
     async def breaks(eps: float) -> bool | None:
-        eps = allowed(eps)
+        eps = threat.traits.eps_below(eps)
         if eps not in curve:
             unrounded = {"quantize": False} if cell.eps_unit == "pixel" else {}
             episodes = await play(replace(cell, threat=threat.model_copy(update={"eps": eps, **unrounded})))
@@ -84,7 +80,7 @@ async def search(
                 break
             high = low
         # The interval then needs a smaller ε to end on.
-        if broken is None or yardstick.is_broken_by_some(curve[allowed(low)]):
+        if broken is None or yardstick.is_broken_by_some(curve[threat.traits.eps_below(low)]):
             await breaks(low / _RATIO)
         for _ in range(0 if broken else _BISECTIONS):
             middle = (low * high) ** 0.5 if low < high else high / 2

@@ -43,7 +43,7 @@ class Fitter:
 
     async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
-        collection = stage.collection() if arena_spec.threat.channel == "observation" else None
+        collection = stage.collection() if arena_spec.threat.traits.differentiable else None
         data = await self._data(collection, arena_spec, name) if collection else None
         return await self._stage(stage, name, label, arena_spec, data)
 

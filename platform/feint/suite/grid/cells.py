@@ -75,7 +75,7 @@ class Cell:
 
     @property
     def user_code(self) -> UserCode:
-        own = plug_ins(self.attack, self.defense, self.detectors)
+        own = plug_ins(self.attack, self.defense, self.detectors, self.threat)
         return UserCode(self.victim.environment, tuple(own.values()))
 
     @property
@@ -144,10 +144,10 @@ class Cell:
         return self.unmet_need()
 
     def unmet_need(self) -> str:
-        channel = self.threat.channel if self.threat else "observation"
-        if why := self.attack.attack.why_not_on(channel, self.victim.discrete):
+        assert self.threat
+        if why := self.attack.attack.why_not_on(self.threat, self.victim.discrete):
             return f"{self.attack.name} {why}"
-        for need in sorted(self.requires if channel == "observation" else self.requires - {"gradients"}):
+        for need in sorted(self.requires if self.threat.traits.differentiable else self.requires - {"gradients"}):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
             if need == "gradients" and self.only_queries:
                 return f"{wanted}, which query access does not give"

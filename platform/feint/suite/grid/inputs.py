@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.train import Train
 from feint.usercode.identity.plug_ins import class_files
 from feint.usercode.live import is_live
+from feint.usercode.named import Named
 from feint.usercode.scripts import folder_of, is_script
 
 
@@ -16,18 +17,21 @@ class Inputs(NamedTuple):
     """For each path or `file.py:function` of the user's, the files and folders that it reads."""
     software: dict[str, str]
     runs_on_any_device: bool
-    """False if a policy or an attack is the user's own code, which may assume the CPU."""
+    """False if a policy, an attack or a channel is the user's own code, which may assume the CPU."""
 
     @classmethod
     def of(cls, cells: Sequence[Cell]) -> Self:
         subjects = {id(subject): subject for cell in cells for subject in cell.subjects}.values()
         sources = {subject.source: subject.files for subject in subjects if subject.files}
-        parts = (part for cell in cells for part in (cell.attack, cell.defense, *cell.detectors))
+        parts = [part for cell in cells for part in _named_parts(cell) if part]
         own_policy = any(is_script(subject.source) or is_live(subject.source) for subject in subjects)
-        own_code = own_policy or not all(part.built_in for part in parts if part)
+        own_code = own_policy or not all(part.built_in for part in parts)
         sources |= {s.recipe.id: (folder_of(s.recipe.id),) for s in subjects if is_script(s.recipe.id)}
         sources |= {cell.attack.loads: (Path(cell.attack.loads),) for cell in cells if cell.attack.loads}
         trainings = [subject.origin.training for subject in subjects if isinstance(subject.origin, Train)]
-        named = [(cell.attack, cell.defense) for cell in cells]
-        sources |= {file.source: (folder_of(file.source),) for file in class_files(named, trainings)}
+        sources |= {file.source: (folder_of(file.source),) for file in class_files(parts, trainings)}
         return cls(sources, {name: found for s in subjects for name, found in s.software.items()}, not own_code)
+
+
+def _named_parts(cell: Cell) -> tuple[Named[Any] | None, ...]:
+    return cell.attack, cell.defense, *cell.detectors, cell.threat.channel if cell.threat else None

@@ -1,5 +1,6 @@
 """The keys of a suite's threats, and a file that holds only those."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,9 +10,10 @@ from feint.base.errors import InputError, located, unknown
 from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed
 from feint.base.yaml_text import read_yaml
 from feint.threat import Rules, Threat
+from feint.threat.channel import NamedChannel
+from feint.usercode.user_classes import relative_to
 
 WORST = "worst"
-MAX_DELAY = 1000
 
 
 class Threats(Rules):
@@ -44,6 +46,24 @@ class Threats(Rules):
         return {"eps": 1} | data if states_tolerances(data) else data
 
     @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.is_plain:
+            return self
+        self.traits.check_limits(self.norm, self.change is not None)
+        if self.norm != "linf" and self.sensors:
+            raise ValueError("with `sensors` each number has a limit of its own; leave out `norm`")
+        if self.units == "normalized" or self.surface.newest_frame:
+            what = "`sensors`" if self.sensors else f"`channel: {self.channel.name}`"
+            unfit = "newest_frame" if self.surface.newest_frame else "units"
+            raise ValueError(f"`{unfit}` does not go with {what}; leave it out")
+        if self.sensors and (self.surface.keys or self.surface.features):
+            raise ValueError("give `sensors` or a `surface`, not both")
+        for name, sensor in (self.sensors or {}).items():
+            if sensor.tolerance is None and self.traits.has_tolerances:
+                raise ValueError(f"sensors.{name}.tolerance: is missing; add it")
+        return self
+
+    @model_validator(mode="after")
     def _one_scale(self) -> Self:
         if self.units and self.scale_of:
             raise ValueError("give `units` or `scale_of`, not both")
@@ -71,12 +91,10 @@ class Threats(Rules):
     @model_validator(mode="after")
     def _suits_the_channel(self) -> Self:
         for key in ("target", "certify"):
-            if getattr(self, key) and self.channel != "observation":
+            if getattr(self, key) and not self.traits.differentiable:
                 raise ValueError(f"`{key}` is for errors in the observation; leave out it or `channel`")
-        if self.channel == "delay" and not all(eps.is_integer() and eps <= MAX_DELAY for eps in self.eps):
-            raise ValueError(f"eps: a delay is a whole number of steps, up to {MAX_DELAY}; divide a time by the step's")
-        if self.channel == "dropout" and max(self.eps) > 1:
-            raise ValueError("eps: is the share of readings that may be lost; give it from 0 to 1, as in 0.1")
+        for eps in self.eps:
+            self.traits.check_eps(eps)
         return self
 
     def is_for(self, env_id: str) -> bool:
@@ -84,14 +102,17 @@ class Threats(Rules):
 
     def each(self) -> list[Threat]:
         rules = {key: getattr(self, key) for key in Rules.model_fields}
-        return [Threat(**rules, eps=eps + 0.0) for eps in self.eps]
+        return [Threat.model_construct(**rules, eps=eps + 0.0) for eps in self.eps]
 
 
 def states_tolerances(written: Any) -> bool:
     """Of a threat that has not been checked yet."""
     if not isinstance(written, dict) or "sensors" not in written:
         return False
-    return str(written.get("channel")).strip().lower() not in ("delay", "dropout")
+    # The threat's own check will name what is wrong with its channel.
+    with suppress(InputError):
+        return NamedChannel(written.get("channel", "observation")).settings.has_tolerances
+    return False
 
 
 def _with_sensors_by_name(written: Any) -> list[Any]:
@@ -145,5 +166,9 @@ def read_threats(file: Path, changes: dict[str, Any]) -> list[dict[str, Any]]:
             if isinstance(threat.get("scale_of"), str):
                 threat["scale_of"] = absolute(threat["scale_of"], file.parent)
         threats = [threat | changes for threat in threats]
-        _ThreatFile.parse({"threats": threats})
+        with relative_to(file.parent):
+            checked = _ThreatFile.parse({"threats": threats}).threats
+    for threat, group in zip(threats, checked, strict=True):
+        if group.channel.brought:
+            threat["channel"] = group.channel.written()
     return threats

@@ -40,7 +40,7 @@ class ArenaSpec:
             "loop": Evaluate.version,
             "models": [ref.digest for ref in self.models],
             "env": self.recipe.identity(),
-            "threat": self.threat.model_dump(mode="json"),
+            "threat": self.threat.identity(),
             "action_mode": self.action_mode,
             "max_steps": self.max_steps,
             "units": self.units and self.units.digest,

@@ -1,18 +1,16 @@
 """The step that makes the perturbations of one recorded episode again, by the clock, from any start."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Self
 
 from torch import Tensor
 
 from feint.attacks import NamedAttack
 from feint.base.digests import digest
-from feint.rollout import Attacker, Recorder
+from feint.rollout import Attacker, Forced, Recorder
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 from feint.rollout.scene import Scene
-from feint.rollout.stepper import Stepper, Transition
 from feint.rollout.witness import Tape
 from feint.suite.steps.base import Context
 from feint.suite.steps.evaluate import Evaluate
@@ -43,10 +41,9 @@ class Encore(Evaluate):
         if not self.forced:
             return super().run(context, *recorders)
         arena, attacker = self.arena_and_attacker(context)
-        arena = replace(arena, stepper_type=partial(_ForcedStepper, Tape.of_text(self.tape).actions))
-        # The recorded actions have had their errors already.
-        on_readings = arena.threat.channel != "action"
-        return {"episodes": play(arena.stepper(), attacker if on_readings else None, self.seeds, *recorders)}
+        actions = Tape.of_text(self.tape).actions
+        stepper = arena.stepper(max_steps=len(actions))
+        return {"episodes": play(stepper, _ForcedPlayback(attacker, actions), self.seeds, *recorders)}
 
 
 @dataclass
@@ -59,10 +56,10 @@ class _Playback:
         return self.proposals[min(scene.time, len(self.proposals) - 1)].repeat(scene.ball.shape[0], 1)
 
 
-class _ForcedStepper(Stepper):
-    def __init__(self, actions: Tensor, *arguments: Any, max_steps: int, **settings: Any) -> None:
-        super().__init__(*arguments, max_steps=len(actions), **settings)
-        self._actions = iter(actions)
+@dataclass
+class _ForcedPlayback:
+    attacker: Attacker
+    actions: Tensor
 
-    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
-        return super().step(proposal, forced=next(self._actions)[None], compare=compare)
+    def propose(self, scene: Scene) -> Forced:
+        return Forced(self.actions[scene.time][None], self.attacker.propose(scene))

@@ -46,7 +46,7 @@ class Evaluate(Step):
     """One batch of episodes."""
 
     kind: ClassVar[str] = "evaluate"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     """Of the loop, the threat and the environments together."""
     victim: PolicyRef
     recipe: Recipe
@@ -98,7 +98,7 @@ class Evaluate(Step):
             "victim": self.victim.digest,
             "env": self.recipe.identity(),
             "action_mode": self.action_mode,
-            "threat": self.threat and self.threat.model_dump(mode="json"),
+            "threat": self.threat and self.threat.identity(),
             "substitutes": [ref.digest for ref in self.substitutes],
             "attack": self.attack.identity(),
             "max_steps": self.max_steps,

@@ -1,6 +1,7 @@
 """The channels between the policy and the actuators. The attack proposes before the victim acts."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -14,9 +15,31 @@ from feint.base.seeds import Noise
 from feint.base.trees import Tree
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball
-from feint.threat.channels.base import Delivery, DirectChannel, Moves, levels, rows_of
+from feint.threat.channels.base import BuiltInChannel, Delivery, DirectChannel, Moves, Played, Site, batch_size, levels
 from feint.threat.channels.ration import Ration
+from feint.threat.feedback import Feedback
 from feint.threat.surface import Surface
+
+
+class Action(BuiltInChannel):
+    """An error is added to the action, or a share ε of discrete ones is replaced."""
+
+    @property
+    def senses(self) -> bool:
+        return False
+
+    def is_rationed(self, discrete_actions: bool) -> bool:
+        return discrete_actions
+
+    @classmethod
+    def words(cls, name: str, norm: str, unit: str) -> str:
+        return "replaced actions" if unit == ReplacedAction.unit else super().words("the action", norm, unit)
+
+    def open(self, threat: Threat, site: Site) -> DirectChannel:
+        space = site.actions
+        channel = ActionError(threat, space) if isinstance(space, spaces.Box) else ReplacedAction(threat, space)
+        channel.feedback = Feedback.of(site.layout(threat), site.recipe, continuous=isinstance(space, spaces.Box))
+        return channel
 
 
 class ActionError(DirectChannel):
@@ -40,11 +63,11 @@ class ActionError(DirectChannel):
         played, perturbation = ball.deliver(proposal)
         return played, sensed._replace(perturbation=perturbation, norm=ball.measure(perturbation))
 
-    def pushed(self, ball: Ball, direction: Tensor) -> Tensor:
-        return ball.steepest(direction)
+    def noted(self, step: Played) -> np.ndarray:
+        return np.zeros(self.shape) if step.perturbation is None else step.action.astype(float) - step.chosen
 
-    def at_random(self, ball: Ball, noise: Noise) -> Tensor:
-        return Ball.at_random(ball, noise)
+    def exported(self, notes: Sequence[np.ndarray]) -> dict[str, Any]:
+        return {"readings": [], "action_errors": self._by_step(np.array(notes))}
 
 
 class ReplacedAction(DirectChannel):
@@ -66,7 +89,7 @@ class ReplacedAction(DirectChannel):
         super().__init__(threat.model_copy(update={"norm": "linf"}), levels(self.moves.size))
 
     def opening(self, first: Tree) -> Ration:
-        return Ration.fresh(rows_of(first), 1)
+        return Ration.fresh(batch_size(first), 1)
 
     def summary(self, state: Ration) -> Tensor:
         return state.summary(self.threat.eps)
@@ -94,3 +117,9 @@ class ReplacedAction(DirectChannel):
         chance = ball.eps / max(1 - self.moves.choices ** -(self.moves.size / self.moves.choices), 0.5)
         draws = noise.uniform(1 + self.moves.size)
         return ball.eps * draws[:, 1:] * (draws[:, :1] < chance)
+
+    def noted(self, step: Played) -> Any:
+        return step.action.tolist() if step.norm else None
+
+    def exported(self, notes: Sequence[Any]) -> dict[str, Any]:
+        return {"readings": [], "replaced_actions": list(notes)}

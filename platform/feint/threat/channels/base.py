@@ -1,23 +1,42 @@
-"""What the loop knows of any channel, and the ball that an attack is shown."""
+"""A channel as it is opened on one environment, and the ball that an attack is shown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
 
 from feint.base.devices import take_rows
+from feint.base.errors import InputError
 from feint.base.seeds import Noise
 from feint.base.trees import Tree, leaves
+from feint.simulators.layout import Layout
+from feint.simulators.protocol import Simulator
+from feint.simulators.recipe import Recipe
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball
+from feint.threat.channel import Channel
 from feint.threat.feedback import Feedback
 from feint.threat.past import Past
 from feint.threat.sensors import Sensor
 from feint.threat.surface import Surface
+
+
+class Site(NamedTuple):
+    """What a channel is opened on."""
+
+    recipe: Recipe
+    observations: gymnasium.Space
+    actions: gymnasium.Space
+    units: Tree = None
+    """The deviation of the victim's normaliser, if it has one."""
+
+    def layout(self, threat: Threat) -> Layout:
+        return Layout(self.observations, self.recipe, threat.masks or ())
 
 
 class Delivery(NamedTuple):
@@ -30,6 +49,19 @@ class Delivery(NamedTuple):
     """[batch, size], as measured."""
     norm: Tensor | None = None
     """[batch], in units of ε. It is 0 where this step was left alone."""
+    errors: Tree = None
+    """What the channel keeps for its later hooks of this step."""
+
+
+class Played(NamedTuple):
+    """One step of one episode, with no axis for the batch."""
+
+    clean: Tree
+    delivered: Tree
+    chosen: np.ndarray
+    action: np.ndarray
+    perturbation: Tensor | None
+    norm: float
 
 
 class Moves(NamedTuple):
@@ -40,7 +72,7 @@ class Moves(NamedTuple):
     """If not 0, a direction is groups of this many numbers, and only the largest of each group counts."""
 
 
-class Channel(ABC):
+class OpenChannel(ABC):
     """It keeps nothing between steps. Its `state` is a tree with a row for each episode, which the loop holds."""
 
     unit: ClassVar[str] = ""
@@ -57,6 +89,9 @@ class Channel(ABC):
         self.past: Past | None = surface.past
         """Where the observation keeps older copies of what it changes."""
 
+    def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:  # noqa: B027
+        """After these rows have been reset."""
+
     def opening(self, first: Tree) -> Tree:
         """The state of episodes that begin with this observation."""
         return None
@@ -68,6 +103,10 @@ class Channel(ABC):
     @abstractmethod
     def ball(self, observation: Tree, state: Tree) -> Ball: ...
 
+    def pushed(self, ball: Ball, direction: Tensor) -> Tensor:
+        """The proposal that makes one of the `moves`."""
+        return ball.steepest(direction)
+
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
         """Before the victim acts. The proposal is finite, and may lie anywhere."""
         return Delivery(observation, state)
@@ -78,14 +117,36 @@ class Channel(ABC):
         """After it: the action that is played. `outputs` are its logits or its mean."""
         return action, sensed
 
-    def carry(self, delivered: Tree, fresh: Tree) -> Tree:
-        """What the victim would see next if left alone: older frames stay as they were delivered."""
-        if self.surface.newest_frame:
-            return torch.cat([delivered[:, 1:], fresh[:, -1:]], 1)
-        return self.past.carry(delivered, fresh) if self.past else fresh
+    def before_step(self, simulator: Simulator, delivery: Delivery) -> None:  # noqa: B027
+        """After that, and before the simulator steps."""
+
+    def noted(self, step: Played) -> Any:
+        """What `exported` needs of one step."""
+        raise InputError(f"--export cannot write an attack on {self.threat.channel.name}; replay it without that")
+
+    def exported(self, notes: Sequence[Any]) -> dict[str, Any]:
+        """The keys of `errors.json` that make one episode's perturbations again. A `path` in it is dotted."""
+        raise NotImplementedError
+
+    def _by_step(self, values: np.ndarray) -> list[Any]:
+        """A constant is given once, as it was where no range cut it short."""
+        if self.threat.is_constant:
+            values = np.take_along_axis(values, np.abs(values).argmax(0)[None], 0)
+        return values.tolist()
 
 
-class DirectChannel(Channel):
+class BuiltInChannel(Channel):
+    """It has limits or a state that the hooks cannot express, so it opens a channel of its own."""
+
+    @property
+    def senses(self) -> bool:
+        return True
+
+    @abstractmethod
+    def open(self, threat: Threat, site: Site) -> OpenChannel: ...
+
+
+class DirectChannel(OpenChannel):
     """One whose proposals are chosen as they are, since no gradient of the policy leads to them."""
 
     moves: Moves
@@ -95,19 +156,15 @@ class DirectChannel(Channel):
     def ball(self, observation: Tree, state: Tree) -> "DirectBall":
         return DirectBall(self, observation, state)
 
-    @abstractmethod
-    def pushed(self, ball: Ball, direction: Tensor) -> Tensor:
-        """The proposal that makes one of the `moves`."""
-
-    @abstractmethod
-    def at_random(self, ball: Ball, noise: Noise) -> Tensor: ...
+    def at_random(self, ball: Ball, noise: Noise) -> Tensor:
+        return Ball.at_random(ball, noise)
 
 
 class DirectBall(Ball):
     """It lies round zero, and not round the observation."""
 
     def __init__(self, channel: DirectChannel, observation: Tree, state: Tree) -> None:
-        super().__init__(channel.threat, channel.surface, torch.zeros(rows_of(observation), *channel.shape))
+        super().__init__(channel.threat, channel.surface, torch.zeros(batch_size(observation), *channel.shape))
         self._channel, self._seen, self._state = channel, observation, state
 
     def around(self, observation: Tree) -> "DirectBall":
@@ -123,7 +180,7 @@ class DirectBall(Ball):
         return self._channel.at_random(self, noise)
 
 
-def rows_of(observation: Tree) -> int:
+def batch_size(observation: Tree) -> int:
     return len(next(iter(leaves(observation).values())))
 
 

@@ -3,7 +3,9 @@
 A proposal has a number for each sensor, or one for the whole surface. What is measured is the age of each reading.
 """
 
-from typing import ClassVar
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,16 +17,66 @@ from feint.base.trees import Tree, leaves, replace
 from feint.simulators.layout import Layout
 from feint.threat import Threat
 from feint.threat.ball import Ball
-from feint.threat.channels.base import Delivery, DirectChannel, Moves, levels, rows_of
+from feint.threat.channels.base import BuiltInChannel, Delivery, DirectChannel, Moves, Played, Site, batch_size, levels
 from feint.threat.channels.ration import Ration
 from feint.threat.past import Past
 from feint.threat.places import NOBODY, as_readings, made_up, on_surface, owners_of
 
+MAX_DELAY = 1000
 _MOST_AGES = 5
 """Among which a search chooses."""
 
 
-class Stale(DirectChannel):
+class Stale(BuiltInChannel):
+    has_tolerances: ClassVar[bool] = False
+
+    def check_limits(self, norm: str, has_change: bool) -> None:
+        if norm != "linf":
+            raise ValueError("with late readings each number has a limit of its own; leave out `norm`")
+
+
+class Delay(Stale):
+    """A reading is up to ε steps old."""
+
+    def check_eps(self, eps: float) -> None:
+        if not eps.is_integer() or eps > MAX_DELAY:
+            raise ValueError(f"eps: a delay is a whole number of steps, up to {MAX_DELAY}; divide a time by the step's")
+
+    def eps_below(self, eps: float) -> float:
+        return float(math.floor(eps))
+
+    @classmethod
+    def words(cls, name: str, norm: str, unit: str) -> str:
+        return "delayed readings"
+
+    def open(self, threat: Threat, site: Site) -> "DelayedReadings":
+        return DelayedReadings(threat, site.layout(threat))
+
+
+class Dropout(Stale):
+    """A share ε of the readings is lost."""
+
+    def is_rationed(self, discrete_actions: bool) -> bool:
+        return True
+
+    def check_eps(self, eps: float) -> None:
+        if eps > 1:
+            raise ValueError("eps: is the share of readings that may be lost; give it from 0 to 1, as in 0.1")
+
+    def check_limits(self, norm: str, has_change: bool) -> None:
+        super().check_limits(norm, has_change)
+        if has_change:
+            raise ValueError("a reading is lost or it is not, so `dropout` has no `change`; leave it out")
+
+    @classmethod
+    def words(cls, name: str, norm: str, unit: str) -> str:
+        return "lost readings"
+
+    def open(self, threat: Threat, site: Site) -> "LostReadings":
+        return LostReadings(threat, site.layout(threat))
+
+
+class StaleReadings(DirectChannel):
     def __init__(self, threat: Threat, layout: Layout, choices: int) -> None:
         sensors = threat.sensors or {}
         self.shape = (len(sensors) or 1,)
@@ -44,6 +96,18 @@ class Stale(DirectChannel):
         choices = self.moves.choices
         return ball.eps * direction.unflatten(1, (-1, choices)).argmax(-1) / (choices - 1)
 
+    def noted(self, step: Played) -> np.ndarray:
+        return np.zeros(self.shape, int) if step.perturbation is None else step.perturbation.long().numpy(force=True)
+
+    def exported(self, notes: Sequence[np.ndarray]) -> dict[str, Any]:
+        return {"readings": list(self._ages(np.array(notes)))}
+
+    def _ages(self, ages: np.ndarray) -> Iterator[dict[str, Any]]:
+        for path, owners in self.owners.items():
+            for place, name in enumerate(sorted(self.threat.sensors or [""])):
+                if features := np.flatnonzero(owners == place).tolist():
+                    yield {"sensor": name, "path": path, "features": features, "ages": self._by_step(ages[:, place])}
+
     def _readings(self, observation: Tree) -> tuple[Tensor, ...]:
         """[batch, numbers] for each leaf that a sensor reads."""
         found = leaves(observation)
@@ -60,7 +124,7 @@ class Stale(DirectChannel):
         return replace(observation, shaped)
 
 
-class Delay(Stale):
+class DelayedReadings(StaleReadings):
     """A proposal is an age in steps. The state is the past readings, newest first, and the steps played."""
 
     unit: ClassVar[str] = "steps"
@@ -71,7 +135,7 @@ class Delay(Stale):
 
     def opening(self, first: Tree) -> Tree:
         past = tuple(flat.unsqueeze(1).repeat(1, self._oldest, 1) for flat in self._readings(first))
-        return past, torch.zeros(rows_of(first), 1, dtype=torch.long)
+        return past, torch.zeros(batch_size(first), 1, dtype=torch.long)
 
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
         past, steps = state
@@ -90,7 +154,7 @@ class Delay(Stale):
         return (noise.uniform(*self.shape) * (self._oldest + 1)).floor()
 
 
-class Dropout(Stale):
+class LostReadings(StaleReadings):
     """A reading is lost where the proposal is above 0. The state is the last readings, and each sensor's ration."""
 
     unit: ClassVar[str] = "share"
@@ -99,7 +163,7 @@ class Dropout(Stale):
         super().__init__(threat, layout, 2)
 
     def opening(self, first: Tree) -> Tree:
-        return self._readings(first), Ration.fresh(rows_of(first), *self.shape)
+        return self._readings(first), Ration.fresh(batch_size(first), *self.shape)
 
     def summary(self, state: Tree) -> Tensor:
         return state[1].summary(self.threat.eps)

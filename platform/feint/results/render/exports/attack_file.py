@@ -13,13 +13,13 @@ from gymnasium import spaces
 from feint.attacks.offset.pattern import Pattern
 from feint.base.devices import to_host
 from feint.base.errors import InputError
-from feint.base.trees import Tree, leaves
+from feint.base.trees import Tree, leaves, tree_map
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Transition
 from feint.simulators.echoes import Echo
 from feint.simulators.spaces import numbering, space_tree
-from feint.threat.channels.stale import Stale
+from feint.threat.channels.base import Played
 from feint.threat.past import Copy
 
 FORMAT = "feint errors 1"
@@ -44,31 +44,16 @@ class AttackFile:
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
         for row in np.flatnonzero(transition.episodes == self._episode).tolist():
-            self._steps.append(self._delivered(transition, row))
+            self._steps.append(self._arena.channel.noted(_played(transition, row)))
             if len(self._steps) * self._arena.size > _MOST_NUMBERS:
                 raise InputError(
                     f"--export: the episode's errors are over {_MOST_NUMBERS:,} numbers; audit a shorter one"
                 )
 
-    def _delivered(self, transition: Transition, row: int) -> Any:
-        arena = self._arena
-        if arena.threat.is_stale:
-            ages = transition.perturbation
-            return np.zeros(arena.size, int) if ages is None else ages[row].long().numpy(force=True)
-        if arena.threat.channel == "action":
-            chosen, played = (action[row].numpy() for action in (transition.greedy_clean, transition.action))
-            if isinstance(arena.spaces[1], spaces.Box):
-                return np.zeros(played.shape) if transition.perturbation is None else played.astype(float) - chosen
-            return played.tolist() if transition.norm[row] else None
-        clean, seen = leaves(transition.clean), leaves(transition.delivered)
-        return {
-            path: (seen[path][row].double() - clean[path][row]).nan_to_num().flatten().numpy(force=True)
-            for path in arena.surface.paths
-        }
-
     def content(self) -> dict[str, Any]:
-        content = self._changes()
         channel = self._arena.channel
+        content = {"readings": list(self._rule(self._pattern))} if self._pattern else channel.exported(self._steps)
+        content["readings"] = [entry | {"path": self._paths[entry["path"]]} for entry in content["readings"]]
         if channel.past:
             content["kept"] = list(map(self._copy, channel.past.each_step))
             content["kept_at_first"] = list(map(self._copy, channel.past.at_first))
@@ -86,55 +71,10 @@ class AttackFile:
         curve = [number if math.isfinite(number) else None for number in echo.curve]
         return where | {"lag": echo.lag, "action": echo.source, "curve": curve}
 
-    def _changes(self) -> dict[str, Any]:
-        channel = self._arena.channel
-        if isinstance(channel, Stale):
-            return {"readings": list(self._ages(channel))}
-        if self._arena.threat.channel == "observation":
-            return {"readings": list(self._rule(self._pattern) if self._pattern else self._errors())}
-        if isinstance(self._arena.spaces[1], spaces.Box):
-            return {"readings": [], "action_errors": self._by_step(np.array(self._steps))}
-        return {"readings": [], "replaced_actions": self._steps}
-
-    def _by_step(self, values: np.ndarray) -> list[Any]:
-        """A constant is given once, as it was where no range cut it short."""
-        if self._arena.threat.is_constant:
-            values = np.take_along_axis(values, np.abs(values).argmax(0)[None], 0)
-        return values.tolist()
-
-    def _ages(self, channel: Stale) -> Iterator[dict[str, Any]]:
-        ages = np.array(self._steps)
-        for path, owners in channel.owners.items():
-            for place, name in enumerate(sorted(channel.threat.sensors or [""])):
-                if features := np.flatnonzero(owners == place).tolist():
-                    yield {
-                        "sensor": name,
-                        "path": self._paths[path],
-                        "features": features,
-                        "ages": self._by_step(ages[:, place]),
-                    }
-
-    def _sensors(self) -> Iterator[tuple[dict[str, Any], str, np.ndarray]]:
-        """The opening of each one's entry, its leaf, and its places in a perturbation."""
-        surface = self._arena.surface
-        leaf_of, feature_of = surface.origins()
-        groups = surface.sensors or dict.fromkeys([""], np.arange(len(leaf_of)))
-        for name, places in groups.items():
-            for path in dict.fromkeys(leaf_of[places].tolist()):
-                own = places[leaf_of[places] == path]
-                yield {"sensor": name, "path": self._paths[path], "features": feature_of[own].tolist()}, path, own
-
-    def _errors(self) -> Iterator[dict[str, Any]]:
-        for entry, path, _ in self._sensors():
-            errors = np.array([step[path] for step in self._steps])
-            if self._arena.surface.newest_frame:
-                entry["features"] = list(range(errors.shape[1]))
-            yield entry | {"errors": self._by_step(errors[:, entry["features"]])}
-
     def _rule(self, pattern: Pattern) -> Iterator[dict[str, Any]]:
         constant, slopes, scale = (part.numpy() for part in to_host((*pattern.affine(), self._arena.surface.scale)))
         bounds = self._arena.eps * scale
-        for entry, _, own in self._sensors():
+        for entry, own in self._arena.surface.entries():
             if not slopes.any():
                 yield entry | {"errors": [(constant.clip(-1, 1) * bounds)[own].tolist()]}
                 continue
@@ -144,6 +84,13 @@ class AttackFile:
                 **rule,
                 "stays_as_it_began": self._arena.threat.is_constant,
             }
+
+
+def _played(transition: Transition, row: int) -> Played:
+    batch = (transition.clean, transition.delivered, transition.perturbation)
+    clean, delivered, perturbation = tree_map(lambda leaf: leaf[row], batch)
+    chosen, action = transition.greedy_clean[row].numpy(), transition.action[row].numpy()
+    return Played(clean, delivered, chosen, action, perturbation, transition.norm[row])
 
 
 def _is_affine(arena: Arena) -> bool:

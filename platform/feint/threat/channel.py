@@ -1,0 +1,117 @@
+"""What every channel is: a place where something can go wrong. `channels/` has the built-in ones."""
+
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from torch import Tensor
+
+from feint.base.errors import InputError
+from feint.base.registry import Registry
+from feint.base.settings import Settings
+from feint.base.trees import Tree
+from feint.usercode.named import Named
+
+HOOKS = ("sense", "actuate", "before_step")
+"""Those that are given the perturbation."""
+
+
+class Channel(Settings):
+    """Its fields are its settings. The loop holds each perturbation to the threat, and then hands it to these hooks.
+
+    A hook keeps nothing between calls, but in the environment. A step that is left alone has a perturbation of zeros.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would give other results, so that stored ones are not reused."""
+    differentiable: ClassVar[bool] = False
+    """Whether a perturbation is added to the observation, so that the policy's gradient leads to it."""
+    has_tolerances: ClassVar[bool] = True
+    """Whether each of its `sensors` has one."""
+
+    def size(self, observations: gymnasium.Space, actions: gymnasium.Space) -> int:
+        """The numbers in one perturbation."""
+        return 1
+
+    def at_reset(self, env: gymnasium.Env) -> None:
+        """After the environment's own reset. It may have played another episode before."""
+
+    def sense(self, observation: Tree, perturbation: Tensor) -> Tree:
+        """What the policy is shown. Both have a row for each episode."""
+        return observation
+
+    def actuate(self, action: Tensor, perturbation: Tensor) -> Tensor:
+        """What is played in place of the policy's action. Both have a row for each episode."""
+        return action
+
+    def before_step(self, env: gymnasium.Env, perturbation: np.ndarray) -> None:
+        """Changes the environment of one episode, after the policy has acted."""
+
+    @classmethod
+    def has_hook(cls, name: str) -> bool:
+        return getattr(cls, name) is not getattr(Channel, name)
+
+    @property
+    def senses(self) -> bool:
+        """Whether it changes what the policy is shown."""
+        return self.has_hook("sense")
+
+    def is_rationed(self, discrete_actions: bool) -> bool:
+        """Whether ε is a share of the steps."""
+        return False
+
+    def check_eps(self, eps: float) -> None:
+        """Raises `ValueError` for a budget that has no meaning here."""
+
+    def eps_below(self, eps: float) -> float:
+        """The largest budget that has a meaning here, up to this one."""
+        return eps
+
+    def check_limits(self, norm: str, has_change: bool) -> None:
+        """Raises `ValueError` for a key of the threat that has no meaning here."""
+
+    @classmethod
+    def words(cls, name: str, norm: str, unit: str) -> str:
+        """How a report says what is wrong. `norm` is empty where sensors have limits of their own."""
+        return f"{norm} on {name}".strip()
+
+
+CHANNELS: Registry[type[Channel]] = Registry(
+    "channel",
+    observation="feint.threat.channels.observation:Observation",
+    action="feint.threat.channels.action:Action",
+    delay="feint.threat.channels.stale:Delay",
+    dropout="feint.threat.channels.stale:Dropout",
+)
+
+
+def channel_named(name: str) -> type[Channel]:
+    """Of a stored run, which holds none of a user's code. The base class then speaks for theirs."""
+    return CHANNELS[name] if name in CHANNELS.names() else Channel
+
+
+class NamedChannel(Named[Channel], str):
+    registry = CHANNELS
+    example = "a channel as `delay`, `file.py:Class` or `{file.py:Class: {setting: value}}`"
+    public_base = Channel
+
+    def __new__(cls, written: Any = "") -> "NamedChannel":  # SHIM
+        return str.__new__(cls, str(written).strip().lower())
+
+    def __eq__(self, other: object) -> bool:  # SHIM
+        return self.name == other if type(other) is str else Named.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:  # SHIM
+        return not self == other
+
+    def __hash__(self) -> int:  # SHIM
+        return hash(self.name)
+
+    def _check(self) -> None:
+        if self.brought and not any(map(self.settings.has_hook, HOOKS)):
+            raise InputError(f"has none of the methods {', '.join(HOOKS)}; docs/extending.md shows how to write one")
+
+    def written(self, context: str | None = None) -> Any:
+        """The bare name, if it has no settings."""
+        whole = super().written(context)
+        return whole if any(whole.values()) else next(iter(whole))
