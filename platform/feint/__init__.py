@@ -20,6 +20,7 @@ _PUBLIC = {
     "Product": "feint.learning.stage",
     "Defense": "feint.defenses.base",
     "Scene": "feint.rollout.scene",
+    "Channel": "feint.threat.channel",
 }
 __all__ = list(_PUBLIC)
 

@@ -186,7 +186,7 @@ def _files_read(search: Job) -> Iterator[Path]:
 
 def _trained_against(cells: list[Cell]) -> list[Cell]:
     """Those of the first threat that adds an error to the observation, at its largest ε."""
-    usable = [(cell, cell.threat) for cell in cells if cell.threat and cell.threat.channel == "observation"]
+    usable = [(cell, cell.threat) for cell in cells if cell.threat and cell.threat.traits.differentiable]
     usable = [(cell, threat) for cell, threat in usable if threat.eps > 0 and not cell.target]
     if not usable:
         raise InputError("harden trains against errors in the observation; give such a threat, with an ε above 0")
