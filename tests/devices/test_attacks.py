@@ -8,7 +8,6 @@ import pytest
 import gpu
 import toys
 from feint.attacks import ATTACKS
-from feint.attacks.adversaries import ppo
 from feint.attacks.auto import Auto
 from feint.attacks.learned import LearnedAttack
 from feint.learning import descent
@@ -108,8 +107,7 @@ def test_every_fit_resumes_from_a_checkpoint(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Store, "keep_checkpoint", keep_and_stop)
     monkeypatch.setattr(Worker, "run", run_twice)
-    for module in (descent, ppo):
-        monkeypatch.setattr(module, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     learned = [{name: gpu.BRIEF.get(name)} for name in gpu.ON_OBSERVATIONS if issubclass(ATTACKS[name], LearnedAttack)]
     cuda = gpu.outcomes(tmp_path, "cuda", gpu.normalised_card(tmp_path / "card"), {"norm": "l2", "eps": 1}, learned)
     assert len(cuda) == 1 + len(learned) and len(cut) >= 10
