@@ -122,6 +122,23 @@ class Rules(Settings):
             return {"norm": "linf"} | data
         return data
 
+    def check_limits(self) -> None:
+        """Raises `ValueError` if its keys do not go together."""
+        if self.is_plain:
+            return
+        self.traits.check_limits(self.norm, self.change is not None)
+        if self.norm != "linf" and self.sensors:
+            raise ValueError("with `sensors` each number has a limit of its own; leave out `norm`")
+        if self.units == "normalized" or self.surface.newest_frame:
+            what = "`sensors`" if self.sensors else f"`channel: {self.channel.name}`"
+            unfit = "newest_frame" if self.surface.newest_frame else "units"
+            raise ValueError(f"`{unfit}` does not go with {what}; leave it out")
+        if self.sensors and (self.surface.keys or self.surface.features):
+            raise ValueError("give `sensors` or a `surface`, not both")
+        for name, sensor in (self.sensors or {}).items():
+            if sensor.tolerance is None and self.traits.has_tolerances:
+                raise ValueError(f"sensors.{name}.tolerance: is missing; add it")
+
     def __hash__(self) -> int:
         return hash((self.norm, self.access, self.surface, self.channel.name, self.change, getattr(self, "eps", None)))
 

@@ -36,8 +36,11 @@ class Enforcer:
         self._drift = Drift(self.threat, self.surface) if self.threat.change else None
 
     def at_reset(self, simulator: Simulator, rows: Sequence[int], first: Tree) -> ThreatState:
-        """For the episodes in these rows, which begin with this observation."""
         self.channel.at_reset(simulator, rows)
+        return self.opening(first)
+
+    def opening(self, first: Tree) -> ThreatState:
+        """Of episodes that begin with this observation."""
         feedback = self.channel.feedback
         held = self._drift.opening(batch_size(first)) if self._drift else None
         gaps = feedback.opening(batch_size(first)) if feedback else None

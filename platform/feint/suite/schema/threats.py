@@ -47,20 +47,7 @@ class Threats(Rules):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        if self.is_plain:
-            return self
-        self.traits.check_limits(self.norm, self.change is not None)
-        if self.norm != "linf" and self.sensors:
-            raise ValueError("with `sensors` each number has a limit of its own; leave out `norm`")
-        if self.units == "normalized" or self.surface.newest_frame:
-            what = "`sensors`" if self.sensors else f"`channel: {self.channel.name}`"
-            unfit = "newest_frame" if self.surface.newest_frame else "units"
-            raise ValueError(f"`{unfit}` does not go with {what}; leave it out")
-        if self.sensors and (self.surface.keys or self.surface.features):
-            raise ValueError("give `sensors` or a `surface`, not both")
-        for name, sensor in (self.sensors or {}).items():
-            if sensor.tolerance is None and self.traits.has_tolerances:
-                raise ValueError(f"sensors.{name}.tolerance: is missing; add it")
+        self.check_limits()
         return self
 
     @model_validator(mode="after")
