@@ -5,11 +5,9 @@ from contextlib import suppress
 
 from feint.commands.run import Job
 from feint.rollout.stepper import Transition
-from feint.runtime.forecast import Forecast
-from feint.runtime.pool import DryRun, drive
-from feint.runtime.rates import Rates, Timing
+from feint.runtime.forecast import Forecast, work_of
+from feint.runtime.pool import DryRun
 from feint.runtime.worker import Worker
-from feint.suite.steps.base import Stored
 from feint.suite.steps.evaluate import Evaluate
 
 _SAMPLE_SECONDS, _ALL_SAMPLES_SECONDS = 0.3, 4
@@ -48,10 +46,9 @@ def forecast_of(job: Job, plan: DryRun) -> Forecast:
     for step in plan.missing.values():
         if type(step) is Evaluate and _is_ready(step) and (step.group, step.affinity) not in timed:
             timed.add((step.group, step.affinity))
-            _sample(step, worker, forecast.rates)
+            _sample(step, worker, forecast)
         if time.monotonic() > deadline:
             break
-    drive(lambda: forecast.rehearse(lambda executor: job.driver(executor).run(job.cells)))
     return forecast
 
 
@@ -61,10 +58,14 @@ def _is_ready(step: Evaluate) -> bool:
     return trained and (step.fitted is None or bool(step.fitted.path))
 
 
-def _sample(step: Evaluate, worker: Worker, rates: Rates) -> None:
+def _sample(step: Evaluate, worker: Worker, forecast: Forecast) -> None:
     """A step that fails is for the run to report."""
     stopwatch = _Stopwatch()
+    overhead = step.seconds([0])
     with suppress(Exception), worker.prepared(step):
-        rates.observe(step, Stored(step.run(worker, stopwatch)))
-    if stopwatch.seconds:
-        rates.add(Timing(step, step.seconds(stopwatch.lengths) - step.seconds([0]), stopwatch.seconds))
+        try:
+            step.run(worker, stopwatch)
+        except _Enough:
+            forecast.measured(step, stopwatch.seconds * work_of(step) / (step.seconds(stopwatch.lengths) - overhead))
+        else:
+            forecast.measured(step, overhead + stopwatch.seconds)

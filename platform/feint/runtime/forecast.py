@@ -1,124 +1,157 @@
-"""The work that a run still has to do, and the time that this will take."""
+"""The time that a run has left: the work that is planned, at the rates that were measured of such work.
 
-import asyncio
+Work is in the seconds that steps guess for themselves. A rate is measured seconds for each guessed one.
+"""
+
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import median_low
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from feint.base.errors import StepError
-from feint.runtime.rates import Rates, Timing
-from feint.suite.steps.base import Executor, Step, Stored
+from feint.suite.steps.base import Step, Stored
 from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.train import Train
 
-_REHEARSE_EVERY_SECONDS = 2
-_REHEARSAL_SHARE = 0.02
-"""Of one core's time, at most."""
-_MOST_REHEARSED = 20_000
-"""Steps. A larger run goes by its first plan."""
-_SETTLED = 0.02
-"""The progress from which a running step's pace counts."""
+_USUAL_LONGEST = 2000
+"""Steps in an episode of a game whose limit is far off."""
+_USUAL_TRAINING_SHARE = 0.3
+"""Of its steps, after which a training reaches its `stop_return`."""
+_SETTLED = 0.05
+"""The share of a running step over which its pace must have been seen, before that counts."""
 _NEARLY_DONE = 0.8
 """A step that runs longer than was expected is taken to have come this far."""
 
 
-class Rehearsal:
-    """An executor that makes up likely episodes for what is not yet known.
+class Group(NamedTuple):
+    """Steps whose guesses are probably wrong by the same factor."""
 
-    So drivers take one way, as they will in the run: `auto` drops candidates, and stops where it has found the floor.
-    """
+    kind: str
+    on_pixels: bool
+    name: str
 
-    def __init__(self, known: Mapping[str, Stored | None], rates: Rates) -> None:
-        self._known, self._rates = known, rates
-        self.missing: dict[str, Step] = {}
-
-    async def run(self, step: Step) -> Stored:
-        if step.key not in self._known:
-            self.missing[step.key] = step
-            return Stored({"episodes": self._rates.likely_episodes(step)} if isinstance(step, Evaluate) else {})
-        stored = self._known[step.key]
-        if stored is None:
-            raise StepError("it failed")
-        return stored
+    @classmethod
+    def of(cls, step: Step) -> "Group":
+        return cls(step.kind, step.on_pixels, step.group)
 
 
-class _Running(NamedTuple):
+def work_of(step: Step) -> float:
+    return step.estimate()[0] * _likely_end(step)
+
+
+def _likely_end(step: Step) -> float:
+    """A step's guess and its progress are of the most that it might do. This is the share that it probably will."""
+    if isinstance(step, Evaluate):
+        return min(_USUAL_LONGEST / step.longest, 1)
+    return _USUAL_TRAINING_SHARE if isinstance(step, Train) and step.training.stop_return is not None else 1
+
+
+@dataclass
+class _Running:
     step: Step
     began: float
-    fraction: float = 0
+    done: float = 0
     first: tuple[float, float] | None = None
-    """The time and the fraction of its first progress."""
-    reported: float = 0
-    """The time of its latest."""
+    """The time and the share of its first progress. Before that it may have loaded, searched or resumed."""
+    pace: float | None = None
+    """Seconds for the whole step, at its speed since then."""
 
-    @property
-    def since(self) -> float:
-        """When it would have begun at its present pace, if that is earlier, as it is for a step that has resumed."""
-        if self.first is None or self.fraction - self.first[1] < _SETTLED:
-            return self.began
-        then, done = self.first
-        return min(self.began, then - done * (self.reported - then) / (self.fraction - done))
+    def advance(self, now: float, fraction: float) -> None:
+        done = max(fraction, min(fraction / _likely_end(self.step), _NEARLY_DONE))
+        if done > self.done:
+            self.done = done
+            self.first = self.first or (now, done)
+            then, done_then = self.first
+            if done - done_then >= _SETTLED:
+                self.pace = (now - then) / (done - done_then)
+
+    def seconds_left(self, now: float, rate: float) -> float:
+        if self.pace is not None:
+            return (1 - self.done) * self.pace
+        spent = now - self.began
+        return max(work_of(self.step) * rate, spent / _NEARLY_DONE) - spent
 
 
 class Forecast:
+    """A step's key is not known until those before it have run, so each counts against its group's planned work."""
+
     def __init__(
         self,
         planned: Iterable[Step] = (),
         stored: Iterable[tuple[Step, Stored]] = (),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.rates = Rates()
-        self.to_do = {step.key: step for step in planned}
-        self._known: dict[str, Stored | None] = {}
-        self._running: dict[str, _Running] = {}
         self._clock = clock
+        self._planned: dict[Group, float] = defaultdict(float)
+        self._largest: dict[Group, float] = defaultdict(float)
+        self._timed_work: dict[Group, float] = defaultdict(float)
+        self._timed_seconds: dict[Group, float] = defaultdict(float)
+        self._running: dict[str, _Running] = {}
+        self._begun: set[str] = set()
         for step, result in stored:
             self.finished(step, result)
+        self.to_do = {step.key: step for step in planned}
+        for step in self.to_do.values():
+            group, work = Group.of(step), work_of(step)
+            self._planned[group] += work
+            self._largest[group] = max(self._largest[group], work)
 
     def running(self, step: Step, fraction: float) -> None:
+        self._begin(step)
         now = self._clock()
-        running = self._running.setdefault(step.key, _Running(step, now))
-        if fraction != running.fraction:
-            first = running.first or (now, fraction)
-            self._running[step.key] = running._replace(fraction=fraction, first=first, reported=now)
+        self._running.setdefault(step.key, _Running(step, now)).advance(now, fraction)
 
     def finished(self, step: Step, stored: Stored | None) -> None:
-        """Without a result, it has failed."""
-        self.abandoned(step)
-        if stored and step.key not in self._known:
-            self.rates.observe(step, stored)
-        self._known[step.key] = stored
+        """Without a result, it has failed or was abandoned."""
+        is_new = self._running.pop(step.key, None) or step.key not in self._begun
+        self._begin(step)
+        if is_new and stored and stored.seconds is not None:
+            self.measured(step, stored.seconds)
 
-    def abandoned(self, step: Step) -> None:
-        self._running.pop(step.key, None)
-        self.to_do.pop(step.key, None)
+    def measured(self, step: Step, seconds: float) -> None:
+        self._timed_work[Group.of(step)] += work_of(step)
+        self._timed_seconds[Group.of(step)] += seconds
 
-    async def rehearse(self, driver: Callable[[Executor], Awaitable[object]]) -> None:
-        rehearsal = Rehearsal(self._known, self.rates)
-        await driver(rehearsal)
-        self.to_do = {key: step for key, step in rehearsal.missing.items() if key not in self._known}
-
-    async def keep_rehearsing(self, driver: Callable[[Executor], Awaitable[object]]) -> None:
-        cost = 0.0
-        while len(self.to_do) + len(self._known) <= _MOST_REHEARSED:
-            await asyncio.sleep(max(_REHEARSE_EVERY_SECONDS, cost / _REHEARSAL_SHARE))
-            start = time.thread_time()
-            await self.rehearse(driver)
-            cost = time.thread_time() - start
+    def seconds(self, steps: Iterable[Step]) -> float:
+        """That these would take, one after the other."""
+        rates = self._rates()
+        return sum(work_of(step) * rates[Group.of(step)] for step in steps)
 
     def seconds_left(self, workers: int) -> float:
-        now = self._clock()
-        shares = {key: self._share_done(running) for key, running in self._running.items()}
-        rates = self.rates.with_timings(
-            Timing(running.step, self.rates.uncorrected(running.step) * shares[key], now - running.since)
-            for key, running in self._running.items()
-            if shares[key] >= _SETTLED
-        )
-        left = [rates.seconds(step) for key, step in self.to_do.items() if key not in self._running]
-        for key, running in self._running.items():
-            spent, share = now - running.since, shares[key]
-            whole = spent / share if share >= _SETTLED else max(rates.seconds(running.step), spent / _NEARLY_DONE)
-            left.append(whole - spent)
-        return max([sum(left) / workers, *left])
+        rates, now = self._rates(), self._clock()
+        running = [each.seconds_left(now, rates[Group.of(each.step)]) for each in self._running.values()]
+        planned = [work * rates[group] for group, work in self._planned.items()]
+        # No two workers can share a step.
+        longest = [min(work, self._largest[group]) * rates[group] for group, work in self._planned.items()]
+        return max([sum(running + planned) / workers, *running, *longest])
 
-    def _share_done(self, running: _Running) -> float:
-        return max(running.fraction, min(running.fraction / self.rates.likely_end(running.step), _NEARLY_DONE))
+    def _begin(self, step: Step) -> None:
+        if step.key not in self._begun:
+            self._begun.add(step.key)
+            group = Group.of(step)
+            self._planned[group] = max(self._planned[group] - work_of(step), 0)
+
+    def _rates(self) -> dict[Group, float]:
+        """A group that has not been timed gets the median of those of its kind, which no one wild guess can move."""
+        work, seconds = self._timed_work.copy(), self._timed_seconds.copy()
+        now = self._clock()
+        for each in self._running.values():
+            if each.pace is not None:
+                # It counts as far as it has come.
+                work[Group.of(each.step)] += each.done * work_of(each.step)
+                seconds[Group.of(each.step)] += each.done * (now - each.began + (1 - each.done) * each.pace)
+        rates = {group: seconds[group] / work[group] for group in work}
+        of_kind: dict[tuple[str, bool], list[float]] = defaultdict(lambda: [1])
+        for group, rate in rates.items():
+            of_kind[group.kind, group.on_pixels].append(rate)
+        return {group: median_low(of_kind[group.kind, group.on_pixels]) for group in self._planned} | rates
+
+    async def keep_rehearsing(self, driver: object) -> None:
+        """Until `api.py` no longer calls it."""
+
+    @property
+    def rates(self) -> Any:
+        """Until `cli/listings.py` no longer reads it."""
+        return SimpleNamespace(seconds=lambda step: self.seconds([step]))

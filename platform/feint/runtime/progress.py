@@ -13,13 +13,33 @@ from feint.runtime.forecast import Forecast
 from feint.suite.steps.base import Curves, Step, Stored
 
 _SHOWN = ("update", "action_loss", "attacked_return", "clean_return")
+_SHOW_EVERY_SECONDS = 0.5
 _SETTLING_SECONDS = 3
-"""Before then, next to nothing has been measured or rehearsed."""
+"""Before then, next to nothing has been measured."""
+_DOUBLING_SECONDS, _DOUBLING_SHARE = 30, 0.2
+
+
+class Countdown:
+    """Follows an estimate, but takes half a minute to double or to halve, or a fifth of the time so far if less."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, float] | None = None
+
+    def seconds_left(self, spent: float, estimate: float) -> float:
+        then, left = self._last or (spent, estimate)
+        passed = spent - then
+        doublings = passed / min(_DOUBLING_SECONDS, _DOUBLING_SHARE * spent)
+        # After hours without news, the power would overflow.
+        factor = 2 ** min(doublings, 100)
+        left = min(max(estimate, (left - passed) / factor), max(left, 1) * factor)
+        self._last = spent, left
+        return left
 
 
 class Progress:
     def __init__(self, forecast: Forecast, workers: Callable[[], int], console: Console, redraws: bool = True) -> None:
         self._forecast, self._workers = forecast, workers
+        self._countdown = Countdown()
         self._count = 0
         self._running: dict[str, str] = {}
         self._console, self._redraws = console, redraws
@@ -54,24 +74,22 @@ class Progress:
 
     def abandoned(self, step: Step) -> None:
         self._running.pop(step.key, None)
-        self._forecast.abandoned(step)
+        self._forecast.finished(step, None)
 
     def _headline(self) -> tuple[float, str]:
         spent = time.monotonic() - self._start
         if spent < _SETTLING_SECONDS:
             return 0, f"0%, {self._count} steps done, unknown time left"
-        left = self._forecast.seconds_left(self._workers())
+        left = self._countdown.seconds_left(spent, self._forecast.seconds_left(self._workers()))
         share = spent / (spent + left)
         return share, f"{share:.0%}, {self._count} steps done, about {timedelta(seconds=math.ceil(left))} left"
 
     def _show(self) -> None:
-        """At most twice a second, and less often in a large run, since it sums over every step that is left."""
-        start = time.monotonic()
-        if start < self._next_shown or self._console.quiet:
+        if time.monotonic() < self._next_shown or self._console.quiet:
             return
         share, headline = self._headline()
         self._display.show(share, f"{headline} | {', '.join(list(self._running.values())[:2])}")
-        self._next_shown = start + max(0.5, 50 * (time.monotonic() - start))
+        self._next_shown = time.monotonic() + _SHOW_EVERY_SECONDS
 
 
 class TrialProgress(Progress):
