@@ -39,6 +39,23 @@ def dies():
 def hangs():
     return under_attack(lambda: time.sleep(999))
 """
+SCRIPT = """
+import os, pathlib, gymnasium, psutil, torch, feint, feint.api
+from feint.results.folder import RunFolder
+
+print("begun")
+feint.api.report = lambda *_, **__: None
+
+def make():
+    return gymnasium.make("CartPole-v1", max_episode_steps=6 if "LONGER" in os.environ else 5)
+
+os.environ["LONGER"] = "yes"
+for out in "ab":
+    feint.audit(torch.nn.Linear(4, 2), env=make, norm="l2", eps=1, attacks="none", episodes=1, out=out, quiet=True)
+    (row,) = RunFolder(pathlib.Path(out)).rows()
+    print(round(row.mean), *(child.pid for child in psutil.Process().children(recursive=True)))
+    os.environ.pop("LONGER", None)
+"""
 SUITE = {"threats": {"norm": "linf", "eps": 0.5}, "attacks": ["fgsm", "random"], "episodes": 4, "max_steps": 40}
 
 
@@ -65,10 +82,25 @@ def test_a_step_that_dies_or_hangs_fails_alone_and_leaves_no_process(tmp_path):
     (tmp_path / "policies.py").write_text(POLICIES)
     (tmp_path / "armed").write_text(str(os.getpid()))
     victims = {name: f"{tmp_path}/policies.py:{name}" for name in ("dies", "hangs")}
-    results = feint.run(SUITE | {"victims": victims, "timeout": 8}, out=tmp_path / "out", workers=2, quiet=True)
+    results = feint.run(SUITE | {"victims": victims, "timeout": 4}, out=tmp_path / "out", workers=2, quiet=True)
     assert results["status"].tolist() == ["ok", "failed", "ok"] * 2
-    assert "died 3 times" in results["reason"][1] and "no sign of life for 8 s" in results["reason"][4]
+    assert "died 3 times" in results["reason"][1] and "no sign of life for 4 s" in results["reason"][4]
     assert len(pids(tmp_path)) == 3 + 1 and not any(map(is_running, pids(tmp_path)))
+
+
+def test_a_script_needs_no_guard_and_its_runs_share_one_fork_server_that_ends_with_it(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True).split()
+    server = printed[2]
+    assert printed == ["begun", "6", server, "5", server]
+    wait_for_the_end_of([int(server)])
+
+
+def wait_for_the_end_of(processes):
+    deadline = time.monotonic() + 30
+    while any(map(is_running, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_a_killed_command_takes_its_processes_with_it(tmp_path):
@@ -81,7 +113,5 @@ def test_a_killed_command_takes_its_processes_with_it(tmp_path):
             time.sleep(0.1)
         family = psutil.Process(command.pid).children(recursive=True)
         command.kill()
-    deadline = time.monotonic() + 30
-    while any(is_running(process.pid) for process in family) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert len(family) >= 3 and not any(is_running(process.pid) for process in family)
+    assert len(family) >= 3
+    wait_for_the_end_of([process.pid for process in family])

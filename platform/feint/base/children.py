@@ -25,7 +25,7 @@ _SPAWNED = "import sys; sys.path[:] = sys.argv[2:]; from feint.base.children imp
 
 
 class Child:
-    """It also ends with the thread that made it. What it prints is dropped."""
+    """What it prints is dropped."""
 
     def __init__(self, pid: int, ours: socket.socket, reap: Callable[[], object]) -> None:
         self._pid = pid
@@ -38,9 +38,15 @@ class Child:
 
         It calls `warm_up` at once, and ignores an error, which the call that needs the same work will meet again.
         """
+
+        def main() -> None:
+            # Even in the middle of a call. The kernel means the thread that forks, which is the command's main one.
+            on_parents_death(signal.SIGTERM)
+            serve(theirs.fileno(), warm_up)
+
         ours, theirs = socket.socketpair()
         with theirs:
-            pid = fork(lambda: serve(theirs.fileno(), warm_up), theirs.fileno())
+            pid = fork(main, theirs.fileno())
         return cls(pid, ours, lambda: os.waitpid(pid, 0))
 
     @classmethod
@@ -89,11 +95,14 @@ def serve(descriptor: int, warm_up: Callable[[], object] = lambda: None) -> NoRe
     # Ctrl-C reaches every process of a terminal, and the parent decides what ends.
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: _end())
-    on_parents_death(signal.SIGTERM)
+    parent_id = os.getppid()
     try:
         with suppress(Exception):
             warm_up()
-        while True:
+        # A process that the parent has forked may hold the connection open after its death.
+        while os.getppid() == parent_id:
+            if not parent.poll(1):
+                continue
             function, arguments = parent.recv()
             gc.freeze()
             gc.enable()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from feint.runtime.capacity import Demand
+from feint.runtime.workers import take_idle
 
 _IDLE_SECONDS, _IN_THE_WAY_SECONDS = 60, 1
 
@@ -25,8 +26,8 @@ class Actor:
 class Actors:
     """A step takes whichever comes first, an idle actor or a new one. So none waits for a node that never boots."""
 
-    def __init__(self, hire: Callable[[Demand], Any], kill: Callable[[Any], None]) -> None:
-        self._hire, self._kill = hire, kill
+    def __init__(self, create: Callable[[Demand], Any], kill: Callable[[Any], None]) -> None:
+        self._create, self._kill = create, kill
         self._idle: dict[Demand, list[Actor]] = defaultdict(list)
         self._starting: dict[Demand, list[Actor]] = defaultdict(list)
         self._waiting: dict[Demand, deque[asyncio.Future[Actor]]] = defaultdict(deque)
@@ -35,24 +36,22 @@ class Actors:
 
     async def borrow(self, demand: Demand, affinity: object) -> Actor:
         if idle := self._idle[demand]:
-            actor = next((actor for actor in reversed(idle) if actor.affinity == affinity), idle[-1])
-            idle.remove(actor)
-            return actor
-        turn: asyncio.Future[Actor] = asyncio.get_running_loop().create_future()
-        self._waiting[demand].append(turn)
+            return take_idle(idle, affinity)
+        waiter: asyncio.Future[Actor] = asyncio.get_running_loop().create_future()
+        self._waiting[demand].append(waiter)
         self._wanted[demand] += 1
         try:
             if len(self._starting[demand]) < len(self._waiting[demand]):
-                self._start(Actor(self._hire(demand), demand, time.monotonic()))
-            return await turn
+                self._start(Actor(self._create(demand), demand, time.monotonic()))
+            return await waiter
         except asyncio.CancelledError:
-            if not turn.cancelled() and not turn.exception():
-                self.give_back(turn.result())
+            if not waiter.cancelled() and not waiter.exception():
+                self.give_back(waiter.result())
             raise
         finally:
             self._wanted[demand] -= 1
             with suppress(ValueError):
-                self._waiting[demand].remove(turn)
+                self._waiting[demand].remove(waiter)
 
     def _start(self, actor: Actor) -> None:
         def answered(ready: asyncio.Future[Any]) -> None:
@@ -70,8 +69,8 @@ class Actors:
     def give_back(self, actor: Actor) -> None:
         waiting, actor.since = self._waiting[actor.demand], time.monotonic()
         while waiting:
-            if not (turn := waiting.popleft()).done():
-                return turn.set_result(actor)
+            if not (waiter := waiting.popleft()).done():
+                return waiter.set_result(actor)
         return self._idle[actor.demand].append(actor)
 
     def discard(self, actor: Actor) -> None:
@@ -95,9 +94,9 @@ class Actors:
 
     def refuse(self, demand: Demand, error: Exception) -> None:
         """Raise it in the steps that wait for such an actor."""
-        for turn in self._waiting[demand]:
-            if not turn.done():
-                turn.set_exception(error)
+        for waiter in self._waiting[demand]:
+            if not waiter.done():
+                waiter.set_exception(error)
 
     def tidy(self, places: Callable[[Demand], int]) -> None:
         """Free what unused actors hold: soon if a step may be waiting for it, and else in time for the autoscaler."""

@@ -1,12 +1,11 @@
-"""Runs steps on Ray's actors, and tries again when one is lost."""
+"""Runs steps on Ray's actors."""
 
 import asyncio
 import math
 import sys
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import Any
 
@@ -17,12 +16,12 @@ from feint.base.temporary import EXPIRY_SECONDS, remove_abandoned
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import WORKER_ENVIRONMENT, connected
 from feint.runtime.cuda_errors import CudaError
-from feint.runtime.faults import ATTEMPTS, DIED, Watchdog, WorkerLost, with_retries
 from feint.runtime.nodes import Expectations, survey
 from feint.runtime.placement import Placement
 from feint.runtime.store import Store
 from feint.runtime.supply import Supply
 from feint.runtime.worker import Status
+from feint.runtime.workers import ATTEMPTS, DIED, StatusListener, WorkerLost, Workers, polling
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.base import Step, Stored
@@ -46,7 +45,7 @@ class _Slots(asyncio.Semaphore):
             self.release()
 
 
-class Cluster:
+class Cluster(Workers):
     """Ray starts with the first step, so a run that finds everything stored never imports it."""
 
     def __init__(
@@ -59,16 +58,16 @@ class Cluster:
         log: Console | None = None,
     ) -> None:
         self._store, self._suite, self._inputs, self._address, self._limit = store, suite, inputs, address, workers
+        self.timeout = suite.timeout
         self._log = log or Console(stderr=True, highlight=False)
         self._ray: Any = None
         self._closing = ExitStack()
         self._placement = Placement(WORKER_ENVIRONMENT if address else {})
-        self._slots, self._turn = _Slots(), asyncio.Lock()
+        self._slots, self._gathering = _Slots(), asyncio.Lock()
         self._places: dict[Demand, _Slots] = defaultdict(_Slots)
 
     @property
     def size(self) -> int:
-        """How many steps it runs at once, as far as is known."""
         return max(self._slots.size, 1)
 
     @property
@@ -91,13 +90,13 @@ class Cluster:
         self._expected = Expectations(self._store, self._probe, self._inputs.software, tuple(self._inputs.sources))
         if self._address and (lacks := survey(self._expected)):
             raise InputError(lacks[0])
-        self._supply = Supply(self._hire, self._placement.kill, self._suite.resources.max_wait, self._tell)
+        self._supply = Supply(self._create_actor, self._placement.kill, self._suite.resources.max_wait, self._tell)
         self._closing.callback(self._supply.actors.close)
         if not self._supply.capacity.may_grow:
             for step in {(step.kind, step.on_pixels): step for step in planned}.values():
                 self._check_fits(step)
         self._resize()
-        self._keeping = asyncio.ensure_future(self._keep_house())
+        self._monitoring = asyncio.ensure_future(self._monitor())
 
     def describe(self) -> str:
         return f"Ray: {self._supply.capacity}."
@@ -131,7 +130,7 @@ class Cluster:
         places = self._supply.capacity.places(demand)
         return places + max(places, _MIN_EXTRA_STEPS) if self._supply.capacity.may_grow else max(places, 1)
 
-    async def _keep_house(self) -> None:
+    async def _monitor(self) -> None:
         renewed = time.time()
         while True:
             await asyncio.sleep(1)
@@ -147,12 +146,12 @@ class Cluster:
             return on_gpu
         return on_cpu
 
-    def _hire(self, demand: Demand) -> Any:
+    def _create_actor(self, demand: Demand) -> Any:
         device = self._suite.device if demand.gpus else "cpu"
         import_path = [] if self._address else sys.path
         return self._placement.start(demand, self._store, device, self._expected.unmet, import_path)
 
-    async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
+    async def attempt(self, step: Step, on_status: StatusListener) -> Stored | StepError:
         if self._ray is None:
             self.start()
         capacity = self._supply.capacity
@@ -162,7 +161,7 @@ class Cluster:
             )
         demand = await self._demand(step)
         async with self._admitted(step, demand):
-            return await with_retries(lambda: self._attempt(step, demand, on_progress))
+            return await self._on_an_actor(step, demand, on_status)
 
     @asynccontextmanager
     async def _admitted(self, step: Step, demand: Demand) -> AsyncIterator[None]:
@@ -170,17 +169,20 @@ class Cluster:
         async with self._places[demand], AsyncExitStack() as held:
             if self._limit or not self._supply.capacity.may_grow:
                 # One step gathers slots at a time, or two that each need several could each hold some for ever.
-                async with self._turn:
+                async with self._gathering:
                     for _ in range(min(math.ceil(step.cpus / step.threads), self._slots.size)):
                         await held.enter_async_context(self._slots)
             yield
 
-    async def _attempt(self, step: Step, demand: Demand, on_progress: Callable[[Status], None]) -> Stored:
+    async def _on_an_actor(self, step: Step, demand: Demand, on_status: StatusListener) -> Stored | StepError:
+        async def report() -> None:
+            on_status(await actor.handle.status.remote())
+
         actors = self._supply.actors
         actor = await self._supply.borrow(demand, step.affinity)
         try:
-            on_progress(Status())
-            result = await self._watched(actor.handle, step, on_progress)
+            on_status(Status())
+            result = await polling(actor.handle.run.remote(step), report, _POLL_SECONDS)
         except self._ray.exceptions.RayTaskError as error:
             result = StepError(brief(error.cause))
         except self._ray.exceptions.RayError as error:
@@ -196,8 +198,6 @@ class Cluster:
             raise WorkerLost(f"it failed on {ATTEMPTS} workers, on the last with {result}")
         actor.affinity = step.affinity
         actors.give_back(actor)
-        if isinstance(result, StepError):
-            raise result
         return result
 
     def _cause_of_death(self, error: Exception) -> str:
@@ -207,29 +207,5 @@ class Cluster:
             return f"a node cannot start feint ({last_line}); install feint there"
         return DIED
 
-    async def _watched(self, worker: Any, step: Step, on_progress: Callable[[Status], None]) -> Stored | StepError:
-        watchdog = Watchdog(self._suite.timeout)
-        running, asked = _future(worker.run.remote(step)), None
-        while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
-            asked = asked or _future(worker.status.remote())
-            await asyncio.wait([asked, running], timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            if asked.done() and not running.done():
-                status, asked = asked.result(), None
-                watchdog.heard(status)
-                on_progress(status)
-            if not running.done():
-                watchdog.check()
-        return running.result()
-
-    def serve(self, driver: Future[Any]) -> None:
-        """The thread that called feint has nothing to do but wait."""
-
     def close(self) -> None:
         self._closing.close()
-
-
-def _future(reference: Any) -> asyncio.Future[Any]:
-    future = asyncio.ensure_future(reference)
-    # If the worker is lost, nobody reads this result, and asyncio must not report that.
-    future.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return future

@@ -1,10 +1,13 @@
 """A process that has imported torch and feint and done nothing else. Workers are forked from it in milliseconds.
 
 They are as clean as Ray's: no thread, GPU, open simulator or code of the user's comes to them from the driver.
+The standard library's forkserver would run the user's script again, and each of loky's workers imports torch anew.
 """
 
+import asyncio
 import ctypes
 import gc
+import importlib
 import os
 import pickle
 import signal
@@ -16,8 +19,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.reduction import recv_handle, send_handle
-from typing import BinaryIO
-from unittest.mock import patch
+from typing import Any
 
 import cloudpickle
 
@@ -27,51 +29,77 @@ from feint.base.errors import StepError, brief
 from feint.runtime.connection import MMAP_THRESHOLD, TRIM_THRESHOLD
 from feint.runtime.store import Store
 from feint.runtime.worker import Worker
-from feint.suite.steps.base import Step, Stored
-from feint.suite.steps.train import Train
 
-LENGTH = struct.Struct("!Q")
+_LENGTH = struct.Struct("!Q")
 """It precedes each message between the driver and a worker."""
-STATUS_SECONDS = 0.5
+_STATUS_SECONDS = 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_forked_early: list[Child] = []
+_idle_servers: list[Child] = []
+"""A new one takes seconds to import torch, so one that a run has used waits for this process's next run."""
+os.register_at_fork(after_in_child=_idle_servers.clear)
 
 
 @contextmanager
 def forked_early() -> Iterator[None]:
     """For a command that has only imported so far. Its server is a copy of it, and so need not import again."""
-    _forked_early.append(child := Child.forked())
+    _idle_servers.append(Child.forked())
     try:
         yield
     finally:
-        _forked_early.clear()
-        child.close()
+        while _idle_servers:
+            _idle_servers.pop().close()
 
 
 class ForkServer:
-    def __init__(self) -> None:
-        self._child = _forked_early.pop() if _forked_early else Child.spawned()
+    """One run's use of a server, from its first worker on."""
+
+    _child: Child | None = None
 
     def start_worker(self, store: Store, threads: int) -> tuple[int, socket.socket]:
         """Its process id, and a socket that takes steps, and gives statuses and then each step's result."""
+        self._child = self._child or (_idle_servers.pop() if _idle_servers else Child.spawned())
         environment = {"OMP_NUM_THREADS": str(threads), **os.environ, "RAY_ENABLE_AUTO_CONNECT": "0"}
         ours, theirs = socket.socketpair()
+        ours.setblocking(False)
         with theirs:
-            self._child.send(_fork_worker, pickle.dumps(store), environment, os.getcwd(), sys.path)  # noqa: PTH109
-            send_handle(self._child.connection, theirs.fileno(), 0)
-            return self._child.receive(), ours
+            try:
+                self._child.send(_fork_worker, pickle.dumps(store), environment, os.getcwd(), sys.path)  # noqa: PTH109
+                send_handle(self._child.connection, theirs.fileno(), 0)
+                return self._child.receive(), ours
+            except BaseException:
+                self._child.close()
+                self._child = None
+                raise
 
     def end_worker(self, pid: int) -> None:
-        with suppress(EOFError, OSError):
-            self._child.call(_end_worker, pid)
+        if self._child:
+            with suppress(EOFError, OSError):
+                self._child.call(_end_worker, pid)
 
-    def close(self) -> None:
-        self._child.close()
+    def release(self) -> None:
+        """Once its workers have ended."""
+        if self._child:
+            _idle_servers.append(self._child)
+            self._child = None
 
 
 def framed(message: object) -> bytes:
     content = cloudpickle.dumps(message)
-    return LENGTH.pack(len(content)) + content
+    return _LENGTH.pack(len(content)) + content
+
+
+async def receive(worker: socket.socket) -> Any:
+    """Raises `EOFError` if it has died."""
+
+    async def read(size: int) -> bytearray:
+        content = bytearray()
+        while len(content) < size:
+            if not (part := await asyncio.get_running_loop().sock_recv(worker, size - len(content))):
+                raise EOFError
+            content += part
+        return content
+
+    return pickle.loads(await read(*_LENGTH.unpack(await read(_LENGTH.size))))
 
 
 def _fork_worker(store: bytes, environment: dict[str, str], folder: str, import_path: list[str]) -> int:
@@ -81,11 +109,15 @@ def _fork_worker(store: bytes, environment: dict[str, str], folder: str, import_
     def main() -> None:
         children.on_parents_death(signal.SIGKILL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        # The driver may have changed all of these since the server began.
+        os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
+        sys.path[:] = import_path
+        importlib.invalidate_caches()
         gc.set_threshold(100_000)
         _keep_freed_memory()
-        _work(Worker(pickle.loads(store), import_path=import_path, logs=False), socket.socket(fileno=descriptor))
+        _work(Worker(pickle.loads(store), logs=False), socket.socket(fileno=descriptor))
 
     try:
         return children.fork(main, descriptor)
@@ -107,37 +139,25 @@ def _keep_freed_memory() -> None:
 
 
 def _work(worker: Worker, driver: socket.socket) -> None:
-    turn, busy = threading.Lock(), threading.Event()
+    sending, busy = threading.Lock(), threading.Event()
 
     def report() -> None:
         while busy.wait():
-            time.sleep(STATUS_SECONDS)
-            with turn:
+            time.sleep(_STATUS_SECONDS)
+            with sending:
                 if busy.is_set():
                     driver.sendall(framed(worker.status()))
 
     threading.Thread(target=report, daemon=True).start()
-    for message in _messages(driver.makefile("rb")):
+    stream = driver.makefile("rb")
+    while header := stream.read(_LENGTH.size):
+        message = stream.read(*_LENGTH.unpack(header))
         worker.begin()
         busy.set()
-        result = _result(worker, message)
-        with turn:
+        try:
+            result = worker.run(pickle.loads(message))
+        except Exception as error:
+            result = StepError(brief(error))
+        with sending:
             busy.clear()
             driver.sendall(framed(result))
-
-
-def _messages(stream: BinaryIO) -> Iterator[bytes]:
-    while header := stream.read(LENGTH.size):
-        yield stream.read(*LENGTH.unpack(header))
-
-
-def _result(worker: Worker, message: bytes) -> Stored | StepError:
-    try:
-        step: Step = pickle.loads(message)
-    except Exception as error:
-        return StepError(brief(error))
-    if isinstance(step, Train) and step.training.library == "ray":
-        # RLlib puts its config in Ray's object store for remote runners. With none, that is all it needs Ray for.
-        with patch("ray.put", lambda value: value):
-            return worker.run(step)
-    return worker.run(step)

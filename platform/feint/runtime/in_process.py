@@ -3,7 +3,7 @@
 import asyncio
 import bdb
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
@@ -14,20 +14,20 @@ import torch
 from feint.base.errors import InputError, StepError
 from feint.runtime.capacity import Demand
 from feint.runtime.connection import connected
+from feint.runtime.step_queue import StepQueue
 from feint.runtime.store import Store
-from feint.runtime.turns import Turns
 from feint.runtime.worker import Status, Worker
+from feint.runtime.workers import StatusListener, Workers, polling, trains_with_rllib
 from feint.simulators.custom import PrivateGenerators
 from feint.suite.grid.inputs import Inputs
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.base import Step, Stored
-from feint.suite.steps.train import Train
 
 _POLL_SECONDS = 0.25
 
 
-class InProcess:
-    """It stands where a `Cluster` would. Drivers run on another thread, and hand their steps to `serve`."""
+class InProcess(Workers):
+    """Drivers run on another thread, and hand their steps to `serve`."""
 
     size = 1
 
@@ -36,35 +36,34 @@ class InProcess:
         self._gpu_helps = inputs.runs_on_any_device and torch.cuda.is_available()
         self._workers = {device: Worker(store, device, logs=False) for device in ("cpu", suite.device)}
         self._handed: SimpleQueue[tuple[Worker, Step, Future[Stored | StepError]] | None] = SimpleQueue()
-        self._turns = Turns(self.size)
+        self._queue = StepQueue(self.size)
         self._closing = ExitStack()
 
     def start(self, planned: Iterable[Step] = ()) -> None:
         if self._suite.device == "cuda" and not torch.cuda.is_available():
             raise InputError("`device: cuda`, and torch finds no GPU here; see `feint doctor`, or leave it out")
-        self._with_ray = any(map(_needs_ray, planned))
+        self._with_ray = any(map(trains_with_rllib, planned))
 
     def describe(self) -> str:
         if self._with_ray:
             return "Running in this process. RLlib cannot train without Ray, so Ray starts for it."
         return "Running in this process, without Ray."
 
-    async def compute(self, step: Step, on_progress: Callable[[Status], None]) -> Stored:
+    async def attempt(self, step: Step, on_status: StatusListener) -> Stored | StepError:
+        async def report() -> None:
+            on_status(worker.status())
+
         wants_gpu = Demand.of(step, self._suite, self._gpu_helps).gpus > 0
         worker = self._workers[self._suite.device if wants_gpu else "cpu"]
-        async with self._turns.turn(step):
-            if _needs_ray(step):
+        async with self._queue.slot(step):
+            if trains_with_rllib(step):
                 self._closing.enter_context(connected(None, step.cpus, {}))
-            on_progress(Status())
+            on_status(Status())
             done: Future[Stored | StepError] = Future()
+            # The calling thread cannot be ended, so the step goes on even if this attempt is cancelled.
+            done.set_running_or_notify_cancel()
             self._handed.put((worker, step, done))
-            running = asyncio.wrap_future(done)
-            while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
-                on_progress(worker.status())
-        result = running.result()
-        if isinstance(result, StepError):
-            raise result
-        return result
+            return await polling(asyncio.wrap_future(done), report, _POLL_SECONDS)
 
     def serve(self, driver: Future[Any]) -> None:
         """Compute what is handed over, until the driver ends."""
@@ -79,10 +78,6 @@ class InProcess:
 
     def close(self) -> None:
         self._closing.close()
-
-
-def _needs_ray(step: Step) -> bool:
-    return isinstance(step, Train) and step.training.library == "ray"
 
 
 @contextmanager

@@ -9,17 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 from feint.base.errors import StepError
-from feint.runtime.cluster import Cluster
-from feint.runtime.in_process import InProcess
-from feint.runtime.local import LocalWorkers
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
 from feint.runtime.worker import Status
+from feint.runtime.workers import Workers
 from feint.suite.steps.base import Curves, Damaged, Step, Stored
 
 T = TypeVar("T")
 _LOG = logging.getLogger(__name__)
-Workers: TypeAlias = Cluster | LocalWorkers | InProcess
 CurveListener: TypeAlias = Callable[[str, str, Curves], None]
 """Is told the key, the label and the curves so far of each running step that logs any."""
 
@@ -61,7 +58,7 @@ class Pool:
     def __init__(
         self,
         store: Store,
-        cluster: Workers,
+        workers: Workers,
         progress: Progress,
         watch: CurveListener = lambda *_: None,
         fresh: bool = False,
@@ -69,7 +66,7 @@ class Pool:
         """If `fresh`, it discards what is stored of each step that it is asked for."""
         self._fresh = fresh
         self._renewed: set[str] = set()
-        self._store, self._cluster, self._progress, self._watch = store, cluster, progress, watch
+        self._store, self._workers, self._progress, self._watch = store, workers, progress, watch
         self._tasks: dict[str, asyncio.Task[Stored]] = {}
         self._waiting = Counter[str]()
         self.computed = self.reused = 0
@@ -102,7 +99,7 @@ class Pool:
             self._progress.reused(step, stored)
             return stored
         try:
-            stored = await self._cluster.compute(step, lambda status: self._running(step, status))
+            stored = await self._workers.compute(step, lambda status: self._running(step, status))
         except Damaged as error:
             self._progress.abandoned(step)
             for key in error.keys:
@@ -127,12 +124,12 @@ class Pool:
 
 def drive(
     driver: Callable[[], Coroutine[Any, Any, T]],
-    cluster: Workers | None = None,
+    workers: Workers | None = None,
     meanwhile: Callable[[], object] | None = None,
 ) -> T:
     """Run a driver to its end, on a thread of its own, since a notebook's thread has an event loop already.
 
-    The cluster is closed on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
+    The workers are closed on that thread too, also after Ctrl-C: Ray's processes end with the thread that started them.
     The calling thread does `meanwhile` first.
     """
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -144,16 +141,16 @@ def drive(
             return loop.run_until_complete(task)
         finally:
             runner.close()
-            if cluster:
-                cluster.close()
+            if workers:
+                workers.close()
 
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(work)
         try:
             if meanwhile:
                 meanwhile()
-            if cluster:
-                cluster.serve(result)
+            if workers:
+                workers.serve(result)
             return result.result()
         except BaseException:
             if not loop.is_closed():

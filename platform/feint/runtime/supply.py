@@ -17,9 +17,9 @@ _DECLINED_SECONDS = 10
 
 class Supply:
     def __init__(
-        self, hire: Callable[[Demand], Any], kill: Callable[[Any], None], max_wait: float, tell: Callable[[str], None]
+        self, create: Callable[[Demand], Any], kill: Callable[[Any], None], max_wait: float, tell: Callable[[str], None]
     ) -> None:
-        self.actors = Actors(hire, kill)
+        self.actors = Actors(create, kill)
         self._tell = tell
         self._waits = Waits(max_wait, tell)
         self._given_up: dict[Demand, str] = {}
