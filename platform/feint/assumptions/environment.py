@@ -1,7 +1,6 @@
 """Plays a short stretch of a user's environment several ways, to learn what it does and what it is made of."""
 
 import hashlib
-import pickle
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,11 +17,11 @@ from gymnasium.envs.registration import EnvSpec
 from feint.base.digests import digest
 from feint.base.errors import InputError, brief
 from feint.base.origins import origin_of_module
-from feint.base.trees import Tree, leaves
+from feint.base.trees import leaves
 from feint.simulators import make_env
 from feint.simulators.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
 from feint.simulators.gym import function_of, script_of
-from feint.simulators.masks import any_action
+from feint.simulators.random_play import Moment, episodes_at_random
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import OwnRewards
 from feint.simulators.spaces import outside, space_tree
@@ -35,12 +34,6 @@ from feint.usercode.scripts import is_script
 _STEPS, _SKETCHED_STEPS = 48, 12
 _SEED, _OTHER_SEED = 0, 1
 _STATISTICS = re.compile(r"(?i)(^|[._])(rms|mean|var|variance|std|mu|sigma)($|[._])|normali[sz]")
-
-
-class Moment(NamedTuple):
-    observation: Tree
-    reward: float = 0.0
-    ended: bool = False
 
 
 @dataclass(frozen=True)
@@ -194,7 +187,7 @@ class _Trial:
 
     def _judge_memory(self, first: list[Moment], again: list[Moment], changed: list[str], repeats: bool) -> None:
         """One instance has played the same seed twice, and not alike."""
-        same_task = [moment[1:] for moment in first] == [moment[1:] for moment in again]
+        same_task = [(m.reward, m.ended) for m in first] == [(m.reward, m.ended) for m in again]
         statistics = [path for path in changed if _STATISTICS.search(path)]
         if same_task and statistics:
             raise _unfrozen(f"it seems to normalise observations, and {statistics[0]} goes on changing as it plays")
@@ -231,28 +224,14 @@ def _named_modules(recipe: Recipe) -> Iterator[Path]:
                     yield Path(spec.origin).resolve()
 
 
-def _moments(env: gymnasium.Env, seed: int) -> Iterator[Moment]:
-    """Episodes under seeded random actions, each on the next seed."""
-    actions = pickle.loads(pickle.dumps(env.action_space))
-    actions.seed(seed)
-    while True:
-        moment = Moment(env.reset(seed=seed)[0])
-        yield moment
-        while not moment.ended:
-            observation, reward, terminated, truncated, _ = env.step(any_action(actions, moment.observation))
-            moment = Moment(observation, np.asarray(reward).item(), bool(terminated or truncated))
-            yield moment
-        seed += 1
-
-
 def _stretch(env: gymnasium.Env, beside: gymnasium.Env | None = None) -> list[Moment]:
     """`beside` plays other episodes, step for step, as in a batch."""
-    own = islice(_moments(env, _SEED), _STEPS)
+    own = islice(episodes_at_random(env, _SEED), _STEPS)
     if beside is None:
         return list(own)
     played = []
     with suppress(Exception):
-        for moment, _ in zip(own, _moments(beside, _OTHER_SEED), strict=False):
+        for moment, _ in zip(own, episodes_at_random(beside, _OTHER_SEED), strict=False):
             played.append(moment)
     return played
 

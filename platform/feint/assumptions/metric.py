@@ -1,16 +1,16 @@
 """Looks for a metric in an environment's `info`, so that a wrong key is found before any work."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import chain
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from feint.base.errors import InputError, StepError
 from feint.base.seeds import Split
 from feint.metrics import Metric
-from feint.rollout.stepper import Stepper
+from feint.rollout import score
+from feint.rollout.stepper import Stepper, Transition
 from feint.simulators import make_env
-from feint.simulators.masks import any_action
+from feint.simulators.random_play import episodes_at_random
 from feint.simulators.recipe import Recipe
 from feint.victims.policy import Policy
 
@@ -31,18 +31,18 @@ def try_metric(metric: Metric, recipe: Recipe, policy: Policy | None, max_steps:
 
 
 def _at_random(recipe: Recipe, max_steps: int) -> Iterator[dict[str, Any]]:
+    """Of one episode's steps."""
     with make_env(recipe) as env:
-        env.action_space.seed(0)
-        observation, _ = env.reset(seed=int(Split.FIT))
-        for _ in range(max_steps):
-            observation, _, terminated, truncated, info = env.step(any_action(env.action_space, observation))
-            yield info
-            if terminated or truncated:
-                return
+        after_the_reset = islice(episodes_at_random(env, int(Split.FIT)), 1, 1 + max_steps)
+        yield from (moment.info for moment in takewhile(lambda moment: moment.age > 0, after_the_reset))
+
+
+class _Infos(list[dict[str, Any]]):
+    def record(self, transition: Transition, attack_seconds: float) -> None:
+        self.append(dict(transition.infos[0]))
 
 
 def _as_played(policy: Policy, recipe: Recipe, max_steps: int) -> Iterator[dict[str, Any]]:
-    with closing(Stepper(policy, recipe=recipe, max_steps=max_steps)) as stepper:
-        stepper.reset([int(Split.FIT)])
-        while stepper.running:
-            yield stepper.step(None).infos[0]
+    infos = _Infos()
+    score(Stepper(policy, recipe=recipe, max_steps=max_steps), None, [int(Split.FIT)], [infos])
+    yield from infos

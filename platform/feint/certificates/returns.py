@@ -14,6 +14,7 @@ from feint.base.errors import InputError
 from feint.base.seeds import MAX_EPISODES
 from feint.base.settings import Count, NonNegative, Number, Positive, Settings, Whole
 from feint.base.trees import Tree
+from feint.rollout import Forced, collect
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper
 
@@ -75,7 +76,7 @@ def searched(
         stepper.regroup(alive.tolist(), [seed] * len(alive))
         rows, actions = possible(stepper.scene().observation).nonzero().T
         stepper.regroup(rows.tolist(), [seed] * len(rows))
-        step = stepper.step(None, forced=actions, compare=False)
+        _, step = next(collect(stepper, lambda _: Forced(actions)))  # noqa: B023
         check_rewards(step.reward, reward)
         returns = returns[alive][rows.tolist()] + step.reward
         worst = float(returns[step.ended != ""].min(initial=worst))

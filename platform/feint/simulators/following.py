@@ -5,20 +5,20 @@ import random
 from collections.abc import Iterator
 from itertools import islice
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 from torch import Tensor
 
-from feint.base import heartbeat
 from feint.base.errors import brief
-from feint.base.trees import Tree, leaves
+from feint.base.trees import leaves
 from feint.simulators import make_env
 from feint.simulators.contents import ATOMS, SEQUENCES, loaded, reachable, shared_by
 from feint.simulators.custom import Conformed
 from feint.simulators.masks import any_action, declared_masks
 from feint.simulators.mujoco_models import parameters_of
+from feint.simulators.random_play import Moment, play_on, start
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
 from feint.simulators.trial import remembered
@@ -32,33 +32,29 @@ _COMPARED_STEPS = 20
 _SAMPLE = 10_000
 
 
-class Sight(NamedTuple):
-    """What the next action is chosen from."""
-
-    observation: Tree
-    info: dict[str, Any]
-
-
-def random_play(env: gymnasium.Env, sight: Sight, seed: int, hold: int = 1) -> Iterator[tuple[Sight, np.ndarray]]:
-    """To the episode's end. With each sight, a step's outcome: the observation, the two ends, and last the reward."""
+def random_play(env: gymnasium.Env, first: Moment, seed: int, hold: int = 1) -> Iterator[Moment]:
+    """From `first` to the episode's end, with each action held for `hold` steps."""
     space = copy.deepcopy(env.action_space)
     has_masks = isinstance(env, Conformed) and not isinstance(space, gymnasium.spaces.Box)
-    step, ends = 0, [False]
-    while not any(ends):
-        heartbeat.beat()
+
+    def choose(moment: Moment) -> Any:
+        step = moment.age - first.age
         if step == 0 or hold > 1:
             space.seed(1000 * seed + step // hold)
-        action = any_action(space, sight.observation, declared_masks(env, sight.info) if has_masks else None)
-        observation, reward, *ends, info = env.step(action)
-        sight = Sight(copy.deepcopy(observation), info)
-        parts: list[Any] = [*leaves(observation).values(), *ends, reward]
-        yield sight, np.concatenate(parts, axis=None, dtype=float)
-        step += 1
+        return any_action(space, moment.observation, declared_masks(env, moment.info) if has_masks else None)
+
+    return play_on(env, first, choose)
 
 
-def outcomes(env: gymnasium.Env, sight: Sight, seed: int, steps: int, hold: int = 1) -> np.ndarray:
+def outcome_of(moment: Moment) -> np.ndarray:
+    """The observation, the two ends, and last the reward."""
+    parts = [*leaves(moment.observation).values(), moment.terminated, moment.truncated, moment.reward]
+    return np.concatenate(parts, axis=None, dtype=float)
+
+
+def outcomes(env: gymnasium.Env, first: Moment, seed: int, steps: int, hold: int = 1) -> np.ndarray:
     """[steps, numbers], or fewer steps if the episode ends."""
-    return np.array([outcome for _, outcome in islice(random_play(env, sight, seed, hold), steps)])
+    return np.array([outcome_of(moment) for moment in islice(random_play(env, first, seed, hold), steps)])
 
 
 @remembered
@@ -81,24 +77,21 @@ def _faults(env: gymnasium.Env, twin: gymnasium.Env) -> Iterator[str]:
         # The first twin is as new as a search's are.
         into_episode(twin, 100 + seed, seed and _LEAD_INS[(seed + 1) % len(_LEAD_INS)], hold)
         yield from outside.changes()
-        sight = into_episode(env, seed, _LEAD_INS[seed % len(_LEAD_INS)], hold)
+        moment = into_episode(env, seed, _LEAD_INS[seed % len(_LEAD_INS)], hold)
         yield from outside.changes()
         copy_state(env, twin, None)
         # The copy plays first, so that it shows if it moves anything of the original's.
-        theirs, ours = (outcomes(each, sight, seed, _COMPARED_STEPS, hold) for each in (twin, env))
+        theirs, ours = (outcomes(each, moment, seed, _COMPARED_STEPS, hold) for each in (twin, env))
         yield from outside.changes()
         if not np.array_equal(ours, theirs, equal_nan=True):
             yield f"a copy made on seed {seed} did not go on as the original did, so some state is out of reach"
 
 
-def into_episode(env: gymnasium.Env, seed: int, steps: int, hold: int) -> Sight:
+def into_episode(env: gymnasium.Env, seed: int, steps: int, hold: int) -> Moment:
     """After that many steps, or fewer if they would end the episode."""
-    sight = Sight(*env.reset(seed=seed))
-    for played, (later, outcome) in enumerate(islice(random_play(env, sight, seed, hold), steps)):
-        if outcome[-3:-1].any():
-            return into_episode(env, seed, (played + 1) // 2, hold)
-        sight = later
-    return sight
+    first = start(env, seed)
+    last = [first, *islice(random_play(env, first, seed, hold), steps)][-1]
+    return into_episode(env, seed, last.age // 2, hold) if last.ended else last
 
 
 class _Outside:

@@ -25,7 +25,7 @@ from feint.base.seeds import Split
 from feint.simulators import make_env
 from feint.simulators.contents import contents, loaded
 from feint.simulators.custom import is_custom
-from feint.simulators.following import into_episode, outcomes, random_play
+from feint.simulators.following import into_episode, outcome_of, outcomes, random_play
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
 from feint.simulators.trial import remembered
@@ -79,13 +79,13 @@ def _findings(env: gymnasium.Env, twin: gymnasium.Env) -> Iterator[str]:
 
 def _opening(env: gymnasium.Env, seed: int) -> dict[str, Any]:
     """What may be a seed or a list of noise as the episode starts. It then plays, for noise that no reset seeds."""
-    sight = into_episode(env, seed, _LEAD_IN, hold=1)
+    moment = into_episode(env, seed, _LEAD_IN, hold=1)
     found = {}
     for path, value in contents(env).items():
         if isinstance(value, int | float | str | bytes | np.number) or _is_list(value):
             with suppress(Exception):
                 found[path] = pickle.loads(pickle.dumps(value))
-    outcomes(env, sight, 0, _FEW_STEPS)
+    outcomes(env, moment, 0, _FEW_STEPS)
     return found
 
 
@@ -134,7 +134,7 @@ class _Episode:
 
     def __init__(self, env: gymnasium.Env, twin: gymnasium.Env, seed: int, stranger: dict[str, Any]) -> None:
         self._env, self._twin = env, twin
-        self._sight = into_episode(env, seed, _LEAD_IN, hold=1)
+        self._start = into_episode(env, seed, _LEAD_IN, hold=1)
         self._unaltered: dict[int, list[int]] = {}
         self.held = contents(env)
         self.stranger = stranger
@@ -145,7 +145,7 @@ class _Episode:
         with suppress(Exception):
             swaps = {id(self.held[path]): value for path, value in zip(paths, values, strict=True)}
             copy_state(self._env, self._twin, None, swaps)
-            return outcomes(self._twin, self._sight, actions, steps)
+            return outcomes(self._twin, self._start, actions, steps)
         return None
 
     def later(self, path: str, actions: int) -> tuple[int, Any]:
@@ -166,8 +166,8 @@ class _Episode:
 
     def _hashed_outcomes(self, swaps: dict[int, Any], actions: int) -> Iterator[int]:
         copy_state(self._env, self._twin, None, swaps)
-        for _, outcome in islice(random_play(self._twin, self._sight, actions), _MANY_STEPS):
-            yield hash(outcome.tobytes())
+        for moment in islice(random_play(self._twin, self._start, actions), _MANY_STEPS):
+            yield hash(outcome_of(moment).tobytes())
 
 
 class _SeedTrial:

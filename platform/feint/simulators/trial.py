@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from itertools import count, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,12 +12,12 @@ import numpy as np
 from cachetools import LRUCache
 from gymnasium import spaces
 
-from feint.base import heartbeat
 from feint.base.devices import on_host
-from feint.base.trees import Tree, leaves
+from feint.base.trees import leaves
 from feint.simulators import make_env
 from feint.simulators.gym import function_of
 from feint.simulators.masks import any_action, choices_in, declared_masks
+from feint.simulators.random_play import Moment, play_on, start
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import is_image, numbering, space_tree
 
@@ -68,51 +68,37 @@ class Trial(NamedTuple):
         return self.readings[:, np.searchsorted(self.numbers, numbers)]
 
 
-class _Moment(NamedTuple):
-    readings: np.ndarray
-    age: int
-    action: np.ndarray
-    declared: dict[str, np.ndarray]
-
-
 @remembered
 def trial_of(recipe: Recipe) -> Trial:
     with make_env(recipe) as env:
         boxes = leaves(space_tree(env.observation_space))
         places = {path: own for path, own in numbering(env.observation_space).items() if not is_image(boxes[path])}
         steps = np.clip(_PLAYS_OF_A_CHOICE * choices_in(env.action_space).max(initial=0), _FEWEST_STEPS, _MOST_STEPS)
-        moments = list(islice(_moments(env, list(places)), steps))
-    readings, ages, actions, declared = zip(*moments, strict=True)
+        rows = []
+        for moment in islice(_moments(env), steps):
+            found = leaves(moment.observation)
+            readings = np.concatenate([np.zeros(0), *(np.ravel(found[path]) for path in places)])
+            rows.append((readings, moment.age, np.ravel(moment.action), declared_masks(env, moment.info)))
+    each_reading, ages, actions, declared = zip(*rows, strict=True)
     numbers = np.concatenate([np.zeros(0, int), *places.values()])
-    return Trial(numbers, np.array(readings), np.array(ages), np.array(actions), list(declared))
+    return Trial(numbers, np.array(each_reading), np.array(ages), np.array(actions, float), list(declared))
 
 
-def _moments(env: gymnasium.Env, paths: list[str]) -> Iterator[_Moment]:
+def _moments(env: gymnasium.Env) -> Iterator[Moment]:
     space = copy.deepcopy(env.action_space)
     space.seed(0)
 
-    def moment(observation: Tree, info: Any, age: int, action: Any) -> _Moment:
-        heartbeat.beat()
-        found = leaves(observation)
-        readings = np.concatenate([np.zeros(0), *(np.ravel(found[path]) for path in paths)])
-        return _Moment(readings, age, np.array(action, float).ravel(), declared_masks(env, info))
+    def choose(moment: Moment, gentle: bool) -> Any:
+        if isinstance(space, spaces.Box):
+            return _continuous(space, gentle)
+        return any_action(space, moment.observation, declared_masks(env, moment.info))
 
     for seed in count():
-        observation, info = env.reset(seed=seed)
-        last = moment(observation, info, 0, space.sample())
-        yield last
+        first = start(env, seed)._replace(action=space.sample())
+        yield first
         # A random action may be one that the environment refuses, which says nothing of its observations.
         with suppress(Exception):
-            for age in range(1, _LONGEST):
-                if isinstance(space, spaces.Box):
-                    action = _continuous(space, gentle=seed % 2 == 0)
-                else:
-                    action = any_action(space, observation, last.declared)
-                observation, _, terminated, truncated, info = env.step(copy.copy(action))
-                last = moment(observation, info, age, action)
-                yield last
-                if terminated or truncated:
-                    break
+            yield from islice(play_on(env, first, partial(choose, gentle=seed % 2 == 0)), _LONGEST - 1)
 
 
 def _continuous(space: spaces.Box, gentle: bool) -> np.ndarray:

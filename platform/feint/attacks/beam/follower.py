@@ -1,4 +1,4 @@
-"""Searches each real episode for its worst course, plays that, and searches again if the episode leaves it."""
+"""Searches each real episode for its worst plan, plays that, and searches again if the episode leaves it."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,9 @@ _LATER_SHARE = 0.5
 
 
 @dataclass
-class _Course:
+class _Episode:
+    """What is kept of a real one from step to step."""
+
     rng: np.random.Generator
     plan: Plan | None = None
     began: int = 0
@@ -41,58 +43,60 @@ class Follower:
     def __init__(self, pushes: Pushes, guide: Guide, work: int, widest: int, first_guess: Incumbent | None) -> None:
         self._pushes, self._guide, self._work, self._widest = pushes, guide, work, widest
         self._first_guess = first_guess
-        self._courses: dict[int, _Course] = {}
+        self._episodes: dict[int, _Episode] = {}
 
     def propose(self, scene: Scene) -> Tensor:
-        episodes = scene.episodes.tolist()
+        places = scene.episodes.tolist()
         if scene.time == 0:
             seeds = (scene.noise.uniform() * SEEDS).long().tolist()
-            self._courses = dict(zip(episodes, (_Course(np.random.default_rng(seed)) for seed in seeds), strict=True))
-        courses = [self._courses[episode] for episode in episodes]
+            self._episodes = {
+                place: _Episode(np.random.default_rng(seed)) for place, seed in zip(places, seeds, strict=True)
+            }
+        episodes = [self._episodes[place] for place in places]
         if scene.time % self._pushes.hold == 0:
             for row, features in enumerate(self._guide.features(scene)):
-                self._review(courses[row], features, scene, row)
-        scene.measures["simulated_steps"] = torch.tensor([course.simulated for course in courses])
-        scene.measures["late_gain"] = torch.tensor([float(course.late_gain) for course in courses])
+                self._review(episodes[row], features, scene, row)
+        scene.measures["simulated_steps"] = torch.tensor([episode.simulated for episode in episodes])
+        scene.measures["late_gain"] = torch.tensor([float(episode.late_gain) for episode in episodes])
         pushes = []
-        for course in courses:
-            assert course.plan
-            course.simulated = course.late_gain = 0
-            pushes.append(course.plan.pushes[self._holds_played(course, scene)])
+        for episode in episodes:
+            assert episode.plan
+            episode.simulated = episode.late_gain = 0
+            pushes.append(episode.plan.pushes[self._holds_played(episode, scene)])
         return self._pushes.propose(scene, torch.as_tensor(np.array(pushes)))
 
-    def _holds_played(self, course: _Course, scene: Scene) -> int:
-        return (scene.time - course.began) // self._pushes.hold
+    def _holds_played(self, episode: _Episode, scene: Scene) -> int:
+        return (scene.time - episode.began) // self._pushes.hold
 
-    def _review(self, course: _Course, features: np.ndarray, scene: Scene, row: int) -> None:
-        if course.plan is None:
-            self._search(course, scene, row, self._work, self._first_guess, self._pushes.reach)
+    def _review(self, episode: _Episode, features: np.ndarray, scene: Scene, row: int) -> None:
+        if episode.plan is None:
+            self._search(episode, scene, row, self._work, self._first_guess, self._pushes.reach)
             return
-        plan = course.plan
-        played = self._holds_played(course, scene)
+        plan = episode.plan
+        played = self._holds_played(episode, scene)
         miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
         astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
-        course.is_random |= played == 1 and not np.allclose(features, plan.features[0], 1e-3, 1e-4)
-        wait = _FIRST_WAIT * 2 ** (course.searches - 1) if course.is_random else 0
-        if played == len(plan.pushes) or (astray and scene.time - course.began >= wait):
-            work = _LATER_SHARE * self._work / (1 + course.searches)
+        episode.is_random |= played == 1 and not np.allclose(features, plan.features[0], 1e-3, 1e-4)
+        wait = _FIRST_WAIT * 2 ** (episode.searches - 1) if episode.is_random else 0
+        if played == len(plan.pushes) or (astray and scene.time - episode.began >= wait):
+            work = _LATER_SHARE * self._work / (1 + episode.searches)
             # A search that stopped short of the plan's failure would give that up.
             reach = min(len(plan.pushes) - played, self._pushes.reach) if plan.ended == "terminated" else 0
-            self._search(course, scene, row, work, replaying(plan.pushes[played:]), reach)
+            self._search(episode, scene, row, work, replaying(plan.pushes[played:]), reach)
 
     def _search(
-        self, course: _Course, scene: Scene, row: int, work: float, incumbent: Incumbent | None, reach: float
+        self, episode: _Episode, scene: Scene, row: int, work: float, incumbent: Incumbent | None, reach: float
     ) -> None:
         """Ever wider passes while the work lasts, the first with that `reach`. Each keeps the last one's plan."""
         assert scene.branch is not None
-        draws = int(course.rng.integers(SEEDS))
+        draws = int(episode.rng.integers(SEEDS))
         width = min(_FIRST_WIDTH, self._widest)
         best: Plan | None = None
         while True:
-            search = Search(self._pushes, self._guide, width, course.rng)
+            search = Search(self._pushes, self._guide, width, episode.rng)
             plan = search.run(scene.branch([row], [draws]), 2 * work if best else work, incumbent, 0 if best else reach)
             work -= search.simulated
-            course.simulated += search.simulated
+            episode.simulated += search.simulated
             gain = max(best.earned - plan.earned, 0) if best and plan.ended else 0
             if best is None or gain:
                 best = plan
@@ -101,7 +105,7 @@ class Follower:
             if not search.crowded or wider < _LEAST_WIDENING * width:
                 break
             width = wider
-        course.late_gain = 0 if course.plan else gain
-        course.plan = best
-        course.began = scene.time
-        course.searches += 1
+        episode.late_gain = 0 if episode.plan else gain
+        episode.plan = best
+        episode.began = scene.time
+        episode.searches += 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ import torch
 from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.survivors import stalled, survivors
-from feint.rollout.scene import Simulation
+from feint.rollout import collect
+from feint.rollout.stepper import Stepper
 
 SEEDS = 2**31
 
@@ -73,7 +75,7 @@ class Search:
     crowded: bool = False
     """Whether it had to leave a state out. If not, a wider one would find no more."""
 
-    def run(self, copies: Simulation, most_steps: float, incumbent: Incumbent | None = None, reach: float = 0) -> Plan:
+    def run(self, copies: Stepper, most_steps: float, incumbent: Incumbent | None = None, reach: float = 0) -> Plan:
         """From the one row of `copies`. The `incumbent`'s pushes always stay in the beam, as its first node.
 
         `most_steps` does not stop it before it is `reach` holds deep, since the worst may come last.
@@ -118,7 +120,7 @@ class Search:
         among = np.arange(len(nodes)).repeat(self.pushes.branches)
         return (among, pushes) if known is None else (np.append(0, among), np.vstack([known, pushes]))
 
-    def _held(self, copies: Simulation, parents: np.ndarray, pushes: np.ndarray) -> tuple[Level, np.ndarray]:
+    def _held(self, copies: Stepper, parents: np.ndarray, pushes: np.ndarray) -> tuple[Level, np.ndarray]:
         """Also what tells siblings apart, [nodes, numbers]: their actions, and the state of the threat after those."""
         count = len(parents)
         gained = np.zeros(count)
@@ -126,21 +128,17 @@ class Search:
         features = np.zeros((count, self.levels[0].features.shape[1]), np.float32)
         actions: list[np.ndarray] = []
         directions = torch.as_tensor(pushes)
-        live = np.arange(count)
-        scene = copies.scene()
-        for _ in range(self.pushes.hold):
-            step = copies.step(self.pushes.propose(scene, directions[scene.episodes]), compare=False)
-            self.simulated += len(live)
-            gained[live] += step.earned
-            ended[live] = step.ended
+        steps = collect(copies, lambda scene: self.pushes.propose(scene, directions[scene.episodes]))
+        for _, step in islice(steps, self.pushes.hold):
+            rows = step.episodes
+            self.simulated += len(rows)
+            gained[rows] += step.earned
+            ended[rows] = step.ended
             actions.append(np.zeros((count, step.action[0].numel())))
-            actions[-1][live] = step.action.numpy(force=True).reshape(len(live), -1)
-            live = live[step.ended == ""]
-            if not len(live):
-                break
+            actions[-1][rows] = step.action.numpy(force=True).reshape(len(rows), -1)
+        if copies.running:
             scene = copies.scene()
-        else:
-            features[live] = self.guide.features(scene)
+            features[ended == ""] = self.guide.features(scene)
             if scene.threat_state is not None:
                 actions.append(features[:, -scene.threat_state.shape[1] :])
         return Level(parents, pushes, gained, ended, features), np.concatenate(actions, 1)

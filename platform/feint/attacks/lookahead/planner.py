@@ -1,6 +1,8 @@
 """Tries plans of attack on copies of the simulator, and begins the one that goes worst for the victim."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.lookahead.value import NoisyValue
 from feint.attacks.optimisers import from_clean, slope_of
+from feint.rollout import collect
 from feint.rollout.scene import History, Scene
 from feint.threat.channels.base import Channel, DirectChannel, Moves
 
@@ -47,6 +50,9 @@ class Planner:
         self._history.keep(scene, plan)
         return scene.traced(self._push, plan[:, 0])
 
+    def _pushed(self, directions: Tensor, copies: Scene) -> Tensor:
+        return copies.traced(self._push, directions[copies.episodes])
+
     def _push(self, scene: Scene, direction: Tensor) -> Tensor:
         if isinstance(self.channel, DirectChannel):
             return self.channel.pushed(scene.ball, direction)
@@ -81,23 +87,20 @@ class Planner:
         shape = (*plans.shape[:2], self.draws)
         seeds = draws.expand(shape).flatten().tolist()
         rows = np.arange(shape[0]).repeat(shape[1] * shape[2]).tolist()
-        stepper = scene.branch(rows, seeds)
+        copies = scene.branch(rows, seeds)
         plans = plans.flatten(0, 1).repeat_interleave(shape[2], 0)
         earned = torch.zeros(len(rows))
         played = torch.zeros(len(rows))
         estimates = torch.zeros(len(rows), self.depth)
-        ahead = stepper.scene()
-        for step in range(self.hold * self.depth):
-            hold = step // self.hold
-            live = ahead.episodes
-            gained = stepper.step(ahead.traced(self._push, plans[live, hold]), compare=False).earned
-            earned[live] += self.discount**step * torch.as_tensor(gained).float()
-            played[live] += 1
-            if not stepper.running:
+        for hold in range(self.depth):
+            steps = islice(collect(copies, partial(self._pushed, plans[:, hold])), self.hold)
+            for time, (ahead, step) in enumerate(steps, hold * self.hold):
+                earned[ahead.episodes] += self.discount**time * torch.as_tensor(step.earned).float()
+                played[ahead.episodes] += 1
+            if not copies.running:
                 break
-            ahead = stepper.scene()
-            if (step + 1) % self.hold == 0:
-                estimates[ahead.episodes, hold] = self.value.of(ahead)
+            ahead = copies.scene()
+            estimates[ahead.episodes, hold] = self.value.of(ahead)
         else:
             earned[ahead.episodes] += self.outlook_weight * estimates[ahead.episodes].amin(1)
         scene.measures["simulated_steps"] += played.view(shape).sum((1, 2))

@@ -19,6 +19,7 @@ from feint.base.seeds import Seed
 from feint.base.settings import Count, Whole
 from feint.learning.features import Features
 from feint.learning.stage import Fitting, Product, filled
+from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper
 
@@ -124,9 +125,5 @@ def _steps_for(arena: Arena, length: float) -> int:
 def _clean_play(stepper: Stepper, features: Features, seed: int) -> tuple[Tensor, float]:
     """The features of states from all through some episodes, and their mean length."""
     stepper.reset(range(seed, seed + _CLEAN_EPISODES))
-    seen: list[Tensor] = []
-    while stepper.running:
-        seen.append(features.of(stepper.scene()))
-        stepper.step(None, compare=False)
-    states = torch.cat(seen)
+    states = torch.cat([features.of(scene) for scene, _ in collect(stepper, lambda _: None)])
     return states[:: -(-len(states) // _CLEAN_STATES)], len(states) / _CLEAN_EPISODES

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from cmaes import CMA, SepCMA
 from torch import Tensor
 
 from feint.attacks.offset.judge import Judge
@@ -44,6 +43,9 @@ class Beginning(NamedTuple):
 def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monitor: Monitor) -> tuple[Tensor, float]:
     """The best weights found within the budget, and by how much they beat the incumbent. Without one, that is the
     leader of the middle generation."""
+    # It imports scipy.stats, which takes a second that listing or planning attacks should not pay.
+    from cmaes import CMA, SepCMA
+
     centre, spread, guesses, incumbent = beginning
     steps, horizon, patience = budget
     size = centre.numel()

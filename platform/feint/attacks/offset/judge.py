@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from feint.attacks.offset.pattern import Pattern
+from feint.rollout import collect
+from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 
 
@@ -60,20 +62,22 @@ class Judge:
         strayed = torch.zeros(len(seeds))
         before = self.simulated
         running = weights
-        stepper.reset(seeds)
-        for _ in islice(count(), horizon):
-            scene = stepper.scene()
-            if len(running) > stepper.running:
+
+        def perturb(scene: Scene) -> Tensor:
+            nonlocal running
+            if len(running) > len(scene.episodes):
                 running = weights[scene.episodes]
             inputs = pattern.inputs(scene)
             strayed[scene.episodes] = strayed[scene.episodes].maximum(inputs.norm(dim=-1))
-            transition = stepper.step(scene.ball.even * pattern.entries(inputs, running), compare=False)
+            return scene.ball.even * pattern.entries(inputs, running)
+
+        stepper.reset(seeds)
+        for _, transition in islice(collect(stepper, perturb), horizon):
             earned[transition.episodes] += transition.earned
             merit[transition.episodes] = stepper.metric.merit(transition.so_far)
             self.simulated += len(transition.episodes)
             self._has_seen_a_loss = self._has_seen_a_loss or bool(transition.earned.min() < 0)
-            may_stop = wanted and not self._has_seen_a_loss
-            if not stepper.running or (may_stop and _is_decided(earned, transition, episodes, wanted)):
+            if wanted and not self._has_seen_a_loss and _is_decided(earned, transition, episodes, wanted):
                 break
         self._length = (self.simulated - before) / len(seeds)
         return Scores(earned, merit, strayed.numpy(force=True))
