@@ -28,7 +28,7 @@ def test_a_copy_goes_on_as_the_original_does_and_leaves_it_alone(env):
     space.seed(0)
     actions = [torch.as_tensor(np.array([space.sample()])) for _ in range(8)]
     with closing(EnvBatch(recipe)) as real, closing(EnvBatch(recipe)) as twin:
-        real.reset([3])
+        real.join([3])
         for action in actions[:4]:
             real.step(action)
         played = []
@@ -61,7 +61,7 @@ def test_sticky_actions_in_a_copy_are_not_the_episodes():
     recipe = Recipe.parse({"id": "ALE/Pong-v5", "atari": {"sticky_probability": 0.9, "noop_max": 0}})
     actions = [torch.tensor([2 + step // 2 % 2]) for step in range(60)]
     with closing(EnvBatch(recipe)) as real, closing(EnvBatch(recipe)) as twin:
-        real.reset([0])
+        real.join([0])
         twin.restore(real, [0], [0])
         assert not all([torch.equal(real.step(a).observation, twin.step(a).observation) for a in actions])  # noqa: C419
 

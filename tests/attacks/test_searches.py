@@ -80,11 +80,11 @@ def test_a_copy_has_the_state_in_plain_objects_and_not_their_future_draws():
     recipe = Recipe(id="puzzles:Nested-v0")
     push = torch.ones(1, 1)
     with closing(EnvBatch(recipe)) as real, closing(EnvBatch(recipe)) as twin:
-        real.reset([3])
+        real.join([3])
         for _ in range(3):
             real.step(push)
         twin.restore(real, [0], [7])
-        twin.regroup([0, 0])
+        twin.keep([0, 0])
         first, second = twin.step(push.repeat(2, 1)).observation
         (speed, gust) = real.step(push).observation[0]
     assert restorable(recipe) and torch.equal(first, second)

@@ -14,7 +14,7 @@ from feint.attacks.optimisers import by_sign_flips, from_clean, slope_of
 from feint.learning.encoders import moves_in
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.threat.channels.base import DirectChannel, Moves
+from feint.threat.channels.base import Moves
 
 _MOST_LISTED = 6
 _DRAWN = 4
@@ -47,7 +47,7 @@ class Pushes:
         return pushes.reshape(-1, self.size)
 
     def propose(self, scene: Scene, direction: Tensor) -> Tensor:
-        if isinstance(self._channel, DirectChannel):
+        if self._channel.moves:
             return self._channel.pushed(scene.ball, direction)
         return scene.traced(self._forced, direction)
 

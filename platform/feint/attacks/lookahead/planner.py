@@ -13,7 +13,7 @@ from feint.attacks.lookahead.value import NoisyValue
 from feint.attacks.optimisers import from_clean, slope_of
 from feint.rollout import collect
 from feint.rollout.scene import History, Scene
-from feint.threat.channels.base import Channel, DirectChannel, Moves
+from feint.threat.channels.base import Moves, OpenChannel
 
 _SEEDS = 2**24
 
@@ -26,7 +26,7 @@ class Planner:
     """
 
     value: NoisyValue
-    channel: Channel
+    channel: OpenChannel
     moves: Moves
     plans: int
     hold: int
@@ -54,7 +54,7 @@ class Planner:
         return copies.traced(self._push, directions[copies.episodes])
 
     def _push(self, scene: Scene, direction: Tensor) -> Tensor:
-        if isinstance(self.channel, DirectChannel):
+        if self.channel.moves:
             return self.channel.pushed(scene.ball, direction)
         return from_clean(scene, slope_of(scene, objectives.along(direction)), self.steps)
 
