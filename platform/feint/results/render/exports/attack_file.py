@@ -96,7 +96,7 @@ def _played(transition: Transition, row: int) -> Played:
 def _is_affine(arena: Arena) -> bool:
     """Whether what an `offset` delivers is an affine function of one array, cut off at a box."""
     threat = arena.threat
-    boxed = threat.channel == "observation" and threat.norm == "linf" and (threat.is_constant or not threat.change)
+    boxed = threat.traits.differentiable and threat.norm == "linf" and (threat.is_constant or not threat.change)
     return boxed and isinstance(arena.spaces[0], spaces.Box) and not arena.pixels
 
 
