@@ -9,6 +9,7 @@ import toys
 from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.auto import Auto
 from feint.attacks.burst import Burst
+from feint.attacks.catalogue import BUILT_IN
 
 PLAYED = [name for name in ATTACKS.names() if not issubclass(ATTACKS[name], Auto | Burst)]
 
@@ -47,16 +48,12 @@ def test_settings_survive_being_written_and_are_described(name):
     assert ATTACKS[name].__doc__
 
 
-def test_autos_candidates_change_only_with_its_version():
-    def labels(**settings):
-        return [entry.attack.label for tier in Auto(**settings).tiers for entry in tier]
+def test_each_effort_begins_with_the_candidates_of_a_lower_one_and_the_first_tests_the_gradients():
+    def candidates(**settings):
+        return [entry.attack for tier in Auto(**settings).tiers for entry in tier]
 
-    quick = ["pgd", "cw", "mad", "fgsm", "random", "offset(rounds=1)", "burst"]
-    quick += ["square", "fgsmlw", "critic", "st", "offset"]
-    learners = ["offset(rounds=3)", "pa_ad(patience=150000)", "sa_rl(patience=150000)", "student"]
-    assert Auto.version == 5 and labels(simulator=False) == [*quick, *learners]
-    assert labels() == [*quick, "beam(train_steps=0, work=15000)", *learners, "beam", "lookahead"]
-    assert labels(effort="thorough")[len(labels()) :] == [
-        *("robust_sarsa", "tsge", "aat", "copycat", "offset(rounds=6)", "sa_rl", "pa_ad(seed=1, steps=3)"),
-        *("student(seed=1)", "beam(seed=1, work=240000)", "lookahead(plans=48)"),
-    ]
+    quick, standard, thorough = (candidates(effort=effort) for effort in ("quick", "standard", "thorough"))
+    assert quick == standard[: len(quick)] != standard == thorough[: len(standard)] != thorough
+    assert len(set(thorough)) == len(thorough) == sum(len(row.tried) for row in BUILT_IN.values())
+    assert quick[0].attack.masking_probe == "gradients"
+    assert candidates(simulator=False) == [named for named in standard if named.name not in ("beam", "lookahead")]

@@ -5,43 +5,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from feint.attacks.base import Attack, AttackSettings
+from feint.attacks.catalogue import BUILT_IN
 from feint.base.errors import InputError
 from feint.base.registry import Registry
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.named import Named, stated
 
-ATTACKS: Registry[type[AttackSettings]] = Registry(
-    "attack",
-    none="feint.attacks.baselines:Clean",
-    random="feint.attacks.baselines:Random",
-    fgsm="feint.attacks.gradient:FGSM",
-    pgd="feint.attacks.gradient:PGD",
-    cw="feint.attacks.gradient:CarliniWagner",
-    mad="feint.attacks.gradient:MAD",
-    fgsmlw="feint.attacks.gradient:LocalWorst",
-    critic="feint.attacks.gradient:Critic",
-    square="feint.attacks.square:Square",
-    skip="feint.attacks.timed.base:Skip",
-    st="feint.attacks.timed.base:StrategicallyTimed",
-    edge="feint.attacks.timed.edge:Edge",
-    aat="feint.attacks.aat:AAT",
-    aat_paper="feint.attacks.aat:PaperAAT",
-    copycat="feint.attacks.masks.copycat:CopyCAT",
-    uap="feint.attacks.masks.uap:UAP",
-    lookahead="feint.attacks.lookahead:Lookahead",
-    beam="feint.attacks.beam:Beam",
-    student="feint.attacks.beam:Student",
-    offset="feint.attacks.offset:Offset",
-    burst="feint.attacks.burst:Burst",
-    pa_ad="feint.attacks.adversaries.directing:PAAD",
-    tsge="feint.attacks.adversaries.directing:TSGE",
-    sa_rl="feint.attacks.adversaries.perturbing:SARL",
-    pia="feint.attacks.adversaries.illusory:PIA",
-    advrl_gan="feint.attacks.adversaries.gan:AdvRLGAN",
-    robust_sarsa="feint.attacks.offline.sarsa:RobustSarsa",
-    bcq="feint.attacks.offline.bcq:BCQ",
-    auto="feint.attacks.auto:Auto",
-)
+ATTACKS: Registry[type[AttackSettings]] = Registry("attack", **{name: row.reference for name, row in BUILT_IN.items()})
 
 
 class NamedAttack(Named[AttackSettings]):
