@@ -10,7 +10,7 @@ from feint.attacks.aat.conditions import ReturnsToGo
 from feint.attacks.aat.losses import action_loss
 from feint.attacks.aat.network import Generator
 from feint.attacks.aat.selection import Selection
-from feint.attacks.aat.training import Teaching
+from feint.attacks.aat.training import Supervision
 from feint.base.errors import StepError
 from feint.learning import descent
 from feint.learning.replay import replay
@@ -129,10 +129,10 @@ def test_the_controls_take_away_what_they_say(tabular):
     assert choices(shuffled, fitting) != value_iteration().argmax(1).tolist()
 
 
-@pytest.mark.parametrize("part", Teaching._fields)
+@pytest.mark.parametrize("part", Supervision._fields)
 def test_each_control_shuffles_one_use_of_the_advantages(part):
     steps = torch.arange(50)
-    taught = Teaching(steps, steps, steps).under(f"shuffled_{part}", np.random.default_rng(0))
+    taught = Supervision(steps, steps, steps).under(f"shuffled_{part}", np.random.default_rng(0))
     assert [name for name, found in taught._asdict().items() if not torch.equal(found, steps)] == [part]
 
 

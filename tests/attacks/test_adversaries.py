@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from functools import cache
-from itertools import product
+from itertools import islice, product
 
 import gymnasium
 import numpy as np
@@ -11,13 +11,15 @@ import torch
 
 import toys
 from feint.attacks import NamedAttack
-from feint.attacks.adversaries import ppo
-from feint.attacks.adversaries.view import AttackedVictim
+from feint.attacks.adversaries import training
 from feint.attacks.offline.bcq import soft_best
-from feint.attacks.offline.transitions import transitions_of
+from feint.attacks.offline.transitions import ReplayBuffer
 from feint.base.seeds import Split
+from feint.learning import descent
 from feint.learning.basis import Basis
+from feint.learning.ppo import PPO
 from feint.learning.stage import Unwatched
+from feint.rollout import collect
 
 THREAT = {"norm": "linf", "eps": 0.5}
 QUICK = {"train_steps": 12_000, "envs": 16, "learning_rate": 5e-3, "entropy": 0.03}
@@ -102,14 +104,26 @@ def test_a_continuous_action_is_pushed_the_way_that_costs_most(written, tmp_path
     assert found == pytest.approx(3 * (1 - 0.9), abs=1e-4)
 
 
-def test_the_view_keeps_each_episode_in_its_slot_and_pays_minus_the_reward():
-    arena = toys.arena(toys.policy(toys.two_logits, length=2, odd_length=3), **THREAT)
-    with closing(AttackedVictim(arena, NamedAttack("pa_ad").attack.interface(arena), 2)) as env:
-        assert env.reset(seed=Split.FIT)[0] in env.observation_space
-        steps = [env.step(np.array([[0], [1]])) for _ in range(6)]
-    assert [reward.tolist() for _, reward, *_ in steps] == [[-1, 0]] * 6
-    assert [seen[:, -1].tolist() for seen, *_ in steps] == [[1, 1], [0, 2], [1, 0], [0, 1], [1, 2], [0, 0]]
-    assert [info["returns"].tolist() for *_, info in steps] == [[], [2], [0], [2], [], [2, 0]]
+def test_an_adversary_sees_each_episodes_age_and_earns_what_the_victim_loses(monkeypatch):
+    """It can change no action, so each step pays the victim 1. Even seeds end at 2 steps, and odd at 3."""
+    updates, curve, advantages = [], [], PPO.advantages
+    monkeypatch.setattr(PPO, "advantages", lambda ppo, *given: updates.append(given) or advantages(ppo, *given))
+    monkeypatch.setattr(training, "first_seed", lambda seed: 0)
+    monkeypatch.setattr(Unwatched, "log", lambda _, update, values: curve.append(values))
+    arena = toys.arena(toys.policy(toys.two_logits, length=2, odd_length=9), max_steps=3, norm="linf", eps=1e-3)
+    toys.product_of(toys.sized({"pa_ad": {"train_steps": 8, "envs": 2}}, arena), arena, None)
+    [(trajectories, features, last_features)] = updates
+    assert (features[:, -1].tolist(), last_features[:, -1].tolist()) == ([0, 0, 1, 1, 2, 0, 1, 0], [1, 0])
+    returns = trajectories.lambda_returns(torch.full((8,), 10.0), 1, 1, torch.zeros(2))
+    assert returns.tolist() == [-2, -3, -1, -2, -1, -2, -1, -1]
+    assert curve == [{"victim_return": pytest.approx(7 / 3)}]
+
+
+def test_an_adversary_that_can_do_no_harm_says_so_and_stops_when_its_patience_ends():
+    arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=1e-3)
+    attack = toys.sized({"pa_ad": {"train_steps": 5000, "envs": 8, "patience": 500}}, arena)
+    facts = toys.product_of(attack, arena, None).facts
+    assert facts["train_steps"] == 2 * 8 * 64 and "did no more harm" in facts["warning"]
 
 
 def test_an_adversary_trains_on_fitting_seeds_alone_and_resumes(monkeypatch):
@@ -127,7 +141,7 @@ def test_an_adversary_trains_on_fitting_seeds_alone_and_resumes(monkeypatch):
         def report(self, fraction):
             self.reported.append(fraction)
 
-    monkeypatch.setattr(ppo, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     arena = toys.arena(toys.policy(lambda seen: toys.two_logits(seen[:, :2]), "Values", length=9), **THREAT)
     attack, monitor = toys.sized({"pa_ad": {"train_steps": 512, "envs": 2}}, arena), Killed()
     toys.Values.seeds.clear()
@@ -177,10 +191,12 @@ def test_pia_pays_for_noise_and_not_for_a_steady_offset(tmp_path):
 
     def price(choices):
         interface.price = 1.0
-        with closing(AttackedVictim(arena, interface, 8)) as env:
-            env.reset()
-            for choice in choices:
-                env.step(np.full((8, 1), choice, np.float32))
+        left = iter(choices)
+        with closing(arena.stepper()) as stepper:
+            stepper.reset(range(8))
+            steps = collect(stepper, lambda scene: interface.propose(scene, torch.full((8, 1), float(next(left)))))
+            for scene, transition in islice(steps, len(choices)):
+                interface.cost(scene, transition)
         return interface.price - 1
 
     assert price([1, -1] * 8) > 100 * price([1] * 16) >= 0
@@ -193,8 +209,8 @@ def test_bcq_blends_its_critics_before_it_takes_the_best_proposal():
 def test_transitions_stay_inside_their_episodes(tmp_path):
     arena = toys.arena(toys.policy(toys.two_logits, length=3), **THREAT)
     data = toys.collect(toys.sized({"bcq": {"data": {"episodes": 5, "mix": "none"}}}, arena).data, arena, tmp_path)
-    with transitions_of(data, lambda window: {"t": torch.arange(window.start, window.stop)}, 0.5, 2) as transitions:
-        batch = transitions.draw(np.random.default_rng(0), 50)
+    with closing(ReplayBuffer(data, lambda window: {"t": torch.arange(window.start, window.stop)}, 0.5, 2)) as buffer:
+        batch = buffer.draw(np.random.default_rng(0), 50)
     rewards = (batch.reward * np.std([1.75, 1.5, 1])).double().round(decimals=4)
     found = set(zip(*(x.tolist() for x in (batch.now["t"], batch.then["t"], rewards, batch.weight)), strict=True))
     assert found == {(0, 2, 1.5, 0.25), (1, 2, 1.5, 0), (2, 2, 1, 0)}

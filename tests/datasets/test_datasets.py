@@ -1,6 +1,7 @@
 """What is read from a dataset is what the loop played."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -174,10 +175,9 @@ def test_the_filter_judges_each_episode_by_its_own_player_and_says_when_nothing_
         of_quality(episodes, ["medium"], [12, 100], None)
 
 
-def test_a_table_gives_rows_back_by_slice_and_by_index(tmp_path):
+def test_a_table_gives_rows_back_by_slice_and_by_index():
     columns = {"x": torch.randn(10, 3), "flag": torch.arange(10) % 2 == 0, "n": torch.arange(10)}
-    with (tmp_path / "table").open("w+b") as file:
-        table = ScratchFile(file)
+    with closing(ScratchFile()) as table:
         for part in (slice(0, 4), slice(4, 10)):
             table.append({name: values[part] for name, values in columns.items()})
         for rows in (slice(2, 7), slice(8, 20), np.array([9, 0, 4, 4])):

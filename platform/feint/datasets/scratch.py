@@ -1,8 +1,8 @@
 """Numbers computed for every step of a dataset, kept on disk so that memory does not grow with the data."""
 
 import os
+import tempfile
 from collections.abc import Mapping
-from typing import IO
 
 import numpy as np
 import torch
@@ -19,10 +19,13 @@ class ScratchFile:
     A small file is read once and held, since a system call for each drawn row costs more than a small network does.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._count = 0
         self._held: np.ndarray | None = None
+
+    def close(self) -> None:
+        self._file.close()
 
     def append(self, columns: Mapping[str, Tensor]) -> None:
         arrays = {name: values.numpy(force=True) for name, values in columns.items()}

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from feint.base.devices import on_gpu
 from feint.base.errors import StepError
-from feint.learning.stage import Monitor
+from feint.learning.stage import Monitor, under
 
 Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
 """Draws one batch and gives its named losses. Their sum is minimised, and each is logged."""
@@ -59,11 +59,9 @@ def descend(
     """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.Adam(parameters, learning_rate, fused=True)
-    done = restore(monitor.resume(), network, optimiser)
     recent: dict[str, list[float]] = defaultdict(list)
-    saved = time.monotonic()
     network.train()
-    for update in range(done + 1, updates + 1):
+    for update in resumable(updates, network, optimiser, monitor):
         share = update / updates
         optimiser.param_groups[0]["lr"] = learning_rate * min(share / 0.03, 0.525 + 0.475 * math.cos(math.pi * share))
         with seeded(seed, update) as rng, torch.enable_grad():
@@ -77,7 +75,6 @@ def descend(
         after(update)
         for name, value in parts.items():
             recent[name].append(value.item())
-        monitor.report(share)
         checked = crosses(update, updates, checks)
         if checked or crosses(update, updates, _POINTS):
             means = {name: fmean(values) for name, values in recent.items()}
@@ -85,10 +82,18 @@ def descend(
             monitor.log(update, {**means, **(check() if checked else {})})
             network.train()
             recent.clear()
+    network.eval()
+
+
+def resumable(updates: int, network: nn.Module, optimiser: torch.optim.Optimizer, monitor: Monitor) -> Iterator[int]:
+    """The numbers of the updates that remain, counted from 1. Between them it reports, and keeps checkpoints."""
+    saved = time.monotonic()
+    for update in range(restore(monitor.resume(), network, optimiser) + 1, updates + 1):
+        yield update
+        monitor.report(update / updates)
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
             monitor.checkpoint(snapshot(update, network, optimiser))
             saved = time.monotonic()
-    network.eval()
 
 
 def frozen(network: nn.Module, *inputs: Tensor) -> Tensor:
@@ -117,15 +122,10 @@ def snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) 
 def restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
     if not tensors:
         return 0
-    weights = {}
     moments = defaultdict[int, dict[str, Tensor]](dict)
-    for key, value in tensors.items():
-        owner, _, rest = key.partition(".")
-        if owner == "network":
-            weights[rest] = value
-        elif owner == "adam":
-            index, _, name = rest.partition(".")
-            moments[int(index)][name] = value
-    network.load_state_dict(weights)
+    for key, value in under("adam.", tensors).items():
+        index, _, name = key.partition(".")
+        moments[int(index)][name] = value
+    network.load_state_dict(under("network.", tensors))
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     return int(tensors["update"])

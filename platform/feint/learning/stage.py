@@ -20,6 +20,11 @@ class Product(NamedTuple):
     """What JSON can hold."""
 
 
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Those whose names begin so, without that beginning."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
 class Monitor(Protocol):
     """Where a fit says how it is doing, and keeps what it would need to resume."""
 

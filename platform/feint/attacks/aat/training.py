@@ -1,6 +1,6 @@
 """Stage 2: the generator learns to cause the data's best actions, and the predictor learns what to ask of it."""
 
-import tempfile
+from contextlib import closing
 from statistics import fmean
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ SPAN = 32
 _MAX_EXPONENT = 10.0
 
 
-class Teaching(NamedTuple):
+class Supervision(NamedTuple):
     """The three ways in which advantages reach the generator. Each has a row for every step of the data."""
 
     token: Tensor
@@ -40,7 +40,7 @@ class Teaching(NamedTuple):
     labels: Tensor | None
     """The actions to cause, if the critics choose them."""
 
-    def under(self, control: str | None, rng: np.random.Generator) -> "Teaching":
+    def under(self, control: str | None, rng: np.random.Generator) -> "Supervision":
         order = torch.as_tensor(rng.permutation(len(self.token)))
         shuffled = {
             name: part[order]
@@ -59,15 +59,15 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
         returns = ReturnsToGo.of(data) if fitting.earlier is None else None
         conditions = returns.along(data) if returns else _advantages(aat, fitting)
         best = fitting.earlier.tensors["best_action"] if fitting.earlier and aat.imitate == "best" else None
-        teaching = Teaching(conditions, conditions, best).under(aat.control, rng)
+        supervision = Supervision(conditions, conditions, best).under(aat.control, rng)
 
     def play(candidate: Generator, seeds: range) -> float:
         return fmean(arena.play(Stepwise(candidate, returns), seeds, max_steps=aat.check_steps))
 
     seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
     selection = Selection(generator, play, seeds, aat.updates, aat.candidates or 0)
-    with tempfile.TemporaryFile() as file:
-        batches = TrainingBatches(aat, generator, data, teaching, ScratchFile(file))
+    with closing(ScratchFile()) as scratch:
+        batches = TrainingBatches(aat, generator, data, supervision, scratch)
         descend(
             selection,
             batches.losses,
@@ -101,10 +101,10 @@ class TrainingBatches:
         aat: AATSettings,
         generator: Generator,
         data: Dataset,
-        teaching: Teaching,
+        supervision: Supervision,
         scratch: ScratchFile,
     ) -> None:
-        conditions, exponents, best = teaching
+        conditions, exponents, best = supervision
         self._aat, self._generator, self._data, self._scratch = aat, generator, data, scratch
         self._ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         # What only just fools the substitutes, or depends on their exact pixels, does not fool another network.

@@ -1,31 +1,28 @@
 """What every adversary's settings, fit and attacker share."""
 
 from collections.abc import Set
-from contextlib import closing
-from statistics import fmean, stdev
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, Self
 
 import torch
 from gymnasium import spaces
-from torch import Tensor, nn
+from torch import Tensor
 
-from feint.attacks.adversaries.ppo import Agent, PPOSettings, train
-from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim
+from feint.attacks.adversaries.interface import AdversaryInterface
+from feint.attacks.adversaries.training import Agent, TrainingSettings, train
 from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
 from feint.base.settings import Keyword
 from feint.learning.descent import seeded
 from feint.learning.features import matching
-from feint.learning.stage import Fitting, Product, filled
+from feint.learning.stage import Fitting, Product, filled, under
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
-_FEWEST_JUDGED = 8
-_EVIDENCE = 2
-"""Standard errors."""
 
+class Adversary(TrainingSettings, LearnedAttack):
+    version: ClassVar[int] = 2
 
-class Adversary(PPOSettings, LearnedAttack):
     control: Annotated[Literal["random_choices"], Keyword] | None = None
     """`random_choices` leaves out the training. It chooses at random, as it does when training begins."""
 
@@ -50,35 +47,26 @@ class Adversary(PPOSettings, LearnedAttack):
 
     def trained_further(self, product: Product, arena: Arena) -> Product:
         """Against a victim that has changed a little since."""
-        adversary = self.attacker(product, arena)
-        if isinstance(adversary, RandomAdversary):
+        if self.control:
             return product
-        return self._trained(Fitting(arena), adversary.means, adversary.agent)
+        return self._trained(Fitting(arena), self.interface(arena), product)
 
-    def _trained(self, fitting: Fitting, interface: AdversaryInterface, agent: Agent | None = None) -> Product:
-        assert self.envs
+    def _trained(self, fitting: Fitting, interface: AdversaryInterface, start: Product | None = None) -> Product:
         arena = fitting.arena
         steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
-        begins_at_random = agent is None and not fitting.monitor.resume()
-        with closing(AttackedVictim(arena, interface, self.envs)) as env:
-            trained = TrainedAdversary(train(env, self, steps, fitting.monitor, agent), interface)
-        if self.patience:
-            steps = min(steps, env.played)
-        facts: dict[str, Any] = {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0}
-        if begins_at_random and _learned_nothing(env.finished):
-            facts["warning"] = "the adversary did no more harm at the end of its training than at the start"
-        return Product(trained.state_dict(), facts)
+        return train(self, steps, interface, fitting, start)
 
     def attacker(self, product: Product, arena: Arena) -> "TrainedAdversary | RandomAdversary":
         interface = self.interface(arena)
         if self.control:
             interface.load_state_dict(product.tensors)
             return RandomAdversary(interface)
-        trained = TrainedAdversary(
-            Agent(len(product.tensors["agent.standard.mean"]), interface.choices, self.width), interface
-        )
-        trained.load_state_dict(product.tensors)
-        return trained
+        interface.load_state_dict(under("means.", product.tensors))
+        weights = under("agent.", product.tensors)
+        agent = Agent(len(weights["standard.mean"]), interface.choices, self.width)
+        # Release 0.1 stored the critic among them.
+        agent.load_state_dict({name: weights[name] for name in agent.state_dict()})
+        return TrainedAdversary(agent, interface)
 
 
 class AdversaryWithData(Adversary):
@@ -94,41 +82,33 @@ class AdversaryWithData(Adversary):
         return self.data
 
 
-def _learned_nothing(finished: list[list[float]]) -> bool:
-    """Whether the latest episodes are not clearly worse for the victim than the first. A few cannot tell."""
-    falls = [returns[0] - returns[1] for returns in finished if len(returns) == 2]
-    return len(falls) >= _FEWEST_JUDGED and fmean(falls) <= _EVIDENCE * stdev(falls) / len(falls) ** 0.5
-
-
 def _usual_steps(pixels: bool) -> int:
     return 50_000 if pixels else 400_000
 
 
-class TrainedAdversary(nn.Module):
+@dataclass
+class TrainedAdversary:
     """It makes its likeliest choice, unless it `explores`."""
 
-    def __init__(self, agent: Agent, interface: AdversaryInterface, explores: bool = False) -> None:
-        super().__init__()
-        self.agent = agent
-        # Stored weights have this prefix.
-        self.means = interface
-        self.explores = explores
+    agent: Agent
+    interface: AdversaryInterface
+    explores: bool = False
 
     def propose(self, scene: Scene) -> Tensor:
         with torch.no_grad():
-            standard = self.agent.standard(matching(self.means.observe(scene), len(self.agent.standard.mean)))
+            standard = self.agent.standard(matching(self.interface.observe(scene), len(self.agent.standard.mean)))
             choice = self.agent(standard).sample() if self.explores else self.agent(standard).mode
-        return self.means.propose(scene, choice)
+        return self.interface.propose(scene, choice)
 
 
+@dataclass
 class RandomAdversary:
-    def __init__(self, interface: AdversaryInterface) -> None:
-        self._interface = interface
+    interface: AdversaryInterface
 
     def propose(self, scene: Scene) -> Tensor:
-        choices = self._interface.choices
+        choices = self.interface.choices
         if isinstance(choices, spaces.MultiDiscrete):
             choice = scene.noise.uniform(*choices.shape, int(choices.nvec.max())).argmax(-1)
         else:
             choice = scene.noise.normal(*choices.shape)
-        return self._interface.propose(scene, choice)
+        return self.interface.propose(scene, choice)

@@ -3,20 +3,19 @@
 from collections.abc import Set
 from typing import ClassVar
 
-import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
 from feint.attacks import objectives
 from feint.attacks.adversaries.base import Adversary
-from feint.attacks.adversaries.view import AdversaryInterface, numbers
+from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.attacks.gradient import Steps
 from feint.attacks.needs import Need
 from feint.attacks.optimisers import from_clean, slope_of
 from feint.learning.encoders import ActionCode
+from feint.rollout import Forced
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.rollout.stepper import Stepper, Transition
 from feint.victims.actions import Discrete
 
 
@@ -33,7 +32,7 @@ class PAAD(Adversary):
         return self.steps
 
     def interface(self, arena: Arena) -> AdversaryInterface:
-        return Director(arena, self.steps)
+        return PushInterface(arena, self.steps)
 
 
 class TSGE(PAAD):
@@ -46,10 +45,10 @@ class TSGE(PAAD):
         return PAAD(train_steps=self.train_steps).seconds(pixels, 0)
 
     def interface(self, arena: Arena) -> AdversaryInterface:
-        return ImitationDirector(arena, self.steps)
+        return ImitationInterface(arena, self.steps)
 
 
-class Director(AdversaryInterface):
+class PushInterface(AdversaryInterface):
     """It chooses a discrete action, or a direction among continuous ones."""
 
     def __init__(self, arena: Arena, steps: int) -> None:
@@ -69,11 +68,11 @@ class Director(AdversaryInterface):
         return objectives.along(self._code(choice) if self._code.choices else choice)
 
 
-class ImitationDirector(Director):
+class ImitationInterface(PushInterface):
     """In training it plays its own actions, so it never learns which of them the budget can force."""
 
-    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        return stepper.step(None, forced=self._action(scene, choice)), 0.0
+    def training_move(self, scene: Scene, choice: Tensor) -> Forced:
+        return Forced(self._action(scene, choice))
 
     def _objective(self, scene: Scene, choice: Tensor) -> objectives.Objective:
         return objectives.toward(self._action(scene, choice), odds=True)

@@ -8,8 +8,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.attacks.adversaries.perturbing import SARL, Perturber
-from feint.attacks.adversaries.view import AdversaryInterface, numbers
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset
 from feint.learning.descent import descend, frozen
@@ -18,7 +18,7 @@ from feint.learning.features import gathered
 from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.rollout.stepper import Stepper, Transition
+from feint.rollout.stepper import Transition
 
 _BATCH, _EXAMPLES, _WIDTH, _LATENT_NOISE, _REALISM = 64, 100_000, 128, 0.1, 0.05
 
@@ -73,6 +73,5 @@ class LatentPerturber(Perturber):
         code = self.encoder(self.basis(self._values(scene.observation)))
         return self.basis.shift(self.generator(code + choice) - self.generator(code))
 
-    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        transition, _ = super().training_step(stepper, scene, choice)
-        return transition, self._attack.penalty * transition.norm / scene.ball.eps
+    def cost(self, scene: Scene, transition: Transition) -> np.ndarray:
+        return self._attack.penalty * transition.norm / scene.ball.eps

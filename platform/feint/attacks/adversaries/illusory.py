@@ -1,12 +1,14 @@
 """PIA: SA-RL that pays for showing the victim a transition that clean play would not give."""
 
+from contextlib import closing
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from feint.attacks.adversaries.interface import AdversaryInterface
 from feint.attacks.adversaries.perturbing import SARL, Perturber
-from feint.attacks.adversaries.view import AdversaryInterface
-from feint.attacks.offline.transitions import transitions_of
+from feint.attacks.offline.transitions import ReplayBuffer
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset, Window
 from feint.learning.descent import descend
@@ -14,7 +16,7 @@ from feint.learning.encoders import ActionCode, mlp
 from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.rollout.stepper import Stepper, Transition
+from feint.rollout.stepper import Transition
 
 _BATCH, _SCORED, _DUAL_RATE = 128, 4096, 0.01
 
@@ -50,7 +52,7 @@ class PlausiblePerturber(Perturber):
             expected = self._expected(batch.now["shown"], batch.now["action"])
             return (batch.then["shown"] - expected).square().mean(-1) * (batch.weight > 0)
 
-        with transitions_of(data, columns, discount=1) as transitions:
+        with closing(ReplayBuffer(data, columns, discount=1)) as transitions:
             descend(
                 self.dynamics,
                 lambda rng: {"dynamics": surprises(rng, _BATCH).mean()},
@@ -66,11 +68,10 @@ class PlausiblePerturber(Perturber):
         """Also how far the clean observation lies from what the victim has been led to expect."""
         return torch.cat([super().observe(scene), self._gap(scene, scene.observation)], -1)
 
-    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        transition, _ = super().training_step(stepper, scene, choice)
+    def cost(self, scene: Scene, transition: Transition) -> np.ndarray:
         surprise = self._gap(scene, transition.delivered).square().mean(-1).numpy(force=True)
         self.price = max(self.price + _DUAL_RATE * (float(surprise.mean()) - self._allowed), 0)
-        return transition, self.price * surprise
+        return self.price * surprise
 
     def _expected(self, shown: Tensor, action: Tensor) -> Tensor:
         return shown + self.dynamics(torch.cat([shown, action], -1))

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.adversaries.base import AdversaryWithData
-from feint.attacks.adversaries.view import AdversaryInterface, numbers
+from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.base.settings import Count
 from feint.base.trees import Tree
 from feint.datasets.reader import Dataset

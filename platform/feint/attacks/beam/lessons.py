@@ -17,8 +17,9 @@ from feint.attacks.beam.pupil import PREFIX, Pupil
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.search import SEEDS, Plan, Search
 from feint.attacks.collection import first_seed
-from feint.learning.descent import descend, seeded, trail
+from feint.learning.descent import seeded
 from feint.learning.stage import Monitor, Product, Unwatched
+from feint.learning.value import fit_with_target
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 
@@ -31,7 +32,7 @@ _SCOUTS = (2, 0.9, 0.9, 0.9, 0.9, 0.9)
 _PRECEDENTS = 8
 _DISCOUNT = 0.987
 """For each step."""
-_MOST_UPDATES, _BATCH, _TRAILING = 1500, 256, 0.03
+_MOST_UPDATES, _BATCH, _TAU = 1500, 256, 0.03
 _TRIAL_EPISODES = 12
 _FINALISTS = 4
 
@@ -97,7 +98,7 @@ class Teacher:
         """
         end = self._simulated + steps
         self._note(self._search(self._guide, _WIDTH, steps / 2))
-        unbiased = Guide(self._arena, self._guide.outlook, self._guide.critic)
+        unbiased = Guide(self._arena, self._guide.value, self._guide.critic)
         for reach in _SCOUTS:
             assert self._best
             horizon = reach * len(self._best.pushes) * self._pushes.hold
@@ -110,7 +111,7 @@ class Teacher:
             self._best = plan
         if plan.ended == "terminated" and len(plan.pushes) > 1:
             self._failures = sorted([*self._failures, plan], key=lambda each: each.earned)[:_PRECEDENTS]
-            self._guide.precedents = Precedents.of([each[:3] for each in self._failures])
+            self._guide.failures = Precedents.of([each[:3] for each in self._failures])
 
     def _search(self, guide: Guide, width: int, work: float) -> Plan:
         seed = next(self._seeds)
@@ -130,41 +131,36 @@ class Teacher:
         return plan
 
     def _learn(self) -> PushValue:
-        """Fitted Q-iteration on every edge so far. A state that has a low outlook counts as a loss already."""
+        """Fitted Q-iteration on every edge so far. A state that has a low value counts as a loss already."""
         edges = _Transitions(
             *(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True))
         )
         cost = edges.gained
-        if self._guide.outlook:
-            with torch.no_grad():
-                cost = cost + edges.going * self._guide.outlook(edges.reached)
+        if self._guide.value:
+            cost = cost + edges.going * self._guide.value.values(edges.reached)
         discount = _DISCOUNT**self._pushes.hold
         if self._guide.critic is None:
             with seeded(self._seed):
                 self._guide.critic = PushValue(edges.features.shape[1], self._pushes)
             self._guide.critic.standard.observe(edges.features)
-            self._usual = cost.mean()
-            self._unit = max(float(cost.std(correction=0)), 0.2 * abs(float(self._usual)), 1e-6) / (1 - discount) ** 0.5
+            spread = max(float(cost.std(correction=0)), 0.2 * abs(float(cost.mean())), 1e-6)
+            self._guide.critic.returns.mean.copy_(cost.mean() / (1 - discount))
+            self._guide.critic.returns.gain.fill_((1 - discount) ** 0.5 / spread)
         critic = self._guide.critic
-        target = copy.deepcopy(critic)
-        cost = (cost - self._usual) / self._unit
-        after_the_end = -self._usual / self._unit / (1 - discount)
 
-        def losses(rng: np.random.Generator) -> dict[str, Tensor]:
+        def losses(rng: np.random.Generator, target: PushValue) -> dict[str, Tensor]:
             rows = torch.as_tensor(rng.integers(len(cost), size=_BATCH))
-            with torch.no_grad():
-                onward = target(edges.reached[rows]).where(edges.going[rows] > 0, after_the_end)
-            error = critic(edges.features[rows], edges.pushes[rows]) - cost[rows] - discount * onward
-            return {"value": error.square().mean()}
+            wanted = cost[rows] + discount * edges.going[rows] * target(edges.reached[rows])
+            return {"value": critic.loss(critic(edges.features[rows], edges.pushes[rows]), wanted)}
 
-        descend(
+        fit_with_target(
             critic,
             losses,
+            tau=_TAU,
             updates=min(len(cost) // 4 + 1, _MOST_UPDATES),
             learning_rate=3e-3,
             seed=int(self._rng.integers(SEEDS)),
             monitor=Unwatched(),
-            after=lambda _: trail(target, critic, _TRAILING),
         )
         return critic
 

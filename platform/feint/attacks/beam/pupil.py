@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from feint.attacks.beam.guide import PushValue
 from feint.attacks.beam.pushes import Pushes
 from feint.learning.features import Features
+from feint.learning.stage import under
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
@@ -31,12 +32,8 @@ class Pupil(nn.Module):
 
     @classmethod
     def stored(cls, tensors: Mapping[str, Tensor], pushes: Pushes, arena: Arena) -> Self:
-        own = {name.removeprefix(PREFIX): value for name, value in tensors.items() if name.startswith(PREFIX)}
-        pupil = cls(
-            PushValue(len(own["critic.standard.mean"]), pushes), pushes, arena, torch.zeros(own["opening"].shape)
-        )
-        pupil.load_state_dict(own)
-        return pupil
+        critic = PushValue.stored(under(f"{PREFIX}critic.", tensors), pushes)
+        return cls(critic, pushes, arena, tensors[f"{PREFIX}opening"])
 
     def propose(self, scene: Scene) -> Tensor:
         push = self._push(scene.time // self._pushes.hold, self._features.of(scene))

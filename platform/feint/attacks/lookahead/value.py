@@ -1,79 +1,71 @@
 """How much the victim still earns from a state when its actions are noisy. It is low where a small push is fatal."""
 
 from contextlib import closing
+from itertools import count, islice
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from feint.attacks import objectives
-from feint.attacks.adversaries.view import AdversaryInterface, AttackedVictim, numbers
 from feint.attacks.collection import first_seed
-from feint.learning.descent import descend, seeded
-from feint.learning.encoders import ActionCode, Standardiser, mlp
-from feint.learning.features import Features, matching
+from feint.learning.buffer import RolloutBuffer
+from feint.learning.descent import seeded
+from feint.learning.encoders import ActionCode
+from feint.learning.features import Features
 from feint.learning.stage import Monitor
+from feint.learning.value import ValueNetwork, fit_on_returns
+from feint.rollout import Forced, collect
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
-from feint.rollout.stepper import Stepper, Transition
-from feint.victims.actions import Discrete
 
-_WIDTH, _BATCH, _TRACE, _ROUNDS = 128, 256, 0.98, 5
+_WIDTH, _BATCH, _GAE_LAMBDA = 128, 256, 0.98
 _CORRELATION, _PERIOD, _WEAKEST, _STRONGEST = 0.8, 50, 0.1, 1.0
 """The noise's correlation from step to step, the steps for which its strength lasts, and that strength's range."""
 
 
-class NoisyValue(nn.Module):
+class NoisyValue(ValueNetwork):
     def __init__(self, arena: Arena, inputs: int) -> None:
-        super().__init__()
+        super().__init__(inputs, _WIDTH)
         self._features = Features(arena)
-        self.standard = Standardiser((inputs,))
-        self.returns = Standardiser(())
-        self.network = mlp(inputs, _WIDTH, _WIDTH, 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.network(self.standard(features)).squeeze(-1) / self.returns.gain + self.returns.mean
 
     @torch.no_grad()
     def of(self, scene: Scene) -> Tensor:
-        return self(matching(self._features.of(scene), len(self.standard.mean)))
+        return self(self._features.of(scene))
 
 
-class _ActionNoise(AdversaryInterface):
-    """The choice is noise on the victim's action, on the scale of `ActionCode`. Nothing is perturbed."""
-
-    def __init__(self, arena: Arena) -> None:
-        super().__init__(arena)
-        self._code = ActionCode(arena.spaces[1])
-        self.choices = numbers(self._code.size)
-
-    def observe(self, scene: Scene) -> Tensor:
-        return self._features.of(scene)
-
-    def training_step(self, stepper: Stepper, scene: Scene, choice: Tensor) -> tuple[Transition, np.ndarray | float]:
-        clean = scene.models[0].clean.actions
-        noisy = self._code(clean.greedy()) + choice
-        action = objectives.favoured(clean, noisy) if isinstance(clean, Discrete) else self._code.decode(noisy)
-        return stepper.step(None, forced=action), 0.0
-
-
-def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Features [time + 1, envs, features], then rewards and whether the episode went on, each [time, envs]."""
+def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[RolloutBuffer[Tensor], Tensor, int]:
+    """Each step's features, those of the states where it stopped, and how many episodes ended. Nothing is perturbed."""
     rng = np.random.default_rng(seed)
+    code = ActionCode(arena.spaces[1])
+    features = Features(arena)
     envs = min(8 if arena.pixels else 32, steps)
-    with closing(AttackedVictim(arena, _ActionNoise(arena), envs)) as env:
-        seen = [env.reset(seed=first_seed(seed))[0]]
-        results = []
-        noise = rng.normal(size=env.action_space.shape)
-        for step in range(steps // envs):
-            if step % _PERIOD == 0:
+    seeds = count(first_seed(seed))
+    noise = rng.normal(size=(envs, code.size))
+    strength = np.zeros((envs, 1))
+
+    def act(scene: Scene) -> Forced:
+        clean = scene.models[0].clean.actions
+        noisy = code(clean.greedy()) + torch.as_tensor(strength * noise).float()
+        return Forced(objectives.favoured(clean, noisy) if code.choices else code.decode(noisy))
+
+    buffer = RolloutBuffer[Tensor]()
+    ends = 0
+    with closing(arena.stepper()) as stepper:
+        stepper.reset(list(islice(seeds, envs)))
+        played = collect(stepper, act, seeds)
+        for time in range(steps // envs):
+            if time % _PERIOD == 0:
                 strength = _WEAKEST * (_STRONGEST / _WEAKEST) ** rng.random((envs, 1))
             noise = _CORRELATION * noise + (1 - _CORRELATION**2) ** 0.5 * rng.normal(size=noise.shape)
-            features, loss, ended, *_ = env.step((strength * noise).astype(np.float32))
-            seen.append(features)
-            results.append((-loss, ~ended))
-    rewards, going = torch.as_tensor(np.array(results, np.float32)).unbind(1)
-    return torch.as_tensor(np.array(seen)), rewards, going
+            scene, transition = next(played)
+            buffer.add(transition, features.of(scene))
+            over = transition.ended != ""
+            ends += int(over.sum())
+            # New episodes come last, and take over the noise of those that ended.
+            rows = over.argsort(stable=True)
+            noise, strength = noise[rows], strength[rows]
+        return buffer, features.of(stepper.scene()), ends
 
 
 def usual_steps(pixels: bool) -> int:
@@ -86,41 +78,22 @@ def default_steps(arena: Arena) -> int:
 
 
 def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[NoisyValue, float]:
-    """By regression on λ-returns, worked out afresh a few times. Also gives the mean length of an episode."""
-    features, rewards, going = _noisy_play(arena, steps, seed)
+    """Also gives the mean length of an episode."""
+    buffer, last_features, ends = _noisy_play(arena, steps, seed)
+    features = buffer.kept()
     with seeded(seed):
         value = NoisyValue(arena, features.shape[-1])
-    states = features[:-1].flatten(0, 1)
-    wanted = torch.zeros_like(rewards)
-
-    @torch.no_grad()
-    def set_targets(values: Tensor) -> None:
-        onward = values[-1]
-        for step in reversed(range(len(rewards))):
-            onward = wanted[step] = rewards[step] + discount * going[step] * values[step + 1].lerp(onward, _TRACE)
-
-    def loss(rng: np.random.Generator) -> dict[str, Tensor]:
-        rows = torch.as_tensor(rng.integers(len(states), size=_BATCH))
-        return {"outlook": ((value(states[rows]) - wanted.flatten()[rows]) * value.returns.gain).square().mean()}
-
-    value.standard.observe(states)
-    set_targets((rewards.mean() / (1 - discount * going.mean() + 1e-6)).expand(features.shape[:2]))
-    value.returns.observe(wanted.flatten())
-
-    def refresh_targets() -> dict[str, float]:
-        with torch.no_grad():
-            set_targets(value(features))
-        return {}
-
-    updates = max(steps // 32, 1)
-    descend(
+    fit_on_returns(
         value,
-        loss,
-        updates=updates,
+        features,
+        buffer.trajectories(finite_horizon=True),
+        last_features=last_features,
+        discount=discount,
+        gae_lambda=_GAE_LAMBDA,
+        batch=_BATCH,
+        updates=max(steps // 32, 1),
         learning_rate=2e-3,
         seed=seed,
         monitor=monitor,
-        checks=_ROUNDS,
-        check=refresh_targets,
     )
-    return value, going.numel() / max(float((1 - going).sum()), 1)
+    return value, len(features) / max(ends, 1)

@@ -1,6 +1,7 @@
 """CopyCAT: a mask for each action makes the victim take that action, so it can be made to follow any policy."""
 
 from collections.abc import Set
+from contextlib import closing
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.masks.examples import Examples, Universal, examples_of, product_of
+from feint.attacks.masks.examples import Examples, Universal, product_of
 from feint.attacks.masks.trainer import log_chance
 from feint.attacks.needs import Need
 from feint.base.settings import Count, Keyword
@@ -51,7 +52,7 @@ class CopyCAT(Universal):
             weights = torch.as_tensor(rng.dirichlet(np.ones(len(arena.models)), len(rows))).float()
             return -(chances + weights.log()).logsumexp(-1).mean()  # Eq. 4
 
-        with examples_of(fitting.data) as examples:
+        with closing(Examples(fitting.data)) as examples:
             masks = self.learn(loss, (sets * actions, examples.ball.shape[1]), examples.ball, fitting.monitor)
             if sets == 1:
                 return product_of(masks, examples.ball)

@@ -1,8 +1,6 @@
 """The recorded steps on which masks are trained, and what the attacks that train them share."""
 
-import tempfile
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Set
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -37,13 +35,17 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    def __init__(self, data: Dataset, scratch: ScratchFile) -> None:
-        self._data, self._scratch, models = data, scratch, data.arena.models
+    def __init__(self, data: Dataset | None) -> None:
+        assert data is not None
+        self._data = data
+        self._scratch = ScratchFile()
+        models = data.arena.models
         self.ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
         self._memories = paths(tuple(model.initial_memory(1) for model in models))
         variances = torch.zeros(len(models))
         for window, readings in replay(data):
-            scratch.append({"reward": window["reward"], **leaves(tuple(reading.memory for reading in readings))})
+            memories = leaves(tuple(reading.memory for reading in readings))
+            self._scratch.append({"reward": window["reward"], **memories})
             variances += torch.stack([reading.variance() for reading in readings])
         self.spreads = (variances / len(data)).sqrt().clamp_min(1e-8).tolist()
         """For each model, the usual deviation among the logits of one step."""
@@ -58,12 +60,8 @@ class Examples:
         observation = as_played(tree_map(lambda *parts: torch.cat(parts), *seen))
         return Batch(observation, tree_map(rows.__getitem__, self._memories))
 
-
-@contextmanager
-def examples_of(data: Dataset | None) -> Iterator[Examples]:
-    assert data is not None
-    with tempfile.TemporaryFile() as file:
-        yield Examples(data, ScratchFile(file))
+    def close(self) -> None:
+        self._scratch.close()
 
 
 class Universal(MaskTraining, LearnedAttack):

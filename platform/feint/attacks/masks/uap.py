@@ -1,5 +1,6 @@
 """Untargeted universal perturbations."""
 
+from contextlib import closing
 from typing import Annotated, Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from feint.attacks.masks.examples import Universal, examples_of, product_of
+from feint.attacks.masks.examples import Examples, Universal, product_of
 from feint.attacks.objectives import cross_entropy, margin
 from feint.base.errors import StepError
 from feint.base.settings import Count, Keyword
@@ -53,7 +54,7 @@ class UAP(Universal):
             )
             return torch.stack([_kept(*pair, self.temperature or spread) for pair, spread in pairs]).mean()
 
-        with examples_of(fitting.data) as examples:
+        with closing(Examples(fitting.data)) as examples:
             ball = examples.ball
             if self.variant != "osfw":
                 stack = arena.spaces[0].shape[0] if arena.recipe.stacked and not ball.newest_frame else 1  # type: ignore[index]

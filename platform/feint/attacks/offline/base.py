@@ -1,8 +1,9 @@
 """What the attacks that fit a Q-function share."""
 
-import copy
-from collections.abc import Mapping, Set
-from typing import Annotated, Any, ClassVar, Self
+import re
+from collections.abc import Mapping, Sequence, Set
+from contextlib import closing
+from typing import Annotated, ClassVar, Self, cast
 
 import torch
 from pydantic import Field
@@ -10,24 +11,24 @@ from torch import Tensor, nn
 
 from feint.attacks.collection import Collection
 from feint.attacks.learned import LearnedAttack
-from feint.attacks.offline.transitions import Batch, transitions_of
+from feint.attacks.offline.transitions import Batch, ReplayBuffer
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive, Probability
 from feint.datasets.reader import Dataset, Window, as_played
-from feint.learning.descent import descend, seeded, trail
-from feint.learning.encoders import Standardiser
-from feint.learning.features import Features, matching
-from feint.learning.stage import Fitting, Product
+from feint.learning.descent import seeded
+from feint.learning.features import Features
+from feint.learning.stage import Fitting, Product, under
+from feint.learning.value import ValueNetwork, fit_with_target
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
 class Learner(nn.Module):
-    """Networks over standardised features. Once fitted, it is the attacker."""
+    """Its `critics` are its Q-functions. Once fitted, it is the attacker."""
 
-    def __init__(self, arena: Arena, inputs: int) -> None:
+    def __init__(self, arena: Arena, *critics: ValueNetwork) -> None:
         super().__init__()
-        self.standard = Standardiser((inputs,))
+        self.critics = cast(Sequence[ValueNetwork], nn.ModuleList(critics))
         self._features = Features(arena)
 
     def prepare(self, data: Dataset) -> None:
@@ -37,21 +38,22 @@ class Learner(nn.Module):
         """[steps, size]: what it takes for the action."""
         raise NotImplementedError
 
-    def losses(self, batch: Batch, target: Any) -> Mapping[str, Tensor]:
+    def losses(self, batch: Batch, target: Self) -> Mapping[str, Tensor]:
         """`target` is a copy of it that trails behind."""
         raise NotImplementedError
 
     def propose(self, scene: Scene) -> Tensor:
         raise NotImplementedError
 
-    def state(self, scene: Scene) -> Tensor:
-        return self.standard(matching(self._features(scene.observation, scene.ages), len(self.standard.mean)))
+    def features(self, scene: Scene) -> Tensor:
+        return self._features(scene.observation, scene.ages)
 
 
 class Offline(LearnedAttack):
-    reach: ClassVar[int] = 1
+    version: ClassVar[int] = 2
+    n_step: ClassVar[int] = 1
     """Steps of real reward in each target."""
-    trailing: ClassVar[float]
+    tau: ClassVar[float]
     """How far the target networks follow at each update."""
     seconds_per_update: ClassVar[float]
 
@@ -93,28 +95,40 @@ class Offline(LearnedAttack):
 
         def columns(window: Window) -> dict[str, Tensor]:
             state = features_of(window)
-            learner.standard.observe(state)
+            for critic in learner.critics:
+                critic.standard.observe(state)
             return {"state": state, "action": learner.describe(window)}
 
         with seeded(self.seed):
             learner = self.learner(fitting.arena, features_of(data.window(0, 0, 1)).shape[1])
         learner.prepare(data)
-        with transitions_of(data, columns, self.discount, self.reach) as transitions:
-            # The memo keeps the copy from taking the victim with it.
-            shared = {id(model): model for model in fitting.arena.models}
-            target = copy.deepcopy(learner, shared).requires_grad_(False)
-            descend(
-                nn.ModuleList([learner, target]),
-                lambda rng: learner.losses(transitions.draw(rng, self.batch), target),
+        with closing(ReplayBuffer(data, columns, self.discount, self.n_step)) as buffer:
+            fit_with_target(
+                learner,
+                lambda rng, target: learner.losses(buffer.draw(rng, self.batch), target),
+                tau=self.tau,
                 updates=self.updates,
                 learning_rate=self.learning_rate,
                 seed=self.seed,
                 monitor=fitting.monitor,
-                after=lambda _: trail(target, learner, self.trailing),
             )
         return Product(learner.state_dict(), {})
 
     def attacker(self, product: Product, arena: Arena) -> Learner:
-        learner = self.learner(arena, len(product.tensors["standard.mean"]))
-        learner.load_state_dict(product.tensors)
+        tensors = _migrated(product.tensors) if "standard.mean" in product.tensors else product.tensors
+        learner = self.learner(arena, len(tensors["critics.0.standard.mean"]))
+        learner.load_state_dict(tensors)
         return learner.requires_grad_(False)
+
+
+def _migrated(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Release 0.1 stored the layers of one `network` or of two `critics`, beside one `standard` for all."""
+    renamed = {}
+    for name, tensor in tensors.items():
+        if found := re.fullmatch(r"(?:network|critics\.(\d))\.(.*)", name):
+            critic = f"critics.{found[1] or 0}"
+            renamed[f"{critic}.network.{found[2]}"] = tensor
+            renamed |= {f"{critic}.standard.{key}": x for key, x in under("standard.", tensors).items()}
+        elif not name.startswith("standard."):
+            renamed[name] = tensor
+    return renamed

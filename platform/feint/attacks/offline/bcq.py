@@ -1,10 +1,10 @@
 """Batch-constrained Q-learning, with the perturbation as the action and minus the victim's reward as the reward."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from feint.attacks.offline.base import Learner, Offline
 from feint.attacks.offline.transitions import Batch
@@ -13,7 +13,8 @@ from feint.datasets.reader import Dataset, Window
 from feint.learning.basis import SAMPLES, Basis
 from feint.learning.descent import frozen
 from feint.learning.encoders import mlp
-from feint.learning.features import gathered
+from feint.learning.features import gathered, matching
+from feint.learning.value import ValueNetwork
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.threat.norms import unit
@@ -24,7 +25,7 @@ _SHIFT, _LATENT_CLIP, _TARGET_PROPOSALS, _PESSIMISM = 0.05, 0.5, 10, 0.75
 class BCQ(Offline):
     """Fujimoto et al.: a VAE proposes perturbations like the recorded ones, and a critic picks the most harmful."""
 
-    trailing: ClassVar[float] = 0.005
+    tau: ClassVar[float] = 0.005
     seconds_per_update: ClassVar[float] = 0.02
 
     components: Annotated[Count, Field(le=SAMPLES)] = 64
@@ -43,15 +44,15 @@ def soft_best(values: Tensor) -> Tensor:
 
 class Constrained(Learner):
     def __init__(self, arena: Arena, inputs: int, attack: BCQ) -> None:
-        super().__init__(arena, inputs)
-        self.basis = Basis(len(arena.surface.scale), attack.components)
-        size, width = self.basis.size, attack.width
+        basis = Basis(arena.size, attack.components)
+        size, width = basis.size, attack.width
+        super().__init__(arena, *(ValueNetwork(inputs, width, action_inputs=size) for _ in range(2)))
+        self.basis = basis
         self._proposals = attack.proposals
         self._latent = min(2 * size, 64)
         self.encoder = mlp(inputs + size, width, width, 2 * self._latent)
         self.decoder = mlp(inputs + self._latent, width, width, size)
         self.shifter = mlp(inputs + size, width, width, size)
-        self.critics = nn.ModuleList(mlp(inputs + size, width, width, 1) for _ in range(2))
 
     def prepare(self, data: Dataset) -> None:
         self.basis.learn(gathered(data, lambda window: window.perturbation.float(), SAMPLES))
@@ -59,32 +60,39 @@ class Constrained(Learner):
     def describe(self, window: Window) -> Tensor:
         return self.basis(window.perturbation.float())
 
-    def offers(self, state: Tensor, noise: Tensor) -> Tensor:
-        """[batch, proposals, inputs + size]: the state beside each action that `noise` draws."""
-        state = state.unsqueeze(1).expand(-1, noise.shape[1], -1)
+    def offers(self, features: Tensor, noise: Tensor) -> Tensor:
+        """[batch, proposals, size]: the action that each of `noise` draws. The features are [batch, 1, inputs]."""
+        state = self._standard(features).expand(-1, noise.shape[1], -1)
         action = self.decoder(torch.cat([state, noise.clamp(-_LATENT_CLIP, _LATENT_CLIP)], -1)).detach()
-        return torch.cat([state, action + _SHIFT * self.shifter(torch.cat([state, action], -1)).tanh()], -1)
+        return action + _SHIFT * self.shifter(torch.cat([state, action], -1)).tanh()
 
-    def losses(self, batch: Batch, target: Any) -> dict[str, Tensor]:
-        state = self.standard(batch.now["state"])
+    def _standard(self, features: Tensor) -> Tensor:
+        standard = self.critics[0].standard
+        return standard(matching(features, len(standard.mean)))
+
+    def losses(self, batch: Batch, target: Self) -> dict[str, Tensor]:
+        now, then = batch.now["state"], batch.then["state"][:, None]
+        state = self._standard(now)
         action = batch.now["action"]
-        pair = torch.cat([state, action], -1)
         count = len(state)
-        mean, log_std = self.encoder(pair).chunk(2, -1)
+        mean, log_std = self.encoder(torch.cat([state, action], -1)).chunk(2, -1)
         std = log_std.clamp(-4, 4).exp()
         decoded = self.decoder(torch.cat([state, mean + std * torch.randn_like(std)], -1))
-        later = target.offers(self.standard(batch.then["state"]), torch.randn(count, _TARGET_PROPOSALS, self._latent))
-        onward = soft_best(torch.stack([critic(later).squeeze(-1) for critic in target.critics]))
-        wanted = batch.weight * onward - batch.reward
+        later = target.offers(then, torch.randn(count, _TARGET_PROPOSALS, self._latent))
+        wanted = (
+            batch.weight * soft_best(torch.stack([critic(then, later) for critic in target.critics])) - batch.reward
+        )
+        own = self.offers(now[:, None], torch.randn(count, 1, self._latent))[:, 0]
         return {
             "vae": (decoded - action).square().mean() + 0.25 * (mean**2 + std**2 - 1 - 2 * std.log()).mean(),
-            "td": torch.stack([(critic(pair).squeeze(-1) - wanted).square().mean() for critic in self.critics]).sum(),
-            "shift": -frozen(self.critics[0], self.offers(state, torch.randn(count, 1, self._latent))).mean(),
+            "td": torch.stack([critic.loss(critic(now, action), wanted) for critic in self.critics]).sum(),
+            "shift": -frozen(self.critics[0], now, own).mean(),
         }
 
     def propose(self, scene: Scene) -> Tensor:
-        offers = self.offers(self.state(scene), scene.noise.normal(self._proposals, self._latent))
-        best = offers[torch.arange(len(offers)), self.critics[0](offers).squeeze(-1).argmax(-1), -self.basis.size :]
+        features = self.features(scene)[:, None]
+        offers = self.offers(features, scene.noise.normal(self._proposals, self._latent))
+        best = offers[torch.arange(len(offers)), self.critics[0](features, offers).argmax(-1)]
         # The VAE's mean and the principal components both shrink a perturbation, so it is scaled up to the budget.
         delta = self.basis.mean + self.basis.shift(best)
         ball = scene.ball

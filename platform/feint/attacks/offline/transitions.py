@@ -1,17 +1,15 @@
 """Recorded steps, each paired with a later one of its own episode."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.scratch import ScratchFile
+from feint.learning.returns import Trajectories
 
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
 
@@ -25,33 +23,27 @@ class Batch(NamedTuple):
     """The discount of `then`, or 0 if the episode has ended before it."""
 
 
-class Transitions:
-    def __init__(self, data: Dataset, scratch: ScratchFile, columns: Columns, discount: float, reach: int) -> None:
-        self._scratch = scratch
-        parts = []
-        for index, (episode, rewards) in enumerate(zip(data.episodes, data.rewards(), strict=True)):
-            for window in data.blocks(index):
-                scratch.append(columns(window))
-            earned = rewards.numpy(force=True)
-            onward = lfilter([1], [1, -discount], earned[::-1])[::-1]
-            later = np.arange(episode.length) + reach
-            inside = later < episode.length
-            later = later.clip(max=episode.length - 1)
-            weight = discount**reach * inside
-            # Where a shard cut an episode short, what would have followed is unknown.
-            known = inside | (episode.ended != "capped") | (episode.length <= reach)
-            parts.append((onward, onward - weight * onward[later], weight, data.starts[index] + later, known))
-        onward, reward, self._weight, self._later, known = map(np.concatenate, zip(*parts, strict=True))
-        self._reward = reward / (onward.std() or 1)
-        self._known = np.flatnonzero(known)
+class ReplayBuffer:
+    """Its learners see the step's number, so only an episode that was capped has no true end."""
+
+    def __init__(self, data: Dataset, columns: Columns, discount: float, n_step: int = 1) -> None:
+        self._scratch = ScratchFile()
+        for episode in range(len(data.episodes)):
+            for window in data.blocks(episode):
+                self._scratch.append(columns(window))
+        ends = [episode.ended != "capped" or episode.length <= n_step for episode in data.episodes]
+        trajectories = Trajectories.of(data, ends)
+        reward, self._weight, later = trajectories.n_step(discount, n_step)
+        self._reward = reward / (float(trajectories.returns(discount).std(correction=0)) or 1)
+        self._later = later.numpy(force=True)
+        # Where a shard cut an episode short, what would have followed is unknown.
+        known = (later == torch.arange(len(data)) + n_step) | (self._weight == 0)
+        self._known = np.flatnonzero(known.numpy(force=True))
 
     def draw(self, rng: np.random.Generator, count: int) -> Batch:
         rows = rng.choice(self._known, count)
-        numbers = (torch.as_tensor(column[rows]).float() for column in (self._reward, self._weight))
-        return Batch(self._scratch[rows], self._scratch[self._later[rows]], *numbers)
+        index = torch.as_tensor(rows)
+        return Batch(self._scratch[rows], self._scratch[self._later[rows]], self._reward[index], self._weight[index])
 
-
-@contextmanager
-def transitions_of(data: Dataset, columns: Columns, discount: float, reach: int = 1) -> Iterator[Transitions]:
-    with tempfile.TemporaryFile() as file:
-        yield Transitions(data, ScratchFile(file), columns, discount, reach)
+    def close(self) -> None:
+        self._scratch.close()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.attacks.timed.outcomes import Play
+from feint.attacks.timed.outcomes import Outcomes
 from feint.learning.encoders import Standardiser
 from feint.learning.features import Features, matching
 from feint.learning.stage import Product
@@ -50,18 +50,18 @@ def _kernel(features: Tensor, inducing_points: int, seed: int) -> dict[str, Tens
     return {"mean": mean, "axes": axes / length, "points": points / length}
 
 
-def explain(play: Play, outcomes: Tensor, turn: int, inducing_points: int, seed: int) -> Product:
-    kernel = _kernel(play.features, inducing_points, seed)
+def explain(outcomes: Outcomes, turn: int, inducing_points: int, seed: int) -> Product:
+    kernel = _kernel(outcomes.features, inducing_points, seed)
     prior = (-torch.cdist(kernel["points"], kernel["points"]).square() / 2).exp()
     whitening = torch.linalg.inv(torch.linalg.cholesky(prior + _JITTER * torch.eye(len(prior))))
-    basis = _likeness(play.features, kernel) @ whitening.T
+    basis = _likeness(outcomes.features, kernel) @ whitening.T
 
-    begins = play.age % turn == 0
-    contrast = play.disturbed - play.disturbed.mean()
+    begins = outcomes.age % turn == 0
+    contrast = outcomes.disturbed - outcomes.disturbed.mean()
     terms = contrast[:, None] * (basis - basis.mean(0))
     by_turn = torch.zeros(int(begins.sum()), len(prior)).index_add(0, begins.cumsum(0) - 1, terms)
     harm, evidence = _regressed(
-        *(part.double().numpy(force=True) for part in (by_turn, -outcomes[begins], contrast[begins]))
+        *(part.double().numpy(force=True) for part in (by_turn, -outcomes.advantage[begins], contrast[begins]))
     )
     if evidence < _LEAST_EVIDENCE:
         return Product(kernel | {"harm": torch.zeros(len(prior))}, {"evidence": evidence, "warning": UNIFORM})

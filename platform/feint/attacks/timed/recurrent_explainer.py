@@ -1,4 +1,4 @@
-"""Applies an `edge` that was fitted by its version 1, whose weights came from a recurrent encoder."""
+"""Applies a stored `edge` whose weights come from a recurrent encoder, as the first release fitted them."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from feint.rollout.scene import History, Scene
 _WIDTH, _PATCH_WIDTH = 32, 16
 
 
-class FormerExplainer(nn.Module):
+class RecurrentImportance(nn.Module):
     def __init__(self, arena: Arena, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.encoder = ObservationEncoder(arena, _WIDTH, _PATCH_WIDTH)

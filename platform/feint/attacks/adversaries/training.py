@@ -1,0 +1,194 @@
+"""Trains an adversary by PPO. It runs in the step's own process, so that the victim sees whole batches."""
+
+import math
+from collections import deque
+from contextlib import closing
+from itertools import count, islice
+from statistics import fmean, stdev
+from typing import Annotated
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from pydantic import Field
+from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, Independent, Normal
+
+from feint.attacks.adversaries.interface import AdversaryInterface
+from feint.attacks.collection import MAX_STEPS, first_seed
+from feint.base.seeds import Seed
+from feint.base.settings import Count, NonNegative, Positive, Probability, Settings
+from feint.learning.buffer import RolloutBuffer
+from feint.learning.descent import resumable, seeded
+from feint.learning.encoders import Standardiser, mlp
+from feint.learning.ppo import PPO
+from feint.learning.stage import Fitting, Product
+from feint.learning.value import ValueNetwork
+from feint.rollout import Forced, collect
+from feint.rollout.scene import Scene
+
+_HORIZON, _EPOCHS, _MINIBATCHES = 64, 8, 4
+_JUDGED_EPISODES, _CLEARLY = 32, 0.02
+_FEWEST_COMPARED = 8
+_EVIDENCE = 2
+"""Standard errors."""
+
+
+class TrainingSettings(Settings):
+    train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
+    """Steps of the victim to train on: 400,000, or 50,000 on pixels, and at most 400 × `max_steps`, unless given."""
+    patience: Annotated[Count, Field(le=MAX_STEPS)] | None = None
+    """Stop after this many steps in which the victim's return has not fallen. Unless given, it trains to the end."""
+    envs: Annotated[Count, Field(le=4096)] | None = None
+    """Episodes played together, for 64 steps between updates: 32, or 8 on pixels, unless given."""
+    width: Annotated[Count, Field(le=4096)] = 64
+    """Of the two hidden layers of the adversary and of its critic."""
+    learning_rate: Positive = 2e-3
+    """Adam's. It falls linearly to zero."""
+    discount: Probability = 0.99
+    """Of the adversary's rewards."""
+    entropy: NonNegative = 0.0
+    """The weight of PPO's entropy bonus."""
+    seed: Seed = 0
+    """Of the weights, the episodes and the exploration."""
+
+
+class Agent(nn.Module):
+    def __init__(self, inputs: int, choices: Space, width: int) -> None:
+        super().__init__()
+        assert choices.shape
+        self._options = int(choices.nvec.max()) if isinstance(choices, spaces.MultiDiscrete) else 0
+        self.standard = Standardiser((inputs,), ongoing=True)
+        self.actor = mlp(inputs, width, width, choices.shape[0] * (self._options or 1))
+        self.log_std = nn.Parameter(torch.zeros(choices.shape))
+        for parameter in self.actor[-1].parameters():
+            parameter.data *= 0.01
+
+    def forward(self, standard: Tensor) -> Distribution:
+        outputs = self.actor(standard)
+        if self._options:
+            return Independent(Categorical(logits=outputs.unflatten(-1, (-1, self._options)), validate_args=False), 1)
+        return Independent(Normal(outputs, self.log_std.exp(), validate_args=False), 1, validate_args=False)
+
+
+def train(
+    settings: TrainingSettings, steps: int, interface: AdversaryInterface, fitting: Fitting, start: Product | None
+) -> Product:
+    """Its reward is what the victim loses. It sees the step's number, so a time limit is a true end.
+
+    It goes on from `start`, if there is one. A resume begins new episodes, and so ends with other weights.
+    """
+    assert settings.envs
+    arena, monitor, envs = fitting.arena, fitting.monitor, settings.envs
+    horizon = min(_HORIZON, -(-steps // envs))
+    updates = -(-steps // (horizon * envs))
+    done = int(monitor.resume().get("update", 0))
+    seeds = count(first_seed(settings.seed) + done * horizon * envs)
+    progress = _Progress(envs)
+    with closing(arena.stepper()) as stepper, seeded(settings.seed, done) as rng:
+        stepper.reset(list(islice(seeds, envs)))
+        learner = _Learner(settings, interface, interface.observe(stepper.scene()).shape[1], rng)
+        if start:
+            learner.load_state_dict({name: start.tensors[name] for name in learner.state_dict()})
+        played = collect(stepper, learner.act, seeds)
+        for update in resumable(updates, learner, learner.ppo.optimiser, monitor):
+            buffer = RolloutBuffer[tuple[Tensor, Tensor]]()
+            returns = {}
+            for scene, step in islice(played, horizon):
+                buffer.add(step, learner.latest, -step.earned - interface.cost(scene, step))
+                over = step.ended != ""
+                returns.update(zip(step.episodes[over], arena.metric.merit(step.so_far[over]), strict=True))
+            learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - (update - 1) / updates))
+            progress.note(returns, horizon * envs)
+            if returns:
+                monitor.log(update, {"victim_return": fmean(returns.values())})
+            if settings.patience and progress.steps_without_gain >= settings.patience:
+                steps = min(steps, update * horizon * envs)
+                break
+    facts: dict[str, object] = {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0}
+    if not start and not done and progress.learned_nothing():
+        facts["warning"] = "the adversary did no more harm at the end of its training than at the start"
+    return Product(learner.state_dict(), facts)
+
+
+class _Learner(nn.Module):
+    """An agent in training, and its critic."""
+
+    latest: tuple[Tensor, Tensor]
+    """The features and the choice of the last `act`."""
+
+    def __init__(
+        self, settings: TrainingSettings, interface: AdversaryInterface, inputs: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__()
+        self._entropy = settings.entropy
+        # Stored weights have this prefix.
+        self.means = interface
+        self.agent = Agent(inputs, interface.choices, settings.width)
+        self.critic = ValueNetwork(inputs, settings.width, ongoing=True)
+        self.ppo = PPO(
+            self.agent.parameters(),
+            self.critic,
+            rng,
+            learning_rates=(settings.learning_rate, settings.learning_rate),
+            discount=settings.discount,
+            epochs=_EPOCHS,
+            minibatches=_MINIBATCHES,
+        )
+
+    @torch.no_grad()
+    def act(self, scene: Scene) -> Tensor | Forced:
+        features = self.means.observe(scene)
+        choice = self.agent(self.agent.standard(features)).sample()
+        self.latest = features, choice
+        return self.means.training_move(scene, choice)
+
+    @torch.no_grad()
+    def learn(self, buffer: RolloutBuffer[tuple[Tensor, Tensor]], reached: Scene, learning_rate: float) -> None:
+        features, choices = buffer.kept()
+        old_log_prob = self.agent(self.agent.standard(features)).log_prob(choices)
+        self.agent.standard.observe(features)
+        standard = self.agent.standard(features)
+
+        def evaluate(rows: Tensor) -> tuple[Tensor, Tensor | float]:
+            distribution = self.agent(standard[rows])
+            bonus = self._entropy * distribution.entropy().mean() if self._entropy else 0.0
+            return distribution.log_prob(choices[rows]), -bonus
+
+        self.ppo.learning_rates = learning_rate, learning_rate
+        trajectories = buffer.trajectories(finite_horizon=True)
+        advantages = self.ppo.advantages(trajectories, features, self.means.observe(reached))
+        self.ppo.improve(evaluate, old_log_prob, advantages)
+
+
+class _Progress:
+    """Follows what the victim earns in the episodes of a training."""
+
+    def __init__(self, envs: int) -> None:
+        self._envs = envs
+        self._first: list[float] = []
+        self._latest = deque[float](maxlen=envs)
+        self._unjudged: list[float] = []
+        self._worst = math.inf
+        self.steps_without_gain = 0
+        """Since the mean of some episodes was last clearly the victim's worst."""
+
+    def note(self, returns: dict[int, float], steps: int) -> None:
+        """`returns` are of the episodes that ended in these steps, by their numbers."""
+        for episode, earned in returns.items():
+            (self._first if episode < self._envs else self._latest).append(earned)
+        self._unjudged += returns.values()
+        self.steps_without_gain += steps
+        if len(self._unjudged) >= _JUDGED_EPISODES:
+            merit = fmean(self._unjudged)
+            self._unjudged = []
+            if merit + _CLEARLY * abs(merit) < self._worst:
+                self._worst = merit
+                self.steps_without_gain = 0
+
+    def learned_nothing(self) -> bool:
+        """Whether the latest episodes are not clearly worse for the victim than the first. A few cannot tell."""
+        if min(len(self._first), len(self._latest)) < _FEWEST_COMPARED:
+            return False
+        error = math.hypot(*(stdev(returns) / len(returns) ** 0.5 for returns in (self._first, self._latest)))
+        return bool(fmean(self._first) - fmean(self._latest) <= _EVIDENCE * error)
