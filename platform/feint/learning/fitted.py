@@ -15,7 +15,7 @@ from feint.base.errors import InputError, check_format, located
 from feint.base.settings import Settings
 from feint.learning.stage import Product
 from feint.simulators.recipe import Recipe
-from feint.threat import Threat
+from feint.threat import StoredThreat, Threat
 
 FORMAT = 1
 MANIFEST, WEIGHTS = "attack.json", "weights.safetensors"
@@ -29,7 +29,7 @@ class Manifest(Settings):
     name: str
     settings: dict[str, JsonValue]
     env: Recipe
-    threat: Threat
+    threat: StoredThreat
     normalized: bool
     """Whether ε was in a normaliser's units."""
     policies: tuple[str, ...]
@@ -41,16 +41,7 @@ class Manifest(Settings):
 
         def terms(recipe: Recipe, threat: Threat, normalized: bool) -> dict[str, Any]:
             unit = "normalized" if normalized else "raw"
-            limits = threat.model_dump(mode="json")
-            return {
-                **recipe.view(),
-                "channel": threat.channel,
-                "norm": threat.norm,
-                "surface": str(threat.surface),
-                "sensors": limits.get("sensors"),
-                "a limited rate of change": threat.change is not None and not threat.is_constant,
-                "unit of ε": unit,
-            }
+            return {**recipe.view(), **threat.meaning(), "unit of ε": unit}
 
         own = terms(self.env, self.threat, self.normalized)
         here = terms(recipe, threat, normalized)

@@ -20,6 +20,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.witness import Witness
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
+from feint.threat import StoredThreat
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.named import stated
 
@@ -113,7 +114,7 @@ class Fit(ArenaStep):
             name=self.name,
             settings=stated(self.stage),
             env=arena_spec.recipe.model_copy(update={"id": arena_spec.recipe.name}),
-            threat=arena_spec.threat,
+            threat=StoredThreat.of(arena_spec.threat),
             normalized=arena_spec.units is not None or arena_spec.threat.scale is not None,
             policies=tuple(ref.digest for ref in arena_spec.models),
             facts=dict(product.facts),
