@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -64,7 +64,9 @@ def kill_tree(process: subprocess.Popen) -> None:
 
 
 class Rig:
-    def __init__(self) -> None:
+    def __init__(self, python: Sequence[str] = (sys.executable,)) -> None:
+        """`python` runs the drivers."""
+        self.feint = [*python, "-m", "feint"]
         # Ray's sockets need a short path.
         self.root = Path(tempfile.mkdtemp(prefix="rig-", dir="/tmp"))
         self.work = self.root / "work"

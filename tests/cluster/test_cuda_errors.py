@@ -51,7 +51,7 @@ def test_a_cuda_error_is_known_behind_another_too(error, expected):
 
 def test_a_worker_that_met_one_runs_no_other_step(tmp_path, monkeypatch, ray_session):
     monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
-    monkeypatch.setattr("feint.runtime.faults.ATTEMPTS", 2)
+    monkeypatch.setattr("feint.runtime.workers.ATTEMPTS", 2)
     (tmp_path / "policy.py").write_text(POLICY.format(driver=os.getpid()))
     suite = {"victims": {"v": f"{tmp_path}/policy.py:make"}, "threats": {"norm": "linf", "eps": 0.1}, "max_steps": 5}
     results = feint.run(suite | {"attacks": ["fgsm", "random"]}, out=tmp_path / "out", workers=1, quiet=True)

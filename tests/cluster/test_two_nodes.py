@@ -6,14 +6,15 @@ import shutil
 import pytest
 
 import faults
-from rig import FEINT, Rig
+import warm
+from rig import Rig
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to hide a folder from one node")
 
 
 @pytest.fixture(scope="module")
 def rig():
-    with Rig() as rig:
+    with Rig(warm.python()) as rig:
         faults.write_inputs(rig)
         rig.start_head()
         rig.start_node()
@@ -31,13 +32,13 @@ def test_a_worker_a_write_a_node_and_the_driver_are_killed_and_nothing_is_lost(r
 
 def test_a_store_that_one_node_cannot_see_is_reported_at_the_start(rig):
     before = rig.computed()
-    done = rig.run(*FEINT, "run", "suite.yaml", "--address", rig.address)
+    done = rig.run(*rig.feint, "run", "suite.yaml", "--address", rig.address)
     assert done.returncode == 2 and "does not see the store" in done.stderr and rig.computed() == before
 
 
 def test_a_cluster_without_an_autoscaler_refuses_at_once_what_no_node_has(rig):
     flags = ["--address", rig.address, "--out", rig.root / "two", "--set", "resources.evaluate.gpus=2"]
-    done = rig.run(*FEINT, "run", "suite.yaml", *flags, "--set", "resources.max_wait=1")
+    done = rig.run(*rig.feint, "run", "suite.yaml", *flags, "--set", "resources.max_wait=1")
     assert done.returncode == 2 and "no node of Ray's has that" in done.stderr
 
 
@@ -56,5 +57,5 @@ def test_steps_land_where_their_requests_say(rig):
     for name, request, reward in (("gpu", "{gpus: 0.5}", "10.0"), ("head", "{custom: {head: 1}}", "1.0")):
         out = rig.root / name
         flags = ["--address", rig.address, "--out", out, "--set", f"resources.evaluate={request}"]
-        assert rig.run(*FEINT, "run", "where.yaml", *flags).returncode == 0
+        assert rig.run(*rig.feint, "run", "where.yaml", *flags).returncode == 0
         assert {line.split(",")[9] for line in (out / "episodes.csv").read_text().splitlines()[1:]} == {reward}
