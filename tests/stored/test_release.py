@@ -47,7 +47,7 @@ def test_each_step_of_its_store_opens_whole(release):
     """It need not be reused: the episodes of a later loop are computed anew."""
     store = Store(str(release / "store"))
     for marker in release.glob("store/*/*.json"):
-        step = SimpleNamespace(kind=marker.parent.name, key=marker.stem, former_keys=list, bulky=False)
+        step = SimpleNamespace(kind=marker.parent.name, key=marker.stem, bulky=False)
         stored, written = store.latest(step), json.loads(marker.read_text())
         assert stored.result == written["result"]
         assert (stored.artifact and stored.artifact.digest) == written["artifact"]

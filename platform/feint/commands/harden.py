@@ -22,8 +22,8 @@ from feint.commands.run import Job
 from feint.hardening import Finetuned, Finetuning, Worst, finetune
 from feint.hardening.opponents import Standing
 from feint.learning.fitted import Fitted
+from feint.results.formatting import number
 from feint.results.records import CellRecord
-from feint.results.render.formatting import number
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of

@@ -18,17 +18,16 @@ from feint.learning.fitted import Fitted
 from feint.metrics import LENGTH
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
+from feint.results.formatting import access, budget, limits, victim_label
 from feint.results.records import CellRecord, counterexample_of, record_of
 from feint.results.render.exports import attack_file
 from feint.results.render.exports.attack_file import AttackFile
-from feint.results.render.formatting import access, budget, limits, victim_label
 from feint.results.render.side_by_side import ActionsPlayed, SideBySide
 from feint.results.render.video import CODECS, VideoRecorder
 from feint.results.rows import Row, worst_of
 from feint.rollout import Recorder
 from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
-from feint.simulators import FILE_DIGESTS
 from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.cells import Cell, Loaded
 from feint.suite.grid.subjects import Subject
@@ -144,12 +143,9 @@ def _as_recorded(cell: Cell, row: Row) -> Cell:
 
 
 def _with_software(own: Subject, recorded: dict[str, str]) -> Subject:
-    def then(software: dict[str, str]) -> dict[str, str]:
-        versions = {name: found for name, found in software.items() if name not in FILE_DIGESTS}
-        return versions | {name: found for name, found in recorded.items() if name in (*FILE_DIGESTS, "torch")}
-
-    origin = replace(own.origin, software=then(own.origin.software)) if isinstance(own.origin, Train) else own.origin
-    return replace(own, origin=origin, software=then(own.software))
+    if isinstance(own.origin, Train):
+        own = replace(own, origin=replace(own.origin, software=own.origin.software | recorded))
+    return replace(own, software=own.software | recorded)
 
 
 def _is_of(row: Row, record: CellRecord) -> bool:

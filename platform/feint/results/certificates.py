@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from feint.results.formatting import budget, number, percent
 from feint.results.panels import Case, Panel
 from feint.results.render.blocks import Entry, Table
-from feint.results.render.formatting import budget, number, percent
 from feint.results.rows import Row
 from feint.suite.drivers.certificate import contradiction, is_at
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from feint.metrics import RETURN, SUCCESS
+from feint.results.formatting import budget, joined, limits, number, victim_label
 from feint.results.records import Counterexample
 from feint.results.render.blocks import Entry, Table
-from feint.results.render.formatting import budget, joined, limits, number, victim_label
 from feint.results.rows import Row
 
 _SHOWN = 3

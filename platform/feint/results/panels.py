@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from feint.results.records import ThreatKey
-from feint.results.render.formatting import (
+from feint.results.formatting import (
     access,
     attack_at_budget,
     budget,
@@ -16,6 +15,7 @@ from feint.results.render.formatting import (
     number,
     victim_label,
 )
+from feint.results.records import ThreatKey
 from feint.results.rows import Row, worst_of
 
 _UNITS = {
@@ -26,6 +26,7 @@ _UNITS = {
     "action": "raw action units",
     "steps": "time steps",
     "share": "shares of the time steps",
+    "channel": "the channel's own units",
 }
 
 

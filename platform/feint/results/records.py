@@ -17,6 +17,7 @@ from feint.suite.schema.published import Published
 from feint.suite.schema.threats import WORST
 from feint.suite.steps.collect import Collect
 from feint.threat import Threat
+from feint.usercode.named import stated
 from feint.victims import zoo
 
 _STORED_AS = {
@@ -144,7 +145,6 @@ class CellRecord:
     sketch: Sequence[Any] = ()
     """How the user's own environment played on fixed seeds and actions."""
     time_limit: int | None = None
-    file_digests: dict[str, str] = field(default_factory=dict)
     selection: dict[str, float]
     candidates: list[CandidateRecord] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -227,9 +227,9 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         surface=str(threat.surface) if threat else "",
         quantize=threat.quantize if threat and cell.eps_unit == "pixel" else None,
         threat=cell.threat_name,
-        channel=threat.channel if threat else "",
+        channel=threat.channel.label if threat else "",
         change=str(threat.change or "") if threat else "",
-        sensors=threat.model_dump(mode="json", exclude_none=True).get("sensors", {}) if threat else {},
+        sensors=stated(threat, exclude_none=True).get("sensors", {}) if threat else {},
         metric=cell.metric,
         action_mode=victim.action_mode,
         label=cell.attack.label,
@@ -256,7 +256,6 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         sources=sources_of(victim),
         sketch=victim.environment.sketch if victim.environment else (),
         time_limit=victim.longest,
-        file_digests=victim.file_digests,
         selection=outcome.selection,
         candidates=list(_candidates(outcome)),
         left_out=outcome.left_out,

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from feint.metrics import RETURN, Metric
-from feint.results.render.formatting import victim_label
+from feint.results.formatting import victim_label
 from feint.results.rows import Row
 from feint.suite.drivers.evaluator import Episodes
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from feint.results.formatting import left_out
 from feint.results.records import CellRecord
-from feint.results.render.formatting import left_out
 from feint.results.rows import Row
 from feint.results.warnings import Warnings
 

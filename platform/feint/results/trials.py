@@ -14,8 +14,8 @@ from feint.base.attempts import file_name
 from feint.metrics import RETURN, Metric
 from feint.metrics.intervals import mean_interval
 from feint.results.folder import FORMAT, Folder, RunFolder
+from feint.results.formatting import interval, joined, number, success
 from feint.results.render.blocks import Block, Entry, Section, Table
-from feint.results.render.formatting import interval, joined, number, success
 from feint.results.render.html import report_html
 from feint.results.render.sections import sections_of
 from feint.results.render.style import saved

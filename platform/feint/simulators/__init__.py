@@ -1,6 +1,7 @@
 """Environments: a recipe says how to make one, a family makes it, and a batch steps several together."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from feint.base.devices import on_host
 from feint.base.digests import digest, digest_modules
 from feint.base.errors import InputError, brief
 from feint.base.registry import Registry
+from feint.simulators.adapter import Adapter
 from feint.simulators.custom import Conformed, PrivateGenerators, is_custom
 from feint.simulators.gym import script_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import Meter, OwnRewards
-from feint.simulators.simulator import Simulator
 from feint.simulators.wrappers import wrap
 from feint.usercode.scripts import is_script
 
@@ -28,8 +29,7 @@ ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     smac="feint.simulators.smac:make",
     smax="feint.simulators.smax:make",
 )
-FILE_DIGESTS = ("script", "environment")
-_KNOWN = ("gymnasium.", "ale_py.", "feint.", "pettingzoo.")
+_version = cache(version)
 
 
 def make_env(recipe: Recipe) -> gymnasium.Env:
@@ -78,24 +78,16 @@ def outline_of(recipe: Recipe) -> Outline:
         return _outlines[key]
     with on_host(), make_env(recipe) as env:
         core = env.unwrapped
-        limit = core.limit if isinstance(core, Simulator) else env.spec.max_episode_steps if env.spec else None
-        outline = Outline(env.observation_space, env.action_space, limit, simulator_of(recipe, env))
+        limit = core.limit if isinstance(core, Adapter) else env.spec.max_episode_steps if env.spec else None
+        outline = Outline(env.observation_space, env.action_space, limit, simulator_of(env))
     if recipe.pixels and not recipe.wrappers:
         _outlines[key] = outline
     return outline
 
 
-def simulator_of(recipe: Recipe, env: gymnasium.Env) -> dict[str, str]:
-    """The versions of its packages. For a user's environment also the digests of its main files, under `FILE_DIGESTS`,
-    which is all that a run of an older feint knows of one."""
+def simulator_of(env: gymnasium.Env) -> dict[str, str]:
+    """The versions of the packages that can change its episodes."""
     inner = getattr(env.unwrapped, "inner", env)
-    kind = type(inner.unwrapped)
-    packages = ["gymnasium", "ale-py" if kind.__module__.startswith("ale_py.") else "mujoco"]
-    packages += env.unwrapped.packages if isinstance(env.unwrapped, Simulator) else ()
-    found = {package: version(package) for package in packages}
-    if is_script(recipe.id):
-        found["script"] = digest(script_of(recipe).identity())
-    wrappers = (name.replace(":", ".").rpartition(".")[0] for wrapper in recipe.wrappers or () for name in wrapper)
-    if modules := [name for name in (kind.__module__, *wrappers) if name and not name.startswith(_KNOWN)]:
-        found["environment"] = digest_modules(modules)
-    return found
+    packages = ["gymnasium", "ale-py" if type(inner.unwrapped).__module__.startswith("ale_py.") else "mujoco"]
+    packages += env.unwrapped.packages if isinstance(env.unwrapped, Adapter) else ()
+    return {package: _version(package) for package in packages}

@@ -12,9 +12,9 @@ from pydantic import Field, StrictBool
 
 from feint.base.errors import InputError, located, needs_extra, unknown
 from feint.base.settings import Count, Settings, Whole
+from feint.simulators.adapter import Adapter
 from feint.simulators.recipe import Recipe
 from feint.simulators.rendering import Camera, backend
-from feint.simulators.simulator import Simulator
 
 PAPERS_NAMES = {
     "halfcheetah": "cheetah-run",
@@ -51,7 +51,7 @@ def _suite() -> Any:
     return suite
 
 
-class Control(Simulator):
+class Control(Adapter):
     packages: ClassVar[tuple[str, ...]] = ("dm-control",)
 
     def __init__(self, name: str, options: ControlOptions) -> None:

@@ -7,11 +7,11 @@ from gymnasium import spaces
 
 from feint.base.errors import InputError, needs_extra, unknown
 from feint.base.seeds import Split
+from feint.simulators.adapter import Adapter
 from feint.simulators.recipe import Recipe
-from feint.simulators.simulator import Simulator
 
 
-class Football(Simulator):
+class Football(Adapter):
     """It shows the minimap: a plane each for the two teams, the ball and the controlled player."""
 
     packages: ClassVar[tuple[str, ...]] = ("envpool",)

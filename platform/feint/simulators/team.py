@@ -9,14 +9,14 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TransformObservation
 
-from feint.simulators.simulator import Simulator
+from feint.simulators.adapter import Adapter
 from feint.simulators.spaces import AGENTS, ALIVE, MASK, TeamSpace
 
 WON, STATE = "battle_won", "state"
 WIN_FLAGS = (WON, "won", "is_success", "success")
 
 
-class Team(Simulator):
+class Team(Adapter):
     """The global `state` is for training alone. No policy acts on it, so no attack sees it or changes it."""
 
     def __init__(self, names: Sequence[str], seen: spaces.Box, actions: gymnasium.Space, state_size: int) -> None:

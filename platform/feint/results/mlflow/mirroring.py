@@ -11,14 +11,15 @@ import pandas as pd
 from feint.base.digests import digest_files
 from feint.metrics import RETURN
 from feint.results.folder import PRODUCTS, RunFolder
+from feint.results.formatting import budget, joined, victim_label
 from feint.results.mlflow.mlflow_runs import Chart, ChildRun, ParentRun, write
 from feint.results.mlflow.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.results.panels import panels_of
 from feint.results.records import CellRecord
-from feint.results.render.formatting import budget, joined, victim_label
 from feint.results.rows import Row
 from feint.results.tables import PARAMETERS, THREAT_COLUMNS, measures
 from feint.results.trials import MEASURES, SweepFolder
+from feint.threat import short_kind
 from feint.tuning.space import shown
 from feint.tuning.trial import REPORTED
 
@@ -90,11 +91,7 @@ def _curves(rows: list[Row]) -> dict[Row, dict[str, list[float]]]:
 
 
 def _run_name(cell: CellRecord) -> str:
-    threat = (
-        ""
-        if cell.is_clean
-        else f"{cell.threat[:20] or (cell.norm if cell.channel == 'observation' else cell.channel)} {budget(cell)}"
-    )
+    threat = "" if cell.is_clean else f"{cell.threat[:20] or short_kind(cell.channel, cell.norm)} {budget(cell)}"
     access = "" if cell.access == "white_box" else cell.access
     target = f" to {cell.target[:20]}" if cell.target else ""
     return joined(victim_label(cell)[:80], cell.label[: NAME_LIMIT - len(target)], threat, access) + target

@@ -6,9 +6,9 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
+from feint.results.formatting import budget, counted, interval, joined, mean_or_status, number
 from feint.results.panels import Case, Panel
 from feint.results.render.blocks import Block, Chart, Entry, Table
-from feint.results.render.formatting import budget, counted, interval, joined, mean_or_status, number
 from feint.results.render.plots import dot_plot
 from feint.results.rows import Row
 from feint.results.statistics import Estimate, chance_of_lower, interquartile_mean, repeats_interval

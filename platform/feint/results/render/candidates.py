@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 
+from feint.results.formatting import budget, number
 from feint.results.panels import Panel
 from feint.results.records import CandidateRecord
 from feint.results.render import plots
 from feint.results.render.blocks import Block, Chart, Entry, Table
-from feint.results.render.formatting import budget, number
 from feint.results.rows import Row
 
 _HEADER = ["Candidate", "Simulator", "Simulated steps", "Test episodes", "On test seeds", "On selection seeds"]

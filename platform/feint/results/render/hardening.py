@@ -10,10 +10,10 @@ from rich.console import Console
 
 from feint.hardening import Worst
 from feint.metrics import RETURN
+from feint.results.formatting import budget, interval, limits, number
 from feint.results.panels import Case, panels_of
 from feint.results.records import CellRecord
 from feint.results.render.console_tables import print_table
-from feint.results.render.formatting import budget, interval, limits, number
 from feint.results.rows import Row
 from feint.results.verdicts.comparison import comparison, gains, paired_difference
 

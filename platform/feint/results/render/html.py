@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 
 from feint.metrics import RETURN
+from feint.results.formatting import budget, interval_name, victim_label
 from feint.results.render.blocks import Section, Table
-from feint.results.render.formatting import budget, interval_name, victim_label
 from feint.results.render.style import saved
 from feint.results.render.targeted import mask_pictures
 from feint.results.rows import Row

@@ -12,8 +12,8 @@ from matplotlib.image import imread
 from matplotlib.ticker import PercentFormatter
 
 from feint.results.detections import Detection
+from feint.results.formatting import budget
 from feint.results.panels import Panel
-from feint.results.render.formatting import budget
 from feint.results.render.style import COLOURS, chart, line_styles, shortened, styled
 from feint.results.rows import Row
 

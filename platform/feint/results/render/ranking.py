@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from feint.metrics import Metric
+from feint.results.formatting import budget, interval, joined, number
 from feint.results.panels import Panel
 from feint.results.render.blocks import Entry, Table
-from feint.results.render.formatting import budget, interval, joined, number
 from feint.results.rows import Row
 from feint.results.standings import Result, Standing, stored_rivals, task_of
 

@@ -6,12 +6,7 @@ from functools import partial
 
 from feint.results.certificates import certificate_tables
 from feint.results.detections import Detection, detections_of
-from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
-from feint.results.render import plots
-from feint.results.render.aggregates import attack_rankings, group_tables
-from feint.results.render.blocks import Block, Chart, Entry, Section, Table
-from feint.results.render.candidates import candidate_blocks
-from feint.results.render.formatting import (
+from feint.results.formatting import (
     access,
     attack_label,
     breaking_eps,
@@ -25,6 +20,11 @@ from feint.results.render.formatting import (
     success_or_wins,
     victim_label,
 )
+from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
+from feint.results.render import plots
+from feint.results.render.aggregates import attack_rankings, group_tables
+from feint.results.render.blocks import Block, Chart, Entry, Section, Table
+from feint.results.render.candidates import candidate_blocks
 from feint.results.render.ranking import ranking_tables
 from feint.results.render.sensors import error_tables, weakest_section
 from feint.results.render.targeted import goal_charts

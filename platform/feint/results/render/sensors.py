@@ -7,9 +7,9 @@ from functools import partial
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from feint.results.formatting import attack_label, budget, interval, number, victim_label
 from feint.results.panels import Panel
 from feint.results.render.blocks import Block, Chart, Entry, Section, Table
-from feint.results.render.formatting import attack_label, budget, interval, number, victim_label
 from feint.results.render.style import COLOURS, chart, shortened
 from feint.results.rows import Row
 from feint.results.weakest import SensorHarm, ranking_of

@@ -15,9 +15,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from feint.learning.fitted import MANIFEST, WEIGHTS
+from feint.results.formatting import NORMS, access, joined, victim_label
 from feint.results.panels import Panel
 from feint.results.render.blocks import Chart
-from feint.results.render.formatting import NORMS, access, joined, victim_label
 from feint.results.render.style import chart, line_styles
 from feint.results.rows import Row
 

@@ -7,11 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from feint.results.counterexamples import most_telling, numbered
-from feint.results.panels import Panel, panels_of, remarks, victims_of
-from feint.results.render.aggregates import group_tables
-from feint.results.render.blocks import Table
-from feint.results.render.console_tables import empty_grid, print_table, print_wide_table
-from feint.results.render.formatting import (
+from feint.results.formatting import (
     breaking_eps,
     budget,
     interval,
@@ -21,6 +17,10 @@ from feint.results.render.formatting import (
     success_or_wins,
     victim_label,
 )
+from feint.results.panels import Panel, panels_of, remarks, victims_of
+from feint.results.render.aggregates import group_tables
+from feint.results.render.blocks import Table
+from feint.results.render.console_tables import empty_grid, print_table, print_wide_table
 from feint.results.render.ranking import ranking_tables
 from feint.results.render.sections import certificate_and_detector_tables
 from feint.results.render.sensors import offset_tables, weakest_section

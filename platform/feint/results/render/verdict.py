@@ -3,9 +3,7 @@
 import math
 
 from feint.results.counterexamples import counterexample_table, most_telling, numbered
-from feint.results.panels import Panel, panels_of, victims_of
-from feint.results.render.blocks import Entry, Section, Table
-from feint.results.render.formatting import (
+from feint.results.formatting import (
     attack_label,
     breaking_eps,
     budget,
@@ -16,6 +14,8 @@ from feint.results.render.formatting import (
     percent,
     victim_label,
 )
+from feint.results.panels import Panel, panels_of, victims_of
+from feint.results.render.blocks import Entry, Section, Table
 from feint.results.rows import Row
 
 _WARNINGS_SHOWN = 4

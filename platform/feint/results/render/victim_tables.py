@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from feint.results.panels import Panel, remarks
-from feint.results.render.blocks import Entry, Table
-from feint.results.render.formatting import (
+from feint.results.formatting import (
     breaking_eps,
     budget,
     interval,
@@ -14,6 +12,8 @@ from feint.results.render.formatting import (
     success_or_wins,
     victim_label,
 )
+from feint.results.panels import Panel, remarks
+from feint.results.render.blocks import Entry, Table
 from feint.results.rows import Row
 
 

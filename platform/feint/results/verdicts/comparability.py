@@ -11,7 +11,6 @@ from feint.results.panels import Case
 from feint.results.records import differing_files
 from feint.results.rows import Row
 from feint.results.verdicts.pairing import CaseKey
-from feint.simulators import FILE_DIGESTS
 
 _AGAIN = "run the older one again"
 _SAME = "run both with the same"
@@ -69,7 +68,7 @@ def _setting(first: Row, second: Row) -> Iterator[str]:
         if first.settings.get(key) != second.settings.get(key):
             yield f"{_differs(key, first.settings.get(key), second.settings.get(key))}; {_SAME}"
     ours, theirs = _software(first), _software(second)
-    for package in sorted((ours.keys() & theirs.keys()) - {"torch", *FILE_DIGESTS}):
+    for package in sorted((ours.keys() & theirs.keys()) - {"torch", "environment"}):
         if ours[package] != theirs[package]:
             yield f"{_differs(package, ours[package], theirs[package])}; {_SAME} simulator"
     seeds = [[episode["seed"] for episode in row.episodes] for row in (first, second)]
@@ -81,20 +80,14 @@ def _setting(first: Row, second: Row) -> Iterator[str]:
 def _environment(first: Row, second: Row) -> Iterator[str]:
     ours, theirs = first.sources.get("environment"), second.sources.get("environment")
     if not first.sources or not second.sources:
-        if _file_digests(first) != _file_digests(second):
-            yield f"the environment's source has changed; {_AGAIN}"
+        if _software(first).get("environment") != _software(second).get("environment"):
+            yield f"one run did not record the environment's source, which may have changed; {_AGAIN}"
     elif ours != theirs:
         yield f"the environment's source has changed, in {differing_files(ours or {}, theirs or {})}; {_AGAIN}"
     elif first.sketch and second.sketch and not same_sketch(first.sketch, second.sketch):
         yield f"the environment has changed, since it plays otherwise on the same seed and actions; {_AGAIN}"
     elif first.time_limit != second.time_limit:
         yield f"the environment's {_differs('time limit', first.time_limit, second.time_limit)}; {_AGAIN}"
-
-
-def _file_digests(row: Row) -> dict[str, str]:
-    """An older feint kept them among the software."""
-    software = row.settings.get("software", {})
-    return row.file_digests if row.sources else {key: software[key] for key in FILE_DIGESTS if key in software}
 
 
 def _attack(first: Row, second: Row) -> Iterator[str]:

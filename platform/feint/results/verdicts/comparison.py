@@ -4,9 +4,9 @@ from statistics import fmean
 
 from feint.base.errors import InputError
 from feint.metrics.intervals import mean_interval
+from feint.results.formatting import budget, interval, limits, mean_or_status, number
 from feint.results.panels import Case
 from feint.results.render.blocks import Entry, Table
-from feint.results.render.formatting import budget, interval, limits, mean_or_status, number
 from feint.results.rows import Row
 from feint.results.statistics import Estimate
 from feint.results.verdicts.comparability import check_comparable, check_units, rounding_differences

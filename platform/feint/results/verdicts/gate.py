@@ -12,8 +12,8 @@ from feint.metrics.intervals import CONFIDENCE
 from feint.results.certificates import refutation
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
+from feint.results.formatting import attack_at_budget, victim_label
 from feint.results.panels import Case, panels_of
-from feint.results.render.formatting import attack_at_budget, victim_label
 from feint.results.rows import Row
 from feint.results.verdicts.comparability import check_comparable, check_units
 from feint.results.verdicts.evidence import Evidence, sample_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.metrics.intervals import tail_mean
 from feint.results.counterexamples import Numbered
-from feint.results.render.formatting import left_out
+from feint.results.formatting import left_out
 from feint.results.verdicts.evidence import Evidence, Played
 from feint.results.verdicts.requirement import Assessment, Requirement, missable
 

@@ -1,9 +1,10 @@
 """Loads and checks every policy of a suite, so that wrong input is found before any work."""
 
-from collections.abc import Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from feint.assumptions.attack import try_attack
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.metric import try_metric
 from feint.assumptions.purity import OBSERVATIONS, try_defense
+from feint.attacks import NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import words_of
 from feint.base.errors import InputError, brief, located
 from feint.base.trees import leaves
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
-from feint.simulators import FILE_DIGESTS, make_env, outline_of, spaces_of
+from feint.simulators import make_env, outline_of, spaces_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import TeamSpace, has_image, is_image
 from feint.suite.grid.masks import masks_of, notices_of
@@ -30,7 +32,8 @@ from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.train import Train
 from feint.suite.steps.user_code import UserCode
 from feint.threat import Threat
-from feint.threat.channels import channel_under
+from feint.threat.channels import open_channel
+from feint.threat.channels.base import Site
 from feint.threat.units import listed_units, surface_in
 from feint.training.base import Bounded
 from feint.usercode.identity import Fingerprint
@@ -58,8 +61,6 @@ class Subject:
     """Its normaliser's deviation for each number of the observation, if that is known before it is trained."""
     environment: TriedEnvironment | None = None
     """If that is the user's own."""
-    file_digests: dict[str, str] = field(default_factory=dict)
-    """Of that environment, as an older feint recorded them."""
     masks: tuple[int, ...] = ()
     """The numbers of the flattened observation that it shows to be a mask of actions."""
 
@@ -118,8 +119,8 @@ class Subject:
     def eps_unit(self, threat: Threat) -> str:
         """Raises `InputError` if its observations have no such surface, or no such units."""
         threat = self.facing(threat)
-        if threat.channel != "observation":
-            unit = channel_under(threat, spaces_of(self.recipe), None, self.recipe).unit
+        if not threat.traits.differentiable:
+            unit = open_channel(threat, Site(self.recipe, *spaces_of(self.recipe))).unit
             return "tolerance" if threat.has_tolerances else unit
         surface = surface_in(threat, self.recipe, self.traits.observation_space, None)
         if threat.sensors:
@@ -192,7 +193,9 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
         return subject
     with located("metric"):
         try_metric(suite.metric, subject.recipe, policy, suite.max_steps)
-    if policy:
+    if policy and any(group.channel.brought for group in suite.threats):
+        _try_channels(suite, subject, policy)
+    if policy and any(named.brought for named in suite.attacks):
         _try_attacks(suite, subject, policy)
     return _with_defenses_tried(suite, subject, policy)
 
@@ -251,10 +254,8 @@ def _in_its_environment(
 ) -> Subject:
     environment, outline = tried_environment(recipe), outline_of(recipe)
     software = outline.software | {"torch": version("torch")}
-    file_digests = {key: software[key] for key in FILE_DIGESTS if key in software}
     notices: tuple[str, ...] = ()
     if environment:
-        software = {key: found for key, found in software.items() if key not in FILE_DIGESTS}
         software["environment"] = environment.fingerprint.digest
         notices = (*environment.notices, *not_reused(recipe.name, environment.fingerprint))
         traits = traits.with_warnings(*environment.warnings)
@@ -274,26 +275,38 @@ def _in_its_environment(
         longest=min(outline.limit or suite.max_steps, suite.max_steps),
         notices=notices,
         environment=environment,
-        file_digests=file_digests,
     )
 
 
-def _try_attacks(suite: Suite, victim: Subject, policy: Policy) -> None:
-    """Those in the user's files or process that need no fit, as a white box under the first threat that applies."""
-    for threat in (group.each()[0] for group in suite.threats if not group.target):
+def _arenas(suite: Suite, victim: Subject, policy: Policy) -> Iterator[tuple[int, Arena]]:
+    """A white box for each threat that applies and has no target, with its place in the suite."""
+    for index, group in enumerate(suite.threats):
+        threat = group.each()[0]
         try:
             victim.eps_unit(threat)
         except InputError:
             continue
-        threat = victim.facing(threat).model_copy(update={"access": "white_box"})
-        arena = Arena([policy], victim.recipe, threat, victim.action_mode, suite.max_steps, units_of(policy))
-        for named in suite.attacks:
-            learns = isinstance(named.attack, LearnedAttack)
-            unfit = victim.lacks(named.attack.requires) or named.attack.why_not_on(threat.channel, victim.discrete)
-            if named.brought and not learns and not unfit:
+        if not group.target:
+            threat = victim.facing(threat).model_copy(update={"access": "white_box"})
+            yield index, Arena([policy], victim.recipe, threat, victim.action_mode, suite.max_steps, units_of(policy))
+
+
+def _try_channels(suite: Suite, victim: Subject, policy: Policy) -> None:
+    """Those in the user's files or process, under noise."""
+    for index, arena in _arenas(suite, victim, policy):
+        if arena.threat.channel.brought:
+            with located(f"threats[{index}].channel"):
+                try_attack(NamedAttack("random"), arena, 1 if victim.plays_alone else 3)
+
+
+def _try_attacks(suite: Suite, victim: Subject, policy: Policy) -> None:
+    """Those in the user's files or process that need no fit, under the first threat."""
+    for _, arena in islice(_arenas(suite, victim, policy), 1):
+        for named in (named for named in suite.attacks if named.brought):
+            unfit = victim.lacks(named.attack.requires) or named.attack.why_not_on(arena.threat, victim.discrete)
+            if not unfit and not isinstance(named.attack, LearnedAttack):
                 with located(f"attacks.{named.name}"):
                     try_attack(named, arena, 1 if victim.plays_alone else 3)
-        return
 
 
 def _with_defenses_tried(suite: Suite, victim: Subject, policy: Policy | None) -> Subject:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import gymnasium
 
 
-class Simulator(gymnasium.Env):
+class Adapter(gymnasium.Env):
     packages: ClassVar[tuple[str, ...]] = ()
     """Those whose versions can change its episodes."""
     limit: int | None = None
