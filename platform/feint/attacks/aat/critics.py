@@ -85,10 +85,13 @@ class Critics(Stage):
         wanted = rows["reward"] + rows["weight"] * (later_base + later_offset)
         base, offset, effects = values.parts(rows)
         effect = _effect(effects, rows["change"])
+        q = base + effect
+        # Nothing is known of what follows the last step of an episode that was cut off.
+        unknown = (rows["later"] == torch.as_tensor(steps)) & (rows["weight"] > 0)
         # Q's base is fitted by Eq. 9 alone, so V's loss moves only what V adds to it.
         gap = (effect.detach() - offset) * values.returns.gain
         return {
-            "q_loss": values.loss(base + effect, wanted),  # Eq. 9
+            "q_loss": values.loss(q, q.detach().where(unknown, wanted)),  # Eq. 9
             "v_loss": ((self.expectile - (gap < 0).float()).abs() * gap**2).mean(),  # Eq. 10
         }
 
