@@ -13,6 +13,7 @@ import toys
 from feint.attacks import ATTACKS
 from feint.base.errors import StepError
 from feint.commands.run import Job
+from feint.results.records import sources_of
 from feint.runtime.worker import Worker
 
 FILES = {
@@ -198,28 +199,80 @@ def test_undoing_an_edit_finds_the_first_results(project):
     assert not project.to_do()
 
 
-UNRELATED = '''
-import json
+REMARKS = '''
+"""A docstring."""
 # A comment.
-WIDTH = 3
-
-def plot_it(values):
-    """Nothing calls it."""
-    return json.dumps(values * WIDTH)
-
-class Unused:
-    pass
 
 if __name__ == "__main__":
-    print(plot_it([1]))
+    print("tried")
 '''
 
 
-def test_what_nothing_reaches_discards_nothing(project):
+def test_comments_docstrings_and_the_main_block_discard_nothing(project):
     project.returns("run")
     for name in (name for name in FILES if name.endswith(".py")):
-        project.path(name).write_text(UNRELATED + project.path(name).read_text())
+        project.path(name).write_text(REMARKS + project.path(name).read_text())
     assert not project.to_do()
+
+
+BOTH = """
+import gymnasium, torch
+from rules import limit
+
+GAIN = 1
+
+def make():
+    return gymnasium.Wrapper(gymnasium.make("CartPole-v1", max_episode_steps=limit()))
+
+def policy():
+    layer = torch.nn.Linear(4, 2, bias=False)
+    layer.weight.data.fill_(GAIN)
+    return layer
+
+def never_called():
+    import broken
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "same_environment"),
+    [
+        ("both.py", "GAIN = 1", "GAIN = 2", True),
+        ("both.py", "    return layer", "    import joblib; 'notes.txt'.strip()\n    return layer", True),
+        ("rules.py", "def limit", "def unused(): pass\ndef limit", True),
+        ("rules.py", "500", "400", False),
+    ],
+)
+def test_any_edit_of_code_is_computed_again_and_only_the_environments_makes_runs_unlike(
+    tmp_path, file, old, new, same_environment
+):
+    def prepared():
+        job = Job.prepare(small(tmp_path, f"{tmp_path}/both.py:policy", f"{tmp_path}/both.py:make"), {}, tmp_path, None)
+        return job.plan().missing.keys(), sources_of(job.subjects.victims["v"])["environment"]
+
+    for name, text in {
+        "both.py": BOTH,
+        "rules.py": "def limit(): return 500",
+        "broken.py": "(",
+        "notes.txt": "",
+    }.items():
+        (tmp_path / name).write_text(text)
+    keys, environment = prepared()
+    (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new) + "\n")
+    later_keys, later_environment = prepared()
+    assert not keys & later_keys and (environment == later_environment) == same_environment
+
+
+def test_a_script_that_gives_its_own_objects_keeps_its_results_while_they_stay_the_same(tmp_path):
+    def keys(rest):
+        source = BOTH.replace("from rules import limit", "limit = lambda: 500") + rest
+        (tmp_path / "script.py").write_text(source)
+        exec(compile(source, tmp_path / "script.py", "exec"), script := {"__name__": "__main__"})
+        return (
+            Job.prepare(small(tmp_path, script["policy"](), script["make"]), {}, tmp_path, None).plan().missing.keys()
+        )
+
+    assert keys("") == keys("def main(): pass\nEPS = 0.2") != keys("limit = lambda: 400")
 
 
 def test_a_function_that_is_found_by_a_computed_name_counts(project):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from feint.base.digests import digest, digest_files
-from feint.usercode.identity.code import code_digest
+from feint.usercode.identity.code import code_digest, statements_of
 
 _LARGEST_READ = 512 << 20
 """A larger file counts by its size and its time."""
@@ -34,9 +34,9 @@ class Access(NamedTuple):
             if not self.path.is_file():
                 return None
             if self.how == "imported":
-                return code_digest(self.path, None)
+                return code_digest(statements_of(self.path))
             return content_of(self.path) if self.how == "read" else "file"
-        except (OSError, SyntaxError, ValueError):
+        except (OSError, ValueError):
             return None
 
 

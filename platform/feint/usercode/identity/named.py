@@ -20,10 +20,10 @@ def may_be_input(path: Path) -> bool:
     return not f"{path}/".startswith(_SYSTEM) and origin_of(path) != "library"
 
 
-def named_files(strings: Set[str], patterns: Set[str], folders: Iterable[Path]) -> set[Path]:
+def named_files(strings: Set[str], folders: Iterable[Path]) -> set[Path]:
     """Files that exist and that these strings may stand for, in these folders or in those that the strings name."""
     names = set(filter(_may_be_path, strings))
-    globs = [text for text in patterns | names if re.search(r"\*.*\.[A-Za-z]\w*$", text)]
+    globs = [text for text in names if re.search(r"\*.*\.[A-Za-z]\w*$", text)]
     absolute = {Path(name).expanduser() for name in names if name.startswith(("/", "~/"))}
     absolute |= {Path(text).parent for text in globs if text.startswith("/")}
     found, places = set(absolute), set(folders) | set(filter(os.path.isdir, absolute))

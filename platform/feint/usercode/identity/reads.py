@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any
-from unittest import mock
 from urllib.parse import unquote, urlsplit
 
 from feint.base.origins import is_feints, origin_of
@@ -61,7 +60,8 @@ def recording(opened: Opened | None = None) -> Iterator[Opened]:
     with ExitStack() as stack:
         # These two raise no audit event, and every test of whether a file exists comes down to one of them.
         for name in () if _recording else ("stat", "access"):
-            stack.enter_context(mock.patch.object(os, name, _noting_tests(getattr(os, name))))
+            stack.callback(setattr, os, name, getattr(os, name))
+            setattr(os, name, _noting_tests(getattr(os, name)))
         _recording.append(opened or Opened())
         stack.callback(_recording.pop)
         yield _recording[-1]

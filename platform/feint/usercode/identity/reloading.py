@@ -12,7 +12,7 @@ from pathlib import Path
 from feint.base.errors import InputError, brief
 from feint.base.origins import origin_of
 from feint.usercode.identity import reads
-from feint.usercode.identity.code import ReachableCode
+from feint.usercode.identity.code import SourceFiles
 
 _Stamp = tuple[int, int] | None
 _stamps: dict[Path, dict[Path, _Stamp]] = {}
@@ -21,8 +21,8 @@ _imports: dict[Path, set[Path]] = {}
 _CACHED_FUNCTION = type(functools.cache(print))
 
 
-def remember(code: ReachableCode) -> None:
-    for file in code.wanted:
+def remember(code: SourceFiles) -> None:
+    for file in code.files:
         _stamps.setdefault(file, {part: _stamp(part) for part in (file, *reads.ON_IMPORT.get(file, ()))})
         _imports.setdefault(file, set()).update(code.imports[file])
 

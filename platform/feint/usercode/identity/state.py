@@ -37,9 +37,9 @@ _MAX_DEPTH = 20
 _STARTED = time.time() - 60
 _NUMBERS = (type(None), bool, int, float, complex, range, slice, type(...))
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random, torch.Generator)
-_PLUMBING = (logging.Logger, io.IOBase, weakref.ref, threading.Thread, types.FrameType, type(os.environ))
-_DOORS = (socket.socket, subprocess.Popen, ctypes.CDLL)
-"""To something outside Python, which may change unseen."""
+_IGNORED = (logging.Logger, io.IOBase, weakref.ref, threading.Thread, types.FrameType, type(os.environ))
+_EXTERNAL = (socket.socket, subprocess.Popen, ctypes.CDLL)
+"""They lead to something outside Python, which may change unseen."""
 _BOOKKEEPING = {"_abc_impl", "_is_protocol", "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs"}
 _TORCHS_OWN = {"_modules", "_parameters", "_buffers"}
 """A module's attributes that hold others, which users know by their own names."""
@@ -123,7 +123,7 @@ class State:
             return kind.__name__
         if isinstance(value, Script):
             return self._value(path, value.function, depth)
-        if isinstance(value, _PLUMBING):
+        if isinstance(value, _IGNORED):
             return kind.__name__
         if depth < _MAX_DEPTH and origin_of_module(kind.__module__) == "library":
             if isinstance(value, dict | types.MappingProxyType):
@@ -218,7 +218,7 @@ class State:
 
     def _instance(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         kind = type(value)
-        if isinstance(value, _DOORS):
+        if isinstance(value, _EXTERNAL):
             self.unseen.append(f"a {kind.__name__} ({path})")
             return
         for name, part in list(getattr(value, "__dict__", {}).items()):
