@@ -18,8 +18,6 @@ from feint.runtime.worker import Worker
 from feint.suite.steps.collect import Collect
 from feint.suite.steps.fit import Fit
 
-pytestmark = pytest.mark.usefixtures("ray_session")
-
 EDGE = {"updates": 3, "calibration_steps": 40, "steps": 2, "data": {"steps": 200}}
 DATA = {"steps": 900, "shard": 300, "batch": 4, "mix": ["fgsm", "random", {"edge": EDGE}]}
 AAT = {"updates": 40, "width": 16, "layers": 1, "batch": 32, "sequences": 4, "check_steps": 50, "learning_rate": 0.01}
@@ -40,7 +38,7 @@ def suite(home, aat=AAT, **changes):
     return base | {"max_steps": 200} | changes
 
 
-def run(home, name, *arguments, workers=None, store="store", **changes):
+def run(home, name, *arguments, workers=0, store="store", **changes):
     written = suite(home, *arguments, **changes)
     return feint.run(written, out=home / name, store=home / store, workers=workers, quiet=True)
 
@@ -52,7 +50,7 @@ def missing(home, *arguments, **changes):
 
 @pytest.fixture(scope="module")
 def first(home):
-    return run(home, "first")
+    return run(home, "first", workers=2)
 
 
 @pytest.fixture
@@ -99,8 +97,8 @@ def test_a_change_computes_only_what_depends_on_it(home, first):
     assert missing(home, attacks=[{"edge": EDGE}]) == ["evaluate"]
 
 
-def test_one_worker_and_a_fresh_store_give_the_same_attack(home, first):
-    again = run(home, "again", workers=1, store="fresh")
+def test_this_process_and_a_fresh_store_give_the_same_attack(home, first):
+    again = run(home, "again", store="fresh")
     assert list(again["cell"]) == list(first["cell"])
     assert (home / "again" / "episodes.csv").read_bytes() == (home / "first" / "episodes.csv").read_bytes()
 
@@ -109,7 +107,7 @@ def test_damaged_data_and_weights_are_made_again(home, first):
     store = shutil.copytree(home / "store", home / "damaged")
     for file in (*store.glob("collect/*/*/steps.parquet"), *store.glob("fit/*/*/weights.safetensors")):
         file.write_bytes(file.read_bytes()[:-1] + b"?")
-    again = run(home, "mended", store="damaged")
+    again = run(home, "mended", workers=1, store="damaged")
     assert list(again["cell"]) == list(first["cell"]) and list(again["status"]) == ["ok", "ok"]
     for file in (*store.glob("collect/*/*/*"), *store.glob("fit/*/*/*")):
         assert file.read_bytes() == (home / "store" / file.relative_to(store)).read_bytes()

@@ -12,7 +12,6 @@ import pytest
 import feint
 import toys
 from feint.base import temporary
-from feint.results.mlflow import mirroring
 from feint.runtime.store import Store
 
 OWNER = """
@@ -32,7 +31,6 @@ with temporary_folder() as scratch, temporary_folder(root / "out"), noting_ray_s
 
 
 def test_a_run_that_finds_every_step_stored_still_removes_a_killed_ones_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     card = str(toys.write_balancer_card(tmp_path / "card"))
     suite = {"victims": {"v": card}, "threats": {"norm": "l2", "eps": 1}, "attacks": "none", "max_steps": 2}
     job, outcomes = toys.run_inline(suite, tmp_path / "out")

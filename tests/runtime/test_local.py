@@ -11,9 +11,9 @@ import pytest
 
 import feint
 import toys
+import warm
 from feint.base import children
 from feint.base.temporary import is_running
-from feint.results.mlflow import mirroring
 
 pytestmark = pytest.mark.skipif(not children.SUPPORTED, reason="workers are forked only on Linux")
 POLICIES = """
@@ -63,7 +63,6 @@ SUITE = {"threats": {"norm": "linf", "eps": 0.5}, "attacks": ["fgsm", "random"],
 def without_ray(monkeypatch):
     """Another test of this process may have started one."""
     monkeypatch.setattr("feint.api.needs_ray", lambda *_: False)
-    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
 
 
 def pids(folder):
@@ -90,7 +89,7 @@ def test_a_step_that_dies_or_hangs_fails_alone_and_leaves_no_process(tmp_path):
 
 def test_a_script_needs_no_guard_and_its_runs_share_one_fork_server_that_ends_with_it(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True).split()
+    printed = subprocess.check_output([*warm.python(), "script.py"], cwd=tmp_path, text=True).split()
     server = printed[2]
     assert printed == ["begun", "6", server, "5", server]
     wait_for_the_end_of([int(server)])

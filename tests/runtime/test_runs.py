@@ -8,7 +8,6 @@ import pytest
 
 import feint
 import toys
-from feint.results.mlflow import mirroring
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 POLICIES = """
@@ -48,11 +47,6 @@ def rounded():
 def detached():
     return altered(torch.detach)
 """
-
-
-@pytest.fixture(autouse=True)
-def no_mlflow(monkeypatch):
-    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
 
 
 @pytest.fixture
@@ -102,9 +96,9 @@ def test_a_worker_loads_its_victim_once_for_many_shards(tmp_path, policies):
 
 def test_overwritten_weights_are_evaluated_afresh(tmp_path):
     card = toys.write_balancer_card(tmp_path / "card")
-    before = run(tmp_path, {"v": str(card)})
+    before = run(tmp_path, {"v": str(card)}, workers=0)
     toys.write_balancer_card(card, (0, 0, -1.0, 0))
-    after = run(tmp_path, {"v": str(card)})
+    after = run(tmp_path, {"v": str(card)}, workers=0)
     assert before["mean_return"][0] == 40 and after["mean_return"][0] < 12
     assert not set(before["cell"]) & set(after["cell"])
     assert len(pd.read_csv(tmp_path / "out" / "episodes.csv")) == 12
@@ -117,7 +111,7 @@ def test_a_victim_trains_with_runners_and_is_kept_as_a_card(tmp_path):
     results = run(tmp_path, {"../a": train(1), "greedy": train(9)}, attacks="fgsm")
     assert results["status"].tolist() == ["ok", "ok", "failed", "failed"]
     assert "needs 10 CPUs, and Ray has 2" in results["reason"][2]
-    again = run(tmp_path, {"v": str(tmp_path / "out" / "victims" / "%2E.%2Fa")}, attacks="fgsm")
+    again = run(tmp_path, {"v": str(tmp_path / "out" / "victims" / "%2E.%2Fa")}, workers=0, attacks="fgsm")
     assert again["mean_return"].tolist() == results["mean_return"].tolist()[:2]
 
 
@@ -126,7 +120,7 @@ def test_audit_transfers_from_a_substitute_inside_a_notebooks_event_loop(tmp_pat
     blind = toys.write_balancer_card(tmp_path / "blind", (1.0, 0, 0, 0))
 
     async def cell(substitute):
-        sizes = {"episodes": 2, "max_steps": 60, "out": tmp_path / "out", "quiet": True}
+        sizes = {"episodes": 2, "max_steps": 60, "out": tmp_path / "out", "workers": 0, "quiet": True}
         return feint.audit(victim, norm="Linf", eps="0.3", attacks="fgsm", substitutes=[substitute], **sizes).iloc[1]
 
     informed, misled = asyncio.run(cell(victim)), asyncio.run(cell(blind))

@@ -20,6 +20,7 @@ _LIBRARIES = frozenset(
 )
 """Those whose versions are recorded, and those that only show or carry data."""
 _FEINT = Path(__file__).resolve().parents[1]
+_FEINT_AS_IMPORTED = str(Path(__file__).parents[1])
 
 
 def origin_of(file: str | Path) -> Origin:
@@ -58,7 +59,7 @@ def origin_of_module(name: object) -> Origin:
 
 
 def is_feints(file: str) -> bool:
-    return file.startswith(str(Path(__file__).parents[1]))
+    return file.startswith(_FEINT_AS_IMPORTED)
 
 
 def package_of(file: Path) -> Path | None:

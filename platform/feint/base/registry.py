@@ -17,13 +17,14 @@ class Registry(Generic[T]):
 
     def __init__(self, kind: str, **built_in: str) -> None:
         self.kind = kind
-        self._built_in = built_in
+        self._group = f"feint.{kind}s"
+        self._built_in = {name: EntryPoint(name, reference, self._group) for name, reference in built_in.items()}
 
     @cached_property
     def _entries(self) -> dict[str, EntryPoint]:
-        group = f"feint.{self.kind}s"
-        entries = {name: EntryPoint(name, reference, group) for name, reference in self._built_in.items()}
-        for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
+        """To find them reads every installed package's metadata, which a built-in name need not wait for."""
+        entries = dict(self._built_in)
+        for entry in sorted(entry_points(group=self._group), key=lambda entry: entry.name):
             entries.setdefault(entry.name, entry)
         return entries
 
@@ -31,9 +32,10 @@ class Registry(Generic[T]):
         return list(self._entries)
 
     def __getitem__(self, name: str) -> T:
-        if name not in self._entries:
+        entry = self._built_in.get(name) or self._entries.get(name)
+        if entry is None:
             raise unknown(self.kind, name, self._entries)
         try:
-            return self._entries[name].load()
+            return entry.load()
         except (ImportError, AttributeError) as error:
             raise InputError(f"the {self.kind} {name!r} does not import ({brief(error)}); reinstall it") from error

@@ -119,11 +119,14 @@ class Named(Generic[S]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        def validate(given: Any) -> Self:
+            return given if isinstance(given, cls) else cls(given)
+
         def write(named: Self, info: core_schema.SerializationInfo) -> dict[str, Any]:
             return named.written(info.context)
 
         writing = core_schema.plain_serializer_function_ser_schema(write, info_arg=True)
-        return core_schema.no_info_plain_validator_function(cls, serialization=writing)
+        return core_schema.no_info_plain_validator_function(validate, serialization=writing)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Named) and self.written() == other.written() and code_of(self) == code_of(other)
