@@ -143,7 +143,9 @@ class Forecast:
                 work[Group.of(each.step)] += each.done * work_of(each.step)
                 seconds[Group.of(each.step)] += each.done * (now - each.began + (1 - each.done) * each.pace)
         rates = {group: seconds[group] / work[group] for group in work}
-        of_kind: dict[tuple[str, bool], list[float]] = defaultdict(lambda: [1])
+        # A slow simulator slows every kind of step, but episodes that end early speed only evaluations.
+        slowness = max(median_low([1, *rates.values()]), 1)
+        of_kind: dict[tuple[str, bool], list[float]] = defaultdict(lambda: [slowness])
         for group, rate in rates.items():
             of_kind[group.kind, group.on_pixels].append(rate)
         return {group: median_low(of_kind[group.kind, group.on_pixels]) for group in self._planned} | rates
