@@ -16,6 +16,7 @@ from feint.certificates.returns import ReturnBounds, Smoothing
 from feint.defenses import DEFENSES
 from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
+from feint.hardening.defenses import HARDENINGS
 from feint.metrics.choice import FromInfo
 from feint.simulators.dmc import ControlOptions
 from feint.simulators.recipe import AtariRecipe, Recipe
@@ -27,7 +28,6 @@ from feint.threat import Change, SurfaceChoice
 from feint.threat.sensors import Sensor
 from feint.training import ALGORITHMS
 from feint.training.base import Training
-from feint.training.defenses import HARDENINGS
 from feint.tuning.schema import Asha, Resources, Sweep
 from feint.tuning.space import Range
 

@@ -10,7 +10,7 @@ _PUBLIC = {
     "run": "feint.api",
     "audit": "feint.api",
     "sweep": "feint.api",
-    "harden": "feint.hardening_runs",
+    "harden": "feint.api",
     "show": "feint.results.render.inline",
     "train_masks": "feint.attacks.masks.classifier",
     "InputError": "feint.base.errors",

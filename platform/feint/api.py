@@ -1,7 +1,6 @@
 """What the commands do, as functions."""
 
-import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Console
 
 from feint.base.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
-from feint.base.errors import InputError, brief
+from feint.base.errors import InputError, StepError, brief
 from feint.base.settings import Settings
+from feint.commands.harden_folder import AFTER, BEFORE, SEARCH, HardenFolder
 from feint.commands.run import Job
 from feint.results.folder import Folder
 from feint.results.mlflow import tracking
@@ -20,9 +20,10 @@ from feint.runtime.forecast import Forecast
 from feint.runtime.in_process import InProcess
 from feint.runtime.leftovers import remove_leftovers
 from feint.runtime.local import LocalWorkers, needs_ray
-from feint.runtime.pool import Pool, Workers, drive
+from feint.runtime.pool import CurveListener, DryRun, Pool, drive
 from feint.runtime.progress import Progress
 from feint.runtime.store import Store
+from feint.runtime.workers import Workers
 from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
@@ -83,32 +84,43 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
     while fresh and (stored := job.plan().stored):
         for step in stored.values():
             job.store.discard(step)
-    plan = job.plan()
+
+    async def cells(pool: Pool) -> list[Outcome]:
+        def announce(outcome: Outcome) -> None:
+            if pool.computed and outcome.status == "ok":
+                log.print(outcome.summary, markup=False, soft_wrap=True)
+
+        return await job.driver(pool, fresh).run(job.cells, announce)
+
+    with tracking.LiveCurves(job.folder) as curves:
+        return _computed(cells, job, job.plan(), address, workers, log, curves.watch, fresh)
+
+
+def _computed(
+    driver: Callable[[Pool], Awaitable[T]],
+    job: Job,
+    plan: DryRun,
+    address: str | None,
+    workers: int | None,
+    log: Console,
+    watch: CurveListener,
+    fresh: bool = False,
+) -> T:
+    """Runs a driver, whose `plan` this is, on the job's store and on workers that suit its steps."""
     missing = plan.missing.values()
-    # A stored step is computed again if its files turn out to be damaged.
-    cluster = _workers(job, [*missing, *plan.stored.values()], address, workers, log)
+    cluster = _workers(job, missing, address, workers, log)
 
-    def announce(outcome: Outcome) -> None:
-        if pool.computed and outcome.status == "ok":
-            log.print(outcome.summary, markup=False, soft_wrap=True)
-
-    async def cells() -> list[Outcome]:
+    async def started() -> T:
         if missing:
             cluster.start(missing)
             log.print(cluster.describe())
-        driver = job.driver(pool, fresh)
-        rehearsing = asyncio.ensure_future(forecast.keep_rehearsing(lambda other: driver.on(other).run(job.cells)))
-        if log.quiet:
-            rehearsing.cancel()
-        return await driver.run(job.cells, announce)
+        return await driver(pool)
 
-    forecast = Forecast(missing, plan.results)
-    progress = Progress(forecast, lambda: cluster.size, log, redraws=workers != 0)
-    with progress, tracking.LiveCurves(job.folder) as curves:
-        pool = Pool(job.store, cluster, progress, curves.watch, fresh)
-        outcomes = _driven(cells, cluster, log)
+    with Progress(Forecast(missing, plan.results), lambda: cluster.size, log, redraws=workers != 0) as progress:
+        pool = Pool(job.store, cluster, progress, watch, fresh)
+        result = _driven(started, cluster, log)
     log.print(pool.tally())
-    return outcomes
+    return result
 
 
 def _workers(job: Job, steps: Iterable[Step], address: str | None, count: int | None, log: Console) -> Workers:
@@ -163,17 +175,7 @@ def _begin(
     quiet: bool,
 ) -> Console:
     """The last checks before any work, and the log."""
-    if workers is not None and workers < 0:
-        raise InputError(f"workers: must be 1 or more, or 0 to run in this process; got {workers}")
-    if workers == 0 and address is not None:
-        raise InputError("workers: 0 runs in this process, and `address` names a cluster; leave out one of the two")
-    if workers != 0:
-        subjects.check_picklable()
-    if address is not None:
-        check_reachable(address)
-    for subject in subjects.victims.values() if address is None else ():
-        if missing := subject.missing():
-            raise InputError(f"victims.{subject.name}: {missing}")
+    _check_workers(subjects, address, workers)
     tracking.quieten()
     folder.check_free()
     hold.take(folder.path)
@@ -190,6 +192,20 @@ def _begin(
         for text in not_reused(name, fingerprint):
             log.print(f"notice: {text}", markup=False, soft_wrap=True)
     return log
+
+
+def _check_workers(subjects: Subjects, address: str | None, workers: int | None) -> None:
+    if workers is not None and workers < 0:
+        raise InputError(f"workers: must be 1 or more, or 0 to run in this process; got {workers}")
+    if workers == 0 and address is not None:
+        raise InputError("workers: 0 runs in this process, and `address` names a cluster; leave out one of the two")
+    if workers != 0:
+        subjects.check_picklable()
+    if address is not None:
+        check_reachable(address)
+    for subject in subjects.victims.values() if address is None else ():
+        if missing := subject.missing():
+            raise InputError(f"victims.{subject.name}: {missing}")
 
 
 def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Workers, log: Console) -> T:
@@ -271,6 +287,86 @@ def audit(
         suite["threats"] = threats_for(policy, threat, flags, weakest)
         suite["attacks"] = _with_effort(_items(attacks), effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
+
+
+def harden(
+    policy: object,
+    *,
+    out: str | Path,
+    threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    norm: str | None = None,
+    eps: float | str | None = None,
+    metric: str | Mapping[str, Any] | None = None,
+    env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
+    output: str | Sequence[str] | None = None,
+    args: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    effort: str | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    seed: int = 0,
+    store: str | Path | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> "pd.DataFrame":
+    """Fine-tune a policy against a threat for `steps` steps, and write it into `out`. The rest is as for `audit`.
+
+    Returns the results of the last two audits, whose `victim` is `original` or `hardened`. If fine-tuning found
+    nothing better, there is only the first. An earlier result in `out` stays until this one is whole.
+    """
+    import pandas as pd
+
+    from feint.commands.harden import HardenJob, RoundLog
+
+    def audited(name: str) -> "pd.DataFrame":
+        place = folder.run(name)
+        suite, own = job.suite(name)
+        results = run(suite, out=place, store=store, address=address, workers=workers, overrides=own, quiet=quiet)
+        if (results["status"] == "failed").any():
+            raise StepError(f"a cell failed, and {place / 'report.html'} says why; mend it, and run again")
+        return results
+
+    log = Console(stderr=True, quiet=quiet, highlight=False, markup=False, soft_wrap=True)
+    optional = {"episodes": episodes, "max_steps": max_steps, "metric": metric}
+    with HardenFolder.opened(Path(out).expanduser()) as folder:
+        folder.check_outside(Path(given).expanduser() for given in (policy, threat) if isinstance(given, str | Path))
+        folder.check_store(store)
+        folder.check_free()
+        folder.expect()
+        address = address if workers == 0 else address_of(address)
+        suite = {
+            "name": f"harden-{policy_name(policy)}",
+            "victims": {"original": {"load": policy, "env": env, "output": output, "args": args or {}}},
+            "threats": threats_for(policy, threat, {"norm": norm, "eps": eps}),
+            "attacks": _with_effort(["random", "auto"], effort),
+            **{key: value for key, value in optional.items() if value is not None},
+        }
+        job = HardenJob(suite, overrides or {}, steps, seed, folder, store, address)
+        _check_workers(job.search.subjects, address, workers)
+        folder.take()
+        log.print("Searching for attacks on the original.")
+        audited(SEARCH)
+        log.print("Fine-tuning.")
+        rounds = RoundLog(log)
+        stored = _computed(job.finetune, job.search, job.plan(), address, workers, log, rounds.watch)
+        rounds.finish(stored)
+        log.print("Auditing the original, on new seeds.")
+        results = [audited(BEFORE)]
+        notes = []
+        if stored.artifact:
+            notes = job.write_policy(stored.artifact)
+            log.print("Auditing the hardened policy, with new attacks.")
+            results.append(audited(AFTER))
+        summary = job.summary(stored, notes)
+        earlier = folder.publish(summary, improved=stored.artifact is not None)
+    log.print(f"The runs and their reports have moved from {folder.draft} to {folder.path}.")
+    if earlier:
+        log.print(f"The hardening that was there is now in {earlier}.")
+    if not quiet:
+        print(summary, end="")
+    return pd.concat(results, ignore_index=True)
 
 
 def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool = False) -> list[Any]:

@@ -10,12 +10,13 @@ import feint
 import gpu
 from feint.base.devices import computing_on, on_host
 from feint.base.errors import InputError
+from feint.hardening.defenses import HARDENINGS
+from feint.hardening.learners import Learner
+from feint.learning.checkpoints import packed, unpacked
 from feint.learning.stage import Unwatched
 from feint.results.mlflow import mirroring
 from feint.training import ALGORITHMS
 from feint.training.base import Training
-from feint.training.checkpoints import packed, unpacked
-from feint.training.defenses import HARDENINGS
 from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.inspection import first_decision, probes
@@ -109,9 +110,35 @@ def test_every_network_learns(algorithm, network):
 def test_every_defence_in_training_goes_on_from_a_normalised_policy(tmp_path, algorithm, name):
     start = gpu.normalised_card(tmp_path / "start")
     own = {"turn": 16} if "turn" in HARDENINGS[name].model_fields else {}
-    training = briefly(algorithm, SHORT_EPISODES, start=start, defense={name: {"eps": 0.5, "ramp": 0, **own}})
+    training = briefly(
+        algorithm, SHORT_EPISODES, start=start, defense={name: {"eps": 0.5, "wait": 0, "ramp": 0, **own}}
+    )
     after = trained_on_the_gpu(training, tmp_path / "card")
     assert after.isfinite().all() and not torch.equal(after, outputs(training.loaded()))
+
+
+@pytest.mark.parametrize("make", [gpu.normalised_card, gpu.pixel_card])
+def test_a_finetuning_resumes_and_trains_on_the_gpu(tmp_path, monkeypatch, make):
+    def noted(learner, report, train=Learner.train):
+        devices.append({weight.device.type for weight in learner.state()["parts"][0].values()})
+        if len(devices) == 4:
+            raise KeyboardInterrupt
+        train(learner, report)
+
+    def harden():
+        overrides = {"attacks": ["fgsm"], "device": "cuda"}
+        small = {"steps": 128, "episodes": 2, "max_steps": 2, "workers": 0, "quiet": True}
+        feint.harden(policy, out=tmp_path / "out", norm="linf", eps=0.1, overrides=overrides, **small)
+
+    devices, policy = [], make(tmp_path / "card")
+    monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
+    monkeypatch.setattr("feint.commands.harden.SEARCHED", ("fgsm", {"offset": {"rounds": 1, "train_steps": 8}}))
+    monkeypatch.setattr("feint.hardening.learners._IMITATION_UPDATES", 2)
+    monkeypatch.setattr(Learner, "train", noted)
+    with pytest.raises(KeyboardInterrupt):
+        harden()
+    harden()
+    assert devices == [{"cuda"}] * 5 and (tmp_path / "out" / "summary.txt").exists()
 
 
 def test_a_suite_trains_a_victim_and_attacks_it(tmp_path):

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ from scipy import stats
 
 import feint
 from cells import record
+from feint.base.errors import StepError
 from feint.commands import harden
-from feint.hardening import Worst
 from feint.hardening.exploration import log_probability
+from feint.hardening.learners import Learner
+from feint.hardening.rounds import Worst
+from feint.learning.checkpoints import packed
 from feint.metrics import SUCCESS
 from feint.results.folder import RunFolder
 from feint.results.mlflow import mirroring
@@ -20,17 +24,26 @@ from feint.results.render.hardening import Evidence, summary_of, summary_without
 from feint.results.tables import rows_of
 from feint.results.verdicts.comparison import gains
 from feint.simulators.recipe import Recipe
+from feint.suite.grid.subjects import Subject
 from feint.victims import load_policy
 from feint.victims.actions import Continuous
 
 GAUGES = Path(__file__).with_name("gauges.py")
-SMALL = {"norm": "linf", "eps": 0.2, "steps": 8000, "episodes": 6, "max_steps": 10, "workers": 0}
+SMALL = {"norm": "linf", "eps": 0.2, "steps": 1200, "episodes": 6, "max_steps": 10, "workers": 0}
 BY_PGD = {"attacks": ["pgd"]}
 
 
 @pytest.fixture(autouse=True)
-def without_mlflow(monkeypatch):
+def brief(monkeypatch):
     monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
+    monkeypatch.setattr(RunFolder, "_page", lambda *_: "")
+    monkeypatch.setattr(harden, "SEARCHED", ("fgsm", {"offset": {"train_steps": 100}}))
+
+
+@pytest.fixture
+def without_copies(monkeypatch):
+    """The finalists then need not meet `student`, whose fit is most of a small hardening."""
+    monkeypatch.setattr(Subject, "can_be_copied", False)
 
 
 def hardened(name, out, **changes):
@@ -39,15 +52,30 @@ def hardened(name, out, **changes):
 
 
 @pytest.mark.parametrize("name", ["trusting_q_values", "trusting_continuous", "trusting_with_memory"])
-def test_the_policy_learns_to_read_the_gauge_that_cannot_be_reversed(name, tmp_path):
+def test_the_policy_learns_to_read_the_gauge_that_cannot_be_reversed(name, tmp_path, without_copies):
     returns = hardened(name, tmp_path)
     assert returns["original", "none"] == returns["hardened", "none"] == 10
     assert returns["original", "pgd"] < 6
     assert returns["hardened", "pgd"] == 10
 
 
-def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(tmp_path, capsys, monkeypatch):
+def test_it_goes_on_after_a_kill_writes_a_card_and_onnx_that_agree_and_then_trains_nothing(
+    tmp_path, capsys, monkeypatch
+):
+    def noted(learner, report, train=Learner.train):
+        began.append((learner.name, deepcopy(learner.state())))
+        if len(began) == 4:
+            raise KeyboardInterrupt
+        train(learner, report)
+
+    began = []
+    monkeypatch.setattr(Learner, "train", noted)
+    with pytest.raises(KeyboardInterrupt):
+        hardened("trusting", tmp_path)
     first = hardened("trusting", tmp_path)
+    names, (*_, killed, resumed) = zip(*began, strict=True)
+    assert names == ("imitation", "imitation", "PPO", "PPO", "PPO")
+    torch.testing.assert_close(packed(resumed), packed(killed), rtol=0, atol=0)
     summary = (tmp_path / "summary.txt").read_text()
     assert "Gained under" in summary
     assert "goes from 0 to 10" in summary
@@ -60,17 +88,17 @@ def test_it_writes_a_card_and_onnx_that_agree_and_a_second_call_trains_nothing(t
     for written in ("policy", "policy.onnx"):
         policy = load_policy(str(tmp_path / written), Recipe.parse(env))[0]
         assert policy(seen).actions.greedy().tolist() == [1, 0]
-    monkeypatch.setattr(harden, "finetune", None)
+    monkeypatch.setattr(Learner, "train", None)
     (tmp_path / "policy.onnx").unlink()
-    assert hardened("trusting", tmp_path) == first
+    weights = tmp_path / "policy" / "weights.safetensors"
+    whole = weights.read_bytes()
+    weights.write_bytes(whole[:-4] + b"else")
+    assert hardened("trusting", tmp_path) == first and weights.read_bytes() == whole
     assert (tmp_path / "summary.txt").read_text() == summary and (tmp_path / "policy.onnx").exists()
     assert f"load: {tmp_path / 'policy'}\n" in (tmp_path / "after" / "suite.yaml").read_text()
     refuses_its_own_result(tmp_path)
-    with (tmp_path / "policy" / "weights.safetensors").open("r+b") as weights:
-        weights.seek(-4, 2)
-        weights.write(b"else")
-    with pytest.raises(TypeError, match="not callable"):
-        hardened("trusting", tmp_path)
+    with pytest.raises(StepError, match="not callable"):
+        hardened("trusting", tmp_path, steps=1300)
     assert (tmp_path / "summary.txt").read_text() == summary and RunFolder(tmp_path / "after").unfinished()
 
 
@@ -90,10 +118,17 @@ def refuses_its_own_result(out):
             feint.harden(policy, env=f"{GAUGES}:Gauges", out=out, **SMALL)
 
 
-def test_each_round_is_shown_by_the_chosen_metric(tmp_path, capsys):
-    hardened("trusting", tmp_path, metric="success", steps=1200)
-    assert "The original: 1 clean, 0 under attack" in capsys.readouterr().err
-    assert "Without an attack, the mean return " in (tmp_path / "summary.txt").read_text()
+def test_on_ray_with_a_store_of_its_own_each_round_is_shown_by_the_chosen_metric(
+    ray_session, tmp_path, capsys, without_copies
+):
+    out, store = tmp_path / "out", tmp_path / "store"
+    hardened("trusting", out, metric="success", workers=1, store=store)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines.count("The original: 1 clean, 0 under attack") == 1
+    assert sum(line.startswith("Round 4 (PPO): ") for line in lines) == 1
+    assert "Without an attack, the mean return " in (out / "summary.txt").read_text()
+    [stored] = store.glob("train/*/*/weights.safetensors")
+    assert stored.read_bytes() == (out / "policy" / stored.name).read_bytes() and not list(out.glob("*/store"))
 
 
 def evidence(candidate=9, finetuning=(9, 9), clean=10, seen=9):
@@ -126,8 +161,8 @@ def test_under_another_metric_the_summary_gives_the_cost_in_return():
     assert "the mean return goes from 10.0 to 4, a change of -6" in summary_of(*both, Path("policy"), [])
 
 
-def test_it_says_so_when_nothing_can_be_gained(tmp_path):
-    assert hardened("robust", tmp_path, steps=1200) == {("original", "none"): 10, ("original", "pgd"): 10}
+def test_it_says_so_when_nothing_can_be_gained(tmp_path, without_copies):
+    assert hardened("robust", tmp_path) == {("original", "none"): 10, ("original", "pgd"): 10}
     assert (tmp_path / "summary.txt").read_text().startswith("Nothing was gained")
     assert not (tmp_path / "policy").exists()
 
@@ -138,10 +173,13 @@ def test_it_says_so_when_nothing_can_be_gained(tmp_path):
         ("rule", {"env": f"{GAUGES}:Gauges", "output": "action"}, "no gradient"),
         ("trusting", {"eps": 0}, "above 0"),
         ("trusting", {"steps": 0}, "steps"),
+        ("trusting", {"store": "out/store"}, "inside --out"),
+        ("trusting", {"address": "auto"}, "leave out one of the two"),
         ("trusting", {"norm": None, "eps": None, "threat": {"channel": "delay", "eps": 2}}, "in the observation"),
     ],
 )
-def test_what_cannot_be_hardened_is_refused_before_any_work(name, changes, message, tmp_path):
+def test_what_cannot_be_hardened_is_refused_before_any_work(name, changes, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(feint.InputError, match=message):
         hardened(name, tmp_path / "out", **changes)
     assert not (tmp_path / "out").exists()

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 
 import toys
-from feint.hardening.experience import Player, usual_states
-from feint.hardening.learners import PPO
-from feint.hardening.opponents import Opponents
+from feint.hardening.experience import Sampler, usual_states
+from feint.hardening.learners import Reinforcement
+from feint.hardening.pool import Mixture
 from feint.learning.descent import seeded
 from feint.metrics import LENGTH, RETURN
 from feint.victims import load_policy
@@ -29,12 +29,11 @@ def distance_left(metric):
         return float((student(state).actions.greedy() - original(state).actions.greedy()).abs())
 
     at_first = distance()
-    opponents = Opponents(replace(arena, models=[student]), [], None, steps=200, seed=0)
-    opponents.challenge()
-    with seeded(0) as rng, closing(Player(arena, student, opponents, usual_states(arena), rng)) as player:
-        learner = PPO(player, rng, steps=640, director=None)
+    mixture = Mixture([None])
+    with seeded(0) as rng, closing(Sampler(arena, student, mixture, usual_states(arena), rng)) as sampler:
+        learner = Reinforcement(sampler, None, rng, steps=640)
         for _ in range(12):
-            learner.train()
+            learner.train(lambda _: None)
     return distance() / at_first
 
 

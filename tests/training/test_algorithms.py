@@ -8,6 +8,7 @@ from torch import nn
 
 import toys
 from feint.base.errors import InputError
+from feint.learning.checkpoints import packed, unpacked
 from feint.learning.stage import Unwatched
 from feint.suite.schema.files import build_suite
 from feint.training import ALGORITHMS
@@ -15,7 +16,6 @@ from feint.training.actor_critic import a3c
 from feint.training.actor_critic.acer import within_trust
 from feint.training.actor_critic.fragments import retrace
 from feint.training.actor_critic.kfac import KFAC
-from feint.training.checkpoints import packed, unpacked
 from feint.training.trainer import train, trainer_for
 from feint.victims import load_policy
 from feint.victims.card import write_card

@@ -7,10 +7,10 @@ import toys
 from feint.base.errors import InputError
 from feint.base.trees import leaves
 from feint.learning import descent
+from feint.learning.checkpoints import unpacked
 from feint.learning.stage import Unwatched
 from feint.training import ALGORITHMS
 from feint.training.categorical import projected
-from feint.training.checkpoints import unpacked
 from feint.training.rainbow.networks import NoisyLinear
 from feint.training.replay import ArrayReplay
 from feint.training.rllib import RLlibTrainer

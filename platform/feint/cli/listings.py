@@ -1,7 +1,6 @@
 """What `feint plan` and `feint list` print."""
 
 import math
-from collections import defaultdict
 from datetime import timedelta
 
 from rich import box
@@ -15,11 +14,11 @@ from feint.commands.plan import forecast_of
 from feint.commands.run import Job
 from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
+from feint.hardening.defenses import HARDENINGS
 from feint.simulators import ENVIRONMENTS
 from feint.suite.schema.files import shipped
 from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
-from feint.training.defenses import HARDENINGS
 from feint.victims import LOADERS, zoo
 
 
@@ -40,15 +39,12 @@ def print_plan(job: Job) -> None:
     groups["all"] = steps
     missing = plan.missing
     forecast = forecast_of(job, plan)
-    seconds: dict[str, float] = defaultdict(float)
-    for step in forecast.to_do.values():
-        seconds[step.group] += forecast.rates.seconds(step)
-    seconds["all"] = sum(seconds.values())
     table = Table("steps", "stored", "to do", "CPU time", "disk", box=box.SIMPLE_HEAD, pad_edge=False)
     for group, members in groups.items():
         to_do = [step for step in members if step.key in missing]
         disk = decimal(sum(step.estimate()[1] for step in to_do))
-        table.add_row(group, str(len(members) - len(to_do)), str(len(to_do)), _duration(seconds[group]), disk)
+        duration = _duration(forecast.seconds(to_do))
+        table.add_row(group, str(len(members) - len(to_do)), str(len(to_do)), duration, disk)
     console = _console()
     console.print(f"{job.suite.name}: {len(job.cells)} cells of {job.suite.episodes} episodes")
     console.print(table)

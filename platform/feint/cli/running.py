@@ -213,13 +213,15 @@ def harden(
     episodes: Episodes = None,
     max_steps: MaxSteps = None,
     seed: Seed = None,
+    store: StoreOption = None,
+    address: Address = None,
     workers: Workers = None,
     assignments: Overrides = None,
     trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Fine-tune a policy against a threat, and audit it before and after."""
-    with _started_early(local_workers=workers != 0):
+    with _started_early(local_workers=workers != 0 and address is None):
         feint.harden(
             policy,
             out=out,
@@ -235,6 +237,8 @@ def harden(
             episodes=episodes,
             max_steps=max_steps,
             seed=seed or 0,
+            store=store,
+            address=address,
             workers=workers,
             overrides=parse_overrides(assignments, trust),
         )

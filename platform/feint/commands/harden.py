@@ -1,35 +1,30 @@
-"""`feint harden`: a policy as trainable weights, and the card that is made of them."""
+"""`feint harden`: the suites of its three runs, the step that fine-tunes, and what is made of their results."""
 
-import json
-import shutil
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from rich.console import Console
-from torch import Tensor
+from safetensors.torch import save as save_tensors
 
-from feint.attacks.learned import attacker_of
 from feint.base.attempts import writing_to
-from feint.base.digests import digest, digest_files
 from feint.base.errors import InputError, located
+from feint.base.seeds import MAX_EPISODES, MAX_SEED
 from feint.base.temporary import remove
-from feint.commands.harden_folder import ONNX, POLICY, HardenFolder
+from feint.commands.harden_folder import AFTER, BEFORE, ONNX, POLICY, SEARCH, HardenFolder
 from feint.commands.run import Job
-from feint.hardening import Finetuned, Finetuning, Worst, finetune
-from feint.hardening.opponents import Standing
-from feint.learning.fitted import Fitted
+from feint.hardening.finetuning import Finetuning
+from feint.hardening.rounds import Finetuned, round_name
+from feint.results.folder import RunFolder
 from feint.results.formatting import number
-from feint.results.records import CellRecord
-from feint.rollout import Attacker
-from feint.rollout.arena import Arena
-from feint.rollout.stepper import units_of
+from feint.results.render.hardening import Evidence, summary_of, summary_without_gain
+from feint.runtime.pool import DryRun, drive
+from feint.suite.drivers.evaluator import Evaluator
 from feint.suite.grid.cells import Cell
-from feint.suite.grid.subjects import loaded_subject
-from feint.victims import card, load_policy
+from feint.suite.grid.subjects import Subject, loaded_subject
+from feint.suite.steps.base import Artifact, Curves, Executor, PolicyRef, Stored, all_of
+from feint.suite.steps.finetune import Finetune
+from feint.victims import load_policy
 from feint.victims.graph.export import traced_card
 from feint.victims.graph.module import GraphPolicy
 from feint.victims.graph.schema import GraphCard
@@ -39,139 +34,134 @@ from feint.victims.policy import Policy
 SEARCHED = ("fgsm", "offset")
 
 
-@dataclass(frozen=True)
 class HardenJob:
     """Its input has all been checked. Making one writes nothing."""
 
-    search: Job
-    """The audit whose attacks the policy first trains against."""
-    cells: list[Cell]
-    """That audit's, under the threat that it trains against."""
-    policy: Policy
-    card: GraphCard
-    tensors: dict[str, Tensor]
-    settings: Finetuning
-    folder: HardenFolder
-
-    @classmethod
-    def prepare(cls, search: Job, settings: Finetuning, folder: HardenFolder) -> "HardenJob":
-        folder.check_outside(_files_read(search))
-        [(name, source)] = search.suite.victims.items()
-        subject, policy = loaded_subject(search.suite, name, source)
-        cells = _trained_against(search.cells)
+    def __init__(
+        self,
+        audit: dict[str, Any],
+        overrides: Mapping[str, Any],
+        steps: int | None,
+        seed: int,
+        folder: HardenFolder,
+        store: str | Path | None,
+        address: str | None,
+    ) -> None:
+        """`audit` is the suite that audits the original."""
+        self._audit = audit
+        self._overrides = overrides
+        self._folder = folder
+        self._settings = Finetuning.parse({"seed": seed} | ({} if steps is None else {"steps": steps}))
+        Job.prepare(*self.suite(BEFORE), folder.draft / BEFORE, store, address)
+        self.search = Job.prepare(*self.suite(SEARCH), folder.draft / SEARCH, store, address)
+        """The run whose attacks the policy first trains against. Its store holds the fine-tuning too."""
+        folder.check_outside(_files_read(self.search))
+        [(name, source)] = self.search.suite.victims.items()
+        subject, policy = loaded_subject(self.search.suite, name, source)
+        self._recipe = policy.recipe
+        self._cells = _trained_against(self.search.cells)
         with located(name):
-            if "gradients" not in subject.traits.offers:
-                cause = f" ({subject.traits.no_gradient})" if subject.traits.no_gradient else ""
-                raise InputError(f"it has no gradient{cause}, so it cannot be fine-tuned; give its network itself")
-            if why := cells[-1].why_not_applicable():
+            self._card, self._weights = _trainable(subject, policy)
+            if why := self._cells[-1].why_not_applicable():
                 raise InputError(why)
-            policy.action_mode = subject.action_mode
-            traced, tensors = traced_card(policy)
-            if next(GraphPolicy(traced, tensors).parameters(), None) is None:
-                raise InputError("it has no layer with weights, so there is nothing to fine-tune; give a network")
-        return cls(search, cells, policy, traced, tensors, settings, folder)
 
-    @property
-    def environment(self) -> dict[str, Any]:
-        """As a suite writes it. A card does not run an environment's code unless it is told to."""
-        recipe = self.policy.recipe
-        return recipe.model_dump(mode="json", exclude_none=True) | {"id": recipe.id}
+    def suite(self, run: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Of one of the three runs, with its overrides. The audits play seeds that the search has not."""
+        seed = self._settings.seed
+        suite = self._audit | {"seed": seed if run == SEARCH else (seed + MAX_EPISODES) % MAX_SEED}
+        own: dict[str, Any] = {"attacks": list(SEARCHED)} if run == SEARCH else {}
+        if run == AFTER:
+            # A card does not run an environment's code unless it is told to.
+            env = self._recipe.model_dump(mode="json", exclude_none=True) | {"id": self._recipe.id}
+            own = {"victims": {"hardened": {"load": str(self._folder.draft / POLICY), "env": env}}}
+        return suite | own, {key: value for key, value in self._overrides.items() if not key.startswith(tuple(own))}
 
-    @property
-    def _origin(self) -> dict[str, Any]:
-        """All that the fine-tuned weights depend on."""
-        cell = self.cells[0]
-        assert cell.threat is not None
-        # The episodes stand for files that the environment opens as it plays, which are in no settings.
-        search = [
-            [row.cell, row.settings, [(episode["trajectory"], episode["return"]) for episode in row.episodes]]
-            for row in self.search.folder.cells()
-        ]
-        return {
-            "hardened_against": cell.threat.model_dump(mode="json"),
-            "settings": self.settings.model_dump(mode="json"),
-            "search": digest(search),
-        }
+    def plan(self) -> DryRun:
+        dry_run = DryRun(self.search.store)
+        drive(lambda: self.finetune(dry_run))
+        return dry_run
 
-    @property
-    def trained_against(self) -> CellRecord:
-        """One of the search's cells under the threat of the fine-tuning."""
-        records = zip(self.search.cells, self.search.folder.cells(), strict=True)
-        return next(record for cell, record in records if cell is self.cells[0])
-
-    def reused(self) -> Finetuned | None:
-        """If an earlier call has left the very policy that this one would make. It is then in the draft."""
-        draft, published = self.folder.draft / POLICY, self.folder.path / POLICY
-        if found := self._recorded_in(draft):
-            return found
-        remove(draft)
-        if found := self._recorded_in(published):
-            with writing_to(self.folder.path):
-                shutil.copytree(published, draft, dirs_exist_ok=True)
-        return found
-
-    def _recorded_in(self, folder: Path) -> Finetuned | None:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            source = json.loads((folder / card.CARD).read_bytes())["source"]
-            expected = self._origin | {"weights": digest_files([folder / card.WEIGHTS])}
-            if all(source[key] == value for key, value in expected.items()):
-                return Finetuned(*(Worst(**source["worst_found"][name]) for name in Finetuned._fields))
-        return None
-
-    def finetune(self, log: Console) -> Finetuned:
-        """Writes the policy into the draft, unless no round has beaten the original."""
-        torch.set_num_threads(1)
-        cell = self.cells[0]
-        assert cell.threat is not None
-        arena = Arena(
-            [self.policy],
-            self.policy.recipe,
-            cell.threat.model_copy(update={"access": "white_box"}),
-            cell.victim.action_mode,
-            self.search.suite.max_steps,
-            units_of(self.policy),
-            metric=cell.metric,
+    async def finetune(self, executor: Executor) -> Stored:
+        cell, suite = self._cells[0], self.search.suite
+        victim = cell.victim
+        assert cell.threat and isinstance(victim.origin, PolicyRef)
+        evaluator = Evaluator(suite, executor, [victim.origin])
+        found = await all_of(map(evaluator.prepare, self._cells))
+        step = Finetune(
+            label=f"fine-tune {victim.name}",
+            threads=suite.threads,
+            software=victim.software,
+            user_code=cell.user_code,
+            name="harden",
+            arena_spec=evaluator.arena_spec(cell, (victim.origin,), cell.threat, None, cell.metric).alone(0),
+            settings=self._settings,
+            found=tuple((each.step.attack, each.step.fitted) for each in found),
+            restorable=victim.can_be_copied,
+            card=self._card,
+            weights=self._weights,
         )
-        student = GraphPolicy(self.card, self.tensors).eval().requires_grad_(False)
-        student.recipe = self.policy.recipe
+        return await executor.run(step)
 
-        def tell(name: str, standing: Standing) -> None:
-            clean, attacked = (number(outcome.metric) for outcome in (standing.clean, standing.attacked))
-            log.print(f"{name}: {clean} clean, {attacked} under attack")
-
-        attackers = self._found(arena)
-        found = finetune(self.settings, arena, student, attackers, tell, restorable=cell.victim.can_be_copied)
-        if found.hardened:
-            self._write({"original": found.original._asdict(), "hardened": found.hardened._asdict()})
-        return found
-
-    def write_onnx(self) -> list[str]:
-        """Of the card in the draft. Returns why there is none, if so."""
-        file = self.folder.draft / ONNX
-        remove(file)
-        policy, _ = load_policy(str(self.folder.draft / POLICY), self.policy.recipe)
-        try:
-            content = as_onnx(policy)
-        except InputError as error:
-            return [f"{ONNX} was not written: {error}."]
-        with writing_to(self.folder.path):
-            file.write_bytes(content)
+    def write_policy(self, artifact: Artifact) -> list[str]:
+        """Into the draft, as a card and as ONNX. Returns why there is no ONNX file, if so."""
+        card, onnx = self._folder.draft / POLICY, self._folder.draft / ONNX
+        remove(card)
+        remove(onnx)
+        with writing_to(self._folder.path):
+            card.mkdir()
+            self.search.store.fetch(artifact, card)
+            try:
+                onnx.write_bytes(as_onnx(load_policy(str(card), self._recipe)[0]))
+            except InputError as error:
+                return [f"{ONNX} was not written: {error}."]
         return []
 
-    def _found(self, arena: Arena) -> list[Attacker]:
-        fitted = {row.attack: row.fitted for row in self.search.folder.rows() if row.fitted}
-        folders = {name: Fitted(self.search.folder.path / place) for name, place in fitted.items()}
-        return [attacker_of(cell.attack, folders.get(cell.attack.name), arena) for cell in self.cells]
+    def summary(self, stored: Stored, notes: list[str]) -> str:
+        """Of the fine-tuning, and of the runs in the draft."""
+        finetuned = Finetuned.stored(stored.result["finetuned"])
+        search, before, after = (RunFolder(self._folder.draft / run) for run in (SEARCH, BEFORE, AFTER))
+        records = zip(self.search.cells, search.cells(), strict=True)
+        trained_against = next(record for cell, record in records if cell is self._cells[0])
+        runs = {"its audit": before.rows(), "the first search": search.rows()}
+        original = Evidence(runs, finetuned.original, trained_against)
+        if finetuned.hardened is None:
+            return summary_without_gain(original)
+        hardened = Evidence({"its audit": after.rows()}, finetuned.hardened, trained_against)
+        return summary_of(original, hardened, self._folder.path / POLICY, notes)
 
-    def _write(self, worst_found: dict[str, Any]) -> None:
-        """The student's weights are the card's own tensors. Its critic, if any, is as it was."""
-        folder = self.folder.draft / POLICY
-        with writing_to(self.folder.path):
-            folder.mkdir()
-            card.write_weights(folder, self.tensors)
-            source = self._origin | {"weights": digest_files([folder / card.WEIGHTS]), "worst_found": worst_found}
-            changed = {"description": f"{self.card.description}, hardened", "reference": None, "source": source}
-            card.write_description(folder, self.card.model_copy(update=changed))
+
+class RoundLog:
+    """Prints a line for each round of a fine-tuning, once."""
+
+    def __init__(self, log: Console) -> None:
+        self._log = log
+        self._shown = 0
+
+    def watch(self, key: str, label: str, curves: Curves) -> None:
+        """Any fit that has to be made again has other curves."""
+        for point in [point for point in curves if "attacked" in point][self._shown :]:
+            self._shown += 1
+            self._print(round_name(point), point["clean"], point["attacked"])
+
+    def finish(self, stored: Stored) -> None:
+        self.watch("", "", stored.result["curves"])
+        for name, clean, attacked in Finetuned.stored(stored.result["finetuned"]).finalists:
+            self._print(f"{name}, under a longer search", clean, attacked)
+
+    def _print(self, name: str, clean: float, attacked: float) -> None:
+        self._log.print(f"{name}: {number(clean)} clean, {number(attacked)} under attack")
+
+
+def _trainable(subject: Subject, policy: Policy) -> tuple[GraphCard, bytes]:
+    """The policy as a card, with its weights as safetensors."""
+    if "gradients" not in subject.traits.offers:
+        cause = f" ({subject.traits.no_gradient})" if subject.traits.no_gradient else ""
+        raise InputError(f"it has no gradient{cause}, so it cannot be fine-tuned; give its network itself")
+    policy.action_mode = subject.action_mode
+    card, tensors = traced_card(policy)
+    if next(GraphPolicy(card, tensors).parameters(), None) is None:
+        raise InputError("it has no layer with weights, so there is nothing to fine-tune; give a network")
+    return card, save_tensors({name: tensor.contiguous() for name, tensor in tensors.items()})
 
 
 def _files_read(search: Job) -> Iterator[Path]:

@@ -60,6 +60,10 @@ class HardenFolder:
             ):
                 raise InputError(f"--out: {self.path} holds the input {given}, which would be replaced; choose another")
 
+    def check_store(self, store: str | Path | None) -> None:
+        if store and Path(store).expanduser().resolve().is_relative_to(self.path.resolve()):
+            raise InputError(f"--store: {store} is inside --out, which holds one hardening alone; choose another")
+
     def expect(self) -> None:
         """Before the input is checked: take it only if a hardening has been there, so that no new one is made."""
         if self._is_hardening():

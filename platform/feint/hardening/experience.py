@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +14,26 @@ from feint.base.devices import take_rows, to_device
 from feint.base.seeds import MAX_SEED, Split
 from feint.base.trees import Tree, tree_map
 from feint.hardening.exploration import Exploring
-from feint.hardening.opponents import Opponents
+from feint.hardening.pool import Mixture
+from feint.learning.buffer import RolloutBuffer
 from feint.learning.features import Features
+from feint.rollout import collect
 from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+from feint.rollout.stepper import Transition
 from feint.victims.graph.tracing import untraced
 from feint.victims.policy import Policy
 
 _USUAL_EPISODES, _USUAL_STEPS = 4, 200
 
 
+class States(NamedTuple):
+    observation: Tree
+    memory: Tree
+
+
 class Experience(NamedTuple):
-    """Each part is [steps, ...]. The steps of one episode are in order."""
+    """Each part is [steps, ...]."""
 
     clean: Tree
     delivered: Tree
@@ -35,104 +45,73 @@ class Experience(NamedTuple):
     """Of the true state."""
     attack: Tensor
     """Its kind, and on vectors its perturbation."""
-    earned: Tensor
-    episode: Tensor
-    terminated: Tensor
 
     @property
-    def situation(self) -> Tensor:
-        """What a critic is told."""
+    def critic_inputs(self) -> Tensor:
         return torch.cat([self.features, self.attack], -1)
 
     def rows(self, index: Tensor) -> "Experience":
         return Experience(*tree_map(lambda part: part[index], tuple(self)))
 
 
-class Player:
-    """Keeps a batch of episodes going. Each that ends is replaced."""
+class Sampler:
+    """Keeps a batch of episodes going, with the original policy beside each as its teacher."""
 
     def __init__(
-        self, arena: Arena, student: Policy, opponents: Opponents, usual: tuple[Tree, Tree], rng: np.random.Generator
+        self, arena: Arena, student: Policy, mixture: Mixture, usual: States, rng: np.random.Generator
     ) -> None:
-        """`usual` is what `usual_states` gives."""
-        teacher = arena.models[0]
         self.arena = arena
-        self.teacher = Exploring(teacher, teacher(*usual).actions)
         self.student = Exploring(student, student(*usual).actions)
         self.rows = 16 if arena.pixels else 64
-        self._opponents = opponents
+        self._teacher = Exploring(arena.models[0], arena.models[0](*usual).actions)
+        self._teachers_memory = self._teacher.initial_memory(self.rows)
+        self._mixture = mixture
         self._features = Features(arena)
-        self._next_seed = Split.FIT + int(rng.integers(MAX_SEED))
+        seeds = count(Split.FIT + int(rng.integers(MAX_SEED)))
         self._stepper = replace(arena, models=[self.student], action_mode="sample").stepper()
-        seeds = self._new_seeds(self.rows)
-        self._stepper.reset(seeds)
-        self._kinds, self._state = self._opening(seeds)
+        self._stepper.reset(list(islice(seeds, self.rows)))
+        self._steps = collect(self._stepper, mixture.propose, seeds)
 
     @torch.no_grad()
-    def play(self, length: int) -> Experience:
+    def sample(self, length: int) -> RolloutBuffer[Experience]:
         """This many steps of each row."""
+        buffer = RolloutBuffer[Experience]()
         # A trace would keep the weights as they were when it was made.
         with untraced():
-            steps = [tuple(self._step()) for _ in range(length)]
-        return Experience(*tree_map(lambda *parts: torch.cat(parts), *steps))
+            for scene, step in islice(self._steps, length):
+                buffer.add(step, self._experience(scene, step))
+        return buffer
 
     def close(self) -> None:
         self._stepper.close()
 
-    def _step(self) -> Experience:
-        scene = self._stepper.scene()
-        constants, teachers_memory = self._state
-        proposal = self._opponents.propose(scene, self._kinds, constants)
-        features = self._features(scene.observation)
-        known = [one_hot(torch.as_tensor(self._kinds), Opponents.KINDS)]
-        if scene.threat_state is not None:
-            known.append(scene.threat_state)
-        if not self.arena.pixels:
-            known.append(scene.ball.project(proposal))
-        step = self._stepper.step(proposal, compare=False)
-        taught = self.teacher(step.clean, teachers_memory)
-        self._state = (constants, taught.memory)
-        self._replace_ended(step.ended != "")
+    def _experience(self, scene: Scene, step: Transition) -> Experience:
+        kind = one_hot(self._mixture.chosen(scene), len(self._mixture.attackers))
+        attack = (kind, scene.threat_state, None if self.arena.pixels else step.perturbation)
         return Experience(
             clean=step.clean,
             delivered=step.delivered,
             memory=scene.models[0].memory,
             action=to_device(step.action),
-            teachers=taught.actions.parameters,
-            features=features,
-            attack=torch.cat(known, -1).float(),
-            earned=torch.as_tensor(step.earned).float(),
-            episode=scene.episodes,
-            terminated=torch.as_tensor(step.ended == "terminated"),
+            teachers=self._taught(step),
+            features=self._features(scene.observation),
+            attack=torch.cat([part.float() for part in attack if part is not None], -1),
         )
 
-    def _replace_ended(self, ended: np.ndarray) -> None:
-        if not ended.any():
-            return
-        going = np.flatnonzero(~ended).tolist()
-        seeds = self._new_seeds(int(ended.sum()))
-        self._stepper.join(seeds)
-        kinds, state = self._opening(seeds)
-        self._kinds = np.append(self._kinds[going], kinds)
-        self._state = tree_map(lambda *parts: torch.cat(parts), take_rows(self._state, going), state)
-
-    def _opening(self, seeds: list[int]) -> tuple[np.ndarray, Tree]:
-        kinds = self._opponents.kinds(len(seeds))
-        constants = self._opponents.constants(self._stepper.scene(), kinds, seeds)
-        return kinds, (constants, self.teacher.initial_memory(len(seeds)))
-
-    def _new_seeds(self, count: int) -> list[int]:
-        self._next_seed += count
-        return list(range(self._next_seed - count, self._next_seed))
+    def _taught(self, step: Transition) -> Tensor:
+        actions, _, _, memory = self._teacher(step.clean, self._teachers_memory)
+        going = np.flatnonzero(step.ended == "").tolist()
+        if memory is not None and len(going) < self.rows:
+            fresh = self._teacher.initial_memory(self.rows - len(going))
+            memory = tree_map(lambda *parts: torch.cat(parts), take_rows(memory, going), fresh)
+        self._teachers_memory = memory
+        return actions.parameters
 
 
-def usual_states(arena: Arena) -> tuple[Tree, Tree]:
-    """Observations and memories from clean episodes."""
-    seen: list[Tree] = []
+def usual_states(arena: Arena) -> States:
+    """From clean episodes."""
     with closing(arena.stepper()) as stepper:
         stepper.reset(Split.FIT.seeds(0, _USUAL_EPISODES))
-        while stepper.running and len(seen) < _USUAL_STEPS:
-            scene = stepper.scene()
-            seen.append((scene.observation, scene.models[0].memory))
-            stepper.step(None, compare=False)
-    return tree_map(lambda *parts: torch.cat(parts), *seen)
+        steps = islice(collect(stepper, lambda _: None), _USUAL_STEPS)
+        seen = [(scene.observation, scene.models[0].memory) for scene, _ in steps]
+    return States(*tree_map(lambda *parts: torch.cat(parts), *seen))

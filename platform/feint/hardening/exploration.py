@@ -20,6 +20,8 @@ _LEAD = 2.5
 class Exploring(Policy):
     """A policy with that noise in place of its own. Its greedy actions are the same."""
 
+    scale: Tensor
+
     def __init__(self, policy: Policy, usual: Actions) -> None:
         """`usual` are its outputs on states that it often meets."""
         super().__init__()
@@ -28,11 +30,12 @@ class Exploring(Policy):
         self.normalizer = policy.normalizer
         if isinstance(usual, Continuous):
             varies = usual.greedy().std(0, correction=0)
-            self._scale = _SPREAD * varies.clamp_min(max(0.1 * float(varies.mean()), 1e-3))
+            scale = _SPREAD * varies.clamp_min(max(0.1 * float(varies.mean()), 1e-3))
         else:
             best, second = usual.logits.topk(2).values.unbind(-1)
             leads = (best - second)[second.isfinite()]
-            self._scale = leads.median().nan_to_num(1).clamp_min(1e-6) / _LEAD
+            scale = leads.median().nan_to_num(1).clamp_min(1e-6) / _LEAD
+        self.register_buffer("scale", scale)
 
     def initial_memory(self, batch: int) -> Tree:
         return self.policy.initial_memory(batch)
@@ -41,8 +44,8 @@ class Exploring(Policy):
         decision = self.policy.acts(observation, memory)
         own = decision.actions
         if isinstance(own, Continuous):
-            return Decision(Continuous(own.mean, self._scale.log(), own.low, own.high), memory=decision.memory)
-        return Decision(Discrete(own.logits / self._scale), memory=decision.memory)
+            return Decision(Continuous(own.mean, self.scale.log(), own.low, own.high), memory=decision.memory)
+        return Decision(Discrete(own.logits / self.scale), memory=decision.memory)
 
 
 def log_probability(actions: Actions, taken: Tensor) -> Tensor:
@@ -57,22 +60,12 @@ def log_probability(actions: Actions, taken: Tensor) -> Tensor:
     return _summed(torch.where(taken <= actions.low, log_ndtr(distance), above))
 
 
-def departure(actions: Actions, taken: Tensor) -> Tensor:
+def action_noise(actions: Actions, taken: Tensor) -> Tensor:
     """[batch, outputs]: how the action that was taken differs from the expected one, on a scale of about 1."""
     if isinstance(actions, Discrete):
         return (one_hot(taken.long(), actions.logits.shape[-1]) - actions.logits.softmax(-1)).flatten(1)
     assert actions.log_std is not None
     return ((taken - actions.greedy()) / actions.log_std.exp()).reshape(len(taken), -1)
-
-
-def divergence(wanted: Tensor, actions: Actions) -> Tensor:
-    """[batch]: the KL divergence of `actions` from the distribution with the parameters `wanted`."""
-    if isinstance(actions, Discrete):
-        legal = wanted.isfinite()
-        log_p = wanted.log_softmax(-1)
-        return _summed(log_p.exp() * (log_p.where(legal, 0) - actions.logits.log_softmax(-1).where(legal, 0)))
-    assert actions.log_std is not None
-    return _summed(((actions.mean - wanted) / actions.log_std.exp()).square() / 2)
 
 
 def _summed(parts: Tensor) -> Tensor:

@@ -1,86 +1,82 @@
 """Two ways to improve a policy from its play under attack."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import astuple
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from feint.base.seeds import PooledNoise
-from feint.base.trees import Tree, tree_map
-from feint.hardening.director import Director
-from feint.hardening.experience import Experience, Player
-from feint.hardening.exploration import departure, divergence, log_probability
-from feint.hardening.smoothness import Smoothness
+from feint.base.trees import tree_map
+from feint.hardening.adversary import OnlineAdversary
+from feint.hardening.experience import Experience, Sampler
+from feint.hardening.exploration import action_noise, log_probability
+from feint.hardening.penalty import PenaltyWeight, divergence, instability, perturbed_distances
+from feint.learning.buffer import RolloutBuffer
+from feint.learning.ppo import PPO
+from feint.learning.value import ValueNetwork
 from feint.metrics import RETURN
-from feint.threat.ball import Ball
 
 _LENGTH = 64
 """Steps of each episode between updates."""
-_MINIBATCHES = 8
-_DISCOUNT, _TRACE, _CLIP = 0.995, 0.95, 0.2
-_WANTED_KL = 0.01
-_PENALISED = 4
-"""The penalty on an unsteady action is taken on one step in this many."""
-_ANCHOR = 0.8
-"""The weight of imitation within PPO, under a metric that leaves the task's own reward out."""
-_IMITATION_UPDATES = 96
+_IMITATION_UPDATES, _IMITATION_MINIBATCHES = 96, 16
 _WORST_WEIGHT = 0.5
 """Of imitation under the worst perturbation, beside that under a random one."""
-_WARM_UP_BATCHES = 4
 _KEPT_BATCHES = 24
+_WARM_UP_BATCHES = 4
+_CRITIC_WIDTH, _CRITIC_RATE = 128, 1e-3
+_WANTED_KL = 0.01
+_PENALISED = 4
+"""The smoothness penalty is taken on one step in this many."""
+_ANCHOR = 0.8
+"""The weight of imitation within PPO, under a metric that leaves the task's own reward out."""
 
 
 class Learner:
     name: ClassVar[str]
-    first_learning_rate: ClassVar[float]
 
-    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
+    def __init__(
+        self, sampler: Sampler, adversary: OnlineAdversary | None, rng: np.random.Generator, steps: int
+    ) -> None:
         """`steps` are those of each call of `train`."""
-        self._player = player
-        self._student = player.student
+        self._sampler = sampler
+        self._student = sampler.student
+        self._adversary = adversary
         self._rng = rng
-        self._weights = list(player.student.parameters())
-        self._optimiser = torch.optim.Adam(self._weights, self.first_learning_rate)
-        self._length = int(np.clip(steps // player.rows, 2, _LENGTH))
-        self._updates = max(steps // (self._length * player.rows), 1)
+        self._length = int(np.clip(steps // sampler.rows, 2, _LENGTH))
+        self._updates = max(steps // (self._length * sampler.rows), 1)
+        self._checkpointed: list[nn.Module | torch.optim.Optimizer] = [self._student]
+        self._prepare()
 
-    def train(self) -> None:
-        for _ in range(self._updates):
-            experience = self._player.play(self._length)
+    def train(self, report: Callable[[float], None]) -> None:
+        """`report` is told the share that is done."""
+        for update in range(self._updates):
+            buffer = self._sampler.sample(self._length)
             self._student.requires_grad_(True)
             with torch.enable_grad():
-                self._learn(experience)
+                self._learn(buffer)
             self._student.requires_grad_(False)
+            report((update + 1) / self._updates)
 
     def review(self, *, keeps_clean: bool, is_best: bool) -> None:
         """Is told after each round whether the policy still does well without an attack, and is the best so far."""
 
-    def _learn(self, experience: Experience) -> None:
+    def state(self) -> dict[str, Any]:
+        return {"parts": [part.state_dict() for part in self._checkpointed]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for part, own in zip(self._checkpointed, state["parts"], strict=True):
+            part.load_state_dict(own)
+
+    def _prepare(self) -> None:
         raise NotImplementedError
 
-    def _moved(self, wanted: Tensor, clean: Tree, memory: Tree) -> tuple[Tensor, Tensor]:
-        """The divergence from `wanted` under a new random perturbation, and after one gradient step from there."""
-        arena = self._player.arena
-        ball = Ball(arena.threat, arena.surface, clean)
-        start = ball.project(ball.at_random(PooledNoise(ball.shape[0], self._rng))).requires_grad_()
-        at_random = divergence(wanted, self._student(ball.apply(start), memory).actions)
-        [gradient] = torch.autograd.grad(at_random.sum(), start, retain_graph=True)
-        worst = ball.project(ball.steepest(gradient))
-        return at_random, divergence(wanted, self._student(ball.apply(worst), memory).actions)
-
-    def _minibatches(self, count: int, epochs: int) -> Iterator[Tensor]:
-        for _ in range(epochs):
-            yield from torch.as_tensor(self._rng.permutation(count)).chunk(_MINIBATCHES)
-
-    def _descend(self, loss: Tensor) -> None:
-        self._optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._weights, 1.0)
-        self._optimiser.step()
+    def _learn(self, buffer: RolloutBuffer[Experience]) -> None:
+        raise NotImplementedError
 
 
 class Imitation(Learner):
@@ -90,122 +86,93 @@ class Imitation(Learner):
     """
 
     name = "imitation"
-    first_learning_rate = 3e-4
 
-    def __init__(self, player: Player, rng: np.random.Generator, steps: int) -> None:
-        super().__init__(player, rng, steps)
-        self._kept: deque[tuple] = deque(maxlen=2 if player.arena.pixels else _KEPT_BATCHES)
+    def _prepare(self) -> None:
+        self._kept: deque[tuple] = deque(maxlen=2 if self._sampler.arena.pixels else _KEPT_BATCHES)
+        self._optimiser = torch.optim.Adam(self._student.parameters(), 3e-4, fused=True)
+        self._checkpointed.append(self._optimiser)
 
-    def _learn(self, experience: Experience) -> None:
-        self._kept.append((experience.clean, experience.memory, experience.teachers))
+    def _learn(self, buffer: RolloutBuffer[Experience]) -> None:
+        latest = buffer.kept()
+        self._kept.append((latest.clean, latest.memory, latest.teachers))
         kept = tree_map(lambda *parts: torch.cat(parts), *self._kept)
-        size = len(experience.earned)
+        size = len(latest.action)
         for _ in range(_IMITATION_UPDATES):
-            index = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // (2 * _MINIBATCHES)))
-            clean, memory, teachers = tree_map(lambda part, index=index: part[index], kept)
-            at_random, at_worst = self._moved(teachers, clean, memory)
-            self._descend((at_random + _WORST_WEIGHT * at_worst).mean())
+            rows = torch.as_tensor(self._rng.integers(size * len(self._kept), size=size // _IMITATION_MINIBATCHES))
+            clean, memory, teachers = tree_map(lambda part, rows=rows: part[rows], kept)
+            ball = self._sampler.arena.channel.ball(clean, None)
+            from_teacher = partial(divergence, teachers)
+            at_random, at_worst = perturbed_distances(from_teacher, self._student, ball, memory, self._rng)
+            self._optimiser.zero_grad()
+            (at_random + _WORST_WEIGHT * at_worst).mean().backward()
+            nn.utils.clip_grad_norm_(self._student.parameters(), 1.0)
+            self._optimiser.step()
 
 
-class PPO(Learner):
-    """With a new critic that knows the true state and the attack, and SA-PPO's penalty on an unsteady action."""
+class Reinforcement(Learner):
+    """PPO, with the smoothness penalty, and with a new critic that knows the true state and the attack."""
 
     name = "PPO"
-    first_learning_rate = 3e-5
 
-    def __init__(self, player: Player, rng: np.random.Generator, steps: int, *, director: Director | None) -> None:
-        super().__init__(player, rng, steps)
-        self._director = director
-        self._anchor = 0 if player.arena.metric == RETURN else _ANCHOR
-        self._smoothness = Smoothness(continuous=isinstance(player.arena.spaces[1], spaces.Box))
-        batches = [player.play(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
-        self._critic = Critic(torch.cat([each.situation for each in batches]), torch.cat([e.earned for e in batches]))
-        for experience in batches * 4:
-            self._advantages(experience)
+    def _prepare(self) -> None:
+        arena = self._sampler.arena
+        self._anchor = 0 if arena.metric == RETURN else _ANCHOR
+        self._penalty = PenaltyWeight.initial(continuous=isinstance(arena.spaces[1], spaces.Box))
+        buffers = [self._sampler.sample(self._length) for _ in range(min(self._updates, _WARM_UP_BATCHES))]
+        warm_up = [(buffer.trajectories(), buffer.kept().critic_inputs) for buffer in buffers]
+        critic = ValueNetwork(warm_up[0][1].shape[1], _CRITIC_WIDTH, ongoing=True)
+        self._ppo = PPO(
+            self._student.parameters(),
+            critic,
+            self._rng,
+            learning_rates=(3e-5, _CRITIC_RATE),
+            discount=0.995,
+            epochs=4,
+            minibatches=8,
+        )
+        for trajectories, inputs in warm_up * 4:
+            self._ppo.advantages(trajectories, inputs)
+        self._checkpointed += [critic, self._ppo.optimiser]
+        if self._adversary:
+            self._checkpointed += [self._adversary.advantage, self._adversary.optimiser]
 
     def review(self, *, keeps_clean: bool, is_best: bool) -> None:
-        self._smoothness.review(keeps_clean=keeps_clean, is_best=is_best)
+        self._penalty.adapt(keeps_clean=keeps_clean, is_best=is_best)
 
-    def _learn(self, experience: Experience) -> None:
-        advantages = self._advantages(experience)
-        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"penalty": astuple(self._penalty), "rates": self._ppo.learning_rates}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._penalty = PenaltyWeight(*state["penalty"])
+        self._ppo.learning_rates = state["rates"]
+
+    def _learn(self, buffer: RolloutBuffer[Experience]) -> None:
+        experience = buffer.kept()
+        advantages = self._ppo.advantages(buffer.trajectories(), experience.critic_inputs)
         with torch.no_grad():
             before = self._student(experience.delivered, experience.memory).actions
-            old = log_probability(before, experience.action)
-        if self._director:
-            departures = departure(before, experience.action)
-            self._director.learn(experience.features, departures, advantages, self._minibatches(len(old), epochs=2))
-        for index in self._minibatches(len(old), epochs=4):
-            batch = experience.rows(index)
-            actions = self._student(batch.delivered, batch.memory).actions
-            ratio = (log_probability(actions, batch.action) - old[index]).clamp(max=5).exp()
-            gain = torch.min(ratio * advantages[index], ratio.clamp(1 - _CLIP, 1 + _CLIP) * advantages[index])
-            loss = (self._anchor * divergence(batch.teachers, actions) - gain).mean()
-            if self._smoothness.weight:
-                loss += self._smoothness.weight * self._unsteadiness(experience.rows(index[::_PENALISED]))
-            self._descend(loss)
+        if self._adversary:
+            minibatches = self._ppo.minibatches(len(advantages), epochs=2)
+            self._adversary.learn(experience.features, action_noise(before, experience.action), advantages, minibatches)
+        self._ppo.improve(partial(self._evaluate, experience), log_probability(before, experience.action), advantages)
         with torch.no_grad():
             after = self._student(experience.delivered, experience.memory).actions
-        self._adapt(float(divergence(before.parameters, after).mean()))
+        self._adapt_rate(float(divergence(before.parameters, after).mean()))
 
-    def _unsteadiness(self, batch: Experience) -> Tensor:
-        clean = self._student(batch.clean, batch.memory).actions.parameters
-        _, at_worst = self._moved(clean, batch.clean, batch.memory)
-        return at_worst.mean()
+    def _evaluate(self, experience: Experience, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of these steps' actions, and the loss that is added to PPO's."""
+        batch = experience.rows(rows)
+        actions = self._student(batch.delivered, batch.memory).actions
+        loss = self._anchor * divergence(batch.teachers, actions).mean()
+        if self._penalty.value:
+            some = experience.rows(rows[::_PENALISED])
+            ball = self._sampler.arena.channel.ball(some.clean, None)
+            loss += self._penalty.value * instability(self._student, ball, some.clean, some.memory, self._rng).mean()
+        return log_probability(actions, batch.action), loss
 
-    def _adapt(self, change: float) -> None:
+    def _adapt_rate(self, change: float) -> None:
         """The weights are the user's, on any scale, so the learning rate is set by how much the policy changes."""
-        group = self._optimiser.param_groups[0]
         factor = np.clip((_WANTED_KL / max(change, 1e-12)) ** 0.25, 0.5, 1.5)
-        group["lr"] = float(np.clip(group["lr"] * factor, 1e-7, 3e-3))
-
-    def _advantages(self, experience: Experience) -> Tensor:
-        """By GAE. The critic then learns from them."""
-        situations = experience.situation
-        with torch.no_grad():
-            values = self._critic(situations)
-        advantages = _estimated(experience, values, self._player.rows)
-        for index in self._minibatches(len(values), epochs=4):
-            self._critic.learn(situations[index], (values + advantages)[index])
-        return advantages
-
-
-def _estimated(experience: Experience, values: Tensor, rows: int) -> Tensor:
-    """Where an episode's steps stop before its end, the last state stands in for the next."""
-    episodes = experience.episode.unique(return_inverse=True)[1]
-    next_value = values.new_full((int(episodes.max()) + 1,), torch.nan)
-    next_advantage = torch.zeros_like(next_value)
-    advantages = torch.zeros_like(values)
-    for start in reversed(range(0, len(values), rows)):
-        now = slice(start, start + rows)
-        own = episodes[now]
-        following = next_value[own].where(next_value[own].isfinite(), values[now]) * ~experience.terminated[now]
-        surprise = experience.earned[now] + _DISCOUNT * following - values[now]
-        advantages[now] = surprise + _DISCOUNT * _TRACE * next_advantage[own]
-        next_value[own] = values[now]
-        next_advantage[own] = advantages[now]
-    return advantages
-
-
-class Critic(nn.Module):
-    def __init__(self, situations: Tensor, earned: Tensor) -> None:
-        super().__init__()
-        self._mean = situations.mean(0)
-        deviation = situations.std(0)
-        self._std = deviation.where(deviation > 1e-6, 1)
-        self._usual = earned.mean() / (1 - _DISCOUNT)
-        self._scale = (earned.square().mean().sqrt() / (1 - _DISCOUNT) / 2).clamp_min(1e-8)
-        width = 128
-        self._layers = nn.Sequential(
-            nn.Linear(len(self._mean), width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1)
-        )
-        self._optimiser = torch.optim.Adam(self._layers.parameters(), 1e-3)
-
-    def forward(self, situations: Tensor) -> Tensor:
-        return self._usual + self._scale * self._layers(((situations - self._mean) / self._std).clamp(-10, 10))[:, 0]
-
-    @torch.enable_grad()
-    def learn(self, situations: Tensor, returns: Tensor) -> None:
-        self._optimiser.zero_grad()
-        ((self(situations) - returns) / self._scale).square().mean().backward()
-        self._optimiser.step()
+        rate = np.clip(self._ppo.learning_rates[0] * factor, 1e-7, 3e-3)
+        self._ppo.learning_rates = (float(rate), _CRITIC_RATE)

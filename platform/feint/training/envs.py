@@ -1,6 +1,5 @@
 """Environments as a learner meets them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -10,12 +9,10 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import ClipReward, DtypeObservation
 
 from feint.base.seeds import MAX_SEED, Split
+from feint.hardening.vector_attack import LastStep, VectorAttack
 from feint.simulators import make_env
 from feint.simulators.recipe import Recipe
 from feint.simulators.team import Team
-
-AttackHook = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From raw observations and their episodes' ages to what the learner is shown."""
 
 
 def first_seed(seed: int, steps_done: int) -> int:
@@ -36,7 +33,8 @@ def learners_env(recipe: Recipe) -> gymnasium.Env:
 class AttackableEnvs(VectorWrapper):
     """It lets an attacker in. With `scaled`, frames then go channels-last on [0, 1], as RLlib's own modules need."""
 
-    attack: AttackHook | None = None
+    attack: VectorAttack | None = None
+    _last_step: LastStep | None = None
 
     def __init__(self, env: VectorEnv, scaled: bool) -> None:
         super().__init__(env)
@@ -59,7 +57,8 @@ class AttackableEnvs(VectorWrapper):
         return self._shown(seen), reward, terminated, truncated, info
 
     def _shown(self, seen: Any) -> Any:
-        seen = self.attack(seen, self._ages) if self.attack else seen
+        if self.attack:
+            seen, self._last_step = self.attack(seen, self._ages, self._last_step)
         return np.moveaxis(seen, 1, -1) / np.float32(255) if self._scaled else seen
 
 

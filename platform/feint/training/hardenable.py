@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from feint.base.errors import InputError, located
+from feint.hardening.defenses import NamedHardening, Task
 from feint.training.base import Training
-from feint.training.defenses import NamedHardening
 from feint.victims import load_policy
 from feint.victims.inspection import Traits, inspect_policy
 from feint.victims.policy import Policy
@@ -38,12 +38,14 @@ class HardenableTraining(Training):
 
     def traits(self) -> Traits:
         traits = super().traits()
-        if self.defense:
-            with located("defense"):
-                self.defense.settings.check(self.pixels, traits)
+        normalized = self.normalize
         if self.start:
             with located("start"):
-                self._check_start(self.loaded())
+                self._check_start(policy := self.loaded())
+            normalized = policy.normalizer is not None
+        if self.defense:
+            with located("defense"):
+                self.defense.settings.check(Task(self.env, self.steps, self.seed, traits.offers), normalized)
         return traits
 
     def _check_start(self, policy: Policy) -> None:

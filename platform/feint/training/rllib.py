@@ -4,6 +4,7 @@ import contextlib
 import copy
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,11 @@ from ray.tune import register_env
 from torch import Tensor
 
 from feint.base.digests import digest
+from feint.hardening.defenses import Penalty
+from feint.hardening.vector_attack import VectorAttack
+from feint.threat.surface import GREY_LEVELS
 from feint.training.base import Training
-from feint.training.envs import AttackHook, first_seed, learners_envs
+from feint.training.envs import first_seed, learners_envs
 from feint.training.export import CardExporter
 from feint.training.networks import CONVOLUTIONS
 from feint.training.sampling import STEPS
@@ -29,20 +33,29 @@ from feint.victims.policy import Decision, Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter
 from feint.victims.rllib.internals import has_started, local_learner, observation_connectors
 
-Penalty = Callable[[Any, Tensor], Tensor]
-"""From a policy and a batch of its inputs to a term of the loss."""
-
 
 class _LearnerPolicy(Policy):
-    """The learner's module, on the learner's own inputs."""
+    """The learner's module as a function of the raw observation, in whose terms a threat is stated."""
 
     blocks_itself = True
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, normalizer: Normalizer | None, scaled: bool) -> None:
+        """RLlib's normaliser, and the scaling of frames for its own modules, do their work before the module."""
         super().__init__()
         self.module = module
+        self.normalizer = normalizer
+        self._scaled = scaled
+
+    def raw(self, inputs: Tensor) -> Tensor:
+        if self.normalizer:
+            return inputs * self.normalizer.std + self.normalizer.mean
+        return inputs.movedim(-1, 1) * GREY_LEVELS if self._scaled else inputs
 
     def forward(self, observation: Any, memory: Any = None) -> Decision:
+        if self.normalizer:
+            observation = self.normalizer(observation).float()
+        elif self._scaled:
+            observation = observation.movedim(1, -1) / GREY_LEVELS
         if isinstance(self.module, QNetAPI):
             q_values = self.module.compute_q_values({"obs": observation})["qf_preds"]
             return Decision(Discrete(q_values), q_values)
@@ -54,14 +67,15 @@ class _LearnerPolicy(Policy):
 
 
 class _Penalised:
-    penalty: Penalty | None = None
+    penalty: Callable[[Tensor], Tensor] | None = None
+    """Of a batch of the module's inputs."""
 
-    def compute_loss_for_module(self: Any, *, module_id: str, batch: Any, **keywords: Any) -> Tensor:
-        loss = super().compute_loss_for_module(module_id=module_id, batch=batch, **keywords)  # type: ignore[misc]
+    def compute_loss_for_module(self: Any, *, batch: Any, **keywords: Any) -> Tensor:
+        loss = super().compute_loss_for_module(batch=batch, **keywords)  # type: ignore[misc]
         if self.penalty is None:
             return loss
         with torch.device(loss.device) if loss.is_cuda else contextlib.nullcontext():
-            return loss + self.penalty(_LearnerPolicy(self.module[module_id]), batch["obs"].float())
+            return loss + self.penalty(batch["obs"].float())
 
 
 def _default_model(training: Training) -> DefaultModelConfig:
@@ -144,14 +158,19 @@ class RLlibTrainer:
         exporter = CardExporter(self._training, self.algorithm.learner_group.get_weights()[DEFAULT_MODULE_ID])
         return exporter.card(self._normalizer()), exporter.tensors
 
-    def set_attack(self, attack: AttackHook | None) -> None:
+    def set_attack(self, attack: VectorAttack) -> None:
         """On what the runners' environments show from now on."""
         self.algorithm.env_runner_group.foreach_env_runner(
             lambda runner: setattr(runner.env.env, "attack", attack), local_env_runner=not self._training.runners
         )
 
-    def penalise(self, penalty: Penalty | None) -> None:
-        local_learner(self.algorithm).penalty = penalty
+    def penalise(self, penalty: Penalty) -> None:
+        normalizer = self._normalizer()
+        if normalizer:
+            device = next(self.module.parameters()).device
+            normalizer = replace(normalizer, mean=normalizer.mean.to(device), std=normalizer.std.to(device))
+        policy = _LearnerPolicy(self.module, normalizer, self._training.uses_rllib_module and self._training.pixels)
+        local_learner(self.algorithm).penalty = lambda inputs: penalty(policy, policy.raw(inputs))
 
     def state(self) -> dict[str, Any]:
         """Weights, optimiser, normaliser and step counts, in the order in which they must be set."""

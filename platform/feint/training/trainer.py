@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from feint.base.seeds import Split
+from feint.hardening.defenses import Task
 from feint.learning import descent
+from feint.learning.checkpoints import packed, unpacked
 from feint.learning.stage import Monitor
 from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import MAX_STEPS, Stepper
 from feint.training.base import Trainer, Training
-from feint.training.checkpoints import packed, unpacked
 from feint.training.sb3 import SB3Training
 from feint.victims.card import write_card
 from feint.victims.policy import Policy
@@ -44,9 +45,9 @@ def trainer_for(training: Training, gpu: bool = False, steps_done: int = 0) -> T
     return RLlibTrainer(training, gpu, steps_done)
 
 
-def _evaluate(training: Training, policy: Policy) -> float:
+def _evaluate(training: Training, task: Task, policy: Policy) -> float:
     threat = training.hardening.settings.threat() if training.hardening else None
-    attack = training.hardening.settings.judging(training, policy) if training.hardening else None
+    attack = training.hardening.settings.judging(task, policy) if training.hardening else None
     seeds = Split.FIT.seeds(training.seed, training.check_episodes)
     return RETURN.mean(play(Stepper(policy, threat, max_steps=MAX_STEPS), attack, seeds))
 
@@ -64,21 +65,21 @@ def train(training: Training, folder: Path, monitor: Monitor, gpu: bool = False)
     trainer = trainer_for(training, gpu, progress.steps)
     saved = time.monotonic()
     defense = training.hardening
-    iteration_hook = defense.settings.iteration_hook(training, trainer, progress.defense) if defense else None
+    task = Task(training.env, training.steps, training.seed, training.traits().offers)
     try:
         if state:
             progress.resumed_at.append(progress.steps)
             trainer.restore(state)
         while progress.steps < training.steps and progress.best < enough:
             before = progress.steps
-            if iteration_hook:
-                iteration_hook(before)
+            if defense:
+                defense.settings.prepare(task, trainer, before, progress.defense)
             progress.steps = trainer.advance()
             monitor.report(min(progress.steps / training.steps, 1))
             if progress.steps // every > before // every or progress.steps >= training.steps:
-                score = _evaluate(training, trainer.policy())
+                score = _evaluate(training, task, trainer.policy())
                 progress.curve.append((progress.steps, score))
-                monitor.log(progress.steps, {"attacked_return" if iteration_hook else "clean_return": score})
+                monitor.log(progress.steps, {"attacked_return" if defense else "clean_return": score})
                 if score >= progress.best:
                     progress.best = score
                     progress.best_state = trainer.state()

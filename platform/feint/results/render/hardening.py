@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from feint.hardening import Worst
+from feint.hardening.rounds import Worst
 from feint.metrics import RETURN
 from feint.results.formatting import budget, interval, limits, number
 from feint.results.panels import Case, panels_of

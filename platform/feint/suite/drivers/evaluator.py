@@ -99,7 +99,7 @@ class Evaluator:
         models = step.substitutes or (step.victim,)
         queried = step.victim if cell.threat.access == "query" and cell.substitutes else None
         fitter = self._fitter(cell, models, cell.models)
-        fitted = await fitter.fit(cell.attack, self._arena_spec(cell, models, cell.threat, queried, self.metric))
+        fitted = await fitter.fit(cell.attack, self.arena_spec(cell, models, cell.threat, queried, self.metric))
         history = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
         last = next(reversed(fitter.history.values()), {})
         return PreparedAttack(replace(step, fitted=fitted), history, last.get("facts", {}), fitter.worst)
@@ -122,7 +122,7 @@ class Evaluator:
 
     async def _on_clean_play(self, cell: Cell, stage: FinalStage, named: Named) -> Artifact:
         """Of the bare victim, so that every threat shares it."""
-        arena_spec = self._arena_spec(cell, (self.refs[0],), Threat(norm="linf", eps=0), None, RETURN)
+        arena_spec = self.arena_spec(cell, (self.refs[0],), Threat(norm="linf", eps=0), None, RETURN)
         return await self._fitter(cell, arena_spec.models, [cell.victim]).chain(
             stage, named.name, named.label, arena_spec
         )
@@ -131,7 +131,7 @@ class Evaluator:
         names = {ref.digest: subject.name for ref, subject in zip(refs, subjects, strict=True)}
         return Fitter(self.executor, self.suite.threads, cell.victim.software, names, cell.user_code)
 
-    def _arena_spec(
+    def arena_spec(
         self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None, metric: Metric
     ) -> ArenaSpec:
         return ArenaSpec(

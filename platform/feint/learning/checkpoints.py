@@ -1,4 +1,4 @@
-"""A tree of arrays and plain values, such as an RLlib algorithm's state, as named tensors. Nothing is pickled."""
+"""A tree of tensors, arrays and plain values, such as a learner's state, as named tensors. Nothing is pickled."""
 
 import json
 from collections.abc import Mapping
@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.base.devices import to_device
+
 _SKELETON = "skeleton"
 _SEQUENCES = {"list": list, "tuple": tuple}
 
@@ -16,6 +18,9 @@ def packed(tree: Any) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
 
     def skeleton(node: Any) -> Any:
+        if isinstance(node, Tensor):
+            tensors[name := str(len(tensors))] = node.detach().clone()
+            return {"tensor": name}
         if isinstance(node, np.ndarray):
             tensors[name := str(len(tensors))] = torch.tensor(node)
             return {"array": name}
@@ -30,12 +35,16 @@ def packed(tree: Any) -> dict[str, Tensor]:
 
 
 def unpacked(tensors: Mapping[str, Tensor]) -> Any:
+    """Its tensors are on the step's device, and a named tuple is a plain one."""
+
     def tree(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
         ((kind, content),) = node.items()
+        if kind == "tensor":
+            return to_device(tensors[content])
         if kind == "array":
-            return tensors[content].numpy().copy()
+            return tensors[content].numpy(force=True).copy()
         if kind == "dict":
             return {tree(key): tree(value) for key, value in content}
         return _SEQUENCES[kind](map(tree, content))

@@ -1,0 +1,108 @@
+"""The opponents that a policy trains against: attacks that were fitted on it as it was, and a mixture of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.attacks.adversaries.base import Adversary, TrainedAdversary
+from feint.attacks.base import Attack
+from feint.attacks.collection import Collection
+from feint.attacks.learned import LearnedAttack
+from feint.base.temporary import temporary_folder
+from feint.datasets.reader import Dataset, Shard
+from feint.learning.stage import Product, fitted_here
+from feint.rollout import Attacker
+from feint.rollout.arena import Arena
+from feint.rollout.scene import Scene
+
+
+@dataclass
+class OpponentPool:
+    """Against the latest adversary alone, a learner may simply undo that one's errors. So earlier ones are kept."""
+
+    attack: Attack
+    products: list[Product]
+    """Of each fit of that attack, oldest first. They are all that a checkpoint need hold."""
+    given: Sequence[Attacker] = ()
+    """Those that were found before training began."""
+    size: int | None = None
+    """The most fits that it keeps."""
+
+    def add(self, product: Product) -> None:
+        self.products.append(product)
+        if self.size:
+            del self.products[: -self.size]
+
+    def fit(self, attack: Attack, arena: Arena) -> None:
+        """`attack` is the pool's, with a seed and a budget of its own. An RL adversary goes on from its last fit."""
+        if isinstance(attack, Adversary) and self.products:
+            self.add(attack.trained_further(Product(*self.products[-1]), arena))
+        else:
+            self.add(product_of(attack, arena))
+
+    def attackers(self, arena: Arena) -> list[Attacker]:
+        """Oldest first. An RL adversary draws its choices, as in its own training."""
+        fitted = [attacker_from(self.attack, Product(*product), arena) for product in self.products]
+        for attacker in fitted:
+            if isinstance(attacker, TrainedAdversary):
+                attacker.explores = True
+        return [*self.given, *fitted]
+
+
+class Mixture:
+    """Deals the episodes of a batch out to several attackers, none of which may have a memory. None is no attack."""
+
+    def __init__(
+        self, attackers: Sequence[Attacker | None], turns: np.ndarray | None = None, biases: Tensor | None = None
+    ) -> None:
+        """The episodes go round `turns`, which are indices of attackers: one for each unless given. `biases`,
+        [turns, size], are added to the proposals."""
+        self.attackers = attackers
+        self._turns = torch.arange(len(attackers)) if turns is None else torch.as_tensor(turns)
+        self._biases = biases
+
+    def chosen(self, scene: Scene) -> Tensor:
+        """[batch]: the index of each row's attacker."""
+        return self._turns[scene.episodes % len(self._turns)]
+
+    def propose(self, scene: Scene) -> Tensor:
+        chosen = self.chosen(scene).numpy(force=True)
+        proposal = scene.ball.zeros()
+        for index, attacker in enumerate(self.attackers):
+            if attacker is not None:
+                proposal += scene.on_rows(np.flatnonzero(chosen == index).tolist(), attacker.propose)
+        if self._biases is None:
+            return proposal
+        return scene.ball.project(proposal) + self._biases[scene.episodes % len(self._turns)]
+
+
+def product_of(attack: Attack, arena: Arena) -> Product:
+    """Fitted in this process, with its data. It is empty for an attack that does not learn."""
+    if not isinstance(attack, LearnedAttack):
+        return Product({})
+    with temporary_folder() as folder:
+        collection = attack.collection()
+        return fitted_here(attack, arena, _dataset(collection, arena, folder) if collection else None)
+
+
+def attacker_from(attack: Attack, product: Product, arena: Arena) -> Attacker:
+    return attack.attacker(product, arena) if isinstance(attack, LearnedAttack) else attack.fresh()
+
+
+def fitted_attacker(attack: Attack, arena: Arena) -> Attacker:
+    return attacker_from(attack, product_of(attack, arena), arena)
+
+
+def _dataset(collection: Collection, arena: Arena, folder: Path) -> Dataset:
+    attackers = [fitted_attacker(named.attack, arena) for named in collection.attackers]
+    episodes = []
+    for index, quota in enumerate(collection.quotas(players=1)):
+        shard = folder / str(index)
+        shard.mkdir()
+        collection.collect(arena, attackers, quota, shard, lambda _: None)
+        episodes += Shard(shard, quota.player).episodes
+    return Dataset(episodes, arena)
