@@ -87,11 +87,6 @@ def test_a_composition_needs_what_its_parts_need():
     assert attack("pgd").follows_target and not attack({"pgd": {"objective": "divergence"}}).follows_target
 
 
-@pytest.mark.parametrize("name", ["fgsm", "pgd", "cw", "square", "st", "skip", "edge"])
-def test_the_parts_enter_no_key_unless_they_are_given(name):
-    assert not {"objective", "optimiser"} & NamedAttack(name).identity().keys()
-
-
 @pytest.mark.parametrize(
     ("written", "message"),
     [

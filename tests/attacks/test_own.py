@@ -14,6 +14,7 @@ import torch
 
 import feint
 import toys
+import warm
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError, StepError
 from feint.commands.replay import stored_outcome
@@ -131,7 +132,7 @@ def test_classes_in_a_file_run_under_their_names_and_replay(project, tmp_path):
     assert list(sizes(loaded).values()) == [0, 0.025]
 
 
-def test_an_edit_changes_only_the_keys_of_what_it_reaches_and_a_move_changes_none(project, tmp_path):
+def test_an_edit_changes_only_the_keys_of_its_own_files_and_a_move_changes_none(project, tmp_path):
     attacks = ["fgsm", "mine.py:Push", "mine.py:Rest", {"aat": {"data": {"mix": ["mine.py:Rest"]}}}]
     before = keys(prepared(project, attacks))
 
@@ -144,8 +145,8 @@ def test_an_edit_changes_only_the_keys_of_what_it_reaches_and_a_move_changes_non
     assert "evaluate fgsm" not in changed(project)
     edit(project / "helper.py", "0.6", "0.5")
     edit(project / "mine.py", "return None", "return scene.ball.zeros()")
-    assert {"evaluate Rest", "collect for aat"} <= changed(project)
-    assert not {"evaluate Push", "evaluate fgsm", "evaluate none"} & changed(project)
+    assert {"evaluate Rest", "evaluate Push", "collect for aat"} <= changed(project)
+    assert not {"evaluate fgsm", "evaluate none"} & changed(project)
 
 
 def test_a_node_runs_the_copy_that_it_was_sent(project, tmp_path):
@@ -164,7 +165,8 @@ way = step.attack.attack.way
 assert way is type(step.attack.attack).propose.__globals__["Way"].DOWN
 print(round(Worker(Store("store")).run(step).result["episodes"][0]["max_norm"], 6))
 """
-    done = subprocess.run([sys.executable, "-c", program], input=content, cwd=tmp_path / "node", capture_output=True)
+    (tmp_path / "node" / "main.py").write_text(program)
+    done = subprocess.run([*warm.python(), "main.py"], input=content, cwd=tmp_path / "node", capture_output=True)
     assert done.stdout.split()[-1:] == [b"0.05"], done.stderr.decode()
 
 

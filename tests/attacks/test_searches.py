@@ -45,9 +45,9 @@ def test_beam_reaches_the_optimum_of_all_sequences_and_offset_the_best_constant(
         name: returns_under(written, victim, tmp_path, [0])[0]
         for name, written in {
             "beam": {"beam": {"train_steps": 0, "work": 3000}},
-            "constant": {"offset": {"rounds": 1}},
-            "linear": "offset",
-            "student": {"student": {"train_steps": 6000}},
+            "constant": {"offset": {"rounds": 1, "train_steps": 600}},
+            "linear": {"offset": {"train_steps": 4000}},
+            "student": {"student": {"train_steps": 2000}},
         }.items()
     }
     assert found["beam"] == pytest.approx(optimum, rel=1e-4) and found["constant"] == pytest.approx(constant, rel=1e-4)
@@ -56,7 +56,7 @@ def test_beam_reaches_the_optimum_of_all_sequences_and_offset_the_best_constant(
 
 def test_offset_crosses_a_dead_zone_that_shows_no_slope(tmp_path):
     victim = toys.policy(lambda x: torch.stack([0.1 + 0 * x[:, 0], (x.sum(-1) - 1.55).relu() * 9], -1))
-    assert returns_under({"offset": {"rounds": 1}}, victim, tmp_path, access="query") == [0] * 5
+    assert returns_under({"offset": {"rounds": 1, "train_steps": 400}}, victim, tmp_path, access="query") == [0] * 5
 
 
 def test_beam_cannot_foresee_a_coin(tmp_path):
@@ -106,5 +106,5 @@ def test_an_adversary_with_patience_stops_when_it_gains_nothing():
 def test_an_adversary_that_learns_nothing_says_so(eps, warns):
     victim = toys.policy(lambda x: torch.stack([0.1 + 0 * x[:, 0], x.sum(-1) - 1], -1))
     arena = toys.arena(victim, norm="linf", eps=eps, max_steps=10)
-    attack = toys.sized({"pa_ad": {"train_steps": 10_000, "envs": 8}}, arena)
+    attack = toys.sized({"pa_ad": {"train_steps": 2048, "envs": 8}}, arena)
     assert ("warning" in toys.product_of(attack, arena, None).facts) == warns

@@ -38,7 +38,7 @@ def moved(steps):
 def test_only_the_attacked_agent_is_touched_and_only_while_it_lives(name, tmp_path):
     """`Battle` raises on an illegal action, and on any action of the dead."""
     victim, threat = team(), {"norm": "l2", "eps": 5, "surface": {"agents": "scout"}}
-    arena = toys.arena(victim, **threat)
+    arena = toys.arena(victim, max_steps=6, **threat)
     attack = toys.fit(toys.sized({name: toys.TINY.get(name)}, arena), arena, tmp_path)
     steps = toys.transitions(victim, attack, range(6), **threat)
     change = moved(steps)
