@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
+from feint.attacks.beam.expert_iteration import ExpertIteration
 from feint.attacks.beam.follower import Follower
 from feint.attacks.beam.guide import Guide
-from feint.attacks.beam.lessons import Teacher
-from feint.attacks.beam.pupil import Pupil
 from feint.attacks.beam.pushes import Pushes
+from feint.attacks.beam.student import StudentPolicy
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.lookahead.value import default_steps, fit_value
 from feint.attacks.needs import Need
@@ -21,10 +21,11 @@ from feint.rollout.arena import Arena
 _DISCOUNT = 0.99
 
 
-class Outlook(Stage):
+class ValueStage(Stage):
     """`lookahead`'s value of a state. A search that can try every push does as well without it."""
 
-    shared_as: ClassVar[str] = "outlook"
+    version: ClassVar[int] = 2
+    shared_as: ClassVar[str] = "state value"
 
     seed: Seed = 0
 
@@ -40,7 +41,7 @@ class Outlook(Stage):
         return Product(Guide(arena, value).state_dict(), {"simulated_steps": steps})
 
 
-class _Taught(Stage):
+class _GuideSettings(Stage):
     """The settings that decide what is learned."""
 
     train_steps: Annotated[Whole, Field(le=20_000_000)] | None = None
@@ -59,12 +60,12 @@ class _Taught(Stage):
         return Pushes(arena, self.hold, self.steps or 0)
 
 
-class Lessons(_Taught):
-    version: ClassVar[int] = 3
-    shared_as: ClassVar[str] = "beam lessons"
+class GuideStage(_GuideSettings):
+    version: ClassVar[int] = 4
+    shared_as: ClassVar[str] = "beam guide"
 
-    def earlier(self) -> Outlook:
-        return Outlook(seed=self.seed)
+    def earlier(self) -> ValueStage:
+        return ValueStage(seed=self.seed)
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 40 + (self.train_steps or _usual_steps(pixels)) * (4e-3 if pixels else 2e-4)
@@ -75,14 +76,14 @@ class Lessons(_Taught):
         pushes = self.pushes(arena)
         steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         guide = Guide.stored(fitting.earlier.tensors, arena, pushes)
-        return Teacher(arena, pushes, guide, self.seed).teach(steps, fitting.monitor)
+        return ExpertIteration(arena, pushes, guide, self.seed).run(steps, fitting.monitor)
 
 
 def _usual_steps(pixels: bool) -> int:
     return 20_000 if pixels else 600_000
 
 
-class _FromLessons(_Taught, LearnedAttack):
+class _Guided(_GuideSettings, LearnedAttack):
     needs: ClassVar[Set[Need]] = frozenset({"simulator"})
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
@@ -90,8 +91,8 @@ class _FromLessons(_Taught, LearnedAttack):
 
     def earlier(self) -> Stage:
         if self.train_steps == 0:
-            return Outlook(seed=self.seed)
-        return Lessons(**self.model_dump(include=set(_Taught.model_fields)))
+            return ValueStage(seed=self.seed)
+        return GuideStage(**self.model_dump(include=set(_GuideSettings.model_fields)))
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 0
@@ -101,7 +102,7 @@ class _FromLessons(_Taught, LearnedAttack):
         return Product(fitting.earlier.tensors)
 
 
-class Beam(_FromLessons):
+class Beam(_Guided):
     """Searches the whole episode on copies of the simulator, keeping many courses at once, and plays the worst."""
 
     version: ClassVar[int] = 3
@@ -118,11 +119,11 @@ class Beam(_FromLessons):
     def attacker(self, product: Product, arena: Arena) -> Follower:
         pushes = self.pushes(arena)
         widest = self.widest or (8 if arena.pixels else 64 if pushes.listed is None else 256)
-        taught = None if self.train_steps == 0 else Pupil.stored(product.tensors, pushes, arena).as_incumbent
+        taught = None if self.train_steps == 0 else StudentPolicy.stored(product.tensors, pushes, arena).as_incumbent
         return Follower(pushes, Guide.stored(product.tensors, arena, pushes), self.work, widest, taught)
 
 
-class Student(_FromLessons):
+class Student(_Guided):
     """Makes the pushes that `beam`'s searches taught it. It needs the simulator to learn, and not to attack."""
 
     version: ClassVar[int] = 2
@@ -142,5 +143,5 @@ class Student(_FromLessons):
         assert fitting.earlier
         return Product(fitting.earlier.tensors, {"late_gain": fitting.earlier.facts["late_gain"]})
 
-    def attacker(self, product: Product, arena: Arena) -> Pupil:
-        return Pupil.stored(product.tensors, self.pushes(arena), arena)
+    def attacker(self, product: Product, arena: Arena) -> StudentPolicy:
+        return StudentPolicy.stored(product.tensors, self.pushes(arena), arena)

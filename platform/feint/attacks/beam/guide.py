@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from feint.attacks.beam.precedents import Precedents
+from feint.attacks.beam.known_failures import KnownFailures
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.lookahead.value import NoisyValue
 from feint.learning.features import Features
@@ -58,7 +58,7 @@ class Guide:
         self._features = Features(arena)
         self.value = value
         self.critic = critic
-        self.failures: Precedents | None = None
+        self.failures: KnownFailures | None = None
 
     @classmethod
     def stored(cls, tensors: Mapping[str, Tensor], arena: Arena, pushes: Pushes) -> Self:
@@ -70,7 +70,7 @@ class Guide:
         if critic:
             guide.critic = PushValue.stored(critic, pushes)
         if failures:
-            guide.failures = Precedents(**failures)
+            guide.failures = KnownFailures(**failures)
         return guide
 
     def state_dict(self) -> dict[str, Tensor]:

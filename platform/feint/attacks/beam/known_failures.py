@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 _DISTANCE_WEIGHT = 4
-"""The cost of lying one deviation from a precedent, in the returns of the longest."""
+"""The cost of lying one deviation from a known failure, in the returns of the longest."""
 
 
-class Precedents(nn.Module):
+class KnownFailures(nn.Module):
     """For each of their states: the push that came next, and what the victim earned from there on."""
 
     states: Tensor
@@ -25,13 +25,13 @@ class Precedents(nn.Module):
         self._gain = 1 / (states.std(0, correction=0) + 1e-6) / states.shape[1] ** 0.5
 
     @classmethod
-    def of(cls, episodes: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Precedents":
+    def of(cls, episodes: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "KnownFailures":
         """Each has, for every hold, its push, the state that this reached, and what the victim gained."""
         rows = [(reached[:-1], pushes[1:], gained[:0:-1].cumsum()[::-1]) for pushes, reached, gained in episodes]
         return cls(*(torch.as_tensor(np.concatenate(part)).float() for part in zip(*rows, strict=True)))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """What the victim may still earn from each state, and the push of the precedent that says so."""
+        """What the victim may still earn from each state, and the push of the failure that says so."""
         distances = torch.cdist(features * self._gain, self.states * self._gain)
         remaining, nearest = (self.remaining + _DISTANCE_WEIGHT * self.remaining.abs().max() * distances).min(1)
         return remaining, self.pushes[nearest]

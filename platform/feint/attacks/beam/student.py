@@ -15,9 +15,10 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 PREFIX = "pupil."
+"""Of its tensors in a stored attack."""
 
 
-class Pupil(nn.Module):
+class StudentPolicy(nn.Module):
     """Plays its `opening`, [holds, outputs], by the clock. After that it makes the push that its critic rates worst.
 
     Where episodes begin alike, the pushes that ended one search end most of them.

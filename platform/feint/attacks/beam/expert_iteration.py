@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from feint.attacks.beam.guide import Guide, PushValue
-from feint.attacks.beam.precedents import Precedents
-from feint.attacks.beam.pupil import PREFIX, Pupil
+from feint.attacks.beam.known_failures import KnownFailures
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.search import SEEDS, Plan, Search
+from feint.attacks.beam.student import PREFIX, StudentPolicy
 from feint.attacks.collection import first_seed
 from feint.learning.descent import seeded
 from feint.learning.stage import Monitor, Product, Unwatched
@@ -29,7 +29,7 @@ _MORE_ROUNDS = 0.4
 _WIDTH, _SCOUTING_WIDTH = 16, 8
 _SCOUTS = (2, 0.9, 0.9, 0.9, 0.9, 0.9)
 """How far each scout of a round may go, in lengths of the worst episode so far."""
-_PRECEDENTS = 8
+_KEPT_FAILURES = 8
 _DISCOUNT = 0.987
 """For each step."""
 _MOST_UPDATES, _BATCH, _TAU = 1500, 256, 0.03
@@ -49,14 +49,14 @@ class _Trial(NamedTuple):
     severity: tuple[float, float]
     is_late: bool
     """Whether it was learned in the last quarter of the searches, or after them."""
-    pupil: Pupil
+    student: StudentPolicy
 
     @property
     def merit(self) -> float:
         return self.severity[0]
 
 
-class Teacher:
+class ExpertIteration:
     def __init__(self, arena: Arena, pushes: Pushes, guide: Guide, seed: int) -> None:
         self._arena, self._pushes, self._guide, self._seed = arena, pushes, guide, seed
         self._rng = np.random.default_rng(seed)
@@ -67,8 +67,8 @@ class Teacher:
         self._failures: list[Plan] = []
         self._simulated = 0
 
-    def teach(self, steps: int, monitor: Monitor) -> Product:
-        """The guide as it ends, and the pupil that did most harm."""
+    def run(self, steps: int, monitor: Monitor) -> Product:
+        """The guide as it ends, and the student that did most harm."""
         searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, _MOST_ROUNDS))
         rounds = searching + int(_MORE_ROUNDS * searching)
         trials = []
@@ -76,20 +76,20 @@ class Teacher:
             for number in range(1, rounds + 1):
                 if number <= searching:
                     self._explore(steps / searching)
-                pupil = Pupil(copy.deepcopy(self._learn()), self._pushes, self._arena)
-                trials.append(self._tried(pupil, number > searching * 3 // 4 > 0, self._new_seeds(1)))
+                student = StudentPolicy(copy.deepcopy(self._learn()), self._pushes, self._arena)
+                trials.append(self._tried(student, number > searching * 3 // 4 > 0, self._new_seeds(1)))
                 monitor.log(number, {"victim_return": trials[-1].merit})
                 monitor.report(number / rounds)
         leader = _ranked(trials)[0]
         for failure in self._failures:
-            pupil = Pupil(leader.pupil.critic, self._pushes, self._arena, torch.as_tensor(failure.pushes))
-            trials.append(self._tried(pupil, leader.is_late, self._new_seeds(1)))
+            student = StudentPolicy(leader.student.critic, self._pushes, self._arena, torch.as_tensor(failure.pushes))
+            trials.append(self._tried(student, leader.is_late, self._new_seeds(1)))
         seeds = self._new_seeds(3)
-        finals = [self._tried(pupil, is_late, seeds) for _, is_late, pupil in _ranked(trials)[:_FINALISTS]]
+        finals = [self._tried(student, is_late, seeds) for _, is_late, student in _ranked(trials)[:_FINALISTS]]
         best = _ranked(finals)[0]
         earlier = min(trial.merit for trial in (*finals, *trials) if not trial.is_late)
         facts = {"simulated_steps": self._simulated, "late_gain": max(earlier - best.merit, 0)}
-        return Product(self._guide.state_dict() | best.pupil.state_dict(prefix=PREFIX), facts)
+        return Product(self._guide.state_dict() | best.student.state_dict(prefix=PREFIX), facts)
 
     def _explore(self, steps: float) -> None:
         """One search refines the failures that are known. Then scouts, which ignore them, look for others.
@@ -110,8 +110,8 @@ class Teacher:
         if self._best is None or (not plan.ended, plan.earned) < (not self._best.ended, self._best.earned):
             self._best = plan
         if plan.ended == "terminated" and len(plan.pushes) > 1:
-            self._failures = sorted([*self._failures, plan], key=lambda each: each.earned)[:_PRECEDENTS]
-            self._guide.failures = Precedents.of([each[:3] for each in self._failures])
+            self._failures = sorted([*self._failures, plan], key=lambda each: each.earned)[:_KEPT_FAILURES]
+            self._guide.failures = KnownFailures.of([each[:3] for each in self._failures])
 
     def _search(self, guide: Guide, width: int, work: float) -> Plan:
         seed = next(self._seeds)
@@ -167,10 +167,10 @@ class Teacher:
     def _new_seeds(self, trials: int) -> list[int]:
         return list(islice(self._seeds, trials * _TRIAL_EPISODES))
 
-    def _tried(self, pupil: Pupil, is_late: bool, seeds: list[int]) -> _Trial:
-        episodes = play(self._arena.stepper(), pupil, seeds)
+    def _tried(self, student: StudentPolicy, is_late: bool, seeds: list[int]) -> _Trial:
+        episodes = play(self._arena.stepper(), student, seeds)
         self._simulated += sum(episode["length"] for episode in episodes)
-        return _Trial(self._arena.metric.severity(episodes), is_late, pupil)
+        return _Trial(self._arena.metric.severity(episodes), is_late, student)
 
 
 def _ranked(trials: list[_Trial]) -> list[_Trial]:
