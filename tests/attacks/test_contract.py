@@ -98,7 +98,7 @@ class Gauges(gymnasium.Env):
         return self.shown(), 1.0 - action, self.time == STEPS, False, {}
 
     def shown(self):
-        return np.float32([0.6, 0.4] + self.np_random.uniform(-0.01, 0.01, 2) + self.np_random.uniform(-4, 4))
+        return np.float32(self.np_random.uniform([0.59, 0.39], [0.61, 0.41]) + self.np_random.uniform(-4, 4))
 
 
 gymnasium.register("Gauges-v0", Gauges)
@@ -114,21 +114,18 @@ def comparer():
 HARMFUL = {"norm": "linf", "eps": 0.3}
 CLEAN, NOISE, WORST = STEPS, 0.75 * STEPS, 0
 BY_REWARD = {"train_steps": 1536, "envs": 8, "learning_rate": 0.02}
-NOISY = {"steps": 200, "mix": "random"}
-FROM_DATA = {"updates": 80, "batch": 32, "learning_rate": 0.02, "data": NOISY}
+FROM_DATA = {"updates": 80, "batch": 32, "learning_rate": 0.02, "data": {"steps": 200, "mix": "random"}}
+IMITATION = {"updates": 40, "learning_rate": 0.02, "width": 16, "data": {"steps": 48, "mix": "fgsm"}}
 ENOUGH = {
     "square": {"queries": 20},
-    "cw": {"steps": 10},
-    **dict.fromkeys(["st", "edge"], {"steps": 10}),
+    **{name: {"steps": 10} for name in ("pgd", "cw", "mad", "fgsmlw", "critic", "st", "edge")},
     **dict.fromkeys(["pa_ad", "tsge", "sa_rl"], BY_REWARD),
     "pia": BY_REWARD | {"tolerance": 1e6},
     "advrl_gan": BY_REWARD | {"penalty": 0},
     "robust_sarsa": FROM_DATA,
     "bcq": FROM_DATA | {"proposals": 30, "width": 32, "learning_rate": 0.01},
-    **dict.fromkeys(["uap", "copycat"], {"updates": 30}),
-    **dict.fromkeys(
-        ["aat", "aat_paper"], {"updates": 40, "learning_rate": 0.02, "width": 16, "data": {"steps": 48, "mix": "fgsm"}}
-    ),
+    **{name: {"updates": 30} for name in ("uap", "copycat")},
+    **dict.fromkeys(["aat", "aat_paper"], IMITATION),
     "student": {"train_steps": 400},
 }
 """What an attack needs beyond `toys.TINY` to learn this task."""

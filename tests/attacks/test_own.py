@@ -242,7 +242,7 @@ def test_a_fitted_attacks_folder_cannot_name_code_to_run(project, tmp_path):
     job, outcomes = toys.run_inline(suite_file(project, [{"st": {"when": "random"}}]), tmp_path / "run")
     folder = job.store.checked(outcomes[1].fitted)
     (project / "other.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    edit(folder / "attack.json", '"when"', f'"optimiser": "{project}/other.py:A", "when"')
+    edit(folder / "attack.json", '"optimiser": null', f'"optimiser": "{project}/other.py:A"')
     with pytest.raises(InputError, match="optimiser"):
         prepared(project, [{"st": {"load": str(folder)}}])
     assert not (tmp_path / "ran").exists()
