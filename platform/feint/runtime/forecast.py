@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median_low
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from feint.suite.steps.base import Step, Stored
 from feint.suite.steps.evaluate import Evaluate
@@ -92,8 +91,7 @@ class Forecast:
         self._begun: set[str] = set()
         for step, result in stored:
             self.finished(step, result)
-        self.to_do = {step.key: step for step in planned}
-        for step in self.to_do.values():
+        for step in planned:
             group, work = Group.of(step), work_of(step)
             self._planned[group] += work
             self._largest[group] = max(self._largest[group], work)
@@ -149,11 +147,3 @@ class Forecast:
         for group, rate in rates.items():
             of_kind[group.kind, group.on_pixels].append(rate)
         return {group: median_low(of_kind[group.kind, group.on_pixels]) for group in self._planned} | rates
-
-    async def keep_rehearsing(self, driver: object) -> None:
-        """Until `api.py` no longer calls it."""
-
-    @property
-    def rates(self) -> Any:
-        """Until `cli/listings.py` no longer reads it."""
-        return SimpleNamespace(seconds=lambda step: self.seconds([step]))

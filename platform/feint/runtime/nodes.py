@@ -12,7 +12,8 @@ from feint.runtime.store import Store
 from feint.usercode.scripts import is_script
 
 _ANSWER_SECONDS = 300
-_NO_PACKAGES = ("script", "environment")
+_NO_PACKAGE = "environment"
+"""Among a step's software, it is the digest of a user's own."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Expectations:
     def _other_software(self) -> str:
         for package, wanted in self.software.items():
             # torch's CPU and CUDA builds differ after the +.
-            if package not in _NO_PACKAGES and (found := version_of(package)) != wanted.partition("+")[0]:
+            if package != _NO_PACKAGE and (found := version_of(package)) != wanted.partition("+")[0]:
                 return f"has {package} {found}, and the driver has {wanted}; install the same on every node"
         return ""
 

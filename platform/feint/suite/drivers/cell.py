@@ -124,9 +124,6 @@ class SuiteDriver:
         self._split = split
         self._stored = stored
 
-    def on(self, executor: Executor) -> "SuiteDriver":
-        return SuiteDriver(self._suite, executor, self._split, self._stored)
-
     async def run(self, cells: Sequence[Cell], on_outcome: Callable[[Outcome], None] = lambda _: None) -> list[Outcome]:
         async def borrowed(cell: Cell) -> list[Finding]:
             within = [task for other, task in of_victim[cell.victim.name] if is_contained(other, cell)]
