@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -10,7 +11,6 @@ import numpy as np
 import torch
 
 from feint.simulators import make_env
-from feint.victims.convolution import Convolution, blocks
 from feint.victims.inspection import probes
 
 
@@ -22,16 +22,18 @@ def timed(work: Callable[[], object], times: int) -> float:
 
 
 class Limit:
-    """Of a card of format 1. Its first convolution is given an input that is already laid out for it."""
+    """Of a card. Its first convolution is given an input that is already laid out for it."""
 
     def __init__(self, policy: Any, batch: int) -> None:
         self._policy, self._batch, self._env = policy, batch, make_env(policy.recipe)
         self._env.reset(seed=0)
-        seen, layers = probes(policy.recipe, batch), [*policy.trunk, *policy.acting]
-        self._inputs = (policy.normalizer(seen) if policy.normalizer else seen / 255).float()
-        if isinstance(first := layers[0], Convolution):
-            self._inputs, layers[0] = blocks(self._inputs, first.block), Convolution(first.weight, first.bias, 1, 0)
-        self._network = torch.nn.Sequential(*layers).requires_grad_(False)
+        graph = policy.acting
+        first = next(index for index, node in enumerate(graph.nodes) if node.kind in ("conv2d", "linear"))
+        entry = graph.nodes[first].args[0]
+        with torch.no_grad():
+            self._inputs = graph.giving(entry).run([probes(policy.recipe, batch)])
+        layers = replace(graph, inputs=[entry], nodes=graph.nodes[first:], outputs=graph.outputs["actions"][0])
+        self._network = lambda inputs: layers.run([inputs])
 
     def simulator(self) -> float:
         """MuJoCo's own step with the victim's actions; or four frames of the emulator, and the picture of them."""

@@ -35,6 +35,10 @@ def without_grad(features):
         return 1 * features
 
 
+def through_numpy(features):
+    return torch.from_numpy(features.numpy())
+
+
 class Actor(nn.Module):
     def __init__(self, between=lambda features: features, dtypes=(torch.float32,) * 2, activation=torch.tanh):
         super().__init__()
@@ -96,7 +100,7 @@ def test_no_point_of_the_ball_and_no_attack_changes_a_certified_action(seed, nam
         assert all(torch.equal(step.greedy, step.greedy_clean) for step in steps)
 
 
-@pytest.mark.parametrize(("between", "cause"), [(torch.Tensor.bool, "a cast to"), (lambda x: x.data, "no fixed seq")])
+@pytest.mark.parametrize(("between", "cause"), [(torch.Tensor.bool, "a cast to"), (through_numpy, "no fixed seq")])
 def test_what_cannot_be_bounded_gets_no_certificate(between, cause):
     with pytest.raises(InputError, match=cause):
         bounds_of(victim(0, between=between), 0.1)

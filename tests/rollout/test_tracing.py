@@ -102,13 +102,17 @@ COUNTER = torch.zeros(1)
         lambda x: x + 0 * x[x > 0].sum(),
         lambda x: x + 0 * COUNTER.add_(1),
         lambda x: x / len(x),
-        changes_a_view,
     ],
 )
 def test_what_is_no_fixed_function_of_each_row_stays_in_torch(function):
     traced = warmed_up(function, torch.ones(3, 2))
     assert traced.stays_in_torch
     assert torch.equal(traced(-torch.ones(2, 2)), function(-torch.ones(2, 2)))
+
+
+def test_a_change_through_a_view_reaches_the_whole():
+    traced = warmed_up(changes_a_view, torch.ones(3, 2))
+    assert traced.program and traced(torch.ones(2, 2)).tolist() == [[3, 2]] * 2
 
 
 def test_a_result_is_the_callers_own_and_another_shape_goes_to_torch():

@@ -212,7 +212,7 @@ def test_training_goes_on_from_a_checkpoint(ray_session, tmp_path, algorithm):
     (before, _), (after, _) = load_policy(str(first)), load_policy(str(second))
     change = (before(seen := probes(before.recipe, 9)).actions.logits - after(seen).actions.logits).abs().max()
     assert 0 < change < 0.02
-    assert torch.equal(before.normalizer.std, after.normalizer.std[""])
+    assert torch.equal(before.normalizer.std, after.normalizer.std)
 
 
 def test_a_loaded_atari_policy_without_a_critic_trains_adversarially(ray_session, tmp_path):

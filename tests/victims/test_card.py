@@ -12,7 +12,7 @@ from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
-from feint.victims.card import Convolution
+from feint.victims.convolution import Convolution
 from feint.victims.inspection import inspect_policy
 
 

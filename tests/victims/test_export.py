@@ -70,7 +70,7 @@ def test_your_own_module_keeps_its_mode_and_its_frozen_layers(tmp_path):
     export(source, tmp_path / "card")
     card = load_policy(str(tmp_path / "card"))[0]
     np.testing.assert_array_equal(toys.played(card, 50), toys.played(source, 50))
-    assert card.action_mode == "sample" and card.normalizer.std[""] == 2
+    assert card.action_mode == "sample" and card.normalizer.std == 2
 
 
 @pytest.mark.parametrize(

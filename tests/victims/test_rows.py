@@ -14,8 +14,8 @@ import formats
 import toys
 from feint.simulators.recipe import Recipe
 from feint.victims import as_policy, load_policy
+from feint.victims.graph.dependence import keeps_rows_apart
 from feint.victims.networks.batching import RowByRow
-from feint.victims.networks.taint import keeps_rows_apart
 
 PENDULUM = Recipe.parse("Pendulum-v1")
 SEEN = torch.tensor([[0.5, 0.2, 0.1], [99.0, 0.3, 1], [-0.4, 0.7, 2]])

@@ -1,6 +1,5 @@
 """What no perturbation in the budget can do: by CROWN where the network is small and dense, and else by intervals."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,29 +8,23 @@ from torch import Tensor
 from feint.base.devices import to_device
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves, replace, tree_map
+from feint.certificates.affine import WIDEST, Affine, as_inputs, on_affine
 from feint.certificates.crown import Relaxation
-from feint.certificates.intervals import Interval, Unbounded, bounded
-from feint.certificates.layers import WIDEST, Affine, AffineGraph
+from feint.certificates.intervals import Interval, Unbounded, on_intervals
 from feint.certificates.splitting import Verdict, verdict
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
 from feint.threat.ball import Ball
 from feint.threat.surface import Surface
-from feint.victims.actions import Continuous, Discrete, Squashed
-from feint.victims.graph.export import traced_card
-from feint.victims.graph.module import GraphPolicy, operation
-from feint.victims.graph.schema import Node
+from feint.victims.actions import Continuous, Discrete
+from feint.victims.graph.export import graph_of
+from feint.victims.graph.form import Call
 from feint.victims.inspection import probes
 from feint.victims.policy import Decision, Policy
 
 _SLACK = 1e-5
 """Of the largest output. A lead must exceed it, since the policy and the bounds both round in float32."""
-_PROBES = 4
-
-
-class _IntervalGraph(GraphPolicy):
-    def _function(self, node: Node) -> Callable[..., Any]:
-        return bounded(node.op.partition(".")[0], operation(node.op))
+_PROBES, _CHECKED = 16, 4
 
 
 class Bounds:
@@ -41,13 +34,17 @@ class Bounds:
         if policy.initial_memory(1) is not None:
             raise InputError("it has memory, which earlier perturbations may have changed")
         self._policy = policy
-        self._card = traced_card(policy)
-        self._graph = _IntervalGraph(*self._card)
+        seen = probes(policy.recipe, _PROBES)
+        self._paths = list(leaves(seen))
+        graph = graph_of(policy, seen)
+        acting = next(graph.outputs[part] for part in ("logits", "chosen", "mean") if part in graph.outputs)
+        self._graph = graph.giving([acting, graph.outputs.get("low"), graph.outputs.get("high")])
+        """It gives the outputs that are bounded, and the ends of the range of a continuous action."""
         self._affine: Affine | Unbounded | None = None
         self._box_is_ball = threat.norm == "linf"
         self._threat = threat.model_copy(update={"norm": "linf"})
         self._surface = surface
-        self._check_against(probes(policy.recipe, _PROBES))
+        self._check_against(tree_map(lambda leaf: leaf[:_CHECKED], seen))
 
     @torch.no_grad()
     def _check_against(self, observation: Tree) -> None:
@@ -64,12 +61,15 @@ class Bounds:
         ball = Ball(self._threat, self._surface, observation, exact=True)
         return [ball.deliver(ball.zeros() + sign * ball.eps)[0] for sign in (-1, 1)]
 
+    def _run(self, inputs: dict[str, Any], call: Call) -> list[Any]:
+        return self._graph.run((inputs[path] for path in self._paths), call)
+
     def _as_affine(self, observation: Tree) -> Affine | None:
         """Its outputs, if CROWN can bound them."""
         if self._affine is None:
-            sample = tree_map(lambda leaf: leaf[:1], observation)
-            small = _laid_out(sample).numel() <= WIDEST
-            self._affine = _outputs_of(AffineGraph(*self._card).on_inputs(sample)) if small else Unbounded("an image")
+            sample = {path: leaf[:1] for path, leaf in leaves(observation).items()}
+            small = sum(leaf.numel() for leaf in sample.values()) <= WIDEST
+            self._affine = self._run(as_inputs(sample), on_affine)[0] if small else Unbounded("an image")
         return self._affine if isinstance(self._affine, Affine) else None
 
     @torch.no_grad()
@@ -77,9 +77,8 @@ class Bounds:
         """Of the logits or Q-values, or of the greedy continuous action."""
         corners = self._corners(observation)
         low, high = map(leaves, corners)
-        box = replace(observation, {path: Interval(low[path], high[path]) for path in self._surface.paths})
-        actions = self._graph.forward(box).actions
-        found = _outputs_of(actions)
+        box = leaves(observation) | {path: Interval(low[path], high[path]) for path in self._surface.paths}
+        found, *limits = self._run(box, on_intervals)
         if isinstance(found, Unbounded):
             raise InputError(f"it uses {found.op}, for which feint has no bound")
         found = found if isinstance(found, Interval) else Interval(found, found)
@@ -87,9 +86,7 @@ class Bounds:
             ends = Relaxation(affine, *map(_laid_out, corners)).ends(affine)
             least, most = (end.view(found.low.shape) for end in ends)
             found = Interval(found.low.fmax(least), found.high.fmin(most), found.affine)
-        if isinstance(actions, Continuous):
-            return Interval(found.low.clamp(actions.low, actions.high), found.high.clamp(actions.low, actions.high))
-        return found
+        return found if limits[0] is None else Interval(found.low.clamp(*limits), found.high.clamp(*limits))
 
     def possible(self, observation: Tree, logits: Tensor) -> Tensor:
         return self.verdict(observation, logits).possible
@@ -114,10 +111,6 @@ class Bounds:
 
 def _slack(outputs: Tensor) -> Tensor:
     return _SLACK * outputs.float().nan_to_num(neginf=0).abs().amax(-1, True).clamp_min(1)
-
-
-def _outputs_of(actions: Any) -> Any:
-    return actions.chosen if isinstance(actions, Squashed) else actions.parameters
 
 
 def _laid_out(observation: Tree) -> Tensor:

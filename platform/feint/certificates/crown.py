@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from feint.certificates.activations import Line
-from feint.certificates.layers import Affine, Source
+from feint.certificates.affine import Affine, Source
 
 _ROUNDING = 4 * torch.finfo(torch.float32).eps
 """Of an input. Large inputs may cancel to a small output, which then carries their rounding."""

@@ -1,15 +1,16 @@
 """Interval arithmetic for the operations that a policy's graph is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map
 
 from feint.certificates.activations import is_coarse, rounding_error
+from feint.victims.graph.form import Call, Node, compute, operator_of
 
 _RISING = frozenset(
     """
@@ -82,44 +83,65 @@ def _log_shares(logits: Interval, dim: int) -> Interval:
     return Interval(extreme(logits.low, logits.high), extreme(logits.high, logits.low))
 
 
-def bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The operation on arguments that may be intervals. What it cannot bound it marks, since that may go unused."""
+class Operation:
+    """A node with its arguments. Those that are `loose` stand for sets of tensors."""
 
-    def on_intervals(*arguments: Any, **keywords: Any) -> Any:
-        parts = tree_leaves((arguments, keywords))
-        loose = [part for part in parts if isinstance(part, Interval)]
-        if failed := [part for part in parts if isinstance(part, Unbounded)]:
-            return failed[0]
-        if not loose or name == "getitem":
-            return function(*arguments, **keywords)
+    def __init__(self, node: Node, arguments: list[Any], keywords: dict[str, Any], kind: type) -> None:
+        self.node, self.arguments, self.keywords, self._kind = node, arguments, keywords, kind
+        self.loose = [part for part in tree_leaves((arguments, keywords)) if isinstance(part, kind)]
+        self.first_alone = len(self.loose) == 1 and self.loose[0] is arguments[0]
 
-        def at(*ends: str) -> Any:
-            chosen = iter(ends)
-            given, named = tree_map_only(Interval, lambda part: getattr(part, next(chosen)), (arguments, keywords))
-            return function(*given, **named)
+    def at(self, values: Iterable[Tensor], changed: Callable[[Any], Any] = lambda part: part) -> Any:
+        """Its result with these in place of the loose arguments, and with every argument `changed`."""
+        given = iter(values)
+        filled = tree_map(
+            lambda part: changed(next(given) if isinstance(part, self._kind) else part), (self.arguments, self.keywords)
+        )
+        return compute(self.node, *filled)
 
-        first_alone = len(loose) == 1 and loose[0] is arguments[0]
-        if name in SHAPED:
-            return at("low")
-        if name in ("linear", "conv2d") and first_alone and not keywords:
-            return _affine(function, *arguments)
-        if name in ("softmax", "log_softmax") and len(arguments) == 2 and not keywords:
-            dtype = loose[0].low.dtype
-            logs = _log_shares(loose[0].in_float32() if is_coarse(dtype) else loose[0], arguments[1])
-            exact = Interval(logs.low.exp(), logs.high.exp()) if name == "softmax" else logs
-            return _rounded(exact, dtype, float(name == "log_softmax")) if is_coarse(dtype) else exact
-        if name in CASTS and first_alone:
-            low, high = at("low"), at("high")
-            # A truth value or a narrow integer does not keep the order of the numbers that it is made from.
-            keeps_order = low.is_floating_point() or low.dtype in (torch.int32, torch.int64)
-            return Interval(low, high) if keeps_order else Unbounded(f"a cast to {low.dtype}")
-        if name in _CORNERED and (name != "div" or first_alone):
-            corners = torch.stack([at(*ends) for ends in product(("low", "high"), repeat=len(loose))])
-            return Interval(corners.amin(0), corners.amax(0))
-        if name in _RISING or (name == "leaky_relu" and (*arguments, 0)[1] >= 0):
-            low = at(*["low"] * len(loose))
-            high = at(*["high"] * len(loose))
-            return Interval(low, high) if isinstance(low, Tensor) else list(map(Interval, low, high))
-        return Unbounded(name)
 
-    return on_intervals
+def bounding(kind: type, rule: Callable[[Operation], Any]) -> Call:
+    """Runs a graph on values of that kind. What cannot be bounded is marked, since it may go unused."""
+
+    def call(node: Node, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        for part in tree_leaves((arguments, keywords)):
+            if isinstance(part, Unbounded):
+                return part
+        operation = Operation(node, arguments, keywords, kind)
+        return rule(operation) if operation.loose and node.op != "getitem" else compute(node, arguments, keywords)
+
+    return call
+
+
+def _interval_of(operation: Operation) -> Any:
+    node, arguments, keywords, loose = operation.node, operation.arguments, operation.keywords, operation.loose
+    name, first_alone = node.kind, operation.first_alone
+
+    def at(*ends: str) -> Any:
+        return operation.at(map(getattr, loose, ends))
+
+    if name in SHAPED:
+        return at("low")
+    if name in ("linear", "conv2d") and first_alone and not keywords:
+        return _affine(operator_of(node.op), *arguments)
+    if name in ("softmax", "log_softmax") and len(arguments) == 2 and not keywords:
+        dtype = loose[0].low.dtype
+        logs = _log_shares(loose[0].in_float32() if is_coarse(dtype) else loose[0], arguments[1])
+        exact = Interval(logs.low.exp(), logs.high.exp()) if name == "softmax" else logs
+        return _rounded(exact, dtype, float(name == "log_softmax")) if is_coarse(dtype) else exact
+    if name in CASTS and first_alone:
+        low, high = at("low"), at("high")
+        # A truth value or a narrow integer does not keep the order of the numbers that it is made from.
+        keeps_order = low.is_floating_point() or low.dtype in (torch.int32, torch.int64)
+        return Interval(low, high) if keeps_order else Unbounded(f"a cast to {low.dtype}")
+    if name in _CORNERED and (name != "div" or first_alone):
+        corners = torch.stack([at(*ends) for ends in product(("low", "high"), repeat=len(loose))])
+        return Interval(corners.amin(0), corners.amax(0))
+    if name in _RISING or (name == "leaky_relu" and (*arguments, 0)[1] >= 0):
+        low = at(*["low"] * len(loose))
+        high = at(*["high"] * len(loose))
+        return Interval(low, high) if isinstance(low, Tensor) else list(map(Interval, low, high))
+    return Unbounded(name)
+
+
+on_intervals = bounding(Interval, _interval_of)

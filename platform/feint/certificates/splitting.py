@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from feint.certificates.affine import Affine
 from feint.certificates.crown import Relaxation
-from feint.certificates.layers import Affine
 
 _MOST_BOXES = 1024
 """For one observation."""

@@ -27,7 +27,7 @@ def _itself(observation: Tree) -> Tree:
 
 
 class Defended(Policy):
-    blocks_itself: ClassVar[bool] = True
+    blocks_itself = True
 
     def __init__(self, policy: Policy, draws: bool) -> None:
         super().__init__()

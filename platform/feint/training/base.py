@@ -97,7 +97,7 @@ class Training(Settings):
 
     @property
     def uses_rllib_module(self) -> bool:
-        """Whether it trains RLlib's own module, which `layers` writes as a card, and not a policy from `build`."""
+        """Whether it trains RLlib's own module, and not a policy from `build`."""
         return False
 
     @property
@@ -147,10 +147,6 @@ class Training(Settings):
 
     def rllib_config(self) -> Any:
         """An `AlgorithmConfig` with what is particular to this algorithm."""
-        raise NotImplementedError
-
-    def layers(self, exporter: Any) -> dict[str, Any]:
-        """The `network` of a card, built from a `CardExporter`'s parts. Its acting head is named `action`."""
         raise NotImplementedError
 
     def policy(self, module: Any, last: Policy | None) -> Policy:

@@ -81,10 +81,6 @@ class DQN(HardenableTraining, QLearning):
         config.learners(learner_class=LeanDQNLearner)
         return config if self.uses_rllib_module else with_module(config, QModule, self)
 
-    def layers(self, exporter: Any) -> dict[str, Any]:
-        head = {"kind": "q_values", "layers": exporter.head("af")}
-        return {"trunk": exporter.encoder("encoder"), "heads": {"action": head}}
-
 
 class Categorical(QLearning):
     """Those whose critic gives a distribution of returns."""

@@ -1,91 +1,71 @@
-"""Turns the weights of a module that feint configured into a card, which needs neither RLlib nor pickles."""
+"""A module that RLlib made and trained, as a policy that needs neither RLlib nor pickles."""
 
-from collections.abc import Mapping
+import copy
 from typing import Any
 
 import torch
 from gymnasium import spaces
-from torch import Tensor
+from torch import Tensor, nn
 
+from feint.base.devices import to_device
+from feint.base.trees import Tree
 from feint.simulators import spaces_of
+from feint.threat.surface import GREY_LEVELS
 from feint.training.base import Training
-from feint.training.networks import CONVOLUTIONS
-from feint.victims.card_schema import FORMAT, Card
-from feint.victims.policy import Normalizer
+from feint.victims.actions import Continuous, Discrete
+from feint.victims.convolution import Convolution
+from feint.victims.policy import Decision, Normalizer, Policy
 from feint.victims.rllib.connectors import action_mapping
 
-Layers = list[dict[str, Any]]
 
+class RLlibCopy(Policy):
+    """Of the default module of PPO or of DQN. It is frozen, and takes raw observations."""
 
-class CardExporter:
-    """Each method returns layers of a card, and moves the tensors that they name into `tensors`."""
+    blocks_itself = True
 
-    def __init__(self, training: Training, weights: Mapping[str, Any]) -> None:
-        self._training = training
-        self._weights = {name: torch.tensor(array) for name, array in weights.items()}
-        self._observations, self._actions = spaces_of(training.env)
-        self._activation = {"type": "relu" if training.pixels else training.activation}
-        self.tensors: dict[str, Tensor] = {}
+    def __init__(self, training: Training, module: nn.Module, normalizer: Normalizer | None) -> None:
+        super().__init__()
+        self.recipe = training.env
+        self.normalizer = normalizer
+        self.description = training.algorithm.upper()
+        self._pixels = training.pixels
+        self._by_q_values = hasattr(module, "af")
+        self.trunk = _layers(module, "encoder" if self._by_q_values else "encoder.encoder")
+        self.actor = _layers(module, "encoder.actor_encoder", "pi", "af")
+        self.critic = _layers(module, "encoder.critic_encoder", "vf")
+        self._gaussian: list[Tensor] = []
+        space = spaces_of(training.env)[1]
+        if isinstance(space, spaces.Box):
+            # The last layer takes in RLlib's mapping of actions onto their bounds.
+            scale, offset = action_mapping(space, normalize_actions=True)
+            last: Any = self.actor[-1]
+            last.weight.mul_(scale.unsqueeze(1))
+            last.bias.mul_(scale).add_(offset)
+            sides = (space.low, space.high) if space.is_bounded() else (-torch.inf, torch.inf)
+            log_std = to_device(module.get_parameter("pi.log_std").detach()) + scale.log()
+            self._gaussian = [log_std, *(torch.tensor(side).float() for side in sides)]
+        self.requires_grad_(False)
 
-    def _layers(self, prefix: str) -> Layers:
-        layers: Layers = []
-        for name, weight in self._weights.items():
-            if name.startswith(f"{prefix}.net.") and name.endswith(".weight"):
-                bias = name.removesuffix("weight") + "bias"
-                self.tensors |= {name: weight, bias: self._weights[bias]}
-                layer: dict[str, Any] = {"type": "linear", "weight": name, "bias": bias}
-                if weight.ndim == 4:
-                    layer |= {"type": "conv2d", "stride": CONVOLUTIONS["mnih2015"][len(layers) // 2][2]}
-                layers += [layer, self._activation]
-        return layers
-
-    def encoder(self, prefix: str) -> Layers:
-        layers = self._layers(prefix)
-        return [*layers, {"type": "flatten"}] if layers and self._training.pixels else layers
-
-    def head(self, prefix: str) -> Layers:
-        layers = self._layers(prefix)[:-1]
-        if self._training.pixels:
-            # RLlib flattens by row, column, channel, and a card by channel, row, column.
-            name = layers[0]["weight"]
-            self.tensors[name] = self.tensors[name].unflatten(1, (-1, CONVOLUTIONS["mnih2015"][-1][0])).mT.flatten(1)
-        return layers
-
-    def policy_head(self, layers: Layers, log_std: str) -> dict[str, Any]:
-        """Logits, or a Gaussian whose last layer takes in RLlib's mapping of actions onto their bounds."""
-        if not isinstance(self._actions, spaces.Box):
-            return {"kind": "logits", "layers": layers}
-        scale, offset = action_mapping(self._actions, normalize_actions=True)
-        weight, bias = layers[-1]["weight"], layers[-1]["bias"]
-        self.tensors[weight] = self.tensors[weight] * scale.unsqueeze(1)
-        self.tensors[bias] = self.tensors[bias] * scale + offset
-        self.tensors[log_std] = self._weights[log_std] + scale.log()
-        return {"kind": "gaussian_mean", "layers": layers, "log_std": log_std}
-
-    def card(self, normalizer: Normalizer | None) -> Card:
-        training, actions = self._training, self._actions
-        observation: dict[str, Any] = {"shape": self._observations.shape, "dtype": str(self._observations.dtype)}
-        if normalizer is None:
-            observation["scale"] = 1 / 255 if training.pixels else 1
+    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
+        features = (self.normalizer(observation) if self.normalizer else observation).float()
+        if self._pixels:
+            # RLlib flattens by row, column and channel.
+            features = self.trunk(features * (1 / GREY_LEVELS)).permute(0, 2, 3, 1).flatten(1)
         else:
-            observation["normalize"] = {"mean": "obs_mean", "std": "obs_std", "clip": normalizer.clip}
-            self.tensors |= {"obs_mean": normalizer.mean, "obs_std": normalizer.std}
-        action: dict[str, Any]
-        if isinstance(actions, spaces.Discrete):
-            action = {"type": "discrete", "mode": "argmax", "n": int(actions.n)}
-        else:
-            assert isinstance(actions, spaces.Box)
-            clip = [actions.low.tolist(), actions.high.tolist()] if actions.is_bounded() else None
-            action = {"type": "continuous", "mode": "mean", "shape": actions.shape, "clip": clip}
-        return Card.model_validate(
-            {
-                "format": FORMAT,
-                "name": f"{training.algorithm} on {training.env.id}",
-                "algorithm": training.algorithm.upper(),
-                "env": training.env,
-                "observation": observation,
-                "network": training.layers(self),
-                "action": action | {"head": "action"},
-                "source": {"trained_by": "RLlib", "settings": training.model_dump(mode="json", exclude={"env"})},
-            }
-        )
+            features = self.trunk(features)
+        output = self.actor(features)
+        if self._by_q_values:
+            return Decision(Discrete(output), output)
+        actions = Continuous(output, *self._gaussian) if self._gaussian else Discrete(output)
+        return Decision(actions, value=self.critic(features).squeeze(-1))
+
+
+def _layers(module: nn.Module, *parts: str) -> nn.Sequential:
+    """Copies of the layers of those of these parts that it has."""
+    found = [layer for part in parts for name, layer in module.named_modules() if name.startswith(f"{part}.net.")]
+    layers = nn.Sequential()
+    for layer in found:
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.ReLU | nn.Tanh):
+            own = copy.deepcopy(layer).to(torch.get_default_device()).requires_grad_(False)
+            layers.append(Convolution(own.weight, own.bias, own.stride[0], 0) if isinstance(own, nn.Conv2d) else own)
+    return layers

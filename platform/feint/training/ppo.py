@@ -60,15 +60,3 @@ class PPO(HardenableTraining):
             grad_clip=0.5 if self.pixels else None,
             grad_clip_by="global_norm",
         )
-
-    def layers(self, exporter: Any) -> dict[str, Any]:
-        actor = exporter.encoder("encoder.actor_encoder")
-        critic = exporter.encoder("encoder.critic_encoder")
-        trunk = exporter.encoder("encoder.encoder") if self.pixels else []
-        return {
-            "trunk": trunk,
-            "heads": {
-                "action": exporter.policy_head(actor + exporter.head("pi"), "pi.log_std"),
-                "value": {"kind": "value", "layers": critic + exporter.head("vf")},
-            },
-        }

@@ -23,11 +23,10 @@ from feint.hardening.vector_attack import VectorAttack
 from feint.threat.surface import GREY_LEVELS
 from feint.training.base import Training
 from feint.training.envs import first_seed, learners_envs
-from feint.training.export import CardExporter
+from feint.training.export import RLlibCopy
 from feint.training.networks import CONVOLUTIONS
 from feint.training.sampling import STEPS
 from feint.victims.actions import Continuous, Discrete
-from feint.victims.card import CardPolicy
 from feint.victims.graph.export import traced_card
 from feint.victims.policy import Decision, Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter
@@ -147,16 +146,15 @@ class RLlibTrainer:
 
     def policy(self) -> Policy:
         if self._training.uses_rllib_module:
-            return CardPolicy(*self.card()).requires_grad_(False)
+            return RLlibCopy(self._training, self.module, self._normalizer())
         self._frozen = self._training.policy(self.module, self._frozen)
         self._frozen.normalizer = self._normalizer() or self._frozen.normalizer
         return self._frozen
 
     def card(self) -> tuple[Any, dict[str, Any]]:
-        if not self._training.uses_rllib_module:
-            return traced_card(self.policy())
-        exporter = CardExporter(self._training, self.algorithm.learner_group.get_weights()[DEFAULT_MODULE_ID])
-        return exporter.card(self._normalizer()), exporter.tensors
+        card, tensors = traced_card(self.policy())
+        source = {"trained_by": "RLlib", "settings": self._training.model_dump(mode="json", exclude={"env"})}
+        return card.model_copy(update={"source": source}), tensors
 
     def set_attack(self, attack: VectorAttack) -> None:
         """On what the runners' environments show from now on."""

@@ -9,8 +9,8 @@ from torch import Tensor
 from feint.base.digests import digest, digest_files
 from feint.simulators.recipe import Recipe
 from feint.victims.atla.checkpoint import read_checkpoint
-from feint.victims.card import CardPolicy
-from feint.victims.card_schema import FORMAT, Card
+from feint.victims.graph.layers import FORMAT, LayerCard, as_graph
+from feint.victims.graph.module import GraphPolicy
 from feint.victims.policy import Policy
 
 RUNS_CODE = False
@@ -39,7 +39,7 @@ def load(source: str, env: Recipe | None) -> tuple[Policy, str]:
         "network": {"trunk": trunk, "heads": outputs},
         "action": {"type": "discrete", "head": next(iter(heads)), "mode": "argmax"},
     }
-    policy = CardPolicy(Card.parse(card), weights)
+    policy = GraphPolicy(*as_graph(LayerCard.parse(card), weights))
     policy.description = f"an Atari network, {card['algorithm']}"
     return policy, digest([digest_files([Path(source)]), "atari"])
 

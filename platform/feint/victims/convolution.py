@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from feint.base.devices import RECORDING
+
 
 class Convolution(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> None:
@@ -49,7 +51,7 @@ def blocks(image: Tensor, side: int, scale: float = 1) -> Tensor:
     """`pixel_unshuffle` of the whole blocks of `image * scale`, with channels last in memory."""
     if image.shape[2] % side or image.shape[3] % side:
         image = image[..., : image.shape[2] // side * side, : image.shape[3] // side * side]
-    if side == 4 and image.dtype == torch.float32 and not torch.compiler.is_compiling():
+    if side == 4 and image.dtype == torch.float32 and not (RECORDING.get() or torch.compiler.is_compiling()):
         return _Fours.apply(image, scale)
     if scale != 1:
         image = image * scale

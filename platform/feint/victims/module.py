@@ -1,7 +1,6 @@
 """A user's torch module as a policy."""
 
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from feint.base.errors import InputError
-from feint.base.trees import Tree, leaves, tree_map
+from feint.base.trees import Tree, tree_map
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
-from feint.simulators.spaces import MASK, TeamSpace
-from feint.victims.actions import CERTAIN, Continuous, Discrete
+from feint.victims.actions import CERTAIN
+from feint.victims.networks.network import cast_copy, each_row
 from feint.victims.networks.outputs import parse_roles
-from feint.victims.policy import Decision, Normalizer, Policy
+from feint.victims.networks.policy import NetworkPolicy
+from feint.victims.networks.pure import Memory, Parts
+from feint.victims.policy import Normalizer
 
 
 class ArrayFunction(nn.Module):
@@ -45,9 +46,7 @@ class ArrayFunction(nn.Module):
 
     def forward(self, observation: Tree) -> Tensor:
         arrays = tree_map(lambda x: x.numpy(force=True) if isinstance(x, Tensor) else x, observation)
-        count = len(next(iter(leaves(observation).values())))
-        rows = (tree_map(itemgetter(slice(row, row + 1)), arrays) for row in range(count))
-        output = torch.tensor(np.concatenate(list(map(self._row, rows))))
+        output = torch.tensor(np.concatenate(list(map(self._row, each_row(arrays)))))
         if self._code and output.ndim == 1 and not output.is_floating_point():
             self.chooses = True
             return CERTAIN * nn.functional.one_hot(output.long(), self._code)
@@ -62,7 +61,7 @@ class ArrayFunction(nn.Module):
         return output if output.shape[:1] == (1,) else output[None]
 
 
-class TorchPolicy(Policy):
+class TorchPolicy(NetworkPolicy):
     """Tells feint how to use a torch module.
 
     Args:
@@ -78,7 +77,6 @@ class TorchPolicy(Policy):
     """
 
     description = "your own module"
-    # A step's key covers an instance's attributes, so these are set only where they are given.
     roles: tuple[str, ...] = ()
     memory: Any = None
     state: tuple[str, ...] = ()
@@ -95,10 +93,8 @@ class TorchPolicy(Policy):
         memory: Any = None,
         state: str | Sequence[str] = (),
     ) -> None:
-        super().__init__()
-        self.recipe = Recipe.parse(env).anchored(Path.cwd()).current()
-        seen, space = spaces_of(self.recipe)
-        self._team = isinstance(seen, TeamSpace)
+        super().__init__(Recipe.parse(env).anchored(Path.cwd()).current())
+        space = spaces_of(self.recipe)[1]
         self.module: nn.Module = module if isinstance(module, nn.Module) else ArrayFunction(module, space)
         self._output = "logits"
         self.state_output(output)
@@ -111,8 +107,6 @@ class TorchPolicy(Policy):
             self.normalizer = Normalizer(centre, torch.as_tensor(std, dtype=torch.float64), clip)
         elif centre.any() or clip is not None:
             raise InputError("`mean` and `clip` need a `std`; give std=1 if the policy does not scale")
-        continuous = isinstance(space, gymnasium.spaces.Box)
-        self._bounds = [torch.tensor(getattr(space, side)).float() for side in ("low", "high") if continuous]
 
     def state_output(self, output: str | Sequence[str]) -> None:
         roles = parse_roles(output)
@@ -127,17 +121,19 @@ class TorchPolicy(Policy):
 
     @property
     def scores(self) -> bool:
-        return not (isinstance(self.module, ArrayFunction) and self.module.chooses)
+        return super().scores and not (isinstance(self.module, ArrayFunction) and self.module.chooses)
 
-    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        inputs = self.normalizer(observation) if self.normalizer else observation
-        # The copy keeps a module that scales its input in place from changing what the loop measures.
-        output = self.module(tree_map(lambda x: x.to(torch.float32, copy=True) if x.is_floating_point() else x, inputs))
+    @property
+    def is_plain(self) -> bool:
+        """Whether its module is taken to map a batch of float32 observations to one tensor, and is simply called."""
+        return self._shape is None
+
+    def _parts(self, inputs: Tree, memory: Tree) -> tuple[Parts, Memory]:
+        if not self.is_plain:
+            return super()._parts(inputs, memory)
+        output = self.module(cast_copy(inputs))
         if not isinstance(output, Tensor):
             raise InputError(
                 f"the module returns a {type(output).__name__}; let it return tensors or a torch distribution"
             )
-        if self._bounds:
-            return Decision(Continuous(output, None, *self._bounds))
-        output = output.where(observation[MASK] > 0, -torch.inf) if self._team else output
-        return Decision(Discrete(output), output if self._output == "q_values" else None)
+        return {"action" if self._bounds else self._output: output}, ()

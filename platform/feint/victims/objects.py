@@ -49,7 +49,7 @@ def wrapped(held: Any, env: Recipe | None, output: Sequence[str]) -> Policy:
     else:
         policy = TorchPolicy(held, env)
     if output:
-        if not isinstance(policy, TorchPolicy):
+        if not (isinstance(policy, TorchPolicy) and policy.is_plain):
             raise InputError("it says itself what its outputs are; leave out `output`")
         policy.state_output(output)
     return policy
@@ -59,7 +59,7 @@ def frozen(policy: Policy) -> Policy:
     """In evaluation mode, and with any state of its module turned into memory."""
     allow_eval(policy)
     policy.eval().requires_grad_(False)
-    if isinstance(policy, TorchPolicy) and type(policy).forward is TorchPolicy.forward:
+    if isinstance(policy, TorchPolicy) and policy.is_plain and type(policy).forward is TorchPolicy.forward:
         policy = adapted(policy)
         if masks := masks_read_by(policy):
             policy.mask_paths = masks

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor, nn
 
@@ -92,8 +92,8 @@ class Policy(nn.Module):
 
     draws: bool = False
     """Whether its outputs are random, as behind some defences. The loop then calls `drawn`."""
-    blocks_itself: ClassVar[bool] = False
-    """Whether its convolutions are `Convolution`s already."""
+    blocks_itself: bool = False
+    """Whether its convolutions, if it has any, are computed by blocks already."""
 
     def __call__(self, observation: Tree, memory: Tree = None) -> Decision:
         with self.convolving(observation):
@@ -101,8 +101,10 @@ class Policy(nn.Module):
 
     def convolving(self, observation: Tree) -> AbstractContextManager[Any]:
         """Only a pass that seeks the gradient of an image is computed by blocks, so it acts as its own library does."""
+        if self.blocks_itself:
+            return nullcontext()
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
-        return Blocked() if not self.blocks_itself and next(images, None) is not None else nullcontext()
+        return Blocked() if next(images, None) is not None else nullcontext()
 
     @property
     def scores(self) -> bool:

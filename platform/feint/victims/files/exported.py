@@ -8,20 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
 from feint.simulators.recipe import Recipe
-from feint.victims.files.loading import file_policy, fitted, required, with_digest
+from feint.victims.files.loading import file_policy, required, trial_of
 from feint.victims.files.network import ProgramNetwork
-from feint.victims.files.program import Input, Program
+from feint.victims.files.program import Input, TorchProgram
 from feint.victims.formats import EXPORTED, format_of
-from feint.victims.networks.attributes import with_changing_attributes
-from feint.victims.networks.batching import Recording
-from feint.victims.networks.network import Outputs, named_outputs
 from feint.victims.networks.own import allow_eval
-from feint.victims.networks.reading import step_of
-from feint.victims.networks.tracing import for_any_device
 from feint.victims.policy import Policy
 
 OPTIONS = ("output",)
@@ -36,36 +31,44 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     logging.getLogger("torch.export").setLevel(logging.CRITICAL)
     with warnings.catch_warnings(action="ignore"), Path(source).open("rb") as stream:
         exported = torch.export.load(stream)
-        program = _Exported(exported)
-    network, observations, recipe = fitted(partial(ProgramNetwork, program, stated=output), env)
-    step = step_of(with_changing_attributes(network, program.module, observations), observations, recipe, output, None)
-    recording = Recording(step, observations)
+        program = _program(exported)
+    trial, recipe = trial_of(partial(ProgramNetwork, program, stated=output), env, output, program.module)
     calls = (node.target for node in exported.graph.nodes if node.op == "call_function")
     operators = [getattr(target, "__name__", "").partition(".")[0] for target in calls]
-    policy = file_policy(recording.fastest(step, "last") or recording.way, step, recording, recipe, operators)
+    policy, content = file_policy(trial.fastest("last") or trial.way, trial, recipe, operators, [Path(source)])
     policy.description = f"a torch.export program, from {Path(source).name}"
-    return with_digest(policy, step, [Path(source)])
+    return policy, content
 
 
-class _Exported(Program):
-    def __init__(self, exported: torch.export.ExportedProgram) -> None:
-        super().__init__()
-        # Without its guards on shapes. A batch is only used where it gives what the file's own shapes give.
-        module: Any = exported.module(check_guards=False)
-        module.validate_inputs = False
-        self.module = for_any_device(module).cpu()
-        allow_eval(module)
-        module.requires_grad_(False)
-        placeholders = module.graph.find_nodes(op="placeholder")
-        self._leaves = [_input(node.name, node.meta.get("val")) for node in placeholders]
-        self._structure = exported.call_spec.in_spec
-        self.inputs = [leaf for leaf in self._leaves if isinstance(leaf, Input)]
+def _program(exported: torch.export.ExportedProgram) -> TorchProgram:
+    # Without its guards on shapes. A batch is only used where it gives what the file's own shapes give.
+    module: Any = exported.module(check_guards=False)
+    module.validate_inputs = False
+    _for_any_device(module)
+    allow_eval(module)
+    inputs = [_input(node.name, node.meta.get("val")) for node in module.graph.find_nodes(op="placeholder")]
+    return TorchProgram(module.cpu().requires_grad_(False), *pytree.tree_unflatten(inputs, exported.call_spec.in_spec))
 
-    def forward(self, arrays: Sequence[Tensor]) -> Outputs:
-        given = iter(arrays)
-        found = [next(given) if isinstance(leaf, Input) else leaf for leaf in self._leaves]
-        arguments, keywords = pytree.tree_unflatten(found, self._structure)
-        return named_outputs(self.module(*arguments, **keywords))
+
+def _for_any_device(module: fx.GraphModule) -> None:
+    """Its graph names the device that it was exported on. From now on it uses torch's default."""
+    aten, graph = torch.ops.aten, module.graph
+    for node in list(graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            graph.erase_node(node)
+            continue
+        if node.target in (aten.lstm.input, aten.gru.input):
+            # cuDNN gives no gradient in evaluation mode. Without dropout the two modes compute the same.
+            node.args = (*node.args[:5], 0.0, True, *node.args[7:])
+        if any(isinstance(argument, torch.device) for argument in (*node.args, *node.kwargs.values())):
+            with graph.inserting_before(node):
+                default = graph.call_function(torch.get_default_device)
+            node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), partial(_swap_device, default))
+    module.recompile()
+
+
+def _swap_device(default: fx.Node, argument: Any) -> Any:
+    return default if isinstance(argument, torch.device) else argument
 
 
 def _input(name: str, example: Any) -> Any:

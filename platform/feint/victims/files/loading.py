@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+
+from torch import nn
 
 from feint.base.digests import digest, digest_files
 from feint.base.errors import InputError
@@ -16,10 +17,11 @@ from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import is_image, space_tree
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.inspection import probes
-from feint.victims.networks.batching import Recording, Way
+from feint.victims.networks.attributes import with_changing_attributes
+from feint.victims.networks.batching import Trial, Way
 from feint.victims.networks.network import Network
 from feint.victims.networks.policy import PROBES, NetworkPolicy
-from feint.victims.networks.step import Step
+from feint.victims.networks.reading import read_network
 from feint.victims.policy import Policy
 
 _FLAT = (
@@ -29,7 +31,6 @@ _FLAT = (
 )
 """Operators that pass no gradient, the surest first."""
 _RANDOM = r"rand.*|normal_?|uniform_?|multinomial|bernoulli_?|dropout_?"
-Fitted = TypeVar("Fitted", bound=Network)
 
 
 def required(env: Recipe | None, kind: str) -> Recipe:
@@ -38,7 +39,7 @@ def required(env: Recipe | None, kind: str) -> Recipe:
     return env
 
 
-def fitted(build: Callable[[Tree, Recipe], Fitted], env: Recipe) -> tuple[Fitted, Tree, Recipe]:
+def _fitted(build: Callable[[Tree, Recipe], Network], env: Recipe) -> tuple[Network, Tree, Recipe]:
     """The network, some observations, and their environment, which shows its mask if the network reads that."""
     hidden = _has_mask_apart(env)
     if hidden:
@@ -68,32 +69,45 @@ def _has_mask_apart(recipe: Recipe) -> bool:
     return False
 
 
+def trial_of(
+    build: Callable[[Tree, Recipe], Network], env: Recipe, stated: Sequence[str], module: nn.Module | None = None
+) -> tuple[Trial, Recipe]:
+    """Of the network that `build` fits to some observations. `module` is a part of it that may keep state."""
+    network, observations, recipe = _fitted(build, env)
+    if module is not None:
+        network = with_changing_attributes(network, module, observations)
+    return Trial(read_network(network, observations, recipe, stated), observations), recipe
+
+
 def file_policy(
-    way: Way, step: Step, recording: Recording, recipe: Recipe, operators: Sequence[str], no_gradient: str = ""
-) -> Policy:
+    way: Way, trial: Trial, recipe: Recipe, operators: Sequence[str], files: Sequence[Path], no_gradient: str = ""
+) -> tuple[Policy, str]:
     """`operators` are the file's, by which a fault is named. `no_gradient` is a cause that is known already."""
-    policy = NetworkPolicy(way, step, recipe)
-    policy.no_gradient = no_gradient or _why_no_gradient(way, recording, operators)
+    policy = NetworkPolicy(recipe)
+    policy.play_by(way, trial.pure)
+    policy.files = tuple(files)
+    policy.no_gradient = no_gradient or _why_no_gradient(way, trial, operators)
     if policy.no_gradient:
         remedy = "; export the scores that it chooses from to have one" if policy.chooses else ""
         policy.notices += (f"{policy.no_gradient}, so it takes only the attacks that need no gradient{remedy}",)
     if any(map(is_image, leaves(space_tree(spaces_of(recipe)[0])).values())):
         policy.notices += ("it is given pixels on 0 to 255, so any scaling must be inside the file",)
-    if not recording.matches(recording.way):
+    if not trial.repeats:
         random = _among(operators, _RANDOM)
         cause = f" ({random})" if random else ""
         policy.warnings += (
             f"the policy draws random numbers{cause}, so its actions change without any attack and cells are not "
             "paired; export its greedy action or its scores, in evaluation mode",
         )
-    return policy
+    # The same file read with other roles is another policy.
+    return policy, digest([digest_files(files), trial.pure.roles, getattr(trial.pure.network, "next_memory", None)])
 
 
-def _why_no_gradient(way: Way, recording: Recording, operators: Sequence[str]) -> str:
+def _why_no_gradient(way: Way, trial: Trial, operators: Sequence[str]) -> str:
     """Nothing if it has one. A gradient of zero counts as none only where an operator accounts for it."""
-    if not any(leaf.is_floating_point() for leaf in leaves(recording.observations).values()):
+    if not any(leaf.is_floating_point() for leaf in leaves(trial.observations).values()):
         return "its observations are discrete"
-    gradient = recording.gradient(way)
+    gradient = trial.gradient(way)
     if gradient:
         return ""
     for pattern in _FLAT:
@@ -104,9 +118,3 @@ def _why_no_gradient(way: Way, recording: Recording, operators: Sequence[str]) -
 
 def _among(operators: Iterable[str], pattern: str) -> str:
     return ", ".join(dict.fromkeys(name for name in operators if re.fullmatch(pattern, name.lower())))
-
-
-def with_digest(policy: Policy, step: Step, files: Sequence[Path]) -> tuple[Policy, str]:
-    """The same file read with other roles is another policy."""
-    policy.files = tuple(files)
-    return policy, digest([digest_files(files), step.roles, getattr(step.network, "next_memory", None)])

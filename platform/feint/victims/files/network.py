@@ -1,6 +1,5 @@
 """A file's function of several tensors as a network: what goes into each input."""
 
-import copy
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -17,11 +16,12 @@ from feint.simulators.masks import choices_in, is_mask_name
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import MASK
 from feint.victims.files.feeds import feeds_of, squeezed
-from feint.victims.files.program import DRAW, Input, Program
+from feint.victims.files.program import Input, Program
 from feint.victims.files.side_inputs import is_noise_name, mask_inputs, switch_of
+from feint.victims.graph.dependence import DRAW
 from feint.victims.inspection import misfit
 from feint.victims.networks.masks import FLAGS, Coding, chosen_by
-from feint.victims.networks.network import Findings, Network, Outputs, is_behind, rows_in, rows_of, shapes_of
+from feint.victims.networks.network import Findings, Network, Outputs, each_row, is_behind, rows_in, shapes_of, sliced
 from feint.victims.networks.sampler import Sampler, has_greedy_twin, sampler_of
 
 _DIRECTIONS = r"in(put)?s?|out(put)?s?|next|new|prev(ious)?|old|initial|final|updated"
@@ -74,7 +74,7 @@ class ProgramNetwork(Network):
 
     def _first_call(self, observations: Tree, recipe: Recipe) -> tuple[Outputs, dict[str, set[str]]]:
         """The file's own outputs, and the sources of each. A lone output of a lone input needs none."""
-        arrays = self.arrays(rows_of(observations, slice(1)), [])
+        arrays = self.arrays(sliced(observations, slice(1)), [])
         try:
             outputs = {name: value for name, value in self.program.tried(arrays).items() if not is_behind(name)}
         except Exception as error:
@@ -127,7 +127,7 @@ class ProgramNetwork(Network):
                 if name in noise:
                     self._hold_even(index, observations, choices_in(space).tolist())
             elif blank.numel() in (1, space.low.size):
-                run = partial(self._with_value, index, rows_of(observations, slice(-_SAMPLED_ROWS, None)))
+                run = partial(self._with_value, index, sliced(observations, slice(-_SAMPLED_ROWS, None)))
                 may_be_noise = "memory" not in stated and not re.search(_NO_NOISE, name.lower())
                 # Another kind of input may not bear such values.
                 with suppress(Exception):
@@ -138,8 +138,8 @@ class ProgramNetwork(Network):
 
     def _with_value(self, index: int, observations: Tree, value: float) -> list[Outputs]:
         found = []
-        for row in range(rows_in(observations)):
-            arrays = self.arrays(rows_of(observations, slice(row, row + 1)), [])
+        for row in each_row(observations):
+            arrays = self.arrays(row, [])
             arrays[index] = torch.full_like(arrays[index], value)
             found.append(self._of_one_row(self.program.tried(arrays)))
         return found
@@ -148,7 +148,7 @@ class ProgramNetwork(Network):
         """Noise that is the same for every action must leave the greedy one, as it does in the Gumbel trick."""
         self._fixed[index].fill_(0.5)
         low, high = (self._with_value(index, observations, value) for value in (0.01, 0.99))
-        sources = self.program.sources(self.arrays(rows_of(observations, slice(1)), []))
+        sources = self.program.sources(self.arrays(sliced(observations, slice(1)), []))
         for name in filter(sources.get, low[0]):
             pairs = [[chosen_by(outputs[name], choices) for outputs in pair] for pair in zip(low, high, strict=True)]
             if all(one is not None and other is not None and torch.equal(one, other) for one, other in pairs):
@@ -171,12 +171,6 @@ class ProgramNetwork(Network):
             raise InputError(f"it has a memory and a fixed batch of {self._copies}; export it with a batch of one")
         self._memory = places
         self.initial = [self._fixed.pop(index) for index in places]
-
-    def over(self, program: Program) -> "ProgramNetwork":
-        """The same for another program that has the same inputs."""
-        network = copy.copy(self)
-        network._modules = {"program": program}
-        return network
 
     def arrays(self, observation: Tree, state: Sequence[Tensor]) -> list[Tensor]:
         found = leaves(observation)

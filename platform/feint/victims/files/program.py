@@ -1,17 +1,15 @@
 """What each format gives: a function from several tensors to named outputs."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
+from feint.victims.graph.dependence import reads_unseen, sources_of
 from feint.victims.networks.attributes import changes
-from feint.victims.networks.network import Outputs
-from feint.victims.networks.taint import Taint, reads_unseen
-
-DRAW = "a random draw"
-"""Among the sources of an output, beside the names of inputs."""
+from feint.victims.networks.network import Outputs, named_outputs
 
 
 class Input(NamedTuple):
@@ -44,17 +42,24 @@ class Program(nn.Module):
     def sources(self, arrays: Sequence[Tensor]) -> dict[str, set[str]]:
         """For each output, what its values can depend on. `arrays` are any on which it runs."""
         names = [given.name for given in self.inputs]
-        found: dict[str, set[str]] = {}
-        hidden = reads_unseen(self)
-        for source in (*names, DRAW):
-            taint = Taint(marks_draws=source == DRAW)
-            copies = [array.clone() for array in arrays]
-            if source != DRAW:
-                taint.marks(copies[names.index(source)]).fill_(True)
-            with changes(self) as changed, taint.following():
-                outputs = self(copies)
-            hidden |= taint.escaped or bool(changed)
-            for name, output in outputs.items():
-                found.setdefault(name, set()).update([source] if taint.reaches(output) else [])
-        # Through a branch or its own state, any input may come to matter.
+        with changes(self) as changed:
+            found = sources_of(lambda *given: self(given), names, arrays)
+        # Through its own state, any input may come to matter.
+        hidden = changed or reads_unseen(self)
         return {name: sources.union(names) if hidden else sources for name, sources in found.items()}
+
+
+class TorchProgram(Program):
+    def __init__(self, module: nn.Module, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """Its arguments have an `Input` wherever a tensor goes."""
+        super().__init__()
+        self.module = module
+        self._leaves, self._structure = pytree.tree_flatten((arguments, keywords), lambda x: isinstance(x, Input))
+        self.inputs = [leaf for leaf in self._leaves if isinstance(leaf, Input)]
+
+    def forward(self, arrays: Sequence[Tensor]) -> Outputs:
+        given = iter(arrays)
+        found = [next(given) if isinstance(leaf, Input) else leaf for leaf in self._leaves]
+        arguments, keywords = pytree.tree_unflatten(found, self._structure)
+        with torch.jit.optimized_execution(False):
+            return named_outputs(self.module(*arguments, **keywords))

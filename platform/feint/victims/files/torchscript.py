@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, leaves
@@ -19,16 +17,13 @@ from feint.simulators.masks import is_mask_name
 from feint.simulators.recipe import Recipe
 from feint.simulators.wrappers import OBSERVATION
 from feint.victims.files.feeds import own_paths
-from feint.victims.files.loading import file_policy, fitted, required, with_digest
+from feint.victims.files.loading import file_policy, required, trial_of
 from feint.victims.files.network import ProgramNetwork
-from feint.victims.files.program import Input, Program
+from feint.victims.files.program import Input, TorchProgram
 from feint.victims.files.side_inputs import is_noise_name, switch_of
 from feint.victims.formats import TORCHSCRIPT, format_of
-from feint.victims.networks.attributes import with_changing_attributes
-from feint.victims.networks.batching import Recording
-from feint.victims.networks.network import Network, Outputs, named_outputs
+from feint.victims.networks.network import Network
 from feint.victims.networks.own import ModuleNetwork, is_memory_name
-from feint.victims.networks.reading import step_of
 from feint.victims.policy import Policy
 
 OPTIONS = ("output",)
@@ -47,15 +42,12 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
         raise InputError(f"it is {TORCHSCRIPT} with no `forward`; call its method in a file.py:function")
     for parameter in module.parameters():
         parameter.requires_grad_(False)
-    network, observations, recipe = fitted(partial(_network, module, stated=output), env)
-    network = with_changing_attributes(network, module, observations)
-    step = step_of(network, observations, recipe, output, None)
-    recording = Recording(step, observations)
-    # A trace can move to a GPU and be written as a card, which the program itself often cannot.
-    way = recording.fastest(step, "first") or recording.way
-    policy = file_policy(way, step, recording, recipe, list(_operators(module.inlined_graph)))
+    trial, recipe = trial_of(partial(_network, module, stated=output), env, output, module)
+    # A graph can move to a GPU, which the program itself often cannot.
+    way = trial.fastest("first") or trial.way
+    policy, content = file_policy(way, trial, recipe, list(_operators(module.inlined_graph)), [Path(source)])
     policy.description = f"TorchScript, from {Path(source).name}"
-    return with_digest(policy, step, [Path(source)])
+    return policy, content
 
 
 def _operators(block: Any) -> Iterator[str]:
@@ -63,21 +55,6 @@ def _operators(block: Any) -> Iterator[str]:
         yield node.kind().removeprefix("aten::")
         for inner in node.blocks():
             yield from _operators(inner)
-
-
-class _Scripted(Program):
-    def __init__(self, module: Any, arguments: dict[str, Any]) -> None:
-        """`arguments` has an `Input` wherever a tensor goes."""
-        super().__init__()
-        self.module = module
-        self._leaves, self._structure = pytree.tree_flatten(arguments, lambda leaf: isinstance(leaf, Input))
-        self.inputs = [leaf for leaf in self._leaves if isinstance(leaf, Input)]
-
-    def forward(self, arrays: Sequence[Tensor]) -> Outputs:
-        given = iter(arrays)
-        found = [next(given) if isinstance(leaf, Input) else leaf for leaf in self._leaves]
-        with torch.jit.optimized_execution(False):
-            return named_outputs(self.module(**pytree.tree_unflatten(found, self._structure)))
 
 
 def _network(module: Any, observations: Tree, recipe: Recipe, stated: Sequence[str]) -> Network:
@@ -92,7 +69,7 @@ def _network(module: Any, observations: Tree, recipe: Recipe, stated: Sequence[s
         given = _observation_arguments(arguments, parts)
         for others in _other_arguments(module, [each for each in arguments if each.name not in given], recipe, dtype):
             try:
-                network = ProgramNetwork(_Scripted(module, given | others), observations, recipe, stated)
+                network = ProgramNetwork(TorchProgram(module, (), given | others), observations, recipe, stated)
             except InputError as error:
                 failures.append(error)
                 continue

@@ -1,156 +1,121 @@
-"""Writes any policy as a card, by tracing what it computes."""
+"""Writes any policy as a card, by recording what it computes."""
 
 import dataclasses
-import logging
 import math
-import operator
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from feint.base.attempts import writing_to
 from feint.base.errors import InputError, brief
 from feint.base.temporary import owner_of, remove_abandoned, temporary_folder
-from feint.base.trees import Tree, leaves, replace, tree_map
+from feint.base.trees import Tree, leaves
 from feint.victims import card
-from feint.victims.graph.module import CONSTANTS, DISTRIBUTIONS
-from feint.victims.graph.schema import PLAIN, GraphCard, is_allowed
+from feint.victims.graph.form import Graph, Name, Node
+from feint.victims.graph.module import DISTRIBUTIONS
+from feint.victims.graph.recording import Untraceable, record_forward
+from feint.victims.graph.schema import CONSTANTS, WHOLE, GraphCard, is_allowed
 from feint.victims.inspection import first_decision, inspect_policy, probes
-from feint.victims.policy import Decision, Policy
+from feint.victims.networks.network import rows_in, sliced
+from feint.victims.policy import Policy
 
-PROBES, _TRACED = 256, 7
+PROBES, _RECORDED = 256, 7
 _REMEDY = "share it as it is, or as file.py:function"
 
 
-def _outputs(decision: Decision) -> dict[str, Tensor]:
+def graph_of(policy: Policy, observation: Tree) -> Graph:
+    """For a batch of any size, and of operations that a card can hold. `observation` has at least eight rows.
+
+    It takes the leaves of an observation and of the memory, and gives the parts of the decision by name.
+    """
+    first_decision(policy, observation)
+    samples = [_inputs(policy, sliced(observation, rows)) for rows in (slice(_RECORDED), slice(-_RECORDED - 1, None))]
+    try:
+        graph = _for_any_batch(*(record_forward(partial(_outputs, policy), each, whole=WHOLE) for each in samples))
+    except Exception as error:
+        raise InputError(f"is no fixed sequence of torch operations ({brief(error)[:150]}); {_REMEDY}") from error
+    for node in graph.nodes:
+        if not is_allowed(node.op):
+            raise InputError(f"it uses the operation {node.op}, which a card cannot hold; {_REMEDY}")
+    _check_copy(lambda batch: graph.run(leaves(_inputs(policy, batch)).values()), policy, observation)
+    return graph
+
+
+def _inputs(policy: Policy, observation: Tree) -> tuple[Tree, Tree]:
+    return observation, policy.initial_memory(rows_in(observation))
+
+
+def _outputs(policy: Policy, observation: Tree, memory: Tree) -> dict[str, Tensor]:
+    decision = policy(observation, memory)
     found = {part.name: getattr(decision.actions, part.name) for part in dataclasses.fields(decision.actions)}
     found |= {"q_values": decision.q_values, "value": decision.value}
     found |= {f"memory {index}": held for index, held in enumerate(leaves(decision.memory).values())}
     return {name: tensor for name, tensor in found.items() if tensor is not None}
 
 
-class _Traced(nn.Module):
-    def __init__(self, policy: Policy, inputs: tuple[Tree, Tree]) -> None:
-        super().__init__()
-        self.policy = policy
-        paths = list(leaves(inputs))
-        self._trees = lambda arrays: replace(inputs, dict(zip(paths, arrays, strict=True)))
+def _for_any_batch(graph: Graph, larger: Graph) -> Graph:
+    """A recording with one more row shows which numbers hold the size of the batch."""
+    if [node.op for node in graph.nodes] != [node.op for node in larger.nodes]:
+        raise Untraceable("it takes one observation at a time")
+    if not all(map(_agree, graph.tensors.values(), larger.tensors.values())):
+        raise Untraceable("it computes something out of sight")
+    nodes = [Node(Name("rows"), "sym_size.int", [graph.inputs[0], 0], {})]
 
-    def forward(self, arrays: list[Tensor]) -> list[Tensor]:
-        return list(_outputs(self.policy(*self._trees(arrays))).values())
-
-
-def _trace(policy: Policy, observation: Tree) -> torch.export.ExportedProgram:
-    """For a batch of any size."""
-    logging.getLogger("torch").setLevel(logging.CRITICAL)
-    try:
-        with suppress(torch._dynamo.exc.UserError):
-            return _exported(policy, observation, _TRACED, dynamic=True)
-        program = _exported(policy, observation, _TRACED, dynamic=False)
-        _free_batch(program, _exported(policy, observation, _TRACED + 1, dynamic=False))
-        return program
-    except Exception as error:
-        raise InputError(f"is no fixed sequence of torch operations ({brief(error)[:150]}); {_REMEDY}") from error
-
-
-def _exported(policy: Policy, observation: Tree, rows: int, dynamic: bool) -> torch.export.ExportedProgram:
-    inputs = tree_map(lambda x: x[:rows], observation), policy.initial_memory(rows)
-    arrays = [leaf.clone() for leaf in leaves(inputs).values()]
-    batch = [{0: torch.export.Dim.DYNAMIC} if dynamic else None for _ in arrays]
-    with warnings.catch_warnings(action="ignore"):
-        return torch.export.export(_Traced(policy, inputs), (arrays,), dynamic_shapes=(batch,)).run_decompositions({})
-
-
-def _free_batch(program: torch.export.ExportedProgram, larger: torch.export.ExportedProgram) -> None:
-    """Some of torch's rules fix the batch as they are traced. A trace with one more row shows which numbers hold it."""
-    graph = program.graph
-    nodes = list(program.graph.nodes)
-    if len(nodes) != len(larger.graph.nodes):
-        raise ValueError("it takes one observation at a time")
-    first_input = next(node for node in nodes if node.name == program.graph_signature.user_inputs[0])
+    def add(op: str, *args: Any) -> Name:
+        nodes.append(Node(Name(f"size_{len(nodes)}"), op, list(args), {}))
+        return nodes[-1].name
 
     def freed(ours: Any, theirs: Any) -> Any:
         if type(ours) is not int or ours == theirs:
             return ours
-        rows = graph.call_function(torch.ops.aten.sym_size.int, (first_input, 0))
-        return graph.call_function(operator.mul, (rows, theirs - ours))
+        multiple = add("mul", Name("rows"), theirs - ours)
+        rest = ours - _RECORDED * (theirs - ours)
+        return add("add", multiple, rest) if rest else multiple
 
-    for node, twin in zip(nodes, larger.graph.nodes, strict=True):
-        with graph.inserting_before(node):
-            node.args = pytree.tree_map(freed, node.args, twin.args)
+    for node, twin in zip(graph.nodes, larger.nodes, strict=True):
+        try:
+            nodes.append(node._replace(args=pytree.tree_map(freed, node.args, twin.args)))
+        except ValueError:
+            raise Untraceable("it takes one observation at a time") from None
+    return dataclasses.replace(graph, nodes=nodes).giving(graph.outputs)
 
 
 def _written(argument: Any) -> Any:
-    if isinstance(argument, fx.Node):
-        return {"value": argument.name}
-    if isinstance(argument, list | tuple):
-        return [_written(item) for item in argument]
+    if isinstance(argument, Name):
+        return {"value": str(argument)}
     if isinstance(argument, CONSTANTS) and not (isinstance(argument, float) and math.isfinite(argument)):
         return {"torch": str(argument).removeprefix("torch.")}
-    return None if isinstance(argument, torch.device) else argument
-
-
-def _node(node: fx.Node) -> dict[str, Any]:
-    plain = (name for name, function in PLAIN.items() if node.target is function)
-    op = next(plain, str(node.target).removeprefix("aten."))
-    if not is_allowed(op):
-        raise InputError(f"it uses the operation {op}, which a card cannot hold; {_REMEDY}")
-    return {
-        "name": node.name,
-        "op": op,
-        "args": _written(node.args),
-        "kwargs": {key: _written(x) for key, x in node.kwargs.items()},
-    }
-
-
-def _needed(outputs: list[fx.Node]) -> set[fx.Node]:
-    """This leaves out the tracer's assertions, and weights that only training used."""
-    needed = set()
-    waiting = list(outputs)
-    while waiting:
-        node = waiting.pop()
-        if node not in needed:
-            needed.add(node)
-            waiting += node.all_input_nodes
-    return needed
+    return argument
 
 
 def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, dict[str, Tensor]]:
-    decision = first_decision(policy, observation)
-    program = _trace(policy, observation)
-    results: Any = program.graph.output_node().args[0]
-    outputs = dict(zip(_outputs(decision), results, strict=True))
-    needed = _needed(list(outputs.values()))
-    weights = {**program.state_dict, **program.constants}
-    wanted = {node.name for node in needed}
-    specs = program.graph_signature.input_specs
-    tensors = {
-        spec.arg.name: weights[spec.target].detach().clone()
-        for spec in specs
-        if spec.target and spec.arg.name in wanted
-    }
-    names = {part: node.name for part, node in outputs.items()}
-    given = program.graph_signature.user_inputs
-    count = len(leaves(observation))
-    memory = []
-    for index, (held, initial) in enumerate(zip(given[count:], leaves(policy.initial_memory(1)).values(), strict=True)):
-        tensors[f"{held}.initial"] = initial[0].clone()
-        memory.append({"name": held, "initial": f"{held}.initial", "next": names.pop(f"memory {index}")})
+    graph = graph_of(policy, observation)
+    tensors = {str(name): tensor.detach().clone() for name, tensor in graph.tensors.items()}
+    given = iter(graph.inputs)
     inputs: dict[str, dict[str, Any]] = {
-        path: {"name": own, "shape": leaf.shape[1:]}
-        for (path, leaf), own in zip(leaves(observation).items(), given[:count], strict=True)
+        path: {"name": next(given), "shape": leaf.shape[1:]} for path, leaf in leaves(observation).items()
     }
     if stats := policy.normalizer:
         for path, mean in leaves(stats.mean).items():
             both = inputs[path]["normalize"] = {part: f"{inputs[path]['name']}.{part}" for part in ("mean", "std")}
             tensors |= {both["mean"]: mean.clone(), both["std"]: leaves(stats.std)[path].clone()}
-    kind = next(kind for kind, distribution in DISTRIBUTIONS.items() if type(decision.actions) is distribution)
+    outputs = dict(graph.outputs)
+    memory = []
+    for index, (held, initial) in enumerate(zip(given, leaves(policy.initial_memory(1)).values(), strict=True)):
+        tensors[f"{held}.initial"] = initial[0].clone()
+        memory.append({"name": held, "initial": f"{held}.initial", "next": outputs.pop(f"memory {index}")})
+    nodes = [
+        {"name": node.name, "op": node.op} | pytree.tree_map(_written, {"args": node.args, "kwargs": node.kwargs})
+        for node in graph.nodes
+    ]
+    distribution = type(first_decision(policy, observation).actions)
+    kind = next(kind for kind in DISTRIBUTIONS if DISTRIBUTIONS[kind] is distribution)
     reference = next(iter(policy.references), None)
     made = {
         "name": name,
@@ -159,10 +124,10 @@ def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, di
         "inputs": inputs,
         "clip": stats and stats.clip,
         "memory": memory,
-        "graph": [_node(node) for node in program.graph.nodes if node in needed and node.op != "placeholder"],
-        "q_values": names.pop("q_values", None),
-        "value": names.pop("value", None),
-        "action": {"type": kind, "mode": policy.action_mode, "parts": names},
+        "graph": nodes,
+        "q_values": outputs.pop("q_values", None),
+        "value": outputs.pop("value", None),
+        "action": {"type": kind, "mode": policy.action_mode, "parts": outputs},
         "reference": reference and {"returns": [reference.mean_return], "protocol": reference.source},
     }
     return GraphCard.parse(made), tensors
@@ -183,7 +148,8 @@ def export(policy: Policy, folder: Path) -> None:
     traced, tensors = card_of(policy, observation, folder.resolve().name)
     with writing_to(folder), _draft_in(folder) as draft:
         card.write_card(draft, traced, tensors)
-        _check_copy(card.load(str(draft), policy.recipe)[0], policy, observation)
+        copy = card.load(str(draft), policy.recipe)[0]
+        _check_copy(lambda batch: _outputs(copy, *_inputs(copy, batch)), policy, observation)
         try:
             # Of two exports into one folder, only one gets past this.
             (folder / card.WEIGHTS).touch(exist_ok=False)
@@ -207,8 +173,13 @@ def _draft_in(folder: Path) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _check_copy(copy: Policy, policy: Policy, observation: Tree) -> None:
-    for batch in (observation, tree_map(lambda x: x[:1], observation)):
-        ours, theirs = (_outputs(first_decision(each, batch)) for each in (copy, policy))
-        if not all(torch.allclose(ours[part], theirs[part], 1e-4, 1e-4) for part in theirs):
+@torch.no_grad()
+def _check_copy(copy: Callable[[Tree], dict[str, Tensor]], policy: Policy, observation: Tree) -> None:
+    for batch in (observation, sliced(observation, slice(1))):
+        ours, theirs = copy(batch), _outputs(policy, *_inputs(policy, batch))
+        if not all(_agree(ours[part], theirs[part]) for part in theirs):
             raise InputError(f"its trace gives other outputs, so it has state or chance of its own; {_REMEDY}")
+
+
+def _agree(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True)

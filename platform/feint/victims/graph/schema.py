@@ -1,15 +1,18 @@
 """The `card.json` of format 2: a policy as a list of tensor operations."""
 
-import operator
 from typing import Any, Literal
 
+import torch
 from pydantic import Field, JsonValue, field_validator
 
 from feint.base.errors import unknown
 from feint.base.settings import Count, Positive, Settings
 from feint.simulators.recipe import Recipe
+from feint.victims.graph.form import PLAIN
 
 FORMAT = 2
+CONSTANTS = (torch.dtype, torch.memory_format, torch.layout, float)
+"""The kinds of constant that a card names as torch does."""
 OPERATIONS = frozenset(
     """
     linear matmul mm bmm addmm conv1d conv2d convolution embedding scaled_dot_product_attention
@@ -30,15 +33,15 @@ OPERATIONS = frozenset(
     """.split()  # noqa: SIM905
 )
 """ATen's operations that only compute. A card can call nothing else."""
-PLAIN = {name: getattr(operator, name) for name in ("getitem", "add", "sub", "mul", "floordiv")}
-"""Python's own, for lists and sizes. They are written without an overload."""
+WHOLE = OPERATIONS - {"to"}
+"""Those that a recording for a card does not break into simpler ones. `to` may name a device."""
 
 
 def is_allowed(op: str) -> bool:
     return op in PLAIN or op.partition(".")[0] in OPERATIONS
 
 
-class Node(Settings):
+class WrittenNode(Settings):
     name: str
     op: str
     """`name.overload` in ATen, or one of `PLAIN`."""
@@ -49,8 +52,11 @@ class Node(Settings):
     @field_validator("op")
     @classmethod
     def _only_computes(cls, op: str) -> str:
+        name, _, overload = op.partition(".")
         if not is_allowed(op):
-            raise unknown("operation", op.partition(".")[0], OPERATIONS)
+            raise unknown("operation", name, OPERATIONS)
+        if op not in PLAIN and overload not in (overloads := getattr(torch.ops.aten, name).overloads()):
+            raise unknown(f"overload of {name}", overload, overloads)
         return op
 
 
@@ -89,7 +95,7 @@ class GraphCard(Settings):
     """By the path of a leaf in the observation, which is empty for a bare array."""
     clip: Positive | None = None
     memory: tuple[Memory, ...] = ()
-    graph: tuple[Node, ...]
+    graph: tuple[WrittenNode, ...]
     action: Action
     q_values: str | None = None
     value: str | None = None

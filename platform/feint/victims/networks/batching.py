@@ -1,4 +1,4 @@
-"""Ways to run a step on a batch. Each is tried against the network's own outputs, one row at a time.
+"""Ways to run a network on a batch. Each is tried against the network's own outputs, one row at a time.
 
 No way lets one row affect another: it runs the call of one row on each, or its operations show that it cannot.
 Every way takes memory whose tensors are [batch, *their shape on a batch of one].
@@ -7,133 +7,150 @@ Every way takes memory whose tensors are [batch, *their shape on a batch of one]
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from feint.base.trees import Tree, leaves, replace, tree_map
-from feint.victims.networks.network import close, rows_in, rows_of
-from feint.victims.networks.step import Memory, Parts, Step
-from feint.victims.networks.taint import keeps_rows_apart, reads_unseen
-from feint.victims.networks.tracing import as_layers, traced
+from feint.base.trees import Tree, leaves, tree_map
+from feint.victims.graph.dependence import keeps_rows_apart, reads_unseen
+from feint.victims.graph.form import Name, Node
+from feint.victims.graph.recording import record_forward
+from feint.victims.graph.schema import WHOLE
+from feint.victims.networks.network import close, each_row, rows_in, sliced
+from feint.victims.networks.pure import Memory, Parts, PureNetwork
 
-Tracing = Literal["first", "last", "never"]
+Preference = Literal["first", "last", "never"]
 
 
 class RowByRow(nn.Module):
     """It always works, and is the slowest."""
 
-    def __init__(self, step: Step, marks_start: bool = False) -> None:
+    def __init__(self, pure: PureNetwork, marks_start: bool = False) -> None:
         """With `marks_start`, the last tensor of the memory says whether the episode has had a step."""
         super().__init__()
-        self.step = step
+        self.pure = pure
         self._marks_start = marks_start
-        self.initial = (*step.initial, torch.zeros(())) if marks_start else step.initial
+        self.initial = (*pure.initial, torch.zeros(())) if marks_start else pure.initial
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
-        rows = [
-            self._row(rows_of(observation, slice(row, row + 1)), memory, row) for row in range(rows_in(observation))
-        ]
+        rows = [self._row(seen, tuple(x[row] for x in memory)) for row, seen in enumerate(each_row(observation))]
         return tree_map(lambda *parts: torch.stack(parts), *rows)
 
-    def _row(self, observation: Tree, memory: Memory, row: int) -> tuple[Parts, Memory]:
-        own = tuple(tensor[row] for tensor in memory)
+    def _row(self, observation: Tree, own: Memory) -> tuple[Parts, Memory]:
         if self._marks_start:
-            parts, own = self.step(observation, own[:-1] if own[-1] else None)
+            parts, own = self.pure(observation, own[:-1] if own[-1] else None)
             own = (*own, torch.ones(()))
         else:
-            parts, own = self.step(observation, own)
+            parts, own = self.pure(observation, own)
         return tree_map(torch.flatten, parts), own
 
 
 class AllAtOnce(nn.Module):
     """The network takes the batch itself. `axes` says where each tensor of its state has the batch."""
 
-    def __init__(self, step: Step, axes: tuple[int, ...], sizes: dict[str, int]) -> None:
+    def __init__(self, pure: PureNetwork, axes: tuple[int, ...], sizes: dict[str, int]) -> None:
         super().__init__()
-        self.step = step
-        self.initial = step.initial
+        self.pure = pure
+        self.initial = pure.initial
         self._axes = axes
         self._sizes = sizes
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
         own = tuple(x.squeeze(axis + 1).movedim(0, axis) for x, axis in zip(memory, self._axes, strict=True))
-        parts, own = self.step(observation, own)
+        parts, own = self.pure(observation, own)
         # A deviation is often one vector for the whole batch.
         parts = {role: x.reshape(-1, self._sizes[role]).expand(rows_in(observation), -1) for role, x in parts.items()}
         return parts, tuple(x.movedim(axis, 0).unsqueeze(axis + 1) for x, axis in zip(own, self._axes, strict=True))
 
 
-class Traced(nn.Module):
-    """The operations of one row, as a pure graph. `torch.vmap` runs it on all rows, unless it can take them itself."""
+class AsGraph(nn.Module):
+    """The operations of one row. `torch.vmap` runs them on all rows, unless they can take a batch themselves."""
 
-    def __init__(self, step: Step, observation: Tree, mapped: bool) -> None:
+    def __init__(self, pure: PureNetwork, observation: Tree, mapped: bool) -> None:
         super().__init__()
-        self.initial = step.initial
+        self.initial = pure.initial
         self._mapped = mapped
-        self._roles: list[str] = []
-        found = leaves(rows_of(observation, slice(1)))
 
-        def one_row(*arrays: Tensor) -> tuple[Tensor, ...]:
-            seen = replace(observation, dict(zip(found, arrays, strict=False)))
-            parts, memory = step(seen, arrays[len(found) :])
-            self._roles = list(parts)
-            return *(part.reshape(1, -1) for part in parts.values()), *memory
+        def one_row(seen: Tree, memory: Memory) -> tuple[Parts, Memory]:
+            parts, memory = pure(seen, memory)
+            return {role: part.reshape(1, -1) for role, part in parts.items()}, memory
 
-        graph = traced(one_row, [*found.values(), *step.initial])
-        self.graph = graph if mapped else as_layers(graph)
+        # vmap has rules only for the simplest operations, and a certificate has bounds only for whole layers.
+        whole = () if mapped else WHOLE
+        graph = record_forward(one_row, [sliced(observation, slice(1)), pure.initial], whole=whole)
+        makers = {node.name: node for node in graph.nodes}
+        nodes = [node._replace(op="alias.default") if node.kind == "detach" else node for node in graph.nodes]
+        nodes = nodes if mapped else [_for_a_batch(node, makers) for node in nodes]
+        self.graph = replace(graph, nodes=nodes).giving(graph.outputs)
+        self.weights = nn.ParameterList(x for x in self.graph.tensors.values() if isinstance(x, nn.Parameter))
+        # Or it prints a line at every call of an operation that it runs row by row.
+        torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
 
     def forward(self, observation: Tree, memory: Memory) -> tuple[Parts, Memory]:
         arrays = leaves(observation).values()
         if self._mapped:
-            found = torch.vmap(self.graph)(*(array.unsqueeze(1) for array in arrays), *memory)
+            parts, memory = torch.vmap(self.graph.run)([*(array.unsqueeze(1) for array in arrays), *memory])
         else:
-            found = self.graph(*arrays)
-        parts = {role: part.flatten(1) for role, part in zip(self._roles, found, strict=False)}
-        return parts, tuple(tensor.detach() for tensor in found[len(parts) :])
+            parts, memory = self.graph.run(arrays)
+        return {role: part.flatten(1) for role, part in parts.items()}, tuple(tensor.detach() for tensor in memory)
 
 
-Way = RowByRow | AllAtOnce | Traced
+def _for_a_batch(node: Node, makers: dict[Name, Node]) -> Node:
+    """A first axis of one is left free. A dense layer that an older torch wrote as a product is made one again."""
+    if node.op == "reshape.default" and node.result.shape[:1] == (1,):
+        return node._replace(args=[node.args[0], [-1, *node.result.shape[1:]]])
+    if node.kind in ("addmm", "mm", "matmul") and not node.kwargs:
+        *bias, inputs, right = node.args
+        if right in makers and makers[right].kind == "t":
+            return node._replace(op="linear.default", args=[inputs, *makers[right].args, *bias])
+    return node
 
 
-class Recording:
-    """What a step gives through a run of observations, as an episode would show them to it."""
+Way = RowByRow | AllAtOnce | AsGraph
+
+
+class Trial:
+    """What a network gives through a run of observations, as an episode would show them to it."""
 
     @torch.no_grad()
-    def __init__(self, step: Step, observations: Tree) -> None:
+    def __init__(self, pure: PureNetwork, observations: Tree) -> None:
+        self.pure = pure
         self.observations = observations
-        self.way = RowByRow(step, marks_start=step.starts_blank)
+        self.way = RowByRow(pure, marks_start=pure.starts_blank)
         self.memory, self.expected = self._played()
-        if step.starts_blank and step.layout.only_tensors:
-            self._try_zeros(step)
+        if pure.starts_blank and pure.layout.only_tensors:
+            self._try_zeros()
+        self.repeats = self.matches(self.way)
+        """False if the network draws random numbers."""
 
     def _played(self) -> tuple[Memory, tuple[Parts, Memory]]:
         memory = tuple(tensor.unsqueeze(0) for tensor in self.way.initial)
         steps = []
-        for row in range(rows_in(self.observations)):
-            parts, later = self.way(rows_of(self.observations, slice(row, row + 1)), memory)
+        for row in each_row(self.observations):
+            parts, later = self.way(row, memory)
             steps.append((memory, (parts, later)))
             memory = later
         return tree_map(lambda *rows: torch.cat(rows), *steps)
 
-    def _try_zeros(self, step: Step) -> None:
+    def _try_zeros(self) -> None:
         """None nearly always stands for zeros, and then an episode's first step is like any other."""
         count = rows_in(self.observations)
         blank = tuple(torch.stack([tensor] * count) for tensor in self.way.initial)
         parts, later = self.way(self.observations, blank)
         with suppress(Exception):
-            if _same(RowByRow(step)(self.observations, blank[:-1]), (parts, later[:-1])):
-                self.way = RowByRow(step)
+            if _same(RowByRow(self.pure)(self.observations, blank[:-1]), (parts, later[:-1])):
+                self.way = RowByRow(self.pure)
                 self.memory, self.expected = self._played()
 
     @torch.no_grad()
     def matches(self, way: Way, tolerance: float = 1e-4) -> bool:
         """Its rows are at different steps of an episode, as those of a real batch may be."""
         for rows in (slice(None), slice(1, 4), slice(1)):
-            found = way(rows_of(self.observations, rows), rows_of(self.memory, rows))
-            if not _same(found, rows_of(self.expected, rows), tolerance):
+            found = way(sliced(self.observations, rows), sliced(self.memory, rows))
+            if not _same(found, sliced(self.expected, rows), tolerance):
                 return False
         return True
 
@@ -151,17 +168,12 @@ class Recording:
             return None
         return any(bool(gradient.any()) for gradient in found)
 
-    def fastest(self, step: Step, tracing: Tracing, tolerance: float = 1e-4) -> Way | None:
-        """The first way that gives these outputs, preferring one with a gradient.
-
-        Args:
-            step: the recorded one, or one that should compute the same.
-            tracing: whether that way is tried `first`, `last` or `never`.
-        """
-        if len(self.way.initial) > len(step.initial):
+    def fastest(self, graph: Preference, tolerance: float = 1e-4) -> Way | None:
+        """The first way that gives these outputs, preferring one with a gradient. `graph` places `AsGraph`."""
+        if len(self.way.initial) > len(self.pure.initial):
             return self.way
         agreeing = []
-        for make in self._ways(step, tracing):
+        for make in self._ways(graph):
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 way = make()
                 if self.matches(way, tolerance):
@@ -170,31 +182,27 @@ class Recording:
                     agreeing.append(way)
         return next(iter(agreeing), None)
 
-    def _ways(self, step: Step, tracing: Tracing) -> Iterator[Callable[[], Way]]:
-        shapes = step.layout.shapes
+    def _ways(self, graph: Preference) -> Iterator[Callable[[], Way]]:
+        shapes = self.pure.layout.shapes
         ways: list[Callable[[], Way]] = []
         if all(1 in shape for shape in shapes):
             first = tuple(shape.index(1) for shape in shapes)
             # torch's recurrent layers have [layers, batch, width].
             second = tuple(1 if len(shape) == 3 and shape[1] == 1 else shape.index(1) for shape in shapes)
-            ways += [partial(self._all_at_once, step, axes) for axes in dict.fromkeys([second, first])]
-        mapped = partial(Traced, step, self.observations, mapped=True)
-        if tracing == "last":
+            sizes = {role: x.shape[1] for role, x in self.expected[0].items()}
+            ways += [partial(self._apart, AllAtOnce, axes, sizes) for axes in dict.fromkeys([second, first])]
+        mapped = partial(AsGraph, self.pure, self.observations, mapped=True)
+        if graph == "last":
             ways = [*ways, mapped]
-        elif tracing == "first":
-            unmapped = [] if shapes else [partial(self._unmapped, step)]
+        elif graph == "first":
+            unmapped = [] if shapes else [partial(self._apart, AsGraph, self.observations, mapped=False)]
             ways = [*unmapped, mapped, *ways]
-        if step.layout.only_tensors and not reads_unseen(step):
+        if self.pure.layout.only_tensors and not reads_unseen(self.pure):
             yield from ways
-        yield partial(RowByRow, step)
+        yield partial(RowByRow, self.pure)
 
-    def _all_at_once(self, step: Step, axes: tuple[int, ...]) -> Way:
-        return self._apart(AllAtOnce(step, axes, {role: x.shape[1] for role, x in self.expected[0].items()}))
-
-    def _unmapped(self, step: Step) -> Way:
-        return self._apart(Traced(step, self.observations, mapped=False))
-
-    def _apart(self, way: Way) -> Way:
+    def _apart(self, kind: Callable[..., Way], *arguments: Any, **keywords: Any) -> Way:
+        way = kind(self.pure, *arguments, **keywords)
         if not keeps_rows_apart(lambda inputs: way(*inputs), (self.observations, self.memory)):
             raise ValueError("its rows may affect each other")
         return way

@@ -15,7 +15,7 @@ from feint.simulators.masks import choices_in
 from feint.simulators.spaces import space_tree
 from feint.victims.actions import per_dimension
 from feint.victims.inspection import probes
-from feint.victims.networks.network import Outputs, rows_of
+from feint.victims.networks.network import Outputs, sliced
 from feint.victims.policy import Policy
 
 TRIALS = 24
@@ -159,7 +159,7 @@ def masks_read_by(policy: Policy) -> tuple[str, ...]:
 @torch.no_grad()
 def _with_mask(policy: Policy, observations: Tree, path: str, trial: int, mask: Tensor) -> Outputs:
     generator = torch.Generator().manual_seed(trial)
-    row = leaves(rows_of(observations, slice(trial, trial + 1)))
+    row = leaves(sliced(observations, slice(trial, trial + 1)))
     shaken = {key: shaken_up(leaf, generator) for key, leaf in row.items()}
     observation = replace(observations, shaken | {path: mask.view_as(row[path]).to(row[path].dtype)})
     return {"scores": policy(observation, policy.initial_memory(1)).actions.parameters.nan_to_num()}

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -96,11 +96,23 @@ def close(found: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
 
 
 def rows_in(observation: Tree) -> int:
-    return next(iter(leaves(observation).values())).shape[0]
+    first = next(iter(leaves(observation).values()))
+    # `len` would fix the batch of an export to ONNX. A leaf that is no array is a list.
+    return len(first) if isinstance(first, list) else first.shape[0]
 
 
-def rows_of(tree: Tree, rows: slice) -> Tree:
+def sliced(tree: Tree, rows: slice) -> Tree:
     return tree_map(lambda x: x[rows], tree)
+
+
+def each_row(tree: Tree) -> Iterator[Tree]:
+    """As batches of one."""
+    return (sliced(tree, slice(row, row + 1)) for row in range(rows_in(tree)))
+
+
+def cast_copy(observation: Tree, dtype: torch.dtype = torch.float32) -> Tree:
+    """The copy keeps a module that scales its input in place from changing what the loop measures."""
+    return tree_map(lambda x: x.to(dtype, copy=True) if x.is_floating_point() else x, observation)
 
 
 def copied(value: Any) -> Any:
@@ -113,9 +125,9 @@ def played(network: Network, observations: Tree) -> tuple[list[Outputs], list[An
     outputs = []
     states = []
     state = network.initial
-    for row in range(rows_in(observations)):
+    for row in each_row(observations):
         with torch.jit.optimized_execution(False):
-            found, state = network(rows_of(observations, slice(row, row + 1)), copied(state))
+            found, state = network(row, copied(state))
         outputs.append(found)
         states.append(state)
     return outputs, states

@@ -12,6 +12,7 @@ from torch import Tensor, distributions
 
 from feint.base.errors import InputError, unknown
 from feint.base.settings import listed
+from feint.simulators.masks import choices_in
 from feint.victims.networks.masks import covers
 from feint.victims.networks.network import Outputs, shapes_of
 
@@ -155,21 +156,13 @@ def fits(role: str, value: Any, space: gymnasium.Space) -> bool:
             return size in (1, numbers)
         return role in ("action", "mean") and (size == numbers or _is_double(value, space))
     if role in SCORES:
-        return covers(size, choices_of(space))
+        return covers(size, choices_in(space).tolist())
     return role == "action" and size == numbers and bool((value == value.round()).all())
 
 
 def _is_double(value: Any, space: gymnasium.Space) -> bool:
     """Whether it could hold a mean and a deviation for each number of a continuous action."""
     return isinstance(space, spaces.Box) and isinstance(value, Tensor) and value.numel() == 2 * space.low.size
-
-
-def choices_of(space: gymnasium.Space) -> list[int]:
-    """How many there are in each dimension of a discrete action."""
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.nvec.flatten().tolist()
-    assert isinstance(space, spaces.Discrete)
-    return [int(space.n)]
 
 
 def _check(roles: dict[str, str], outputs: Outputs, space: gymnasium.Space) -> None:

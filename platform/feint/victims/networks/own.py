@@ -1,5 +1,6 @@
-"""A user's module that does more than map a batch of float32 observations to one tensor."""
+"""Finds out how a user's module must be called: with what, on how many rows, and with which state."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -10,31 +11,32 @@ import torch
 from torch import Tensor, fx, nn
 
 from feint.base.errors import InputError, brief
-from feint.base.trees import Tree, tree_map
+from feint.base.trees import Tree
 from feint.simulators import spaces_of
 from feint.simulators.custom import PrivateGenerators
 from feint.simulators.opaque import give_values
+from feint.victims.graph.dependence import keeps_rows_apart, reads_unseen, sources_of
 from feint.victims.inspection import probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.networks.attributes import WithAttributes, changes, check_names
-from feint.victims.networks.batching import Recording
+from feint.victims.networks.batching import Trial
 from feint.victims.networks.network import (
     Findings,
     Network,
     Outputs,
+    cast_copy,
     close,
     copied,
+    each_row,
     named_outputs,
     played,
     rows_in,
-    rows_of,
+    sliced,
 )
 from feint.victims.networks.outputs import parameters_of
-from feint.victims.networks.policy import PROBES, NetworkPolicy
-from feint.victims.networks.reading import step_of
-from feint.victims.networks.step import Layout
-from feint.victims.networks.taint import Taint, keeps_rows_apart, reads_unseen
-from feint.victims.policy import Policy
+from feint.victims.networks.policy import PROBES
+from feint.victims.networks.pure import Layout
+from feint.victims.networks.reading import read_network
 
 _MEMORY = r"(?i).*(memory|state|hidden|carry|rnn|lstm|gru).*|h|h_?(x|xs|c|0|in|prev)"
 
@@ -50,7 +52,7 @@ class ModuleNetwork(Network):
         self.initial = memory
 
     def forward(self, observation: Tree, state: Any) -> tuple[Outputs, Any]:
-        inputs = tree_map(lambda x: x.to(self._dtype, copy=True) if x.is_floating_point() else x, observation)
+        inputs = cast_copy(observation, self._dtype)
         if self._memory_at is None:
             return named_outputs(self.module(inputs)), None
         returned = self.module(inputs, state)
@@ -102,7 +104,7 @@ def takes_memory(module: nn.Module) -> bool:
     return any(required or is_memory_name(name) for name, required in found[1:2])
 
 
-def adapted(policy: TorchPolicy) -> Policy:
+def adapted(policy: TorchPolicy) -> TorchPolicy:
     """The policy itself if its module is plain, or if no call works, for which `inspect_policy` has the words."""
     space = spaces_of(policy.recipe)[0]
     give_values(policy.module, space)
@@ -130,16 +132,13 @@ def adapted(policy: TorchPolicy) -> Policy:
         if plain and not isinstance(network, WithAttributes) and _takes_batches(policy.module, network, inputs):
             return policy
         network.findings = Findings(drawn=_drawn_outputs(network, policy.module, inputs))
-        step = step_of(network, inputs, policy.recipe, policy.roles, policy.scores_are)
-        recording = Recording(step, inputs)
-        made = NetworkPolicy(recording.fastest(step, "last") or recording.way, step, policy.recipe)
-    made.normalizer = policy.normalizer
-    made.description = policy.description
-    made.action_mode = policy.action_mode
-    made.references = policy.references
-    made.warnings = policy.warnings
-    made.notices += policy.notices
-    return made
+        trial = Trial(read_network(network, inputs, policy.recipe, policy.roles, policy.scores_are), inputs)
+        way = trial.fastest("last") or trial.way
+    # A user's function may return the same object at its next call, and its digest is then taken again.
+    policy = copy.copy(policy)
+    policy._modules = dict(policy._modules)
+    policy.play_by(way, trial.pure)
+    return policy
 
 
 @torch.no_grad()
@@ -147,7 +146,7 @@ def _attempt(module: nn.Module, inputs: Tree) -> Any:
     """What it returns, or None if it raises."""
     with changes(module):
         try:
-            return module(tree_map(lambda x: x.to(torch.float32, copy=True) if x.is_floating_point() else x, inputs))
+            return module(cast_copy(inputs))
         except Exception:
             return None
 
@@ -179,10 +178,12 @@ def _takes_batches(module: nn.Module, network: Network, inputs: Tree) -> bool:
 
 
 def _drawn_outputs(network: Network, module: nn.Module, inputs: Tree) -> list[str]:
-    taint = Taint(marks_draws=True)
-    with changes(module), taint.following():
-        outputs = played(network, rows_of(inputs, slice(1)))[0][0]
-    return [name for name, value in outputs.items() if taint.reaches(value)]
+    def tensors() -> Outputs:
+        outputs = played(network, sliced(inputs, slice(1)))[0][0]
+        return {name: value for name, value in outputs.items() if isinstance(value, Tensor)}
+
+    with changes(module):
+        return [name for name, sources in sources_of(tensors).items() if sources]
 
 
 def _network(policy: TorchPolicy, inputs: Tree, plain: bool) -> Network:
@@ -194,7 +195,7 @@ def _network(policy: TorchPolicy, inputs: Tree, plain: bool) -> Network:
     network = ModuleNetwork(policy.module, torch.float32, memory_at, policy.memory)
     try:
         with changes(policy.module):
-            played(network, rows_of(inputs, slice(1)))
+            played(network, sliced(inputs, slice(1)))
     except RuntimeError as error:
         if not re.search(r"(?i)double|float64", str(error)):
             raise
@@ -205,7 +206,7 @@ def _network(policy: TorchPolicy, inputs: Tree, plain: bool) -> Network:
 def with_state(network: Network, module: nn.Module, inputs: Tree, stated: tuple[str, ...] = ()) -> Network:
     """Unless stated, its state is all the attributes that calls change, provided that its outputs depend on them."""
     with changes(module) as at_first:
-        played(network, rows_of(inputs, slice(1)))
+        played(network, sliced(inputs, slice(1)))
     with changes(module) as changed, PrivateGenerators(0):
         remembering = played(network, inputs)[0]
     if stated:
@@ -226,8 +227,8 @@ def _forgetting(stateful: WithAttributes, inputs: Tree) -> list[Outputs]:
     """Its outputs if its attributes are put back after every call."""
     outputs = []
     memory, attributes = stateful.initial
-    for row in range(rows_in(inputs)):
-        found, (memory, _) = stateful(rows_of(inputs, slice(row, row + 1)), copied((memory, attributes)))
+    for row in each_row(inputs):
+        found, (memory, _) = stateful(row, copied((memory, attributes)))
         outputs.append(found)
     return outputs
 

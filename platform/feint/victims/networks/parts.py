@@ -11,12 +11,11 @@ from torch.utils import _pytree as pytree
 
 from feint.base.origins import origin_of_module
 from feint.base.trees import Tree, leaves
+from feint.victims.graph.dependence import keeps_rows_apart
 from feint.victims.inspection import probes
-from feint.victims.module import TorchPolicy
 from feint.victims.networks.attributes import changes
-from feint.victims.networks.network import copied, rows_in, rows_of
+from feint.victims.networks.network import copied, each_row
 from feint.victims.networks.policy import NetworkPolicy
-from feint.victims.networks.taint import keeps_rows_apart
 from feint.victims.policy import Policy
 
 _ROWS = 11
@@ -25,7 +24,7 @@ _ROWS = 11
 def separate_rows(policy: Policy) -> None:
     """From now on, each such part that may mix the rows of a batch is called on one at a time."""
     # These have been shown to keep rows apart as a whole.
-    parts = {} if type(policy) in (TorchPolicy, NetworkPolicy) else dict(_own_parts(policy, ""))
+    parts = {} if type(policy).forward is NetworkPolicy.forward else dict(_own_parts(policy, ""))
     if not parts:
         return
     given: dict[nn.Module, Tree] = {}
@@ -64,5 +63,5 @@ def _forward(part: nn.Module, arguments: Tree) -> Any:
 
 
 def _row_by_row(part: nn.Module, *arguments: Tree) -> Any:
-    rows = [_forward(part, rows_of(arguments, slice(row, row + 1))) for row in range(rows_in(arguments))]
+    rows = [_forward(part, row) for row in each_row(arguments)]
     return pytree.tree_map(lambda *tensors: torch.cat(tensors), *rows)

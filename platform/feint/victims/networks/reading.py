@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import gymnasium
 import torch
@@ -11,25 +12,29 @@ from torch import Tensor
 
 from feint.base.trees import Tree, leaves
 from feint.simulators import spaces_of
+from feint.simulators.masks import choices_in
 from feint.simulators.recipe import Recipe
+from feint.victims.graph.form import arguments_of
+from feint.victims.graph.recording import Dispatched
 from feint.victims.inspection import check_actions
-from feint.victims.networks.draws import TypicalDraws
 from feint.victims.networks.masks import by_dimension
 from feint.victims.networks.network import Network, Outputs, behind, close, is_behind, played, shapes_of
-from feint.victims.networks.outputs import SCORES, choices_of, find_roles, fits, halves, role_in_name
+from feint.victims.networks.outputs import SCORES, find_roles, fits, halves, role_in_name
+from feint.victims.networks.pure import PureNetwork, check_fixed_size
 from feint.victims.networks.sampler import Link, Sampler
-from feint.victims.networks.step import Step, check_fixed_size
 
 _GREEDY = r"(?i).*(deterministic|greedy).*|(.*_)?mode"
 _RLLIBS = r"state_outs|actions?_dist_inputs"
 """An output that marks a network as RLlib's, or as Godot's, which is laid out after it."""
 
 
-def step_of(network: Network, observations: Tree, recipe: Recipe, stated: Sequence[str], scores: str | None) -> Step:
+def read_network(
+    network: Network, observations: Tree, recipe: Recipe, stated: Sequence[str], scores: str | None = None
+) -> PureNetwork:
     """`stated` and `scores` are as for `find_roles`."""
     space = spaces_of(recipe)[1]
     check_actions(space)
-    with TypicalDraws() if network.findings.drawn else nullcontext():
+    with _TypicalDraws() if network.findings.drawn else nullcontext():
         outputs, states = played(network, observations)
     check_fixed_size(states)
     run = _Run(network, observations, outputs, space)
@@ -48,7 +53,23 @@ def step_of(network: Network, observations: Tree, recipe: Recipe, stated: Sequen
             f"these outputs are not used: {shapes_of(unused)}; if one is a value or a deviation, give `output` "
             "(--output) with a role for each output in order",
         )
-    return Step(network, roles, states[0], link)
+    return PureNetwork(network, roles, states[0], link)
+
+
+class _TypicalDraws(Dispatched):
+    """Inside, each random draw comes out at its most typical, so a sampled action is the greedy one."""
+
+    def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        result = operator(*arguments, **(keywords or {}))
+        name = operator.overloadpacket.__name__.removesuffix("_")
+        given = arguments_of(operator, arguments, keywords or {})
+        if name == "multinomial":
+            return result.copy_(given["self"].argmax(-1, keepdim=True))
+        if re.fullmatch(r"normal|randn(_like)?", name):
+            return result.copy_(torch.as_tensor(given.get("mean", 0)))
+        if re.fullmatch(r"uniform|exponential|rand(_like)?", name):
+            return result.fill_((given.get("from", 0) + given.get("to", 1)) / 2)
+        return result
 
 
 class _Run:
@@ -57,6 +78,7 @@ class _Run:
         self._findings = network.findings
         self._observations = observations
         self._space = space
+        self._choices = choices_in(space).tolist()
         self._outputs = outputs
         self._last = outputs[-1]
         self._values = {
@@ -110,11 +132,10 @@ class _Run:
 
     def _chooses_by(self, scores: str, action: str) -> bool:
         """Whether one output is always the legal action that the other scores highest."""
-        choices = choices_of(self._space)
-        found = by_dimension(self._values[scores], choices)
+        found = by_dimension(self._values[scores], self._choices)
         for path, coding in self._findings.masks.items():
             legal = coding.read(leaves(self._observations)[path]).flatten(1)
-            found = found.where(by_dimension(legal.double(), choices) > 0, -torch.inf)
+            found = found.where(by_dimension(legal.double(), self._choices) > 0, -torch.inf)
         return torch.equal(found.argmax(-1).double(), self._values[action])
 
     def _scores_behind(self, action: str) -> tuple[str, str] | None:
@@ -135,7 +156,7 @@ class _Run:
 
     def kind_of_scores(self, name: str) -> str | None:
         """What their values or their company show them to be."""
-        scores = by_dimension(self._values[name], choices_of(self._space))
+        scores = by_dimension(self._values[name], self._choices)
         ones = torch.ones(scores.shape[:2]).double()
         if (self._values[name] >= 0).all() and close(scores.clamp_min(0).sum(-1), ones, 1e-3):
             return "probabilities"

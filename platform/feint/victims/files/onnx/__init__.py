@@ -10,12 +10,11 @@ from gymnasium.spaces import Box
 from feint.base.errors import InputError, brief, needs_extra
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
-from feint.victims.files.loading import file_policy, fitted, required, with_digest
+from feint.victims.files.loading import file_policy, required, trial_of
 from feint.victims.files.network import GREEDY, ProgramNetwork
 from feint.victims.formats import ONNX, format_of
-from feint.victims.networks.batching import Recording, Way
-from feint.victims.networks.network import rows_of
-from feint.victims.networks.reading import step_of
+from feint.victims.networks.batching import Way
+from feint.victims.networks.network import sliced
 from feint.victims.policy import Policy
 
 RUNS_CODE = False
@@ -43,25 +42,27 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     with suppress(InputError):
         runtime = runtime if inspectable == model else Runtime(inspectable)
         notices = (f"its draw of an action is replaced by the likeliest, {GREEDY}",) if samples and discrete else ()
-    network, observations, recipe = fitted(partial(ProgramNetwork, runtime, stated=output), env)
-    network.notices += notices
-    step = step_of(network, observations, recipe, output, None)
-    recording = Recording(step, observations)
-    arrays = network.arrays(rows_of(observations, slice(-1, None)), [tensor[-1] for tensor in recording.memory])
+    trial, recipe = trial_of(partial(ProgramNetwork, runtime, stated=output), env, output)
+    network = trial.pure.network
+    assert isinstance(network, ProgramNetwork)
+    arrays = network.arrays(sliced(trial.observations, slice(-1, None)), [tensor[-1] for tensor in trial.memory])
     way: Way | None = None
     fault = ""
     operators = runtime.operators()
     try:
-        translation = Translation(runtime, arrays, [*step.roles.values(), *network.next_memory])
+        translation = Translation(runtime, arrays, [*trial.pure.roles.values(), *network.next_memory])
         operators = translation.operators
-        way = recording.fastest(step.over(network.over(translation)), "last", translation.tolerance)
+        network.program = translation
+        way = trial.fastest("last", translation.tolerance)
     except Untranslatable as error:
         fault = str(error)
     except Exception as error:
         fault = f"translating it into torch raised {brief(error)}"
     if way is None:
         fault = fault or f"in torch its operators ({', '.join(dict.fromkeys(operators))}) give other outputs"
-        way = recording.fastest(step, "never") or recording.way
-    policy = file_policy(way, step, recording, recipe, operators, fault and f"{fault}, and onnxruntime runs it")
+        network.program = runtime
+        way = trial.fastest("never") or trial.way
+    network.notices += notices
+    policy, content = file_policy(way, trial, recipe, operators, files, fault and f"{fault}, and onnxruntime runs it")
     policy.description = f"ONNX, from {Path(source).name}" + ("" if fault else ", checked against onnxruntime")
-    return with_digest(policy, step, files)
+    return policy, content

@@ -9,34 +9,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feint.victims.files.onnx.node import Function, Node, Translator, Unsupported, as_tensor
+from feint.victims.files.onnx.node import Function, OnnxNode, Translator, Unsupported, as_tensor
 from feint.victims.graph.module import linear
 
 
-class _Dense(nn.Module):
+def _dense(weight: np.ndarray, bias: np.ndarray | None) -> nn.Linear:
     """As a layer, so that an attack which reads the policy's last features finds them."""
-
-    def __init__(self, weight: np.ndarray, bias: np.ndarray | None) -> None:
-        super().__init__()
-        self.layer = linear(as_tensor(weight).contiguous(), None if bias is None else as_tensor(bias))
-        self.layer.requires_grad_(False)
-
-    def forward(self, x: Tensor, *_: Tensor) -> Tensor:
-        return self.layer(x)
+    return linear(as_tensor(weight).contiguous(), None if bias is None else as_tensor(bias)).requires_grad_(False)
 
 
-def _matmul(node: Node) -> Function:
+def _matmul(node: OnnxNode) -> Function:
     weight = node.constants[1]
-    return _Dense(weight.T, None) if weight is not None and weight.ndim == 2 else torch.matmul
+    return _dense(weight.T, None) if weight is not None and weight.ndim == 2 else torch.matmul
 
 
-def _gemm(node: Node) -> Function:
+def _gemm(node: OnnxNode) -> Function:
     alpha, beta = node.get("alpha"), node.get("beta")
     transposes_a, transposes_b = node.get("transA"), node.get("transB")
     _, weight, *rest = node.constants
     biased = bool(rest) and rest[0] is not None and rest[0].shape == node.shapes[0][1:]
     if weight is not None and (biased or not rest) and alpha == beta == 1 and not transposes_a:
-        return _Dense(weight if transposes_b else weight.T, rest[0] if biased else None)
+        return _dense(weight if transposes_b else weight.T, rest[0] if biased else None)
 
     def gemm(a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
         product = alpha * (a.T if transposes_a else a) @ (b.T if transposes_b else b)
@@ -45,7 +38,7 @@ def _gemm(node: Node) -> Function:
     return gemm
 
 
-def _attention(node: Node) -> Function:
+def _attention(node: OnnxNode) -> Function:
     if len(node.input_shapes[0]) == 4:
         node.shown_by_shapes("q_num_heads", "kv_num_heads")
     settings = {"is_causal": bool(node.get("is_causal")), "scale": node.get("scale")}
@@ -60,7 +53,7 @@ def _last_axis_first(pads: list[int]) -> list[int]:
     return [size for axis in reversed(range(half)) for size in (pads[axis], pads[half + axis])]
 
 
-def _pad(node: Node) -> Function:
+def _pad(node: OnnxNode) -> Function:
     pads = _last_axis_first(node.get("pads", place=1))
     mode = node.choice("mode", ["constant", "reflect", "edge", "wrap"])
     value = np.ravel(node.get("value", 0, place=2)).item()
@@ -71,7 +64,7 @@ def _pad(node: Node) -> Function:
     return lambda x: functional.pad(x, pads[:-4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
 
 
-def _window_padding(node: Node, kernel: list[int], value: float = 0.0) -> Function:
+def _window_padding(node: OnnxNode, kernel: list[int], value: float = 0.0) -> Function:
     """For a convolution or a pooling."""
     pads = node.get("pads", [0])
     same = node.choice("auto_pad", ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
@@ -88,7 +81,7 @@ def _window_padding(node: Node, kernel: list[int], value: float = 0.0) -> Functi
     return functools.partial(functional.pad, pad=_last_axis_first(pads), value=value) if any(pads) else lambda x: x
 
 
-def _convolution(node: Node) -> Function:
+def _convolution(node: OnnxNode) -> Function:
     node.shown_by_shapes("kernel_shape")
     kernel = list(node.input_shapes[1][2:])
     padded = _window_padding(node, kernel)
@@ -97,7 +90,7 @@ def _convolution(node: Node) -> Function:
     return lambda x, weight, bias=None: convolve(padded(x), weight, bias, *settings)
 
 
-def _max_pool(node: Node) -> Function:
+def _max_pool(node: OnnxNode) -> Function:
     kernel = node.get("kernel_shape")
     padded = _window_padding(node, kernel, -math.inf)
     pool = getattr(functional, f"max_pool{len(kernel)}d")
@@ -105,7 +98,7 @@ def _max_pool(node: Node) -> Function:
     return lambda x: pool(padded(x), kernel, *settings)
 
 
-def _average_pool(node: Node) -> Function:
+def _average_pool(node: OnnxNode) -> Function:
     kernel = node.get("kernel_shape")
     node.choice("dilations", [[1] * len(kernel)])
     padded = _window_padding(node, kernel)
@@ -139,7 +132,7 @@ def _source_places(mode: str, before: int, after: int, scale: float) -> np.ndarr
     return places.clip(0, before - 1)
 
 
-def _resize(node: Node) -> Function:
+def _resize(node: OnnxNode) -> Function:
     if node.version < 11:
         raise Unsupported("before opset 11")
     nearest = node.choice("mode", ["nearest", "linear"]) == "nearest"
@@ -169,14 +162,14 @@ def _resize(node: Node) -> Function:
     return resize
 
 
-def _batch_norm(node: Node) -> Function:
+def _batch_norm(node: OnnxNode) -> Function:
     epsilon = node.get("epsilon")
     # Only training reads it.
     node.get("momentum")
     return lambda x, scale, bias, mean, variance: functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
 
 
-def _layer_norm(node: Node) -> Function:
+def _layer_norm(node: OnnxNode) -> Function:
     axis, epsilon = node.get("axis"), node.get("epsilon")
 
     def normalize(x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -186,23 +179,23 @@ def _layer_norm(node: Node) -> Function:
     return normalize
 
 
-def _rms_norm(node: Node) -> Function:
+def _rms_norm(node: OnnxNode) -> Function:
     axis, epsilon = node.get("axis"), node.get("epsilon")
     return lambda x, scale: functional.rms_norm(x, x.shape[axis:], eps=epsilon) * scale
 
 
-def _lp_norm(node: Node) -> Function:
+def _lp_norm(node: OnnxNode) -> Function:
     order, axis = node.get("p"), node.get("axis")
     return lambda x: functional.normalize(x, order, axis, eps=torch.finfo(x.dtype).tiny)
 
 
-def _group_norm(node: Node) -> Function:
+def _group_norm(node: OnnxNode) -> Function:
     """InstanceNormalization has a group for each channel."""
     groups, epsilon = node.get("num_groups", node.input_shapes[0][1]), node.get("epsilon")
     return lambda x, scale, bias: functional.group_norm(x, groups, scale, bias, epsilon)
 
 
-def _lstm_cell(node: Node) -> Function:
+def _lstm_cell(node: OnnxNode) -> Function:
     node.choice("activations", [["Sigmoid", "Tanh", "Tanh"]])
 
     def cell(given: Tensor, weight: Tensor, bias: Tensor, hidden: Tensor, held: Tensor) -> list[Tensor]:
@@ -213,7 +206,7 @@ def _lstm_cell(node: Node) -> Function:
     return cell
 
 
-def _gru_cell(node: Node) -> Function:
+def _gru_cell(node: OnnxNode) -> Function:
     node.choice("activations", [["Sigmoid", "Tanh"]])
     resets_last = node.get("linear_before_reset")
 
@@ -230,17 +223,17 @@ def _gru_cell(node: Node) -> Function:
     return cell
 
 
-def _rnn_cell(node: Node) -> Function:
+def _rnn_cell(node: OnnxNode) -> Function:
     # ONNX's default lists one for each of two directions.
     name = node.choice("activations", [["Tanh", "Tanh"], ["Tanh"], ["Relu"]])[0]
     activation = getattr(torch, name.lower())
     return lambda given, weight, bias, hidden: [activation(given + functional.linear(hidden, weight, bias))]
 
 
-def _recurrent(cell_of: Callable[[Node], Function], states: int) -> Translator:
+def _recurrent(cell_of: Callable[[OnnxNode], Function], states: int) -> Translator:
     """In one direction, with time as the first axis."""
 
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         cell = cell_of(node)
         node.shown_by_shapes("hidden_size")
         steps, rows, _ = node.input_shapes[0]

@@ -16,7 +16,7 @@ class Unsupported(Exception):
     """The message ends the sentence "feint has no torch form of this operator"."""
 
 
-class Node:
+class OnnxNode:
     """A setting is an attribute, or in later versions of ONNX often the constant input at `place`."""
 
     def __init__(self, proto: onnx.NodeProto, version: int, constants: dict[str, Any], values: dict[str, Any]) -> None:
@@ -77,7 +77,7 @@ def _value(attribute: onnx.AttributeProto) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-Translator = Callable[[Node], Function]
+Translator = Callable[[OnnxNode], Function]
 """It reads the node's settings, and makes a function of its other inputs."""
 
 

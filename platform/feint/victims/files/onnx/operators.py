@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.victims.files.onnx.layers import LAYERS
-from feint.victims.files.onnx.node import Function, Node, Translator
+from feint.victims.files.onnx.node import Function, OnnxNode, Translator
 from feint.victims.files.onnx.runtime import torch_dtype
 
 
@@ -24,7 +24,7 @@ def _plain(function: Function) -> Translator:
 def _with(function: Function, *names: str) -> Translator:
     """`function` takes these settings after its inputs."""
 
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         settings = [node.get(name) for name in names]
         return lambda *inputs: function(*inputs, *settings)
 
@@ -40,12 +40,12 @@ def _divide(top: Tensor, bottom: Tensor) -> Tensor:
     return top / bottom if exact else top.div(bottom, rounding_mode="trunc")
 
 
-def _cast(node: Node) -> Function:
+def _cast(node: OnnxNode) -> Function:
     dtype = torch_dtype(node.get("to"))
     return lambda x: x.to(torch.float32 if dtype == torch.float16 else dtype)
 
 
-def _dropout(node: Node) -> Function:
+def _dropout(node: OnnxNode) -> Function:
     node.choice("training_mode", [False], place=2)
     # Only training reads these.
     node.get("ratio", place=1)
@@ -53,18 +53,18 @@ def _dropout(node: Node) -> Function:
     return lambda x: (x, torch.ones_like(x, dtype=torch.bool))
 
 
-def _clip(node: Node) -> Function:
+def _clip(node: OnnxNode) -> Function:
     if node.version < 11:
         return _with(torch.clamp, "min", "max")(node)
     return lambda x, low=None, high=None: x if low is None and high is None else x.clamp(low, high)
 
 
-def _gelu(node: Node) -> Function:
+def _gelu(node: OnnxNode) -> Function:
     return functools.partial(functional.gelu, approximate=node.choice("approximate", ["none", "tanh"]))
 
 
 def _softmax(function: Function) -> Translator:
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         axis = node.get("axis")
         if node.version >= 13 or axis in (-1, len(node.shapes[0]) - 1):
             return lambda x: function(x, axis)
@@ -74,7 +74,7 @@ def _softmax(function: Function) -> Translator:
 
 
 def _reduction(function: Function) -> Translator:
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         axes = node.get("axes", place=1)
         node.choice("noop_with_empty_axes", [0, 1] if axes else [0])
         over = {"dim": axes or list(range(len(node.input_shapes[0]))), "keepdim": bool(node.get("keepdims"))}
@@ -84,7 +84,7 @@ def _reduction(function: Function) -> Translator:
 
 
 def _extreme(function: Function) -> Translator:
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         axis, keep = node.get("axis"), bool(node.get("keepdims"))
         if node.get("select_last_index"):
             return lambda x: x.shape[axis] - 1 - function(x.flip(axis), axis, keep)
@@ -93,7 +93,7 @@ def _extreme(function: Function) -> Translator:
     return make
 
 
-def _top_k(node: Node) -> Function:
+def _top_k(node: OnnxNode) -> Function:
     """Of equal numbers the earlier comes first, which `torch.topk` does not promise."""
     node.shown_by_shapes("k", place=1)
     axis, largest = node.get("axis"), bool(node.get("largest", 1))
@@ -101,7 +101,7 @@ def _top_k(node: Node) -> Function:
     return lambda x: [part.narrow(axis, 0, count) for part in x.sort(stable=True, dim=axis, descending=largest)]
 
 
-def _cumulative_sum(node: Node) -> Function:
+def _cumulative_sum(node: OnnxNode) -> Function:
     axis = np.ravel(node.get("axis", place=1)).item()
     return lambda x: x.cumsum(axis)
 
@@ -109,7 +109,7 @@ def _cumulative_sum(node: Node) -> Function:
 def _reshape(*settings: str) -> Translator:
     """A first axis of one is left free, so that the usual graph takes a whole batch as it stands."""
 
-    def make(node: Node) -> Function:
+    def make(node: OnnxNode) -> Function:
         node.shown_by_shapes(*settings, place=1)
         shape = node.shapes[0]
         free = (-1, *shape[1:]) if shape[:1] == (1,) else shape
@@ -118,28 +118,28 @@ def _reshape(*settings: str) -> Translator:
     return make
 
 
-def _transpose(node: Node) -> Function:
+def _transpose(node: OnnxNode) -> Function:
     order = node.get("perm") or list(reversed(range(len(node.shapes[0]))))
     return lambda x: x.permute(order)
 
 
-def _concat(node: Node) -> Function:
+def _concat(node: OnnxNode) -> Function:
     axis = node.get("axis")
     return lambda *inputs: torch.cat(inputs, axis)
 
 
-def _expand(node: Node) -> Function:
+def _expand(node: OnnxNode) -> Function:
     node.shown_by_shapes("shape", place=1)
     shape = node.shapes[0]
     return lambda x: x.expand(torch.broadcast_shapes(x.shape, shape))
 
 
-def _tile(node: Node) -> Function:
+def _tile(node: OnnxNode) -> Function:
     repeats = node.get("repeats", place=1)
     return lambda x: x.repeat(repeats)
 
 
-def _slice(node: Node) -> Function:
+def _slice(node: OnnxNode) -> Function:
     starts, ends = node.get("starts", place=1), node.get("ends", place=2)
     axes = node.get("axes", range(len(starts)), 3)
     steps = node.get("steps", [1] * len(starts), 4)
@@ -159,14 +159,14 @@ def _along(x: Tensor, axis: int, places: Any) -> Tensor:
     return x[(*[slice(None)] * (axis % x.ndim), places)]
 
 
-def _split(node: Node) -> Function:
+def _split(node: OnnxNode) -> Function:
     node.shown_by_shapes("split", "num_outputs", place=1)
     axis = node.get("axis")
     sizes = [shape[axis] for shape in node.shapes]
     return lambda x: x.split(sizes, axis)
 
 
-def _gather(node: Node) -> Function:
+def _gather(node: OnnxNode) -> Function:
     axis, fixed = node.get("axis"), node.constants[1]
     if fixed is not None and not fixed.ndim:
         index = node.get("indices", place=1)
@@ -184,7 +184,7 @@ def _gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return x.gather(axis, _from_the_start(indices, x.shape[axis]))
 
 
-def _one_hot(node: Node) -> Function:
+def _one_hot(node: OnnxNode) -> Function:
     node.shown_by_shapes("depth", place=1)
     axis = node.get("axis")
     depth = node.shapes[0][axis]
@@ -196,7 +196,7 @@ def _one_hot(node: Node) -> Function:
     return one_hot
 
 
-def _einsum(node: Node) -> Function:
+def _einsum(node: OnnxNode) -> Function:
     return functools.partial(torch.einsum, node.get("equation"))
 
 

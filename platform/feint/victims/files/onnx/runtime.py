@@ -15,7 +15,8 @@ from torch import Tensor
 
 from feint.base.devices import to_device
 from feint.base.errors import InputError, brief
-from feint.victims.files.program import DRAW, Input, Program
+from feint.victims.files.program import Input, Program
+from feint.victims.graph.dependence import DRAW
 from feint.victims.networks.network import Outputs
 
 MAX_BYTES = 2**31 - 1

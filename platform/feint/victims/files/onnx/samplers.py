@@ -14,8 +14,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from feint.victims.files.onnx.runtime import DRAWING, sources_in
-from feint.victims.files.program import DRAW
 from feint.victims.files.side_inputs import is_noise_name
+from feint.victims.graph.dependence import DRAW
 from feint.victims.networks.network import behind
 
 NOISE = "the noise that it draws"

@@ -1,6 +1,8 @@
 """An ONNX graph as torch operations, for the shapes that it has on one observation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from feint.base.temporary import temporary_folder
-from feint.victims.files.onnx.node import Node, Unsupported, as_tensor
+from feint.victims.files.onnx.node import OnnxNode, Unsupported, as_tensor
 from feint.victims.files.onnx.operators import OPERATORS
 from feint.victims.files.onnx.runtime import DRAWING, Runtime, session_of
 from feint.victims.files.program import Program
+from feint.victims.graph.form import Graph, Name, Node
 from feint.victims.networks.network import Outputs, close
 
 _SHAPE_ONLY = ("Shape", "Size")
@@ -32,7 +35,6 @@ class Translation(Program):
         """`arrays` are real inputs, on which each node is compared. Only the `wanted` outputs are computed."""
         super().__init__()
         self.inputs = runtime.inputs
-        self._wanted = list(wanted)
         feed = runtime.feed(arrays)
         model = _simplified(runtime.model, feed)
         nodes = _varying_nodes(model.graph, set(feed), wanted)
@@ -46,39 +48,41 @@ class Translation(Program):
         self.tolerance = 2e-2 if halves else 1e-4
         varying = {*feed, *(name for node in nodes for name in node.output)}
         constants = {name: value for name, value in expected.items() if name not in varying}
-        self._constants: dict[str, Tensor] = {name: as_tensor(constants[name]) for name in wanted if name in constants}
-        self._steps: list[tuple[Callable[..., Any], list[str], list[str]]] = []
         self.layers = nn.ModuleList()
+        self._functions: dict[Name, Callable[..., Any]] = {}
         version = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
-        for node in nodes:
-            self._add(node, version, constants, expected)
+        translated = [each for node in nodes for each in self._translated(node, version, constants, expected)]
+        outputs = {name: Name(name) for name in wanted}
+        graph = Graph([Name(given.name) for given in self.inputs], constants, translated, outputs).giving(outputs)
+        self.graph = replace(graph, tensors={name: as_tensor(array) for name, array in graph.tensors.items()})
 
-    def _add(self, node: onnx.NodeProto, version: int, constants: dict[str, Any], expected: dict[str, Any]) -> None:
+    def _translated(
+        self, node: onnx.NodeProto, version: int, constants: dict[str, Any], expected: dict[str, Any]
+    ) -> list[Node]:
         try:
-            described = Node(node, version, constants, expected)
+            described = OnnxNode(node, version, constants, expected)
             function = OPERATORS[node.op_type](described)
             operands = described.operands()
+            if isinstance(function, nn.Linear):
+                self.layers.append(function)
+                operands = operands[:1]
             with torch.no_grad():
-                found = _as_tuple(function(*(as_tensor(expected[name]) if name else None for name in operands)))
-            results = [(found[index], as_tensor(expected[name])) for index, name in enumerate(node.output) if name]
+                found = function(*(as_tensor(expected[name]) if name else None for name in operands))
+            places = {name: index for index, name in enumerate(node.output) if name}
+            results = [(_as_tuple(found)[index], as_tensor(expected[name])) for name, index in places.items()]
         except Exception as error:
             use = error if isinstance(error, Unsupported) else "as it is used"
             raise Untranslatable(f"feint has no torch form of its operator {node.op_type} {use}") from error
         if not all(close(ours, theirs, 10 * self.tolerance) for ours, theirs in results):
             raise Untranslatable(f"in torch its operator {node.op_type} gives other outputs")
-        if isinstance(function, nn.Module):
-            self.layers.append(function)
-        self._constants |= {name: as_tensor(constants[name]) for name in operands if name in constants}
-        self._steps.append((function, operands, list(node.output)))
+        whole = Name(node.output[0] if isinstance(found, Tensor) else f"the outputs of node {len(self._functions)}")
+        self._functions[whole] = function
+        parts = [Node(Name(name), "getitem", [whole, index], {}) for name, index in places.items() if name != whole]
+        return [Node(whole, node.op_type, [Name(name) if name else None for name in operands], {}), *parts]
 
     def forward(self, arrays: Sequence[Tensor]) -> Outputs:
-        values: dict[str, Any] = {"": None, **self._constants}
-        for given, array in zip(self.inputs, arrays, strict=True):
-            values[given.name] = array.float() if array.dtype == torch.float16 else array
-        for function, inputs, outputs in self._steps:
-            results = _as_tuple(function(*(values[name] for name in inputs)))
-            values.update((name, result) for name, result in zip(outputs, results, strict=False) if name)
-        return {name: values[name] for name in self._wanted}
+        inputs = (array.float() if array.dtype == torch.float16 else array for array in arrays)
+        return self.graph.run(inputs, lambda node, args, _: self._functions.get(node.name, getitem)(*args))
 
 
 def _as_tuple(result: Any) -> tuple[Tensor, ...]:

@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves, tree_map
-from feint.victims.graph.tracing.program import Compiled
-from feint.victims.graph.tracing.recording import ROWS, record
+from feint.victims.graph.recording import record
+from feint.victims.graph.tracing.code import Compiled
+from feint.victims.graph.tracing.operators import ROWS, compiled
 
 PATIENCE = 8
 """Calls before the trace, which a short episode would not repay."""
@@ -69,7 +70,7 @@ class Traced:
         samples = tree_map(lambda leaf: leaf.detach()[rows], inputs)
         try:
             self._signature = _signature(_arrays(inputs))
-            program = record(self.function, samples, _tensors(samples))
+            program = compiled(record(self.function, samples), _tensors(samples))
             found = program(_arrays(inputs))
             agrees = all(map(_close, _tensors((found,)), _tensors((expected,))))
         except Exception:

@@ -1,11 +1,17 @@
 """torch's operators as NumPy expressions. Any that is not listed is called in torch, at several times the cost."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from feint.victims.graph.form import Graph, Node, Spec, operator_of
+from feint.victims.graph.recording import Untraceable
+from feint.victims.graph.tracing.code import Code, Compiled, Value
 
 ROWS = 251
 """Of the batch that is recorded. It is a prime, so a size that it divides is taken to be a multiple of the batch."""
@@ -44,41 +50,37 @@ _ELEMENTWISE = {
 """Their operands are first cast to the dtype of the result."""
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum", "any": "logical_or", "all": "logical_and"}
-_RESHAPES = {"view", "_unsafe_view", "unsqueeze", "squeeze"}
+_RESHAPES = {"reshape", "unsqueeze", "squeeze"}
+_UNLESS_RESHAPING = {*_RESHAPES, "detach", "alias", "slice", "expand"}
+"""These do nothing where their result has the shape of their input."""
 _FILLS = {"zeros_like": 0, "ones_like": 1, "new_zeros": 0, "new_ones": 1}
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor in a record. It prints as its name."""
+def compiled(graph: Graph, inputs: Sequence[Tensor]) -> Compiled:
+    """Of a graph that was recorded on these inputs, which have `ROWS` rows."""
+    if graph.reads or any(size and size % ROWS == 0 for tensor in graph.tensors.values() for size in tensor.shape):
+        raise Untraceable("it reads a value, or uses a batch that was made out of sight")
+    code = Code(len(inputs))
 
-    name: str
-    shape: tuple[int, ...]
-    dtype: torch.dtype
+    def write(node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if node.op == "getitem":
+            return args[0][args[1]]
+        if node.kind in _UNLESS_RESHAPING and args[0].shape == node.result.shape:
+            return args[0]
+        if torch.Tag.nondeterministic_seeded in operator_of(node.op).tags:
+            raise Untraceable(f"{node.op} is random")
+        expression = Operation(operator_of(node.op), args, kwargs, node.result, code).expression()
+        if isinstance(node.result, Spec):
+            return _value(code.assigned(expression), node.result)
+        names = code.assign(expression, len(node.result))
+        return [spec and _value(name, spec) for name, spec in zip(names, node.result, strict=True)]
 
-    def __repr__(self) -> str:
-        return self.name
-
-
-class Names(Protocol):
-    def assigned(self, expression: str) -> str:
-        """The name of its value."""
-
-    def constant(self, held: Any) -> str:
-        """The name of an object that an expression needs."""
-
-    def varies(self, name: str) -> bool:
-        """Whether it depends on the inputs. Any other value is computed only once."""
-
-
-def in_torch(array: Any) -> Tensor:
-    return torch.from_numpy(np.asarray(array))
+    tensors = {name: _value(code.constant(x.numpy(force=True)), x) for name, x in graph.tensors.items()}
+    return code.compiled(replace(graph, tensors=tensors).run(map(_value, code.inputs, inputs), write))
 
 
-def in_numpy(result: Any) -> Any:
-    if isinstance(result, Tensor):
-        return result.numpy()
-    return [None if part is None else part.numpy() for part in result]
+def _value(name: str, like: Spec | Tensor) -> Value:
+    return Value(name, tuple(like.shape), like.dtype)
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,10 @@ class Operation:
     operands: list[Any]
     options: dict[str, Any]
     result: Any
-    names: Names
+    code: Code
 
     def expression(self) -> str:
-        if not isinstance(self.result, Tensor):
+        if not isinstance(self.result, Spec):
             return self._in_torch() + ("[0]" if len(self.result) == 1 else "")
         name = self.operator.overloadpacket.__name__
         parameters = (argument.name for argument in self.operator._schema.arguments)
@@ -132,8 +134,8 @@ class Operation:
             return f"np.dot({others[0]}, {others[1]}) + {self._like_result(first)}"
         if name == "t":
             return f"np.ascontiguousarray({first}.T)"
-        if name in _RESHAPES and "dtype" not in given:
-            return first.name if first.shape == self.result.shape else f"{first}.reshape({shape})"
+        if name in _RESHAPES:
+            return f"{first}.reshape({shape})"
         if name in _FILLS:
             return f"np.full({shape}, {_FILLS[name]}, {dtype})"
         if name == "expand":
@@ -145,15 +147,15 @@ class Operation:
         if name == "select":
             return f"{first}[{':, ' * (given['dim'] % len(first.shape))}{given['index']}]"
         if name == "gather" and len(first.shape) == 2 and given["dim"] in (1, -1) and first.shape[0] == ROWS:
-            return f"{first}[{self.names.assigned('np.arange(n)[:, None]')}, {given['index']}]"
+            return f"{first}[{self.code.assigned('np.arange(n)[:, None]')}, {given['index']}]"
         if name == "stack" and len(first) == 1:
             return f"{first[0]}.reshape({shape})"
-        if name == "cat" and all(len(part.shape) == self.result.ndim for part in first):
+        if name == "cat" and all(len(part.shape) == len(self.result.shape) for part in first):
             return f"np.concatenate({first}, {given.get('dim', 0)}, dtype={dtype})"
         return None
 
     def _reduced(self, name: str, operand: Value, given: dict[str, Any]) -> str:
-        if self.result.numel() == np.prod(operand.shape) and operand.dtype == self.result.dtype:
+        if math.prod(self.result.shape) == math.prod(operand.shape) and operand.dtype == self.result.dtype:
             return f"{operand}.reshape({self._shape})"
         axes = None if given.get("dim") in (None, []) else tuple(np.ravel(given["dim"]).tolist())
         options = f"{axes}, {_dtype(self.result.dtype)}, keepdims={given.get('keepdim', False)}"
@@ -162,16 +164,16 @@ class Operation:
     def _in_torch(self) -> str:
         arguments = [*map(self._written, self.operands)]
         arguments += [f"{key}={self._written(option)}" for key, option in self.options.items()]
-        return f"in_numpy({self.names.constant(self.operator._op)}({', '.join(arguments)}))"
+        return f"in_numpy({self.code.constant(self.operator._op)}({', '.join(arguments)}))"
 
     def _written(self, argument: Any) -> str:
         if isinstance(argument, Value):
-            return self.names.assigned(f"in_torch({argument})")
+            return self.code.assigned(f"in_torch({argument})")
         if isinstance(argument, list):
             return f"[{', '.join(map(self._written, argument))}]"
         if argument is None or isinstance(argument, int | float | torch.dtype | torch.layout):
             return _size(argument)
-        return self.names.constant(argument)
+        return self.code.constant(argument)
 
     @property
     def _shape(self) -> str:
@@ -182,11 +184,11 @@ class Operation:
         shape or of no axes, so numbers and constants are made such."""
         dtype = dtype or self.result.dtype
         if not isinstance(operand, Value):
-            return self.names.assigned(f"np.array({operand}).astype({_dtype(dtype)})")
-        name = operand.name if operand.dtype == dtype else self.names.assigned(f"{operand}.astype({_dtype(dtype)})")
-        if operand.shape in ((), self.result.shape) or self.names.varies(name):
+            return self.code.assigned(f"np.array({operand}).astype({_dtype(dtype)})")
+        name = operand.name if operand.dtype == dtype else self.code.assigned(f"{operand}.astype({_dtype(dtype)})")
+        if operand.shape in ((), self.result.shape) or self.code.varies(name):
             return name
-        return self.names.assigned(f"np.full({self._shape}, {name})")
+        return self.code.assigned(f"np.full({self._shape}, {name})")
 
 
 def _size(number: Any) -> str:

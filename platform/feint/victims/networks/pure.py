@@ -1,6 +1,5 @@
 """A network as a pure function of an observation and a memory of plain tensors."""
 
-import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -55,7 +54,7 @@ def _like(example: Any, tensor: Tensor) -> Any:
     return tensor.numpy(force=True).copy() if isinstance(example, np.ndarray) else tensor.item()
 
 
-class Step(nn.Module):
+class PureNetwork(nn.Module):
     """Its memory is in the network's own layout, and so for a batch of one unless the caller knows better."""
 
     def __init__(self, network: Network, roles: dict[str, str], later: Any, link: Link | None = None) -> None:
@@ -71,12 +70,6 @@ class Step(nn.Module):
         blank = tuple(torch.zeros_like(tensor) for tensor in self.layout.pack(later))
         self.initial = blank if self.starts_blank else copied(self.layout.pack(network.initial))
         self._scripted = any(isinstance(part, torch.jit.ScriptModule) for part in network.modules())
-
-    def over(self, network: Network) -> "Step":
-        """The same for another network that computes the same."""
-        step = copy.copy(self)
-        step._modules = {"network": network}
-        return step
 
     def forward(self, observation: Tree, memory: Memory | None) -> tuple[Parts, Memory]:
         """A memory of None stands for the network's own initial state."""

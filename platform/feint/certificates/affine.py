@@ -1,19 +1,14 @@
-"""A policy's traced graph as dense affine maps between activations, on which CROWN can work."""
+"""A policy's graph as dense affine maps between activations, on which CROWN can work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from feint.base.trees import Tree, leaves, replace
 from feint.certificates.activations import Activation, Rounding, activation_of, is_coarse
-from feint.certificates.intervals import CASTS, SHAPED, Unbounded
-from feint.victims.graph.module import GraphPolicy, operation
-from feint.victims.graph.schema import Node
+from feint.certificates.intervals import CASTS, SHAPED, Operation, Unbounded, bounding
 
 WIDEST = 1024
 _REARRANGING = frozenset(
@@ -94,26 +89,15 @@ def _in_float64(part: Any) -> Any:
     return part.double() if isinstance(part, Tensor) and part.is_floating_point() else part
 
 
-def _on_affine(name: str, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    parts = tree_leaves((arguments, keywords))
-    loose = [part for part in parts if isinstance(part, Affine)]
-    if failed := [part for part in parts if isinstance(part, Unbounded)]:
-        return failed[0]
-    if not loose or name == "getitem":
-        return function(*arguments, **keywords)
-
-    def filled(values: Iterable[Tensor]) -> Any:
-        given = iter(values)
-        return tree_map_only(Affine, lambda _: next(given), (arguments, keywords))
+def _affine_of(operation: Operation) -> Any:
+    name, loose, first_alone = operation.node.kind, operation.loose, operation.first_alone
+    arguments, keywords = operation.arguments, operation.keywords
 
     def exactly(*values: Tensor) -> Any:
-        positional, named = tree_map(_in_float64, filled(values))
-        return function(*positional, **named)
+        return operation.at(values, _in_float64)
 
     zeros = [each.like for each in loose]
-    positional, named = filled(zeros)
-    like = function(*positional, **named)
-    first_alone = len(loose) == 1 and loose[0] is arguments[0]
+    like = operation.at(zeros)
     if name in SHAPED:
         return like
     if name in _SPLITS:
@@ -140,20 +124,16 @@ def _on_affine(name: str, function: Callable[..., Any], *arguments: Any, **keywo
     return activated if activation.is_relu else _rounded(activated, activated.bias)
 
 
-class AffineGraph(GraphPolicy):
-    def _function(self, node: Node) -> Callable[..., Any]:
-        return partial(_on_affine, node.op.partition(".")[0], operation(node.op))
+on_affine = bounding(Affine, _affine_of)
 
-    def on_inputs(self, sample: Tree) -> Any:
-        """Its actions, whose parts are `Affine` in the observation's leaves, flattened and laid end to end."""
-        found = leaves(sample)
-        sizes = [leaf.numel() for leaf in found.values()]
-        source = Source(0)
-        parts = zip(found.items(), torch.eye(sum(sizes)).split(sizes), strict=True)
-        inputs = {
-            path: Affine({source: rows}, torch.zeros(len(rows)), torch.zeros_like(leaf))
-            if leaf.is_floating_point()
-            else Unbounded("a discrete input")
-            for (path, leaf), rows in parts
-        }
-        return self.forward(replace(sample, inputs)).actions
+
+def as_inputs(sample: dict[str, Tensor]) -> dict[str, Affine | Unbounded]:
+    """The leaves of one observation, as parts of the first source, in which they are flattened and laid end to end."""
+    sizes = [leaf.numel() for leaf in sample.values()]
+    source = Source(0)
+    return {
+        path: Affine({source: rows}, torch.zeros(len(rows)), torch.zeros_like(leaf))
+        if leaf.is_floating_point()
+        else Unbounded("a discrete input")
+        for (path, leaf), rows in zip(sample.items(), torch.eye(sum(sizes)).split(sizes), strict=True)
+    }

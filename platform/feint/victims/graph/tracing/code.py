@@ -3,17 +3,39 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from feint.base.trees import Tree, leaves, tree_map
-from feint.victims.graph.tracing.operators import in_numpy, in_torch
 
 Compiled: TypeAlias = Callable[[Sequence[np.ndarray]], Tree]
 _NAME = re.compile(r"\b(?:v\d+_\d+|input\d+|constant\d+)\b")
+
+
+@dataclass(frozen=True)
+class Value:
+    """An array in the code. It prints as its name."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def in_torch(array: Any) -> Tensor:
+    return torch.from_numpy(np.asarray(array))
+
+
+def in_numpy(result: Any) -> Any:
+    if isinstance(result, Tensor):
+        return result.numpy()
+    return [None if part is None else part.numpy() for part in result]
 
 
 class _Assignment(NamedTuple):
@@ -22,7 +44,7 @@ class _Assignment(NamedTuple):
     reads: list[str]
 
 
-class Program:
+class Code:
     """What does not depend on the inputs, such as a transposed weight, is computed once for each size of batch."""
 
     def __init__(self, inputs: int) -> None:
@@ -31,15 +53,12 @@ class Program:
         self._constants: dict[int, tuple[str, Any]] = {}
         self._assignments: dict[str, _Assignment] = {}
 
-    def __len__(self) -> int:
-        return len(self._assignments)
-
     def assign(self, expression: str, count: int) -> tuple[str, ...]:
         """The names of its `count` values. An expression that has been met before is not computed again."""
         if _NAME.fullmatch(expression):
             return (expression,)
         if expression not in self._assignments:
-            names = tuple(f"v{len(self)}_{index}" for index in range(count))
+            names = tuple(f"v{len(self._assignments)}_{index}" for index in range(count))
             reads = _NAME.findall(expression)
             self._assignments[expression] = _Assignment(names, expression, reads)
             if not self._varying.isdisjoint(reads):
@@ -50,6 +69,7 @@ class Program:
         return self.assign(expression, 1)[0]
 
     def constant(self, held: Any) -> str:
+        """The name of an object that an expression needs."""
         return self._constants.setdefault(id(held), (f"constant{len(self._constants)}", held))[0]
 
     def varies(self, name: str) -> bool:
@@ -84,7 +104,7 @@ class Program:
         yield "    return run"
 
     def _needed(self, results: list[str]) -> list[_Assignment]:
-        """This leaves out a critic that nobody asked for, and every gradient of a weight."""
+        """This leaves out a value of which only the shape is used, as that of a loss is."""
         wanted = set(results)
         needed = []
         for assignment in reversed(self._assignments.values()):
