@@ -6,9 +6,10 @@ WRAP ?=
 # find-links if it is there, or else from this index.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
-PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-PYTEST := $(WRAP) $(VENV)/bin/python -m pytest
+PROCESSES ?= 2
+PYTEST := $(WRAP) $(VENV)/bin/python -m pytest --numprocesses $(PROCESSES)
 # Every command and every worker would compile feint's source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,7 +20,7 @@ run: install
 
 # A file's tests share their fits and clusters, so it goes whole to one process. The longest files start first.
 test: install
-	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
+	$(PYTEST) --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
 
 # Runs the tests, rewrites tests/durations.json, and lists what takes most CPU time.
 durations: TEST_FLAGS = --keep-durations
@@ -27,7 +28,7 @@ durations: test
 
 # These skip unless torch has a GPU, or WRAP gives it a stand-in for one.
 test-devices: install
-	$(PYTEST) --numprocesses 2 --dist worksteal tests/devices
+	$(PYTEST) --dist worksteal tests/devices
 
 lint: install docs
 	$(VENV)/bin/ruff check .
@@ -55,4 +56,6 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	fi
 	@echo "Installing feint and its dependencies, which takes a few minutes"
 	$(PIP) --editable '.[dev]'
+	@# pip would compile on one core, and the libraries' own tests too. A few of their files are not valid Python.
+	@$(VENV)/bin/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib platform/feint || true
 	touch $@
