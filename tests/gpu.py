@@ -18,7 +18,7 @@ required = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU
 SMALL_PONG = {"id": "ALE/Pong-v5", "atari": {"resize": [36, 36], "noop_max": 0}}
 BATTLE = {"id": "pettingzoo/squads", "kwargs": {"game": "battle"}}
 SHORT = {"steps": 2}
-BRIEF = toys.TINY | {"pgd": SHORT, "cw": SHORT, "mad": SHORT, "fgsmlw": SHORT, "critic": SHORT}
+BRIEF = toys.TINY
 ON_OBSERVATIONS = [name for name in ATTACKS.names() if name != "burst"]
 EVERY_ATTACK = [{name: BRIEF.get(name)} for name in ATTACKS.names()]
 

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import feint
 import toys
+from feint.base.seeds import Split
 from feint.simulators.recipe import Recipe
 
 STEPS = 12
@@ -22,13 +23,16 @@ class Echo(gymnasium.Env):
     WEIGHTS = np.array([1, -1, 1, 5])
     observation_space, action_space = Box(-9, 9, (4,)), Box(-99, 99, (4,))
     episodes: ClassVar[list] = []
-    """The errors of every step, for each episode that any instance has begun."""
+    """The errors of every step, for each test episode that any instance has begun. A search's first copy of an
+    environment walks through all of this, so a fit's thousands are left out."""
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.time, self.last = 0, np.zeros(4)
-        Echo.episodes.append([])
-        self.number = len(Echo.episodes) - 1
+        self.number = None
+        if (seed or 0) < Split.SELECT:
+            self.number = len(Echo.episodes)
+            Echo.episodes.append([])
         return self.shown(), {}
 
     def shown(self):
@@ -40,7 +44,8 @@ class Echo(gymnasium.Env):
 
     def step(self, action):
         error = action - self.truth
-        Echo.episodes[self.number].append(error)
+        if self.number is not None:
+            Echo.episodes[self.number].append(error)
         cost = float(self.cost(error))
         self.time, self.last = self.time + 1, error
         return self.shown(), -cost, False, self.time == STEPS, {"is_success": bool(cost < 0.25)}

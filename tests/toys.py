@@ -300,6 +300,7 @@ ADVERSARY = {"train_steps": 16, "envs": 2, "width": 8}
 ADVERSARY_WITH_DATA = ADVERSARY | {"data": {"steps": 16}, "components": 5}
 OFFLINE = {"updates": 2, "batch": 4, "width": 8, "data": TINY_DATA}
 TINY = {
+    **{name: {"steps": 2} for name in ("pgd", "cw", "mad", "fgsmlw", "critic")},
     "square": {"queries": 5},
     "lookahead": {"plans": 2, "hold": 2, "depth": 2, "outlook_steps": 64},
     "beam": {"train_steps": 10, "work": 20, "widest": 2},
@@ -329,7 +330,7 @@ TINY = {
     }
     | {"critics": {"updates": 2, "batch": 4}},
 }
-"""Settings with which an attack that learns is fitted in a moment."""
+"""Settings with which an attack is fitted and played in a moment."""
 TINY["aat_paper"] = TINY["aat"]
 
 

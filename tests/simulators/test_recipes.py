@@ -7,9 +7,10 @@ from feint.base.errors import InputError, StepError
 from feint.rollout.recorders.blank import BlankFrames
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
-from feint.simulators import make_env, simulator_of
+from feint.simulators import make_env
 from feint.simulators.recipe import Recipe
 from feint.simulators.retired import successor
+from feint.suite.grid.trying import begin_afresh, tried_environment
 
 WORLD = """
 import gymnasium
@@ -32,7 +33,8 @@ def world(folder, steps=7, function="make", **kwargs):
 
 def test_a_file_makes_the_environment_and_counts_by_its_content(tmp_path):
     def key(recipe):
-        return recipe.identity(), simulator_of(recipe, make_env(recipe))
+        begin_afresh()
+        return recipe.identity(), tried_environment(recipe).fingerprint.digest
 
     env = make_env(world(tmp_path / "a", gravity=3))
     assert (env.unwrapped.g, env.spec.max_episode_steps) == (3, 7)
