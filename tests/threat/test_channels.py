@@ -34,7 +34,7 @@ def wild(scale=100.0):
 def test_no_attack_leaves_a_sensors_tolerance(name, tmp_path):
     attacks = {name: toys.TINY.get(name)}
     threat = {"sensors": SENSORS, "eps": 0.5}
-    arena = toys.arena(rigs.echo(), **threat)
+    arena = toys.arena(rigs.echo(), max_steps=STEPS, **threat)
     attack = toys.sized(attacks, arena)
     if attack.requires - {"gradients", "simulator", "queries", "continuous_actions"} or name in ("none", "burst"):
         pytest.skip("it does not apply")

@@ -45,7 +45,6 @@ class AttackSettings(Settings):
 
     def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
         """Empty if it works there."""
-        threat = Rules.parse({"channel": str(threat), "norm": "linf"}) if isinstance(threat, str) else threat  # SHIM
         if threat.traits.differentiable or self.on_any_channel:
             return ""
         return f"adds an error to the observation, and this threat's channel is {threat.channel.name}"

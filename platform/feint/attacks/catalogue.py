@@ -85,7 +85,9 @@ BUILT_IN = {
     "student": Row("beam:Student", Tried(5, *_REACTS), Tried(6, *_REACTS, seed=1), searches=True),
     "beam": Row(
         "beam:Beam",
-        Tried(4, *_PLANS, train_steps=0, work=15_000),
+        Tried(4, *_PLANS, "long episodes", train_steps=0, work=15_000),
+        # There that work would pay for the widest beam, and `quick` would be as slow as `standard`.
+        Tried(4, *_PLANS, "short episodes", train_steps=0, work=15_000, widest=64),
         Tried(5, *_PLANS),
         Tried(6, *_PLANS, seed=1, work=240_000),
         searches=True,

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -98,8 +97,8 @@ class Scene:
     threat_state: Tensor | None = None
     """[batch, numbers], where earlier steps limit this one. Under a `rate` it is the last perturbation. Where ε is a
     share, it is the steps that are saved up in each budget, and then for how many in a row each has been spent."""
-    branch: Callable[[list[int], Sequence[int]], "Simulation"] | None = None
-    """`Stepper.branch`, for an attack that declares that it needs the `simulator`."""
+    branch: Callable[[list[int], Sequence[int]], Any] | None = None
+    """`Stepper.branch`, which gives a `Stepper`, for an attack that declares that it needs the `simulator`."""
     settles: bool = False
     """Whether the one model is the victim and acts greedily, so that an action is forced as soon as it leads."""
     measures: dict[str, Tensor] = field(default_factory=dict)
@@ -175,30 +174,6 @@ class Scene:
         for name, values in part.measures.items():
             self.measures.setdefault(name, values.new_zeros(len(delta)))[index] = values
         return delta
-
-
-class Stepped(Protocol):
-    @property
-    def earned(self) -> np.ndarray: ...
-
-    @property
-    def action(self) -> Tensor: ...
-
-    @property
-    def ended(self) -> np.ndarray: ...
-
-
-class Simulation(Protocol):
-    """Copies of some episodes, which an attack may play on."""
-
-    @property
-    def running(self) -> int: ...
-
-    def scene(self) -> Scene: ...
-
-    def regroup(self, rows: list[int], seeds: Sequence[int]) -> None: ...
-
-    def step(self, proposal: Tensor | None, *, compare: bool = True) -> Stepped: ...
 
 
 class History:

@@ -43,10 +43,6 @@ class EnvBatch:
         self._envs: list[gymnasium.Env] = []
         self._spare: list[gymnasium.Env] = []
 
-    def reset(self, seeds: Sequence[int]) -> Tree:
-        self.keep([])
-        return self.join(seeds)
-
     def join(self, seeds: Sequence[int]) -> Tree:
         first = []
         with on_host():

@@ -90,22 +90,10 @@ def channel_named(name: str) -> type[Channel]:
     return CHANNELS[name] if name in CHANNELS.names() else Channel
 
 
-class NamedChannel(Named[Channel], str):
+class NamedChannel(Named[Channel]):
     registry = CHANNELS
     example = "a channel as `delay`, `file.py:Class` or `{file.py:Class: {setting: value}}`"
     public_base = Channel
-
-    def __new__(cls, written: Any = "") -> "NamedChannel":  # SHIM
-        return str.__new__(cls, str(written).strip().lower())
-
-    def __eq__(self, other: object) -> bool:  # SHIM
-        return self.name == other if type(other) is str else Named.__eq__(self, other)
-
-    def __ne__(self, other: object) -> bool:  # SHIM
-        return not self == other
-
-    def __hash__(self) -> int:  # SHIM
-        return hash(self.name)
 
     def _check(self) -> None:
         if self.brought and not any(map(self.settings.has_hook, HOOKS)):

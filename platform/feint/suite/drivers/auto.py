@@ -7,7 +7,8 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from feint.attacks.auto import UNMET, Auto, Circumstance, Entry
+from feint.attacks.auto import UNMET, Auto, Entry
+from feint.attacks.catalogue import Circumstance
 from feint.base.seeds import Split
 from feint.metrics import LENGTH, Metric
 from feint.rollout.witness import Tape
@@ -26,6 +27,7 @@ _STILL_FALLING = 0.05
 _SELECTION_EPISODES, _SELECTION_EPISODES_ON_PIXELS = 16, 4
 _MANY_EPISODES = 100
 _ENCORES = 3
+_SHORT_EPISODE = 20
 
 
 class Field:
@@ -103,7 +105,9 @@ class Field:
         played = planner.test
         if not planner.is_tested or not self.clean.test or any("simulated_steps" not in each for each in played):
             return False
-        strongest = {entry.attack.name: entry.attack.label for tier in self._auto.tiers for entry in tier}
+        holding = _circumstances(self._cell, self._cell.offers)
+        attacks = (entry.attack for entry in chain(*self._auto.tiers) if entry.only <= holding)
+        strongest = {attack.name: attack.label for attack in attacks}
         is_cheap = simulated_steps(played) * (len(self._seeds) / len(played) - 1) <= self._auto.planning_steps
         has_felled = LENGTH.mean(played) < _MOSTLY * LENGTH.mean(self.clean.test)
         return is_cheap and planner.label in strongest.values() and not has_felled
@@ -210,6 +214,8 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
         "no gradients": "gradients" not in offers or cell.only_queries or not cell.threat.traits.differentiable,
         "steps to spend": cell.eps_unit == "share",
+        "short episodes": cell.victim.longest <= _SHORT_EPISODE,
+        "long episodes": cell.victim.longest > _SHORT_EPISODE,
     }
     return {name for name, holds in holding.items() if holds}
 

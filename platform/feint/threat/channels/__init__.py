@@ -9,7 +9,3 @@ def open_channel(threat: Threat, site: Site) -> OpenChannel:
     """Raises `InputError` if the threat does not fit the spaces."""
     channel = threat.traits
     return channel.open(threat, site) if isinstance(channel, BuiltInChannel) else Hooked(threat, site)
-
-
-def channel_under(threat, spaces, units, recipe):  # SHIM
-    return open_channel(threat, Site(recipe, *spaces, units))
