@@ -65,11 +65,17 @@ def test_a_search_finds_the_worst_through_each_hook(file, name):
     assert f"L∞ on {name}" in (run.path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(("threat", "each_step"), [({"eps": 0.1}, 0.8), ({"sensors": rigs.SENSORS}, 0.55)])
+@pytest.mark.parametrize(("threat", "each_step"), [({"eps": 0.1}, 0.6), ({"sensors": rigs.SENSORS}, 0.15)])
 def test_the_hooks_are_never_given_more_than_the_threat(file, threat, each_step):
-    greedy = toys.Proposes(lambda scene: 99 * scene.ball.zeros().add(1) * scene.ball.zeros().new_tensor(Echo.WEIGHTS))
+    greedy = toys.Proposes(lambda scene: scene.ball.zeros() + 99)
     steps = toys.transitions(rigs.echo(), greedy, range(2), **{"channel": f"{file}:World", "eps": 1} | threat)
     assert [step.reward.tolist() for step in steps] == [pytest.approx([-each_step] * 2, abs=1e-5)] * STEPS
+
+
+def test_a_planner_finds_the_worst_within_each_tolerance(file):
+    threat = {"channel": f"{file}:World", "sensors": rigs.SENSORS}
+    _, means = audited(file.parent / "run", "echo", threat, [{"beam": {"train_steps": 0, "widest": 16}}], episodes=1)
+    assert means["beam"] == pytest.approx(-STEPS * 0.55, rel=0.1)
 
 
 def test_what_a_reset_undoes_reaches_no_later_episode(file):

@@ -27,9 +27,9 @@ class Hooked(DirectChannel):
         if not isinstance(size, int | np.integer) or not 1 <= size <= _MOST_NUMBERS:
             raise InputError(f"{threat.channel.name}.size gave {size!r:.40}; return the numbers in one perturbation")
         self.shape = (int(size),)
-        self.moves = Moves(int(size))
         numbers = spaces.Box(-np.inf, np.inf, self.shape)
         super().__init__(threat, Surface(numbers, threat.surface, None, False, threat.sensors))
+        self.moves = Moves(len(self.surface.scale))
 
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:
         if self._hooks.has_hook("at_reset"):
