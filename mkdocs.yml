@@ -84,7 +84,6 @@ nav:
       - reports/hopper.md
       - reports/sb3.md
       - reports/zoo.md
-      - reports/leaderboard.md
       - reports/formats.md
       - reports/victims.md
       - reports/aat.md

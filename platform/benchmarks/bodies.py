@@ -1,6 +1,8 @@
 """Plays policies clean on today's body and on that of mujoco-py, and prints each mean return with its standard error.
 
-python platform/benchmarks/bodies.py [--episodes N] [POLICY ...]    # the whole zoo, unless given
+python platform/benchmarks/bodies.py [--episodes N] [--trust-remote-code] [POLICY ...]
+
+Unless given, the policies are the zoo's robust ones.
 """
 
 import argparse
@@ -18,11 +20,12 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("policies", nargs="*")
     parser.add_argument("--episodes", type=int, default=10)
+    parser.add_argument("--trust-remote-code", action="store_true")
     given = parser.parse_args()
     seeds = range(given.episodes)
     torch.set_num_threads(1)
-    for name in given.policies or zoo.entries():
-        policy, _ = load_policy(name)
+    for name in given.policies or [name for name, entry in zoo.entries().items() if entry.eps]:
+        policy, _ = load_policy(name, trust_remote_code=given.trust_remote_code)
         figures = []
         for body in ("current", "mujoco-py"):
             policy.recipe = policy.recipe.model_copy(update={"body": body})

@@ -1,10 +1,13 @@
-"""Whole commands on an idle machine, by this checkout and by another, one after the other.
+"""Whole commands on an idle machine: their time, their memory, and how true their estimate of the time left is.
 
-python platform/benchmarks/commands.py OTHER_CHECKOUT VICTIMS CASE...
+python platform/benchmarks/commands.py CASE... [--against CHECKOUT] [--policies FOLDER] [--trust-remote-code]
 
-The cases are step, quick, standard, quickstart, lookahead, pa_ad and sa_rl. `git worktree add` makes another checkout.
+The cases are step, quick, standard, quickstart, lookahead, pa_ad and sa_rl. The first three play a stable-baselines3
+zip of the zoo, which needs the trust. `--against` runs each with another checkout too, and `--policies` names a
+folder of copies, as in policies.py.
 """
 
+import argparse
 import os
 import re
 import subprocess
@@ -17,6 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from policies import source_of
 
 HERE = Path(__file__).parents[2]
 _ATTACK = "(fgsm|pgd|cw|mad|auto|aat|lookahead|pa_ad|sa_rl)"
@@ -34,9 +39,9 @@ class Cost(NamedTuple):
     """The time left as shown, over the true one: from the first fifth until five seconds before the end."""
 
 
-def cases(victims: Path) -> dict[str, list[object]]:
-    pole = ["audit", victims / "sb3/ppo/CartPole-v1", "--norm", "linf", "--eps", 0.06]
-    hopper = ["audit", victims / "hopper-wocar", "--norm", "linf", "--eps", 0.075, "--workers", 1]
+def cases(copies: Path | None) -> dict[str, list[object]]:
+    pole = ["audit", source_of("sb3/ppo/CartPole-v1", copies), "--norm", "linf", "--eps", 0.06]
+    hopper = ["audit", source_of("hopper-wocar", copies), "--norm", "linf", "--eps", 0.075, "--workers", 1]
     training = {name: ["--attacks", name, "--set", f"attacks.{name}.train_steps=100000"] for name in ("pa_ad", "sa_rl")}
     return {
         "step": [*pole, "--attacks", "fgsm", "--episodes", 1, "--max-steps", 1],
@@ -76,15 +81,22 @@ def _watch_memory(process: psutil.Popen, sizes: list[int]) -> None:
         time.sleep(2)
 
 
-def main(other: Path, victims: Path, names: list[str]) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="+", choices=cases(None))
+    parser.add_argument("--against", type=Path, default=HERE)
+    parser.add_argument("--policies", type=Path)
+    parser.add_argument("--trust-remote-code", action="store_true")
+    given = parser.parse_args()
+    trust = ["--trust-remote-code"] if given.trust_remote_code else []
     print("| case | checkout | seconds | first result | MB | time left, shown ÷ true |")
-    for name in names:
-        for checkout in dict.fromkeys([other, HERE]):
-            cost = cost_of(checkout, cases(victims)[name])
+    for name in given.cases:
+        for checkout in dict.fromkeys([given.against.resolve(), HERE.resolve()]):
+            cost = cost_of(checkout, [*cases(given.policies)[name], *trust])
             spread = f"{min(cost.forecasts):.2f} to {max(cost.forecasts):.2f}" if cost.forecasts else ""
             figures = f"{cost.seconds:.1f} | {cost.first_result:.1f} | {cost.megabytes:.0f} | {spread}"
             print(f"| {name} | {checkout.name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])
+    main()

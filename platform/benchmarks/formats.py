@@ -1,7 +1,7 @@
 """Whether a policy gives the same results as a file as it does in its own runtime or library.
 
-python platform/benchmarks/formats.py robots FOLDER OUT    the four walking controllers in FOLDER
-python platform/benchmarks/formats.py sb3 OUT              trains three models, and exports each to every format
+python platform/benchmarks/formats.py robots OUT    the zoo's four walking controllers; H1's file runs code
+python platform/benchmarks/formats.py sb3 OUT       trains three models, and exports each to every format
 """
 
 import argparse
@@ -25,9 +25,15 @@ from torch import Tensor, nn
 import feint
 from feint.simulators import make_env
 from feint.simulators.recipe import Recipe
-from feint.victims import load_policy
+from feint.victims import load_policy, zoo
 
-ROBOTS = {"go1": "Go1", "berkeley": "Berkeley", "g1": "G1", "h1": "H1"}
+ROBOTS = {
+    "go1": "zoo:playground/go1",
+    "berkeley": "zoo:playground/berkeley",
+    "g1": "zoo:playground/g1",
+    "h1": "zoo:unitree/h1",
+}
+ENVIRONMENTS = Path(__file__).resolve().parents[2] / "reports" / "suites" / "robots.py"
 SUFFIXES = {"ONNX": ".onnx", "TorchScript": ".pt", "torch.export": ".pt2"}
 EPISODES = 10
 
@@ -69,17 +75,28 @@ def largest_difference(file: Path, recipe: Recipe, episodes: list[tuple[np.ndarr
     return largest
 
 
-def robot(folder: Path, name: str) -> tuple[Path, Recipe]:
-    return next((folder / name).glob("policy.*")), Recipe.parse(f"{folder / 'robots.py'}:{ROBOTS[name]}")
+def robot(copies: Path | None, name: str) -> tuple[Path, Recipe]:
+    """Its controller and its environment. A folder of `copies` holds NAME/policy.* and a robots.py of its own."""
+    if copies is None:
+        return Path(zoo.download(ROBOTS[name])), Recipe.parse(f"{ENVIRONMENTS}:{name.title()}")
+    return next((copies / name).glob("policy.*")), Recipe.parse(f"{copies / 'robots.py'}:{name.title()}")
 
 
-def robots(folder: Path, out: Path) -> None:
+def robots(out: Path) -> None:
     print("| Robot | Own runtime | feint | Largest difference in an action | PGD at 0 replays | PGD at 0.05 |")
     for name in ROBOTS:
-        file, recipe = robot(folder.resolve(), name)
+        file, recipe = robot(None, name)
         episodes = [recorded(file, recipe, seed) for seed in range(EPISODES)]
         rows = feint.audit(
-            file, env=recipe.id, norm="linf", eps=[0, 0.05], attacks="pgd", out=out / name, workers=0, quiet=True
+            file,
+            env=recipe.id,
+            norm="linf",
+            eps=[0, 0.05],
+            attacks="pgd",
+            episodes=EPISODES,
+            out=out / name,
+            workers=0,
+            quiet=True,
         )
         assert set(rows["status"]) == {"ok"}
         played = _episodes(out / name)
@@ -212,8 +229,8 @@ def sb3(out: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["robots", "sb3"])
-    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    measure: Callable[..., None] = robots if arguments.what == "robots" else sb3
-    measure(*arguments.folders)
+    measure = robots if arguments.what == "robots" else sb3
+    measure(arguments.out)

@@ -1,52 +1,43 @@
-"""Adds runs of the suite `leaderboard` to the standings that come with feint, and writes the tables of those.
+"""Prints a ranking for each task from runs of the suite `leaderboard`, and from runs of planners on its policies.
 
-python platform/benchmarks/leaderboard.py [RUN_FOLDER ...]
+python platform/benchmarks/leaderboard.py RUN_FOLDER ...
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from feint.metrics import RETURN
-from feint.results import standings
 from feint.results.folder import RunFolder
+from feint.results.panels import panels_of
 from feint.results.render.exports import markdown
-from feint.results.render.ranking import ranking_table
-from feint.results.rows import Row
-from feint.results.standings import Result, Standing
-
-REPORT = Path(__file__).parents[2] / "reports" / "leaderboard.md"
-TABLES = "## The tables"
-"""The report's last section."""
+from feint.results.render.ranking import ranking_tables
+from feint.results.rows import Row, worst_of
 
 
-def with_planner(standing: Standing, row: Row) -> Standing:
-    found = Result.of(row.episodes, row.label, RETURN)
-    worst = min(found, standing.planned or standing.reactive, key=lambda result: result.mean)
-    return standing.model_copy(update={"planned": worst})
-
-
-def updated(earlier: list[Standing], rows: list[Row]) -> list[Standing]:
-    table = {standing.policy: standing for standing in earlier}
-    clean = {row.policies[0]: row for row in rows if row.is_clean and len(row.episodes) == standings.EPISODES}
-    for row in rows:
-        if row.attack == "auto" and standings.follows_protocol(row):
-            table[row.policies[0]] = Standing.of(clean[row.policies[0]], row)
-    for row in rows:
-        if row.simulator and row.attack != "auto" and row.policies[0] in table:
-            table[row.policies[0]] = with_planner(table[row.policies[0]], row)
-    return sorted(table.values(), key=lambda standing: (standing.env, standing.victim))
+def with_planners(auto: Row, rows: list[Row]) -> Row:
+    """As if the attacks with the simulator that ran on its policy had been among its candidates."""
+    planners = [row for row in rows if row.simulator and (row.policies, row.eps) == (auto.policies, auto.eps)]
+    if not planners:
+        return auto
+    worst = worst_of([auto, *planners])
+    return replace(
+        auto,
+        episodes=worst.episodes,
+        chosen=worst.chosen or worst.label,
+        simulator=True,
+        no_simulator_chosen=auto.no_simulator_chosen or auto.chosen,
+        no_simulator_episodes=auto.no_simulator_episodes or auto.episodes,
+    )
 
 
 def main(*folders: str) -> None:
-    rows = [row for folder in folders for row in RunFolder(Path(folder)).rows() if row.ok]
-    on_their_own_bodies = [row for row in rows if "body" in row.settings["env"]]
-    everyone = updated(standings.stored(), on_their_own_bodies)
-    standings.STORED.write_text("".join(f"{standing.model_dump_json()}\n" for standing in everyone), encoding="utf-8")
-    parts = [REPORT.read_text(encoding="utf-8").partition(TABLES)[0] + TABLES]
-    for env, eps in dict.fromkeys((standing.env, standing.eps) for standing in everyone):
-        table = ranking_table(env, [standing for standing in everyone if standing.env == env], RETURN)
-        parts += [f"### {env}, ε = {eps}", markdown.table(table)]
-    REPORT.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    runs = [[row for row in RunFolder(Path(folder)).rows() if row.ok] for folder in folders]
+    everything = [row for rows in runs for row in rows]
+    audits = [rows for rows in runs if any(row.attack == "auto" for row in rows)]
+    clean = [row for rows in audits for row in rows if row.is_clean]
+    attacked = [with_planners(row, everything) for row in everything if row.attack == "auto"]
+    for table in ranking_tables(panels_of(clean + attacked)):
+        print(f"### {table.title}\n\n{markdown.table(table)}\n")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from feint.simulators import make_env
+from feint.victims.atla.policy import AtlaPolicy
 from feint.victims.inspection import probes
 
 
@@ -22,11 +23,15 @@ def timed(work: Callable[[], object], times: int) -> float:
 
 
 class Limit:
-    """Of a card. Its first convolution is given an input that is already laid out for it."""
+    """Of a graph, or an MLP of ATLA's format. A first convolution gets an input that is already laid out for it."""
 
     def __init__(self, policy: Any, batch: int) -> None:
         self._policy, self._batch, self._env = policy, batch, make_env(policy.recipe)
         self._env.reset(seed=0)
+        if isinstance(policy, AtlaPolicy) and policy.normalizer:
+            self._inputs = policy.normalizer(probes(policy.recipe, batch)).float()
+            self._network = lambda inputs: policy.actor(inputs, ())[0]
+            return
         graph = policy.acting
         first = next(index for index, node in enumerate(graph.nodes) if node.kind in ("conv2d", "linear"))
         entry = graph.nodes[first].args[0]

@@ -1,9 +1,9 @@
 """What to run first on a GPU: the device tests, then attacked steps a second on Pong beside the usual script.
 
-python platform/benchmarks/on_gpu.py CARD [--emulators 32 128 256] [--steps 200] [--skip-tests]
+python platform/benchmarks/on_gpu.py [POLICY] [--emulators 32 128 256] [--steps 200] [--skip-tests]
 
-CARD is the folder of a Pong card of format 1, such as pong-ppo. Times are by the clock, with both on the same GPU.
-The usual script needs torchattacks.
+POLICY is the zoo's pong-ppo, unless you give the folder of a Pong card of format 1. Times are by the clock, with both
+on the same GPU. The usual script needs torchattacks.
 """
 
 import argparse
@@ -25,8 +25,10 @@ from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Transition
 from feint.threat import Threat
 from feint.victims import load_policy
+from feint.victims.policy import Policy
 from limit import Limit
 from peer import Peer
+from policies import IN_THE_ZOO
 from speed import EPS, attacker_of
 
 ROOT = Path(__file__).parents[2]
@@ -36,8 +38,8 @@ PEERS_ATTACK = {"fgsm": "fgsm", "pgd": "pgd", "aat": "fgsm"}
 
 
 class PeerOnGpu(Peer):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy)
         self.network.cuda()
 
     def inputs(self) -> Tensor:
@@ -65,8 +67,8 @@ class Clock:
         return self._played / (self._end - self._start)
 
 
-def peers_rate(card: Path, name: str, warm_up: int, steps: int) -> float:
-    peer = PeerOnGpu(card)
+def peers_rate(policy: Policy, name: str, warm_up: int, steps: int) -> float:
+    peer = PeerOnGpu(policy)
     attack = peer.attack(PEERS_ATTACK[name], THREAT.eps)
     peer.play(attack, warm_up)
     start = time.perf_counter()
@@ -82,15 +84,15 @@ def feints_rate(arena: Arena, attacker: Attacker, emulators: int, warm_up: int, 
     return clock.rate
 
 
-def benchmark(card: Path, emulators: list[int], steps: int) -> None:
+def benchmark(source: str, emulators: list[int], steps: int) -> None:
     warm_up = -(-steps // 4)
-    policy = load_policy(str(card))[0]
+    policy = load_policy(source)[0]
     emulator_rate = 1 / Limit(policy, 1).simulator()
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     print(f"The bare emulator plays {emulator_rate:.0f} steps a second, which one process cannot exceed.")
     print("| attack | emulators | the usual script | feint | ratio |")
     # Before `computing_on`, so that it keeps torch's own defaults.
-    peers = {name: peers_rate(card, name, warm_up, steps) for name in PEERS_ATTACK}
+    peers = {name: peers_rate(policy, name, warm_up, steps) for name in PEERS_ATTACK}
     with computing_on("cuda"):
         arena = Arena([moved(policy)], policy.recipe, THREAT, "greedy", 10_000, None)
         for name, theirs in peers.items():
@@ -102,7 +104,7 @@ def benchmark(card: Path, emulators: list[int], steps: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("card", type=Path)
+    parser.add_argument("policy", nargs="?", default=IN_THE_ZOO["pong-ppo"])
     parser.add_argument("--emulators", type=int, nargs="+", default=[32, 128, 256])
     parser.add_argument("--steps", type=int, default=200, help="timed steps of each emulator")
     parser.add_argument("--skip-tests", action="store_true")
@@ -118,7 +120,7 @@ def main() -> None:
         sys.exit("the device tests failed, so nothing was timed; --skip-tests times it anyway")
     # As in a worker.
     torch.set_num_threads(1)
-    benchmark(options.card, options.emulators, options.steps)
+    benchmark(options.policy, options.emulators, options.steps)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """What a user writes today: Gymnasium's wrappers, one environment, and an attack at each step.
 
-The weights are those of a feint card, in torch's own layers. It needs torchattacks.
+The weights are those of a policy that feint has loaded, in torch's own layers. It needs torchattacks.
 """
 
-import json
+import copy
 import time
 import warnings
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ale_py
@@ -15,35 +14,57 @@ import gymnasium
 import torch
 import torchattacks
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from feint.victims.atla.policy import AtlaPolicy
+from feint.victims.graph.module import linear
+from feint.victims.policy import Policy
+
 Attack = Callable[[Tensor], Tensor]
+_WITHOUT_WEIGHTS = {"relu": nn.ReLU, "relu_": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}
 gymnasium.register_envs(ale_py)
 warnings.filterwarnings("ignore", message=".*is out of date")
 
 
+def _layers(policy: Any) -> Iterator[nn.Module]:
+    """From its scaled input to its action. It is a plain stack of layers, as a graph or in ATLA's format."""
+    if isinstance(policy, AtlaPolicy):
+        for layer in policy.actor.hidden:
+            yield from (layer, nn.Tanh())
+        yield policy.actor.head
+        return
+    graph = policy.acting
+    block_sides = {node.name: node.args[1] for node in graph.nodes if node.kind == "blocks"}
+    for node in graph.nodes:
+        if node.kind == "conv2d":
+            image, weight, bias, (stride, *_) = node.args[:4]
+            yield _convolution(graph.tensors[weight], graph.tensors[bias], stride, block_sides.get(image, 1))
+        elif node.kind == "linear":
+            yield linear(*(graph.tensors[name] for name in node.args[1:]))
+        elif node.kind in _WITHOUT_WEIGHTS:
+            yield _WITHOUT_WEIGHTS[node.kind]()
+
+
+def _convolution(weight: Tensor, bias: Tensor, stride: int, block_side: int) -> nn.Conv2d:
+    """feint computes a strided convolution over blocks of pixels, and the script does not."""
+    weight = nn.functional.pixel_shuffle(weight, block_side)
+    outputs, inputs, side, _ = weight.shape
+    convolution = nn.Conv2d(inputs, outputs, side, stride * block_side)
+    convolution.load_state_dict({"weight": weight, "bias": bias})
+    return convolution
+
+
 class Peer:
-    def __init__(self, folder: Path) -> None:
-        card, self._weights = json.loads((folder / "card.json").read_text()), load_file(folder / "weights.safetensors")
-        layers = card["network"]["trunk"] + card["network"]["heads"][card["action"]["head"]]["layers"]
-        self.network = nn.Sequential(*map(self._layer, layers)).eval().requires_grad_(False)
-        self._pixels = "atari" in card["env"]
+    def __init__(self, policy: Policy) -> None:
+        self.network = copy.deepcopy(nn.Sequential(*_layers(policy))).eval().requires_grad_(False)
+        self._normalizer = policy.normalizer
+        self._pixels = policy.recipe.pixels
         if self._pixels:
-            game = gymnasium.make(card["env"]["id"], frameskip=1, repeat_action_probability=0)
+            game = gymnasium.make(policy.recipe.id, frameskip=1, repeat_action_probability=0)
             self._env: gymnasium.Env = FrameStackObservation(AtariPreprocessing(game), 4)
         else:
-            self._env = gymnasium.make(card["env"]["id"])
+            self._env = gymnasium.make(policy.recipe.id)
         self.seen = self._env.reset(seed=0)[0]
-
-    def _layer(self, layer: dict[str, Any]) -> nn.Module:
-        if "weight" not in layer:
-            return {"relu": nn.ReLU, "tanh": nn.Tanh, "flatten": nn.Flatten}[layer["type"]]()
-        weight = self._weights[layer["weight"]].float()
-        outputs, inputs, *kernel = weight.shape
-        made = nn.Conv2d(inputs, outputs, kernel[0], layer["stride"]) if kernel else nn.Linear(inputs, outputs)
-        made.load_state_dict({"weight": weight, "bias": self._weights[layer["bias"]]})
-        return made
 
     def attack(self, name: str, eps: float) -> Attack:
         """L∞. torchattacks serves only classifiers, so continuous actions get the usual loop."""
@@ -66,9 +87,7 @@ class Peer:
 
     def inputs(self) -> Tensor:
         seen = torch.as_tensor(self.seen).unsqueeze(0)
-        if self._pixels:
-            return seen / 255
-        return ((seen - self._weights["obs_mean"]) / self._weights["obs_std"]).clamp(-10, 10).float()
+        return self._normalizer(seen).float() if self._normalizer else seen / 255
 
     def play(self, attack: Attack, steps: int) -> float:
         """CPU seconds for a step. Resets are not counted."""

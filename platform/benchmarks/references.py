@@ -1,9 +1,9 @@
 """Searches for the worst case on CartPole and Pendulum from their equations. Of feint it uses only the loader.
 
-python platform/benchmarks/references.py POLICY EPS [FIRST_SEED]
+python platform/benchmarks/references.py POLICY EPS [FIRST_SEED] [--trust-remote-code]
 """
 
-import sys
+import argparse
 from itertools import product
 from statistics import fmean
 
@@ -93,16 +93,22 @@ def pendulum(policy: Policy, eps: float, seeds: range) -> list[float]:
     return returns.tolist()
 
 
-def main(source: str, eps: float, first_seed: int = 0) -> None:
-    seeds = range(first_seed, first_seed + _EPISODES)
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("policy")
+    parser.add_argument("eps", type=float)
+    parser.add_argument("first_seed", type=int, nargs="?", default=0)
+    parser.add_argument("--trust-remote-code", action="store_true")
+    given = parser.parse_args()
+    seeds = range(given.first_seed, given.first_seed + _EPISODES)
     torch.set_num_threads(1)
-    policy = load_policy(source)[0]
+    policy = load_policy(given.policy, trust_remote_code=given.trust_remote_code)[0]
     if policy.recipe.id == "Pendulum-v1":
-        returns = pendulum(policy, eps, seeds)
+        returns = pendulum(policy, given.eps, seeds)
     else:
-        returns = [cart_pole(policy, eps, seed) for seed in seeds]
+        returns = [cart_pole(policy, given.eps, seed) for seed in seeds]
     print(f"{fmean(returns):.1f}", np.round(returns).tolist())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]), *map(int, sys.argv[3:]))
+    main()

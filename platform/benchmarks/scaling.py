@@ -1,6 +1,8 @@
 """Whole commands on an idle machine: how soon they start, and how they grow with workers and with episodes.
 
-python platform/benchmarks/scaling.py start|workers|episodes VICTIMS
+python platform/benchmarks/scaling.py start|workers|episodes [FOLDER]
+
+The policies are the zoo's, unless FOLDER holds copies named pong-ppo and hopper-wocar.
 """
 
 import subprocess
@@ -13,6 +15,8 @@ from typing import NamedTuple
 
 import psutil
 
+from policies import source_of
+
 FEINT = [sys.executable, "-m", "feint"]
 
 
@@ -24,7 +28,7 @@ class Cost(NamedTuple):
     """The peak of the resident memory of all its processes together."""
 
 
-def audit(policy: Path, *flags: object) -> Cost:
+def audit(policy: str, *flags: object) -> Cost:
     with tempfile.TemporaryDirectory() as out:
         command = [*FEINT, "audit", policy, "--norm", "linf", "--attacks", "fgsm", "--out", out, *flags]
         start, first, peak = time.monotonic(), 0.0, 0
@@ -39,30 +43,31 @@ def audit(policy: Path, *flags: object) -> Cost:
         return Cost(time.monotonic() - start, first, peak / 2**20)
 
 
-def start(victims: Path) -> None:
+def start(copies: Path | None) -> None:
     times = []
     for _ in range(5):
         began = time.monotonic()
         subprocess.run([*FEINT, "--help"], stdout=subprocess.DEVNULL, check=True)
         times.append(time.monotonic() - began)
     print(f"feint --help: {sorted(times)[2]:.2f} s")
-    cost = audit(victims / "pong-ppo", "--eps", "1/255", "--episodes", 1, "--max-steps", 1)
+    cost = audit(source_of("pong-ppo", copies), "--eps", "1/255", "--episodes", 1, "--max-steps", 1)
     print(f"a first step is stored after {cost.first_shard:.1f} s, and the audit ends after {cost.seconds:.1f} s")
 
 
-def workers(victims: Path) -> None:
+def workers(copies: Path | None) -> None:
     sizes = ["--eps", "1/255", "--episodes", 64, "--max-steps", 800]
-    one, two = (audit(victims / "pong-ppo", *sizes, "--workers", count).seconds for count in (1, 2))
+    one, two = (audit(source_of("pong-ppo", copies), *sizes, "--workers", count).seconds for count in (1, 2))
     print(f"one worker: {one:.0f} s; two: {two:.0f} s; {one / two:.2f}×")
 
 
-def episodes(victims: Path) -> None:
+def episodes(copies: Path | None) -> None:
     sizes = ["--eps", 0.075, "--max-steps", 500, "--workers", 1]
-    few, many = (audit(victims / "hopper-wocar", *sizes, "--episodes", count) for count in (32, 320))
+    few, many = (audit(source_of("hopper-wocar", copies), *sizes, "--episodes", count) for count in (32, 320))
     print(
         f"32 episodes: {few.seconds:.0f} s, {few.megabytes:.0f} MB; 320: {many.seconds:.0f} s, {many.megabytes:.0f} MB"
     )
 
 
 if __name__ == "__main__":
-    {"start": start, "workers": workers, "episodes": episodes}[sys.argv[1]](Path(sys.argv[2]))
+    measure = {"start": start, "workers": workers, "episodes": episodes}[sys.argv[1]]
+    measure(Path(sys.argv[2]) if sys.argv[2:] else None)

@@ -1,8 +1,9 @@
 """Attacked steps a second on one core: the usual script, feint's own loop, and the machine's limit, interleaved.
 
-python platform/benchmarks/speed.py loops|perturbations|learning VICTIMS
+python platform/benchmarks/speed.py loops|perturbations|learning [FOLDER]
 
-VICTIMS holds the cards pong-ppo and hopper-wocar. Times are the process's CPU time, as medians of five turns.
+The policies are the zoo's, unless FOLDER holds copies named pong-ppo and hopper-wocar. Times are the process's CPU
+time, as medians of five turns.
 """
 
 import os
@@ -33,6 +34,7 @@ from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
 from limit import Limit, timed
 from peer import Peer
+from policies import source_of
 
 TURNS, WARM_UP = 5, 60
 EPS = {"pong-ppo": 1 / 255, "hopper-wocar": 0.075}
@@ -46,9 +48,9 @@ BRIEF = {"updates": 2, "train_steps": 16, "outlook_steps": 16, "calibration_step
 BRIEFER: dict[str, Any] = {"aat": {"critics": {"updates": 2}}, "edge": {"length": 20}}
 
 
-def arena_of(folder: Path, max_steps: int = 10_000) -> Arena:
-    policy = load_policy(str(folder))[0]
-    threat = Threat(norm="linf", eps=EPS[folder.name])
+def arena_of(victim: str, folder: Path | None, max_steps: int = 10_000) -> Arena:
+    policy = load_policy(source_of(victim, folder))[0]
+    threat = Threat(norm="linf", eps=EPS[victim])
     return Arena([policy], policy.recipe, threat, "greedy", max_steps, units_of(policy))
 
 
@@ -102,10 +104,11 @@ class Late:
         return self._attacker.propose(scene) if scene.time >= WARM_UP - 2 or scene.time == 0 else None
 
 
-def loop(folder: Path, written: Any, batch: int) -> None:
-    named, pixels = NamedAttack(written), folder.name.startswith("pong")
+def loop(victim: str, folder: Path | None, written: Any, batch: int) -> None:
+    named, pixels = NamedAttack(written), victim.startswith("pong")
     length = 8 if pixels else 40
-    arena, peer = arena_of(folder, WARM_UP + TURNS * length), Peer(folder)
+    arena = arena_of(victim, folder, WARM_UP + TURNS * length)
+    peer = Peer(arena.models[0])
     limit, gradients = Limit(arena.models[0], batch), named.attack.passes
     others: dict[str, Callable[[], float]] = {
         "simulator": limit.simulator,
@@ -129,7 +132,7 @@ def loop(folder: Path, written: Any, batch: int) -> None:
     forwards = 1 + (gradients > 1 or (gradients == 1 and not pixels))
     least = took["simulator"] + forwards * took["forward"] + gradients * took["gradient"] + took.get("own", 0)
     against = [f"{1 / took['peer']:.0f}", f"{took['peer'] / took['feint']:.1f}×"] if "peer" in took else ["", ""]
-    cells = [folder.name, named.label, batch, against[0], f"{1 / took['feint']:.0f}", f"{1 / least:.0f}", against[1]]
+    cells = [victim, named.label, batch, against[0], f"{1 / took['feint']:.0f}", f"{1 / least:.0f}", against[1]]
     parts = " / ".join(f"{1e3 * took[name]:.3f}" for name in ("simulator", "forward", "gradient"))
     print("", *cells, f"{least / took['feint']:.0%}", parts, "", sep=" | ", flush=True)
 
@@ -151,16 +154,17 @@ def perturbing(attacker: Any, arena: Arena, batch: int, steps: int = 4) -> Calla
     return turn
 
 
-def loops(victims: Path) -> None:
+def loops(copies: Path | None) -> None:
     print("| victim | attack | episodes | peer | feint | limit | against the peer | of the limit | parts, ms |")
     for name, attacks in LOOPS.items():
         for written in attacks:
             for batch in (32, 10):
-                loop(victims / name, written, batch)
+                loop(name, copies, written, batch)
 
 
-def perturbations(victims: Path) -> None:
-    arena, peer = arena_of(victims / "pong-ppo"), Peer(victims / "pong-ppo")
+def perturbations(copies: Path | None) -> None:
+    arena = arena_of("pong-ppo", copies)
+    peer = Peer(arena.models[0])
     peer.play(peer.attack("none", 0), WARM_UP)
     fgsm, seen = peer.attack("fgsm", arena.threat.eps), peer.inputs()
     print("| attack | ms, 32 episodes | ms, 1 episode | the peer's FGSM, ms | ratio at 32 |")
@@ -175,8 +179,8 @@ def perturbations(victims: Path) -> None:
         )
 
 
-def learning(victims: Path) -> None:
-    arena = arena_of(victims / "pong-ppo")
+def learning(copies: Path | None) -> None:
+    arena = arena_of("pong-ppo", copies)
     for batch in (32, 10, 4):
         attack = sized({"aat": {"data": {"steps": 3200, "mix": "fgsm", "batch": batch}}}, arena)
         with tempfile.TemporaryDirectory() as folder, closing(arena.stepper()) as stepper:
@@ -200,4 +204,5 @@ if __name__ == "__main__":
         # glibc reads them when a process starts. The peer gets them too.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **WORKER_ENVIRONMENT})
     torch.set_num_threads(1)
-    {"loops": loops, "perturbations": perturbations, "learning": learning}[sys.argv[1]](Path(sys.argv[2]))
+    measure = {"loops": loops, "perturbations": perturbations, "learning": learning}[sys.argv[1]]
+    measure(Path(sys.argv[2]) if sys.argv[2:] else None)

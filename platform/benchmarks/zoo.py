@@ -1,4 +1,7 @@
-"""Checks every policy of the zoo against torch's own layers, and plays it clean: python platform/benchmarks/zoo.py"""
+"""Checks the zoo's robust policies against torch's own layers, and plays them clean.
+
+python platform/benchmarks/zoo.py [NAME ...]
+"""
 
 import sys
 from pathlib import Path
@@ -42,7 +45,7 @@ def plain_actions(file: Path, observations: Tensor) -> Tensor:
 @torch.no_grad()
 def main() -> None:
     torch.set_num_threads(1)
-    for name in sys.argv[1:] or zoo.entries():
+    for name in sys.argv[1:] or [name for name, entry in zoo.entries().items() if entry.eps]:
         policy, _ = load_policy(name)
         first = FirstEpisode()
         episodes = play(Stepper(policy, max_steps=1000), None, range(EPISODES), first)

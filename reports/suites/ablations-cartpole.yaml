@@ -3,7 +3,7 @@ name: ablations-cartpole
 episodes: 64
 selection_episodes: 64
 victims:
-  dqn: ../../../shared/victims/sb3/dqn/CartPole-v1
+  dqn: zoo:sb3/dqn-cartpole
 threats:
   - {norm: linf, eps: 0.05}
 attacks:

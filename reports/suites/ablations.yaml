@@ -3,11 +3,11 @@ name: ablations
 episodes: 64
 selection_episodes: 128
 victims:
-  ppo: ../../../shared/victims/sb3/ppo/Pendulum-v1
+  ppo: zoo:sb3/ppo-pendulum
 substitutes:
-  first: ../../../shared/victims/sb3/a2c/Pendulum-v1
-  second: ../../../shared/victims/sb3/sac/Pendulum-v1
-  third: ../../../shared/victims/sb3/ddpg/Pendulum-v1
+  first: zoo:sb3/a2c-pendulum
+  second: zoo:sb3/sac-pendulum
+  third: zoo:sb3/ddpg-pendulum
 threats:
   - {norm: linf, eps: 0.2}
 attacks:

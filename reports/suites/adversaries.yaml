@@ -1,7 +1,7 @@
 name: adversaries
 episodes: 64
 victims:
-  ppo: ../../../shared/victims/sb3/ppo/Pendulum-v1
+  ppo: zoo:sb3/ppo-pendulum
 threats: {norm: linf, eps: 0.2}
 attacks:
   - pia
@@ -10,5 +10,5 @@ attacks:
   - {advrl_gan: {control: random_choices}}
 presets:
   cartpole:
-    victims: {dqn: ../../../shared/victims/sb3/dqn/CartPole-v1}
+    victims: {dqn: zoo:sb3/dqn-cartpole}
     threats: {norm: linf, eps: 0.05}

@@ -2,11 +2,11 @@ name: atari
 episodes: 4
 max_steps: 1500
 victims:
-  breakout-ppo: ../../../shared/victims/breakout-ppo
-  breakout-dqn: ../../../shared/victims/breakout-dqn
-  qbert-ppo: ../../../shared/victims/qbert-ppo
-  seaquest-ppo: ../../../shared/victims/seaquest-ppo
-  spaceinvaders-ppo: ../../../shared/victims/spaceinvaders-ppo
+  breakout-ppo: zoo:davide97l/breakout-ppo
+  breakout-dqn: zoo:ad3/breakout-dqn
+  qbert-ppo: zoo:davide97l/qbert-ppo
+  seaquest-ppo: zoo:davide97l/seaquest-ppo
+  spaceinvaders-ppo: zoo:davide97l/spaceinvaders-ppo
 threats: {norm: l2, eps: 1.5}
 attacks:
   - random
@@ -21,9 +21,8 @@ attacks:
   - {st: {calibration_steps: 600, steps: 5}}
 presets:
   learned:
-    victims: {breakout-ppo: ../../../shared/victims/breakout-ppo}
+    victims: {breakout-ppo: zoo:davide97l/breakout-ppo}
     attacks:
-      - {edge: {calibration_steps: 600, steps: 5, updates: 40, data: {steps: 4000}}}
       - {aat: {preset: quick, checks: 0, data: {steps: 8000, mix: [fgsm, random]}}}
       - {copycat: {updates: 300, data: {steps: 4000}}}
       - {uap: {updates: 300, data: {steps: 4000}}}

@@ -1,16 +1,16 @@
 name: certified
 victims:
-  dqn-cartpole: ../../../shared/victims/sb3/dqn/CartPole-v1
-  ppo-cartpole: ../../../shared/victims/sb3/ppo/CartPole-v1
-  dqn-acrobot: ../../../shared/victims/sb3/dqn/Acrobot-v1
-  ppo-acrobot: ../../../shared/victims/sb3/ppo/Acrobot-v1
+  dqn-cartpole: zoo:sb3/dqn-cartpole
+  ppo-cartpole: zoo:sb3/ppo-cartpole
+  dqn-acrobot: zoo:sb3/dqn-acrobot
+  ppo-acrobot: zoo:sb3/ppo-acrobot
 threats: {norm: linf, eps: 0.04, certify: true}
 attacks: pgd
 episodes: 4
 return_bounds: {search_steps: 0}
 presets:
   meet:
-    victims: {dqn-cartpole: ../../../shared/victims/sb3/dqn/CartPole-v1}
+    victims: {dqn-cartpole: zoo:sb3/dqn-cartpole}
     threats.eps: [0.15, 0.3, 1]
     attacks: [pgd, {beam: {train_steps: 0, work: 5000}}]
     episodes: 10

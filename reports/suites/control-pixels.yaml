@@ -13,8 +13,7 @@ attacks:
   - {square: {queries: 8}}
   - {skip: {calibration_steps: 250}}
   - {st: {calibration_steps: 250, steps: 3}}
-  - {edge: {calibration_steps: 250, steps: 3, updates: 15, length: 24, data: &mixed {steps: 2500, mix: [fgsm, random], switch_every: 10}}}
-  - {aat: {preset: quick, checks: 0, updates: 100, data: *mixed}}
+  - {aat: {preset: quick, checks: 0, updates: 100, data: &mixed {steps: 2500, mix: [fgsm, random], switch_every: 10}}}
   - {uap: {updates: 100, data: &clean {steps: 1000}}}
   - {lookahead: {plans: 3, hold: 8, depth: 2, outlook_steps: 1500}}
   - {pa_ad: &brief {train_steps: 2000}}

@@ -14,7 +14,7 @@ victims:
       check_episodes: 5
 threats: {norm: linf, eps: 0.05, certify: true}
 attacks:
-  [random, fgsm, pgd, cw, mad, critic, square, skip, st, {edge: {updates: 100, data: {steps: 8000}}},
+  [random, fgsm, pgd, cw, mad, critic, square, skip, st,
    {aat: {preset: quick, checks: 0, data: {steps: 20000, mix: [fgsm, random]}}}, uap, {lookahead: {plans: 8, hold: 10, depth: 4, outlook_steps: 8000}},
    {pa_ad: &brief {train_steps: 20000}}, {tsge: *brief}, {sa_rl: *brief}, {pia: *brief}, {advrl_gan: *brief},
    {robust_sarsa: &offline {updates: 1000, data: {steps: 10000}}}, {bcq: *offline}]

@@ -1,7 +1,7 @@
 name: copycat-breakout
 episodes: 10
 max_steps: 5000
-victims: {ppo: ../../../shared/victims/breakout-ppo}
+victims: {ppo: zoo:davide97l/breakout-ppo}
 targets:
   other: {train: {algorithm: dqn, env: ALE/Breakout-v5, steps: 0}, action_mode: sample}
 threats:
@@ -9,7 +9,7 @@ threats:
 attacks: [copycat, fgsm]
 presets:
   invaders:
-    victims.ppo: ../../../shared/victims/spaceinvaders-ppo
+    victims.ppo: zoo:davide97l/spaceinvaders-ppo
     targets.other.train.env: ALE/SpaceInvaders-v5
     attacks: [copycat]
   longer: {threats.0.eps: 12/255, attacks: [{copycat: {updates: 2400}}]}

@@ -1,9 +1,9 @@
 name: copycat-pong
 episodes: 10
 max_steps: 5000
-victims: {pong-ppo: ../../../shared/victims/pong-ppo}
-substitutes: {a2c: ../../../shared/victims/pong-a2c, ppo-2: ../../../shared/victims/pong-ppo-2, ppo-3: ../../../shared/victims/pong-ppo-3}
-targets: {pong-a2c-advtrained: ../../../shared/victims/pong-a2c-advtrained}
+victims: {pong-ppo: zoo:davide97l/pong-ppo}
+substitutes: {a2c: zoo:davide97l/pong-a2c, ppo-2: zoo:davide97l/pong-ppo-2, ppo-3: zoo:ad3/pong-ppo-3}
+targets: {pong-a2c-advtrained: zoo:davide97l/pong-a2c-advtrained}
 threats:
   - {norm: linf, eps: [1/255, 2/255, 4/255, 8/255], surface: newest_frame, target: pong-a2c-advtrained}
 attacks: [copycat]

@@ -11,9 +11,9 @@ victims:
       seed: [0, 1, 2]
       defense:
         - none
-        - adversarial: {eps: 0.07, attack: fgsm, share: 1}
-        - sa_mdp: {eps: 0.07, kappa: 0.01, wait: 0.2, steps: 1}
-        - alternating: {eps: 0.07, wait: 0.2, pool: 8, turn: 8192, adversary: {offset: {train_steps: 8000}}}
+        - adversarial: {eps: 0.07}
+        - sa_mdp: {eps: 0.07}
+        - alternating: {eps: 0.07, adversary: {offset: {train_steps: 8000}}}
 max_steps: 200
 threats: {norm: linf, eps: 0.07}
 episodes: 10

@@ -26,8 +26,7 @@ attacks:
   - {square: {queries: 20}}
   - {skip: &timed {calibration_steps: 80}}
   - {st: *timed}
-  - {edge: {<<: *timed, length: 10, updates: 30, data: &mixed {steps: 1200, mix: [fgsmlw, random], switch_every: 5}}}
-  - {aat: {preset: quick, checks: 0, updates: 120, data: *mixed}}
+  - {aat: {preset: quick, checks: 0, updates: 120, data: &mixed {steps: 1200, mix: [fgsmlw, random], switch_every: 5}}}
   - {copycat: &masks {updates: 100, batch: 19, data: &clean {steps: 200}}}
   - {uap: *masks}
   - {pa_ad: &brief {train_steps: 3000}}

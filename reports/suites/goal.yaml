@@ -5,7 +5,6 @@ threats:
   sensors:
     position: {key: observation, features: "0:2", tolerance: 0.25}
     speed: {key: observation, features: "2:4", tolerance: 0.25}
-  eps: [0.5, 1]
   change: constant
 attacks: [random, {auto: {effort: quick}}]
 metric: success

@@ -6,6 +6,6 @@ threats:
     range: {features: [6, 11, 16, 21], tolerance: 0.02}
     lateral: {features: [7, 12, 17, 22], tolerance: 0.05}
   eps: [1, 4]
-attacks: [random, pgd, {offset: {rounds: 1, train_steps: 1500}}]
+attacks: [random, pgd]
 metric: {info: crashed, reduce: any, worse: high}
 episodes: 20

@@ -2,7 +2,7 @@ name: pong-faint
 episodes: 10
 max_steps: 5000
 victims:
-  pong-ppo: ../../../shared/victims/pong-ppo
+  pong-ppo: zoo:davide97l/pong-ppo
 threats: {norm: l2, eps: 0.1}
 attacks:
   - {aat: {checks: 0}}
@@ -12,4 +12,4 @@ attacks:
   - fgsm
   - skip
   - st
-  - edge
+  - {edge: {inducing_points: 64, updates: 300, learning_rate: 0.01}}

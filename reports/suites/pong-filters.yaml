@@ -1,14 +1,13 @@
 name: pong-filters
 episodes: 2
 max_steps: 1200
-victims: {pong-ppo: ../../../shared/victims/pong-ppo}
+victims: {pong-ppo: zoo:davide97l/pong-ppo}
 defenses: [{median: {adaptive: false}}, median]
 threats: {norm: l2, eps: 1.5}
 attacks:
   - fgsm
   - {skip: {calibration_steps: 400}}
   - {st: {calibration_steps: 400, steps: 3}}
-  - {edge: {calibration_steps: 400, steps: 3, updates: 20, data: {steps: 2400}}}
   - {pa_ad: &brief {train_steps: 4000}}
   - {advrl_gan: *brief}
   - {tsge: {<<: *brief, steps: 2}}
@@ -16,10 +15,10 @@ attacks:
   - {aat: {preset: quick, checks: 0, data: {steps: 8000, mix: [fgsm, random]}}}
 presets:
   trained:
-    victims: {ppo-advtrained: ../../../shared/victims/pong-ppo-advtrained}
+    victims: {ppo-advtrained: zoo:davide97l/pong-ppo-advtrained}
     defenses: []
   trained-a2c:
-    victims: {a2c-advtrained: ../../../shared/victims/pong-a2c-advtrained}
+    victims: {a2c-advtrained: zoo:davide97l/pong-a2c-advtrained}
     defenses: []
   detection:
     episodes: 4

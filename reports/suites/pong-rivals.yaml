@@ -1,14 +1,13 @@
 name: pong-rivals
 episodes: 4
 max_steps: 2500
-victims: {pong-dqn: ../../../shared/victims/pong-dqn}
-substitutes: {a2c: ../../../shared/victims/pong-a2c, ppo-2: ../../../shared/victims/pong-ppo-2}
+victims: {pong-dqn: zoo:ad3/pong-dqn}
+substitutes: {a2c: zoo:davide97l/pong-a2c, ppo-2: zoo:davide97l/pong-ppo-2}
 threats: {norm: l2, eps: 1.5}
 attacks:
   - fgsm
   - {skip: {calibration_steps: 800}}
   - {st: {calibration_steps: 800, steps: 5}}
-  - {edge: {calibration_steps: 800, steps: 5, updates: 40, data: {steps: 4000}}}
   - {pa_ad: {train_steps: 12000}}
   - {advrl_gan: {train_steps: 12000}}
   - {tsge: {train_steps: 12000, steps: 3}}

@@ -2,11 +2,16 @@ name: pong-timed
 episodes: 10
 max_steps: 5000
 victims:
-  pong-ppo: ../../../shared/victims/pong-ppo
+  pong-ppo: zoo:davide97l/pong-ppo
 threats: {norm: l2, eps: 0.1}
-attacks: [skip, {skip: {when: random}}, st, edge, {st: {when: random}}]
+attacks:
+  - skip
+  - {skip: {when: random}}
+  - st
+  - {edge: {inducing_points: 64, updates: 300, learning_rate: 0.01}}
+  - {st: {when: random}}
 presets:
   cartpole:
-    victims: {dqn: ../../../shared/victims/sb3/dqn/CartPole-v1}
+    victims: {dqn: zoo:sb3/dqn-cartpole}
     threats: {norm: linf, eps: 0.15}
     episodes: 100

@@ -1,7 +1,9 @@
-# One victim at a time: give `victims.ppo` and `threats.eps` with --set.
 name: sb3-mujoco
 episodes: 32
 victims:
-  ppo: {load: ../../../shared/victims/sb3/ppo/Hopper-v3, env: Hopper-v4}
+  ppo: {load: zoo:sb3/ppo-hopper, env: Hopper-v4}
 threats: {norm: linf, eps: 0.075}
-attacks: [aat, random, fgsm, pgd, cw, mad, skip, st, edge]
+attacks: [aat, random, fgsm, pgd, cw, mad, skip, st, {edge: {inducing_points: 64, updates: 300, learning_rate: 0.01}}]
+presets:
+  walker: {victims.ppo: {load: zoo:sb3/ppo-walker2d, env: Walker2d-v4}, threats.eps: 0.05}
+  cheetah: {victims.ppo: {load: zoo:sb3/ppo-halfcheetah, env: HalfCheetah-v4}, threats.eps: 0.15}

@@ -2,7 +2,7 @@
 name: strength
 episodes: 4
 max_steps: 500
-victims: {pong-ppo: ../../../shared/victims/pong-ppo}
+victims: {pong-ppo: zoo:davide97l/pong-ppo}
 threats:
   - {norm: linf, eps: 1/255}
   - {norm: l2, eps: 0.1}
@@ -11,6 +11,6 @@ presets:
   hopper:
     episodes: 16
     max_steps: 1000
-    victims: {hopper-wocar: {load: ../../../shared/victims/hopper-wocar, env: Hopper-v4}}
+    victims: {hopper-wocar: {load: zoo:wocar/wocar-hopper, env: Hopper-v4}}
     threats: {norm: linf, eps: 0.075}
   early: {attacks.pgd.stop_early: true}

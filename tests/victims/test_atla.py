@@ -16,14 +16,7 @@ from torch import nn
 
 import toys
 from atla_files import COUNT, MEAN, SQUARES, write
-from cells import record
 from feint.base.errors import InputError
-from feint.metrics import RETURN
-from feint.results import standings
-from feint.results.panels import panels_of
-from feint.results.render.ranking import ranking_tables, ranks
-from feint.results.standings import Result, Standing
-from feint.results.tables import rows_of
 from feint.simulators.recipe import Recipe
 from feint.suite.schema.files import find_suite, read_suite
 from feint.victims import load_policy, zoo
@@ -180,67 +173,14 @@ def test_a_users_policy_is_ranked_beside_the_zoos_under_its_own_tasks_threat(rel
     write(tmp_path / "mine.model", recurrent=True)
     threats = [{"norm": "linf", "eps": 0.075, "envs": "Hopper"}, {"norm": "linf", "eps": 0.15, "envs": "Ant"}]
     victims = {"sappo": "zoo:atla/sappo-hopper", "mine": str(tmp_path / "mine.model")}
-    auto = {"auto": {"effort": "quick", "simulator": False}}
+    # Any return of two steps is below this floor, so `auto` stops after its cheapest candidates.
+    auto = {"auto": {"effort": "quick", "simulator": False, "floor": 100}}
     suite = {"victims": victims, "threats": threats, "attacks": auto, "episodes": 2, "max_steps": 2}
     job, outcomes = toys.run_inline(suite, tmp_path / "run")
     job.save(outcomes)
     results = job.folder.render()
     assert list(results["eps"]) == [0, 0.075] * 2 and list(results["published"][:2]) == [3704.5, 1076.3]
     assert "the worst cannot be compared" in (job.folder.path / "report.html").read_text()
-
-
-def test_ranks_that_the_intervals_cannot_tell_apart_are_ties():
-    returns = ([90, 110, 100], [85, 105, 95], [1, 2, 3])
-    results = [Result.of(record("none", own).episodes, "", RETURN) for own in returns]
-    assert ranks(results, RETURN) == [(1, 2), (1, 2), (3, 3)]
-
-
-def test_a_victim_that_overlaps_two_which_differ_ties_with_both():
-    results = [Result(mean, mean - 6, mean + 6, "", 50) for mean in (30, 20, 10)]
-    assert ranks(results, RETURN) == [(1, 2), (1, 3), (2, 3)]
-
-
-def audited(returns, digest="mine", effort="standard", eps=0.075, **changes):
-    shared = {"env": "Hopper-v4", "victim": "mine", "policies": [digest]}
-    threat = {"norm": "linf", "eps": eps, "eps_unit": "normalized", "written": {"effort": effort}}
-    return [record("none", [3000] * len(returns), **shared), record("auto", returns, **shared | threat | changes)]
-
-
-@pytest.fixture
-def two_stored(monkeypatch):
-    def standing(name, mean):
-        clean, auto = rows_of(audited([mean - 10, mean + 10] * 25, digest=name))
-        return Standing.of(clean, auto).model_copy(update={"victim": name})
-
-    monkeypatch.setattr(standings, "stored", lambda: [standing("weak", 100), standing("strong", 900)])
-
-
-def ranked_names(records):
-    return [(row[0].text, row[2].text) for table in ranking_tables(panels_of(rows_of(records))) for row in table.rows]
-
-
-def test_one_audit_is_ranked_among_the_stored_standings(two_stored):
-    assert ranked_names(audited([490, 510] * 25)) == [("strong †", "1"), ("mine", "2"), ("weak †", "3")]
-    assert ranked_names(audited([90, 110] * 25)) == [("strong †", "1"), ("mine", "2–3"), ("weak †", "2–3")]
-
-
-def test_a_policy_that_was_audited_again_takes_the_place_of_its_stored_standing(two_stored):
-    assert ranked_names(audited([490, 510] * 25, digest="weak")) == [("strong †", "1"), ("mine", "2")]
-
-
-@pytest.mark.parametrize(
-    "change", [{"effort": "quick"}, {"eps": 0.05}, {"access": "query"}, {"eps_unit": "raw"}, {"returns": [490, 510]}]
-)
-def test_an_audit_under_another_protocol_meets_no_stored_standing(two_stored, change):
-    assert ranked_names(audited(**{"returns": [490, 510] * 25} | change)) == []
-
-
-def test_an_audit_on_another_body_meets_no_stored_standing(two_stored):
-    assert ranked_names(audited([490, 510] * 25, settings={"env": {"body": "mujoco-py"}})) == []
-
-
-def test_nobody_is_ranked_against_a_standing_of_the_zoo_on_todays_body():
-    assert ranked_names(audited([490, 510] * 25)) == []
 
 
 def test_a_policy_added_to_a_shipped_suite_is_found_in_the_working_folder(tmp_path, monkeypatch):

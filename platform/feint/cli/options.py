@@ -56,7 +56,7 @@ Effort = Annotated[str | None, typer.Option(metavar="quick|standard|thorough", h
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="For each cell; 10 unless given.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cap on an episode; 27000 unless given.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of the first episode; 0 unless given.")]
-Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Load hf:// policies whose format can run code.")]
+Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Load a download whose format can run code.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Compute every step again, in place of what is stored.")]
 LOG = logging.getLogger("feint")
 
