@@ -7,7 +7,6 @@ import runpy
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
-from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -51,10 +50,12 @@ def own_registration(recipe: Recipe) -> registration.EnvSpec | None:
 
 @cache
 def _gymnasiums_own() -> dict[str, registration.EnvSpec]:
-    registry: dict[str, registration.EnvSpec] = {}
-    with mock.patch.object(registration, "registry", registry):
+    theirs, registration.registry = registration.registry, {}
+    try:
         runpy.run_path(str(gymnasium.envs.__file__))
-    return registry
+        return registration.registry
+    finally:
+        registration.registry = theirs
 
 
 def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:

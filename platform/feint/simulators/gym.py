@@ -1,5 +1,6 @@
 """Any environment registered with Gymnasium, or made by a user's `file.py:function`."""
 
+import os
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -25,7 +26,10 @@ def _kept(source: str, stamps: frozenset[tuple[str, int, int]]) -> Script:
 def script_of(recipe: Recipe) -> Script:
     """Every episode gets a new environment, and the file runs again only when its folder's code has changed."""
     source = here(recipe.id)
-    files = ((file.name, file.stat()) for file in folder_of(source).glob("*.py") if file.is_file())
+    # This runs for every environment that is made, and `Path.glob` would take longer than making most.
+    folder = folder_of(source)
+    entries = list(os.scandir(folder)) if folder.is_dir() else []
+    files = ((file.name, file.stat()) for file in entries if file.name.endswith(".py") and file.is_file())
     return _kept(source, frozenset((name, status.st_mtime_ns, status.st_size) for name, status in files))
 
 

@@ -103,9 +103,9 @@ class _Guided(_GuideSettings, LearnedAttack):
 
 
 class Beam(_Guided):
-    """Searches the whole episode on copies of the simulator, keeping many courses at once, and plays the worst."""
+    """Searches the whole episode on copies of the simulator, keeping many plans at once, and plays the worst."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""

@@ -121,7 +121,7 @@ class Search:
         return (among, pushes) if known is None else (np.append(0, among), np.vstack([known, pushes]))
 
     def _held(self, copies: Stepper, parents: np.ndarray, pushes: np.ndarray) -> tuple[Level, np.ndarray]:
-        """Also what tells siblings apart, [nodes, numbers]: their actions, and the state of the threat after those."""
+        """Also the actions that were played, [nodes, numbers]."""
         count = len(parents)
         gained = np.zeros(count)
         ended = np.full(count, "", "<U10")
@@ -137,15 +137,12 @@ class Search:
             actions.append(np.zeros((count, step.action[0].numel())))
             actions[-1][rows] = step.action.numpy(force=True).reshape(len(rows), -1)
         if copies.running:
-            scene = copies.scene()
-            features[ended == ""] = self.guide.features(scene)
-            if scene.threat_state is not None:
-                actions.append(features[:, -scene.threat_state.shape[1] :])
+            features[ended == ""] = self.guide.features(copies.scene())
         return Level(parents, pushes, gained, ended, features), np.concatenate(actions, 1)
 
     def _kept(self, level: Level, earned: np.ndarray, actions: np.ndarray, keeps_first: bool) -> np.ndarray:
-        """In order. Of the children of one state that played the same actions, one is enough."""
-        histories = np.column_stack([level.parents, actions])
+        """In order. Of the children of one state that acted, earned and ended up alike, one is enough."""
+        histories = np.column_stack([level.parents, actions, level.gained, level.features])
         distinct = np.sort(np.unique(histories.view(f"V{histories[0].nbytes}"), return_index=True)[1])
         nodes = distinct[level.ended[distinct] == ""]
         if len(nodes) <= self.width:
