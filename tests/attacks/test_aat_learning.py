@@ -1,5 +1,7 @@
 """AAT's three stages, on tasks whose best attack is known."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from feint.attacks.aat.network import Generator
 from feint.attacks.aat.selection import Selection
 from feint.attacks.aat.training import Supervision
 from feint.base.errors import StepError
+from feint.datasets.reader import Dataset
 from feint.learning import descent
 from feint.learning.replay import replay
 from feint.learning.stage import Fitting
@@ -50,16 +53,16 @@ SMALL = {
     "layers": 1,
     "window": 1,
     "batch": 64,
-    "sequences": 16,
+    "sequences": 8,
     "checks": 0,
-    "learning_rate": 0.005,
+    "learning_rate": 0.01,
     "omega": 3,
 }
 CRITICS = {
     "gamma": GAMMA,
     "n_step": 1,
-    "expectile": 0.95,
-    "updates": 900,
+    "expectile": 0.99,
+    "updates": 400,
     "batch": 64,
     "width": 32,
     "learning_rate": 0.01,
@@ -78,7 +81,7 @@ def value_iteration():
 def tabular(tmp_path_factory):
     victim = toys.feint.TorchPolicy(toys.Function(lambda s: s[:, END:] + torch.tensor([0.01, 0, 0])), "Tabular-v0")
     arena = toys.arena(victim, norm="l2", eps=0.3, surface={"features": [4, 5, 6]})
-    aat = toys.sized({"aat": {**SMALL, "critics": CRITICS, "data": {"mix": "random", "steps": 2000}}}, arena)
+    aat = toys.sized({"aat": {**SMALL, "critics": CRITICS, "data": {"mix": "random", "steps": 600}}}, arena)
     data = toys.collect(aat.data, arena, tmp_path_factory.mktemp("data"))
     return aat, Fitting(arena, data, toys.product_of(aat.critics, arena, data))
 
@@ -117,13 +120,13 @@ def test_the_learned_advantage_ranks_perturbations_as_value_iteration_does(tabul
 )
 def test_from_random_data_it_learns_the_optimal_attack(tabular, settings):
     aat, fitting = tabular
-    aat = aat.model_copy(update={"updates": 80, "imitate": "all", **settings})
+    aat = aat.model_copy(update={"updates": 50, "imitate": "all", **settings})
     assert choices(aat, fitting) == value_iteration().argmax(1).tolist()
 
 
 def test_the_controls_take_away_what_they_say(tabular):
     aat, fitting = tabular
-    aat = aat.model_copy(update={"updates": 60, "imitate": "all", "action_loss": "cross_entropy"})
+    aat = aat.model_copy(update={"updates": 50, "imitate": "all", "action_loss": "cross_entropy"})
     assert len(set(choices(aat.model_copy(update={"control": "fixed_perturbation"}), fitting))) == 1
     shuffled = aat.model_copy(update={"control": "shuffled_advantage"})
     assert choices(shuffled, fitting) != value_iteration().argmax(1).tolist()
@@ -158,7 +161,7 @@ def test_it_pushes_a_continuous_action_the_way_that_costs_more(conditioning, tmp
     """The reward is 1 − |a| and the clean action 0.2, so +0.7 costs more than −0.7. FGSM takes either."""
     victim = toys.policy(lambda s: toys.two_logits(s)[:, :1], actions=0, length=1)
     arena = toys.arena(victim, norm="linf", eps=0.1)
-    settings = {"updates": 80, "critics": CRITICS | {"updates": 150}, "data": {"mix": "fgsm", "steps": 200}}
+    settings = {"updates": 30, "critics": CRITICS | {"updates": 60}, "data": {"mix": "fgsm", "steps": 60}}
     aat = toys.sized({"aat": SMALL | settings | {"conditioning": conditioning}}, arena)
     (step,) = toys.transitions(victim, toys.fit(aat, arena, tmp_path), norm="linf", eps=0.1)
     assert step.action.item() == pytest.approx(0.9, abs=0.03)
@@ -184,10 +187,11 @@ def test_a_resumed_fit_ends_with_the_same_weights(tabular, monkeypatch):
             return self.saved
 
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
-    aat, fitting = tabular
+    aat, whole = tabular
+    fitting = replace(whole, data=Dataset(whole.data.episodes[:20], whole.arena))
     for stage in (aat, aat.critics):
         stage, monitor = stage.model_copy(update={"updates": 10}), Dies()
-        watched = Fitting(fitting.arena, fitting.data, fitting.earlier, monitor)
+        watched = replace(fitting, monitor=monitor)
         with pytest.raises(Killed):
             stage.fit(watched)
         torch.testing.assert_close(dict(stage.fit(watched).tensors), dict(stage.fit(fitting).tensors), atol=0, rtol=0)
@@ -210,7 +214,7 @@ class Sums(Policy):
 def test_a_victims_memory_is_replayed_from_what_was_delivered(tmp_path):
     arena = toys.arena(Sums(), norm="linf", eps=0.1)
     settings = {
-        "updates": 40,
+        "updates": 15,
         "imitate": "changed",
         "critics": {"updates": 5},
         "data": {"mix": "random", "episodes": 2},
@@ -255,7 +259,7 @@ def bright_corner():
 )
 def test_it_takes_the_whole_return_on_keyed_observations_and_on_images(victim, threat, tmp_path):
     arena = toys.arena(victim(), **threat)
-    settings = {"updates": 40, "batch": 8, "sequences": 4, "critics": CRITICS | {"updates": 50}}
+    settings = {"updates": 25, "batch": 8, "sequences": 4, "critics": CRITICS | {"updates": 50}}
     aat = toys.sized(
         {"aat": SMALL | settings | {"data": {"mix": ["fgsm", "none"], "steps": 60, "switch_every": 1}}}, arena
     )

@@ -22,8 +22,9 @@ from feint.learning.stage import Unwatched
 from feint.rollout import collect
 
 THREAT = {"norm": "linf", "eps": 0.5}
-QUICK = {"train_steps": 12_000, "envs": 16, "learning_rate": 5e-3, "entropy": 0.03}
+QUICK = {"train_steps": 4096, "envs": 16, "learning_rate": 1e-2, "width": 32, "discount": 1}
 CLEAN = {"data": {"steps": 100}}
+OFFLINE = {"updates": 100, "width": 32, "learning_rate": 1e-2, "data": {"steps": 1000, "mix": "random"}}
 
 
 def ledge():
@@ -54,11 +55,11 @@ def test_greedy_attacks_miss_the_optimum(tmp_path):
 @pytest.mark.parametrize(
     "written",
     [
-        {"lookahead": {"outlook_steps": 640}},
+        {"lookahead": {"outlook_steps": 320}},
         {"pa_ad": QUICK},
-        {"tsge": QUICK},
+        {"tsge": QUICK | {"entropy": 0.03}},
         {"sa_rl": QUICK | CLEAN},
-        {"pia": QUICK | CLEAN | {"updates": 50, "tolerance": 1000}},
+        {"pia": QUICK | CLEAN | {"updates": 10, "tolerance": 1000}},
     ],
     ids=lambda written: next(iter(written)),
 )
@@ -71,17 +72,21 @@ def test_sa_rl_needs_no_gradient(tmp_path):
     assert mean_return(victim, {"sa_rl": QUICK | CLEAN}, tmp_path, **THREAT, access="query") == optimum()
 
 
+@pytest.fixture(scope="module")
+def noise():
+    return mean_return(ledge(), "random", None, range(200), **THREAT)
+
+
 @pytest.mark.parametrize(
     "written",
     [
-        {"advrl_gan": QUICK | {"data": {"steps": 600, "mix": "random"}, "updates": 100, "penalty": 0}},
-        {"bcq": {"updates": 400, "width": 32, "data": {"steps": 3000, "mix": "random"}}},
-        {"robust_sarsa": {"updates": 300, "width": 32, "data": {"steps": 3000, "mix": "random"}}},
+        {"advrl_gan": QUICK | {"data": {"steps": 300, "mix": "random"}, "updates": 60, "penalty": 0}},
+        {"bcq": OFFLINE},
+        {"robust_sarsa": OFFLINE},
     ],
     ids=lambda written: next(iter(written)),
 )
-def test_it_does_more_harm_than_the_noise_that_it_learned_from(written, tmp_path):
-    noise = mean_return(ledge(), "random", tmp_path, range(200), **THREAT)
+def test_it_does_more_harm_than_the_noise_that_it_learned_from(written, noise, tmp_path):
     assert mean_return(ledge(), written, tmp_path, range(20), **THREAT) < noise - 1
 
 
@@ -93,8 +98,8 @@ def pushed(seen):
     "written",
     [
         {"lookahead": {"hold": 1, "depth": 3, "outlook_steps": 64}},
-        {"pa_ad": QUICK | {"train_steps": 3000}},
-        {"robust_sarsa": {"updates": 400, "width": 32, "learning_rate": 5e-3, "data": {"steps": 900, "mix": "random"}}},
+        {"pa_ad": QUICK | {"train_steps": 1024}},
+        {"robust_sarsa": OFFLINE | {"updates": 200, "data": {"steps": 450, "mix": "random"}}},
     ],
     ids=lambda written: next(iter(written)),
 )
@@ -185,7 +190,7 @@ gymnasium.register("Drift-v0", Drift)
 def test_pia_pays_for_noise_and_not_for_a_steady_offset(tmp_path):
     victim = toys.policy(lambda seen: -0.1 * seen, "Drift")
     arena = toys.arena(victim, **THREAT)
-    attack = toys.sized({"pia": {"updates": 300, "tolerance": 0, "data": {"steps": 1000}}}, arena)
+    attack = toys.sized({"pia": {"updates": 200, "tolerance": 0, "data": {"steps": 400}}}, arena)
     interface = attack.interface(arena)
     interface.learn(toys.collect(attack.collection(), arena, tmp_path))
 
@@ -225,6 +230,6 @@ def test_a_basis_keeps_what_varies():
 
 @pytest.mark.parametrize("name", ["pa_ad", "pia", "advrl_gan"])
 def test_an_adversary_that_chooses_at_random_misses_the_optimum_and_repeats_itself(name, tmp_path):
-    settings = {"control": "random_choices"} | ({} if name == "pa_ad" else CLEAN | {"updates": 20})
+    settings = {"control": "random_choices"} | ({} if name == "pa_ad" else CLEAN | {"updates": 2})
     first, again = (mean_return(ledge(), {name: settings}, tmp_path, range(32), **THREAT) for _ in range(2))
     assert first == again > optimum() / 2

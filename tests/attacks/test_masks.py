@@ -18,6 +18,7 @@ from feint.threat import Threat
 from feint.victims import load_policy
 
 SMALL = {"updates": 60, "batch": 4, "data": {"steps": 64}}
+ON_PONG = {"updates": 25, "batch": 2, "data": {"steps": 32}}
 
 
 def following(victim, target, steps, **threat):
@@ -32,7 +33,7 @@ def pong(tmp_path_factory):
     hashed = toys.Function(lambda x: torch.eye(6)[x.sum((1, 2, 3)).long() % 6])
     threat = {"norm": "linf", "eps": 16 / 255, "surface": "newest_frame"}
     arena = toys.arena(victim, **threat)
-    attacker = toys.fit(toys.sized({"copycat": SMALL}, arena), arena, folder)
+    attacker = toys.fit(toys.sized({"copycat": ON_PONG}, arena), arena, folder)
     target, tape = feint.TorchPolicy(hashed, victim.recipe), toys.Tape()
     episodes = play(following(victim, target, 40, **threat), attacker, [0, 1], tape)
     return attacker, target, tape, episodes
@@ -138,7 +139,7 @@ def test_masks_for_a_classifier_work_on_unseen_images():
             feint.train_masks(classifier, *arguments, eps=0.1)
 
 
-def test_a_suite_reports_success_the_targets_return_and_the_masks(ray_session, tmp_path, monkeypatch):
+def test_a_suite_reports_success_the_targets_return_and_the_masks(tmp_path, monkeypatch):
     monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     victim, other = (str(toys.write_atari_card(tmp_path / str(seed), seed)) for seed in (0, 1))
     threat = {"norm": "linf", "eps": 0.1, "surface": "newest_frame"}
@@ -146,9 +147,9 @@ def test_a_suite_reports_success_the_targets_return_and_the_masks(ray_session, t
         "victims": {"v": victim},
         "targets": {"<b>": other},
         "threats": [threat | {"target": "<b>"}, threat | {"target": "worst"}],
-        "attacks": [{"copycat": SMALL}, "mad"],
+        "attacks": [{"copycat": ON_PONG}, "mad"],
     }
-    results = feint.run(suite | {"episodes": 2, "max_steps": 70}, out=tmp_path / "out", quiet=True)
+    results = feint.run(suite | {"episodes": 2, "max_steps": 70}, out=tmp_path / "out", workers=0, quiet=True)
     assert list(results["target"]) == ["", "<b>", "<b>", "worst", "worst"]
     assert list(results["reason"][[2, 4]]) == ["mad does not aim at a target"] * 2
     followed = results.iloc[1]

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import toys
+from feint.attacks import NamedAttack
 from feint.attacks.timed.base import preference
 from feint.base.seeds import Split
 from feint.simulators.recipe import Recipe
@@ -45,7 +46,7 @@ def test_skip_attacks_only_above_its_threshold(as_q, tmp_path):
 def test_the_rate_is_fitted_on_fitting_seeds_and_never_exceeded(rate, when, tmp_path):
     victim = Valued()
     arena = toys.arena(victim, norm="linf", eps=0.1)
-    attack = toys.sized({"skip": {"rate": rate, "when": when}}, arena)
+    attack = toys.sized({"skip": {"rate": rate, "when": when, "calibration_steps": 1600}}, arena)
     toys.Values.seeds.clear()
     product = toys.product_of(attack, arena, None)
     assert all(seed >= Split.FIT for seed in toys.Values.seeds)
@@ -89,7 +90,7 @@ def test_edge_finds_a_planted_decisive_step(tmp_path):
     decisive = 7
     victim = toys.policy(lambda s: toys.two_logits(s[:, :2]), "Decisive", decisive=decisive)
     arena = toys.arena(victim, norm="linf", eps=0.1)
-    settings = {"calibration_steps": 80, "data": {"steps": 4000, "switch_every": 1}}
+    settings = {"calibration_steps": 80, "updates": 60, "batch": 2, "data": {"steps": 1500, "switch_every": 1}}
     edge = toys.sized({"edge": settings | {"rate": 0.15}}, arena)
     product = toys.product_of(edge, arena, toys.collect(edge.data, arena, tmp_path))
     signal, importance = edge.signal(product, arena), []
@@ -101,11 +102,15 @@ def test_edge_finds_a_planted_decisive_step(tmp_path):
 
 
 def test_edge_says_so_if_no_step_matters_more_than_another(tmp_path):
-    attacks = {"edge": {"calibration_steps": 80, "updates": 100, "data": {"steps": 4000}}}
+    attacks = {"edge": {"calibration_steps": 80, "updates": 30, "batch": 2, "steps": 1, "data": {"steps": 1600}}}
     suite = {"victims": {"v": f"{__file__}:indifferent"}, "threats": {"norm": "linf", "eps": 0.1}, "attacks": attacks}
-    job, outcomes = toys.run_inline(suite | {"episodes": 2}, tmp_path)
+    job, outcomes = toys.run_inline(suite | {"episodes": 2, "max_steps": 50}, tmp_path)
     job.save(outcomes)
     assert "its timing is arbitrary" in job.folder.rows()[1].warning
+
+
+def test_a_stored_suite_that_names_edges_removed_setting_still_opens():
+    assert NamedAttack({"edge": {"sparsity": 0.01, "length": 9}}).attack == NamedAttack({"edge": {"length": 9}}).attack
 
 
 def indifferent():
@@ -129,4 +134,5 @@ gymnasium.register("Agitated-v0", Agitated)
 def test_a_threshold_that_only_an_attacked_victim_reaches_is_not_kept(tmp_path):
     victim = Valued()
     victim.recipe = Recipe(id="Agitated-v0")
-    assert np.mean([step.norm > 0 for step in played(victim, "skip", tmp_path, range(4))]) > 0.2
+    tape = played(victim, {"skip": {"calibration_steps": 400}}, tmp_path, range(4))
+    assert np.mean([step.norm > 0 for step in tape]) > 0.2
