@@ -14,6 +14,7 @@ from feint.commands.replay import stored_step
 from feint.learning.fitted import Fitted
 from feint.results.folder import RunFolder
 from feint.results.render.style import COLOURS, chart, saved
+from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.runtime.worker import Worker
 from feint.simulators import make_env
@@ -31,11 +32,11 @@ def clean_game(arena: Arena, importance: Importance, seed: int) -> tuple[np.ndar
     weights, places = [], []
     with make_env(arena.recipe) as twin:
         twin.reset(seed=seed)
-        while stepper.running:
-            weights.append(float(importance(stepper.scene())))
+        for scene, transition in collect(stepper, lambda _: None):
+            weights.append(float(importance(scene)))
             memory = twin.get_wrapper_attr("ale").getRAM()
             places.append(float(memory[BALL_X]) if memory[BALL_Y] else np.nan)
-            twin.step(int(stepper.step(None).action))
+            twin.step(int(transition.action))
     x = np.array(places)
     turns = (x[1:-1] > RIGHT_SIDE) & (x[1:-1] >= x[:-2]) & (x[1:-1] > x[2:])
     return np.array(weights), 1 + np.flatnonzero(turns)

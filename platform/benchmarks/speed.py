@@ -22,11 +22,12 @@ from feint.attacks import ATTACKS, NamedAttack
 from feint.attacks.learned import LearnedAttack
 from feint.datasets.reader import Dataset, Shard
 from feint.learning.stage import Fitting, fitted_here
-from feint.rollout import Attacker
+from feint.rollout import Attacker, collect
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 from feint.rollout.recorders.preview import Preview
 from feint.rollout.recorders.stealth import Stealth
+from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition, units_of
 from feint.runtime.connection import WORKER_ENVIRONMENT
 from feint.threat import Threat
@@ -141,15 +142,20 @@ def perturbing(attacker: Any, arena: Arena, batch: int, steps: int = 4) -> Calla
     """Each call gives the time of one perturbation, over the next steps of running episodes."""
     stepper = arena.stepper()
     stepper.reset(range(batch))
+    seconds = []
+
+    def act(scene: Scene) -> torch.Tensor | None:
+        start = time.process_time()
+        proposal = attacker.propose(scene)
+        seconds.append(time.process_time() - start)
+        return proposal
+
+    playing = collect(stepper, act)
 
     def turn() -> float:
-        spent = 0.0
         for _ in range(steps):
-            scene, start = stepper.scene(), time.process_time()
-            proposal = attacker.propose(scene)
-            spent += time.process_time() - start
-            stepper.step(proposal, compare=False)
-        return spent / steps / batch
+            next(playing)
+        return sum(seconds[-steps:]) / steps / batch
 
     return turn
 
