@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from feint.base.devices import on_gpu
 from feint.base.errors import StepError
-from feint.learning.stage import Monitor, under
+from feint.learning.checkpoints import packed, unpacked
+from feint.learning.stage import Monitor
 
 Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
 """Draws one batch and gives its named losses. Their sum is minimised, and each is logged."""
@@ -87,12 +88,19 @@ def descend(
 
 def resumable(updates: int, network: nn.Module, optimiser: torch.optim.Optimizer, monitor: Monitor) -> Iterator[int]:
     """The numbers of the updates that remain, counted from 1. Between them it reports, and keeps checkpoints."""
+    done = 0
+    if checkpoint := monitor.resume():
+        done = int(checkpoint["update"])
+        weights, moments = unpacked(checkpoint)
+        network.load_state_dict(weights)
+        optimiser.load_state_dict(moments)
     saved = time.monotonic()
-    for update in range(restore(monitor.resume(), network, optimiser) + 1, updates + 1):
+    for update in range(done + 1, updates + 1):
         yield update
         monitor.report(update / updates)
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            monitor.checkpoint(snapshot(update, network, optimiser))
+            state = packed([network.state_dict(), optimiser.state_dict()])
+            monitor.checkpoint(state | {"update": torch.tensor(update)})
             saved = time.monotonic()
 
 
@@ -108,24 +116,3 @@ def trail(target: nn.Module, network: nn.Module, rate: float) -> None:
 
 def crosses(update: int, updates: int, times: int) -> bool:
     return update * times // updates > (update - 1) * times // updates
-
-
-def snapshot(update: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
-    moments = optimiser.state_dict()["state"]
-    return {
-        "update": torch.tensor(update),
-        **network.state_dict(prefix="network."),
-        **{f"adam.{index}.{name}": value for index, state in moments.items() for name, value in state.items()},
-    }
-
-
-def restore(tensors: Mapping[str, Tensor], network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
-    if not tensors:
-        return 0
-    moments = defaultdict[int, dict[str, Tensor]](dict)
-    for key, value in under("adam.", tensors).items():
-        index, _, name = key.partition(".")
-        moments[int(index)][name] = value
-    network.load_state_dict(under("network.", tensors))
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-    return int(tensors["update"])

@@ -58,8 +58,8 @@ def matching(features: Tensor, width: int) -> Tensor:
     return features
 
 
-def gathered(data: Dataset, rows_of: Callable[[Window], Tensor], count: int) -> Tensor:
+def gathered(data: Dataset, columns_of: Callable[[Window], Tensor], count: int) -> Tensor:
     """The rows of at most `count` steps, spread evenly over the data."""
     stride = -(-len(data) // count)
     windows = (window for episode in range(len(data.episodes)) for window in data.blocks(episode))
-    return torch.cat([rows_of(window)[-window.rows.start % stride :: stride].clone() for window in windows])
+    return torch.cat([columns_of(window)[-window.rows.start % stride :: stride].clone() for window in windows])

@@ -87,7 +87,7 @@ def train(
     progress = _Progress(envs)
     with closing(arena.stepper()) as stepper, seeded(settings.seed, done) as rng:
         stepper.reset(list(islice(seeds, envs)))
-        learner = _Learner(settings, interface, interface.observe(stepper.scene()).shape[1], rng)
+        learner = _ActorCritic(settings, interface, interface.observe(stepper.scene()).shape[1], rng)
         if start:
             learner.load_state_dict({name: start.tensors[name] for name in learner.state_dict()})
         played = collect(stepper, learner.act, seeds)
@@ -111,7 +111,7 @@ def train(
     return Product(learner.state_dict(), facts)
 
 
-class _Learner(nn.Module):
+class _ActorCritic(nn.Module):
     """An agent in training, and its critic."""
 
     latest: tuple[Tensor, Tensor]

@@ -37,7 +37,7 @@ _TRIAL_EPISODES = 12
 _FINALISTS = 4
 
 
-class _Transitions(NamedTuple):
+class _Edges(NamedTuple):
     features: Tensor
     pushes: Tensor
     gained: Tensor
@@ -132,9 +132,7 @@ class ExpertIteration:
 
     def _learn(self) -> PushValue:
         """Fitted Q-iteration on every edge so far. A state that has a low value counts as a loss already."""
-        edges = _Transitions(
-            *(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True))
-        )
+        edges = _Edges(*(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True)))
         cost = edges.gained
         if self._guide.value:
             cost = cost + edges.going * self._guide.value.values(edges.reached)

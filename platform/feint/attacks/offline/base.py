@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from feint.attacks.collection import Collection
 from feint.attacks.learned import LearnedAttack
-from feint.attacks.offline.transitions import Batch, ReplayBuffer
+from feint.attacks.offline.transitions import ReplayBuffer, ReplaySample
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive, Probability
 from feint.datasets.reader import Dataset, Window, as_played
@@ -23,7 +23,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
-class Learner(nn.Module):
+class QLearner(nn.Module):
     """Its `critics` are its Q-functions. Once fitted, it is the attacker."""
 
     def __init__(self, arena: Arena, *critics: ValueNetwork) -> None:
@@ -38,7 +38,7 @@ class Learner(nn.Module):
         """[steps, size]: what it takes for the action."""
         raise NotImplementedError
 
-    def losses(self, batch: Batch, target: Self) -> Mapping[str, Tensor]:
+    def losses(self, batch: ReplaySample, target: Self) -> Mapping[str, Tensor]:
         """`target` is a copy of it that trails behind."""
         raise NotImplementedError
 
@@ -72,7 +72,7 @@ class Offline(LearnedAttack):
     seed: Seed = 0
     """Of the weights and the batches."""
 
-    def learner(self, arena: Arena, inputs: int) -> Learner:
+    def learner(self, arena: Arena, inputs: int) -> QLearner:
         raise NotImplementedError
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
@@ -114,7 +114,7 @@ class Offline(LearnedAttack):
             )
         return Product(learner.state_dict(), {})
 
-    def attacker(self, product: Product, arena: Arena) -> Learner:
+    def attacker(self, product: Product, arena: Arena) -> QLearner:
         tensors = _migrated(product.tensors) if "standard.mean" in product.tensors else product.tensors
         learner = self.learner(arena, len(tensors["critics.0.standard.mean"]))
         learner.load_state_dict(tensors)

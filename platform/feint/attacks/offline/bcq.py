@@ -6,8 +6,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.offline.base import Learner, Offline
-from feint.attacks.offline.transitions import Batch
+from feint.attacks.offline.base import Offline, QLearner
+from feint.attacks.offline.transitions import ReplaySample
 from feint.base.settings import Count
 from feint.datasets.reader import Dataset, Window
 from feint.learning.basis import SAMPLES, Basis
@@ -33,7 +33,7 @@ class BCQ(Offline):
     proposals: Annotated[Count, Field(le=10_000)] = 100
     """Among which the critic picks at each step."""
 
-    def learner(self, arena: Arena, inputs: int) -> Learner:
+    def learner(self, arena: Arena, inputs: int) -> QLearner:
         return Constrained(arena, inputs, self)
 
 
@@ -42,7 +42,7 @@ def soft_best(values: Tensor) -> Tensor:
     return (_PESSIMISM * values.amin(0) + (1 - _PESSIMISM) * values.amax(0)).amax(-1)
 
 
-class Constrained(Learner):
+class Constrained(QLearner):
     def __init__(self, arena: Arena, inputs: int, attack: BCQ) -> None:
         basis = Basis(arena.size, attack.components)
         size, width = basis.size, attack.width
@@ -70,7 +70,7 @@ class Constrained(Learner):
         standard = self.critics[0].standard
         return standard(matching(features, len(standard.mean)))
 
-    def losses(self, batch: Batch, target: Self) -> dict[str, Tensor]:
+    def losses(self, batch: ReplaySample, target: Self) -> dict[str, Tensor]:
         now, then = batch.now["state"], batch.then["state"][:, None]
         state = self._standard(now)
         action = batch.now["action"]

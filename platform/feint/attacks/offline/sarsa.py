@@ -9,8 +9,8 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.gradient import Steps
 from feint.attacks.needs import Need
-from feint.attacks.offline.base import Learner, Offline
-from feint.attacks.offline.transitions import Batch
+from feint.attacks.offline.base import Offline, QLearner
+from feint.attacks.offline.transitions import ReplaySample
 from feint.attacks.optimisers import from_clean, slope_of
 from feint.base.settings import NonNegative
 from feint.datasets.reader import Window
@@ -39,11 +39,11 @@ class RobustSarsa(Offline):
     def passes(self) -> int:
         return self.steps
 
-    def learner(self, arena: Arena, inputs: int) -> Learner:
+    def learner(self, arena: Arena, inputs: int) -> QLearner:
         return Sarsa(arena, inputs, self)
 
 
-class Sarsa(Learner):
+class Sarsa(QLearner):
     def __init__(self, arena: Arena, inputs: int, attack: RobustSarsa) -> None:
         """For discrete actions, Q is a value plus an advantage for each one chosen."""
         code = ActionCode(arena.spaces[1])
@@ -55,7 +55,7 @@ class Sarsa(Learner):
     def describe(self, window: Window) -> Tensor:
         return self._code(window["action"])
 
-    def losses(self, batch: Batch, target: Self) -> dict[str, Tensor]:
+    def losses(self, batch: ReplaySample, target: Self) -> dict[str, Tensor]:
         [critic] = self.critics
         wanted = batch.reward + batch.weight * target.critics[0](batch.then["state"], batch.then["action"])
         state = batch.now["state"]

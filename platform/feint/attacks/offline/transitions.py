@@ -14,7 +14,7 @@ from feint.learning.returns import Trajectories
 Columns: TypeAlias = Callable[[Window], Mapping[str, Tensor]]
 
 
-class Batch(NamedTuple):
+class ReplaySample(NamedTuple):
     now: dict[str, Tensor]
     then: dict[str, Tensor]
     reward: Tensor
@@ -40,10 +40,12 @@ class ReplayBuffer:
         known = (later == torch.arange(len(data)) + n_step) | (self._weight == 0)
         self._known = np.flatnonzero(known.numpy(force=True))
 
-    def draw(self, rng: np.random.Generator, count: int) -> Batch:
+    def draw(self, rng: np.random.Generator, count: int) -> ReplaySample:
         rows = rng.choice(self._known, count)
         index = torch.as_tensor(rows)
-        return Batch(self._scratch[rows], self._scratch[self._later[rows]], self._reward[index], self._weight[index])
+        return ReplaySample(
+            self._scratch[rows], self._scratch[self._later[rows]], self._reward[index], self._weight[index]
+        )
 
     def close(self) -> None:
         self._scratch.close()
