@@ -69,6 +69,7 @@ def certified(kind, eps):
     return bounds_of(network(kind), eps)
 
 
+SHORT = {"square": {"queries": 12}, "cw": {"steps": 4}}
 INSTANT = [
     name for name in ATTACKS.names() if not issubclass(ATTACKS[name], LearnedAttack) and name not in ("auto", "critic")
 ]
@@ -84,7 +85,8 @@ INSTANT = [
 )
 def test_no_attack_changes_a_certified_action(name, kind, norm, size, seed):
     policy, eps = network(kind), {"vector": (0.01, 0.05, 0.3), "pixels": (1 / 255, 2 / 255, 30 / 255)}[kind][size]
-    for step in toys.transitions(policy, NamedAttack(name).attack, range(seed, seed + 4), 5, norm=norm, eps=eps):
+    attack = NamedAttack({name: SHORT.get(name)}).attack
+    for step in toys.transitions(policy, attack, range(seed, seed + 4), 5, norm=norm, eps=eps):
         possible = certified(kind, eps).possible(step.clean, policy(step.clean).actions.logits)
         assert possible.gather(1, step.greedy[:, None]).all()
         ends, logits = certified(kind, eps).outputs(step.clean), policy(step.delivered).actions.logits

@@ -65,7 +65,7 @@ def victim(seed, kind=Actor, **keys):
 
 def test_what_only_stops_a_gradient_changes_no_bound():
     states = torch.randn(50, 2, generator=torch.Generator().manual_seed(0))
-    stopped = victim(0, between=lambda x: NoGradient.apply(without_grad(x.detach())))
+    stopped = victim(0, between=lambda x: NoGradient.apply(without_grad(x.detach().data)))
     plain, found = (bounds_of(policy, 0.2).outputs(states) for policy in (victim(0), stopped))
     torch.testing.assert_close((found.low, found.high), (plain.low, plain.high))
 
@@ -145,9 +145,9 @@ def fined():
     return feint.TorchPolicy(toys.Function(lambda x: torch.cat([0.05 + 0 * x, x], 1)), Fine)
 
 
-@pytest.mark.parametrize("older_feint", [False, True])
-def test_an_attack_below_the_bound_fails_its_cell_and_is_never_called_exact(tmp_path, monkeypatch, older_feint):
-    if older_feint:
+@pytest.mark.parametrize("unchecked", [False, True])
+def test_an_attack_below_the_bound_fails_its_cell_and_is_never_called_exact(tmp_path, monkeypatch, unchecked):
+    if unchecked:
         monkeypatch.setattr(cell_driver, "hold_to", lambda *_: None)
     suite = {
         "victims": {"v": f"{__file__}:fined"},
@@ -158,5 +158,5 @@ def test_an_attack_below_the_bound_fails_its_cell_and_is_never_called_exact(tmp_
     job.save(outcomes)
     job.folder.render()
     page = (job.folder.path / "report.html").read_text()
-    assert outcomes[1].status == ("ok" if older_feint else "failed")
+    assert outcomes[1].status == ("ok" if unchecked else "failed")
     assert "a return of -5, below the bound of 2" in page and "the exact worst case" not in page

@@ -24,13 +24,14 @@ from feint.victims.inspection import inspect_policy, probes
 
 FGSM = NamedAttack("fgsm").attack
 STORED = Path(__file__).parents[1] / "stored" / "card-2"
+NARROW = {"features_extractor_kwargs": {"features_dim": 16}}
 MODELS = {
     "toys:Lopsided-v0": lambda env: SAC("MlpPolicy", zoo.warmed(VecNormalize(env)), use_sde=True, buffer_size=1),
     "toys:Masked-v0": lambda env: MaskablePPO("MlpPolicy", env),
     "toys:Mixed-v0": lambda env: PPO("MultiInputPolicy", zoo.warmed(VecNormalize(env, norm_obs_keys=["b"]))),
     "Pendulum-v1": lambda env: RecurrentPPO("MlpLstmPolicy", env, policy_kwargs={"lstm_hidden_size": 8}),
     "CartPole-v1": lambda env: QRDQN("MlpPolicy", VecFrameStack(env, 2), buffer_size=1),
-    "PongNoFrameskip-v4": lambda env: PPO("CnnPolicy", VecFrameStack(env, 4)),
+    "PongNoFrameskip-v4": lambda env: PPO("CnnPolicy", VecFrameStack(env, 4), n_steps=64, policy_kwargs=NARROW),
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from stable_baselines3 import PPO
 from torch import nn
 from torch.nn import functional
 
@@ -79,6 +80,12 @@ class Sizes(nn.Module):
         hidden = self.first(x).view(7 * len(x), 8)
         hidden[:, :7] *= torch.ones(7 * len(x) + 1, 1)[1:]
         return self.last(torch.einsum("bij->bj", hidden.view(len(x), 7, 8)))
+
+
+def test_a_card_takes_another_precision():
+    policy = as_policy(PPO("MlpPolicy", "CartPole-v1"))
+    seen = torch.randn(3, 4).double()
+    torch.testing.assert_close(GraphPolicy(*traced_card(policy))(seen).value, policy(seen).value)
 
 
 def test_a_card_takes_a_batch_of_any_size():

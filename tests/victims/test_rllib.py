@@ -60,7 +60,7 @@ def ppo(env):
 
 
 def saved(config, folder, train=True):
-    algorithm = config.env_runners(num_env_runners=0).debugging(seed=0).build_algo()
+    algorithm = config.env_runners(num_env_runners=0).learners(num_learners=0).debugging(seed=0).build_algo()
     if algorithm.local_replay_buffer is not None:
         # RLlib's replay buffers ignore the configured seed.
         algorithm.local_replay_buffer.rng = np.random.default_rng(0)

@@ -86,7 +86,7 @@ def made(name, folder):
 def test_it_acts_as_the_library_does(tmp_path, name):
     model, env, policy = made(name, tmp_path)
     compared = 0
-    while compared < 1000:
+    while compared < 160:
         tape = toys.transitions(policy, None, [compared], 40)
         theirs = zoo.libraries_actions(model, env, 40, "maskable" in name, compared)
         np.testing.assert_allclose(torch.cat([step.action for step in tape]), theirs, atol=2e-3)

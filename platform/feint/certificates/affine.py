@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.certificates.activations import Activation, Rounding, activation_of, is_coarse
-from feint.certificates.intervals import CASTS, SHAPED, Operation, Unbounded, bounding
+from feint.certificates.intervals import CASTS, SHAPED, Application, Unbounded, bounding
 
 WIDEST = 1024
 _REARRANGING = frozenset(
@@ -89,15 +89,15 @@ def _in_float64(part: Any) -> Any:
     return part.double() if isinstance(part, Tensor) and part.is_floating_point() else part
 
 
-def _affine_of(operation: Operation) -> Any:
-    name, loose, first_alone = operation.node.kind, operation.loose, operation.first_alone
-    arguments, keywords = operation.arguments, operation.keywords
+def _affine_of(applied: Application) -> Any:
+    name, loose, first_alone = applied.node.kind, applied.loose, applied.first_alone
+    arguments, keywords = applied.arguments, applied.keywords
 
     def exactly(*values: Tensor) -> Any:
-        return operation.at(values, _in_float64)
+        return applied.at(values, _in_float64)
 
     zeros = [each.like for each in loose]
-    like = operation.at(zeros)
+    like = applied.at(zeros)
     if name in SHAPED:
         return like
     if name in _SPLITS:

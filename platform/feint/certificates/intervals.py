@@ -83,8 +83,8 @@ def _log_shares(logits: Interval, dim: int) -> Interval:
     return Interval(extreme(logits.low, logits.high), extreme(logits.high, logits.low))
 
 
-class Operation:
-    """A node with its arguments. Those that are `loose` stand for sets of tensors."""
+class Application:
+    """A node, applied to its arguments. Those that are `loose` stand for sets of tensors."""
 
     def __init__(self, node: Node, arguments: list[Any], keywords: dict[str, Any], kind: type) -> None:
         self.node, self.arguments, self.keywords, self._kind = node, arguments, keywords, kind
@@ -100,25 +100,25 @@ class Operation:
         return compute(self.node, *filled)
 
 
-def bounding(kind: type, rule: Callable[[Operation], Any]) -> Call:
+def bounding(kind: type, rule: Callable[[Application], Any]) -> Call:
     """Runs a graph on values of that kind. What cannot be bounded is marked, since it may go unused."""
 
     def call(node: Node, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         for part in tree_leaves((arguments, keywords)):
             if isinstance(part, Unbounded):
                 return part
-        operation = Operation(node, arguments, keywords, kind)
-        return rule(operation) if operation.loose and node.op != "getitem" else compute(node, arguments, keywords)
+        applied = Application(node, arguments, keywords, kind)
+        return rule(applied) if applied.loose and node.op != "getitem" else compute(node, arguments, keywords)
 
     return call
 
 
-def _interval_of(operation: Operation) -> Any:
-    node, arguments, keywords, loose = operation.node, operation.arguments, operation.keywords, operation.loose
-    name, first_alone = node.kind, operation.first_alone
+def _interval_of(applied: Application) -> Any:
+    node, arguments, keywords, loose = applied.node, applied.arguments, applied.keywords, applied.loose
+    name, first_alone = node.kind, applied.first_alone
 
     def at(*ends: str) -> Any:
-        return operation.at(map(getattr, loose, ends))
+        return applied.at(map(getattr, loose, ends))
 
     if name in SHAPED:
         return at("low")

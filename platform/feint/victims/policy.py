@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import torch
 from torch import Tensor, nn
 
 from feint.base.seeds import Noise
@@ -101,7 +102,7 @@ class Policy(nn.Module):
 
     def convolving(self, observation: Tree) -> AbstractContextManager[Any]:
         """Only a pass that seeks the gradient of an image is computed by blocks, so it acts as its own library does."""
-        if self.blocks_itself:
+        if self.blocks_itself or not torch.is_grad_enabled():
             return nullcontext()
         images = (x for x in leaves(observation).values() if x.requires_grad and x.ndim >= 4 and x.is_cpu)
         return Blocked() if next(images, None) is not None else nullcontext()

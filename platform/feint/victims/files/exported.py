@@ -12,7 +12,7 @@ from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
 from feint.simulators.recipe import Recipe
-from feint.victims.files.loading import file_policy, required, trial_of
+from feint.victims.files.loading import baseline_of, file_policy, required
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.files.program import Input, TorchProgram
 from feint.victims.formats import EXPORTED, format_of
@@ -32,10 +32,10 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     with warnings.catch_warnings(action="ignore"), Path(source).open("rb") as stream:
         exported = torch.export.load(stream)
         program = _program(exported)
-    trial, recipe = trial_of(partial(ProgramNetwork, program, stated=output), env, output, program.module)
+    baseline, recipe = baseline_of(partial(ProgramNetwork, program, stated=output), env, output, program.module)
     calls = (node.target for node in exported.graph.nodes if node.op == "call_function")
     operators = [getattr(target, "__name__", "").partition(".")[0] for target in calls]
-    policy, content = file_policy(trial.fastest("last") or trial.way, trial, recipe, operators, [Path(source)])
+    policy, content = file_policy(baseline.fastest("last") or baseline.way, baseline, recipe, operators, [Path(source)])
     policy.description = f"a torch.export program, from {Path(source).name}"
     return policy, content
 

@@ -18,7 +18,7 @@ from feint.simulators.spaces import is_image, space_tree
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.inspection import probes
 from feint.victims.networks.attributes import with_changing_attributes
-from feint.victims.networks.batching import Trial, Way
+from feint.victims.networks.batching import Baseline, Way
 from feint.victims.networks.network import Network
 from feint.victims.networks.policy import PROBES, NetworkPolicy
 from feint.victims.networks.reading import read_network
@@ -69,30 +69,30 @@ def _has_mask_apart(recipe: Recipe) -> bool:
     return False
 
 
-def trial_of(
+def baseline_of(
     build: Callable[[Tree, Recipe], Network], env: Recipe, stated: Sequence[str], module: nn.Module | None = None
-) -> tuple[Trial, Recipe]:
+) -> tuple[Baseline, Recipe]:
     """Of the network that `build` fits to some observations. `module` is a part of it that may keep state."""
     network, observations, recipe = _fitted(build, env)
     if module is not None:
         network = with_changing_attributes(network, module, observations)
-    return Trial(read_network(network, observations, recipe, stated), observations), recipe
+    return Baseline(read_network(network, observations, recipe, stated), observations), recipe
 
 
 def file_policy(
-    way: Way, trial: Trial, recipe: Recipe, operators: Sequence[str], files: Sequence[Path], no_gradient: str = ""
+    way: Way, baseline: Baseline, recipe: Recipe, operators: Sequence[str], files: Sequence[Path], no_gradient: str = ""
 ) -> tuple[Policy, str]:
     """`operators` are the file's, by which a fault is named. `no_gradient` is a cause that is known already."""
     policy = NetworkPolicy(recipe)
-    policy.play_by(way, trial.pure)
+    policy.play_by(way, baseline.pure)
     policy.files = tuple(files)
-    policy.no_gradient = no_gradient or _why_no_gradient(way, trial, operators)
+    policy.no_gradient = no_gradient or _why_no_gradient(way, baseline, operators)
     if policy.no_gradient:
         remedy = "; export the scores that it chooses from to have one" if policy.chooses else ""
         policy.notices += (f"{policy.no_gradient}, so it takes only the attacks that need no gradient{remedy}",)
     if any(map(is_image, leaves(space_tree(spaces_of(recipe)[0])).values())):
         policy.notices += ("it is given pixels on 0 to 255, so any scaling must be inside the file",)
-    if not trial.repeats:
+    if not baseline.repeats:
         random = _among(operators, _RANDOM)
         cause = f" ({random})" if random else ""
         policy.warnings += (
@@ -100,14 +100,16 @@ def file_policy(
             "paired; export its greedy action or its scores, in evaluation mode",
         )
     # The same file read with other roles is another policy.
-    return policy, digest([digest_files(files), trial.pure.roles, getattr(trial.pure.network, "next_memory", None)])
+    return policy, digest(
+        [digest_files(files), baseline.pure.roles, getattr(baseline.pure.network, "next_memory", None)]
+    )
 
 
-def _why_no_gradient(way: Way, trial: Trial, operators: Sequence[str]) -> str:
+def _why_no_gradient(way: Way, baseline: Baseline, operators: Sequence[str]) -> str:
     """Nothing if it has one. A gradient of zero counts as none only where an operator accounts for it."""
-    if not any(leaf.is_floating_point() for leaf in leaves(trial.observations).values()):
+    if not any(leaf.is_floating_point() for leaf in leaves(baseline.observations).values()):
         return "its observations are discrete"
-    gradient = trial.gradient(way)
+    gradient = baseline.gradient(way)
     if gradient:
         return ""
     for pattern in _FLAT:

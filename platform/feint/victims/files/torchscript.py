@@ -17,7 +17,7 @@ from feint.simulators.masks import is_mask_name
 from feint.simulators.recipe import Recipe
 from feint.simulators.wrappers import OBSERVATION
 from feint.victims.files.feeds import own_paths
-from feint.victims.files.loading import file_policy, required, trial_of
+from feint.victims.files.loading import baseline_of, file_policy, required
 from feint.victims.files.network import ProgramNetwork
 from feint.victims.files.program import Input, TorchProgram
 from feint.victims.files.side_inputs import is_noise_name, switch_of
@@ -42,10 +42,10 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
         raise InputError(f"it is {TORCHSCRIPT} with no `forward`; call its method in a file.py:function")
     for parameter in module.parameters():
         parameter.requires_grad_(False)
-    trial, recipe = trial_of(partial(_network, module, stated=output), env, output, module)
+    baseline, recipe = baseline_of(partial(_network, module, stated=output), env, output, module)
     # A graph can move to a GPU, which the program itself often cannot.
-    way = trial.fastest("first") or trial.way
-    policy, content = file_policy(way, trial, recipe, list(_operators(module.inlined_graph)), [Path(source)])
+    way = baseline.fastest("first") or baseline.way
+    policy, content = file_policy(way, baseline, recipe, list(_operators(module.inlined_graph)), [Path(source)])
     policy.description = f"TorchScript, from {Path(source).name}"
     return policy, content
 

@@ -22,7 +22,7 @@ from feint.victims.graph.module import DISTRIBUTIONS
 from feint.victims.graph.recording import Untraceable, record_forward
 from feint.victims.graph.schema import CONSTANTS, WHOLE, GraphCard, is_allowed
 from feint.victims.inspection import first_decision, inspect_policy, probes
-from feint.victims.networks.network import rows_in, sliced
+from feint.victims.networks.network import close, rows_in, sliced
 from feint.victims.policy import Policy
 
 PROBES, _RECORDED = 256, 7
@@ -63,7 +63,7 @@ def _for_any_batch(graph: Graph, larger: Graph) -> Graph:
     """A recording with one more row shows which numbers hold the size of the batch."""
     if [node.op for node in graph.nodes] != [node.op for node in larger.nodes]:
         raise Untraceable("it takes one observation at a time")
-    if not all(map(_agree, graph.tensors.values(), larger.tensors.values())):
+    if not all(map(close, graph.tensors.values(), larger.tensors.values())):
         raise Untraceable("it computes something out of sight")
     nodes = [Node(Name("rows"), "sym_size.int", [graph.inputs[0], 0], {})]
 
@@ -98,9 +98,12 @@ def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, di
     graph = graph_of(policy, observation)
     tensors = {str(name): tensor.detach().clone() for name, tensor in graph.tensors.items()}
     given = iter(graph.inputs)
-    inputs: dict[str, dict[str, Any]] = {
-        path: {"name": next(given), "shape": leaf.shape[1:]} for path, leaf in leaves(observation).items()
-    }
+    inputs: dict[str, dict[str, Any]] = {}
+    casts = []
+    for (path, leaf), own in zip(leaves(observation).items(), given, strict=False):
+        inputs[path] = {"name": f"raw_{own}", "shape": leaf.shape[1:]}
+        # A cast that changed nothing was not recorded, and another environment may give another precision.
+        casts.append(Node(own, "to.dtype", [Name(f"raw_{own}"), leaf.dtype], {}))
     if stats := policy.normalizer:
         for path, mean in leaves(stats.mean).items():
             both = inputs[path]["normalize"] = {part: f"{inputs[path]['name']}.{part}" for part in ("mean", "std")}
@@ -112,7 +115,7 @@ def card_of(policy: Policy, observation: Tree, name: str) -> tuple[GraphCard, di
         memory.append({"name": held, "initial": f"{held}.initial", "next": outputs.pop(f"memory {index}")})
     nodes = [
         {"name": node.name, "op": node.op} | pytree.tree_map(_written, {"args": node.args, "kwargs": node.kwargs})
-        for node in graph.nodes
+        for node in (*casts, *graph.nodes)
     ]
     distribution = type(first_decision(policy, observation).actions)
     kind = next(kind for kind in DISTRIBUTIONS if DISTRIBUTIONS[kind] is distribution)
@@ -177,9 +180,5 @@ def _draft_in(folder: Path) -> Iterator[Path]:
 def _check_copy(copy: Callable[[Tree], dict[str, Tensor]], policy: Policy, observation: Tree) -> None:
     for batch in (observation, sliced(observation, slice(1))):
         ours, theirs = copy(batch), _outputs(policy, *_inputs(policy, batch))
-        if not all(_agree(ours[part], theirs[part]) for part in theirs):
+        if not all(close(ours[part], theirs[part]) for part in theirs):
             raise InputError(f"its trace gives other outputs, so it has state or chance of its own; {_REMEDY}")
-
-
-def _agree(ours: Tensor, theirs: Tensor) -> bool:
-    return ours.shape == theirs.shape and torch.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True)

@@ -30,15 +30,15 @@ class Layer(Settings):
         return self
 
 
-class Head(Settings):
+class LayerHead(Settings):
     kind: Literal["logits", "q_values", "value", "gaussian_mean"]
     layers: tuple[Layer, ...]
     log_std: str | None = None
 
 
-class Network(Settings):
+class Layers(Settings):
     trunk: tuple[Layer, ...] = ()
-    heads: dict[str, Head]
+    heads: dict[str, LayerHead]
 
 
 class Normalize(Settings):
@@ -47,7 +47,7 @@ class Normalize(Settings):
     clip: Positive | None = None
 
 
-class Observation(Settings):
+class LayerInput(Settings):
     shape: tuple[Count, ...]
     dtype: str
     scale: Positive | None = None
@@ -60,7 +60,7 @@ class Observation(Settings):
         return self
 
 
-class Action(Settings):
+class LayerAction(Settings):
     type: Literal["discrete", "continuous"]
     head: str
     mode: Literal["argmax", "mean", "sample"]
@@ -75,9 +75,9 @@ class LayerCard(Settings):
     algorithm: str
     description: str | None = None
     env: Recipe
-    observation: Observation
-    network: Network
-    action: Action
+    observation: LayerInput
+    network: Layers
+    action: LayerAction
     reference: dict[str, Any] | None = None
     source: dict[str, Any] | None = None
 
@@ -142,7 +142,7 @@ class _Nodes:
         self.nodes.append({"name": f"node{len(self.nodes)}", "op": op, "args": written, "kwargs": kwargs})
         return self.nodes[-1]["name"]
 
-    def scaled(self, x: str, observation: Observation, statistics: dict[str, str] | None) -> str:
+    def scaled(self, x: str, observation: LayerInput, statistics: dict[str, str] | None) -> str:
         """As the first layer takes it."""
         if observation.normalize and statistics:
             x = self.add("div.Tensor", self.add("sub.Tensor", x, statistics["mean"]), statistics["std"])

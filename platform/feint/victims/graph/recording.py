@@ -126,17 +126,17 @@ class _Recorder(Dispatched):
         result = operator(*args, **kwargs)
         if isinstance(result, bool | int | float) or torch.Tag.dynamic_output_shape in operator.tags:
             self.read(_deciding(operator, args))
+        bind = partial(self._bind, operator, args, kwargs)
         if isinstance(result, list | tuple):
             name = self._add(kind, op, *written, result)
             for index, part in enumerate(result):
                 if isinstance(part, Tensor):
-                    self._bind(
-                        part, self._add("getitem", "getitem", [name, index], {}, part), (operator, args, kwargs), index
-                    )
+                    bind(part, self._add("getitem", "getitem", [name, index], {}, part), index)
         elif isinstance(result, Tensor) and id(result) not in self._seen:
             if operator is aten.as_strided.default and _is_reshaped(result, args[0]):
+                # As pooling to one pixel does. No other use of strides means the same on another layout.
                 return self._call(aten.view.default, args[0], list(result.shape))
-            self._bind(result, self._add(kind, op, *written, result), (operator, args, kwargs), None)
+            bind(result, self._add(kind, op, *written, result), None)
         return result
 
     def _add(self, kind: str, op: str, args: list[Any], kwargs: dict[str, Any], result: Any) -> Name:
@@ -149,8 +149,8 @@ class _Recorder(Dispatched):
             self._refuse("it is too long")
         return name
 
-    def _bind(self, result: Tensor, name: Name, call: tuple[Any, Any, Any], index: int | None) -> None:
-        operator, args, kwargs = call
+    def _bind(self, operator: Any, args: Any, kwargs: Any, result: Tensor, name: Name, index: int | None) -> None:
+        """`index` is the place of `result` among the results of that call, if it has several."""
 
         def take(base: Tensor) -> Tensor:
             taken = self._call(operator, base, *args[1:], **kwargs)

@@ -65,7 +65,7 @@ class Statistics(Settings):
     std: str
 
 
-class Input(Settings):
+class CardInput(Settings):
     name: str
     shape: tuple[Count, ...]
     normalize: Statistics | None = None
@@ -79,7 +79,7 @@ class Memory(Settings):
     next: str
 
 
-class Action(Settings):
+class CardAction(Settings):
     type: Literal["discrete", "continuous", "squashed"]
     mode: Literal["greedy", "sample"]
     parts: dict[str, str]
@@ -91,12 +91,12 @@ class GraphCard(Settings):
     name: str
     description: str | None = None
     env: Recipe
-    inputs: dict[str, Input]
+    inputs: dict[str, CardInput]
     """By the path of a leaf in the observation, which is empty for a bare array."""
     clip: Positive | None = None
     memory: tuple[Memory, ...] = ()
     graph: tuple[WrittenNode, ...]
-    action: Action
+    action: CardAction
     q_values: str | None = None
     value: str | None = None
     reference: dict[str, Any] | None = None

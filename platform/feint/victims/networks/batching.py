@@ -112,7 +112,7 @@ def _for_a_batch(node: Node, makers: dict[Name, Node]) -> Node:
 Way = RowByRow | AllAtOnce | AsGraph
 
 
-class Trial:
+class Baseline:
     """What a network gives through a run of observations, as an episode would show them to it."""
 
     @torch.no_grad()

@@ -19,7 +19,7 @@ from feint.victims.graph.dependence import keeps_rows_apart, reads_unseen, sourc
 from feint.victims.inspection import probes
 from feint.victims.module import ArrayFunction, TorchPolicy
 from feint.victims.networks.attributes import WithAttributes, changes, check_names
-from feint.victims.networks.batching import Trial
+from feint.victims.networks.batching import Baseline
 from feint.victims.networks.network import (
     Findings,
     Network,
@@ -35,7 +35,7 @@ from feint.victims.networks.network import (
 )
 from feint.victims.networks.outputs import parameters_of
 from feint.victims.networks.policy import PROBES
-from feint.victims.networks.pure import Layout
+from feint.victims.networks.pure import StateLayout
 from feint.victims.networks.reading import read_network
 
 _MEMORY = r"(?i).*(memory|state|hidden|carry|rnn|lstm|gru).*|h|h_?(x|xs|c|0|in|prev)"
@@ -132,12 +132,12 @@ def adapted(policy: TorchPolicy) -> TorchPolicy:
         if plain and not isinstance(network, WithAttributes) and _takes_batches(policy.module, network, inputs):
             return policy
         network.findings = Findings(drawn=_drawn_outputs(network, policy.module, inputs))
-        trial = Trial(read_network(network, inputs, policy.recipe, policy.roles, policy.scores_are), inputs)
-        way = trial.fastest("last") or trial.way
+        baseline = Baseline(read_network(network, inputs, policy.recipe, policy.roles, policy.scores_are), inputs)
+        way = baseline.fastest("last") or baseline.way
     # A user's function may return the same object at its next call, and its digest is then taken again.
     policy = copy.copy(policy)
     policy._modules = dict(policy._modules)
-    policy.play_by(way, trial.pure)
+    policy.play_by(way, baseline.pure)
     return policy
 
 
@@ -213,7 +213,7 @@ def with_state(network: Network, module: nn.Module, inputs: Tree, stated: tuple[
         check_names(module, stated, changed)
         return WithAttributes(network, module, stated)
     # What grows, such as a log, is left alone. If the outputs depend on it, the test of purity says so.
-    paths = [path for path in changed if path not in at_first or Layout(at_first[path]).fits(changed[path])]
+    paths = [path for path in changed if path not in at_first or StateLayout(at_first[path]).fits(changed[path])]
     if not paths:
         return network
     stateful = WithAttributes(network, module, paths)

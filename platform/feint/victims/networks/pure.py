@@ -24,7 +24,7 @@ Parts = dict[str, Tensor]
 _NUMBERS = (Tensor, np.ndarray, np.generic, bool, int, float)
 
 
-class Layout:
+class StateLayout:
     """How a state of any containers and numbers is written as tensors."""
 
     def __init__(self, example: Any) -> None:
@@ -64,7 +64,7 @@ class PureNetwork(nn.Module):
         self.roles = roles
         self.link = link
         """From its `mean` to its action, if they differ."""
-        self.layout = Layout(later)
+        self.layout = StateLayout(later)
         self.starts_blank = not self.layout.fits(network.initial)
         """Whether the initial state is None, or else unlike the later ones. The memory is then zeros at first."""
         blank = tuple(torch.zeros_like(tensor) for tensor in self.layout.pack(later))
@@ -117,7 +117,7 @@ def _saving_copies_of(state: Any) -> torch.autograd.graph.saved_tensors_hooks:
 
 
 def check_fixed_size(states: Sequence[Any]) -> None:
-    layout = Layout(states[0])
+    layout = StateLayout(states[0])
     for before, state in itertools.pairwise(states):
         if not layout.fits(state):
             changed = sorted(filter(None, _names_in(before) ^ _names_in(state)))

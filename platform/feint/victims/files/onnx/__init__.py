@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from feint.base.errors import InputError, brief, needs_extra
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
-from feint.victims.files.loading import file_policy, required, trial_of
+from feint.victims.files.loading import baseline_of, file_policy, required
 from feint.victims.files.network import GREEDY, ProgramNetwork
 from feint.victims.formats import ONNX, format_of
 from feint.victims.networks.batching import Way
@@ -42,18 +42,18 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     with suppress(InputError):
         runtime = runtime if inspectable == model else Runtime(inspectable)
         notices = (f"its draw of an action is replaced by the likeliest, {GREEDY}",) if samples and discrete else ()
-    trial, recipe = trial_of(partial(ProgramNetwork, runtime, stated=output), env, output)
-    network = trial.pure.network
+    baseline, recipe = baseline_of(partial(ProgramNetwork, runtime, stated=output), env, output)
+    network = baseline.pure.network
     assert isinstance(network, ProgramNetwork)
-    arrays = network.arrays(sliced(trial.observations, slice(-1, None)), [tensor[-1] for tensor in trial.memory])
+    arrays = network.arrays(sliced(baseline.observations, slice(-1, None)), [tensor[-1] for tensor in baseline.memory])
     way: Way | None = None
     fault = ""
     operators = runtime.operators()
     try:
-        translation = Translation(runtime, arrays, [*trial.pure.roles.values(), *network.next_memory])
+        translation = Translation(runtime, arrays, [*baseline.pure.roles.values(), *network.next_memory])
         operators = translation.operators
         network.program = translation
-        way = trial.fastest("last", translation.tolerance)
+        way = baseline.fastest("last", translation.tolerance)
     except Untranslatable as error:
         fault = str(error)
     except Exception as error:
@@ -61,8 +61,10 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     if way is None:
         fault = fault or f"in torch its operators ({', '.join(dict.fromkeys(operators))}) give other outputs"
         network.program = runtime
-        way = trial.fastest("never") or trial.way
+        way = baseline.fastest("never") or baseline.way
     network.notices += notices
-    policy, content = file_policy(way, trial, recipe, operators, files, fault and f"{fault}, and onnxruntime runs it")
+    policy, content = file_policy(
+        way, baseline, recipe, operators, files, fault and f"{fault}, and onnxruntime runs it"
+    )
     policy.description = f"ONNX, from {Path(source).name}" + ("" if fault else ", checked against onnxruntime")
     return policy, content
