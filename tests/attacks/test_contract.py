@@ -79,7 +79,8 @@ def fitted(tmp_path_factory):
 def test_contract(fitted, name, kind, access, norm):
     if kind == "continuous" and any("discrete" in need for need in ATTACKS[name].needs):
         pytest.skip("it declares that it does not apply")
-    attacked = checked_play(fitted(name, kind, access), range(4), 0.2, norm=norm, access=access)
+    episodes = 2 if name == "beam" else 4  # It alone searches once for each.
+    attacked = checked_play(fitted(name, kind, access), range(episodes), 0.2, norm=norm, access=access)
     assert any(step.norm.any() for step in attacked) == (name != "none")
 
 
