@@ -95,7 +95,7 @@ def test_a_threat_file_finds_it_workers_run_it_and_an_edit_is_seen(file, tmp_pat
     file.write_text(SOURCE.replace("action + self.gain", "action + 3 * self.gain"))
     after = feint.audit(f"{rigs.__file__}:echo", workers=0, quiet=True, **given)
     assert before["channel"].iloc[-1] == "Played"
-    means = [results["return_mean"].iloc[-1] for results in (before, after)]
+    means = [results["mean_return"].iloc[-1] for results in (before, after)]
     assert means == pytest.approx([0.1 * WORST, 0.3 * WORST], rel=0.01)
 
     folder = next((tmp_path / "run" / "attacks").iterdir())
