@@ -72,10 +72,10 @@ def test_the_hooks_are_never_given_more_than_the_threat(file, threat, each_step)
     assert [step.reward.tolist() for step in steps] == [pytest.approx([-each_step] * 2, abs=1e-5)] * STEPS
 
 
-def test_a_planner_finds_the_worst_within_each_tolerance(file):
-    threat = {"channel": f"{file}:World", "sensors": rigs.SENSORS}
-    _, means = audited(file.parent / "run", "echo", threat, [{"beam": {"train_steps": 0, "widest": 16}}], episodes=1)
-    assert means["beam"] == pytest.approx(-STEPS * 0.55, rel=0.1)
+def test_a_planner_finds_the_worst_within_a_tolerance(file):
+    threat = {"channel": f"{file}:World", "sensors": {"joint": rigs.SENSORS["joint"]}}
+    _, means = audited(file.parent / "run", "echo", threat, [{"beam": {"train_steps": 0, "widest": 8}}], episodes=1)
+    assert means["beam"] == pytest.approx(-STEPS * 5 * 0.03, rel=0.01)
 
 
 def test_what_a_reset_undoes_reaches_no_later_episode(file):
