@@ -71,5 +71,5 @@ def collect(stepper: Stepper, act: Act, refill: Iterator[int] | None = None) -> 
 
 def _step(stepper: Stepper, move: Tensor | Forced | None, scored: bool) -> Transition:
     if isinstance(move, Forced):
-        return stepper.step(move.proposal, forced=move.action, compare=scored)
-    return stepper.step(move, compare=scored)
+        return stepper.step(move.proposal, forced=move.action, scored=scored)
+    return stepper.step(move, scored=scored)

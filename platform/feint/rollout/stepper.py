@@ -215,22 +215,22 @@ class Stepper:
         return self._scene
 
     @torch.no_grad()
-    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
+    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, scored: bool = True) -> Transition:
         """`forced` is played in place of the victim's action.
 
-        Without `compare` the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and
+        Unless `scored`, the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and
         traces may stand for the victim and the channel. A step that is scored runs only their own code.
         """
         enforcer, state = self._enforcer, self._state
         delivery = Delivery(state.seen)
         if enforcer:
             proposal, threat_state = enforcer.held(self._checked(proposal, enforcer), state.threat)
-            trace = None if compare or proposal is None else self._traced_sense
+            trace = None if scored or proposal is None else self._traced_sense
             delivery = enforcer.sense(state.seen, proposal, threat_state, self._ages, trace)
         untouched = None
-        if compare and delivery.norm is not None and not known_to_hold(delivery.norm == 0):
+        if scored and delivery.norm is not None and not known_to_hold(delivery.norm == 0):
             untouched = self._untouched()
-        chosen, greedy, outputs, memory = self._acted(delivery.observation, forced, compare)
+        chosen, greedy, outputs, memory = self._acted(delivery.observation, forced, scored)
         action = chosen
         if enforcer:
             actuated, delivery = enforcer.channel.actuate(chosen, outputs, proposal, delivery)

@@ -82,8 +82,8 @@ class _WatchedStepper(Stepper):
         super().regroup(rows, seeds)
         self._open.clear()
 
-    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, compare: bool = True) -> Transition:
-        transition = super().step(proposal, forced=forced, compare=compare)
+    def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, scored: bool = True) -> Transition:
+        transition = super().step(proposal, forced=forced, scored=scored)
         if forced is not None:
             self._open.clear()
         if self._open:
