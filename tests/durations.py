@@ -1,6 +1,8 @@
 """Starts the longest files first, so that xdist's processes end together. `make durations` measures them anew."""
 
 import json
+import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -38,26 +40,39 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: (-seconds.get(file_of(item), 10), file_of(item)))
 
 
-def cpu_seconds():
-    """Of this process and its descendants, the ended ones too. It misses those that nobody waited for."""
-    total = 0
-    for process in (own := psutil.Process(), *own.children(recursive=True)):
-        with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
-    return total
+class CpuClock:
+    """Of this process and its descendants. It samples them, since Ray does not wait for its workers when they end."""
+
+    def __init__(self):
+        self._seen = {}
+        threading.Thread(target=self._keep_sampling, daemon=True).start()
+
+    def seconds(self):
+        for process in (own := psutil.Process(), *own.children(recursive=True)):
+            with suppress(psutil.Error):
+                self._seen[process] = sum(process.cpu_times()[:2])
+        return sum(list(self._seen.values()))
+
+    def _keep_sampling(self):
+        while True:
+            time.sleep(0.5)
+            self.seconds()
 
 
 class Stopwatch:
     def __init__(self):
         self.seconds, self.cpu, self.cpu_of_tests = Counter(), Counter(), Counter()
 
-    def pytest_runtest_logstart(self):
-        self.cpu_before = cpu_seconds()
+    def pytest_collection_finish(self):
+        self.clock = CpuClock()
+        self.counted = self.clock.seconds()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call):
         report = yield
-        report.cpu = max(cpu_seconds() - self.cpu_before, 0) if call.when == "teardown" else 0
+        if call.when == "teardown":
+            report.cpu = self.clock.seconds() - self.counted
+            self.counted += report.cpu
         return report
 
     def pytest_runtest_logreport(self, report):

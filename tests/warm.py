@@ -5,6 +5,7 @@ real `sys.executable` where imports, start-up or the tree of processes are the s
 """
 
 import atexit
+import ctypes
 import gc
 import os
 import runpy
@@ -17,14 +18,20 @@ import threading
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 # Ray is not among them, since it reads its settings from the environment when it is imported.
-IMPORTED = """
-torch._dynamo pandas scipy.stats matplotlib.figure mlflow.store.tracking.sqlalchemy_store feint.commands.run
-feint.runtime.worker
-"""
+IMPORTED = (
+    "torch._dynamo",
+    "pandas",
+    "scipy.stats",
+    "matplotlib.figure",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "feint.commands.run",
+    "feint.runtime.worker",
+)
 STREAMS = (0, 1, 2)
 
 
@@ -40,12 +47,22 @@ def python():
     if not SUPPORTED or torch.cuda.is_available():
         return (sys.executable,)
     quieten()
+    return served([sys.executable], IMPORTED)
+
+
+@cache
+def python_with_ray():
+    """For the workers of a Ray that has this process's settings."""
+    return python() if python() == (sys.executable,) else served(python(), ["ray.tune"])
+
+
+def served(interpreter, modules):
     # A socket needs a short path.
     folder = tempfile.TemporaryDirectory(prefix="warm-", dir="/tmp")
     atexit.register(folder.cleanup)
     address = f"{folder.name}/socket"
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
-        command = [sys.executable, __file__, "serve"]
+        command = [*interpreter, __file__, "serve", *modules]
         server = subprocess.Popen(command, stdin=listener, stdout=subprocess.DEVNULL, start_new_session=True)
     atexit.register(server.kill)
     return (sys.executable, "-S", "-P", __file__, address)
@@ -63,7 +80,7 @@ def stand_in(address, arguments):
         line.connect(address)
         socket.send_fds(line, [b"."], STREAMS)
         server = Connection(line.detach())
-    server.send((arguments, Path.cwd(), dict(os.environ)))
+    server.send((arguments, Path.cwd(), dict(os.environ), os.getpid()))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: server.send(number))
     status = server.recv()
@@ -74,13 +91,13 @@ def stand_in(address, arguments):
     sys.exit(status)
 
 
-def serve():
+def serve(modules):
     """Returns only in a forked process, with what that is to run."""
     from feint.base.children import on_parents_death
 
     on_parents_death(signal.SIGKILL)
     gc.disable()
-    for module in IMPORTED.split():
+    for module in modules:
         import_module(module)
     gc.freeze()
     gc.enable()
@@ -89,6 +106,7 @@ def serve():
         line, _ = listener.accept()
         if os.fork() == 0:
             listener.detach()
+            on_parents_death(signal.SIGKILL)
             return supervised(line)
         line.close()
         with suppress(ChildProcessError):
@@ -126,8 +144,17 @@ def supervised(line):
     os._exit(0)
 
 
-def run(arguments, folder, environment):
+def see_files_as(pid):
+    """One node of the tests' cluster has a folder hidden from it, by a mount namespace."""
+    theirs = Path(f"/proc/{pid}/ns/mnt")
+    if not theirs.samefile("/proc/self/ns/mnt"):
+        with theirs.open("rb") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+
+def run(arguments, folder, environment, caller):
     """As `python ARGUMENTS` would."""
+    see_files_as(caller)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -137,6 +164,10 @@ def run(arguments, folder, environment):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.modules["numpy"].random.seed()
     sys.path[:1] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    if PathFinder.find_spec("feint").origin != sys.modules["feint"].__file__:
+        # A cluster's worker is to run the source that its driver sent.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "feint"]:
+            del sys.modules[name]
     match arguments:
         case ["-m", module, *rest]:
             sys.argv = [module, *rest]
@@ -163,6 +194,6 @@ def run_and_exit(request):
 
 if __name__ == "__main__":
     if sys.argv[1] == "serve":
-        run_and_exit(serve())
+        run_and_exit(serve(sys.argv[2:]))
     else:
         stand_in(sys.argv[1], sys.argv[2:])

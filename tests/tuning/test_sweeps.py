@@ -132,9 +132,9 @@ def test_many_trials_share_one_collection_and_a_resume_repeats_nothing(sweep, tm
 
 
 def test_asha_stops_a_weak_fit_which_then_never_passes_for_a_whole_one(sweep, tmp_path):
-    """The second trial cannot learn, and would need minutes to finish."""
-    strong = {"aat": AAT | {"updates": 60, "checks": 3}}
-    weak = {"aat": AAT | {"updates": 20_000, "checks": 1000, "learning_rate": 1e-12}}
+    """The first trial learns FGSM's flips. The second cannot learn, and would need a minute to finish."""
+    strong = {"aat": AAT | {"imitate": "changed", "updates": 60, "checks": 3}}
+    weak = {"aat": strong["aat"] | {"updates": 4000, "checks": 200, "learning_rate": 1e-12}}
     trials = sweep("noisy", strong, {"attacks": [strong, weak]}, asha={"grace": 2}, resources={"cpus": 2})
     assert trials["status"].tolist() == ["ok", "stopped"] and pd.isna(trials["rank"][1])
     assert [step["settings"]["updates"] for step in markers(tmp_path, "fit").values() if step["name"] == "aat"] == [60]
