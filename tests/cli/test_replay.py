@@ -1,3 +1,4 @@
+import shutil
 from itertools import product
 
 import cv2
@@ -7,13 +8,13 @@ import pytest
 import rigs
 import toys
 from feint.base.errors import InputError, StepError
-from feint.commands.replay import replay
+from feint.commands.replay import export, replay
 
 
 def ran(tmp_path, victim, **suite):
     job, outcomes = toys.run_inline({"victims": {"v": victim}, "episodes": 5, "batch": 2, **suite}, tmp_path / "run")
     job.save(outcomes)
-    job.folder.render()
+    (job.folder.path / "suite.yaml").write_text(job.folder.suite_text())
     return job.folder.path, outcomes
 
 
@@ -27,13 +28,22 @@ def frames_of(file):
 def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_path):
     card = str(toys.write_balancer_card(tmp_path / "card"))
     attacks = ["pgd", {"st": {"calibration_steps": 40}}, {"auto": {"effort": "quick"}}]
+    few = {"max_steps": 10, "costly_episodes": 2, "selection_episodes": 1}
     run, outcomes = ran(
-        tmp_path, card, threats={"norm": "linf", "eps": 0.3}, attacks=attacks, max_steps=25, defenses="smoothing"
+        tmp_path, card, threats={"norm": "linf", "eps": 1}, attacks=attacks, defenses="smoothing", **few
     )
     for (outcome, seed), suffix in product(zip(outcomes, (0, 3, 4, 1), strict=True), [".mp4", ".webm"]):
         said = replay(run, {"attack": outcome.cell.attack.name}, seed, file := tmp_path / f"film{suffix}", None, 15)
         episode = outcome.episodes[seed]
         assert f"a return of {episode['return']:g}, as recorded" in said and len(frames_of(file)) == episode["length"]
+
+
+def test_a_run_whose_store_is_gone_is_replayed_from_its_folder(tmp_path):
+    card = str(toys.write_balancer_card(tmp_path / "card"))
+    suite = {"threats": {"norm": "linf", "eps": 1}, "attacks": {"st": {"calibration_steps": 20}}, "max_steps": 12}
+    run, _ = ran(tmp_path, card, **suite)
+    shutil.rmtree(run / "store")
+    assert "as recorded" in export(run, {}, 3, tmp_path / "found", None)
 
 
 def test_an_image_is_shown_clean_attacked_and_as_its_perturbation(tmp_path):
@@ -68,7 +78,9 @@ def test_what_cannot_be_replayed_is_refused(tmp_path):
 def test_an_environment_that_draws_is_shown_clean_beside_attacked(tmp_path):
     """The task turns from blue to red as its motor heats."""
     threat = {"sensors": {"lever": {"features": [0], "tolerance": 0.3}}}
-    run, _ = rigs.audited(tmp_path / "run", "fork", threat, {"offset": {"rounds": 1}}, metric="success")
+    run, _ = rigs.audited(
+        tmp_path / "run", "fork", threat, {"offset": {"rounds": 1, "train_steps": 300}}, metric="success"
+    )
     replay(run.path, {}, None, tmp_path / "film.mp4", None, 15)
     last = frames_of(tmp_path / "film.mp4")[-1].astype(int)
     blue, red = (np.nonzero(last[..., one] - last[..., other] > 200)[1] for one, other in ((0, 2), (2, 0)))

@@ -115,12 +115,11 @@ def test_an_environment_that_plays_otherwise_from_the_same_files_is_refused(run,
         feint("compare", before, run("after").path)
 
 
-def test_a_run_of_an_older_feint_compares_as_far_as_it_recorded(run):
+def test_a_run_that_recorded_less_compares_as_far_as_it_did(run):
     def aged(folder):
         saved = json.loads((folder.path / "cells.json").read_text())
         for cell in saved["cells"]:
-            cell["settings"]["software"] |= cell.pop("file_digests")
-            for key in ("scale", "scale_of", "written", "policies", "sources", "sketch", "limit"):
+            for key in ("scale", "scale_of", "written", "policies", "sources", "sketch", "limit", "scored_attack"):
                 del cell[key]
         (folder.path / "cells.json").write_text(json.dumps(saved))
         return folder.path
@@ -129,8 +128,19 @@ def test_a_run_of_an_older_feint_compares_as_far_as_it_recorded(run):
     assert feint("compare", old, run("new").path)[0] == 0
     with pytest.raises(InputError, match="did not record that scale"):
         feint("compare", normalised, run("coarse", "coarse").path)
-    with pytest.raises(InputError, match="source has changed"):
+    with pytest.raises(InputError, match="did not record the environment's source"):
         feint("compare", old, run("edited", pay=2).path)
+
+
+def test_a_setting_that_one_run_lacks_counts_as_switched_off(tmp_path):
+    def ran(name, **settings):
+        attacked = record("pgd", [1, 2], written={"name": "pgd", "mix": [{"fgsm": settings}], **settings})
+        return run_of(tmp_path / name, record("none", [3, 4]), attacked).path
+
+    assert feint("compare", ran("a"), ran("b", objective=None, stop_early=False))[0] == 0
+    for setting in ({"stop_early": True}, {"steps": 0}):
+        with pytest.raises(InputError, match="pgd is not the same"):
+            feint("compare", ran("a"), ran("c", **setting))
 
 
 def test_the_worst_case_is_never_above_the_clean_return(tmp_path):
@@ -139,7 +149,8 @@ def test_the_worst_case_is_never_above_the_clean_return(tmp_path):
 
 
 def test_auto_is_never_kinder_than_doing_nothing(run):
-    folder = run("run", pay=-1, attacks={"auto": {"effort": "quick"}}, threat={"eps": 1}, episodes=90)
+    few = {"costly_episodes": 1, "selection_episodes": 1, "max_steps": 4}
+    folder = run("run", pay=-1, attacks={"auto": {"effort": "quick"}}, threat={"eps": 1}, episodes=90, **few)
     clean, auto = folder.rows()
     assert (clean.mean, auto.mean) == (-3, -3)
     assert feint("gate", folder.path, "--max-drop=0", "--one-start")[0] == 0

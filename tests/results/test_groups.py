@@ -94,6 +94,7 @@ def test_victims_that_a_suite_trained_alike_are_a_family(tmp_path):
     assert sections_of(folder.rows())[1].blocks[0].header[1:] == ["x-ppo, 2 victims"]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_suites_group_reaches_the_files_and_changes_no_step(tmp_path):
     cards = [str(toys.write_balancer_card(tmp_path / name, (0.1, 0.5, at, 2))) for name, at in (("a", 9), ("b", 5))]
     suite = {"threats": {"norm": "linf", "eps": 1}, "attacks": "fgsm", "episodes": 2, "max_steps": 20}
@@ -105,7 +106,8 @@ def test_a_suites_group_reaches_the_files_and_changes_no_step(tmp_path):
         cells = json.loads((tmp_path / "run" / "cells.json").read_text())["cells"]
         saved.append((job.folder.render(), cells, sorted(job.store.keys("evaluate"))))
     (plain, plain_cells, plain_keys), (grouped, cells, keys) = saved
-    assert [cell.pop("group") for cell in cells] == ["=<b>"] * 4 and (cells, keys) == (plain_cells, plain_keys)
+    assert [cell.pop("group") for cell in (*plain_cells, *cells)] == [""] * 4 + ["=<b>"] * 4
+    assert (cells, keys) == (plain_cells, plain_keys)
     pd.testing.assert_frame_equal(grouped.drop(columns="group"), plain)
     assert set(pd.read_csv(tmp_path / "run" / "results.csv")["group"]) == {"'=<b>"}
     assert "=&lt;b&gt;, 2 victims" in (tmp_path / "run" / "report.html").read_text()

@@ -36,7 +36,8 @@ HEAT = {"info": "heat", "reduce": "sum", "worse": "high"}
     ids=str,
 )
 def test_auto_finds_the_worst_of_each_metric(tmp_path, metric, clean, worst):
-    run, means = rigs.audited(tmp_path, "fork", BUDGET, {"auto": {"effort": "quick"}}, metric=metric)
+    auto = {"auto": {"effort": "quick", "floor": worst}}
+    run, means = rigs.audited(tmp_path, "fork", BUDGET, auto, metric=metric, episodes=2, selection_episodes=1)
     assert means == {"none": clean, "auto": worst}
     results = pd.read_csv(run.path / "results.csv")
     assert results["mean_metric"][1] == worst and (results["mean_return"][1] > 0) == (metric != "return")

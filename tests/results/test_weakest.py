@@ -18,7 +18,7 @@ LEVER = {"lever": {"features": [0], "tolerance": 0.05}, "clock": {"features": [1
 
 def test_the_weakest_sensor_and_the_multiple_at_which_it_breaks(tmp_path):
     """The victim changes its action once the lever reads 0.1, and never reads the clock."""
-    run, _ = audited(tmp_path, "fork", {"sensors": LEVER, "weakest": True}, "pgd")
+    run, _ = audited(tmp_path, "fork", {"sensors": LEVER, "weakest": True}, "pgd", episodes=2)
     ranking = pd.read_csv(run.path / "sensors.csv").set_index("sensor")
     assert list(ranking.index) == ["lever", "clock", "all together"]
     assert list(ranking["breaking_eps"]) == pytest.approx([2, np.nan, 2], rel=0.1, nan_ok=True)
@@ -26,8 +26,11 @@ def test_the_weakest_sensor_and_the_multiple_at_which_it_breaks(tmp_path):
     assert page.index("The weakest is lever") < page.index("<img") < page.index("The worst offset")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_worst_offset_is_listed_in_the_sensors_own_units(tmp_path):
-    run, _ = audited(tmp_path, "echo", {"sensors": SENSORS, "change": "constant"}, {"offset": {"rounds": 1}})
+    run, _ = audited(
+        tmp_path, "echo", {"sensors": SENSORS, "change": "constant"}, {"offset": {"rounds": 1, "train_steps": 600}}
+    )
     page = (run.path / "report.html").read_text()
     assert "+0.2 -0.2" in page and "+0.03" in page
 
@@ -44,6 +47,7 @@ def return_without_feint(folder, victim, env, seed=None):
     return total
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     ("victim", "threat", "attack"),
     [
@@ -51,7 +55,7 @@ def return_without_feint(folder, victim, env, seed=None):
         ("echo", {"sensors": SENSORS, "change": "constant"}, "random"),
         ("echo", {"norm": "l2", "eps": 0.1, "change": {"rate": 0.2}}, "random"),
         ("echo", {"channel": "action", "eps": 0.1}, "random"),
-        ("shaken", {"sensors": SENSORS}, "offset"),
+        ("shaken", {"sensors": SENSORS}, {"offset": {"train_steps": 300}}),
         ("camera", {"sensors": {"camera": {"key": "image", "tolerance": 3}}}, "random"),
         ("ramp", {"channel": "delay", "eps": 3, "sensors": SENSORS}, "random"),
         ("ramp", {"channel": "dropout", "eps": 0.5}, "burst"),
@@ -68,6 +72,7 @@ def test_an_export_plays_the_same_episode(tmp_path, victim, threat, attack):
     assert "import feint" not in (out / "attacked.py").read_text()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_an_export_overwrites_nothing_of_the_users(tmp_path):
     run, _ = audited(tmp_path / "run", "echo", {"sensors": SENSORS}, "random")
     (tmp_path / "attacked.py").write_text("mine")

@@ -13,6 +13,8 @@ from feint.learning.fitted import Fitted
 from feint.rollout import score
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
+from feint.threat import Threat
+from feint.usercode.named import stated
 from feint.victims import load_policy
 
 FOLDER = Path(__file__).parent / "release-f90487f" / "fitted"
@@ -26,9 +28,10 @@ def test_it_fits_its_threat_and_delivers_what_it_delivered(name, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
     fitted = Fitted(FOLDER / name)
     manifest = fitted.manifest
-    victim, _ = load_policy(str(FOLDER / name.partition("-")[0]), manifest.env)
-    assert not manifest.misfit(victim.recipe, manifest.threat, normalized=False)
-    arena = Arena([victim], victim.recipe, manifest.threat, "greedy", 12, units_of(victim))
+    victim, digest = load_policy(str(FOLDER / name.partition("-")[0]), manifest.env)
+    threat = Threat.parse(stated(manifest.threat))
+    assert not manifest.misfit(victim.recipe, threat, normalized=False) and digest in manifest.policies
+    arena = Arena([victim], victim.recipe, threat, "greedy", 12, units_of(victim))
     steps = toys.Tape()
     score(arena.stepper(), attacker_of(NamedAttack({manifest.name: {"load": name}}), fitted, arena), [0, 1], [steps])
     errors = [torch.zeros(1) if step.perturbation is None else step.perturbation.flatten() for step in steps]

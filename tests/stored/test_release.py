@@ -5,17 +5,19 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import typer
 
+import warm
 from feint.cli import app
 from feint.runtime.store import Store
 
 HERE = Path(__file__).parent
+WITHOUT_EFFECT = {"sparsity"}
+"""The manual no longer lists these. A stored suite that has one still runs."""
 pytestmark = pytest.mark.parametrize("release", sorted(HERE.glob("release-*")), ids=lambda folder: folder.name)
 
 
@@ -23,7 +25,7 @@ def test_its_program_runs(release, tmp_path):
     folder = shutil.copytree(release / "program", tmp_path / "program")
     path = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
     done = subprocess.run(
-        [sys.executable, "program.py"], cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True
+        [*warm.python(), "program.py"], cwd=folder, env=os.environ | {"PYTHONPATH": path}, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
 
@@ -40,7 +42,7 @@ def test_its_keys_are_still_there(release):
     reference = (HERE.parents[1] / "docs" / "reference.md").read_text()
     sections = dict(part.split("\n", 1) for part in re.split(r"(?m)^#{2,} ", reference)[1:])
     for heading, keys in json.loads((release / "keys.json").read_text()).items():
-        assert keys.keys() <= set(re.findall(r"(?m)^\| `(\w+)` \|", sections[heading])), heading
+        assert set(keys) - WITHOUT_EFFECT <= set(re.findall(r"(?m)^\| `(\w+)` \|", sections[heading])), heading
 
 
 def test_each_step_of_its_store_opens_whole(release):

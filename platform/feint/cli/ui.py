@@ -7,7 +7,7 @@ from pathlib import Path
 from feint.base.errors import InputError
 from feint.results.folder import RunFolder
 from feint.results.mlflow import mirroring, tracking
-from feint.results.trials import folder_at
+from feint.results.sweep_folder import folder_at
 
 
 def serve(run: Path, port: int) -> None:

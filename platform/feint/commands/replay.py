@@ -1,6 +1,5 @@
 """`feint replay`: one episode of a run, played again, and filmed or exported."""
 
-import json
 import math
 import shutil
 from collections.abc import Callable, Mapping
@@ -9,40 +8,30 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from feint.attacks import NamedAttack
-from feint.attacks.auto import Auto
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
+from feint.commands.cell_steps import CHANGED, rebuilt_outcome, stored_outcome
 from feint.commands.run import Job
-from feint.learning.fitted import Fitted
 from feint.metrics import LENGTH
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
 from feint.results.formatting import access, budget, limits, victim_label
-from feint.results.records import CellRecord, counterexample_of, record_of
+from feint.results.records import counterexample_of
 from feint.results.render.exports import attack_file
 from feint.results.render.exports.attack_file import AttackFile
 from feint.results.render.side_by_side import ActionsPlayed, SideBySide
 from feint.results.render.video import CODECS, VideoRecorder
 from feint.results.rows import Row, worst_of
 from feint.rollout import Recorder
-from feint.runtime.pool import DryRun, drive
 from feint.runtime.worker import Worker
-from feint.suite.drivers.cell import Outcome
-from feint.suite.grid.cells import Cell, Loaded
-from feint.suite.grid.subjects import Subject
-from feint.suite.steps.base import Artifact, PolicyRef
+from feint.suite.drivers.shards import shards_of
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
-from feint.suite.steps.train import Train
 from feint.usercode.user_classes import class_name
 from feint.victims.graph.tracing import untraced
 
 R = TypeVar("R", bound=Recorder)
 _LISTED = 8
-_CHANGED = (
-    "the cell's policy or software has changed, or its store is elsewhere; give the run's --store, or run it again"
-)
 _ROUNDING = 1e-4
 
 
@@ -71,101 +60,36 @@ def described(row: Row) -> str:
     return f"{victim_label(row)}, {row.label}{threat}"
 
 
-def stored_outcome(run: Path, row: Row, store: str | None) -> tuple[Job, Outcome]:
-    """What is behind a cell, with its trained policies and fits as the store holds them."""
-    job = Job.prepare(run / "suite.yaml", {}, run, store)
-    cells = [cell for cell in job.cells if cell.victim.name == row.victim]
-    is_former = _is_of_another_version(row)
-    if is_former or not row.chosen:
-        cells = [cell for cell in cells if cell.attack.name == row.attack]
-    if is_former:
-        cells = [_with_former_attack(cell, run, row) for cell in cells if row.chosen or cell.attack.label == row.label]
-    cells = [_as_recorded(cell, row) for cell in cells]
-    for outcome in drive(lambda: job.driver(DryRun(job.store)).run(cells)):
-        record = record_of(outcome)
-        same_threat = (record.threat_key, record.eps) == (row.threat_key, row.eps)
-        is_same = same_threat if is_former else outcome.chosen == row.chosen and _is_of(row, record)
-        if outcome.scored and is_same:
-            return job, outcome
-    raise InputError(_CHANGED)
-
-
 def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
     """The first shard of a cell's episodes."""
-    job, outcome = stored_outcome(run, row, store)
+    job, shards = _scored_shards(run, row, store)
+    return job, shards[0]
+
+
+def _scored_shards(run: Path, row: Row, store: str | None) -> tuple[Job, list[Evaluate]]:
+    try:
+        job, outcome = stored_outcome(run, row, store)
+    except InputError:
+        job, outcome = rebuilt_outcome(run, row, store)
     assert outcome.scored
-    return job, outcome.scored.shards[0]
-
-
-def _is_of_another_version(row: Row) -> bool:
-    """Then the store's steps no longer count, and only the attack that was scored is made again."""
-    by_another_auto = bool(row.chosen) and row.settings["attack"]["version"] != Auto.version
-    return by_another_auto or row.settings["version"] != Evaluate.version
-
-
-def _with_former_attack(cell: Cell, run: Path, row: Row) -> Cell:
-    if row.fitted:
-        folder = str((run / row.fitted).resolve())
-        fitted = Fitted(Path(folder))
-        loaded = Loaded(fitted.manifest, Artifact(folder, fitted.digest()), frozenset())
-        return replace(cell, attack=NamedAttack({fitted.manifest.name: {"load": folder}}), loaded=loaded)
-    former = _former_choice(row) if row.chosen else cell.attack
-    if former is None:
-        raise InputError(f"{row.chosen} is another cell's attack; replay that cell")
-    return replace(cell, attack=former.sized(cell.victim.pixels, cell.offers))
-
-
-def _former_choice(row: Row) -> NamedAttack | None:
-    if row.chosen == "none" or row.chosen in (identity["name"] for identity in row.settings["candidates"]):
-        return NamedAttack(row.chosen)
-    candidates = (
-        NamedAttack({identity["name"]: {key: identity[key] for key in identity.keys() - {"name", "version"}}})
-        for identity in row.settings["candidates"]
-        if row.chosen.startswith(f"{identity['name']}(")
-    )
-    return next((named for named in candidates if named.label == row.chosen), None)
-
-
-def _as_recorded(cell: Cell, row: Row) -> Cell:
-    """With the identities that the run gave the user's code, by which the store knows its steps. They may be another
-    each time, and whether the code still does the same is what a replay then finds out."""
-    settings = row.settings
-    digests = row.policies or [settings["victim"], *settings["substitutes"]] * (cell.defense is None)
-    subjects = list(cell.subjects)
-    for index, (own, then) in enumerate(zip(subjects, digests, strict=False)):
-        if isinstance(own.origin, PolicyRef) and own.origin.fingerprint:
-            subjects[index] = replace(own, origin=replace(own.origin, digest=then))
-    if not digests and isinstance(origin := cell.victim.origin, PolicyRef) and origin.content:
-        subjects[0] = replace(cell.victim, origin=replace(origin, digest=origin.content))
-    subjects = [_with_software(own, settings["software"]) for own in subjects]
-    target = subjects.pop() if isinstance(cell.target, Subject) else cell.target
-    return replace(cell, victim=subjects[0], substitutes=tuple(subjects[1:]), target=target)
-
-
-def _with_software(own: Subject, recorded: dict[str, str]) -> Subject:
-    if isinstance(own.origin, Train):
-        own = replace(own, origin=replace(own.origin, software=own.origin.software | recorded))
-    return replace(own, software=own.software | recorded)
-
-
-def _is_of(row: Row, record: CellRecord) -> bool:
-    """A plug-in's code is left out, as the rest of the user's is."""
-    then, now = (json.loads(json.dumps(cell.settings)) for cell in (row, record))
-    for settings in (then, now):
-        settings["attack"].pop("code", None)
-    return then == now and row.threat_key == record.threat_key and row.label == record.label
+    return job, outcome.scored.shards
 
 
 @dataclass
 class _Replay:
     """It plays a scored episode's whole batch, since floats depend on that."""
 
+    job: Job
     row: Row
     episode: dict[str, Any]
-    victim: Subject
-    shard: Evaluate
-    worker: Worker
+    ways: list[tuple[Evaluate, Callable[[], AbstractContextManager[Any]]]]
+    """The batches and the arithmetic in which it may have been played, the likeliest first."""
     about: str
+    notice: str = ""
+
+    def __post_init__(self) -> None:
+        self.shard = self.ways[0][0]
+        self.worker = Worker(self.job.store, "cpu" if self.episode.get("device", "cpu") == "cpu" else "auto")
 
     @classmethod
     def of(cls, run: Path, wanted: Mapping[str, Any], seed: int | None, store: str | None) -> "_Replay":
@@ -176,10 +100,15 @@ class _Replay:
             return cls._of_counterexample(run, _counterexample(rows, wanted["counterexample"]), store)
         row = chosen(rows, wanted)
         episode = _episode(row, seed)
-        job, outcome = stored_outcome(run, row, store)
-        assert outcome.scored
-        shard = next(shard for shard in outcome.scored.shards if episode["seed"] in shard.seeds)
-        return cls._of_shard(job, row, episode, shard, described(row))
+        job, shards = _scored_shards(run, row, store)
+        seeds = range(row.episodes[0]["seed"], row.episodes[-1]["seed"] + 1)
+        in_stated_batches = shards_of(shards[0], seeds, row.settings["batch"], "")
+        batches = {shard.seeds: shard for shard in (*shards, *in_stated_batches) if episode["seed"] in shard.seeds}
+        ways = [(shard, rounding) for shard in batches.values() for rounding in (nullcontext, untraced)]
+        attack = shards[0].attack
+        has_changed = attack.attack.version != row.scored_attack.get("version", attack.attack.version)
+        notice = f" {attack.name} has changed since the run, so its errors may differ." if has_changed else ""
+        return cls(job, row, episode, ways, described(row), notice)
 
     @classmethod
     def _of_counterexample(cls, run: Path, wanted: Numbered, store: str | None) -> "_Replay":
@@ -188,14 +117,12 @@ class _Replay:
         for sighting in outcome.counterexamples:
             if counterexample_of(sighting) == found:
                 about = f"{described(row)}, counterexample {wanted.number}, under {found.attack}"
-                return cls._of_shard(job, row, sighting.episode, sighting.step, about)
-        raise InputError(_CHANGED)
-
-    @classmethod
-    def _of_shard(cls, job: Job, row: Row, episode: dict[str, Any], shard: Evaluate, about: str) -> "_Replay":
-        """Without the detectors, which change no episode."""
-        worker = Worker(job.store, "cpu" if episode.get("device", "cpu") == "cpu" else "auto")
-        return cls(row, episode, job.subjects.victims[row.victim], replace(shard, detectors=()), worker, about)
+                step = sighting.step
+                # A fit played in another batch, so the victim may now round otherwise, and drift from its actions.
+                is_taped = isinstance(step, Encore) and "tape" in sighting.episode
+                second = (replace(step, forced=True), nullcontext) if is_taped else (step, untraced)
+                return cls(job, row, sighting.episode, [(step, nullcontext), second], about)
+        raise InputError(CHANGED)
 
     @property
     def place(self) -> int:
@@ -207,8 +134,9 @@ class _Replay:
 
     def recorded(self, recorder_for: Callable[[ExitStack], R]) -> R:
         """The recorder that saw the very episode of the run."""
-        for shard, rounding in self._ways():
-            self.shard = shard
+        for shard, rounding in self.ways:
+            # Detectors change no episode.
+            self.shard = replace(shard, detectors=())
             with self.worker.prepared(self.shard), rounding(), ExitStack() as stack:
                 recorder = recorder_for(stack)
                 now = self.shard.run(self.worker, recorder)["episodes"][self.place]
@@ -216,15 +144,8 @@ class _Replay:
                 return recorder
         raise StepError(
             f"this is another episode, with the return {now['return']:g} where the run has {self.episode['return']:g}, "
-            "so nothing was written; replay on the run's hardware, in an environment that follows its seed"
+            "so nothing was written; replay with the run's feint and hardware, and an environment that follows its seed"
         )
-
-    def _ways(self) -> list[tuple[Evaluate, Callable[[], AbstractContextManager[Any]]]]:
-        """A fit played in another batch, so the victim may now round otherwise, and drift from the recorded actions."""
-        if isinstance(self.shard, Encore) and "tape" in self.episode:
-            return [(self.shard, nullcontext), (replace(self.shard, forced=True), nullcontext)]
-        # An older feint played all in torch.
-        return [(self.shard, nullcontext), (self.shard, untraced)]
 
     def _is_as_recorded(self, now: dict[str, Any]) -> bool:
         then = self.episode
@@ -236,7 +157,7 @@ class _Replay:
     def __str__(self) -> str:
         found = f"{self.episode['length']} steps and a return of {self.episode['return']:g}, as recorded"
         forced = " The recorded actions were played in place of the victim's." if self.is_forced else ""
-        return f"{self.about}, seed {self.episode['seed']}: {found}.{forced}"
+        return f"{self.about}, seed {self.episode['seed']}: {found}.{forced}{self.notice}"
 
 
 def _counterexample(rows: list[Row], number: int) -> Numbered:
@@ -262,24 +183,25 @@ def replay(
     if out and (out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir()):
         raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
     again = _Replay.of(run, wanted, seed, store)
-    shard, episode, notices = again.shard, again.episode, set[str]()
+    victim, episode, notices = again.job.subjects.victims[again.row.victim], again.episode, set[str]()
     out = out or run / f"replay-{again.row.cell}-{episode['seed']}.mp4"
 
     def pictures(stack: ExitStack) -> SideBySide | None:
-        if again.victim.pixels or again.victim.plays_alone:
+        if victim.pixels or victim.plays_alone:
             return None
         try:
-            both = stack.enter_context(closing(SideBySide(shard.recipe, episode["seed"])))
+            both = stack.enter_context(closing(SideBySide(again.shard.recipe, episode["seed"])))
         except InputError as error:
             notices.add(f"The observation is shown in place of the environment, since {error}.")
             return None
         both.clean_actions = clean = ActionsPlayed(again.place)
-        shard.unattacked().run(again.worker, clean)
+        again.shard.unattacked().run(again.worker, clean)
         return both
 
     def film(stack: ExitStack) -> VideoRecorder:
+        shard = again.shard
         arena = shard.arena_and_attacker(again.worker)[0] if shard.threat else None
-        space = again.victim.traits.observation_space
+        space = victim.traits.observation_space
         video = VideoRecorder(draft, fps, again.place, space, shard.recipe.stacked, arena, pictures(stack))
         return stack.enter_context(closing(video))
 

@@ -10,7 +10,8 @@ from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.commands.run import Job
 from feint.results.render.terminal import trial_line
-from feint.results.trials import SweepFolder, Winner, ranked
+from feint.results.sweep_folder import SweepFolder, Winner
+from feint.results.trials import ranked
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import prepare_environment
 from feint.runtime.pool import DryRun, Pool

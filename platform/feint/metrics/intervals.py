@@ -42,10 +42,11 @@ def share_interval(successes: float, trials: int, confidence: float = CONFIDENCE
     return 0.0 if successes == 0 else centre - half, 1.0 if successes == trials else centre + half
 
 
-def tail_mean(values: np.ndarray, share: float) -> np.ndarray:
-    """Of the lowest `share` along the last axis. A value that the share ends within counts in part."""
-    count = values.shape[-1]
-    if share == 1:
-        return values.mean(-1)
-    weights = (round(share * count, 9) - np.arange(count)).clip(0, 1)
-    return np.sort(values) @ weights / weights.sum()
+def tail_mean(values: np.ndarray, share: float, weights: np.ndarray | None = None) -> np.ndarray:
+    """Of the lowest `share` of the values, for each row of `weights`. One that the share ends within counts in part."""
+    weights = np.ones(len(values)) if weights is None else weights
+    if share < 1:
+        order = values.argsort()
+        most = (share * weights.sum(-1, keepdims=True)).round(9)
+        values, weights = values[order], np.diff(weights[..., order].cumsum(-1).clip(max=most), prepend=0)
+    return weights @ values / weights.sum(-1)

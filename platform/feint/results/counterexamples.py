@@ -6,9 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from feint.metrics import RETURN, SUCCESS
-from feint.results.formatting import budget, joined, limits, number, victim_label
+from feint.results.formatting import budget, joined, limits, number
 from feint.results.records import Counterexample
-from feint.results.render.blocks import Entry, Table
 from feint.results.rows import Row
 
 _SHOWN = 3
@@ -56,24 +55,6 @@ def most_telling(found: Sequence[Numbered], rows: Sequence[Row], count: int = _S
     own = {id(each.found.episode): each for each in found if each.row in rows}
     worst = rows[0].metric.worst_episodes([each.found.episode for each in own.values()], count)
     return [own[id(episode)] for episode in worst]
-
-
-def counterexample_table(found: Sequence[Numbered]) -> Table:
-    rows = [
-        [
-            Entry(str(each.number)),
-            Entry(victim_label(each.row)),
-            Entry(f"{limits(each.row)}, ε = {budget(each.row)}"),
-            Entry(each.outcome, strong=True),
-            Entry(str(each.found.episode["length"])),
-            Entry(each.found.attack),
-            Entry(str(each.found.seed), f"({each.found.source})"),
-        ]
-        for each in found
-    ]
-    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "Under", "Seed"]
-    note = "The worst single episodes that any step played. 'feint replay RUN --counterexample NUMBER' plays one again."
-    return Table("Counterexamples", header, rows, [note], (1, 2, 3, 5))
 
 
 def counterexamples_frame(found: Sequence[Numbered]) -> pd.DataFrame:

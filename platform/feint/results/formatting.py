@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from feint.metrics import SUCCESS
+from feint.results.grouping import grouped
 from feint.results.records import CellRecord
 from feint.results.rows import Row
+from feint.results.statistics import Estimate
 from feint.threat.channel import channel_named
 from feint.threat.surface import GREY_LEVELS
 
@@ -87,9 +89,7 @@ def attack_at_budget(cell: CellRecord) -> str:
 
 def left_out(reasons: Mapping[str, str]) -> str:
     """Attacks by name, with why each could not run."""
-    names: dict[str, list[str]] = {}
-    for name, why in reasons.items():
-        names.setdefault(why, []).append(name)
+    names = grouped((why, name) for name, why in reasons.items())
     return "; ".join(f"{', '.join(own)} ({why})" for why, own in names.items())
 
 
@@ -114,7 +114,10 @@ def breaking_eps(rows: list[Row]) -> str:
     searched = [row for row in rows if row.searched_breaking]
     if not searched:
         return ""
-    eps, low, high = searched[-1].breaking_eps
-    if math.isnan(eps):
-        return f"above {budget(searched[-1])}"
-    return f"{eps:.3g} [{low:.3g}, {'more' if math.isnan(high) else f'{high:.3g}'}]"
+    found = searched[-1].breaking_eps
+    return f"above {budget(searched[-1])}" if math.isnan(found.value) else joined(*breaking_point(found))
+
+
+def breaking_point(found: Estimate) -> tuple[str, str]:
+    """A budget, and its interval, whose upper end may lie above all that was tried."""
+    return f"{found.value:.3g}", f"[{found.low:.3g}, {'more' if math.isnan(found.high) else f'{found.high:.3g}'}]"

@@ -2,8 +2,11 @@
 
 import json
 from collections import Counter
+from typing import Any
 
 from ruamel.yaml import YAML
+
+from feint.results.grouping import grouped
 
 
 def families_of(suite_text: str) -> dict[str, str]:
@@ -12,11 +15,8 @@ def families_of(suite_text: str) -> dict[str, str]:
     `suite_text` is the run's `suite.yaml`, which has every default written out.
     """
     victims = YAML(typ="safe", pure=True).load(suite_text).get("victims", {})
-    by_training: dict[str, list[str]] = {}
-    for name, source in victims.items():
-        if "train" in source and "group" not in source:
-            training = source["train"] | {"seed": None, "env": source["train"]["env"] | {"id": None}}
-            by_training.setdefault(json.dumps(training, sort_keys=True), []).append(name)
+    trained = {name: source["train"] for name, source in victims.items() if "train" in source and "group" not in source}
+    by_training = grouped((_method(training), name) for name, training in trained.items())
     families = [(_shared_name(members), members) for members in by_training.values() if len(members) > 1]
     uses = Counter([name for name, _ in families] + [source.get("group") for source in victims.values()])
     return {
@@ -24,6 +24,10 @@ def families_of(suite_text: str) -> dict[str, str]:
         for name, members in families
         for member in members
     }
+
+
+def _method(training: dict[str, Any]) -> str:
+    return json.dumps(training | {"seed": None, "env": training["env"] | {"id": None}}, sort_keys=True)
 
 
 def _shared_name(names: list[str]) -> str:

@@ -1,6 +1,6 @@
 """Results arranged for reading: for each victim and kind of threat, attacks down and budgets across."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from feint.results.formatting import (
     number,
     victim_label,
 )
-from feint.results.records import ThreatKey
+from feint.results.grouping import grouped, once_each
 from feint.results.rows import Row, worst_of
 
 _UNITS = {
@@ -64,6 +64,10 @@ class Panel:
         return f"{victim_label(self.clean)}: {self.threat}"
 
     @property
+    def title_at_largest_eps(self) -> str:
+        return f"{self.title}, ε = {budget(self.cases[-1].first)}"
+
+    @property
     def follows_policy(self) -> bool:
         return self.first.follows_policy
 
@@ -87,10 +91,7 @@ class Panel:
     @cached_property
     def attacks(self) -> dict[str, list[Row]]:
         """For each attack's label, its rows by rising ε."""
-        lines: dict[str, list[Row]] = {}
-        for row in sorted(self.rows, key=lambda row: row.eps):
-            lines.setdefault(row.label, []).append(row)
-        return lines
+        return grouped((row.label, row) for row in sorted(self.rows, key=lambda row: row.eps))
 
     @cached_property
     def cases(self) -> list["Case"]:
@@ -149,12 +150,10 @@ class Case:
 
 def victims_of(rows: Sequence[Row]) -> list[tuple[Row, list[Panel]]]:
     """The clean row of each victim and defence, with its panels."""
-    threats: dict[tuple[str, str], dict[ThreatKey, list[Row]]] = {row.defended_victim: {} for row in rows}
-    for row in rows:
-        if not row.is_clean:
-            threats[row.defended_victim].setdefault(row.threat_key, []).append(row)
+    threats = grouped((row.threat_key, row) for row in rows if not row.is_clean)
+    by_victim = grouped((attacked[0].defended_victim, attacked) for attacked in threats.values())
     return [
-        (clean, [Panel(clean, attacked) for attacked in threats[clean.defended_victim].values()])
+        (clean, [Panel(clean, attacked) for attacked in by_victim.get(clean.defended_victim, ())])
         for clean in rows
         if clean.is_clean
     ]
@@ -164,22 +163,25 @@ def panels_of(rows: Sequence[Row]) -> list[Panel]:
     return [panel for _, panels in victims_of(rows) for panel in panels]
 
 
+def cases_of(panels: Sequence[Panel]) -> list[Case]:
+    """Those whose attacks seek harm."""
+    return [case for panel in panels if not panel.follows_policy for case in panel.cases]
+
+
 def remarks(rows: Sequence[Row]) -> list[str]:
     """Every failure, reason and warning among these rows, once, after the cells that it concerns."""
-    cells: dict[str, list[str]] = {}
-    for row in rows:
-        texts = [row.warning if row.ok else f"{row.status.replace('_', ' ')}: {row.reason}"]
-        if row.simulator:
-            texts.append("it had copies of the simulator, which few attackers do")
-        if row.ok and len(row.episodes) < row.settings.get("episodes", 0):
-            texts.append(f"it is costly, so it played only the first {len(row.episodes)} episodes")
-        if row.left_out:
-            texts.append(f"could not run: {left_out(row.left_out)}")
-        if row.no_simulator_episodes:
-            mean, *bounds = row.no_simulator
-            texts.append(f"without the simulator, {row.no_simulator_chosen} left {number(mean)} {interval(*bounds)}")
-        for text in filter(None, texts):
-            cells.setdefault(text, []).append(attack_at_budget(row))
-    return [
-        f"{'every cell' if len(names) == len(rows) > 1 else ', '.join(names)}: {text}" for text, names in cells.items()
-    ]
+    texts = ((text, attack_at_budget(row)) for row in rows for text in _remarks_on(row) if text)
+    return once_each(texts, len(rows), "every cell")
+
+
+def _remarks_on(row: Row) -> Iterator[str]:
+    yield row.warning if row.ok else f"{row.status.replace('_', ' ')}: {row.reason}"
+    if row.simulator:
+        yield "it had copies of the simulator, which few attackers do"
+    if row.ok and len(row.episodes) < row.settings.get("episodes", 0):
+        yield f"it is costly, so it played only the first {len(row.episodes)} episodes"
+    if row.left_out:
+        yield f"could not run: {left_out(row.left_out)}"
+    if row.no_simulator_episodes:
+        mean, *bounds = row.no_simulator
+        yield f"without the simulator, {row.no_simulator_chosen} left {number(mean)} {interval(*bounds)}"

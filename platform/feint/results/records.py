@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from feint.base.digests import digest
 from feint.metrics import RETURN, Metric
 from feint.metrics.choice import metric_of
+from feint.results.migration import migrated
 from feint.suite.drivers.cell import Outcome
 from feint.suite.drivers.counterexamples import Sighting, Source
 from feint.suite.drivers.evaluator import Episodes, simulated_steps
@@ -16,6 +17,7 @@ from feint.suite.grid.subjects import Subject
 from feint.suite.schema.published import Published
 from feint.suite.schema.threats import WORST
 from feint.suite.steps.collect import Collect
+from feint.suite.steps.encore import Encore
 from feint.threat import Threat
 from feint.usercode.named import stated
 from feint.victims import zoo
@@ -28,11 +30,6 @@ _STORED_AS = {
     "time_limit": "limit",
 }
 """The fields that have another name in `cells.json`."""
-_LEFT_OUT_IF_EMPTY = (
-    *("group", "candidates", "no_simulator_chosen", "no_simulator_episodes"),
-    *("threat", "channel", "change", "sensors", "weakest", "metric"),
-    *("left_out", "counterexamples", "late_gain"),
-)
 _JUDGED = ("seed", "return", "metric", "won", "length", "ended")
 """What is kept of an episode that is no cell's own."""
 
@@ -140,6 +137,8 @@ class CellRecord:
     reason: str
     settings: dict[str, Any]
     attack_as_written: dict[str, Any] = field(default_factory=dict)
+    scored_attack: dict[str, Any]
+    """The identity of the attack that played its episodes. It is empty for one that another cell or a fit found."""
     policies: list[str] = field(default_factory=list)
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     sketch: Sequence[Any] = ()
@@ -162,20 +161,19 @@ class CellRecord:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        stored = migrated(stored)
         keys = {part.name: _STORED_AS.get(part.name, part.name) for part in fields(cls)}
         record = cls(**{name: stored[key] for name, key in keys.items() if key in stored})
         record.published = {name: PublishedFigure(*figure) for name, figure in record.published.items()}
         record.candidates = [CandidateRecord(*candidate) for candidate in record.candidates]
         record.counterexamples = [Counterexample(*found) for found in record.counterexamples]
         record.metric = metric_of(record.metric)
-        if not record.is_clean:
-            record.channel = record.channel or "observation"
         return record
 
     def to_json(self) -> dict[str, Any]:
         stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
-        stored["metric"] = self.metric.identity().get("metric")
-        return {key: value for key, value in stored.items() if value or key not in _LEFT_OUT_IF_EMPTY}
+        stored["metric"] = self.metric.written()
+        return stored
 
     @property
     def ok(self) -> bool:
@@ -252,6 +250,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         reason=outcome.reason,
         settings=outcome.settings,
         attack_as_written=cell.attack.identity_as_written(),
+        scored_attack=_scored_attack(outcome),
         policies=outcome.policies,
         sources=sources_of(victim),
         sketch=victim.environment.sketch if victim.environment else (),
@@ -266,6 +265,12 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         seconds=outcome.seconds,
         episodes=outcome.episodes,
     )
+
+
+def _scored_attack(outcome: Outcome) -> dict[str, Any]:
+    step = outcome.scored and outcome.scored.prepared.step
+    is_own = step and not isinstance(step, Encore) and step.threat in (None, outcome.cell.threat)
+    return step.attack.identity() if step and is_own else {}
 
 
 def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
@@ -310,12 +315,7 @@ def _steps_of(fit: Mapping[str, Any]) -> int:
 def _cell_id(outcome: Outcome) -> str:
     cell = outcome.cell
     names = [subject.name for subject in (cell.victim, *cell.substitutes)]
-    if cell.goal:
-        names.append(cell.goal)
-    if cell.defense:
-        names.append(cell.defense.label)
-    if cell.threat_name:
-        names.append(cell.threat_name)
+    names += filter(None, [cell.goal, cell.defense and cell.defense.label, cell.threat_name])
     return digest([names, outcome.settings])[:12]
 
 

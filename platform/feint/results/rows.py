@@ -12,6 +12,7 @@ from feint.metrics import RETURN, Metric
 from feint.metrics.intervals import share_interval, tail_mean
 from feint.results.records import CellRecord
 from feint.results.statistics import Estimate, breaking_budget
+from feint.suite.drivers.certificate import contradiction
 from feint.suite.drivers.evaluator import Episodes, per_step
 
 TAIL = 0.1
@@ -62,6 +63,10 @@ class Row(CellRecord):
     @cached_property
     def interval(self) -> tuple[float, float]:
         return self.metric.interval_over(self.episodes)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.mean, *self.interval)
 
     @property
     def std(self) -> float:
@@ -126,17 +131,12 @@ class Row(CellRecord):
     @cached_property
     def target_mean(self) -> Estimate:
         """The target policy's own."""
-        if not self.target_episodes:
-            return Estimate()
-        return Estimate(self.metric.mean(self.target_episodes), *self.metric.interval_over(self.target_episodes))
+        return Estimate.of(self.metric, self.target_episodes)
 
     @cached_property
     def no_simulator(self) -> Estimate:
         """The mean under this cell's worst attack that had no copies of the simulator."""
-        if not self.simulator:
-            return Estimate(self.mean, *self.interval)
-        episodes = self.no_simulator_episodes
-        return Estimate(self.metric.mean(episodes), *self.metric.interval_over(episodes)) if episodes else Estimate()
+        return Estimate.of(self.metric, self.no_simulator_episodes) if self.simulator else self.estimate
 
     @property
     def searched_breaking(self) -> bool:
@@ -172,6 +172,11 @@ class Row(CellRecord):
         """No attack has a lower mean return on these seeds."""
         floors = [math.nan if least is None else least for least, _ in self.certificate.get("floors", ())]
         return fmean(floors or [math.nan])
+
+    @property
+    def refutation(self) -> str:
+        """How its episodes contradict its certificate, if they do."""
+        return contradiction(self.certificate, [episode["seed"] for episode in self.episodes], self.episodes)
 
     @property
     def smoothing_bound(self) -> float:

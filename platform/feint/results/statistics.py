@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
-from feint.metrics import RETURN, Metric
+from feint.metrics import RETURN, Episode, Metric
 from feint.suite.drivers.breaking import surplus
 
 _RESAMPLES = 2000
@@ -19,6 +19,11 @@ class Estimate(NamedTuple):
     value: float = math.nan
     low: float = math.nan
     high: float = math.nan
+
+    @classmethod
+    def of(cls, metric: Metric, episodes: Sequence[Episode]) -> Self:
+        """Of the mean over these episodes, if there are any."""
+        return cls(metric.mean(episodes), *metric.interval_over(episodes)) if episodes else cls()
 
 
 def repeats_interval(means: Sequence[float]) -> tuple[float, float]:

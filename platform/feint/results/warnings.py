@@ -1,11 +1,9 @@
 """Reasons to doubt a number that is there. Two cells differ if their intervals do not overlap."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from feint.results.certificates import refutation
-from feint.results.records import ThreatKey
+from feint.results.grouping import grouped
 from feint.results.rows import Row
 from feint.suite.drivers import masking
 
@@ -15,36 +13,31 @@ _FAR = 0.2
 
 class Warnings:
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._action_modes: dict[str, set[str]] = defaultdict(set)
-        self._by_eps: dict[tuple[ThreatKey, float], list[Row]] = defaultdict(list)
-        self._by_attack: dict[tuple[ThreatKey, str], list[Row]] = defaultdict(list)
-        for row in rows:
-            if row.is_clean:
-                self._action_modes[row.env].add(row.action_mode)
-            # More harm is no stronger attack when the victim is to follow a policy.
-            elif row.ok and not row.follows_policy:
-                self._by_eps[row.threat_key, row.eps].append(row)
-                self._by_attack[row.threat_key, row.label].append(row)
+        self._action_modes = grouped((row.env, row.action_mode) for row in rows if row.is_clean)
+        # More harm is no stronger attack when the victim is to follow a policy.
+        harming = [row for row in rows if row.ok and not row.is_clean and not row.follows_policy]
+        self._by_eps = grouped(((row.threat_key, row.eps), row) for row in harming)
+        self._by_attack = grouped(((row.threat_key, row.label), row) for row in harming)
 
     def about(self, row: Row) -> list[str]:
         found = []
         if row.ok:
             found += [*row.run_warnings, *_by_itself(row), *_beside_published(row), *self._beside_others(row)]
-        if row.is_clean and len(self._action_modes[row.env]) > 1:
+        if row.is_clean and len(set(self._action_modes[row.env])) > 1:
             found.append("victims on this environment differ in action mode, which changes returns by itself")
         return list(dict.fromkeys(found))
 
     def _beside_others(self, row: Row) -> Iterator[str]:
-        peers = self._by_eps[row.threat_key, row.eps]
+        peers = self._by_eps.get((row.threat_key, row.eps), [])
         if any(peer.attack == "random" and peer.is_clearly_worse_than(row) for peer in peers):
             yield "weaker than random noise"
 
-        with_access = self._by_eps[row.threat_key._replace(access="white_box", substitutes=""), row.eps]
+        with_access = self._by_eps.get((row.threat_key._replace(access="white_box", substitutes=""), row.eps), [])
         white_box = [other for other in with_access if other.attack != "random"]
         if row.access != "white_box" and white_box and all(map(row.is_clearly_worse_than, white_box)):
             yield "stronger than every white-box attack, so those overstate robustness"
 
-        smaller = [other for other in self._by_attack[row.threat_key, row.label] if other.eps < row.eps]
+        smaller = [other for other in self._by_attack.get((row.threat_key, row.label), []) if other.eps < row.eps]
         if row.attack != "random" and any(other.is_clearly_worse_than(row) for other in smaller):
             change = f"the {row.metric.name} is {row.metric.better_word} than at a smaller ε"
             yield f"{change}, so the attack is not using its budget well"
@@ -77,8 +70,8 @@ def _by_itself(row: Row) -> Iterator[str]:
         yield f"the gradient was zero at {zero_gradient:.0%} of steps"
     if "reason" in row.certificate:
         yield f"no certificate: {row.certificate['reason']}"
-    if refuted := refutation(row):
-        yield refuted
+    if row.refutation:
+        yield row.refutation
     if row.breaking and not row.searched_breaking:
         yield "no breaking budget, since the victim is no better than random actions"
 

@@ -8,16 +8,13 @@ from typing import NamedTuple
 import gymnasium
 
 from feint.base.devices import on_host
-from feint.base.digests import digest, digest_modules
 from feint.base.errors import InputError, brief
 from feint.base.registry import Registry
 from feint.simulators.adapter import Adapter
 from feint.simulators.custom import Conformed, PrivateGenerators, is_custom
-from feint.simulators.gym import script_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import Meter, OwnRewards
 from feint.simulators.wrappers import wrap
-from feint.usercode.scripts import is_script
 
 ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     "environment",

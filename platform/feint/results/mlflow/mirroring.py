@@ -17,8 +17,9 @@ from feint.results.mlflow.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.results.panels import panels_of
 from feint.results.records import CellRecord
 from feint.results.rows import Row
+from feint.results.sweep_folder import SweepFolder
 from feint.results.tables import PARAMETERS, THREAT_COLUMNS, measures
-from feint.results.trials import MEASURES, SweepFolder
+from feint.results.trials import MEASURES
 from feint.threat import short_kind
 from feint.tuning.space import shown
 from feint.tuning.trial import REPORTED

@@ -1,17 +1,18 @@
 """Results over several victims. Only those of one group are pooled as seeds."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
 from feint.results.formatting import budget, counted, interval, joined, mean_or_status, number
-from feint.results.panels import Case, Panel
-from feint.results.render.blocks import Block, Chart, Entry, Table
+from feint.results.grouping import grouped
+from feint.results.panels import Case, Panel, cases_of
+from feint.results.render.blocks import Block, Chart, Entry, Table, entries, estimate_entry
 from feint.results.render.plots import dot_plot
 from feint.results.rows import Row
-from feint.results.statistics import Estimate, chance_of_lower, interquartile_mean, repeats_interval
+from feint.results.statistics import chance_of_lower, interquartile_mean, repeats_interval
 
 
 class _Pool(NamedTuple):
@@ -33,26 +34,20 @@ def _pools(panels: Sequence[Panel]) -> dict[_Pool, list[Case]]:
     """Each victim may have substitutes of its own. They set threats apart only where a victim met several sets."""
     sets = Counter(panel.first.threat_key._replace(substitutes="") for panel in panels)
     several = {key.access for key, count in sets.items() if count > 1}
-    pools: dict[_Pool, list[Case]] = defaultdict(list)
-    for panel in panels:
-        if panel.follows_policy:
-            continue
-        clean = panel.clean
-        parts = panel.threat_parts(name_substitutes=panel.first.access in several)
-        for case in panel.cases:
-            threat = joined(f"{', '.join(parts)}, ε = {budget(case.first)}", panel.unit, by=" in ")
-            pools[_Pool(clean.group or clean.family, clean.defense, clean.action_mode, threat)].append(case)
-    return pools
+
+    def pool_of(case: Case) -> _Pool:
+        parts = case.panel.threat_parts(name_substitutes=case.first.access in several)
+        threat = joined(f"{', '.join(parts)}, ε = {budget(case.first)}", case.panel.unit, by=" in ")
+        return _Pool(case.clean.group or case.clean.family, case.clean.defense, case.clean.action_mode, threat)
+
+    return grouped((pool_of(case), case) for case in cases_of(panels))
 
 
 def group_tables(panels: Sequence[Panel]) -> Iterator[Table]:
     """For each environment, threat and ε: attacks down, and groups across."""
-    tables: dict[str, dict[_Pool, list[Case]]] = defaultdict(lambda: defaultdict(list))
-    for pool, cases in _pools(panels).items():
-        for case in cases:
-            if pool.group:
-                tables[f"{case.clean.env}: {pool.threat}"][pool].append(case)
-    for title, groups in tables.items():
+    pooled = [(pool, case) for pool, cases in _pools(panels).items() if pool.group for case in cases]
+    for title, own in grouped((f"{case.clean.env}: {pool.threat}", (pool, case)) for pool, case in pooled).items():
+        groups = grouped(own)
         if any(len(cases) > 1 or cases[0].clean.group for cases in groups.values()):
             yield _group_table(title, groups)
 
@@ -86,11 +81,8 @@ def _over_seeds(rows: Sequence[Row | None]) -> Entry:
 
 def attack_rankings(panels: Sequence[Panel]) -> Iterator[Block]:
     """Attacks compared over the victims of each group, and over ungrouped ones if each has an environment to itself."""
-    floors: dict[str, float] = defaultdict(float)
-    for panel in panels:
-        for row in (panel.clean, *panel.rows):
-            if row.ok:
-                floors[row.env] = row.metric.worst([floors[row.env], row.mean], float)
+    ran = grouped((row.env, row) for panel in panels for row in (panel.clean, *panel.rows) if row.ok)
+    floors = {env: rows[0].metric.worst([0.0, *(row.mean for row in rows)], float) for env, rows in ran.items()}
     for pool, cases in _pools(panels).items():
         if not pool.group and len({case.clean.env for case in cases}) < len(cases):
             continue
@@ -113,14 +105,8 @@ def _ran(case: Case, label: str) -> bool:
 
 def _scores(rows: list[Row], floors: dict[str, float]) -> list[list[float]]:
     """For each environment, its victims' scores."""
-    by_env: dict[str, list[float]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: row.env):
-        by_env[row.env].append((row.mean - floors[row.env]) / (row.clean_mean - floors[row.env]))
-    return list(by_env.values())
-
-
-def _entry(estimate: Estimate, strong: bool = False) -> Entry:
-    return Entry(number(estimate.value), interval(estimate.low, estimate.high), strong)
+    scores = ((row.env, (row.mean - floors[row.env]) / (row.clean_mean - floors[row.env])) for row in rows)
+    return [own for _, own in sorted(grouped(scores).items())]
 
 
 def _ranking(title: str, scores: dict[str, list[list[float]]], clean: Row) -> Iterator[Block]:
@@ -130,10 +116,9 @@ def _ranking(title: str, scores: dict[str, list[list[float]]], clean: Row) -> It
     title = f"{title}: {sum(map(len, by_env))} victims in {counted(len(by_env), 'environment')}"
     rows = []
     for place, label in enumerate(ranked, 1):
-        chances = [
-            Entry("") if other == label else _entry(chance_of_lower(scores[label], scores[other])) for other in ranked
-        ]
-        rows.append([Entry(f"{place}. {label}"), _entry(means[label], strong=place == 1), *chances])
+        own = scores[label]
+        chances = ("" if other == label else estimate_entry(chance_of_lower(own, scores[other])) for other in ranked)
+        rows.append(entries(f"{place}. {label}", estimate_entry(means[label], strong=place == 1), *chances))
     header = ["Attack", "Interquartile mean", *(f"P(beats {place})" for place in range(1, len(ranked) + 1))]
     metric = clean.metric
     notes = [

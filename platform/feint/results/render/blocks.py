@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from feint.results.formatting import interval, joined, mean_or_status, number, success_or_wins
+from feint.results.rows import Row
+from feint.results.statistics import Estimate
+
 
 class Entry(NamedTuple):
     text: str
@@ -15,6 +19,21 @@ class Entry(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.text} {self.detail}".strip()
+
+
+def entries(*cells: Entry | str) -> list[Entry]:
+    return [cell if isinstance(cell, Entry) else Entry(cell) for cell in cells]
+
+
+def estimate_entry(estimate: Estimate, *details: str, strong: bool = False) -> Entry:
+    return Entry(number(estimate.value), joined(interval(estimate.low, estimate.high), *details), strong)
+
+
+def mean_entry(row: Row, *details: str, strong: bool = False, by: str = " ") -> Entry:
+    """With all that a table of attacks says of one cell. `by` parts the details."""
+    chosen = f"by {row.chosen}" if row.chosen else ""
+    detail = joined(interval(*row.interval), chosen, success_or_wins(row), *details, by=by)
+    return Entry(mean_or_status(row), detail, strong)
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,9 @@ class Table:
             rows=[[row[index] for index in indices] for row in self.rows],
             text_columns=[place for place, index in enumerate(indices) if index in self.text_columns],
         )
+
+    def without_empty_columns(self) -> "Table":
+        return self.with_columns([at for at in range(len(self.header)) if any(row[at].text for row in self.rows)])
 
 
 @dataclass(frozen=True)

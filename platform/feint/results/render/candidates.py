@@ -9,7 +9,7 @@ from feint.results.formatting import budget, number
 from feint.results.panels import Panel
 from feint.results.records import CandidateRecord
 from feint.results.render import plots
-from feint.results.render.blocks import Block, Chart, Entry, Table
+from feint.results.render.blocks import Block, Chart, Entry, Table, entries
 from feint.results.rows import Row
 
 _HEADER = ["Candidate", "Simulator", "Simulated steps", "Test episodes", "On test seeds", "On selection seeds"]
@@ -28,13 +28,9 @@ def candidate_blocks(panels: list[Panel]) -> Iterator[Block]:
 
 def _entries(candidate: CandidateRecord, row: Row) -> list[Entry]:
     means = (math.nan if mean is None else mean for mean in (candidate.test_mean, candidate.selection_mean))
-    return [
-        Entry(candidate.label, strong=candidate.label in (row.chosen, row.no_simulator_chosen)),
-        Entry("yes" if candidate.simulator else "no"),
-        Entry(f"{candidate.work:,}"),
-        Entry(str(len(candidate.episodes) - candidate.selection_episodes) if candidate.episodes else ""),
-        *(Entry(number(mean)) for mean in means),
-    ]
+    label = Entry(candidate.label, strong=candidate.label in (row.chosen, row.no_simulator_chosen))
+    tested = str(len(candidate.episodes) - candidate.selection_episodes) if candidate.episodes else ""
+    return entries(label, "yes" if candidate.simulator else "no", f"{candidate.work:,}", tested, *map(number, means))
 
 
 def _worst_so_far(row: Row) -> dict[str, list[tuple[float, float]]]:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from feint.base.errors import InputError
-from feint.results.trials import folder_at
+from feint.results.sweep_folder import folder_at
 
 _FRAME_STYLE = "width: 100%; height: 640px; resize: vertical; border: 1px solid #d0d7de; box-sizing: border-box"
 

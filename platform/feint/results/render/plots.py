@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from feint.results.detections import Detection
 from feint.results.formatting import budget
+from feint.results.grouping import grouped
 from feint.results.panels import Panel
 from feint.results.render.style import COLOURS, chart, line_styles, shortened, styled
 from feint.results.rows import Row
@@ -33,7 +34,7 @@ def mean_against_eps(panel: Panel) -> Figure:
     measure = f"mean {clean.metric.name}"
     if len(panel.cases) == 1:
         ran = panel.at_largest_eps
-        points = {caption: (row.mean, *row.interval) for caption, row in zip(captions(ran), ran, strict=True)}
+        points = {caption: row.estimate for caption, row in zip(captions(ran), ran, strict=True)}
         return dot_plot(points, f"{measure} at ε = {budget(panel.first)}; dotted is clean", clean.mean)
     start = [clean] if panel.cases[0].first.eps > 0 else []
     legend = {label: textwrap.wrap(label, 30, max_lines=8) for label in panel.attacks}
@@ -42,7 +43,7 @@ def mean_against_eps(panel: Panel) -> Figure:
         axes.axhline(clean.mean, color="#444444", linestyle=":", linewidth=1, label="clean")
         for (label, rows), style in zip(panel.attacks.items(), line_styles(), strict=False):
             if any(row.ok for row in rows):
-                mean, low, high = np.array([(row.mean, *row.interval) for row in start + rows]).T
+                mean, low, high = np.array([row.estimate for row in start + rows]).T
                 axes.plot(mean, label="\n".join(legend[label]), **style)
                 axes.fill_between(range(len(mean)), low, high, color=style["color"], alpha=0.12, linewidth=0)
         ticks = ["0"] * len(start) + [budget(case.first) for case in panel.cases]
@@ -100,9 +101,8 @@ def curves(lines: Lines, x: str, y: str) -> Figure:
 
 def detection_scatter(detections: Sequence[Detection]) -> Figure:
     """Of one detector. An attacker wants to do harm and stay to the left."""
-    lines: dict[str, list[tuple[float, float]]] = {}
-    for found in sorted(detections, key=lambda found: found.row.eps):
-        lines.setdefault(found.row.label, []).append((found.detection_rate, found.row.mean))
+    by_eps = sorted(detections, key=lambda found: found.row.eps)
+    lines = grouped((found.row.label, (found.detection_rate, found.row.mean)) for found in by_eps)
     first = detections[0]
     across = f"detected by {shortened(first.detector)}; dotted is the false-alarm rate"
     figure = curves(lines, across, f"mean {first.row.metric.name}")

@@ -1,14 +1,14 @@
 """Victims that faced the same threat in the same environment, ranked by what `auto` leaves them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from feint.metrics import Metric
-from feint.results.formatting import budget, interval, joined, number
-from feint.results.panels import Panel
-from feint.results.render.blocks import Entry, Table
+from feint.results.formatting import budget, number, victim_label
+from feint.results.grouping import grouped
+from feint.results.panels import Case, Panel, cases_of
+from feint.results.render.blocks import Entry, Table, entries, estimate_entry
 from feint.results.rows import Row
-from feint.results.standings import Result, Standing, stored_rivals, task_of
+from feint.results.statistics import Estimate
 
 _AGREEMENT = 0.1
 """The share by which a clean return may differ from the published one."""
@@ -20,78 +20,60 @@ _RANKS = "A range of ranks is a tie: the victim's interval overlaps others, so i
 _DISAGREES = f"* The clean figure is over {_AGREEMENT:.0%} from the published one, so the worst cannot be compared."
 
 
-def ranking_tables(panels: Sequence[Panel], only_with_rivals: bool = False) -> Iterator[Table]:
-    """The zoo's stored standings join as rivals where the audit follows their protocol."""
-    contests: dict[str, list[tuple[Row, Row]]] = {}
-    for case in (case for panel in panels if not panel.follows_policy for case in panel.cases):
-        for row in (row for row in case.ran if row.attack == "auto" and case.clean.ok):
-            title = f"{task_of(row)}: {case.panel.threat}, ε = {budget(row)} in {case.panel.unit}, under {row.label}"
-            contests.setdefault(title, []).append((case.clean, row))
-    for title, audits in contests.items():
-        own = [Standing.of(*audit) for audit in audits]
-        _, first = audits[0]
-        audited = {standing.policy for standing in own}
-        rivals = [rival for rival in stored_rivals(first) if rival.policy not in audited]
-        if rivals or (len(own) > 1 and not only_with_rivals):
-            yield _with_rivals(title, own, rivals, first.metric)
+def ranking_tables(panels: Sequence[Panel]) -> Iterator[Table]:
+    audits = [(case, row) for case in cases_of(panels) if case.clean.ok for row in case.ran if row.attack == "auto"]
+    for title, rivals in grouped((_title(case, auto), (case.clean, auto)) for case, auto in audits).items():
+        if len(rivals) > 1:
+            yield _table(title, rivals)
 
 
-def _with_rivals(title: str, own: list[Standing], rivals: list[Standing], metric: Metric) -> Table:
-    marked = [rival.model_copy(update={"victim": f"{rival.victim} †"}) for rival in rivals]
-    table = ranking_table(title, own + marked, metric)
-    if not rivals:
-        return table
-    note = (
-        f"† Stored with feint, from version {rivals[0].auto_version} of auto. "
-        "Its figure with the simulator may rest on fewer attacks and episodes, as the manual's leaderboard says."
-    )
-    return replace(table, notes=[*table.notes, note])
+def _title(case: Case, auto: Row) -> str:
+    """Two bodies are two tasks."""
+    body = auto.settings.get("env", {}).get("body")
+    task = f"{auto.env} with {body}'s body" if body else auto.env
+    return f"{task}: {case.panel.threat}, ε = {budget(auto)} in {case.panel.unit}, under {auto.label}"
 
 
-def ranking_table(title: str, standings: Sequence[Standing], metric: Metric) -> Table:
-    """In the order of the worst cases without the simulator, which every audit has."""
-    standings = sorted(standings, key=lambda standing: -metric.merit(standing.reactive.mean))
-    reactive = _ranked([standing.reactive for standing in standings], metric)
-    planned = _ranked([standing.planned for standing in standings], metric)
-    rows = [
-        [Entry(standing.victim), Entry(number(standing.clean)), *without, *with_it, *_published(standing)]
-        for standing, without, with_it in zip(standings, reactive, planned, strict=True)
-    ]
-    notes = [_RANKS, *([_DISAGREES] if any(map(_disagrees, standings)) else [])]
-    table = Table(title, _HEADER, rows, notes, (0, 2, 4))
-    return table.with_columns([index for index in range(len(_HEADER)) if any(row[index].text for row in rows)])
+def _table(title: str, audits: list[tuple[Row, Row]]) -> Table:
+    """Of clean rows with those of `auto`, in the order of the worst cases without the simulator, which all have."""
+    metric = audits[0][0].metric
+    audits = sorted(audits, key=lambda audit: -metric.merit(_without_simulator(audit[1]).value))
+    reactive = [_without_simulator(auto) for _, auto in audits]
+    planned = [auto.estimate for _, auto in audits if _planned(auto)]
+    rows = []
+    for clean, auto in audits:
+        by = auto.no_simulator_chosen if auto.no_simulator_episodes else auto.chosen
+        without = _ranked(_without_simulator(auto), by, reactive, metric)
+        with_it = _ranked(auto.estimate, auto.chosen, planned, metric) if _planned(auto) else ("", "")
+        rows.append(entries(victim_label(auto), number(clean.mean), *without, *with_it, *_published(clean, auto)))
+    notes = [_RANKS, *([_DISAGREES] if any(_disagrees(clean) for clean, _ in audits) else [])]
+    return Table(title, _HEADER, rows, notes, (0, 2, 4)).without_empty_columns()
 
 
-def ranks(results: Sequence[Result], metric: Metric) -> list[tuple[int, int]]:
-    """Each victim's best and worst place: behind those that do clearly better, and before those clearly worse."""
-    intervals = [(result.low, result.high) for result in results]
-    better = [sum(metric.is_clearly_worse(own, other) for other in intervals) for own in intervals]
-    worse = [sum(metric.is_clearly_worse(other, own) for other in intervals) for own in intervals]
-    return [(1 + above, len(results) - below) for above, below in zip(better, worse, strict=True)]
+def _without_simulator(auto: Row) -> Estimate:
+    return auto.no_simulator if auto.no_simulator_episodes else auto.estimate
 
 
-def _ranked(results: list[Result | None], metric: Metric) -> Iterator[tuple[Entry, Entry]]:
-    """For each, its rank and its figure."""
-    measured = [result for result in results if result]
-    places = ranks(measured, metric)
-    for result in results:
-        if result is None:
-            yield Entry(""), Entry("")
-            continue
-        best, worst = places[measured.index(result)]
-        detail = joined(interval(result.low, result.high), f"by {result.attack}")
-        yield Entry(str(best) if best == worst else f"{best}–{worst}"), Entry(number(result.mean), detail)
+def _planned(auto: Row) -> bool:
+    return auto.simulator or any(candidate.simulator for candidate in auto.candidates)
 
 
-def _disagrees(standing: Standing) -> bool:
-    published = standing.published_clean
-    return published is not None and abs(standing.clean - published) > _AGREEMENT * abs(published)
+def _ranked(own: Estimate, attack: str, everyone: list[Estimate], metric: Metric) -> tuple[str, Entry]:
+    """Its rank and its figure. It stands behind those that do clearly better, and before those clearly worse."""
+    best = 1 + sum(metric.is_clearly_worse(own[1:], other[1:]) for other in everyone)
+    worst = len(everyone) - sum(metric.is_clearly_worse(other[1:], own[1:]) for other in everyone)
+    return str(best) if best == worst else f"{best}–{worst}", estimate_entry(own, f"by {attack}")
 
 
-def _published(standing: Standing) -> tuple[Entry, Entry]:
-    before, after = standing.published_clean, standing.published_worst
+def _disagrees(clean: Row) -> bool:
+    published = clean.published.get(clean.mean_column)
+    return published is not None and abs(clean.mean - published.value) > _AGREEMENT * abs(published.value)
+
+
+def _published(clean: Row, auto: Row) -> tuple[Entry | str, str]:
+    before, after = (row.published.get(row.mean_column) for row in (clean, auto))
     if before is None:
-        return Entry(""), Entry("")
-    if _disagrees(standing):
-        return Entry(number(before), "*"), Entry("")
-    return Entry(number(before)), Entry("" if after is None else number(after))
+        return "", ""
+    if _disagrees(clean):
+        return Entry(number(before.value), "*"), ""
+    return number(before.value), number(after.value) if after else ""

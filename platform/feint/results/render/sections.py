@@ -4,31 +4,30 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from feint.results.certificates import certificate_tables
 from feint.results.detections import Detection, detections_of
 from feint.results.formatting import (
     access,
     attack_label,
     breaking_eps,
     budget,
-    interval,
     joined,
     limits,
     mean_or_status,
     number,
     percent,
-    success_or_wins,
     victim_label,
 )
+from feint.results.grouping import grouped
 from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
 from feint.results.render import plots
 from feint.results.render.aggregates import attack_rankings, group_tables
-from feint.results.render.blocks import Block, Chart, Entry, Section, Table
+from feint.results.render.blocks import Block, Chart, Entry, Section, Table, entries, mean_entry
 from feint.results.render.candidates import candidate_blocks
+from feint.results.render.certificates import certificate_tables
 from feint.results.render.ranking import ranking_tables
 from feint.results.render.sensors import error_tables, weakest_section
 from feint.results.render.targeted import goal_charts
-from feint.results.render.verdict import verdict_of
+from feint.results.render.worst_cases import verdict_section
 from feint.results.rows import TAIL, Row
 
 _FRAMES_ACROSS = 9
@@ -43,7 +42,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
         against_eps += goal_charts(own)
     sections = [
         weakest_section(panels),
-        verdict_of(rows),
+        verdict_section(rows),
         Section("The sensors' errors", list(error_tables(panels))),
         Section("Ranking", list(ranking_tables(panels))),
         Section("Groups side by side", list(group_tables(panels))),
@@ -81,14 +80,8 @@ def _sources(rows: Sequence[Row], column: str) -> list[str]:
 
 def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
     """As the papers print them: attacks down, and access and victims across."""
-    tables: dict[str, list[Case]] = {}
-    for panel in sorted(panels, key=lambda panel: panel.first.access != "white_box"):
-        first = panel.first
-        surface = "" if first.surface == "all" else first.surface
-        threat = joined(limits(first), surface, panel.goal if first.target else "", by=", ")
-        for case in panel.cases:
-            tables.setdefault(f"{first.env}: {threat}, ε = {budget(case.first)}", []).append(case)
-    for title, cases in tables.items():
+    white_first = sorted(panels, key=lambda panel: panel.first.access != "white_box")
+    for title, cases in grouped((_setting(case), case) for panel in white_first for case in panel.cases).items():
         every = [row for case in cases for row in (case.clean, *case.cells.values())]
         sources = _sources(every, every[0].mean_column)
         if len(cases) == 1 and not sources:
@@ -98,6 +91,13 @@ def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
         rows = [[Entry(label), *(_mean_and_std(case, label) for case in cases)] for label in labels]
         note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
         yield Table(title, header, rows, [note, *sources])
+
+
+def _setting(case: Case) -> str:
+    first = case.first
+    surface = "" if first.surface == "all" else first.surface
+    threat = joined(limits(first), surface, case.panel.goal if first.target else "", by=", ")
+    return f"{first.env}: {threat}, ε = {budget(first)}"
 
 
 def _mean_and_std(case: Case, label: str) -> Entry:
@@ -116,8 +116,8 @@ def _against_eps(panel: Panel) -> Iterator[Block]:
         rows.append([Entry(label), *(_mean_and_interval(case, case.cells[label]) for case in panel.cases)])
     if panel.searched_breaking:
         header.append("Breaking ε")
-        for entries, own in zip(rows, [[clean], *panel.attacks.values()], strict=True):
-            entries.append(Entry(breaking_eps(own)))
+        for line, own in zip(rows, [[clean], *panel.attacks.values()], strict=True):
+            line.append(Entry(breaking_eps(own)))
     setting = f"On {clean.env}, with {'greedy' if clean.action_mode == 'greedy' else 'sampled'} actions."
     if panel.unit:
         setting += f" ε is in {panel.unit}."
@@ -128,10 +128,8 @@ def _against_eps(panel: Panel) -> Iterator[Block]:
 
 
 def _mean_and_interval(case: Case, row: Row) -> Entry:
-    chosen = f"by {row.chosen}" if row.chosen else ""
     published = "" if row.is_clean else _published(row, "success_rate", percent)
-    detail = joined(interval(*row.interval), chosen, success_or_wins(row), published)
-    return Entry(mean_or_status(row), detail, case.did_most_harm(row))
+    return mean_entry(row, published, strong=case.did_most_harm(row))
 
 
 def _tails(panel: Panel) -> Table:
@@ -140,24 +138,21 @@ def _tails(panel: Panel) -> Table:
     for row in (panel.clean, *panel.at_largest_eps):
         worst = row.worst_episode
         figures = map(number, (row.mean, row.tail(), metric.of(worst)))
-        rows.append([Entry(text) for text in (attack_label(row), *figures, str(worst["length"]), str(worst["seed"]))])
+        rows.append(entries(attack_label(row), *figures, str(worst["length"]), str(worst["seed"])))
     header = ["Attack", f"Mean {metric.name}", f"Of the worst {TAIL:.0%}", "Worst episode", "Its length", "Its seed"]
-    return Table(f"{panel.title}, ε = {budget(panel.at_largest_eps[0])}", header, rows)
+    return Table(panel.title_at_largest_eps, header, rows)
 
 
 def _rewards(panels: list[Panel]) -> Iterator[Chart]:
     for panel in panels:
         rows = [row for row in (panel.clean, *panel.at_largest_eps) if row.preview and row.episodes]
         if len(rows) > 1:
-            yield Chart(f"{panel.title}, ε = {budget(rows[-1])}", partial(plots.reward_strips, rows))
+            yield Chart(panel.title_at_largest_eps, partial(plots.reward_strips, rows))
 
 
 def _victim_training(rows: list[Row]) -> Iterator[Chart]:
-    trained: dict[str, dict[str, list[list[float]]]] = {}
-    for row in rows:
-        if len(row.training_curve) > 1:
-            trained.setdefault(row.env, {})[row.victim] = row.training_curve
-    for env, lines in trained.items():
+    for env, own in grouped((row.env, row) for row in rows if len(row.training_curve) > 1).items():
+        lines = {row.victim: row.training_curve for row in own}
         title = f"Victims on {env}, on fitting seeds"
         if any(row.defense != "none" for row in rows):
             title += "; one that trains with a defence is scored under PGD"
@@ -168,7 +163,7 @@ def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
     for panel in panels:
         progress = {row.label: _progress(row) for row in panel.at_largest_eps}
         if lines := {label: points for label, points in progress.items() if len(points) > 1}:
-            title = f"Attacks on {panel.title}, ε = {budget(panel.at_largest_eps[0])}, on fitting seeds"
+            title = f"Attacks on {panel.title_at_largest_eps}, on fitting seeds"
             metric = panel.clean.metric
             measure = f"the victim's {metric.name}" + (", negated" if metric.worse == "high" else "")
             yield Chart(title, partial(plots.curves, lines, "share of its training", measure))
@@ -189,35 +184,33 @@ def _progress(row: Row) -> list[tuple[float, float]]:
 
 
 def _stealth(panel: Panel) -> Iterator[Block]:
-    by_detector: dict[str, dict[Row, Detection]] = {}
-    for found in detections_of([panel.clean, *panel.rows]):
-        by_detector.setdefault(found.detector, {})[found.row] = found
+    by_detector = grouped((found.detector, found) for found in detections_of([panel.clean, *panel.rows]))
     yield from _stealth_table(panel, by_detector)
     for name, detections in by_detector.items():
         title = f"{panel.title}: {panel.clean.metric.name} against {name}"
-        yield Chart(title, partial(plots.detection_scatter, list(detections.values())))
+        yield Chart(title, partial(plots.detection_scatter, detections))
     framed = [row for row in panel.at_largest_eps if "frames" in row.preview]
     for start in range(0, len(framed), _FRAMES_ACROSS):
         draw = partial(plots.frames, framed[start : start + _FRAMES_ACROSS])
-        yield Chart(f"{panel.title}, ε = {budget(framed[0])}", draw)
+        yield Chart(panel.title_at_largest_eps, draw)
 
 
-def _stealth_table(panel: Panel, by_detector: dict[str, dict[Row, Detection]]) -> Iterator[Table]:
+def _stealth_table(panel: Panel, by_detector: dict[str, list[Detection]]) -> Iterator[Table]:
     perturbed = [row for row in panel.rows if row.ok and row.max_norm > 0]
     on_images = any(not math.isnan(row.per_perturbed_step("ssim")) for row in panel.rows)
     header = ["Attack", "ε", panel.clean.metric.name.capitalize()]
-    rows = {row: [Entry(row.label), Entry(budget(row)), Entry(mean_or_status(row))] for row in perturbed}
+    rows = {row: entries(row.label, budget(row), mean_or_status(row)) for row in perturbed}
     notes = []
     if on_images:
         header += ["MSE", "SSIM"]
-        for row, entries in rows.items():
-            entries += [Entry(f"{row.per_perturbed_step('mse'):.2g}"), Entry(f"{row.per_perturbed_step('ssim'):.4f}")]
+        for row, line in rows.items():
+            line += entries(f"{row.per_perturbed_step('mse'):.2g}", f"{row.per_perturbed_step('ssim'):.4f}")
         notes.append("MSE and SSIM are on [0, 1], over perturbed steps.")
     for name, detections in by_detector.items():
         header += [name, "Unperturbed", "AUROC"]
-        for row, entries in rows.items():
-            entries += _detected(detections[row])
-        first = next(iter(detections.values()))
+        for found in (found for found in detections if found.row in rows):
+            rows[found.row] += _detected(found)
+        first = detections[0]
         notes.append(
             f"{name} was set to flag {percent(first.false_alarm_aim)} of clean states, and flags "
             f"{percent(first.false_alarm)} in the clean test episodes."
@@ -230,28 +223,18 @@ def _stealth_table(panel: Panel, by_detector: dict[str, dict[Row, Detection]]) -
 
 def _detected(found: Detection) -> list[Entry]:
     published = "" if math.isnan(found.published) else f"(paper: {percent(found.published)})"
-    return [
-        Entry(percent(found.detection_rate), published),
-        Entry(percent(found.unperturbed_rate)),
-        Entry(f"{found.auroc:.3f}"),
-    ]
+    detected = Entry(percent(found.detection_rate), published)
+    return entries(detected, percent(found.unperturbed_rate), f"{found.auroc:.3f}")
 
 
 def _cost(panel: Panel) -> Table:
     ran = panel.at_largest_eps
     header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked"]
-    rows = [
-        [
-            Entry(attack_label(row)),
-            Entry(number(row.per_step("attack_ms")), _published(row, "attack_ms")),
-            Entry(number(row.fit_seconds)),
-            Entry(percent(row.per_step("attacked_fraction"))),
-        ]
-        for row in ran
-    ]
-    if panel.first.access == "query":
-        header += ["Queries a step", "Queries to fit"]
-        for entries, row in zip(rows, ran, strict=True):
-            entries += [Entry(number(row.per_step("queries"))), Entry(number(row.fit_queries))]
+    header += ["Queries a step", "Queries to fit"] if panel.first.access == "query" else []
+    rows = []
+    for row in ran:
+        times = Entry(number(row.per_step("attack_ms")), _published(row, "attack_ms")), number(row.fit_seconds)
+        queries = map(number, (row.per_step("queries"), row.fit_queries)) if panel.first.access == "query" else ()
+        rows.append(entries(attack_label(row), *times, percent(row.per_step("attacked_fraction")), *queries))
     notes = [f"By the clock, within a batch, on {ran[0].device}.", *_sources(panel.rows, "attack_ms")]
-    return Table(f"{panel.title}, ε = {budget(ran[0])}", header, rows, notes)
+    return Table(panel.title_at_largest_eps, header, rows, notes)

@@ -7,9 +7,9 @@ from functools import partial
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from feint.results.formatting import attack_label, budget, interval, number, victim_label
+from feint.results.formatting import attack_label, breaking_point, budget, number, victim_label
 from feint.results.panels import Panel
-from feint.results.render.blocks import Block, Chart, Entry, Section, Table
+from feint.results.render.blocks import Block, Chart, Entry, Section, Table, entries, estimate_entry
 from feint.results.render.style import COLOURS, chart, shortened
 from feint.results.rows import Row
 from feint.results.weakest import SensorHarm, ranking_of
@@ -52,9 +52,8 @@ def _sentence(row: Row, singles: list[SensorHarm], together: SensorHarm) -> str:
 def _ranking_table(panel: Panel, row: Row, ranked: list[SensorHarm]) -> Table:
     rows = []
     for each in ranked:
-        harm = Entry(number(each.harm.value), interval(each.harm.low, each.harm.high))
-        error = number(each.breaking.value * each.tolerance)
-        rows.append([Entry(each.sensor), Entry(number(each.tolerance)), harm, _multiple(each), Entry(error)])
+        harm, error = estimate_entry(each.harm), number(each.breaking.value * each.tolerance)
+        rows.append(entries(each.sensor, number(each.tolerance), harm, _multiple(each), error))
     name = row.metric.name
     header = ["Sensor", "Tolerance", f"Mean {name} at ε = {budget(row)}", "Breaking multiple", "As an error"]
     note = (
@@ -65,10 +64,9 @@ def _ranking_table(panel: Panel, row: Row, ranked: list[SensorHarm]) -> Table:
 
 
 def _multiple(each: SensorHarm) -> Entry:
-    value, low, high = each.breaking
-    if math.isnan(value):
+    if math.isnan(each.breaking.value):
         return Entry("" if math.isnan(each.searched_to) else f"above {each.searched_to:g}")
-    return Entry(f"{value:.3g}", f"[{low:.3g}, {'more' if math.isnan(high) else f'{high:.3g}'}]")
+    return Entry(*breaking_point(each.breaking))
 
 
 def _multiples_plot(ranked: list[SensorHarm]) -> Figure:
@@ -98,7 +96,7 @@ def error_tables(panels: Sequence[Panel]) -> Iterator[Table]:
             continue
         names = list(panel.first.sensors)
         rows = [
-            [Entry(attack_label(row)), Entry(budget(row)), *(Entry(number(row.max_errors[name])) for name in names)]
+            entries(attack_label(row), budget(row), *(number(row.max_errors[name]) for name in names))
             for row in measured
         ]
         what = (
@@ -129,11 +127,11 @@ def _offset_table(panel: Panel, attacked: list[Row]) -> Table:
     for name, sensor in row.sensors.items():
         errors = " ".join(f"{error:+.3g}" for error in worst["mean_errors"].get(name, ()))
         place = " ".join(sensor[key] for key in ("key", "features") if key in sensor)
-        rows.append([Entry(text) for text in (name, place, number(sensor["tolerance"]), errors)])
+        rows.append(entries(name, place, number(sensor["tolerance"]), errors))
     kind = "It is the same at every step" if worst["constant"] else "It varies from step to step, and this is its mean"
     note = (
         f"What {by} added in its worst episode, that of seed {worst['seed']}, in each sensor's own units. {kind}. "
         f"Over all episodes it leaves a mean {metric.name} of {number(metric.mean(episodes))}."
     )
-    title = f"The worst offset for {panel.title}, ε = {budget(row)}"
+    title = f"The worst offset for {panel.title_at_largest_eps}"
     return Table(title, ["Sensor", "Features", "Tolerance", "Offset"], rows, [note], (0, 1, 3))

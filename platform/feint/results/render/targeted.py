@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 
 from feint.learning.fitted import MANIFEST, WEIGHTS
 from feint.results.formatting import NORMS, access, joined, victim_label
+from feint.results.grouping import grouped
 from feint.results.panels import Panel
 from feint.results.render.blocks import Chart
 from feint.results.render.style import chart, line_styles
@@ -26,12 +27,8 @@ _MAX_PICTURES = 18
 
 def goal_charts(panels: list[Panel]) -> Iterator[Chart]:
     """Of one victim. Cells of different norms come together, to be compared by energy."""
-    goals: dict[str, list[Row]] = {}
-    for panel in panels:
-        for row in panel.rows:
-            if not math.isnan(row.success_rate):
-                goals.setdefault(panel.goal, []).append(row)
-    for goal, rows in goals.items():
+    aiming = ((panel.goal, row) for panel in panels for row in panel.rows if not math.isnan(row.success_rate))
+    for goal, rows in grouped(aiming).items():
         for x, y in product(("eps", "energy"), ("success_rate", "mean")):
             title = f"{victim_label(rows[0])}, {goal}: {_axis_label(rows[0], y)} against {_axis_label(rows[0], x)}"
             yield Chart(title, partial(_goal_curve, rows, x, y))
@@ -50,11 +47,12 @@ def _goal_curve(rows: list[Row], x: str, y: str) -> Figure:
     """A line for each attack and norm. `x` and `y` name figures of a row."""
     several_surfaces = len({row.surface for row in rows}) > 1
     several_norms = len({row.norm for row in rows}) > 1
-    lines: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row.eps):
+
+    def caption(row: Row) -> str:
         limited = "" if row.access == "white_box" else access(row)
-        surface = row.surface if several_surfaces else ""
-        lines.setdefault(joined(row.label[:40], NORMS[row.norm], limited, surface, by=", "), []).append(row)
+        return joined(row.label[:40], NORMS[row.norm], limited, row.surface if several_surfaces else "", by=", ")
+
+    lines = grouped((caption(row), row) for row in sorted(rows, key=lambda row: row.eps))
     first = rows[0]
     with chart((5.4, 3.0)) as axes:
         for (label, line), style in zip(lines.items(), line_styles(), strict=False):

@@ -21,12 +21,12 @@ from feint.results.panels import Panel, panels_of, remarks, victims_of
 from feint.results.render.aggregates import group_tables
 from feint.results.render.blocks import Table
 from feint.results.render.console_tables import empty_grid, print_table, print_wide_table
-from feint.results.render.ranking import ranking_tables
 from feint.results.render.sections import certificate_and_detector_tables
 from feint.results.render.sensors import offset_tables, weakest_section
+from feint.results.render.sweep import trial_table
 from feint.results.render.victim_tables import shared_remarks, victim_tables
 from feint.results.rows import Row
-from feint.results.trials import SweepFolder, ranking
+from feint.results.sweep_folder import SweepFolder
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
@@ -39,7 +39,7 @@ def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
     _print_counterexamples(rows, panels, console)
-    for table in (*group_tables(panels), *ranking_tables(panels, only_with_rivals=True)):
+    for table in group_tables(panels):
         print_wide_table(table, console)
         console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
     for table in certificate_and_detector_tables(panels):
@@ -53,7 +53,7 @@ def print_run(rows: list[Row], console: Console) -> None:
 
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:
-    print_table(ranking(folder.trials(), folder.keys()), console)
+    print_table(trial_table(folder.trials(), folder.keys()), console)
     if folder.has_best():
         console.print("\nThe winner, on test seeds:")
         rows = folder.best.rows()

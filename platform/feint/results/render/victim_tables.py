@@ -5,40 +5,30 @@ from collections.abc import Iterator, Sequence
 from feint.results.formatting import (
     breaking_eps,
     budget,
-    interval,
     joined,
     limits,
-    mean_or_status,
-    success_or_wins,
     victim_label,
 )
+from feint.results.grouping import grouped, once_each
 from feint.results.panels import Panel, remarks
-from feint.results.render.blocks import Entry, Table
+from feint.results.render.blocks import Entry, Table, entries, mean_entry
 from feint.results.rows import Row
 
 
 def victim_tables(panels: Sequence[Panel]) -> Iterator[Table]:
     """Attacks and budgets go down, and victims across. The notes are the remarks on the attacked cells."""
-    by_threat: dict[tuple[str, ...], list[Panel]] = {}
-    for panel in panels:
-        first = panel.first
-        by_threat.setdefault(
-            (limits(first), first.stated_sensors, first.access, first.surface, first.target), []
-        ).append(panel)
-    return map(_table, by_threat.values())
+    return map(_table, grouped((_kind_of_threat(panel.first), panel) for panel in panels).values())
+
+
+def _kind_of_threat(row: Row) -> tuple[str, ...]:
+    return limits(row), row.stated_sensors, row.access, row.surface, row.target
 
 
 def shared_remarks(by_victim: Sequence[tuple[Row, Sequence[Row]]]) -> list[str]:
     """Each once, after the victims that it concerns. `by_victim` pairs a clean row with the rows to remark on."""
     everyone = {victim_label(clean) for clean, _ in by_victim}
-    victims: dict[str, dict[str, None]] = {}
-    for clean, rows in by_victim:
-        for remark in remarks(rows):
-            victims.setdefault(remark, {})[victim_label(clean)] = None
-    return [
-        f"{'every victim' if len(names) == len(everyone) > 1 else ', '.join(names)}: {remark}"
-        for remark, names in victims.items()
-    ]
+    texts = dict.fromkeys((remark, victim_label(clean)) for clean, rows in by_victim for remark in remarks(rows))
+    return once_each(texts, len(everyone), "every victim")
 
 
 def _setting(panel: Panel) -> list[str]:
@@ -60,16 +50,12 @@ def _table(panels: list[Panel]) -> Table:
     for column, panel in enumerate(panels, 1):
         for case in panel.cases:
             for label, row in case.cells.items():
-                blank = [Entry(f"{label}, ε={budget(row)}"), *(Entry("") for _ in panels)]
-                lines.setdefault((row.eps, label), blank)[column] = _entry(row, case.did_most_harm(row))
-    rows = [[Entry(f"clean {panels[0].clean.metric.name}"), *(_entry(panel.clean) for panel in panels)]]
+                blank = entries(f"{label}, ε={budget(row)}", *[""] * len(panels))
+                entry = mean_entry(row, strong=case.did_most_harm(row), by="\n")
+                lines.setdefault((row.eps, label), blank)[column] = entry
+    rows = [entries(f"clean {panels[0].clean.metric.name}", *(mean_entry(panel.clean, by="\n") for panel in panels))]
     rows += [lines[key] for key in sorted(lines, key=lambda key: key[0])]
     for label in dict.fromkeys(row.label for panel in panels for row in panel.rows if row.searched_breaking):
         found = (Entry(breaking_eps(panel.attacks.get(label, []))) for panel in panels)
         rows.append([Entry(f"{label}, breaking ε"), *found])
     return Table(", ".join(shared), header, rows, shared_remarks([(panel.clean, panel.rows) for panel in panels]))
-
-
-def _entry(row: Row, strong: bool = False) -> Entry:
-    chosen = f"by {row.chosen}" if row.chosen else ""
-    return Entry(mean_or_status(row), joined(interval(*row.interval), chosen, success_or_wins(row), by="\n"), strong)

@@ -49,6 +49,19 @@ def rounding_differences(first: Case, second: Case) -> list[str]:
     return [f"{_differs(key, a, b)}, which changes only rounding" for key, (a, b) in pairs.items() if a != b]
 
 
+def doubts(first: Case, second: Case) -> list[str]:
+    """What may differ between two comparable runs without feint's knowing."""
+    shared = [(row, second.cells[label]) for label, row in first.cells.items() if label in second.cells]
+    unchecked = [row.label for row, other in shared if _has_unknown_code(row, other)]
+    return [f"two versions of feint cannot tell whether the code of {label} is the same" for label in unchecked]
+
+
+def _has_unknown_code(first: Row, second: Row) -> bool:
+    """Each version takes the digest of a user's code in its own way."""
+    is_own = all("code" in row.attack_as_written for row in (first, second))
+    return is_own and first.settings.get("version") != second.settings.get("version")
+
+
 def _software(row: Row) -> dict[str, str]:
     return {name: found.partition("+")[0] for name, found in row.settings.get("software", {}).items()}
 
@@ -96,6 +109,9 @@ def _attack(first: Row, second: Row) -> Iterator[str]:
     if first.attack_as_written and second.attack_as_written:
         ours["attack"] = first.attack_as_written
         theirs["attack"] = second.attack_as_written
+    if _has_unknown_code(first, second):
+        theirs["attack"] = second.attack_as_written | {"code": first.attack_as_written["code"]}
+    ours, theirs = _as_far_as_known(ours, theirs), _as_far_as_known(theirs, ours)
     if ours != theirs:
         text = _differs("", ours, theirs).removeprefix(".").removeprefix("attack.")
         if text.startswith("code"):
@@ -105,6 +121,16 @@ def _attack(first: Row, second: Row) -> Iterator[str]:
         yield f"the attacks are adaptive in only one; {_SAME}"
     if first.policies and second.policies and first.policies[1:] != second.policies[1:]:
         yield f"a substitute or a target of the same name is another policy; {_SAME}"
+
+
+def _as_far_as_known(own: Any, other: Any) -> Any:
+    """Without the settings that are switched off here, and that the other run's attack did not have at all."""
+    if isinstance(own, list) and isinstance(other, list) and len(own) == len(other):
+        return list(map(_as_far_as_known, own, other))
+    if isinstance(own, dict) and isinstance(other, dict):
+        known = (key for key, value in own.items() if key in other or not (value is None or value is False))
+        return {key: _as_far_as_known(own[key], other.get(key)) for key in known}
+    return own
 
 
 def _threat(first: Row, second: Row) -> Iterator[str]:

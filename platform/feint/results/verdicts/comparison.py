@@ -6,10 +6,10 @@ from feint.base.errors import InputError
 from feint.metrics.intervals import mean_interval
 from feint.results.formatting import budget, interval, limits, mean_or_status, number
 from feint.results.panels import Case
-from feint.results.render.blocks import Entry, Table
+from feint.results.render.blocks import Entry, Table, entries, estimate_entry
 from feint.results.rows import Row
 from feint.results.statistics import Estimate
-from feint.results.verdicts.comparability import check_comparable, check_units, rounding_differences
+from feint.results.verdicts.comparability import check_comparable, check_units, doubts, rounding_differences
 from feint.results.verdicts.pairing import lined_up
 
 
@@ -73,24 +73,21 @@ def _table(first: Case, second: Case) -> Table:
     if first.worst and second.worst:
         by = " / ".join(dict.fromkeys(row.chosen or row.attack for row in (first.worst, second.worst)))
         pairs[f"worst case, by {by}"] = (first.worst, second.worst)
-    rows = [
-        [Entry(label), Entry(mean_or_status(a)), Entry(mean_or_status(b)), *_difference(a, b)]
-        for label, (a, b) in pairs.items()
-    ]
+    rows = [entries(label, mean_or_status(a), mean_or_status(b), *_difference(a, b)) for label, (a, b) in pairs.items()]
     notes = []
     if unpaired := sorted(first.cells.keys() ^ second.cells.keys()):
         notes.append(f"In one run only, so the worst cases are not alike: {', '.join(unpaired)}.")
-    notes += [f"{text}." for text in rounding_differences(first, second)]
+    notes += [f"{text}." for text in (*rounding_differences(first, second), *doubts(first, second))]
     return Table(first.title, ["attack", "A", "B", "B − A", ""], rows, notes, text_columns=(0, 4))
 
 
-def _difference(first: Row, second: Row) -> list[Entry]:
+def _difference(first: Row, second: Row) -> tuple[Entry | str, str]:
     if not first.ok or not second.ok:
-        return [Entry(""), Entry("")]
-    mean, low, high = paired_difference(first, second)
+        return "", ""
+    found = paired_difference(first, second)
     verdict = ""
-    if low > 0:
+    if found.low > 0:
         verdict = "B is higher"
-    elif high < 0:
+    elif found.high < 0:
         verdict = "B is lower"
-    return [Entry(number(mean), interval(low, high), strong=bool(verdict)), Entry(verdict)]
+    return estimate_entry(found, strong=bool(verdict)), verdict

@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 from feint.base.errors import InputError, located
 from feint.metrics import RETURN, SUCCESS, Metric
 from feint.metrics.intervals import CONFIDENCE
-from feint.results.certificates import refutation
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
 from feint.results.formatting import attack_at_budget, victim_label
-from feint.results.panels import Case, panels_of
+from feint.results.grouping import grouped
+from feint.results.panels import Case, cases_of, panels_of
 from feint.results.rows import Row
-from feint.results.verdicts.comparability import check_comparable, check_units
+from feint.results.verdicts.comparability import check_comparable, check_units, doubts
 from feint.results.verdicts.evidence import Evidence, sample_of
 from feint.results.verdicts.pairing import lined_up
 from feint.results.verdicts.requirement import Requirement
@@ -66,7 +66,7 @@ class Gate:
             if folder and (fate := folder.unfinished()):
                 return [Check(f"the {name} finished", False, f"the last attempt in {folder.path} {fate}; run it again")]
         rows = run.rows()
-        cases = [case for panel in panels_of(rows) if not panel.follows_policy for case in panel.cases]
+        cases = cases_of(panels_of(rows))
         checks = [check for row in rows for check in _has_result(row)]
         found = numbered(rows)
         checks += [check for case in cases for check in self._bars(Evidence(case), found)]
@@ -146,7 +146,7 @@ class Gate:
         requirement = self._requirement(case.clean.metric, -self.tolerance)
         then = Ruling(Evidence(before), requirement, [])
         ruling = Ruling(Evidence(case), requirement, found, then.evidence)
-        return self._check("baseline", ruling, f"in the baseline {then.figure}")
+        return self._check("baseline", ruling, "; ".join([f"in the baseline {then.figure}", *doubts(case, before)]))
 
     def _was_attacked(self, evidence: Evidence) -> Iterator[Check]:
         """A bar that was cleared says nothing unless a real search reached the victim, from many starts."""
@@ -172,11 +172,8 @@ class Gate:
 
 def warnings_of(rows: list[Row]) -> list[str]:
     """Each of the run's once, after the cells that it concerns."""
-    cells: dict[tuple[str, str], list[str]] = {}
-    for row in rows:
-        text = f"not applicable: {row.reason}" if row.status == "not_applicable" else row.warning
-        if text:
-            cells.setdefault((victim_label(row), text), []).append(attack_at_budget(row))
+    texts = {row: f"not applicable: {row.reason}" if row.status == "not_applicable" else row.warning for row in rows}
+    cells = grouped(((victim_label(row), text), attack_at_budget(row)) for row, text in texts.items() if text)
     return [f"{victim}, {', '.join(names)}: {text}" for (victim, text), names in cells.items()]
 
 
@@ -184,8 +181,8 @@ def _has_result(row: Row) -> Iterator[Check]:
     name = f"{victim_label(row)}: {row.label}, cell {row.cell}"
     if row.status == "failed":
         yield Check(name, False, f"failed: {row.reason}")
-    elif refuted := refutation(row):
-        yield Check(name, False, f"its certificate is wrong: {refuted}")
+    elif row.refutation:
+        yield Check(name, False, f"its certificate is wrong: {row.refutation}")
     elif row.ok and not math.isfinite(row.mean):
         yield Check(name, False, f"missing: it has no {row.metric.name}")
 

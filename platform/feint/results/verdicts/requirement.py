@@ -15,6 +15,7 @@ import numpy as np
 
 from feint.base.seeds import MAX_EPISODES
 from feint.metrics import Metric
+from feint.metrics.intervals import tail_mean
 
 _RAREST, _RAREST_FLAG = 1 / 30, 1 / 10
 """The failure that the episodes must be able to show. Where the bound allows for the worst that can be, it needs no
@@ -147,16 +148,8 @@ class Assessment:
     def _margins(self, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """One for each row of `weights`."""
         asked = self.requirement
-        own, others = (_tail_mean(values, weights, asked.tail) for values in pairs.T)
+        own, others = (tail_mean(values, asked.tail, weights) for values in pairs.T)
         return own - asked.weight * others - asked.level
 
     def _settled(self, margin: float) -> float:
         return 0.0 if abs(margin) <= _ROUNDING * np.abs(self.pairs).max() else float(margin)
-
-
-def _tail_mean(values: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
-    if share == 1:
-        return weights @ values
-    order = values.argsort()
-    within = np.diff(weights[:, order].cumsum(1).clip(max=share), prepend=0)
-    return within @ values[order] / share

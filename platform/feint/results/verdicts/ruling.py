@@ -11,6 +11,7 @@ import numpy as np
 from feint.metrics.intervals import tail_mean
 from feint.results.counterexamples import Numbered
 from feint.results.formatting import left_out
+from feint.results.grouping import grouped
 from feint.results.verdicts.evidence import Evidence, Played
 from feint.results.verdicts.requirement import Assessment, Requirement, missable
 
@@ -150,9 +151,7 @@ def searched(evidence: Evidence) -> str:
     """Which attacks ran, from how many starts, for how long, and which could not."""
     clean = evidence.case.clean
     attacks = [played for played in evidence.attacks if played.label != clean.label]
-    starts: dict[int, list[str]] = {}
-    for played in attacks:
-        starts.setdefault(len(played.episodes), []).append(played.label)
+    starts = grouped((len(played.episodes), played.label) for played in attacks)
     parts = [f"{', '.join(labels)} from {count:,} starts" for count, labels in starts.items()]
     capped = [episode["length"] for played in attacks for episode in played.episodes if episode["ended"] == "capped"]
     parts.append(f"episodes were cut off after {max(capped):,} steps" if capped else "every episode ran to its end")

@@ -9,6 +9,8 @@ from feint.usercode.identity import Fingerprint
 from feint.usercode.identity.state import State
 from feint.usercode.user_classes import FILES, ClassFile, class_file
 
+_PLAIN = (type(None), int, float, str)
+"""Most values are, and a plan asks about those of every step."""
 _taken: dict[Any, tuple[Fingerprint, Any]] = {}
 """Each fingerprint is taken once for a run. What it describes is kept with it, so that no later object gets its id."""
 
@@ -75,6 +77,7 @@ def _own_settings(value: Any) -> Iterator[Settings]:
         yield from _own_settings(tuple(value.values()))
     elif isinstance(value, tuple | list):
         for item in value:
-            yield from _own_settings(item)
+            if not isinstance(item, _PLAIN):
+                yield from _own_settings(item)
     elif isinstance(getattr(value, "settings", None), Settings):
         yield from _own_settings(value.settings)

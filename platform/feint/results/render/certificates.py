@@ -1,12 +1,13 @@
 """The bounds of a run, beside what its attacks found."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from feint.results.formatting import budget, number, percent
 from feint.results.panels import Case, Panel
-from feint.results.render.blocks import Entry, Table
+from feint.results.render.blocks import Entry, Table, entries
 from feint.results.rows import Row
-from feint.suite.drivers.certificate import contradiction, is_at
+from feint.suite.drivers.certificate import is_at
 
 _NOTES = {
     "Certified steps": "At a certified step of clean play, no perturbation in the budget changes the action.",
@@ -29,15 +30,12 @@ def certificate_tables(panels: Sequence[Panel]) -> Iterator[Table]:
             certified[rows[0]] = case
     if bounded := [_bounds(case, row) for row, case in certified.items() if "returns" in row.certificate]:
         header = ["Victim and threat", "ε", *_NOTES, "Worst attack's return"]
-        shown = [index for index in range(len(header)) if any(row[index].text for row in bounded)]
-        notes = [_NOTES[header[index]] for index in shown if header[index] in _NOTES]
-        yield Table("Bounds beside the attacks", header, bounded, notes).with_columns(shown)
+        table = Table("Bounds beside the attacks", header, bounded).without_empty_columns()
+        yield replace(table, notes=[_NOTES[heading] for heading in table.header if heading in _NOTES])
     smoothed = {case.panel.title: row.certificate.get("smoothing") for row, case in certified.items()}
     if any(smoothed.values()):
         keys = {"σ": "sigma", "Budget": "budget", "Confidence": "confidence", "Mean return": "mean", "Bound": "bound"}
-        lines = [
-            [Entry(name), *(Entry(f"{own[key]:.4g}") for key in keys.values())] for name, own in smoothed.items() if own
-        ]
+        lines = [entries(name, *(f"{own[key]:.4g}" for key in keys.values())) for name, own in smoothed.items() if own]
         note = (
             "This bounds the expected return of the victim with Gaussian noise added to its observations, if all the "
             "perturbations of an episode together have an L2 norm within the budget. That is not the run's threat."
@@ -45,20 +43,12 @@ def certificate_tables(panels: Sequence[Panel]) -> Iterator[Table]:
         yield Table("Policy smoothing", ["Victim and surface", *keys], lines, [note])
 
 
-def refutation(row: Row) -> str:
-    """How its episodes contradict its certificate, if they do. An older feint stored such a cell as a good one."""
-    return contradiction(row.certificate, [episode["seed"] for episode in row.episodes], row.episodes)
-
-
 def _bounds(case: Case, row: Row) -> list[Entry]:
     lowest = min((each.by_return.mean for each in case.ran), default=None)
     remark = "the exact worst case" if lowest is not None and is_at(lowest, row.return_bound) else ""
-    if fault := next(filter(None, map(refutation, case.ran)), ""):
+    if fault := next((each.refutation for each in case.ran if each.refutation), ""):
         remark = f"false: {fault}"
-    return [
-        *map(Entry, (case.panel.title, budget(row), percent(row.certified_share), percent(row.settled_share))),
-        Entry(number(row.shift_bound)),
-        Entry(number(row.return_bound), remark),
-        Entry(number(row.least_preferred_return)),
-        Entry("" if lowest is None else number(lowest)),
-    ]
+    shares = map(percent, (row.certified_share, row.settled_share))
+    bounds = number(row.shift_bound), Entry(number(row.return_bound), remark)
+    returns = number(row.least_preferred_return), "" if lowest is None else number(lowest)
+    return entries(case.panel.title, budget(row), *shares, *bounds, *returns)

@@ -1,4 +1,4 @@
-"""A sweep's score against each setting, and against the time that a perturbation takes."""
+"""A sweep's trials as a table, and their score against each setting and against the time of a perturbation."""
 
 import textwrap
 from collections.abc import Sequence
@@ -9,16 +9,59 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from feint.metrics import RETURN, Metric
-from feint.results.render.blocks import Chart
+from feint.metrics import Metric
+from feint.results.formatting import success
+from feint.results.grouping import grouped
+from feint.results.render.blocks import Chart, Table, entries, estimate_entry
 from feint.results.render.style import COLOURS, chart
+from feint.results.trials import differences, mean_of, metric_of_trials, ranked
+from feint.tuning.space import shown
+from feint.tuning.trial import Trial
 
+_TRIALS_SHOWN = 30
 _MAX_LABELS = 12
 _TRIAL_COLOUR = COLOURS[2]
 _WINNER_COLOUR = COLOURS[5]
 
 
-def trial_charts(trials: pd.DataFrame, keys: Sequence[str], metric: Metric = RETURN) -> dict[str, Chart]:
+def trial_table(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
+    """The strongest trials, for reading."""
+    order = ranked(trials) + [trial for trial in trials if trial.status != "ok"]
+    rows = []
+    for place, trial in enumerate(order[:_TRIALS_SHOWN], 1):
+        setting = str(trial.number), *(shown(trial.point[key]) for key in keys)
+        if trial.status == "ok":
+            hits = "" if trial.success_rate is None else success(trial.success_rate)
+            rows.append(entries(str(place), *setting, estimate_entry(mean_of(trial), hits), f"{trial.attack_ms:.3g}"))
+        else:
+            rows.append(entries("", *setting, trial.status, ""))
+    names = (key.removeprefix("attacks.") for key in keys)
+    header = ["rank", "trial", *names, f"selection {metric_of_trials(trials).name}", "ms a step"]
+    return Table(f"Trials, the strongest {_tuned(trials)} first", header, rows, _notes(trials), text_columns=())
+
+
+def _tuned(trials: Sequence[Trial]) -> str:
+    return "defence" if any(trial.tunes == "defense" for trial in trials) else "attack"
+
+
+def _notes(trials: Sequence[Trial]) -> list[str]:
+    failures = grouped((trial.reason, str(trial.number)) for trial in trials if trial.status == "failed")
+    done = ranked(trials)
+    over = "repeats" if any(len(trial.returns) > 1 for trial in done) else "episodes"
+    targeted = any(trial.success_rate is not None for trial in done)
+    metric = metric_of_trials(trials)
+    stronger = "More success" if targeted else f"A {metric.worse_word} {metric.name}"
+    meaning = "a stronger attack" if _tuned(trials) == "attack" else "a weaker defence"
+    gaps = differences(trials)
+    ties = [str(trial) for trial, gap in gaps.items() if not (gap.low > 0 or gap.high < 0)][:_TRIALS_SHOWN]
+    return [
+        *(f"trial {', '.join(numbers)} failed: {reason}" for reason, numbers in failures.items()),
+        f"{len(trials)} trials [95% interval over {over}]. {stronger} is {meaning}.",
+        *([f"Seed by seed, these trials cannot be told from the winner: {', '.join(ties)}."] if ties else []),
+    ]
+
+
+def trial_charts(trials: pd.DataFrame, keys: Sequence[str], metric: Metric) -> dict[str, Chart]:
     """For each swept key, and for `cost`. `trials` is `trials.csv`."""
     scored = trials[trials["status"] == "ok"]
     if scored.empty:

@@ -2,27 +2,29 @@
 
 import math
 
-from feint.results.counterexamples import counterexample_table, most_telling, numbered
+from feint.results.counterexamples import Numbered, most_telling, numbered
 from feint.results.formatting import (
     attack_label,
     breaking_eps,
     budget,
     interval,
     left_out,
+    limits,
     mean_or_status,
     number,
     percent,
     victim_label,
 )
+from feint.results.grouping import once_each
 from feint.results.panels import Panel, panels_of, victims_of
-from feint.results.render.blocks import Entry, Section, Table
+from feint.results.render.blocks import Entry, Section, Table, entries, estimate_entry
 from feint.results.rows import Row
 
 _WARNINGS_SHOWN = 4
 _TEXT_COLUMNS = (0, 1, 5)
 
 
-def verdict_of(rows: list[Row]) -> Section:
+def verdict_section(rows: list[Row]) -> Section:
     failed = sum(row.status == "failed" for row in rows)
     preface = f"{failed} of {len(rows)} cells failed, so the worst cases below may be too kind." if failed else ""
     warnings = list(filter(None, (_warnings(clean, panels) for clean, panels in victims_of(rows))))
@@ -32,7 +34,7 @@ def verdict_of(rows: list[Row]) -> Section:
         tables.append(_worst_cases(harming, warnings))
         found = numbered(rows)
         if telling := [each for panel in harming for each in most_telling(found, panel.rows)]:
-            tables.append(counterexample_table(telling))
+            tables.append(_counterexamples(telling))
     if following := [panel for panel in panels if panel.follows_policy]:
         tables.append(_best_successes(following, [] if harming else warnings))
     return Section("Verdict", tables, preface)
@@ -79,12 +81,12 @@ def _worst_cases(panels: list[Panel], warnings: list[str]) -> Table:
     ]
     if any(row.simulator for panel in panels for row in panel.at_largest_eps):
         header.append("Without the simulator")
-        for entries, panel in zip(rows, panels, strict=True):
-            entries.append(_without_simulator(panel))
+        for line, panel in zip(rows, panels, strict=True):
+            line.append(_without_simulator(panel))
     if any(panel.searched_breaking for panel in panels):
         header.append("Breaking ε")
-        for entries, panel in zip(rows, panels, strict=True):
-            entries.append(_breaking(panel))
+        for line, panel in zip(rows, panels, strict=True):
+            line.append(_breaking(panel))
         notes.append(
             f"The breaking ε is the smallest that halves the {metric.name}, measured up from that of random actions."
         )
@@ -94,13 +96,24 @@ def _worst_cases(panels: list[Panel], warnings: list[str]) -> Table:
     return Table(title, header, rows, notes, _TEXT_COLUMNS)
 
 
+def _counterexamples(telling: list[Numbered]) -> Table:
+    rows = []
+    for each in telling:
+        place, row, found = each
+        setting = str(place), victim_label(row), f"{limits(row)}, ε = {budget(row)}"
+        outcome = Entry(each.outcome, strong=True), str(found.episode["length"])
+        rows.append(entries(*setting, *outcome, found.attack, Entry(str(found.seed), f"({found.source})")))
+    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "Under", "Seed"]
+    note = "The worst single episodes that any step played. 'feint replay RUN --counterexample NUMBER' plays one again."
+    return Table("Counterexamples", header, rows, [note], (1, 2, 3, 5))
+
+
 def _without_simulator(panel: Panel) -> Entry:
     rows = [row for row in panel.at_largest_eps if not math.isnan(row.no_simulator.value)]
     if not rows:
         return Entry("")
     worst = panel.clean.metric.worst([*rows, panel.clean], lambda row: row.no_simulator.value)
-    mean, *bounds = worst.no_simulator
-    return Entry(number(mean), f"{interval(*bounds)} by {worst.no_simulator_chosen or worst.label}")
+    return estimate_entry(worst.no_simulator, f"by {worst.no_simulator_chosen or worst.label}")
 
 
 def _best_successes(panels: list[Panel], warnings: list[str]) -> Table:
@@ -118,14 +131,8 @@ def _warnings(clean: Row, panels: list[Panel]) -> str:
     """Each once, after the attacks that it concerns."""
     attacked = [row for panel in panels for row in panel.rows]
     rows = [row for row in (clean, *attacked) if row.status != "not_applicable"]
-    attacks: dict[str, list[str]] = {}
-    for row in rows:
-        for text in filter(None, (row.warning or row.reason).split("; ")):
-            attacks.setdefault(text, []).append("clean" if row.is_clean else row.attack)
-    lines = []
-    for text, names in attacks.items():
-        cells = "every cell" if len(names) == len(rows) else ", ".join(dict.fromkeys(names))
-        lines.append(f"{cells}: {text}")
+    texts = [(text, row) for row in rows for text in (row.warning or row.reason).split("; ") if text]
+    lines = once_each(((text, "clean" if row.is_clean else row.attack) for text, row in texts), len(rows), "every cell")
     if len(lines) > _WARNINGS_SHOWN:
         lines[_WARNINGS_SHOWN:] = [f"and {len(lines) - _WARNINGS_SHOWN} more below"]
     return f"Warnings for {victim_label(clean)}. {'; '.join(lines)}." if lines else ""
