@@ -7,7 +7,8 @@ import csv
 import sys
 from pathlib import Path
 
-from feint.results.trials import SweepFolder, difference, ranked
+from feint.results.sweep_folder import SweepFolder
+from feint.results.trials import difference, ranked
 from feint.tuning.space import shown
 
 PAPERS = {

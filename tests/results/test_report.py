@@ -90,6 +90,19 @@ def test_a_run_with_only_a_target_has_a_verdict_that_tells_of_its_failures(tmp_p
     assert verdict.preface.startswith("1 of 4 cells failed") and "it broke" in verdict.blocks[0].notes[0]
 
 
+def test_a_detector_has_its_columns_and_a_target_its_curves(tmp_path):
+    cells = [record("none", [9, 9]), record("fgsm", [1, 3], target="t")]
+    for cell, scores in zip(cells, ([0, 0, 0, 2], [2, 2, 2, 0]), strict=True):
+        found = {"d": {"threshold": 1, "aim": 0.25, "scores": scores, "unperturbed": [0]}}
+        hits = {} if cell.is_clean else {"success_rate": 0.5, "energy": 1}
+        cell.episodes = [episode | hits | {"detections": found} for episode in cell.episodes]
+    sections = {section.title: section.blocks for section in sections_of(run_of(tmp_path, *cells).rows())}
+    table, scatter = sections["Stealth"]
+    assert [entry.text for entry in table.rows[0]] == ["fgsm", "0.1", "2", "75.0%", "0.0%", "0.750"]
+    lines = [chart.draw().axes[0].lines[0] for chart in (scatter, sections["Return against ε"][2])]
+    assert [line.get_xydata().tolist() for line in lines] == [[[0.75, 2]], [[0.1, 0.5]]]
+
+
 def test_in_a_narrow_browser_names_stay_text_and_nothing_is_fetched(hostile):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
