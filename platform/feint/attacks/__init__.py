@@ -1,6 +1,7 @@
 """Attacks, by name."""
 
 from collections.abc import Set
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,7 +9,6 @@ from feint.attacks.base import Attack, AttackSettings
 from feint.attacks.catalogue import BUILT_IN
 from feint.base.errors import InputError
 from feint.base.registry import Registry
-from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.named import Named, stated
 
 ATTACKS: Registry[type[AttackSettings]] = Registry("attack", **{name: row.reference for name, row in BUILT_IN.items()})
@@ -36,10 +36,10 @@ class NamedAttack(Named[AttackSettings]):
     def _unusual(self) -> dict[str, Any]:
         return super()._unusual() | ({"load": Path(self.loads).name} if self.loads else {})
 
-    def identity(self) -> dict[str, Any]:
+    @cached_property
+    def _identifying(self) -> dict[str, Any]:
         """A loaded attack is known by its folder's content, so the path is left out."""
-        settings = stated(self.attack, exclude={"load"} if self.loads else None)
-        return {"name": self.name, "version": self.attack.version, **settings, **code_of(self)}
+        return stated(self.attack, exclude={"load"} if self.loads else None)
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With its open settings filled in."""

@@ -142,13 +142,19 @@ class Named(Generic[S]):
         return stated(self.settings, **options)
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "version": getattr(self.settings, "version", 1), **self._stated(), **code_of(self)}
+        code = {} if self.built_in else code_of(self)
+        return {"name": self.name, "version": getattr(self.settings, "version", 1), **self._identifying, **code}
+
+    @cached_property
+    def _identifying(self) -> dict[str, Any]:
+        """Kept, since a plan asks for it for every shard of every dataset."""
+        return self._stated()
 
     def identity_as_written(self) -> dict[str, Any]:
         """Without the settings that feint chose for the victim."""
         return (self._unfilled or self).identity()
 
-    @property
+    @cached_property
     def built_in(self) -> bool:
         """Whether it runs only feint's code, in its parts too."""
         return not plug_ins(self)
@@ -156,7 +162,8 @@ class Named(Generic[S]):
     def changed(self, settings: S) -> Self:
         named = copy.copy(self)
         named.settings = settings
-        vars(named).pop("label", None)
+        for kept in ("label", "built_in", "_identifying"):
+            vars(named).pop(kept, None)
         return named
 
     def filled(self, settings: S) -> Self:
