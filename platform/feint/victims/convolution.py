@@ -21,10 +21,8 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(blocks(weight, self.block))
         self.bias = None if bias is None else nn.Parameter(bias)
 
-    def forward(self, image: Tensor, scale: float = 1) -> Tensor:
-        """Of `image * scale`."""
-        image = blocks(image, self.block, scale)
-        return nn.functional.conv2d(image, self.weight, self.bias, self.stride, self.padding)
+    def forward(self, image: Tensor) -> Tensor:
+        return nn.functional.conv2d(blocks(image, self.block), self.weight, self.bias, self.stride, self.padding)
 
 
 class Blocked(TorchFunctionMode):

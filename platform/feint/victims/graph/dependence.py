@@ -24,7 +24,7 @@ DRAW = "a random draw"
 _ROWS = 5
 _VIEWS = r"reshape|t|transpose|permute|(un)?squeeze|expand|select|slice|split(_with_sizes)?|unbind|diagonal|unfold"
 _ELEMENTWISE = r"""
-    alias | detach | _to_copy | clone | fill | zero | masked_fill | where | floor_divide | _prelu_kernel
+    alias | detach | _to_copy | clone | masked_fill | where | floor_divide | _prelu_kernel
     | log_sigmoid_forward | hardswish | rrelu_with_noise.* | normal(_functional)? | bernoulli | native_dropout
 """
 """Beside those that torch tags as pointwise."""

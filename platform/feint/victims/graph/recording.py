@@ -269,6 +269,10 @@ class _Reads(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+def _copy(target: Tensor, source: Tensor, *_: Any) -> Tensor:
+    return source.to(target).expand(target.shape).clone()
+
+
 def _convolution(image: Tensor, weight: Tensor, *rest: Any) -> Tensor:
     bias, stride, padding, dilation, transposed, _, groups = rest[:7]
     if weight.ndim == 4 and not transposed:
@@ -277,7 +281,10 @@ def _convolution(image: Tensor, weight: Tensor, *rest: Any) -> Tensor:
 
 
 _REWRITTEN: dict[Any, Callable[..., Any]] = {
-    aten.copy.default: lambda target, source, *_: source.to(target).expand(target.shape).clone(),
+    aten.copy.default: _copy,
+    aten.fill.Tensor: _copy,
+    aten.fill.Scalar: torch.full_like,
+    aten.zero.default: torch.zeros_like,
     aten._convolution.default: _convolution,
 }
 """As operations that `torch.vmap` has a rule for, and that a card can hold."""
