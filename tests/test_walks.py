@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import warm
 from rig import free_port, kill_tree, wait_for
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -27,6 +28,7 @@ class Reader:
     """Has a home and a folder of their own, and follows a page from top to bottom."""
 
     def __init__(self, root):
+        self.feint = [*warm.python(), "-m", "feint"]
         self.folder = root / "work"
         self.folder.mkdir()
         self._root = root
@@ -67,11 +69,14 @@ class Reader:
             kill_tree(server)
 
     def _run(self, command, status):
+        if command[0] == "feint":
+            command = [*self.feint, *command[1:]]
         done = subprocess.run(
             command, cwd=self.folder, env=self._environment, capture_output=True, text=True, timeout=600
         )
         printed = done.stdout + done.stderr
-        assert done.returncode == status, printed
+        print(printed)
+        assert done.returncode == status
         return printed
 
     def _start(self, command):
@@ -99,6 +104,8 @@ def reader():
 
 
 def test_audit_your_policy(reader):
+    """With the installed command itself, in a home that has no cache yet."""
+    reader.feint = ["feint"]
     printed = reader.follow(AUDIT)
     assert "The gate fails" in printed
     assert (reader.folder / "runs" / "first" / "report.html").exists()
@@ -120,7 +127,7 @@ def test_compare_your_attack_with_the_others(reader):
 
 
 def test_from_a_datasheet_to_a_gate(reader):
-    """The cart settles at 20 times the inclinometer's bias, and its track ends at 1 m, so it falls just below 0.05."""
+    """The cart settles at 4 times the inclinometer's bias, and its track ends at 0.2 m, so it falls just below 0.05."""
     example = DOCS.parent / "examples" / "balancer"
     shutil.copytree(example, reader.folder, dirs_exist_ok=True)
     reader.follow("datasheet-to-gate.md")

@@ -81,7 +81,7 @@ def write_inputs(rig: Rig) -> None:
 
 
 def local_rows(rig: Rig) -> bytes:
-    done = rig.run(*rig.feint, "run", "suite.yaml", "--out", rig.root / "local")
+    done = rig.run(*rig.feint("run", "suite.yaml", "--out", rig.root / "local"))
     assert done.returncode == 0, done.stderr + done.stdout
     return (rig.root / "local" / "episodes.csv").read_bytes()
 
@@ -104,7 +104,7 @@ class IterationHook:
 
     def start(self) -> None:
         where = ["--address", self.rig.address, "--store", self.store, "--out", self.out]
-        self.driver = self.rig.spawn("driver", *self.rig.feint, "run", "suite.yaml", *where)
+        self.driver = self.rig.spawn("driver", *self.rig.feint("run", "suite.yaml", *where))
 
     def play(self, kills: Sequence[tuple[int, str]], expected: bytes) -> Verdict:
         """Each kill comes once that many steps are stored."""
@@ -144,7 +144,7 @@ class IterationHook:
         assert self.driver.wait() == 0 and "MLflow was not updated" in self.rig.log("driver")[-1000:]
         (self.rig.root / "mlflow.log").unlink()
         self.rig.start_mlflow()
-        again = self.rig.run(*self.rig.feint, "report", self.out)
+        again = self.rig.run(*self.rig.feint("report", self.out))
         assert again.returncode == 0 and "warning: MLflow" not in again.stderr, again.stderr
 
 

@@ -6,6 +6,7 @@ Run it as root in a network namespace of its own. The second node has one logica
 import json
 import os
 import secrets
+import shlex
 import shutil
 import socket
 import subprocess
@@ -65,8 +66,7 @@ def kill_tree(process: subprocess.Popen) -> None:
 
 class Rig:
     def __init__(self, python: Sequence[str] = (sys.executable,)) -> None:
-        """`python` runs the drivers."""
-        self.feint = [*python, "-m", "feint"]
+        """`python` runs the drivers and their workers."""
         # Ray's sockets need a short path.
         self.root = Path(tempfile.mkdtemp(prefix="rig-", dir="/tmp"))
         self.work = self.root / "work"
@@ -86,6 +86,7 @@ class Rig:
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
+        self._python = python
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +113,15 @@ class Rig:
         return subprocess.run(
             list(map(str, command)), cwd=self.work, env=self.environment, capture_output=True, text=True
         )
+
+    def feint(self, *arguments: object) -> list[object]:
+        """The command line of a driver."""
+        command = [*self._python, "-m", "feint", *arguments]
+        if "--address" not in arguments:
+            return command
+        # Ray adds this to what the driver asks for, as it does for a submitted job.
+        job = json.dumps({"runtime_env": {"py_executable": shlex.join(self._python)}})
+        return ["env", f"RAY_JOB_CONFIG_JSON_ENV_VAR={job}", *command]
 
     def _node(self, name: str, before: list[object], *flags: object) -> None:
         (self.root / f"{name}.log").unlink(missing_ok=True)

@@ -48,7 +48,7 @@ def local_rows(suite, folder):
 
 def test_a_suite_gets_nodes_and_its_steps_on_pixels_get_the_gpu(rig, tmp_path):
     out = tmp_path / "cluster"
-    done = rig.run(*rig.feint, "run", "suite.yaml", "--address", rig.address, "--out", out)
+    done = rig.run(*rig.feint("run", "suite.yaml", "--address", rig.address, "--out", out))
     assert done.returncode == 0, done.stderr
     assert "Waiting for 1 CPU and 0.125 GPU" in done.stderr and "infeasible" not in done.stdout
     census = rig.census()
@@ -60,7 +60,7 @@ def test_a_suite_gets_nodes_and_its_steps_on_pixels_get_the_gpu(rig, tmp_path):
 
 def test_a_sweep_gets_nodes_and_keeps_its_relays_on_the_head(rig, tmp_path):
     before = rig.census()["workers"]
-    done = rig.run(*rig.feint, "sweep", "sweep.yaml", "--address", rig.address, "--out", tmp_path / "cluster")
+    done = rig.run(*rig.feint("sweep", "sweep.yaml", "--address", rig.address, "--out", tmp_path / "cluster"))
     assert done.returncode == 0, done.stderr
     census = rig.census()
     assert census["workers"] >= before + 2
@@ -74,7 +74,7 @@ def test_a_sweep_gets_nodes_and_keeps_its_relays_on_the_head(rig, tmp_path):
 
 def test_a_request_that_stays_unmet_is_named_and_then_fails(rig, tmp_path):
     asked = ["--set", "resources={max_wait: 2, evaluate: {gpus: 3}}"]
-    done = rig.run(*rig.feint, "run", "suite.yaml", "--address", rig.address, "--out", tmp_path, *asked)
+    done = rig.run(*rig.feint("run", "suite.yaml", "--address", rig.address, "--out", tmp_path, *asked))
     assert done.returncode == 1
     assert "Waiting for 1 CPU and 3 GPU: no node that is up has that. Giving up in 2 s" in done.stderr
     reasons = pd.read_csv(tmp_path / "results.csv")["reason"]

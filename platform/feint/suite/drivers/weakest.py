@@ -11,11 +11,13 @@ from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.evaluate import Evaluate
 
-VERSION = 1
+VERSION = 2
 _ASCENTS = 3
 """Each multiplies ε by four."""
 _STEPS_A_NUMBER, _FEWEST_STEPS, _MOST_STEPS = 4000, 16_000, 60_000
 """Of the search for an offset."""
+_EPISODES_A_NUMBER, _MOST_EPISODES = 40, 400
+"""Where episodes are short, those steps would buy far more generations than a few numbers need."""
 _MANY, _SHORT_HORIZON = 8, 120
 _NEAR = 1.5
 """Within this factor of a multiple that broke the victim, the same attack is taken to be the best."""
@@ -80,7 +82,8 @@ def _short_offset(cell: Cell) -> dict[str, Any]:
         return {"offset": {"rounds": 1}}
     spans = [sensor.spans or [range(_MANY**2)] for sensor in cell.threat.sensors.values()]
     numbers = sum(len(span) for own in spans for span in own)
-    steps = min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS, 400 * cell.victim.longest)
+    episodes = min(_EPISODES_A_NUMBER * numbers, _MOST_EPISODES)
+    steps = min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS, episodes * cell.victim.longest)
     quick_generations = {"horizon": _SHORT_HORIZON, "patience": 40} if numbers >= _MANY else {}
     return {"offset": {"rounds": 1, "train_steps": steps, **quick_generations}}
 
