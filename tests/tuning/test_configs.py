@@ -9,7 +9,9 @@ import toys
 from feint.base.errors import InputError
 from feint.commands.run import Job
 from feint.commands.sweep import SweepJob
-from feint.results.trials import folder_at, ranked, ranking, trials_frame
+from feint.results.render.sweep import trial_table
+from feint.results.sweep_folder import folder_at
+from feint.results.trials import ranked, trials_frame
 from feint.suite.schema.files import shipped
 from feint.tuning.trial import Trial
 
@@ -150,4 +152,4 @@ def test_trials_are_told_from_the_winner_by_paired_differences():
     expected = ttest_rel(means[1], means[0]).confidence_interval()
     assert frame.loc[1, ["difference", "difference_low", "difference_high"]].tolist() == pytest.approx([4, *expected])
     assert frame["difference"].isna().tolist() == [True, False, False]
-    assert ranking(trials, ["x"]).notes[-1].endswith("cannot be told from the winner: 3.")
+    assert trial_table(trials, ["x"]).notes[-1].endswith("cannot be told from the winner: 3.")
