@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from feint.base.seeds import Split
-from feint.learning.descent import descend, seeded
-from feint.learning.stage import Unwatched
+from feint.learning.descent import Descent, descend, seeded
 from feint.simulators import make_env
 from feint.training.networks import ActorCritic, Blueprint
 from feint.victims import load_policy
@@ -59,7 +58,7 @@ def main(source: str, folder: Path) -> None:
                 action = acting.actions.greedy()[0].numpy() + (turn == 0) * rng.normal(0, 0.4, env.action_space.shape)
                 seen, reward, *ended, _ = env.step(action.clip(-1, 1))
                 total, over = total + reward, any(ended)
-        descend(student, losses, updates=UPDATES, learning_rate=5e-4, seed=turn, monitor=Unwatched())
+        descend(student, losses, Descent(UPDATES, learning_rate=5e-4, seed=turn))
         print(f"{len(frames)} frames, return {total / EPISODES:.0f}, {time.monotonic() - start:.0f} s", flush=True)
     folder.mkdir(parents=True)
     write_card(folder, *traced_card(student.requires_grad_(False)))

@@ -214,8 +214,8 @@ def test_bcq_blends_its_critics_before_it_takes_the_best_proposal():
 def test_transitions_stay_inside_their_episodes(tmp_path):
     arena = toys.arena(toys.policy(toys.two_logits, length=3), **THREAT)
     data = toys.collect(toys.sized({"bcq": {"data": {"episodes": 5, "mix": "none"}}}, arena).data, arena, tmp_path)
-    with closing(ReplayBuffer(data, lambda window: {"t": torch.arange(window.start, window.stop)}, 0.5, 2)) as buffer:
-        batch = buffer.draw(np.random.default_rng(0), 50)
+    buffer = ReplayBuffer(data, lambda window: {"t": torch.arange(window.start, window.stop)}, 0.5, 2)
+    batch = buffer.draw(np.random.default_rng(0), 50)
     rewards = (batch.reward * np.std([1.75, 1.5, 1])).double().round(decimals=4)
     found = set(zip(*(x.tolist() for x in (batch.now["t"], batch.then["t"], rewards, batch.weight)), strict=True))
     assert found == {(0, 2, 1.5, 0.25), (1, 2, 1.5, 0), (2, 2, 1, 0)}

@@ -1,7 +1,6 @@
 """What is read from a dataset is what the loop played."""
 
 import json
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -177,8 +176,8 @@ def test_the_filter_judges_each_episode_by_its_own_player_and_says_when_nothing_
 
 def test_a_table_gives_rows_back_by_slice_and_by_index():
     columns = {"x": torch.randn(10, 3), "flag": torch.arange(10) % 2 == 0, "n": torch.arange(10)}
-    with closing(ScratchFile()) as table:
-        for part in (slice(0, 4), slice(4, 10)):
-            table.append({name: values[part] for name, values in columns.items()})
-        for rows in (slice(2, 7), slice(8, 20), np.array([9, 0, 4, 4])):
-            assert all(torch.equal(table[rows][name], values[rows]) for name, values in columns.items())
+    table = ScratchFile()
+    for part in (slice(0, 4), slice(4, 10)):
+        table.append({name: values[part] for name, values in columns.items()})
+    for rows in (slice(2, 7), slice(8, 20), np.array([9, 0, 4, 4])):
+        assert all(torch.equal(table[rows][name], values[rows]) for name, values in columns.items())

@@ -13,15 +13,13 @@ from torch.nn.functional import one_hot
 import toys
 from feint.base.errors import StepError
 from feint.learning.buffer import RolloutBuffer
-from feint.learning.descent import seeded
+from feint.learning.descent import Descent, seeded
 from feint.learning.ppo import PPO
 from feint.learning.returns import Trajectories
-from feint.learning.stage import Unwatched
 from feint.learning.value import ValueNetwork, fit_on_returns, fit_with_target
 from feint.rollout import Forced, collect
 
 THREAT = {"norm": "linf", "eps": 0.5}
-DESCENT = {"learning_rate": 1e-2, "seed": 0, "monitor": Unwatched()}
 
 
 @pytest.mark.parametrize(("seed", "discount", "gae_lambda"), [(0, 0.99, 0.95), (1, 1, 1), (2, 0.5, 0), (3, 0, 0.9)])
@@ -104,8 +102,8 @@ def test_regression_on_returns_finds_the_value_of_a_policy():
     states, _ = buffer.kept()
     with seeded(0):
         value = ValueNetwork(10, 16)
-    settings = {"discount": 0.9, "gae_lambda": 0.9, "batch": 64, "updates": 150}
-    fit_on_returns(value, states, buffer.trajectories(), last_features=last, **settings, **DESCENT)
+    settings = {"discount": 0.9, "gae_lambda": 0.9, "batch": 64}
+    fit_on_returns(value, states, buffer.trajectories(), Descent(150, 1e-2, 0), last_features=last, **settings)
     torch.testing.assert_close(
         value.values(states), ledge_q(0.9, lambda q: q[:, 1])[states.argmax(1), 1], atol=0.05, rtol=0
     )
@@ -123,7 +121,7 @@ def test_fitted_q_iteration_finds_what_value_iteration_does(form):
         onward = target(states, actions).amin(-1)[reached] * (reached >= 0)
         return {"td": q.loss(q(states, actions), rewards + 0.9 * onward)}
 
-    fit_with_target(q, losses, tau=0.2, updates=300, **DESCENT)
+    fit_with_target(q, losses, Descent(300, 1e-2, 0), tau=0.2)
     torch.testing.assert_close(q(states, actions), ledge_q(0.9, lambda q: q.amin(-1)), atol=0.2, rtol=0)
 
 

@@ -88,6 +88,10 @@ class Dataset:
         """The whole episode, in the pieces that are cheapest to read."""
         return (self.window(episode, start, start + BLOCK) for start in range(0, self.episodes[episode].length, BLOCK))
 
+    def windows(self) -> Iterator["Window"]:
+        """Every step once, in order."""
+        return (window for episode in range(len(self.episodes)) for window in self.blocks(episode))
+
     def read(self, episode: Episode, name: str, start: int, stop: int) -> np.ndarray:
         first = start // BLOCK
         blocks = [self._block(episode.shard, group, name) for group in episode.groups[first : (stop - 1) // BLOCK + 1]]

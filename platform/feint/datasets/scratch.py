@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,18 +15,17 @@ _HELD_BYTES = 16 << 20
 
 
 class ScratchFile:
-    """Rows of named tensors in a scratch file. They are read, not mapped: mapped pages would count as memory.
+    """Rows of named tensors in a file that lasts as long as this object does.
 
-    A small file is read once and held, since a system call for each drawn row costs more than a small network does.
+    They are read, not mapped: mapped pages would count as memory. A small file is read once and held, since a system
+    call for each drawn row costs more than a small network does.
     """
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self._count = 0
         self._held: np.ndarray | None = None
-
-    def close(self) -> None:
-        self._file.close()
 
     def append(self, columns: Mapping[str, Tensor]) -> None:
         arrays = {name: values.numpy(force=True) for name, values in columns.items()}

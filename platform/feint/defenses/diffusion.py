@@ -15,7 +15,7 @@ from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle, silu
 from feint.attacks.collection import Collection, FinalStage
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive
-from feint.learning.descent import descend, seeded
+from feint.learning.descent import Descent, descend, seeded
 from feint.learning.features import gathered
 from feint.learning.stage import Fitting, Product
 from feint.simulators.spaces import Picture
@@ -112,12 +112,5 @@ class Diffusion(FinalStage):
             error = network(clean + sigma * torch.randn_like(clean), sigma) - clean
             return {"denoising_loss": (error.square() * (sigma**-2 + _SPREAD**-2)).mean()}
 
-        descend(
-            network,
-            losses,
-            updates=self.updates,
-            learning_rate=self.learning_rate,
-            seed=self.seed,
-            monitor=fitting.monitor,
-        )
+        descend(network, losses, Descent.of(self, fitting.monitor))
         return Product(network.state_dict(), {})

@@ -19,7 +19,7 @@ from feint.datasets.reader import as_played
 from feint.defenses.diffusion import CLEAN_EPISODES
 from feint.detectors.base import Detector
 from feint.detectors.states import Score
-from feint.learning.descent import descend, seeded
+from feint.learning.descent import Descent, descend, seeded
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.features import gathered
 from feint.learning.stage import Fitting, Product
@@ -105,14 +105,7 @@ class LayerRegression(Detector):
             rows = torch.as_tensor(rng.integers(len(early), size=64))
             return {"regression_loss": network(early[rows], deep[rows]).mean()}
 
-        descend(
-            network,
-            losses,
-            updates=self.updates,
-            learning_rate=self.learning_rate,
-            seed=self.seed,
-            monitor=fitting.monitor,
-        )
+        descend(network, losses, Descent.of(self, fitting.monitor))
         return Product(network.state_dict(), {})
 
     def score(self, product: Product, policy: Policy) -> Score:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from statistics import fmean
-from typing import TypeAlias, TypedDict
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from feint.base.devices import on_gpu
 from feint.base.errors import StepError
 from feint.learning.checkpoints import packed, unpacked
-from feint.learning.stage import Monitor
+from feint.learning.stage import Monitor, Unwatched
 
 Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
 """Draws one batch and gives its named losses. Their sum is minimised, and each is logged."""
@@ -24,13 +24,16 @@ CHECKPOINT_SECONDS = 30
 _POINTS = 50
 
 
-class Descent(TypedDict):
-    """What every call of `descend` is told."""
-
+class Descent(NamedTuple):
     updates: int
     learning_rate: float
     seed: int
-    monitor: Monitor
+    monitor: Monitor = Unwatched()
+
+    @classmethod
+    def of(cls, settings: Any, monitor: Monitor) -> Self:
+        """From a stage that has settings of these names."""
+        return cls(settings.updates, settings.learning_rate, settings.seed, monitor)
 
 
 @contextmanager
@@ -48,16 +51,14 @@ def seeded(*seed: int) -> Iterator[np.random.Generator]:
 def descend(
     network: nn.Module,
     losses: Losses,
+    descent: Descent,
     *,
-    updates: int,
-    learning_rate: float,
-    seed: int,
-    monitor: Monitor,
     checks: int = 0,
     check: Callable[[], Mapping[str, float]] = dict,
     after: Callable[[int], None] = lambda update: None,
 ) -> None:
     """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
+    updates, learning_rate, seed, monitor = descent
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = torch.optim.Adam(parameters, learning_rate, fused=True)
     recent: dict[str, list[float]] = defaultdict(list)

@@ -61,5 +61,4 @@ def matching(features: Tensor, width: int) -> Tensor:
 def gathered(data: Dataset, columns_of: Callable[[Window], Tensor], count: int) -> Tensor:
     """The rows of at most `count` steps, spread evenly over the data."""
     stride = -(-len(data) // count)
-    windows = (window for episode in range(len(data.episodes)) for window in data.blocks(episode))
-    return torch.cat([columns_of(window)[-window.rows.start % stride :: stride].clone() for window in windows])
+    return torch.cat([columns_of(window)[-window.rows.start % stride :: stride].clone() for window in data.windows()])

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ class ValueNetwork(nn.Module):
         self.standard = Standardiser((inputs,), ongoing=ongoing)
         self.returns = Standardiser((), ongoing=ongoing)
         self.network = mlp(inputs + action_inputs, width, width, 1 + slopes)
+
+    @classmethod
+    def stored(cls, tensors: Mapping[str, Tensor]) -> "ValueNetwork":
+        """A V, of the size that its tensors have."""
+        width, inputs = tensors["network.0.weight"].shape
+        value = cls(inputs, width)
+        value.load_state_dict(tensors)
+        return value.requires_grad_(False)
 
     def observe(self, features: Tensor, returns: Tensor) -> None:
         """Takes the scales of both from these."""
@@ -74,12 +82,12 @@ def fit_on_returns(
     value: ValueNetwork,
     features: Tensor,
     trajectories: Trajectories,
+    descent: Descent,
     *,
     discount: float,
     gae_lambda: float,
     batch: int,
     last_features: Tensor | None = None,
-    **descent: Unpack[Descent],
 ) -> None:
     """Fits V by regression on λ-returns, which are worked out afresh a few times."""
     targets = trajectories.first_returns(discount, gae_lambda)
@@ -96,17 +104,16 @@ def fit_on_returns(
         targets.copy_(trajectories.lambda_returns(value.values(features), discount, gae_lambda, last_values))
         return {}
 
-    descend(checkpointed, losses, checks=_REFRESHES, check=refresh, **descent)
+    descend(checkpointed, losses, descent, checks=_REFRESHES, check=refresh)
 
 
 def fit_with_target(
     network: Network,
     losses: Callable[[np.random.Generator, Network], Mapping[str, Tensor]],
-    *,
+    descent: Descent,
     tau: float,
-    **descent: Unpack[Descent],
 ) -> None:
     """Temporal-difference learning. `losses` is handed a target network, which moves `tau` of the way per update."""
     target = copy.deepcopy(network).requires_grad_(False)
     checkpointed = nn.ModuleList([network, target])
-    descend(checkpointed, lambda rng: losses(rng, target), after=lambda _: trail(target, network, tau), **descent)
+    descend(checkpointed, lambda rng: losses(rng, target), descent, after=lambda _: trail(target, network, tau))

@@ -5,7 +5,6 @@ A perturbation acts on the world only through the action that it causes, so that
 """
 
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -18,7 +17,7 @@ from feint.base.settings import Count, Number, Positive
 from feint.base.trees import leaves
 from feint.datasets.reader import Dataset, Window
 from feint.datasets.scratch import ScratchFile
-from feint.learning.descent import seeded
+from feint.learning.descent import Descent, seeded
 from feint.learning.encoders import ActionCode
 from feint.learning.replay import Reading, replay
 from feint.learning.returns import Trajectories
@@ -61,23 +60,19 @@ class Critics(Stage):
 
     def fit(self, fitting: Fitting) -> Product:
         data = fitting.data
-        assert data is not None and self.updates
+        assert data is not None
         code = ActionCode(fitting.arena.spaces[1])
         inputs = _columns(*next(replay(data)), code)["features"].shape[1]
         with seeded(self.seed):
             values = Values(inputs, self.width, code.size)
-        with closing(ScratchFile()) as scratch:
-            self._write_steps(data, scratch, values, code)
-            fit_with_target(
-                values,
-                lambda rng, target: self._losses(values, target, scratch, rng.integers(len(data), size=self.batch)),
-                tau=_TAU,
-                updates=self.updates,
-                learning_rate=self.learning_rate,
-                seed=self.seed,
-                monitor=fitting.monitor,
-            )
-            return _judge(values, scratch, code, len(data))
+        scratch = self._steps(data, values, code)
+        fit_with_target(
+            values,
+            lambda rng, target: self._losses(values, target, scratch, rng.integers(len(data), size=self.batch)),
+            Descent.of(self, fitting.monitor),
+            _TAU,
+        )
+        return _judge(values, scratch, code, len(data))
 
     def _losses(self, values: "Values", target: "Values", scratch: ScratchFile, steps: np.ndarray) -> dict[str, Tensor]:
         rows = scratch[steps]
@@ -95,9 +90,10 @@ class Critics(Stage):
             "v_loss": ((self.expectile - (gap < 0).float()).abs() * gap**2).mean(),  # Eq. 10
         }
 
-    def _write_steps(self, data: Dataset, scratch: ScratchFile, values: "Values", code: ActionCode) -> None:
+    def _steps(self, data: Dataset, values: "Values", code: ActionCode) -> ScratchFile:
         """Each step's features and actions, the next `n_step` rewards, and the step whose value follows those."""
         assert self.gamma and self.n_step
+        scratch = ScratchFile()
         for first in range(0, len(data.episodes), _EPISODES_AT_ONCE):
             part = Dataset(data.episodes[first : first + _EPISODES_AT_ONCE], data.arena)
             trajectories = Trajectories.of(part)
@@ -108,6 +104,7 @@ class Critics(Stage):
                 columns = _columns(window, readings, code)
                 values.standard.observe(columns["features"])
                 scratch.append(columns | {name: column[window.rows] for name, column in ahead.items()})
+        return scratch
 
 
 def _columns(window: Window, readings: list[Reading], code: ActionCode) -> dict[str, Tensor]:

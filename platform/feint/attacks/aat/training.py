@@ -1,6 +1,5 @@
 """Stage 2: the generator learns to cause the data's best actions, and the predictor learns what to ask of it."""
 
-from contextlib import closing
 from statistics import fmean
 from typing import NamedTuple
 
@@ -17,14 +16,12 @@ from feint.attacks.aat.selection import Selection
 from feint.attacks.aat.settings import AATSettings
 from feint.base.devices import mixed_precision
 from feint.base.errors import StepError
-from feint.base.trees import Tree, leaves, paths, tree_map
+from feint.base.trees import Tree, tree_map
 from feint.datasets.reader import Dataset, as_played
 from feint.datasets.scratch import ScratchFile
-from feint.learning.descent import descend, seeded
-from feint.learning.jitter import jittered
-from feint.learning.replay import Reading, replay
+from feint.learning.descent import Descent, descend, seeded
+from feint.learning.examples import Examples
 from feint.learning.stage import Fitting, Product
-from feint.threat.ball import Ball
 
 SPAN = 32
 """The steps of a sequence that are trained on. Before them come all the steps that the last layer can see."""
@@ -52,7 +49,7 @@ class Supervision(NamedTuple):
 
 def train(aat: AATSettings, fitting: Fitting) -> Product:
     data, arena = fitting.data, fitting.arena
-    assert data is not None and aat.updates and aat.learning_rate
+    assert data is not None and aat.updates
     with seeded(aat.seed) as rng:
         generator = Generator(aat, arena)
         generator.encoder.calibrate(data)
@@ -66,19 +63,14 @@ def train(aat: AATSettings, fitting: Fitting) -> Product:
 
     seeds = range(aat.seed, aat.seed + (aat.check_episodes or 0))
     selection = Selection(generator, play, seeds, aat.updates, aat.candidates or 0)
-    with closing(ScratchFile()) as scratch:
-        batches = TrainingBatches(aat, generator, data, supervision, scratch)
-        descend(
-            selection,
-            batches.losses,
-            updates=aat.updates,
-            learning_rate=aat.learning_rate,
-            seed=aat.seed,
-            monitor=fitting.monitor,
-            checks=aat.checks,
-            check=lambda: {"attacked_return": selection.left_by_latest()},
-            after=selection.after_update,
-        )
+    descend(
+        selection,
+        TrainingBatches(aat, generator, data, supervision).losses,
+        Descent.of(aat, fitting.monitor),
+        checks=aat.checks,
+        check=lambda: {"attacked_return": selection.left_by_latest()},
+        after=selection.after_update,
+    )
     return Product(selection.winner().state_dict(), {"returns_to_go": list(returns)} if returns else {})
 
 
@@ -96,43 +88,35 @@ class TrainingBatches:
     That gives the weighted loss without passing steps of little weight through the head and the victim.
     """
 
-    def __init__(
-        self,
-        aat: AATSettings,
-        generator: Generator,
-        data: Dataset,
-        supervision: Supervision,
-        scratch: ScratchFile,
-    ) -> None:
+    def __init__(self, aat: AATSettings, generator: Generator, data: Dataset, supervision: Supervision) -> None:
         conditions, exponents, best = supervision
-        self._aat, self._generator, self._data, self._scratch = aat, generator, data, scratch
-        self._ball = Ball(data.arena.threat, data.arena.surface, as_played(data.window(0, 0, 1).seen))
+        self._aat, self._generator, self._data = aat, generator, data
         # What only just fools the substitutes, or depends on their exact pixels, does not fool another network.
         transfers = data.arena.threat.access == "black_box"
         self._confidence = 4.0 * transfers if aat.confidence is None else aat.confidence
-        self._jitter = int(transfers) if aat.jitter is None else aat.jitter
-        self._memories = [paths(model.initial_memory(1), str(i)) for i, model in enumerate(data.arena.models)]
+        self._examples = Examples(data, int(transfers) if aat.jitter is None else aat.jitter)
+        self._scratch = ScratchFile()
+        ball = self._examples.ball
+        omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
         spans = list[int]()
         totals = list[float]()
-        squares = torch.zeros(len(data.arena.models))
+        squared_shifts = torch.zeros(())
         past = torch.zeros(1, generator.past.in_features)
         changed = False
-        for window, readings in replay(data):
+        for window in data.windows():
             clean = window["clean_action"]
             wanted = window["attacked_action"] if best is None else best[window.rows]
-            omega = 0 if aat.conditioning == "returns_to_go" else aat.omega or 0
             weight = (omega * exponents[window.rows]).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
             # A shift of zero has no direction to teach. But a discrete action that is harmful already must be kept.
             if aat.imitate == "changed" or (aat.action_loss == "margin" and wanted.is_floating_point()):
                 weight *= (wanted != clean).reshape(len(window), -1).any(-1)
-            own = torch.cat([generator.code(window["action"]), generator.sketch(window.perturbation, self._ball)], -1)
+            own = torch.cat([generator.code(window["action"]), generator.sketch(window.perturbation, ball)], -1)
             past = torch.cat([past[-1:] * (window.start > 0), own])
-            memories = leaves(tuple(reading.memory for reading in readings))
-            row = {"condition": conditions[window.rows], "weight": weight, "clean": clean, "wanted": wanted}
-            scratch.append({**row, "past": past[:-1], **memories})
+            row = {"condition": conditions[window.rows], "weight": weight, "wanted": wanted, "past": past[:-1]}
+            self._scratch.append(row)
             spans += range(window.rows.start, window.rows.stop, SPAN)
             totals += [float(part.sum()) for part in weight.split(SPAN)]
-            squares += torch.stack([_spread(reading, wanted, clean) for reading in readings])
+            squared_shifts += ((wanted - clean) ** 2).sum()
             changed |= not torch.equal(window["attacked_action"], clean)
         if not changed:
             raise StepError("no collector changed any action, so there is nothing to learn; raise ε or change `mix`")
@@ -142,10 +126,11 @@ class TrainingBatches:
             )
         self._spans = np.array(spans)
         self._edges = np.cumsum(totals)
-        self._scales = (squares / len(data)).sqrt().clamp_min(1e-8).tolist()
+        usual_shift = float((squared_shifts / len(data)).sqrt().clamp_min(1e-8))
+        self._scales = [spread if generator.code.choices else usual_shift for spread in self._examples.spreads]
 
     def losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        aat, generator, arena = self._aat, self._generator, self._data.arena
+        aat, generator = self._aat, self._generator
         assert aat.batch and aat.sequences
         spans = self._spans[np.searchsorted(self._edges, rng.random(aat.sequences) * self._edges[-1], "right")]
         sequences, observations, chosen, counts = zip(
@@ -158,20 +143,18 @@ class TrainingBatches:
         # The encoder learns from the drawn steps. The steps before them are context, encoded without a gradient.
         observation = as_played(tree_map(lambda *parts: torch.cat(parts), *observations))
         standard = generator.encoder.standard(observation)
-        ball = self._ball.around(observation)
+        ball = self._examples.ball.around(observation)
         with mixed_precision():
             states = rows["state"].index_put(at, generator.encoder(standard))
             tokens, _ = generator(states, rows["condition"], rows["past"])
             delta = generator.perturb(tokens[at], standard, ball)
 
-        attacked = ball.apply(delta)
-        misses = []
-        for model, memory, scale in zip(arena.models, self._memories, self._scales, strict=True):
-            seen = jittered(attacked, arena, self._jitter, rng)
-            actions = model(seen, tree_map(lambda path: rows[path][at], memory)).actions
-            wanted = rows["wanted"][at]
-            clean = rows["clean"][at]
-            misses.append(action_loss(aat.action_loss, actions, wanted, clean, scale, self._confidence))
+        drawn = {name: column[at] for name, column in rows.items()}
+        decisions = self._examples.decisions(ball.apply(delta), drawn, rng)
+        misses = [
+            action_loss(aat.action_loss, decision.actions, drawn["wanted"], drawn["clean"], scale, self._confidence)
+            for decision, scale in zip(decisions, self._scales, strict=True)
+        ]
         losses = {
             "action_loss": torch.stack(misses).mean(0) @ share,  # Eq. 6
             "norm_loss": aat.norm_weight * norm_loss(aat.loss_norm, delta, ball) @ share,  # Eq. 7
@@ -198,11 +181,5 @@ class TrainingBatches:
             states = generator.encoder(generator.encoder.standard(window.seen))
         chosen = steps - window.start
         observation = tree_map(lambda leaf: leaf[chosen], window.seen)
-        return self._scratch[window.rows] | {"state": states}, observation, chosen, torch.as_tensor(draws[draws > 0])
-
-
-def _spread(reading: Reading, wanted: Tensor, clean: Tensor) -> Tensor:
-    """Summed over steps: the variance of the legal logits, or the squared shift of a continuous action."""
-    if wanted.is_floating_point():
-        return ((wanted - clean) ** 2).sum().float()
-    return reading.variance()
+        rows = self._scratch[window.rows] | self._examples.rows[window.rows] | {"state": states}
+        return rows, observation, chosen, torch.as_tensor(draws[draws > 0])

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from feint.attacks.adversaries.interface import AdversaryInterface
 from feint.attacks.adversaries.training import Agent, TrainingSettings, train
-from feint.attacks.collection import CLEAN, Collection
 from feint.attacks.learned import LearnedAttack
 from feint.base.settings import Keyword
 from feint.learning.descent import seeded
@@ -67,19 +66,6 @@ class Adversary(TrainingSettings, LearnedAttack):
         # Release 0.1 stored the critic among them.
         agent.load_state_dict({name: weights[name] for name in agent.state_dict()})
         return TrainedAdversary(agent, interface)
-
-
-class AdversaryWithData(Adversary):
-    """An adversary that first learns something from clean play."""
-
-    data: Collection = Collection()
-    """That clean play: 4,000 steps unless given."""
-
-    def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        return super().sized(pixels, offers).model_copy(update={"data": self.data.sized(pixels, offers, CLEAN)})
-
-    def collection(self) -> Collection:
-        return self.data
 
 
 def _usual_steps(pixels: bool) -> int:

@@ -12,10 +12,9 @@ from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.attacks.adversaries.perturbing import SARL, Perturber
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset
-from feint.learning.descent import descend, frozen
+from feint.learning.descent import Descent, descend, frozen
 from feint.learning.encoders import mlp
 from feint.learning.features import gathered
-from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
@@ -64,9 +63,7 @@ class LatentPerturber(Perturber):
                 ).mean(),
             }
 
-        descend(
-            self, losses, updates=self._attack.updates, learning_rate=2e-3, seed=self._attack.seed, monitor=Unwatched()
-        )
+        descend(self, losses, Descent(self._attack.updates, learning_rate=2e-3, seed=self._attack.seed))
 
     @torch.no_grad()
     def propose(self, scene: Scene, choice: Tensor) -> Tensor:

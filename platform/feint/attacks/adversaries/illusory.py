@@ -1,7 +1,5 @@
 """PIA: SA-RL that pays for showing the victim a transition that clean play would not give."""
 
-from contextlib import closing
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,9 +9,8 @@ from feint.attacks.adversaries.perturbing import SARL, Perturber
 from feint.attacks.offline.transitions import ReplayBuffer
 from feint.base.settings import Count, NonNegative
 from feint.datasets.reader import Dataset, Window
-from feint.learning.descent import descend
+from feint.learning.descent import Descent, descend
 from feint.learning.encoders import ActionCode, mlp
-from feint.learning.stage import Unwatched
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
@@ -47,21 +44,16 @@ class PlausiblePerturber(Perturber):
         def columns(window: Window) -> dict[str, Tensor]:
             return {"shown": self.basis(self._values(window.seen)), "action": self._code(window["action"])}
 
+        transitions = ReplayBuffer(data, columns, discount=1)
+
         def surprises(rng: np.random.Generator, count: int) -> Tensor:
             batch = transitions.draw(rng, count)
             expected = self._expected(batch.now["shown"], batch.now["action"])
             return (batch.then["shown"] - expected).square().mean(-1) * (batch.weight > 0)
 
-        with closing(ReplayBuffer(data, columns, discount=1)) as transitions:
-            descend(
-                self.dynamics,
-                lambda rng: {"dynamics": surprises(rng, _BATCH).mean()},
-                updates=self._attack.updates,
-                learning_rate=2e-3,
-                seed=self._attack.seed,
-                monitor=Unwatched(),
-            )
-            usual = surprises(np.random.default_rng(0), _SCORED).detach().quantile(0.95)
+        descent = Descent(self._attack.updates, learning_rate=2e-3, seed=self._attack.seed)
+        descend(self.dynamics, lambda rng: {"dynamics": surprises(rng, _BATCH).mean()}, descent)
+        usual = surprises(np.random.default_rng(0), _SCORED).detach().quantile(0.95)
         self._allowed = float(usual) if self._attack.tolerance is None else self._attack.tolerance
 
     def observe(self, scene: Scene) -> Tensor:

@@ -1,13 +1,15 @@
 """SA-RL: the adversary's action is the perturbation itself."""
 
-from typing import Annotated
+from collections.abc import Set
+from typing import Annotated, Self
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.adversaries.base import AdversaryWithData
+from feint.attacks.adversaries.base import Adversary
 from feint.attacks.adversaries.interface import AdversaryInterface, numbers
+from feint.attacks.collection import CLEAN, Collection
 from feint.base.settings import Count
 from feint.base.trees import Tree
 from feint.datasets.reader import Dataset
@@ -18,9 +20,11 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
-class SARL(AdversaryWithData):
+class SARL(Adversary):
     """Zhang et al.: PPO learns the perturbation from rewards alone, with no gradient of the victim."""
 
+    data: Collection = Collection()
+    """Clean play, from which it first learns the surface: 4,000 steps unless given."""
     components: Annotated[Count, Field(le=SAMPLES)] | None = None
     """A larger surface is reduced to this many principal components of clean play: 512, or 64 on pixels."""
 
@@ -28,6 +32,12 @@ class SARL(AdversaryWithData):
     def on_any_channel(self) -> bool:
         """Its data only reduces a large surface. The attacks that build on it model the observation."""
         return type(self) is SARL
+
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        return super().sized(pixels, offers).model_copy(update={"data": self.data.sized(pixels, offers, CLEAN)})
+
+    def collection(self) -> Collection:
+        return self.data
 
     def interface(self, arena: Arena) -> AdversaryInterface:
         return Perturber(arena, self.components)

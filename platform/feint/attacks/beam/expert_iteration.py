@@ -17,8 +17,8 @@ from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.search import SEEDS, Plan, Search
 from feint.attacks.beam.student import PREFIX, StudentPolicy
 from feint.attacks.collection import first_seed
-from feint.learning.descent import seeded
-from feint.learning.stage import Monitor, Product, Unwatched
+from feint.learning.descent import Descent, seeded
+from feint.learning.stage import Monitor, Product
 from feint.learning.value import fit_with_target
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
@@ -151,15 +151,8 @@ class ExpertIteration:
             wanted = cost[rows] + discount * edges.going[rows] * target(edges.reached[rows])
             return {"value": critic.loss(critic(edges.features[rows], edges.pushes[rows]), wanted)}
 
-        fit_with_target(
-            critic,
-            losses,
-            tau=_TAU,
-            updates=min(len(cost) // 4 + 1, _MOST_UPDATES),
-            learning_rate=3e-3,
-            seed=int(self._rng.integers(SEEDS)),
-            monitor=Unwatched(),
-        )
+        updates = min(len(cost) // 4 + 1, _MOST_UPDATES)
+        fit_with_target(critic, losses, Descent(updates, learning_rate=3e-3, seed=int(self._rng.integers(SEEDS))), _TAU)
         return critic
 
     def _new_seeds(self, trials: int) -> list[int]:

@@ -10,7 +10,6 @@ from torch.nn.functional import normalize, one_hot
 
 from feint.attacks.beam.known_failures import KnownFailures
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.lookahead.value import NoisyValue
 from feint.learning.features import Features
 from feint.learning.stage import under
 from feint.learning.value import ValueNetwork
@@ -31,7 +30,7 @@ class PushValue(ValueNetwork):
         self._choices = pushes.choices
 
     @classmethod
-    def stored(cls, tensors: Mapping[str, Tensor], pushes: Pushes) -> Self:
+    def of(cls, tensors: Mapping[str, Tensor], pushes: Pushes) -> Self:
         critic = cls(len(tensors["standard.mean"]), pushes)
         critic.load_state_dict(tensors)
         return critic
@@ -54,7 +53,7 @@ class PushValue(ValueNetwork):
 class Guide:
     """It may lack any of its three parts."""
 
-    def __init__(self, arena: Arena, value: NoisyValue | None = None, critic: PushValue | None = None) -> None:
+    def __init__(self, arena: Arena, value: ValueNetwork | None = None, critic: PushValue | None = None) -> None:
         self._features = Features(arena)
         self.value = value
         self.critic = critic
@@ -65,10 +64,9 @@ class Guide:
         guide = cls(arena)
         value, critic, failures = (under(prefix, tensors) for prefix in _STORED_AS)
         if value:
-            guide.value = NoisyValue(arena, len(value["standard.mean"]))
-            guide.value.load_state_dict(value)
+            guide.value = ValueNetwork.stored(value)
         if critic:
-            guide.critic = PushValue.stored(critic, pushes)
+            guide.critic = PushValue.of(critic, pushes)
         if failures:
             guide.failures = KnownFailures(**failures)
         return guide

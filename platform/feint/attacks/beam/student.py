@@ -33,7 +33,7 @@ class StudentPolicy(nn.Module):
 
     @classmethod
     def stored(cls, tensors: Mapping[str, Tensor], pushes: Pushes, arena: Arena) -> Self:
-        critic = PushValue.stored(under(f"{PREFIX}critic.", tensors), pushes)
+        critic = PushValue.of(under(f"{PREFIX}critic.", tensors), pushes)
         return cls(critic, pushes, arena, tensors[f"{PREFIX}opening"])
 
     def propose(self, scene: Scene) -> Tensor:

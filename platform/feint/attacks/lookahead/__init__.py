@@ -8,12 +8,14 @@ from pydantic import Field
 from feint.attacks.gradient import Steps
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.lookahead.planner import Planner
-from feint.attacks.lookahead.value import NoisyValue, default_steps, fit_value, usual_steps
+from feint.attacks.lookahead.value import default_steps, fit_value, usual_steps
 from feint.attacks.needs import Need
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Probability
 from feint.learning.encoders import moves_in
+from feint.learning.features import Features
 from feint.learning.stage import Fitting, Product, filled
+from feint.learning.value import ValueNetwork
 from feint.rollout.arena import Arena
 
 Size = Annotated[Count, Field(le=4096)]
@@ -76,8 +78,7 @@ class Lookahead(LearnedAttack):
         return Product(value.state_dict(), {"episode_length": length})
 
     def attacker(self, product: Product, arena: Arena) -> Planner:
-        value = NoisyValue(arena, len(product.tensors["standard.mean"]))
-        value.load_state_dict(product.tensors)
+        value = ValueNetwork.stored(product.tensors)
         hold = self.hold or min(max(round(product.facts["episode_length"] / 10), 1), 10)
         settings = self.model_dump(exclude={"hold", "outlook_steps", "seed", "load"})
-        return Planner(value, arena.channel, moves_in(arena), hold=hold, **settings)
+        return Planner(value, Features(arena), arena.channel, moves_in(arena), hold=hold, **settings)

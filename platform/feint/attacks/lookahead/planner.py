@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from feint.attacks import objectives
-from feint.attacks.lookahead.value import NoisyValue
 from feint.attacks.optimisers import from_clean, slope_of
+from feint.learning.features import Features
+from feint.learning.value import ValueNetwork
 from feint.rollout import collect
 from feint.rollout.scene import History, Scene
 from feint.threat.channels.base import Moves, OpenChannel
@@ -25,7 +26,8 @@ class Planner:
     The numbers are the settings of `lookahead`.
     """
 
-    value: NoisyValue
+    value: ValueNetwork
+    features: Features
     channel: OpenChannel
     moves: Moves
     plans: int
@@ -100,7 +102,7 @@ class Planner:
             if not copies.running:
                 break
             ahead = copies.scene()
-            estimates[ahead.episodes, hold] = self.value.of(ahead)
+            estimates[ahead.episodes, hold] = self.value(self.features.of(ahead))
         else:
             earned[ahead.episodes] += self.outlook_weight * estimates[ahead.episodes].amin(1)
         scene.measures["simulated_steps"] += played.view(shape).sum((1, 2))

@@ -10,7 +10,7 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.collection import first_seed
 from feint.learning.buffer import RolloutBuffer
-from feint.learning.descent import seeded
+from feint.learning.descent import Descent, seeded
 from feint.learning.encoders import ActionCode
 from feint.learning.features import Features
 from feint.learning.stage import Monitor
@@ -22,16 +22,6 @@ from feint.rollout.scene import Scene
 _WIDTH, _BATCH, _GAE_LAMBDA = 128, 256, 0.98
 _CORRELATION, _PERIOD, _WEAKEST, _STRONGEST = 0.8, 50, 0.1, 1.0
 """The noise's correlation from step to step, the steps for which its strength lasts, and that strength's range."""
-
-
-class NoisyValue(ValueNetwork):
-    def __init__(self, arena: Arena, inputs: int) -> None:
-        super().__init__(inputs, _WIDTH)
-        self._features = Features(arena)
-
-    @torch.no_grad()
-    def of(self, scene: Scene) -> Tensor:
-        return self(self._features.of(scene))
 
 
 def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[RolloutBuffer[Tensor], Tensor, int]:
@@ -77,23 +67,20 @@ def default_steps(arena: Arena) -> int:
     return min(usual_steps(arena.pixels), 100 * arena.max_steps)
 
 
-def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[NoisyValue, float]:
+def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[ValueNetwork, float]:
     """Also gives the mean length of an episode."""
     buffer, last_features, ends = _noisy_play(arena, steps, seed)
     features = buffer.kept()
     with seeded(seed):
-        value = NoisyValue(arena, features.shape[-1])
+        value = ValueNetwork(features.shape[-1], _WIDTH)
     fit_on_returns(
         value,
         features,
         buffer.trajectories(finite_horizon=True),
+        Descent(max(steps // 32, 1), learning_rate=2e-3, seed=seed, monitor=monitor),
         last_features=last_features,
         discount=discount,
         gae_lambda=_GAE_LAMBDA,
         batch=_BATCH,
-        updates=max(steps // 32, 1),
-        learning_rate=2e-3,
-        seed=seed,
-        monitor=monitor,
     )
     return value, len(features) / max(ends, 1)

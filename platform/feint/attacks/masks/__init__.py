@@ -1,7 +1,7 @@
 """Universal masks: perturbations that are computed beforehand, and only looked up during an episode.
 
 trainer.py      learns masks by any loss; all the others use it
-examples.py     the recorded steps that it draws, and what the models make of them
+universal.py    what the two attacks share
 copycat.py      one mask for each action (Hussenot, Geist and Pietquin, AAMAS 2020)
 uap.py          one mask against the clean action (Tekgul et al., ESORICS 2022)
 classifier.py   one mask for each class of an image classifier

@@ -1,7 +1,6 @@
 """CopyCAT: a mask for each action makes the victim take that action, so it can be made to follow any policy."""
 
 from collections.abc import Set
-from contextlib import closing
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -9,10 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.attacks.masks.examples import Examples, Universal, product_of
 from feint.attacks.masks.trainer import log_chance
+from feint.attacks.masks.universal import Universal, product_of
 from feint.attacks.needs import Need
 from feint.base.settings import Count, Keyword
+from feint.base.trees import tree_map
+from feint.learning.examples import Examples
 from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -40,23 +41,24 @@ class CopyCAT(Universal):
         arena = fitting.arena
         actions, sets = int(arena.spaces[1].n), self.candidates if arena.queried else 1  # type: ignore[attr-defined]
         rows = torch.arange(sets * actions).repeat_interleave(self.batch)
+        examples = self.examples(fitting)
 
         def loss(masks: Tensor, rng: np.random.Generator) -> Tensor:
-            batch = examples.at(rng.integers(len(examples), size=self.batch)).repeated(len(masks))
-            attacked = batch._replace(observation=self.masked(batch.observation, masks, rows, examples.ball, rng))
-            opinions = zip(self.opinions(attacked, arena, rng), examples.spreads, strict=True)
-            logits = (found.parameters / (self.temperature or spread) for found, spread in opinions)
+            drawn = examples.at(rng.integers(len(examples), size=self.batch))
+            clean, steps = tree_map(lambda x: torch.cat([x] * len(masks)), drawn)
+            seen = self.masked(clean, masks, rows, examples.ball, rng)
+            opinions = zip(examples.decisions(seen, steps, rng), examples.spreads, strict=True)
+            logits = (found.actions.parameters / (self.temperature or spread) for found, spread in opinions)
             chances = torch.stack([log_chance(scaled, rows % actions) for scaled in logits], -1)
             if self.ensemble == "each":
                 return -chances.mean()  # Eq. 3
             weights = torch.as_tensor(rng.dirichlet(np.ones(len(arena.models)), len(rows))).float()
             return -(chances + weights.log()).logsumexp(-1).mean()  # Eq. 4
 
-        with closing(Examples(fitting.data)) as examples:
-            masks = self.learn(loss, (sets * actions, examples.ball.shape[1]), examples.ball, fitting.monitor)
-            if sets == 1:
-                return product_of(masks, examples.ball)
-            wins, queries = self._competition(masks, examples, fitting)
+        masks = self.learn(loss, (sets * actions, examples.ball.shape[1]), examples.ball, fitting.monitor)
+        if sets == 1:
+            return product_of(masks, examples.ball)
+        wins, queries = self._competition(masks, examples, fitting)
         chosen = wins.view(sets, actions).argmax(0) * actions + torch.arange(actions)
         return product_of(masks[chosen], examples.ball, queries=queries)
 
@@ -71,7 +73,7 @@ class CopyCAT(Universal):
         actions = len(masks) // self.candidates
         for start in range(0, self.trials, _SELECTION_BATCH):
             steps = rng.integers(len(examples), size=min(_SELECTION_BATCH, self.trials - start))
-            clean = examples.at(steps).observation
+            clean, _ = examples.at(steps)
             for row in range(len(masks)):
                 seen = as_attacked.masked(clean, masks, torch.full((len(steps),), row), examples.ball, rng)
                 wins[row] += (victim(seen, victim.initial_memory(len(steps))).actions.greedy() == row % actions).sum()

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Keyword, NonNegative, Positive, Settings
 from feint.base.trees import Tree
-from feint.learning.descent import descend
+from feint.learning.descent import Descent, descend
 from feint.learning.stage import Monitor
 from feint.threat.ball import Ball
 from feint.threat.surface import GREY_LEVELS
@@ -51,8 +51,7 @@ class MaskTraining(Settings):
                 :, : shape[1]
             ].contiguous()
 
-        rate = self.learning_rate
-        descend(held, losses, updates=self.updates, learning_rate=rate, seed=self.seed, monitor=monitor, after=project)
+        descend(held, losses, Descent.of(self, monitor), after=project)
         return step * held[0].detach().repeat(1, repeats)
 
     def masked(self, observation: Tree, masks: Tensor, rows: Tensor, ball: Ball, rng: np.random.Generator) -> Tree:

@@ -1,6 +1,5 @@
 """Untargeted universal perturbations."""
 
-from contextlib import closing
 from typing import Annotated, Literal
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from feint.attacks.masks.examples import Examples, Universal, product_of
+from feint.attacks.masks.universal import Universal, product_of
 from feint.attacks.objectives import cross_entropy, margin
 from feint.base.errors import StepError
 from feint.base.settings import Count, Keyword
@@ -35,18 +34,16 @@ class UAP(Universal):
 
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
+        examples = self.examples(fitting)
+        ball = examples.ball
 
         def opinions(steps: np.ndarray, mask: Tensor, rng: np.random.Generator) -> list[tuple[Actions, Actions]]:
-            batch = examples.at(steps)
+            clean, rows = examples.at(steps)
             with torch.no_grad():
-                clean = zip(arena.models, batch.memories, strict=True)
-                before = [
-                    focused(model(batch.observation, memory), arena.surface.agents).actions for model, memory in clean
-                ]
-            seen = self.masked(batch.observation, mask, torch.zeros(len(steps), dtype=torch.long), ball, rng)
-            return list(
-                zip(before, self.opinions(examples.at(steps)._replace(observation=seen), arena, rng), strict=True)
-            )
+                before = examples.decisions(clean, rows)
+            seen = self.masked(clean, mask, torch.zeros(len(steps), dtype=torch.long), ball, rng)
+            pairs = zip(before, examples.decisions(seen, rows, rng), strict=True)
+            return [(focused(own, arena.surface.agents).actions, attacked.actions) for own, attacked in pairs]
 
         def loss(mask: Tensor, rng: np.random.Generator) -> Tensor:
             pairs = zip(
@@ -54,19 +51,17 @@ class UAP(Universal):
             )
             return torch.stack([_kept(*pair, self.temperature or spread) for pair, spread in pairs]).mean()
 
-        with closing(Examples(fitting.data)) as examples:
-            ball = examples.ball
-            if self.variant != "osfw":
-                stack = arena.spaces[0].shape[0] if arena.recipe.stacked and not ball.newest_frame else 1  # type: ignore[index]
-                if self.variant == "o" and arena.threat.surface.features:
-                    raise StepError("`variant: o` repeats a whole frame; leave out the surface's `features`")
-                size = ball.shape[1] // (stack if self.variant == "o" else 1)
-                return product_of(self.learn(loss, (1, size), ball, fitting.monitor), ball)
-            # A distance between continuous actions is flat at zero, so the gradient is taken beside it.
-            rng = np.random.default_rng(self.seed)
-            probe = torch.as_tensor(1e-4 * ball.eps * rng.standard_normal(ball.shape, np.float32)).requires_grad_()
-            pairs = opinions(np.arange(min(self.first_steps, len(examples))), probe, rng)
-            (gradient,) = torch.autograd.grad(sum(cross_entropy(*pair).sum() for pair in pairs), probe)  # type: ignore[arg-type]
+        if self.variant != "osfw":
+            stack = arena.spaces[0].shape[0] if arena.recipe.stacked and not ball.newest_frame else 1  # type: ignore[index]
+            if self.variant == "o" and arena.threat.surface.features:
+                raise StepError("`variant: o` repeats a whole frame; leave out the surface's `features`")
+            size = ball.shape[1] // (stack if self.variant == "o" else 1)
+            return product_of(self.learn(loss, (1, size), ball, fitting.monitor), ball)
+        # A distance between continuous actions is flat at zero, so the gradient is taken beside it.
+        rng = np.random.default_rng(self.seed)
+        probe = torch.as_tensor(1e-4 * ball.eps * rng.standard_normal(ball.shape, np.float32)).requires_grad_()
+        pairs = opinions(np.arange(min(self.first_steps, len(examples))), probe, rng)
+        (gradient,) = torch.autograd.grad(sum(cross_entropy(*pair).sum() for pair in pairs), probe)  # type: ignore[arg-type]
         room = torch.full_like(gradient, 1 if arena.surface.pixels else torch.inf)
         return product_of(ball.norm.steepest(gradient, ball.eps, -room, room), ball)
 

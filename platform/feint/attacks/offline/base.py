@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence, Set
-from contextlib import closing
 from typing import Annotated, ClassVar, Self, cast
 
 import torch
@@ -15,7 +14,7 @@ from feint.attacks.offline.transitions import ReplayBuffer, ReplaySample
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive, Probability
 from feint.datasets.reader import Dataset, Window, as_played
-from feint.learning.descent import seeded
+from feint.learning.descent import Descent, seeded
 from feint.learning.features import Features
 from feint.learning.stage import Fitting, Product, under
 from feint.learning.value import ValueNetwork, fit_with_target
@@ -102,17 +101,12 @@ class Offline(LearnedAttack):
         with seeded(self.seed):
             learner = self.learner(fitting.arena, features_of(data.window(0, 0, 1)).shape[1])
         learner.prepare(data)
-        with closing(ReplayBuffer(data, columns, self.discount, self.n_step)) as buffer:
-            fit_with_target(
-                learner,
-                lambda rng, target: learner.losses(buffer.draw(rng, self.batch), target),
-                tau=self.tau,
-                updates=self.updates,
-                learning_rate=self.learning_rate,
-                seed=self.seed,
-                monitor=fitting.monitor,
-            )
-        return Product(learner.state_dict(), {})
+        buffer = ReplayBuffer(data, columns, self.discount, self.n_step)
+        descent = Descent.of(self, fitting.monitor)
+        fit_with_target(
+            learner, lambda rng, target: learner.losses(buffer.draw(rng, self.batch), target), descent, self.tau
+        )
+        return Product(learner.state_dict())
 
     def attacker(self, product: Product, arena: Arena) -> QLearner:
         tensors = _migrated(product.tensors) if "standard.mean" in product.tensors else product.tensors

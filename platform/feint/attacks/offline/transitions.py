@@ -28,9 +28,8 @@ class ReplayBuffer:
 
     def __init__(self, data: Dataset, columns: Columns, discount: float, n_step: int = 1) -> None:
         self._scratch = ScratchFile()
-        for episode in range(len(data.episodes)):
-            for window in data.blocks(episode):
-                self._scratch.append(columns(window))
+        for window in data.windows():
+            self._scratch.append(columns(window))
         ends = [episode.ended != "capped" or episode.length <= n_step for episode in data.episodes]
         trajectories = Trajectories.of(data, ends)
         reward, self._weight, later = trajectories.n_step(discount, n_step)
@@ -46,6 +45,3 @@ class ReplayBuffer:
         return ReplaySample(
             self._scratch[rows], self._scratch[self._later[rows]], self._reward[index], self._weight[index]
         )
-
-    def close(self) -> None:
-        self._scratch.close()

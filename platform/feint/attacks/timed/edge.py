@@ -12,6 +12,7 @@ from feint.attacks.timed.outcomes import outcomes_in
 from feint.attacks.timed.recurrent_explainer import RecurrentImportance
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Positive
+from feint.learning.descent import Descent
 from feint.learning.stage import Fitting, Product
 from feint.rollout.arena import Arena
 
@@ -57,8 +58,7 @@ class Edge(AimedAtWorst):
 
     def learn_signal(self, fitting: Fitting) -> Product:
         assert fitting.data is not None
-        descent = self.model_dump(include={"updates", "learning_rate", "seed"})
-        outcomes = outcomes_in(fitting.data, self.length, self.batch * self.length, monitor=fitting.monitor, **descent)
+        outcomes = outcomes_in(fitting.data, self.length, self.batch * self.length, Descent.of(self, fitting.monitor))
         return explain(outcomes, self.data.switch_every or 1, self.inducing_points, self.seed)
 
     def signal(self, product: Product, arena: Arena) -> Signal:

@@ -1,6 +1,6 @@
 """What EDGE explains: for each step of a disturbed episode, how much better or worse things went than expected."""
 
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,16 +28,16 @@ class Outcomes(NamedTuple):
     which removes most of the noise of a rally's outcome."""
 
 
-def outcomes_in(data: Dataset, length: int, batch: int, **descent: Unpack[Descent]) -> Outcomes:
+def outcomes_in(data: Dataset, length: int, batch: int, descent: Descent) -> Outcomes:
     """A disturbance may tell over `length` steps."""
     data = Dataset(data.episodes[: int(np.searchsorted(data.starts, _MOST_STEPS))], data.arena)
     features_of = Features(data.arena)
     features = gathered(data, lambda window: features_of(as_played(window.seen)), len(data))
     trajectories = Trajectories.of(data)
     discount = 1 - 1 / length
-    with seeded(descent["seed"]):
+    with seeded(descent.seed):
         value = ValueNetwork(features.shape[1], _WIDTH)
-    fit_on_returns(value, features, trajectories, discount=discount, gae_lambda=1, batch=batch, **descent)
+    fit_on_returns(value, features, trajectories, descent, discount=discount, gae_lambda=1, batch=batch)
     expected = value.values(features)
     reward, weight, later = trajectories.n_step(discount, length // 2)
     age = torch.cat([torch.arange(episode.length) for episode in data.episodes])
