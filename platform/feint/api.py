@@ -410,7 +410,7 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
     """Write the tables of a run or a sweep from what it saved, print them, and bring MLflow up to date."""
     from feint.results.mlflow import mirroring
     from feint.results.render.terminal import print_run, print_sweep
-    from feint.results.trials import SweepFolder, folder_at
+    from feint.results.sweep_folder import SweepFolder, folder_at
 
     folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
     if isinstance(folder, SweepFolder):
