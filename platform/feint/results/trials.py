@@ -85,13 +85,3 @@ def trials_frame(trials: Sequence[Trial], keys: Sequence[str]) -> pd.DataFrame:
     ]
     frame = pd.DataFrame(rows, columns=["trial", *keys, "status", *MEASURES, "repeat_returns", "test_return", "reason"])
     return frame.astype(dict.fromkeys(("rank", "repeats", "episodes"), "Int64") | {"test_return": float})
-
-
-def __getattr__(name: str) -> Any:  # SHIM
-    from importlib import import_module
-
-    if name == "ranking":
-        return import_module("feint.results.render.sweep").trial_table
-    if name in ("SweepFolder", "folder_at"):
-        return getattr(import_module("feint.results.sweep_folder"), name)
-    raise AttributeError(name)
