@@ -58,14 +58,13 @@ def test_a_suite_gets_nodes_and_its_steps_on_pixels_get_the_gpu(rig, tmp_path):
     assert (out / "episodes.csv").read_text() == local_rows(rig.work / "suite.yaml", tmp_path / "local")
 
 
-def test_a_sweep_gets_nodes_and_keeps_its_relays_on_the_head(rig, tmp_path):
+def test_a_sweep_gets_nodes_and_has_no_actors_but_its_workers(rig, tmp_path):
     before = rig.census()["workers"]
     done = rig.run(*rig.feint("sweep", "sweep.yaml", "--address", rig.address, "--out", tmp_path / "cluster"))
     assert done.returncode == 0, done.stderr
     census = rig.census()
     assert census["workers"] >= before + 2
-    relays = [actor["on_head"] for actor in census["actors"] if actor["class"] != "Worker"]
-    assert len(relays) >= 2 and all(relays)
+    assert {actor["class"] for actor in census["actors"]} == {"Worker"}
 
     trials, best = pd.read_csv(tmp_path / "cluster" / "trials.csv"), tmp_path / "cluster" / "best"
     assert trials[["threats.eps", "rank"]].to_numpy().tolist() == [[0.01, 2], [0.5, 1]]

@@ -100,9 +100,9 @@ def test_the_known_best_setting_wins_and_alone_meets_the_test_seeds(sweep, tmp_p
 
 
 def test_a_failed_trial_is_a_row_with_its_reason_and_trials_wait_their_turn(sweep, monkeypatch):
-    running, started = [], Search.started
+    running, drive = [], Search._drive
     monkeypatch.setattr(
-        Search, "started", lambda search, *trial: (started(search, *trial), running.append(len(search._drivers)))
+        Search, "_drive", lambda search, trial: (running.append(len(search._drivers) + 1), drive(search, trial))[1]
     )
     trials = sweep("brittle", "fgsm", {"threats.eps": [0.01, 0.02, 0.05, 0.5]})
     assert trials["status"].tolist() == ["ok", "ok", "ok", "failed"] and "non-finite action" in trials["reason"][3]

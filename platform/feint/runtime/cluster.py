@@ -30,7 +30,7 @@ _POLL_SECONDS = 2
 _MIN_EXTRA_STEPS = 128
 """A cluster that may grow is asked for twice the steps that it holds, and for at least this many more."""
 _MIN_TRIALS, _MAX_TRIALS = 16, 32
-"""At once: enough to make a cluster grow, and not more than a small head has memory for."""
+"""At once: enough to make a cluster grow, and few enough that later trials can learn from earlier ones."""
 
 
 class _Slots(asyncio.Semaphore):

@@ -1,27 +1,25 @@
-"""Ray Tune chooses the points and stops the weak trials. Their drivers run here, on the shared pool."""
+"""Ray Tune's searchers choose the points, and its scheduler stops the weak trials.
+
+They are asked directly, without a `Tuner`, whose trials would each be an actor. A trial here is only a driver on the
+pool that all share. So a step is computed once, and no trial can hold a CPU while it waits for another.
+"""
 
 import asyncio
-import logging
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-import ray
+import numpy as np
 from ray import tune
+from ray.tune.search.variant_generator import generate_variants
 
 from feint.base.digests import digest
-from feint.base.errors import StepError, brief
-from feint.base.temporary import temporary_folder
-from feint.runtime.relay import NO_SCORE, SCORE, Mailbox, Relay
 from feint.suite.steps.base import Curves, Executor
-from feint.tuning.space import MAX_TRIALS, Dimension, Point, Range, WholeRange
+from feint.tuning.space import Dimension, Point, Range, WholeRange
 from feint.tuning.study import Study
 from feint.tuning.trial import Trial, TrialDriver
 
-_CHECK = "check"
-_POLL_SECONDS = 0.2
-_ON_THE_HEAD = {"node:__internal_head__": 0.0001}
-"""Only the head has this resource. Any other node may be taken back or let go, and a lost relay ends the sweep."""
+_SCORE, _CHECK = "score", "check"
 
 
 def _domain(dimension: Dimension, grid: bool) -> Any:
@@ -41,86 +39,93 @@ class Search:
     ) -> None:
         self._study, self._executor, self._changed = study, executor, changed
         self._trials = {digest(trial.point): trial for trial in earlier}
-        self._earlier, self._seen = list(earlier), set[int]()
-        self._drivers: dict[str, tuple[Trial, TrialDriver, asyncio.Task[None]]] = {}
-        self.cancelled = False
+        self._settled = {trial.number for trial in earlier if trial.status == "ok"}
+        self._drivers: dict[int, TrialDriver] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        grid = study.sweep.search == "grid"
+        self._space = {f"x{i}": _domain(values, grid) for i, values in enumerate(study.dimensions.values())}
+        self._optuna = self._searcher(earlier) if study.sweep.search == "optuna" else None
+        self._asha: Any = study.sweep.asha and tune.schedulers.ASHAScheduler(
+            time_attr=_CHECK,
+            metric=_SCORE,
+            mode="min",
+            max_t=study.checks - 1,
+            grace_period=study.sweep.asha.grace,
+            reduction_factor=study.sweep.asha.reduction,
+            stop_last_trials=False,
+        )
 
     @property
     def trials(self) -> list[Trial]:
         return list(self._trials.values())
 
     def watch(self, key: str, label: str, curves: Curves) -> None:
-        for _, driver, _ in self._drivers.values():
+        for driver in self._drivers.values():
             driver.watch(key, curves)
 
     async def run(self, concurrency: int) -> None:
-        self.loop = asyncio.get_running_loop()
-        mailbox = ray.remote(Mailbox).options(num_cpus=0, resources=_ON_THE_HEAD, max_concurrency=2 * MAX_TRIALS)
-        self._mailbox = mailbox.remote()
-        tuning = asyncio.ensure_future(asyncio.to_thread(self._tune, concurrency))
+        draws = enumerate(self._configs())
+
+        async def one_after_another() -> None:
+            for draw, config in draws:
+                point = self._point(config)
+                # A point that is drawn twice is one trial.
+                trial = self._trials.setdefault(digest(point), Trial(len(self._trials) + 1, point))
+                if trial.number not in self._tasks:
+                    self._tasks[trial.number] = group.create_task(self._drive(trial))
+                await asyncio.wait([self._tasks[trial.number]])
+                self._changed(trial)
+                if self._optuna:
+                    self._optuna.on_trial_complete(str(draw), _result(trial), error=trial.status == "failed")
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(concurrency):
+                group.create_task(one_after_another())
+
+    async def _drive(self, trial: Trial) -> None:
+        if self._asha:
+            self._asha.on_trial_add(None, SimpleNamespace(trial_id=trial.number))
+        if trial.status == "stopped":
+            self._judge(trial, 0)
+            return
+        vars(trial).update(vars(Trial(trial.number, trial.point)))
+        self._changed(trial)
+        self._drivers[trial.number] = TrialDriver(self._study, trial, self._executor, self._judge)
         try:
-            async with asyncio.TaskGroup() as self._group:
-                await asyncio.shield(tuning)
+            await self._drivers[trial.number].drive()
         finally:
-            self.cancelled = True
-            self._mailbox.close.remote()
-            await asyncio.wait([tuning])
-            ray.kill(self._mailbox)
+            del self._drivers[trial.number]
 
-    def _tune(self, concurrency: int) -> None:
-        sweep = self._study.sweep
-        os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
-        os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")
-        os.environ.setdefault("TUNE_DISABLE_SIGINT_HANDLER", "1")
-        os.environ.setdefault("TUNE_MAX_PENDING_TRIALS_PG", str(concurrency))
-        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        scheduler = sweep.asha and tune.schedulers.ASHAScheduler(
-            time_attr=_CHECK,
-            max_t=self._study.checks - 1,
-            grace_period=sweep.asha.grace,
-            reduction_factor=sweep.asha.reduction,
-            stop_last_trials=False,
-        )
-        relay = tune.with_resources(
-            tune.with_parameters(Relay, mailbox=self._mailbox), tune.PlacementGroupFactory([_ON_THE_HEAD])
-        )
-        space = {
-            f"x{i}": _domain(values, sweep.search == "grid") for i, values in enumerate(self._study.dimensions.values())
-        }
-        settings = tune.TuneConfig(
-            metric=SCORE,
-            mode="min",
-            search_alg=self._searcher(concurrency),
-            scheduler=scheduler,
-            num_samples=sweep.trials or 1,
-            reuse_actors=True,
-        )
-        # Tune's own files are not needed: a sweep resumes from its trials and the store.
-        with temporary_folder() as scratch:
-            kept = tune.RunConfig(
-                storage_path=str(scratch),
-                verbose=0,
-                callbacks=[_Hooks(self)],
-                stop=_Hooks(self),
-                failure_config=tune.FailureConfig(fail_fast=True),
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            )
-            results = tune.Tuner(relay, param_space=space, tune_config=settings, run_config=kept).fit()
-        if results.errors and not self.cancelled:
-            raise StepError(f"Tune lost a trial's actor ({brief(results.errors[0])}); run the sweep again to resume")
+    def _judge(self, trial: Trial, known: int) -> None:
+        """ASHA hears of its checks after the first `known`, and may stop it."""
+        for check, score in enumerate(trial.checks[known:], known + 1) if self._asha else ():
+            result = {_SCORE: score, _CHECK: check}
+            verdict = self._asha.on_trial_result(None, SimpleNamespace(trial_id=trial.number), result)
+            if verdict == self._asha.STOP and trial.status == "running" and trial.number not in self._settled:
+                trial.status, trial.reason = "stopped", f"ASHA stopped it after check {len(trial.checks)}"
+                self._tasks[trial.number].cancel()
+                return
 
-    def _searcher(self, concurrency: int) -> Any:
+    def _configs(self) -> Iterator[dict[str, Any]]:
+        """Each is drawn when it is asked for, so that Optuna knows of all the trials that have ended."""
         sweep = self._study.sweep
-        if sweep.search != "optuna":
-            return tune.search.BasicVariantGenerator(max_concurrent=concurrency, random_state=sweep.search_seed)
+        rng = np.random.default_rng(sweep.search_seed)
+        for draw in range(sweep.trials or 1):
+            if self._optuna:
+                yield self._optuna.suggest(str(draw))
+            else:
+                yield from (config for _, config in generate_variants(self._space, random_state=rng))
+
+    def _searcher(self, earlier: Sequence[Trial]) -> Any:
         import optuna
         from ray.tune.search.optuna import OptunaSearch
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        again = [self._config(trial.point) for trial in earlier]
         # With its first seed it would draw the earlier points once more.
-        again = [self._config(trial.point) for trial in self._earlier]
-        searcher = OptunaSearch(points_to_evaluate=again, seed=sweep.search_seed + len(again))
-        return tune.search.ConcurrencyLimiter(searcher, concurrency)
+        searcher = OptunaSearch(points_to_evaluate=again, seed=self._study.sweep.search_seed + len(again))
+        searcher.set_search_properties(_SCORE, "min", self._space)
+        return searcher
 
     def _point(self, config: dict[str, Any]) -> Point:
         """A drawn number keeps four digits, so that a user can type it."""
@@ -142,75 +147,9 @@ class Search:
             for i, (key, values) in dimensions
         }
 
-    def drawn(self, config: dict[str, Any]) -> Trial:
-        """A point that is drawn twice is one trial."""
-        point = self._point(config)
-        return self._trials.setdefault(digest(point), Trial(len(self._trials) + 1, point))
 
-    def started(self, trial_id: str, config: dict[str, Any]) -> None:
-        if self.cancelled:
-            return
-        trial = self.drawn(config)
-        if trial.number not in self._seen and trial.status != "stopped":
-            settled = trial.status == "ok"
-            vars(trial).update(vars(Trial(trial.number, trial.point)))
-            driver = TrialDriver(self._study, trial, self._executor)
-            task = self._group.create_task(self._drive(trial, driver))
-            if not settled:
-                self._drivers[trial_id] = trial, driver, task
-        self._seen.add(trial.number)
-        self._changed(trial)
-        self._group.create_task(self._feed(trial_id, trial))
-
-    async def _drive(self, trial: Trial, driver: TrialDriver) -> None:
-        await driver.drive()
-        self._changed(trial)
-
-    def ended(self, trial_id: str) -> None:
-        if trial_id in self._drivers:
-            trial, _, task = self._drivers.pop(trial_id)
-            if trial.status == "running" and not self.cancelled:
-                task.cancel()
-                trial.status, trial.reason = "stopped", f"ASHA stopped it after check {len(trial.checks)}"
-                self._changed(trial)
-
-    async def _feed(self, trial_id: str, trial: Trial) -> None:
-        sent = 0
-        while True:
-            for score in trial.checks[sent:]:
-                sent += 1
-                self._mailbox.put.remote(trial_id, {SCORE: score, _CHECK: sent})
-            if trial.status != "running":
-                break
-            await asyncio.sleep(_POLL_SECONDS)
-        self._mailbox.put.remote(trial_id, NO_SCORE | ({SCORE: trial.score} if trial.status == "ok" else {}))
-
-
-class _Hooks(tune.Callback, tune.Stopper):
-    """Tune calls these on its own thread. It also pickles them, and a copy has no search."""
-
-    def __init__(self, search: Search | None = None) -> None:
-        self._search: Any = search
-        self._drawn = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Hooks, ()
-
-    def __deepcopy__(self, memo: Any) -> "_Hooks":
-        return self
-
-    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        # Trials are numbered as they were drawn, since they start in any order.
-        for drawn in trials[self._drawn :]:
-            self._search.loop.call_soon_threadsafe(self._search.drawn, drawn.config)
-        self._drawn = len(trials)
-        self._search.loop.call_soon_threadsafe(self._search.started, trial.trial_id, trial.config)
-
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._search.loop.call_soon_threadsafe(self._search.ended, trial.trial_id)
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        return bool(self._search.cancelled)
+def _result(trial: Trial) -> dict[str, float] | None:
+    """What a searcher learns from a trial that has ended."""
+    if trial.status == "failed":
+        return None
+    return {_SCORE: trial.score if trial.status == "ok" else trial.checks[-1]}

@@ -1,6 +1,7 @@
 """The driver of one trial. It sees selection seeds only."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
@@ -61,10 +62,12 @@ class Trial:
 class TrialDriver:
     """It is also the executor of its first repeat, and so learns which fits to watch."""
 
-    def __init__(self, study: Study, trial: Trial, executor: Executor) -> None:
+    def __init__(self, study: Study, trial: Trial, executor: Executor, checked: Callable[[Trial, int], None]) -> None:
+        """`checked` is told when the trial has new checks, and how many it had before."""
         self._study = study
         self._trial = trial
         self._executor = executor
+        self._checked = checked
         self._reported: dict[str, list[float]] = {}
         self._cells = 0
 
@@ -120,5 +123,7 @@ class TrialDriver:
             return
         self._reported[key] = values
         fits = [reported for reported in self._reported.values() if reported]
-        if len(fits) >= self._cells:
+        if len(fits) >= self._cells and self._trial.status == "running":
+            known = len(self._trial.checks)
             self._trial.checks = [fmean(check) for check in zip(*fits, strict=False)]
+            self._checked(self._trial, known)
