@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,35 +71,39 @@ def _debugging(wanted: bool) -> None:
 Debug = Annotated[bool, typer.Option("--debug", callback=_debugging, help="Show the whole traceback of an error.")]
 
 
-def parse_env(written: str | None) -> Any:
-    return parse_name_or_mapping("--env", written)
+def keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's own arguments, as the Python function of its name takes them. What was not given is left out."""
+    found = {name: value for name, value in given.items() if value is not None and name != "debug"}
+    for name in ("env", "metric"):
+        if found.get(name, "").lstrip().startswith("{"):
+            with located(f"--{name}"):
+                found[name] = _yaml(found[name])
+    if "args" in found:
+        found["args"] = _parse_args(found["args"])
+    found["overrides"] = parse_overrides(found.pop("assignments", None), found.pop("trust"))
+    return found
 
 
-def parse_name_or_mapping(flag: str, written: str | None) -> Any:
+def _yaml(written: str) -> Any:
     from feint.base.yaml_text import parse_yaml
 
-    with located(flag):
-        return parse_yaml(written) if written and written.lstrip().startswith("{") else written
+    return parse_yaml(written)
 
 
-def parse_args(written: str | None) -> dict[str, Any]:
-    from feint.base.yaml_text import parse_yaml
-
+def _parse_args(written: str) -> dict[str, Any]:
     with located("--args"):
-        arguments = parse_yaml(written) if written else {}
+        arguments = _yaml(written) if written else {}
         if not isinstance(arguments, dict) or any(re.search("[:=]", str(key)) for key in arguments):
             raise InputError("write it as a mapping, with a space after each colon: '{checkpoint: seed-3.pt, seed: 3}'")
         return arguments
 
 
 def parse_overrides(assignments: list[str] | None, trust: bool) -> dict[str, Any]:
-    from feint.base.yaml_text import parse_yaml
-
     overrides: dict[str, Any] = {"trust_remote_code": True} if trust else {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
         with located(f"--set {assignment}"):
             if not equals or not key.strip():
                 raise InputError("write it as key=value")
-            overrides[key.strip()] = parse_yaml(value)
+            overrides[key.strip()] = _yaml(value)
     return overrides

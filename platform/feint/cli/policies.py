@@ -2,68 +2,59 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from feint.base.errors import located
-from feint.cli.options import (
-    ActionMode,
-    Args,
-    Debug,
-    Env,
-    Episodes,
-    MaxSteps,
-    Output,
-    PolicyArgument,
-    Seed,
-    Trust,
-    parse_args,
-    parse_env,
-)
+from feint.cli import options
+
+if TYPE_CHECKING:
+    from feint.commands.check import PolicyCheck
 
 
-def _source(policy: str, env: str | None, output: str | None, args: str | None, mode: str | None) -> dict[str, Any]:
-    """As a suite's victim."""
-    return {"load": policy, "env": parse_env(env), "output": output, "args": parse_args(args), "action_mode": mode}
+def _checked(given: dict[str, Any]) -> "PolicyCheck":
+    """But for `out`, each option of these commands is a key of a victim or of a suite."""
+    from feint.commands.check import PolicyCheck
+
+    given.pop("out", None)
+    source = {key: given.pop(key) for key in ("env", "output", "args", "action_mode") if key in given}
+    return PolicyCheck.of({"load": given.pop("policy"), **source}, given.pop("overrides") | given)
 
 
 def check(
-    policy: PolicyArgument,
-    env: Env = None,
-    output: Output = None,
-    args: Args = None,
-    action_mode: ActionMode = None,
-    episodes: Episodes = None,
-    max_steps: MaxSteps = None,
-    seed: Seed = None,
-    trust: Trust = False,
-    debug: Debug = False,
+    policy: options.PolicyArgument,
+    env: options.Env = None,
+    output: options.Output = None,
+    args: options.Args = None,
+    action_mode: options.ActionMode = None,
+    episodes: options.Episodes = None,
+    max_steps: options.MaxSteps = None,
+    seed: options.Seed = None,
+    trust: options.Trust = False,
+    debug: options.Debug = False,
 ) -> None:
     """Show how a policy was understood, its clean return, and the attacks that apply."""
+    found = _checked(options.keywords(locals()))
     from feint.cli.check import print_check
-    from feint.commands.check import PolicyCheck
 
-    settings = {"episodes": episodes, "max_steps": max_steps, "seed": seed, "trust_remote_code": trust}
-    source = _source(policy, env, output, args, action_mode)
-    print_check(PolicyCheck.of(source, {key: value for key, value in settings.items() if value is not None}))
+    print_check(found)
 
 
 def export(
-    policy: PolicyArgument,
+    policy: options.PolicyArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The card's folder, new or empty.")],
-    env: Env = None,
-    output: Output = None,
-    args: Args = None,
-    action_mode: ActionMode = None,
-    trust: Trust = False,
-    debug: Debug = False,
+    env: options.Env = None,
+    output: options.Output = None,
+    args: options.Args = None,
+    action_mode: options.ActionMode = None,
+    trust: options.Trust = False,
+    debug: options.Debug = False,
 ) -> None:
     """Write a policy as a card, which holds no pickles."""
-    from feint.commands.check import PolicyCheck
+    found = _checked(options.keywords(locals()))
     from feint.victims.graph import export
 
-    found = PolicyCheck.of(_source(policy, env, output, args, action_mode), {"trust_remote_code": trust})
     found.policy.action_mode = found.cells[0].victim.action_mode
     for notice in found.policy.notices:
         print(f"notice: {notice}", file=sys.stderr)

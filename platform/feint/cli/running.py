@@ -11,34 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import feint
-from feint.cli.options import (
-    ActionMode,
-    Address,
-    Args,
-    Debug,
-    Effort,
-    Env,
-    Episodes,
-    Fresh,
-    MaxSteps,
-    MetricOption,
-    Norm,
-    Out,
-    Output,
-    Overrides,
-    PolicyArgument,
-    Preset,
-    Seed,
-    StoreOption,
-    SuiteArgument,
-    ThreatFile,
-    Trust,
-    Workers,
-    parse_args,
-    parse_env,
-    parse_name_or_mapping,
-    parse_overrides,
-)
+from feint.cli import options
 
 
 @contextmanager
@@ -76,76 +49,58 @@ def _exit_with(results: Any) -> None:
 
 
 def run(
-    suite: SuiteArgument,
-    preset: Preset = None,
-    out: Out = None,
-    store: StoreOption = None,
-    address: Address = None,
-    workers: Workers = None,
-    assignments: Overrides = None,
-    trust: Trust = False,
-    fresh: Fresh = False,
-    debug: Debug = False,
+    suite: options.SuiteArgument,
+    preset: options.Preset = None,
+    out: options.Out = None,
+    store: options.StoreOption = None,
+    address: options.Address = None,
+    workers: options.Workers = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    fresh: options.Fresh = False,
+    debug: options.Debug = False,
 ) -> None:
     """Run a suite, or resume it."""
-    overrides = parse_overrides(assignments, trust)
+    given = options.keywords(locals())
     with _started_early(local_workers=workers != 0 and address is None):
-        results = feint.run(
-            suite,
-            preset=preset,
-            out=out,
-            store=store,
-            address=address,
-            workers=workers,
-            overrides=overrides,
-            fresh=fresh,
-        )
+        results = feint.run(**given)
     _exit_with(results)
 
 
 def sweep(
     config: Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped Tune config.")],
-    preset: Preset = None,
+    preset: options.Preset = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="runs/sweep-NAME unless given.")] = None,
-    store: StoreOption = None,
-    address: Address = None,
-    workers: Workers = None,
-    assignments: Overrides = None,
-    trust: Trust = False,
-    fresh: Fresh = False,
-    debug: Debug = False,
+    store: options.StoreOption = None,
+    address: options.Address = None,
+    workers: options.Workers = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    fresh: options.Fresh = False,
+    debug: options.Debug = False,
 ) -> None:
     """Search a suite's settings for the strongest attack, or resume the search."""
-    overrides = parse_overrides(assignments, trust)
+    given = options.keywords(locals())
     with _started_early(local_workers=False):
-        trials = feint.sweep(
-            config,
-            preset=preset,
-            out=out,
-            store=store,
-            address=address,
-            workers=workers,
-            overrides=overrides,
-            fresh=fresh,
-        )
+        trials = feint.sweep(**given)
     raise typer.Exit(int((trials["status"] == "failed").any() or trials["test_return"].isna().all()))
 
 
 def audit(
-    policy: PolicyArgument,
-    norm: Norm = None,
+    policy: options.PolicyArgument,
+    norm: options.Norm = None,
     eps: Annotated[str | None, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")] = None,
-    threat: ThreatFile = None,
-    metric: MetricOption = None,
+    threat: options.ThreatFile = None,
+    metric: options.MetricOption = None,
     weakest: Annotated[
         bool, typer.Option("--weakest", help="Also rank the threat's sensors, and find where each breaks the policy.")
     ] = False,
-    env: Env = None,
-    output: Output = None,
-    args: Args = None,
-    action_mode: ActionMode = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    args: options.Args = None,
+    action_mode: options.ActionMode = None,
     attacks: Annotated[str, typer.Option(metavar="A[,B...]", help="See `feint list`.")] = "auto",
-    effort: Effort = None,
+    effort: options.Effort = None,
     breaking: Annotated[
         bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
     ] = False,
@@ -155,106 +110,66 @@ def audit(
     scale_of: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Give ε the physical size that it had in that run.")
     ] = None,
-    substitute: Annotated[
-        list[str] | None, typer.Option(metavar="POLICY", help="Attack as a black box, from this policy. Repeatable.")
+    substitutes: Annotated[
+        list[str] | None,
+        typer.Option("--substitute", metavar="POLICY", help="Attack as a black box, from this policy. Repeatable."),
     ] = None,
-    episodes: Episodes = None,
-    max_steps: MaxSteps = None,
-    seed: Seed = None,
-    workers: Workers = None,
-    out: Out = None,
-    assignments: Overrides = None,
-    trust: Trust = False,
-    fresh: Fresh = False,
-    debug: Debug = False,
+    episodes: options.Episodes = None,
+    max_steps: options.MaxSteps = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    out: options.Out = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    fresh: options.Fresh = False,
+    debug: options.Debug = False,
 ) -> None:
     """Attack one policy."""
+    given = options.keywords(locals())
     with _started_early(local_workers=workers != 0):
-        results = feint.audit(
-            policy,
-            norm=norm,
-            eps=eps,
-            threat=threat,
-            metric=parse_name_or_mapping("--metric", metric),
-            weakest=weakest,
-            env=parse_env(env),
-            output=output,
-            args=parse_args(args),
-            action_mode=action_mode,
-            attacks=attacks,
-            effort=effort,
-            breaking=breaking,
-            units=units,
-            scale_of=scale_of,
-            fresh=fresh,
-            substitutes=substitute or (),
-            episodes=episodes,
-            max_steps=max_steps,
-            seed=seed,
-            out=out,
-            workers=workers,
-            overrides=parse_overrides(assignments, trust),
-        )
+        results = feint.audit(**given)
     _exit_with(results)
 
 
 def harden(
-    policy: PolicyArgument,
+    policy: options.PolicyArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the new policy, and its audits.")],
-    threat: ThreatFile = None,
-    norm: Norm = None,
+    threat: options.ThreatFile = None,
+    norm: options.Norm = None,
     eps: Annotated[str | None, typer.Option(metavar="E", help="The budget, such as 0.05 or 1/255.")] = None,
-    metric: MetricOption = None,
-    env: Env = None,
-    output: Output = None,
-    args: Args = None,
+    metric: options.MetricOption = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    args: options.Args = None,
     steps: Annotated[int | None, typer.Option(metavar="N", help="Of training; 1,200,000 unless given.")] = None,
-    effort: Effort = None,
-    episodes: Episodes = None,
-    max_steps: MaxSteps = None,
-    seed: Seed = None,
-    store: StoreOption = None,
-    address: Address = None,
-    workers: Workers = None,
-    assignments: Overrides = None,
-    trust: Trust = False,
-    debug: Debug = False,
+    effort: options.Effort = None,
+    episodes: options.Episodes = None,
+    max_steps: options.MaxSteps = None,
+    seed: options.Seed = None,
+    store: options.StoreOption = None,
+    address: options.Address = None,
+    workers: options.Workers = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    debug: options.Debug = False,
 ) -> None:
     """Fine-tune a policy against a threat, and audit it before and after."""
+    given = options.keywords(locals())
     with _started_early(local_workers=workers != 0 and address is None):
-        feint.harden(
-            policy,
-            out=out,
-            threat=threat,
-            norm=norm,
-            eps=eps,
-            metric=parse_name_or_mapping("--metric", metric),
-            env=parse_env(env),
-            output=output,
-            args=parse_args(args),
-            steps=steps,
-            effort=effort,
-            episodes=episodes,
-            max_steps=max_steps,
-            seed=seed or 0,
-            store=store,
-            address=address,
-            workers=workers,
-            overrides=parse_overrides(assignments, trust),
-        )
+        feint.harden(**given)
 
 
 def plan(
-    suite: SuiteArgument,
-    preset: Preset = None,
-    out: Out = None,
-    store: StoreOption = None,
-    assignments: Overrides = None,
-    trust: Trust = False,
-    debug: Debug = False,
+    suite: options.SuiteArgument,
+    preset: options.Preset = None,
+    out: options.Out = None,
+    store: options.StoreOption = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    debug: options.Debug = False,
 ) -> None:
     """Check a suite, and show its steps and their cost."""
     from feint.cli.listings import print_plan
     from feint.commands.run import Job
 
-    print_plan(Job.prepare(suite, parse_overrides(assignments, trust), out, store, preset=preset))
+    print_plan(Job.prepare(suite, options.parse_overrides(assignments, trust), out, store, preset=preset))
