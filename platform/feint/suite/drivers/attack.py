@@ -1,4 +1,4 @@
-"""The driver that makes a cell's attack ready for the test episodes."""
+"""The attacks that a cell plays, and the one that it is scored under."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -57,31 +57,16 @@ Borrow: TypeAlias = Callable[[], Awaitable[Sequence[Finding]]]
 """Waits for the findings of the cells whose threats lie within this one's."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Choice:
-    """The attack that a cell is scored under, and how it was chosen if there were several."""
+    """The attack that a cell is scored under, and how `auto` chose it."""
 
-    scored: Candidate
+    scored: Candidate | None = None
     chosen: str = ""
     candidates: list[Candidate] = field(default_factory=list)
-    """Those that `auto` tried itself."""
+    """Those that it tried itself."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each of its other candidates could not run, by name."""
     warnings: list[str] = field(default_factory=list)
     without_simulator: Candidate | None = None
-
-
-@dataclass
-class AttackDriver:
-    """For a single attack, which is fitted if it learns."""
-
-    evaluator: Evaluator
-    cell: Cell
-
-    def settings(self, step: Evaluate) -> dict[str, Any]:
-        """What the cell's rows depend on, if they come from this step."""
-        return step.setup
-
-    async def choose(self, seeds: range, borrow: Borrow | None) -> Choice:
-        """`seeds` are those on which the choice will be scored."""
-        return Choice(Candidate(self.cell.attack.label, await self.evaluator.prepare(self.cell)))
+    """The worst of the attacks that had no copies of the simulator."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -13,13 +13,12 @@ from feint.base.seeds import Split
 from feint.metrics import LENGTH, Metric
 from feint.rollout.witness import Tape
 from feint.suite.drivers import masking
-from feint.suite.drivers.attack import AttackDriver, Borrow, Candidate, Choice
+from feint.suite.drivers.attack import Borrow, Candidate, Choice
 from feint.suite.drivers.consistency import borrowed_label
 from feint.suite.drivers.evaluator import Evaluator, PreparedAttack, per_step, simulated_steps
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.encore import Encore
-from feint.suite.steps.evaluate import Evaluate
 
 _MOSTLY = 0.5
 _STILL_FALLING = 0.05
@@ -158,43 +157,47 @@ class Field:
         return [masking.OUTDONE] if by_queries and masking.outdone(by_gradients.test, by_queries.test) else []
 
 
-@dataclass
-class AutoDriver(AttackDriver):
-    auto: Auto
+def settings_of(evaluator: Evaluator, cell: Cell, auto: Auto) -> dict[str, Any]:
+    """What the cell's rows depend on. That is the same whichever candidate wins."""
+    return evaluator.template(cell).setup | {
+        "selection_episodes": len(_selection_seeds(evaluator, cell)),
+        "candidates": [entry.attack.identity() for tier in auto.tiers for entry in tier],
+    }
 
-    def settings(self, step: Evaluate) -> dict[str, Any]:
-        """They are the same whichever candidate wins."""
-        return self.evaluator.template(self.cell).setup | {
-            "selection_episodes": len(_selection_seeds(self.evaluator, self.cell)),
-            "candidates": [entry.attack.identity() for tier in self.auto.tiers for entry in tier],
-        }
 
-    async def choose(self, seeds: range, borrow: Borrow | None) -> Choice:
-        field = Field(self.evaluator, self.cell, self.auto, seeds)
-        await field.play()
-        clean = field.clean
-        finalists = [*field.candidates, clean]
-        if not all(candidate.is_tested for candidate in finalists):
-            return Choice(finalists[0], finalists[0].label)
-        for candidate, origin in await borrow() if borrow else ():
-            if candidate.is_tested and (self.auto.simulator or not candidate.simulator):
-                finalists.append(replace(candidate, label=borrowed_label(candidate.label, origin, self.cell)))
-        metric = self.evaluator.metric
-        worst = _worst(finalists, metric)
-        warnings = field.masking_warnings()
-        if "gradients" not in self.cell.offers and self.cell.threat and self.cell.threat.traits.differentiable:
-            warnings.append("the policy has no gradients, so only attacks that need none ran")
-        if worst is clean:
-            best = _worst(field.candidates, metric)
-            side = "above" if metric.worse == "low" else "below"
-            left = metric.mean(best.test)
-            warnings.append(f"{best.label} did best and left {left:.4g}, which is {side} the clean {metric.name}")
-        elif worst.late_gain > _STILL_FALLING * metric.drop(metric.mean(clean.test), metric.mean(worst.test)) > 0:
-            moving = "falling" if metric.worse == "low" else "rising"
-            if metric.mean(worst.test) != metric.floor:
-                warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
-        reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
-        return Choice(worst, worst.label, field.candidates, field.left_out, warnings, reactive)
+async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, borrow: Borrow | None) -> Choice:
+    field = Field(evaluator, cell, auto, seeds)
+    await field.play()
+    clean = field.clean
+    finalists = [*field.candidates, clean]
+    if not all(candidate.is_tested for candidate in finalists):
+        return Choice(scored=finalists[0], chosen=finalists[0].label)
+    for candidate, origin in await borrow() if borrow else ():
+        if candidate.is_tested and (auto.simulator or not candidate.simulator):
+            finalists.append(replace(candidate, label=borrowed_label(candidate.label, origin, cell)))
+    metric = evaluator.metric
+    worst = _worst(finalists, metric)
+    warnings = field.masking_warnings()
+    if "gradients" not in cell.offers and cell.threat and cell.threat.traits.differentiable:
+        warnings.append("the policy has no gradients, so only attacks that need none ran")
+    if worst is clean:
+        best = _worst(field.candidates, metric)
+        side = "above" if metric.worse == "low" else "below"
+        left = metric.mean(best.test)
+        warnings.append(f"{best.label} did best and left {left:.4g}, which is {side} the clean {metric.name}")
+    elif worst.late_gain > _STILL_FALLING * metric.drop(metric.mean(clean.test), metric.mean(worst.test)) > 0:
+        moving = "falling" if metric.worse == "low" else "rising"
+        if metric.mean(worst.test) != metric.floor:
+            warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
+    reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
+    return Choice(
+        scored=worst,
+        chosen=worst.label,
+        candidates=field.candidates,
+        left_out=field.left_out,
+        warnings=warnings,
+        without_simulator=reactive,
+    )
 
 
 def _selection_seeds(evaluator: Evaluator, cell: Cell) -> range:
@@ -236,8 +239,3 @@ def _worst(candidates: list[Candidate], metric: Metric) -> Candidate:
         if all(metric.is_worse(metric.mean(other.test), metric.mean(episodes)) for episodes in rivals):
             worst = other
     return worst
-
-
-def attack_driver(evaluator: Evaluator, cell: Cell) -> AttackDriver:
-    settings = cell.attack.attack
-    return AutoDriver(evaluator, cell, settings) if isinstance(settings, Auto) else AttackDriver(evaluator, cell)

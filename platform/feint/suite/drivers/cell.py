@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from feint.attacks.auto import Auto
 from feint.base.errors import StepError
 from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
-from feint.suite.drivers import breaking, weakest
-from feint.suite.drivers.attack import Borrow, Candidate, Finding
-from feint.suite.drivers.auto import attack_driver
+from feint.suite.drivers import auto, breaking, weakest
+from feint.suite.drivers.attack import Borrow, Candidate, Choice, Finding
 from feint.suite.drivers.certificate import certificate, hold_to
 from feint.suite.drivers.consistency import is_contained
 from feint.suite.drivers.counterexamples import Sighting, worst_seen
@@ -29,7 +29,7 @@ _REPAIRS = 3
 
 
 @dataclass
-class Outcome:
+class Outcome(Choice):
     cell: Cell
     settings: dict[str, Any]
     """All that its rows depend on."""
@@ -38,15 +38,7 @@ class Outcome:
     episodes: Episodes = field(default_factory=list)
     target_episodes: Episodes = field(default_factory=list)
     """The target policy's own, on the same seeds."""
-    candidates: list[Candidate] = field(default_factory=list)
-    """For `auto`: those that it tried."""
-    left_out: dict[str, str] = field(default_factory=dict)
-    """For `auto`: why each of the others could not run."""
     counterexamples: list[Sighting] = field(default_factory=list)
-    without_simulator: Candidate | None = None
-    """For `auto`: the worst of the attacks that had no copies of the simulator."""
-    chosen: str = ""
-    warnings: list[str] = field(default_factory=list)
     simulator: bool = False
     """Whether the attack that was scored had copies of the simulator."""
     fitted: Artifact | None = None
@@ -64,8 +56,6 @@ class Outcome:
     """Of the first episode."""
     curve: list[list[float]] = field(default_factory=list)
     """For the clean cell of a victim that was trained: steps, and the return that it had reached."""
-    scored: Candidate | None = None
-    """The attack that its episodes are of."""
     policies: list[str] = field(default_factory=list)
     """The digests of the cell's `subjects`."""
     seconds: float = 0
@@ -202,15 +192,11 @@ class SuiteDriver:
     ) -> Episodes:
         """Fills `outcome` in as it goes, so that a cell that fails late still names its fitted attack."""
         seeds = evaluator.seeds(self._split)
-        choice = await attack_driver(evaluator, cell).choose(seeds, borrow)
-        scored = choice.scored
+        if isinstance(settings := cell.attack.attack, Auto):
+            vars(outcome).update(vars(await auto.choose(evaluator, cell, settings, seeds, borrow)))
+        scored = outcome.scored or Candidate(cell.attack.label, await evaluator.prepare(cell))
         prepared = scored.prepared
         outcome.settings = self._settings(evaluator, cell, prepared.step)
-        outcome.chosen = choice.chosen
-        outcome.candidates = choice.candidates
-        outcome.left_out = choice.left_out
-        outcome.without_simulator = choice.without_simulator
-        outcome.warnings = choice.warnings
         outcome.fitted = None if prepared.step.attack.loads else prepared.step.fitted
         outcome.fits = prepared.fits
         outcome.simulator = scored.simulator
@@ -228,7 +214,8 @@ class SuiteDriver:
         return outcome.episodes
 
     def _settings(self, evaluator: Evaluator, cell: Cell, step: Evaluate) -> dict[str, Any]:
-        settings = attack_driver(evaluator, cell).settings(step)
+        attack = cell.attack.attack
+        settings = auto.settings_of(evaluator, cell, attack) if isinstance(attack, Auto) else step.setup
         settings = settings | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
         searches = {"breaking": cell.breaking and breaking.VERSION, "weakest": cell.weakest and weakest.VERSION}
         return settings | {name: version for name, version in searches.items() if version}
