@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from feint.base.devices import computing_on, moved, on_host
 from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import remove_abandoned, temporary_folder
 from feint.learning.fitted import Fitted
+from feint.rollout.witness import Witness
 from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
 from feint.simulators.gym import forget_scripts
@@ -36,7 +37,8 @@ from feint.victims import load_policy
 from feint.victims.policy import Policy
 
 _POLICIES_KEPT = 8
-_CURVES, _FOOTPRINT = "feint.curves", "feint.footprint"
+_NOTES = "feint.notes"
+"""The tensor of a checkpoint that holds the worker's own part of it, as JSON."""
 
 
 class Status(NamedTuple):
@@ -80,6 +82,7 @@ class Worker:
         self._resumed = False
         self._earlier: Footprint | None = None
         self.curves = []
+        self.witness: Witness | None = None
         heartbeat.beat()
 
     def run(self, step: Step) -> Stored | StepError:
@@ -173,21 +176,25 @@ class Worker:
 
     def checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         whole = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
-        whole |= {_CURVES: _as_tensor(self.curves), _FOOTPRINT: _as_tensor(self._footprint())}
+        notes = json.dumps([self.curves, self._footprint(), self.witness.worst if self.witness else []])
+        whole[_NOTES] = torch.frombuffer(bytearray(notes.encode()), dtype=torch.uint8)
         self._store.keep_checkpoint(self._step, save_tensors(whole))
 
     def resume(self) -> dict[str, Tensor]:
         content = self._store.checkpoint(self._step)
-        if content is None:
+        tensors = load_tensors(content) if content else {}
+        if _NOTES not in tensors:
             return {}
-        tensors = load_tensors(content)
-        if written := _from_tensor(tensors.pop(_FOOTPRINT, _as_tensor(None))):
-            earlier = Footprint.from_json(written)
+        curves, footprint, worst = json.loads(tensors.pop(_NOTES).numpy().tobytes())
+        if footprint:
+            earlier = Footprint.from_json(footprint)
             if not earlier.holds(places_of(self._step.fingerprints())):
                 return {}
             self._earlier = earlier
         self._resumed = True
-        self.curves = _from_tensor(tensors.pop(_CURVES))
+        self.curves = curves
+        if self.witness:
+            self.witness.worst += worst
         return tensors
 
     def fetch(self, artifact: Artifact) -> Path:
@@ -236,12 +243,3 @@ class Worker:
             if source.certain:
                 raise edited_error(source.path)
         return policy
-
-
-def _as_tensor(value: Any) -> Tensor:
-    """Of what JSON can hold, so that it can lie in a checkpoint."""
-    return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
-
-
-def _from_tensor(tensor: Tensor) -> Any:
-    return json.loads(tensor.numpy().tobytes())

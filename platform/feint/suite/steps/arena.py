@@ -53,7 +53,7 @@ class ArenaSpec:
         models = [context.policy(ref) for ref in self.models]
         units = units_of(context.policy(self.units)) if self.units else None
         queried = context.policy(self.queried) if self.queried else None
-        witness = Witness(self.metric, self.max_steps)
+        witness = context.witness = Witness(self.metric, self.max_steps)
         arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried, self.metric)
         return replace(arena, stepper_type=witness.stepper), witness
 

@@ -1,13 +1,8 @@
 """The step that fits one stage."""
 
-import json
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
-
-import torch
-from torch import Tensor
 
 from feint.attacks.collection import Collection
 from feint.base.devices import device_name
@@ -15,16 +10,13 @@ from feint.base.errors import StepError
 from feint.datasets.quality import of_quality
 from feint.datasets.reader import Dataset, Shard
 from feint.learning.fitted import Fitted, Manifest
-from feint.learning.stage import Fitting, Monitor, Product, Stage
+from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout.arena import Arena
-from feint.rollout.witness import Witness
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
 from feint.threat import StoredThreat
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.named import stated
-
-_WORST = "feint.worst"
 
 
 @dataclass(frozen=True)
@@ -51,30 +43,6 @@ class Data:
         if self.collection.quality:
             episodes = of_quality(episodes, self.collection.quality, self.clean_returns, self.collection.floor)
         return Dataset(episodes, arena)
-
-
-@dataclass(frozen=True)
-class _Keeping:
-    """A monitor whose checkpoints also hold the worst episodes, so that a fit that resumes forgets none."""
-
-    monitor: Monitor
-    witness: Witness
-
-    def report(self, fraction: float) -> None:
-        self.monitor.report(fraction)
-
-    def log(self, update: int, values: Mapping[str, float]) -> None:
-        self.monitor.log(update, values)
-
-    def checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
-        worst = torch.frombuffer(bytearray(json.dumps(self.witness.worst).encode()), dtype=torch.uint8)
-        self.monitor.checkpoint({**tensors, _WORST: worst})
-
-    def resume(self) -> dict[str, Tensor]:
-        tensors = self.monitor.resume()
-        if _WORST in tensors:
-            self.witness.worst += json.loads(tensors.pop(_WORST).numpy(force=True).tobytes())
-        return tensors
 
 
 @dataclass(frozen=True)
@@ -107,7 +75,7 @@ class Fit(ArenaStep):
         arena, witness = arena_spec.open(context)
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
-        product = self.stage.fit(Fitting(arena, data, earlier, _Keeping(context, witness)))
+        product = self.stage.fit(Fitting(arena, data, earlier, context))
         if not isinstance(product, Product):
             raise StepError(f"`fit` returned {type(product).__name__}; return feint.Product(tensors)")
         manifest = Manifest(
