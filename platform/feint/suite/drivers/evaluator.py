@@ -129,7 +129,7 @@ class Evaluator:
 
     def _fitter(self, cell: Cell, refs: Sequence[PolicyRef], subjects: Sequence[Subject]) -> Fitter:
         names = {ref.digest: subject.name for ref, subject in zip(refs, subjects, strict=True)}
-        return Fitter(self.executor, self.suite.threads, cell.victim.software, names, cell.user_code)
+        return Fitter(self.executor, self.template(cell), names)
 
     def arena_spec(
         self, cell: Cell, models: tuple[PolicyRef, ...], threat: Threat, queried: PolicyRef | None, metric: Metric

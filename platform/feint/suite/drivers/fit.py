@@ -15,7 +15,6 @@ from feint.suite.steps.base import Artifact, Executor, Step, all_of
 from feint.suite.steps.collect import Collect
 from feint.suite.steps.evaluate import Evaluate
 from feint.suite.steps.fit import Data, Fit
-from feint.suite.steps.user_code import UserCode
 
 _CLEAN_EPISODES = 10
 
@@ -23,11 +22,10 @@ _CLEAN_EPISODES = 10
 @dataclass
 class Fitter:
     executor: Executor
-    threads: int
-    software: dict[str, str]
+    template: Evaluate
+    """Of the cell that it fits for, whose threads, software and code every step has."""
     names: dict[str, str]
     """Of the policies, by digest."""
-    user_code: UserCode
     history: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each dataset and each fit was, by key, for the run's records."""
     worst: list[dict[str, Any]] = field(default_factory=list)
@@ -35,11 +33,9 @@ class Fitter:
 
     async def fit(self, named: NamedAttack, arena_spec: ArenaSpec) -> Artifact | None:
         """None for an attack that does not learn."""
-        return (
-            await self.chain(named.attack, named.name, named.label, arena_spec)
-            if isinstance(named.attack, LearnedAttack)
-            else None
-        )
+        if not isinstance(named.attack, LearnedAttack):
+            return None
+        return await self.chain(named.attack, named.name, named.label, arena_spec)
 
     async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
         """The stage, after its data and those before it."""
@@ -56,7 +52,7 @@ class Fitter:
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, arena_spec, data)
         label = f"fit {label} {self._where(arena_spec)}"
-        step = Fit(label, self.threads, self.software, name, arena_spec, stage, data, earlier)
+        step = self._step(Fit, label, name, arena_spec, stage, data, earlier)
         artifact, result = await self._run(step)
         self.history[step.key] = {"kind": step.kind, "label": step.label, **result}
         return artifact
@@ -66,11 +62,11 @@ class Fitter:
         alone = [arena_spec.alone(player) for player in range(min(len(arena_spec.models), len(quotas)))]
         fitted = await all_of(all_of(self.fit(named, own) for named in collection.attackers) for own in alone)
 
-        def shard(quota: Quota) -> Collect:
+        def shard(quota: Quota) -> Step:
             own = alone[quota.player]
             label = f"collect for {name} {self._where(own)}"
             collectors = tuple(fitted[quota.player])
-            return Collect(label, self.threads, self.software, name, own, collection, collectors, quota)
+            return self._step(Collect, label, name, own, collection, collectors, quota)
 
         artifacts, results = zip(*await all_of(self._run(shard(quota)) for quota in quotas), strict=True)
         clean = await all_of(map(self._clean_return, alone)) if collection.quality else []
@@ -81,28 +77,19 @@ class Fitter:
         return Data(collection, tuple(zip(players, artifacts, strict=True)), tuple(clean))
 
     async def _clean_return(self, arena_spec: ArenaSpec) -> float:
-        step = Evaluate(
-            label=f"{self.names[arena_spec.models[0].digest]} none (fitting)",
-            threads=self.threads,
-            software=self.software,
-            user_code=self.user_code,
-            victim=arena_spec.models[0],
-            recipe=arena_spec.recipe,
-            action_mode=arena_spec.action_mode,
-            threat=None,
-            substitutes=(),
-            attack=NamedAttack("none"),
-            max_steps=arena_spec.max_steps,
-            seeds=Split.FIT.seeds(0, _CLEAN_EPISODES),
-            longest=arena_spec.longest,
-            pixels=arena_spec.pixels,
-        )
+        (model,) = arena_spec.models
+        label = f"{self.names[model.digest]} none (fitting)"
+        seeds = Split.FIT.seeds(0, _CLEAN_EPISODES)
+        step = replace(self.template.unattacked(), label=label, victim=model, seeds=seeds, metric=RETURN)
         episodes = (await self.executor.run(step)).result.get("episodes")
         return RETURN.mean(episodes) if episodes else 0.0
 
+    def _step(self, kind: type[Step], label: str, *own: Any) -> Step:
+        return kind(label, self.template.threads, self.template.software, *own, user_code=self.template.user_code)
+
     async def _run(self, step: Step) -> tuple[Artifact, dict[str, Any]]:
         """In a plan, the key of a step that is still to do stands for its content."""
-        stored = await self.executor.run(replace(step, user_code=self.user_code))
+        stored = await self.executor.run(step)
         result = dict(stored.result)
         self.worst += result.pop("worst", ())
         return stored.artifact or Artifact("", step.key), result
