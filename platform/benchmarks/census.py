@@ -23,7 +23,6 @@ def main(address: str) -> None:
             "class": actor.class_name,
             "pid": actor.pid,
             "gpus": actor.required_resources.get("GPU", 0),
-            "on_head": actor.node_id.hex() in heads,
         }
         for actor in map(ActorTableData.FromString, state._connect_and_get_accessor().get_actor_table(None, None))
         if actor.pid
