@@ -60,7 +60,6 @@ class Task:
 class Hardening(Rules):
     """Its threat is written as a suite's is, with one ε."""
 
-    version: ClassVar[int] = 2
     usual_wait: ClassVar[float] = 0.2
 
     norm: NormName = "linf"

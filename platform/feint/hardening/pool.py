@@ -19,6 +19,9 @@ from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
+_LARGE = 1000
+"""Numbers in a perturbation. With fewer, an attacker gets through all the rows faster than its own are picked out."""
+
 
 @dataclass
 class OpponentPool:
@@ -70,11 +73,14 @@ class Mixture:
         return self._turns[scene.episodes % len(self._turns)]
 
     def propose(self, scene: Scene) -> Tensor:
-        chosen = self.chosen(scene).numpy(force=True)
+        chosen = self.chosen(scene)
+        on_host = chosen.numpy(force=True)
+        batch, size = scene.ball.shape
         proposal = scene.ball.zeros()
-        for index, attacker in enumerate(self.attackers):
-            if attacker is not None:
-                proposal += scene.on_rows(np.flatnonzero(chosen == index).tolist(), attacker.propose)
+        for index in np.unique(on_host).tolist():
+            if (attacker := self.attackers[index]) is not None:
+                shown = np.flatnonzero(on_host == index).tolist() if size >= _LARGE else list(range(batch))
+                proposal = scene.on_rows(shown, attacker.propose).where((chosen == index)[:, None], proposal)
         if self._biases is None:
             return proposal
         return scene.ball.project(proposal) + self._biases[scene.episodes % len(self._turns)]
