@@ -1,20 +1,25 @@
 """Every registered algorithm, network and defence in training, with the learner on a GPU."""
 
+from pathlib import Path
 from typing import get_args
 
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load, save
 
 import feint
 import gpu
+import toys
 from feint.base.devices import computing_on, on_host
 from feint.base.errors import InputError
 from feint.hardening.defenses import HARDENINGS
 from feint.hardening.learners import Learner
 from feint.learning.checkpoints import packed, unpacked
 from feint.learning.stage import Unwatched
+from feint.results.folder import RunFolder
 from feint.results.mlflow import mirroring
+from feint.suite.grid.subjects import Subject
 from feint.training import ALGORITHMS
 from feint.training.base import Training
 from feint.training.trainer import train, trainer_for
@@ -22,6 +27,7 @@ from feint.victims import load_policy
 from feint.victims.inspection import first_decision, probes
 
 pytestmark = [gpu.required, pytest.mark.usefixtures("ray_session")]
+GAUGES = Path(__file__).parents[1] / "hardening" / "gauges.py"
 BRIEF = {
     "steps": 32,
     "hidden": [8],
@@ -117,8 +123,13 @@ def test_every_defence_in_training_goes_on_from_a_normalised_policy(tmp_path, al
     assert after.isfinite().all() and not torch.equal(after, outputs(training.loaded()))
 
 
-@pytest.mark.parametrize("make", [gpu.normalised_card, gpu.pixel_card])
-def test_a_finetuning_resumes_and_trains_on_the_gpu(tmp_path, monkeypatch, make):
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+@pytest.mark.parametrize(
+    ("policy", "gains"),
+    [(f"{GAUGES}:trusting_with_memory", True), (f"{toys.__file__}:spotter", False)],
+    ids=["memory", "images"],
+)
+def test_a_finetuning_resumes_and_trains_on_the_gpu(tmp_path, monkeypatch, policy, gains):
     def noted(learner, report, train=Learner.train):
         devices.append({weight.device.type for weight in learner.state()["parts"][0].values()})
         if len(devices) == 4:
@@ -128,17 +139,22 @@ def test_a_finetuning_resumes_and_trains_on_the_gpu(tmp_path, monkeypatch, make)
     def harden():
         overrides = {"attacks": ["fgsm"], "device": "cuda"}
         small = {"steps": 128, "episodes": 2, "max_steps": 2, "workers": 0, "quiet": True}
-        feint.harden(policy, out=tmp_path / "out", norm="linf", eps=0.1, overrides=overrides, **small)
+        feint.harden(policy, out=tmp_path / "out", norm="linf", eps=0.2, overrides=overrides, **small)
 
-    devices, policy = [], make(tmp_path / "card")
+    devices = []
     monkeypatch.setattr(mirroring, "mirror", lambda *_: None)
     monkeypatch.setattr("feint.commands.harden.SEARCHED", ("fgsm", {"offset": {"rounds": 1, "train_steps": 8}}))
-    monkeypatch.setattr("feint.hardening.learners._IMITATION_UPDATES", 2)
+    if not gains:
+        monkeypatch.setattr("feint.hardening.learners._IMITATION_UPDATES", 2)
+        monkeypatch.setattr(Subject, "can_be_copied", False)
+    monkeypatch.setattr(RunFolder, "_page", lambda *_: "")
     monkeypatch.setattr(Learner, "train", noted)
     with pytest.raises(KeyboardInterrupt):
         harden()
     harden()
     assert devices == [{"cuda"}] * 5 and (tmp_path / "out" / "summary.txt").exists()
+    if gains:
+        assert pd.read_csv(tmp_path / "out" / "after" / "results.csv")["mean_return"].tolist() == [2, 2]
 
 
 def test_a_suite_trains_a_victim_and_attacks_it(tmp_path):

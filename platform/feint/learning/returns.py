@@ -51,12 +51,20 @@ class Trajectories:
         `last_values` are of the states that the episodes which are still running have reached, in the order of their
         last steps. Any after those, which are of episodes that have yet to take a step, are ignored.
         """
-        next_values = values[self._later(1)]
+        return self.retrace(values, values, discount, gae_lambda, last_values)
+
+    def retrace(
+        self, values: Tensor, q_values: Tensor, discount: float, traces: Tensor | float, last_values: Tensor | None
+    ) -> Tensor:
+        """Munos et al.'s target for each step's action. With Q = V and λ for every trace, it is the λ-return."""
+        following = self._later(1)
+        next_values = values[following]
         if last_values is not None:
             [running] = ((self._steps_left == 1) & ~self._ended).nonzero(as_tuple=True)
             next_values[running] = last_values[: len(running)]
-        td_errors = self.rewards + discount * next_values.double() * ~self._terminated - values
-        return (values + self._discounted_sums(td_errors, discount * gae_lambda)).float()
+        td_errors = self.rewards + discount * next_values.double() * ~self._terminated - q_values
+        next_traces = traces[following] if isinstance(traces, Tensor) else traces
+        return (q_values + self._discounted_sums(td_errors, discount * next_traces)).float()
 
     def first_returns(self, discount: float, gae_lambda: float) -> Tensor:
         """The λ-returns before anything is learned, when every state is taken to be worth the same."""
@@ -79,10 +87,13 @@ class Trajectories:
         """For each step, the index of the one that comes this much later in its episode, or else of the last."""
         return self._order[self._place + (self._steps_left - 1).clamp_max(steps)]
 
-    def _discounted_sums(self, terms: Tensor, decay: float) -> Tensor:
+    def _discounted_sums(self, terms: Tensor, decay: Tensor | float) -> Tensor:
         """Each pass doubles the steps that a sum covers, so a long episode needs no long loop."""
+        weights = decay * (self._steps_left > 1).double()
         covered = 1
         while covered < self._longest:
-            terms = terms + decay**covered * terms[self._later(covered)] * (self._steps_left > covered)
+            later = self._later(covered)
+            terms = terms + weights * terms[later]
+            weights = weights * weights[later]
             covered *= 2
         return terms

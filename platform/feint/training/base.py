@@ -43,7 +43,7 @@ class Trainer(Protocol):
 class Training(Settings):
     """A default given as `a / b` is a for vectors and b for pixels."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     library: ClassVar[str] = "ray"
     """The package that trains it."""
     offers: ClassVar[Set[str]]

@@ -27,8 +27,6 @@ class Train(Step):
 
     def identity(self) -> dict[str, Any]:
         settings = self.training.model_dump(mode="json") | ({"start": self.start} if self.start else {})
-        if defense := self.training.hardening:
-            settings["defense"] = defense.identity()
         return {"version": self.training.version, "software": self.software, **settings, **code_of(self.training)}
 
     def estimate(self) -> tuple[float, int]:

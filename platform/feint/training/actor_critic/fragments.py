@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.learning.returns import Trajectories
+
 
 def rows_of(pieces: Sequence[Any]) -> dict[str, np.ndarray]:
     """A piece of T steps gives T + 1 rows. The last is not `played`: it holds the observation to bootstrap from."""
@@ -28,14 +30,15 @@ def rows_of(pieces: Sequence[Any]) -> dict[str, np.ndarray]:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
+@torch.no_grad()
 def retrace(rows: Any, values: Tensor, q_values: Tensor, traces: Tensor, gamma: float) -> Tensor:
-    """Munos et al.'s target for the action of each played row. With Q = V and traces of 1 it is the n-step return."""
-    columns = (rows["rewards"], rows["played"], rows["over"], values, q_values, traces)
-    targets, later = [], 0.0
-    for reward, played, over, value, q, trace in reversed(list(zip(*(x.tolist() for x in columns), strict=True))):
-        targets.append(reward + gamma * later if played else 0.0)
-        later = trace * (targets[-1] - q) + value if played else value * (not over)
-    return torch.tensor(targets[::-1], device=values.device)
+    """The target for the action of each played row, or 0. With Q = V and traces of 1 it is the n-step return."""
+    played, over = rows["played"].bool(), rows["over"].bool()
+    pieces = (~played).cumsum(0)
+    trajectories = Trajectories(pieces[played], rows["rewards"][played], over.roll(-1)[played])
+    last_values = values[~played & ~over & played.roll(1)]
+    targets = trajectories.retrace(values[played], q_values[played], gamma, traces[played], last_values)
+    return torch.zeros_like(values).masked_scatter(played, targets)
 
 
 def advantage_loss(rows: Any, distribution: Any, values: Tensor, gamma: float, entropy: float) -> Tensor:

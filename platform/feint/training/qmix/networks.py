@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from feint.base.trees import Tree, tree_map
 from feint.learning.encoders import Standardiser
+from feint.learning.returns import Trajectories
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import AGENTS, ALIVE, MASK
 from feint.victims.actions import Discrete
@@ -88,12 +89,13 @@ MIXERS = {"monotonic": MonotonicMixer, "additive": AdditiveMixer}
 
 def lambda_returns(rewards: Tensor, later: Tensor, real: Tensor, gamma: float, lam: float) -> Tensor:
     """All are [batch, steps]. `later` is the value after a step, 0 after the last; `real` is 0 on padding."""
-    targets, ahead = [], later[:, -1]
-    goes_on = nn.functional.pad(real[:, 1:], (0, 1))
-    for step in reversed(range(rewards.shape[1])):
-        blend = torch.lerp(later[:, step], ahead, lam * goes_on[:, step])
-        targets.append(ahead := rewards[:, step] + gamma * blend)
-    return torch.stack(targets[::-1], 1)
+    played = real > 0
+    episodes, _ = played.nonzero(as_tuple=True)
+    trajectories = Trajectories(episodes, rewards[played], torch.zeros_like(episodes, dtype=torch.bool))
+    # The value of an episode's first state cancels out of its returns, so any number can stand there.
+    values = later.roll(1, 1)[played]
+    last_values = later.gather(1, played.sum(1, keepdim=True) - 1)[:, 0]
+    return torch.zeros_like(later).masked_scatter(played, trajectories.lambda_returns(values, gamma, lam, last_values))
 
 
 class QmixPolicy(Policy):
