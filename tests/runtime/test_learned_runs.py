@@ -121,6 +121,8 @@ def test_a_killed_fit_resumes_from_the_store_past_a_cut_off_checkpoint(home, fir
     class Counts(Worker):
         def report(self, fraction):
             seen.append(round(fraction * 8))
+            if seen == [1]:
+                self.witness.worst.append({"seed": 7})
             if seen == [1, 2, 3, 4]:
                 raise KeyboardInterrupt
 
@@ -133,7 +135,7 @@ def test_a_killed_fit_resumes_from_the_store_past_a_cut_off_checkpoint(home, fir
     resumed, whole = Counts(Store(str(store))).run(step), Worker(job.store).run(step)
     assert seen == [1, 2, 3, 4, 4, 5, 6, 7, 8]
     assert (resumed.artifact, resumed.result["curves"]) == (whole.artifact, whole.result["curves"])
-    assert not kept.parent.exists()
+    assert resumed.result["worst"] == [{"seed": 7}] and not kept.parent.exists()
 
 
 def test_a_black_box_fit_never_touches_the_victim(home):

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
 
 from feint.attacks import ATTACKS
 from feint.base.seeds import Split
-from feint.metrics.intervals import mean_interval
+from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.runtime.connection import prepare_environment
@@ -56,8 +55,7 @@ class PolicyCheck:
     @cached_property
     def clean(self) -> tuple[float, float, float]:
         """The mean return, and the ends of its interval."""
-        returns = [episode["return"] for episode in self.episodes]
-        return fmean(returns), *mean_interval(returns, len({episode["trajectory"] for episode in self.episodes}))
+        return RETURN.mean(self.episodes), *RETURN.interval_over(self.episodes)
 
     def warnings(self) -> list[str]:
         warnings, (mean, _, high) = list(self.cells[0].victim.traits.warnings), self.clean

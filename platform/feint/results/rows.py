@@ -8,8 +8,8 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from feint.metrics import RETURN, Metric
-from feint.metrics.intervals import share_interval, tail_mean
+from feint.metrics import RETURN, SUCCESS, Metric
+from feint.metrics.intervals import tail_mean
 from feint.results.records import CellRecord
 from feint.results.statistics import Estimate, breaking_budget
 from feint.suite.drivers.certificate import contradiction
@@ -96,12 +96,7 @@ class Row(CellRecord):
     @cached_property
     def wins(self) -> Estimate:
         """An episode that ends without the flag, as a capped one may, is not a win."""
-        if not any("won" in episode for episode in self.episodes):
-            return Estimate()
-        wins = sum(episode.get("won", False) for episode in self.episodes)
-        if self.distinct_episodes < 2:
-            return Estimate(wins / len(self.episodes))
-        return Estimate(wins / len(self.episodes), *share_interval(wins, len(self.episodes)))
+        return Estimate.of(SUCCESS, self.episodes) if any("won" in episode for episode in self.episodes) else Estimate()
 
     def per_step(self, measure: str) -> float:
         measured = any(measure in episode for episode in self.episodes)

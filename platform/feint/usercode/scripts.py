@@ -113,6 +113,6 @@ def _take_modules(folder: Path) -> dict[str, ModuleType]:
     for name in names:
         top = name.partition(".")[0]
         origin = _origin(sys.modules[name])
-        if origin and (origin.resolve() == folder / f"{top}.py" or origin.resolve().is_relative_to(folder / top)):
+        if origin and any(map(origin.resolve().is_relative_to, (folder / f"{top}.py", folder / top))):
             taken[name] = sys.modules.pop(name)
     return taken
