@@ -46,11 +46,13 @@ nav:
   - Attacks and defences:
       - docs/threats.md
       - docs/sensors.md
+      - docs/attacks.md
       - docs/auditing.md
+      - docs/methods.md
+      - docs/aat.md
       - docs/learned.md
       - docs/adversaries.md
       - docs/searches.md
-      - docs/copycat.md
       - docs/defenses.md
       - docs/hardening.md
       - docs/composing.md
