@@ -59,7 +59,7 @@ def ray_session():
 
     # Ray does not find the CUDA stand-in by itself.
     gpus = torch.cuda.device_count()
-    warm_workers = {"py_executable": shlex.join(warm.python_with_ray())}
+    warm_workers = {"py_executable": shlex.join(warm.python_with_ray())} if warm.can_fork() else None
     ray.init("local", num_cpus=2, num_gpus=gpus, runtime_env=warm_workers, include_dashboard=False, log_to_driver=False)
     yield
     ray.shutdown()

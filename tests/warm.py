@@ -35,16 +35,21 @@ IMPORTED = (
 STREAMS = (0, 1, 2)
 
 
-@cache
-def python():
-    """The words that stand for `python`. After them comes `-m MODULE` or a file, and then its arguments."""
+def can_fork():
+    """CUDA does not survive a fork."""
     import torch
 
     from feint.base.children import SUPPORTED
+
+    return SUPPORTED and not torch.cuda.is_available()
+
+
+@cache
+def python():
+    """The words that stand for `python`. After them comes `-m MODULE` or a file, and then its arguments."""
     from feint.results.mlflow.tracking import quieten
 
-    # CUDA does not survive a fork.
-    if not SUPPORTED or torch.cuda.is_available():
+    if not can_fork():
         return (sys.executable,)
     quieten()
     return served([sys.executable], IMPORTED)
@@ -53,7 +58,7 @@ def python():
 @cache
 def python_with_ray():
     """For the workers of a Ray that has this process's settings."""
-    return python() if python() == (sys.executable,) else served(python(), ["ray.tune"])
+    return served(python(), ["ray.tune"])
 
 
 def served(interpreter, modules):
