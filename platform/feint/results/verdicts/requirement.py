@@ -101,9 +101,14 @@ class Assessment:
     def is_met(self) -> bool:
         return self.has_enough and self.margin >= 0 and self.assured_margin >= 0
 
-    def episodes_needed(self) -> int | None:
-        """For a pass, if further episodes go as these did. None if no number would do."""
-        counts = range(self.fewest, MAX_EPISODES + 1)
+    def episodes_needed(self, at_least: int = 0) -> int | None:
+        """For a pass, if further episodes go as these did, to about 1%. None if no number would do."""
+        first = max(self.fewest, at_least)
+        if first > MAX_EPISODES:
+            return None
+        if self._assured(first) >= 0:
+            return first
+        counts = np.geomspace(first, MAX_EPISODES, 1024).round().astype(int).tolist()
         place = bisect_left(counts, True, key=lambda count: self._assured(count) >= 0)
         return counts[place] if place < len(counts) else None
 
@@ -148,8 +153,8 @@ class Assessment:
     def _margins(self, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """One for each row of `weights`."""
         asked = self.requirement
-        own, others = (tail_mean(values, asked.tail, weights) for values in pairs.T)
-        return own - asked.weight * others - asked.level
+        others = tail_mean(pairs[:, 1], asked.tail, weights) if asked.reference else 0
+        return tail_mean(pairs[:, 0], asked.tail, weights) - asked.weight * others - asked.level
 
     def _settled(self, margin: float) -> float:
         return 0.0 if abs(margin) <= _ROUNDING * np.abs(self.pairs).max() else float(margin)

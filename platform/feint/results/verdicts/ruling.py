@@ -69,10 +69,13 @@ class Ruling:
             yield from self._worst_counterexample()
 
     def _want(self) -> str:
-        needed = [assessment.episodes_needed() for assessment in self._unmet]
-        if None in needed:
-            return "no number of episodes like these would"
-        most = max(filter(None, needed))
+        """The attack that is furthest from a pass goes first, so that the others seldom need a search of their own."""
+        most = 0
+        for assessment in sorted(self._unmet, key=lambda each: each.assured_margin):
+            needed = assessment.episodes_needed(at_least=most)
+            if needed is None:
+                return "no number of episodes like these would"
+            most = needed
         return f"it needs {most:,} episodes like these; audit again with --episodes {most}"
 
     @property
