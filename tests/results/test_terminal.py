@@ -28,7 +28,7 @@ def test_victims_stand_side_by_side_with_what_sets_them_apart(tmp_path):
     ]
     text = printed(tmp_path, cells)
     lines = [line.split() for line in text.splitlines()]
-    assert ["ppo", "[/sac]"] in lines and ["attack", "Env-v0", "Other-v0"] in lines
+    assert ["ppo", "[/sac]"] in lines and ["Attack", "Env-v0", "Other-v0"] in lines
     assert ["clean", "return", "9", "[9,", "9]", "7", "[7,", "7]"] in lines
     assert ["pgd,", "ε=0.1", "1", "[1,", "1]", "failed"] in lines
     assert "! [/sac]: pgd at 0.1: failed: it broke" in text

@@ -130,6 +130,11 @@ class Case:
         return joined(f"{self.panel.title}, ε = {budget(self.first)}", self.panel.unit, by=" in ")
 
     @property
+    def rows(self) -> list[Row]:
+        """The clean cell first."""
+        return [self.clean, *self.cells.values()]
+
+    @property
     def ran(self) -> list[Row]:
         return [row for row in self.cells.values() if row.ok]
 

@@ -1,6 +1,6 @@
 """What a report is made of, whatever format it is written in. Every string is plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -57,6 +57,17 @@ class Table:
 
     def without_empty_columns(self) -> "Table":
         return self.with_columns([at for at in range(len(self.header)) if any(row[at].text for row in self.rows)])
+
+
+Column = tuple[str, Mapping[str, Entry]]
+"""A heading, and its entries by the name of their row."""
+
+
+def attacks_down(title: str, columns: Sequence[Column], notes: Sequence[str] = ()) -> Table:
+    """A row for each name that any of the columns has. What a column lacks is left blank."""
+    names = dict.fromkeys(name for _, column in columns for name in column)
+    rows = [entries(name, *(column.get(name, "") for _, column in columns)) for name in names]
+    return Table(title, ["Attack", *(heading for heading, _ in columns)], rows, notes)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import rich.table
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.text import Text
 
 from feint.results.render.blocks import Entry, Table
@@ -19,24 +19,8 @@ _LONGEST_LINE = 24
 """A longer line of an entry may be wrapped."""
 
 
-def empty_grid() -> rich.table.Table:
-    return rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-
-
 def print_table(table: Table, console: Console) -> None:
-    grid = empty_grid()
-    for index, heading in enumerate(table.header):
-        grid.add_column(Text(heading), justify="left" if index in table.text_columns else "right", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(str(entry), "bold" if entry.strong else "") for entry in row))
-    console.print(Text(f"\n{table.title}"), soft_wrap=True)
-    console.print(grid)
-    for note in table.notes:
-        console.print(Text(note, "dim"), soft_wrap=True)
-
-
-def print_wide_table(table: Table, console: Console) -> None:
-    """Its first column names the rows, and its notes are not printed.
+    """Its first column names the rows.
 
     Where it is too wide, the details go under the figures, or else the columns become the rows. If that is still too
     wide, it goes on in further parts.
@@ -48,19 +32,17 @@ def print_wide_table(table: Table, console: Console) -> None:
         if index:
             console.print()
         console.print(_grid(part, console.width))
+    for note in table.notes:
+        console.print(Text(note, "dim"), soft_wrap=True)
 
 
 def _transposed(table: Table) -> Table:
-    names, *columns = zip(*table.rows, strict=True)
-    rows = [[Entry(heading), *column] for heading, column in zip(table.header[1:], columns, strict=True)]
-    return replace(table, header=["", *(name.text for name in names)], rows=rows)
+    (_, *names), *rows = zip(map(Entry, table.header), *table.rows, strict=True)
+    return Table(table.title, ["", *map(str, names)], rows)
 
 
 def _on_one_line(table: Table) -> Table:
-    rows = [
-        [name, *(Entry(str(entry).replace("\n", " "), strong=entry.strong) for entry in entries)]
-        for name, *entries in table.rows
-    ]
+    rows = [[Entry(str(entry).replace("\n", " "), strong=entry.strong) for entry in row] for row in table.rows]
     return replace(table, rows=rows)
 
 
@@ -69,22 +51,22 @@ def _longest(texts: Iterable[str]) -> int:
 
 
 def _least_widths(table: Table) -> list[int]:
-    """A figure is never broken. Names and details may be."""
-    names, *columns = zip(*table.rows, strict=True)
-    widths = [min(_longest([table.header[0], *map(str, names)]), _LONGEST_LINE)]
-    for heading, entries in zip(table.header[1:], columns, strict=True):
+    """A figure is never broken. Words and details may be."""
+    widths = []
+    for index, (heading, *entries) in enumerate(zip(table.header, *table.rows, strict=True)):
+        text = _longest(entry.text for entry in entries)
         word = min(_longest(heading.split()), _LONGEST_WORD)
         detail = min(_longest(entry.detail for entry in entries), _LONGEST_LINE)
-        widths.append(max(word, detail, _longest(entry.text for entry in entries)))
+        widths.append(max(word, detail, min(text, _LONGEST_LINE) if index in table.text_columns else text))
     return widths
 
 
 def _parts(table: Table, width: int) -> list[Table]:
     """Each has the first column, and as many others as fit."""
     widths = _least_widths(table)
-    parts = [[0, 1]]
-    for index in range(2, len(widths)):
-        if sum(widths[column] + _GAP for column in parts[-1]) + widths[index] <= width:
+    parts = [[0]]
+    for index in range(1, len(widths)):
+        if index == 1 or sum(widths[column] + _GAP for column in parts[-1]) + widths[index] <= width:
             parts[-1].append(index)
         else:
             parts.append([0, index])
@@ -104,7 +86,8 @@ def _grid(table: Table, width: int) -> rich.table.Table:
             widths[min(cramped, key=widths.__getitem__)] += 1
     grid = rich.table.Table(box=box.SIMPLE_HEAD, padding=(0, _GAP - 1, 0, 0), pad_edge=False, show_edge=False)
     for index, heading in enumerate(table.header):
-        grid.add_column(Text(heading), justify="right" if index else "left", overflow="fold", max_width=widths[index])
+        side: JustifyMethod = "left" if index in table.text_columns else "right"
+        grid.add_column(Text(heading), justify=side, overflow="fold", max_width=widths[index])
     for row in table.rows:
         grid.add_row(*map(_stacked, row))
     return grid

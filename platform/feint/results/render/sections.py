@@ -21,7 +21,7 @@ from feint.results.grouping import grouped
 from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
 from feint.results.render import plots
 from feint.results.render.aggregates import attack_rankings, group_tables
-from feint.results.render.blocks import Block, Chart, Entry, Section, Table, entries, mean_entry
+from feint.results.render.blocks import Block, Chart, Column, Entry, Section, Table, attacks_down, entries, mean_entry
 from feint.results.render.candidates import candidate_blocks
 from feint.results.render.certificates import certificate_tables
 from feint.results.render.ranking import ranking_tables
@@ -54,16 +54,10 @@ def sections_of(rows: list[Row]) -> list[Section]:
         Section("Certificates", list(certificate_tables(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
         Section("Training", [*_victim_training(rows), *_attack_training(panels)]),
-        Section("Stealth", [block for panel in panels for block in _stealth(panel)]),
+        Section("Stealth", [block for panel in panels for block in stealth_blocks(panel)]),
         Section("Cost", [_cost(panel) for panel in panels if panel.at_largest_eps]),
     ]
     return [section for section in sections if section.blocks]
-
-
-def certificate_and_detector_tables(panels: list[Panel]) -> list[Table]:
-    watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
-    stealth = [block for panel in watched for block in _stealth(panel) if isinstance(block, Table)]
-    return [*certificate_tables(panels), *stealth]
 
 
 def _published(row: Row, column: str, show: Callable[[float], str] = "{:g}".format) -> str:
@@ -82,15 +76,11 @@ def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
     """As the papers print them: attacks down, and access and victims across."""
     white_first = sorted(panels, key=lambda panel: panel.first.access != "white_box")
     for title, cases in grouped((_setting(case), case) for panel in white_first for case in panel.cases).items():
-        every = [row for case in cases for row in (case.clean, *case.cells.values())]
+        every = [row for case in cases for row in case.rows]
         sources = _sources(every, every[0].mean_column)
-        if len(cases) == 1 and not sources:
-            continue
-        header = ["Attack", *(f"{victim_label(case.first)}, {access(case.first)}" for case in cases)]
-        labels = dict.fromkeys(row.label for row in every)
-        rows = [[Entry(label), *(_mean_and_std(case, label) for case in cases)] for label in labels]
-        note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
-        yield Table(title, header, rows, [note, *sources])
+        if len(cases) > 1 or sources:
+            note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
+            yield attacks_down(title, [_means_and_stds(case) for case in cases], [note, *sources])
 
 
 def _setting(case: Case) -> str:
@@ -100,36 +90,39 @@ def _setting(case: Case) -> str:
     return f"{first.env}: {threat}, ε = {budget(first)}"
 
 
-def _mean_and_std(case: Case, label: str) -> Entry:
-    row = case.clean if label == case.clean.label else case.cells.get(label)
-    if row is None:
-        return Entry("")
-    text = joined(mean_or_status(row), number(row.std), by=" ± ")
-    return Entry(text, _published(row, row.mean_column), case.did_most_harm(row))
+def _means_and_stds(case: Case) -> Column:
+    column = {}
+    for row in case.rows:
+        text = joined(mean_or_status(row), number(row.std), by=" ± ")
+        column[row.label] = Entry(text, _published(row, row.mean_column), case.did_most_harm(row))
+    return f"{victim_label(case.first)}, {access(case.first)}", column
+
+
+def eps_table(panel: Panel, title: str, notes: Sequence[str] = ()) -> Table:
+    """Attacks down, and budgets across."""
+    columns = [_means_and_intervals(case) for case in panel.cases]
+    if panel.searched_breaking:
+        columns.append(("Breaking ε", {label: Entry(breaking_eps(rows)) for label, rows in panel.attacks.items()}))
+    return attacks_down(title, columns, notes)
+
+
+def _means_and_intervals(case: Case) -> Column:
+    column = {}
+    for row in case.rows:
+        published = "" if row.is_clean else _published(row, "success_rate", percent)
+        column[row.label] = mean_entry(row, published, strong=case.did_most_harm(row))
+    return f"ε = {budget(case.first)}", column
 
 
 def _against_eps(panel: Panel) -> Iterator[Block]:
     clean = panel.clean
-    header = ["Attack", *(f"ε = {budget(case.first)}" for case in panel.cases)]
-    rows = [[Entry("none"), *(_mean_and_interval(case, clean) for case in panel.cases)]]
-    for label in panel.attacks:
-        rows.append([Entry(label), *(_mean_and_interval(case, case.cells[label]) for case in panel.cases)])
-    if panel.searched_breaking:
-        header.append("Breaking ε")
-        for line, own in zip(rows, [[clean], *panel.attacks.values()], strict=True):
-            line.append(Entry(breaking_eps(own)))
     setting = f"On {clean.env}, with {'greedy' if clean.action_mode == 'greedy' else 'sampled'} actions."
     if panel.unit:
         setting += f" ε is in {panel.unit}."
     notes = [setting, *remarks([clean]), *remarks(panel.rows), *_sources(panel.rows, "success_rate")]
-    yield Table(panel.title, header, rows, notes)
+    yield eps_table(panel, panel.title, notes)
     if clean.ok and any(row.ok for row in panel.rows):
         yield Chart(panel.title, partial(plots.mean_against_eps, panel))
-
-
-def _mean_and_interval(case: Case, row: Row) -> Entry:
-    published = "" if row.is_clean else _published(row, "success_rate", percent)
-    return mean_entry(row, published, strong=case.did_most_harm(row))
 
 
 def _tails(panel: Panel) -> Table:
@@ -183,7 +176,7 @@ def _progress(row: Row) -> list[tuple[float, float]]:
     return []
 
 
-def _stealth(panel: Panel) -> Iterator[Block]:
+def stealth_blocks(panel: Panel) -> Iterator[Block]:
     by_detector = grouped((found.detector, found) for found in detections_of([panel.clean, *panel.rows]))
     yield from _stealth_table(panel, by_detector)
     for name, detections in by_detector.items():
@@ -229,12 +222,11 @@ def _detected(found: Detection) -> list[Entry]:
 
 def _cost(panel: Panel) -> Table:
     ran = panel.at_largest_eps
-    header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked"]
-    header += ["Queries a step", "Queries to fit"] if panel.first.access == "query" else []
+    header = ["Attack", "ms a step", "Seconds to collect and fit", "Steps attacked", "Queries a step", "Queries to fit"]
     rows = []
     for row in ran:
         times = Entry(number(row.per_step("attack_ms")), _published(row, "attack_ms")), number(row.fit_seconds)
-        queries = map(number, (row.per_step("queries"), row.fit_queries)) if panel.first.access == "query" else ()
+        queries = map(number, (row.per_step("queries"), row.fit_queries))
         rows.append(entries(attack_label(row), *times, percent(row.per_step("attacked_fraction")), *queries))
     notes = [f"By the clock, within a batch, on {ran[0].device}.", *_sources(panel.rows, "attack_ms")]
-    return Table(panel.title_at_largest_eps, header, rows, notes)
+    return Table(panel.title_at_largest_eps, header, rows, notes).without_empty_columns()

@@ -37,7 +37,8 @@ def trial_table(trials: Sequence[Trial], keys: Sequence[str]) -> Table:
             rows.append(entries("", *setting, trial.status, ""))
     names = (key.removeprefix("attacks.") for key in keys)
     header = ["rank", "trial", *names, f"selection {metric_of_trials(trials).name}", "ms a step"]
-    return Table(f"Trials, the strongest {_tuned(trials)} first", header, rows, _notes(trials), text_columns=())
+    title = f"Trials, the strongest {_tuned(trials)} first"
+    return Table(title, header, rows, _notes(trials), text_columns=range(2, 2 + len(keys)))
 
 
 def _tuned(trials: Sequence[Trial]) -> str:

@@ -2,36 +2,26 @@
 
 from collections.abc import Iterable
 
-import rich.table
 from rich.console import Console
 from rich.text import Text
 
 from feint.results.counterexamples import most_telling, numbered
-from feint.results.formatting import (
-    breaking_eps,
-    budget,
-    interval,
-    interval_name,
-    joined,
-    mean_or_status,
-    success_or_wins,
-    victim_label,
-)
+from feint.results.detections import detections_of
+from feint.results.formatting import breaking_eps, budget, interval_name, joined, limits, victim_label
+from feint.results.grouping import grouped, once_each
 from feint.results.panels import Panel, panels_of, remarks, victims_of
 from feint.results.render.aggregates import group_tables
-from feint.results.render.blocks import Table
-from feint.results.render.console_tables import empty_grid, print_table, print_wide_table
-from feint.results.render.sections import certificate_and_detector_tables
+from feint.results.render.blocks import Entry, Table, attacks_down, mean_entry
+from feint.results.render.certificates import certificate_tables
+from feint.results.render.console_tables import print_table
+from feint.results.render.sections import eps_table, stealth_blocks
 from feint.results.render.sensors import offset_tables, weakest_section
 from feint.results.render.sweep import trial_table
-from feint.results.render.victim_tables import shared_remarks, victim_tables
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
-_LABEL_WIDTH = 8
-_CELL_WIDTH = 30
 _COUNTEREXAMPLES = 5
 
 
@@ -39,16 +29,15 @@ def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
     _print_counterexamples(rows, panels, console)
-    for table in group_tables(panels):
-        print_wide_table(table, console)
-        console.print(Text(" ".join(table.notes), "dim"), soft_wrap=True)
-    for table in certificate_and_detector_tables(panels):
-        print_table(table, console)
+    stealth = [
+        block for panel in panels if detections_of([panel.clean, *panel.rows]) for block in stealth_blocks(panel)
+    ]
     weakest = weakest_section(panels)
-    if weakest.blocks:
-        for block in (*weakest.blocks, *offset_tables(panels)):
-            if isinstance(block, Table):
-                print_table(block, console)
+    offsets = offset_tables(panels) if weakest.blocks else ()
+    for block in (*group_tables(panels), *certificate_tables(panels), *stealth, *weakest.blocks, *offsets):
+        if isinstance(block, Table):
+            print_table(block, console)
+    if weakest.lead:
         console.print(Text("\n".join(["", *weakest.lead]), "bold"), soft_wrap=True)
 
 
@@ -72,10 +61,10 @@ def trial_line(trial: Trial) -> str:
 def _print_results(rows: list[Row], console: Console) -> None:
     victims = victims_of(rows)
     if len(victims) > 1 and all(panels for _, panels in victims):
-        for table in victim_tables(panels_of(rows)):
-            print_wide_table(table, console)
-            _print_remarks(table.notes, console)
-        _print_remarks(shared_remarks([(clean, [clean]) for clean, _ in victims]), console)
+        for alike in grouped((_kind_of_threat(panel.first), panel) for panel in panels_of(rows)).values():
+            print_table(_victim_table(alike), console)
+            _print_remarks(_shared_remarks([(panel.clean, panel.rows) for panel in alike]), console)
+        _print_remarks(_shared_remarks([(clean, [clean]) for clean, _ in victims]), console)
     else:
         for clean, panels in victims:
             _print_victim(clean, panels, console)
@@ -93,41 +82,46 @@ def _print_counterexamples(rows: list[Row], panels: list[Panel], console: Consol
 
 
 def _print_victim(clean: Row, panels: list[Panel], console: Console) -> None:
-    result = joined(mean_or_status(clean), interval(*clean.interval), success_or_wins(clean))
-    heading = f" on {clean.env}, {clean.action_mode}: clean {clean.metric.name} {result}"
+    heading = f" on {clean.env}, {clean.action_mode}: clean {clean.metric.name} {mean_entry(clean)}"
     console.print(Text.assemble("\n", (victim_label(clean), "bold"), heading), soft_wrap=True)
     _print_remarks(remarks([clean]), console)
     for panel in panels:
-        console.print(Text(f"\n{joined(panel.threat, panel.unit, by='; ε in ')}"), soft_wrap=True)
-        console.print(_budgets_across(panel, console.width))
+        print_table(eps_table(panel, joined(panel.threat, panel.unit, by="; ε in ")), console)
         _print_remarks(remarks(panel.rows), console)
 
 
-def _budgets_across(panel: Panel, width: int) -> rich.table.Table:
-    headings = [f"ε = {budget(case.first)}" for case in panel.cases]
-    if panel.searched_breaking:
-        headings.append("breaking ε")
-    grid = empty_grid()
-    grid.add_column("attack", overflow="fold")
-    for heading in headings:
-        grid.add_column(heading, justify="right", overflow="fold")
-    gap = " " if _LABEL_WIDTH + _CELL_WIDTH * len(headings) <= width else "\n"
-    for label, rows in panel.attacks.items():
-        cells = [_cell(row, case.did_most_harm(row), gap) for row, case in zip(rows, panel.cases, strict=True)]
-        if panel.searched_breaking:
-            cells.append(Text(breaking_eps(rows)))
-        grid.add_row(Text(label), *cells)
-    return grid
+def _kind_of_threat(row: Row) -> tuple[str, ...]:
+    return limits(row), row.stated_sensors, row.access, row.surface, row.target
 
 
-def _cell(row: Row, strong: bool, gap: str) -> Text:
-    text = Text.assemble(
-        (f"{row.chosen}: " if row.chosen else "", "dim"), (mean_or_status(row), "bold" if strong else "")
-    )
-    for detail, style in ((interval(*row.interval), "dim"), (success_or_wins(row), "")):
-        if detail:
-            text.append(gap + detail, style)
-    return text
+def _shared_remarks(by_victim: list[tuple[Row, list[Row]]]) -> list[str]:
+    """Each once, after the victims that it concerns. `by_victim` pairs a clean row with the rows to remark on."""
+    everyone = {victim_label(clean) for clean, _ in by_victim}
+    texts = dict.fromkeys((remark, victim_label(clean)) for clean, rows in by_victim for remark in remarks(rows))
+    return once_each(texts, len(everyone), "every victim")
+
+
+def _victim_table(panels: list[Panel]) -> Table:
+    """Attacks and budgets down, and victims across. What they all share stands in the title, the rest under each."""
+    settings = [_setting(panel) for panel in panels]
+    shared = [part for part in settings[0] if all(part in setting for setting in settings)]
+    columns = []
+    for panel, setting in zip(panels, settings, strict=True):
+        own = ", ".join(part for part in setting if part not in shared)
+        column = {f"clean {panel.clean.metric.name}": mean_entry(panel.clean, by="\n")}
+        for case in panel.cases:
+            for label, row in case.cells.items():
+                column[f"{label}, ε={budget(row)}"] = mean_entry(row, strong=case.did_most_harm(row), by="\n")
+        for label, rows in panel.attacks.items():
+            if found := breaking_eps(rows):
+                column[f"{label}, breaking ε"] = Entry(found)
+        columns.append((joined(victim_label(panel.clean), own, by="\n"), column))
+    return attacks_down(", ".join(shared), columns)
+
+
+def _setting(panel: Panel) -> list[str]:
+    unit = [f"ε in {panel.unit}"] if panel.unit else []
+    return [panel.clean.env, panel.clean.action_mode, *panel.threat_parts(), *unit]
 
 
 def _print_remarks(lines: Iterable[str], console: Console) -> None:

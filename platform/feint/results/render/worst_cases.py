@@ -66,34 +66,26 @@ def _by(panel: Panel, row: Row | None) -> Entry:
 
 def _worst_cases(panels: list[Panel], warnings: list[str]) -> Table:
     metric = panels[0].clean.metric
+    planned = any(row.simulator for panel in panels for row in panel.at_largest_eps)
     rows = []
     for panel in panels:
         worst = panel.cases[-1].worst
-        found = [_mean(worst, strong=True), Entry(number(worst.drop))] if worst else [Entry(""), Entry("")]
-        rows.append([*_setting(panel), *found, _by(panel, worst)])
-    header = ["Victim", "Threat", "Clean", "Worst case", "Loss", "By"]
+        found = (_mean(worst, strong=True), number(worst.drop)) if worst else ("", "")
+        reactive = _without_simulator(panel) if planned else ""
+        rows.append(entries(*_setting(panel), *found, _by(panel, worst), reactive, _breaking(panel)))
+    header = ["Victim", "Threat", "Clean", "Worst case", "Loss", "By", "Without the simulator", "Breaking ε"]
     omissions = {name: why for panel in panels for row in panel.at_largest_eps for name, why in row.left_out.items()}
     side = "upper" if metric.worse == "low" else "lower"
     notes = [
         *warnings,
         *([f"These candidates of auto could not run: {left_out(omissions)}."] if omissions else []),
         f"A stronger attack may exist, so these are {side} bounds on the true worst-case {metric.name}.",
+        f"The breaking ε is the smallest that halves the {metric.name}, measured up from that of random actions."
+        if any(panel.searched_breaking for panel in panels)
+        else "The breaking budget was not searched for; a threat's key 'breaking' finds it.",
     ]
-    if any(row.simulator for panel in panels for row in panel.at_largest_eps):
-        header.append("Without the simulator")
-        for line, panel in zip(rows, panels, strict=True):
-            line.append(_without_simulator(panel))
-    if any(panel.searched_breaking for panel in panels):
-        header.append("Breaking ε")
-        for line, panel in zip(rows, panels, strict=True):
-            line.append(_breaking(panel))
-        notes.append(
-            f"The breaking ε is the smallest that halves the {metric.name}, measured up from that of random actions."
-        )
-    else:
-        notes.append("The breaking budget was not searched for; a threat's key 'breaking' finds it.")
     title = f"The {metric.worst_word} mean {metric.name} found, at each threat's largest budget"
-    return Table(title, header, rows, notes, _TEXT_COLUMNS)
+    return Table(title, header, rows, notes, _TEXT_COLUMNS).without_empty_columns()
 
 
 def _counterexamples(telling: list[Numbered]) -> Table:
