@@ -30,12 +30,7 @@ class Detection:
 
 
 def detections_frame(detections: Sequence[Detection]) -> pd.DataFrame:
-    lines = [
-        {name: getattr(found.row, name) for name in _OF_THE_CELL}
-        | vars(found)
-        | {found.row.mean_column: found.row.mean}
-        for found in detections
-    ]
+    lines = [each.row.columns(_OF_THE_CELL) | vars(each) | {each.row.mean_column: each.row.mean} for each in detections]
     return pd.DataFrame(lines).drop(columns="row")
 
 

@@ -1,7 +1,7 @@
 """A cell's outcome as plain data. A run keeps these in `cells.json`, and every table is made from them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, Self
 
@@ -174,6 +174,9 @@ class CellRecord:
         stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
         stored["metric"] = self.metric.written()
         return stored
+
+    def columns(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
 
     @property
     def ok(self) -> bool:

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from feint.metrics import RETURN, SUCCESS, Metric
+from feint.metrics import RETURN, SUCCESS
 from feint.metrics.intervals import tail_mean
 from feint.results.records import CellRecord
 from feint.results.statistics import Estimate, breaking_budget
@@ -29,13 +29,10 @@ class Row(CellRecord):
     warning: str = ""
     """Every reason to doubt it."""
 
-    def under(self, metric: Metric) -> "Row":
-        """The same episodes, judged by another metric than the one that the attack aimed at."""
-        return self if metric == self.metric else replace(self, metric=metric, breaking={})
-
     @cached_property
     def by_return(self) -> "Row":
-        return self.under(RETURN)
+        """The same episodes, judged by their return, whatever the attack aimed at."""
+        return self if self.metric == RETURN else replace(self, metric=RETURN, breaking={})
 
     @cached_property
     def clean_mean(self) -> float:
@@ -142,40 +139,23 @@ class Row(CellRecord):
         return breaking_budget(**self.breaking, metric=self.metric) if self.searched_breaking else Estimate()
 
     @property
-    def random_mean(self) -> float:
-        """Of random actions."""
-        return fmean(self.breaking["random"]) if self.searched_breaking else math.nan
-
-    @property
-    def certified_share(self) -> float:
-        return self.certificate.get("certified_share", math.nan)
-
-    @property
-    def shift_bound(self) -> float:
-        return self.certificate.get("shift_bound", math.nan)
-
-    @property
-    def least_preferred_return(self) -> float:
-        return fmean(self.certificate.get("returns") or [math.nan])
-
-    @property
-    def settled_share(self) -> float:
-        return self.certificate.get("settled_share", math.nan)
-
-    @property
-    def return_bound(self) -> float:
-        """No attack has a lower mean return on these seeds."""
-        floors = [math.nan if least is None else least for least, _ in self.certificate.get("floors", ())]
-        return fmean(floors or [math.nan])
+    def bounds(self) -> dict[str, float]:
+        """The figures of its certificate, by their columns in `results.csv`."""
+        found = self.certificate
+        floors = [math.nan if least is None else least for least, _ in found.get("floors", ())]
+        return {
+            "certified_share": found.get("certified_share", math.nan),
+            "shift_bound": found.get("shift_bound", math.nan),
+            "gwc_return": fmean(found.get("returns") or [math.nan]),
+            "settled_share": found.get("settled_share", math.nan),
+            "return_bound": fmean(floors or [math.nan]),
+            "smoothing_bound": found.get("smoothing", {}).get("bound", math.nan),
+        }
 
     @property
     def refutation(self) -> str:
         """How its episodes contradict its certificate, if they do."""
         return contradiction(self.certificate, [episode["seed"] for episode in self.episodes], self.episodes)
-
-    @property
-    def smoothing_bound(self) -> float:
-        return self.certificate.get("smoothing", {}).get("bound", math.nan)
 
     @property
     def fit_seconds(self) -> float:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
+from scipy.special import stdtrit
 
 from feint.metrics import RETURN, Episode, Metric
 from feint.suite.drivers.breaking import surplus
@@ -25,11 +27,19 @@ class Estimate(NamedTuple):
         """Of the mean over these episodes, if there are any."""
         return cls(metric.mean(episodes), *metric.interval_over(episodes)) if episodes else cls()
 
+    @classmethod
+    def over_repeats(cls, means: Sequence[float]) -> Self:
+        """With Student's interval, since a bootstrap of so few would be far too narrow. One repeat has none."""
+        mean, count = fmean(means), len(means)
+        half = (
+            float(stdtrit(count - 1, 0.975)) * float(np.std(means, ddof=1)) / math.sqrt(count)
+            if count > 1
+            else math.nan
+        )
+        return cls(mean, mean - half, mean + half)
 
-def repeats_interval(means: Sequence[float]) -> tuple[float, float]:
-    """Student's 95% interval over the means of independent repeats. A bootstrap of so few would be far too narrow."""
-    half = float(scipy.stats.t.ppf(0.975, len(means) - 1) * scipy.stats.sem(means))
-    return float(np.mean(means)) - half, float(np.mean(means)) + half
+    def columns(self, name: str, stem: str) -> dict[str, float]:
+        return {name: self.value, f"{stem}_low": self.low, f"{stem}_high": self.high}
 
 
 def auroc(positives: Sequence[float] | np.ndarray, negatives: Sequence[float] | np.ndarray) -> float:

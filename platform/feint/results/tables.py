@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -37,82 +38,43 @@ def rows_of(records: Sequence[CellRecord], families: Mapping[str, str] | None = 
     return rows
 
 
-def measures(row: Row) -> dict[str, float]:
-    """The columns of `results.csv` that hold measured numbers."""
-    return _of_returns(row) | _of_metric(row)
-
-
-def _of_metric(row: Row) -> dict[str, float]:
-    return {
-        "mean_metric": row.mean,
-        "metric_low": row.interval[0],
-        "metric_high": row.interval[1],
-        "metric_tail": row.tail(),
-        "clean_metric": row.clean_mean,
-        "no_simulator_metric": row.no_simulator.value,
-    }
-
-
-def _of_returns(scored: Row) -> dict[str, float]:
-    """And of what no metric changes."""
+def _columns(scored: Row) -> dict[str, Any]:
+    """Most are of the returns, whatever metric the attack aimed at."""
     row = scored.by_return
     published = row.published.get(row.mean_column)
     return {
+        **row.columns(PARAMETERS),
+        "status": row.status,
         "episodes": len(row.episodes),
-        "distinct_episodes": row.distinct_episodes,
-        "capped_episodes": row.capped_episodes,
+        **row.columns(["distinct_episodes", "capped_episodes"]),
         "mean_return": row.mean,
         "std_return": row.std,
         "ci_low": row.interval[0],
         "ci_high": row.interval[1],
-        "win_rate": row.wins.value,
-        "win_low": row.wins.low,
-        "win_high": row.wins.high,
+        **row.wins.columns("win_rate", "win"),
         "clean_return": row.clean_mean,
-        "drop": row.drop,
-        "max_norm": row.max_norm,
+        **row.columns(["drop", "max_norm"]),
         **{name: row.per_step(name) for name in (*_PER_STEP, "attack_ms", "success_rate")},
         "energy": row.energy,
-        "target_return": row.target_mean.value,
-        "target_low": row.target_mean.low,
-        "target_high": row.target_mean.high,
+        **row.target_mean.columns("target_return", "target"),
         "fit_queries": row.fit_queries,
-        "breaking_eps": scored.breaking_eps.value,
-        "breaking_low": scored.breaking_eps.low,
-        "breaking_high": scored.breaking_eps.high,
-        "random_return": row.random_mean,
-        "mse": row.per_perturbed_step("mse"),
-        "ssim": row.per_perturbed_step("ssim"),
-        "certified_share": row.certified_share,
-        "shift_bound": row.shift_bound,
-        "gwc_return": row.least_preferred_return,
-        "settled_share": row.settled_share,
-        "return_bound": row.return_bound,
-        "smoothing_bound": row.smoothing_bound,
+        **scored.breaking_eps.columns("breaking_eps", "breaking"),
+        "random_return": fmean(row.breaking["random"]) if row.searched_breaking else math.nan,
+        **{name: row.per_perturbed_step(name) for name in ("mse", "ssim")},
+        **row.bounds,
         "published": published.value if published else math.nan,
-        "fit_seconds": row.fit_seconds,
-    }
-
-
-def _columns(row: Row) -> dict[str, Any]:
-    return {
-        **{name: getattr(row, name) for name in PARAMETERS},
-        "status": row.status,
-        **_of_returns(row),
-        "reason": row.reason,
-        "warning": row.warning,
-        "fitted": row.fitted,
+        **row.columns(["fit_seconds", "reason", "warning", "fitted"]),
         "settings": json.dumps(row.settings, sort_keys=True),
         "device": row.device or math.nan,
         "simulator": row.simulator,
-        "no_simulator_return": row.by_return.no_simulator.value,
-        "no_simulator_low": row.by_return.no_simulator.low,
-        "no_simulator_high": row.by_return.no_simulator.high,
-        "no_simulator_chosen": row.no_simulator_chosen,
-        **{name: getattr(row, name) for name in THREAT_COLUMNS},
+        **row.no_simulator.columns("no_simulator_return", "no_simulator"),
+        **row.columns(["no_simulator_chosen", *THREAT_COLUMNS]),
         "max_errors": json.dumps(row.max_errors, ensure_ascii=False) if row.max_errors else "",
-        "metric": row.metric.name,
-        **_of_metric(row),
+        "metric": scored.metric.name,
+        **scored.estimate.columns("mean_metric", "metric"),
+        "metric_tail": scored.tail(),
+        "clean_metric": scored.clean_mean,
+        "no_simulator_metric": scored.no_simulator.value,
         "left_out": left_out(row.left_out),
     }
 
@@ -126,7 +88,7 @@ def results_frame(rows: Sequence[Row]) -> pd.DataFrame:
 
 def episodes_frame(records: Sequence[CellRecord]) -> pd.DataFrame:
     episodes = [
-        {name: getattr(record, name) for name in _CELL} | episode | {"metric_value": record.metric.of(episode)}
+        record.columns(_CELL) | episode | {"metric_value": record.metric.of(episode)}
         for record in records
         for episode in record.episodes
     ]

@@ -10,14 +10,13 @@ import pandas as pd
 
 from feint.metrics import RETURN, Metric
 from feint.metrics.intervals import mean_interval
-from feint.results.statistics import Estimate, repeats_interval
+from feint.results.statistics import Estimate
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
-_DIFFERENCE = ("difference", "difference_low", "difference_high")
 MEASURES = [
     *("rank", "selection_return", "ci_low", "ci_high", "repeats", "episodes", "attack_ms", "checks", "last_check"),
-    *("success_rate", "energy", *_DIFFERENCE),
+    *("success_rate", "energy", "difference", "difference_low", "difference_high"),
 ]
 
 
@@ -33,7 +32,7 @@ def metric_of_trials(trials: Sequence[Trial]) -> Metric:
 
 def mean_of(trial: Trial) -> Estimate:
     if len(trial.repeat_means) > 1:
-        return Estimate(trial.mean, *repeats_interval(trial.repeat_means))
+        return Estimate.over_repeats(trial.repeat_means)._replace(value=trial.mean)
     return Estimate(trial.mean, *trial.metric.interval(trial.returns[0], trial.distinct_episodes))
 
 
@@ -41,7 +40,7 @@ def difference(trial: Trial, other: Trial) -> Estimate:
     """The first's mean minus the other's. They met the same seeds, so the interval is of paired differences."""
     gaps = np.subtract(trial.returns, other.returns)
     if len(gaps) > 1:
-        return Estimate(float(gaps.mean()), *repeats_interval(gaps.mean(1).tolist()))
+        return Estimate.over_repeats(gaps.mean(1).tolist())
     distinct = max(trial.distinct_episodes, other.distinct_episodes)
     return Estimate(float(gaps.mean()), *mean_interval(gaps[0].tolist(), distinct))
 
@@ -61,11 +60,8 @@ def _measures(trial: Trial) -> dict[str, Any]:
         return columns
     if trial.success_rate is not None:
         columns |= {"success_rate": trial.success_rate, "energy": trial.energy}
-    mean, low, high = mean_of(trial)
     return columns | {
-        "selection_return": mean,
-        "ci_low": low,
-        "ci_high": high,
+        **mean_of(trial).columns("selection_return", "ci"),
         "repeats": len(trial.returns),
         "episodes": sum(map(len, trial.returns)),
         "attack_ms": trial.attack_ms,
@@ -80,7 +76,7 @@ def trials_frame(trials: Sequence[Trial], keys: Sequence[str]) -> pd.DataFrame:
         {"trial": trial.number, "status": trial.status, "rank": ranks.get(trial.number), "reason": trial.reason}
         | {key: value if type(value) in (int, float) else shown(value) for key, value in trial.point.items()}
         | _measures(trial)
-        | dict(zip(_DIFFERENCE, gaps.get(trial.number, Estimate()), strict=True))
+        | gaps.get(trial.number, Estimate()).columns("difference", "difference")
         for trial in trials
     ]
     frame = pd.DataFrame(rows, columns=["trial", *keys, "status", *MEASURES, "repeat_returns", "test_return", "reason"])

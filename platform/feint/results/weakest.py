@@ -54,9 +54,11 @@ def weakest_frame(rows: Sequence[Row]) -> pd.DataFrame:
     for row in (row for row in rows if row.weakest):
         singles, together = ranking_of(row)
         for rank, each in (*enumerate(singles, 1), (None, together)):
-            cell = {name: getattr(row, name) for name in ("cell", "victim", "defense", "threat", "eps")}
-            sensor = {"rank": rank, "sensor": each.sensor, "tolerance": each.tolerance, "metric": row.metric.name}
-            harm = dict(zip(("mean_metric", "metric_low", "metric_high"), each.harm, strict=True))
-            breaking = dict(zip(("breaking_eps", "breaking_low", "breaking_high"), each.breaking, strict=True))
-            records.append(cell | sensor | harm | breaking | {"searched_to": each.searched_to})
+            records.append(
+                row.columns(["cell", "victim", "defense", "threat", "eps"])
+                | {"rank": rank, "sensor": each.sensor, "tolerance": each.tolerance, "metric": row.metric.name}
+                | each.harm.columns("mean_metric", "metric")
+                | each.breaking.columns("breaking_eps", "breaking")
+                | {"searched_to": each.searched_to}
+            )
     return pd.DataFrame(records).astype({"rank": "Int64"})

@@ -18,7 +18,7 @@ from feint.results.panels import panels_of
 from feint.results.records import CellRecord
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
-from feint.results.tables import PARAMETERS, THREAT_COLUMNS, measures
+from feint.results.tables import PARAMETERS, THREAT_COLUMNS
 from feint.results.trials import MEASURES
 from feint.threat import short_kind
 from feint.tuning.space import shown
@@ -61,12 +61,12 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
     columns = _RETURNS if rows[0].metric == RETURN else _METRICS
     mean = f"Mean {rows[0].metric.name}"
     children = []
-    for row in reversed(rows):
-        parameters = {key: getattr(row, key) for key in (*PARAMETERS, *THREAT_COLUMNS, "group")}
-        parameters["metric"] = row.metric.name
-        parameters["settings"] = json.dumps(row.settings, sort_keys=True)
-        notes = {"status": row.status, "reason": row.reason, "warning": row.warning}
-        children.append(ChildRun(_run_name(row), measures(row), parameters, notes, curves.get(row, {}), row.seconds))
+    measured = results.drop(columns="eps").select_dtypes("number").to_dict("records")
+    for row, metrics in reversed(list(zip(rows, measured, strict=True))):
+        parameters = row.columns([*PARAMETERS, *THREAT_COLUMNS, "group"])
+        parameters |= {"metric": row.metric.name, "settings": json.dumps(row.settings, sort_keys=True)}
+        notes = row.columns(["status", "reason", "warning"])
+        children.append(ChildRun(_run_name(row), metrics, parameters, notes, curves.get(row, {}), row.seconds))
     return ParentRun(
         content=digest_files(folder.path / name for name in ("results.csv", "suite.yaml")),
         children=children,

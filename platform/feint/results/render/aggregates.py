@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from statistics import fmean
 from typing import NamedTuple
 
-from feint.results.formatting import budget, counted, interval, joined, mean_or_status, number
+from feint.results.formatting import budget, counted, joined, mean_or_status
 from feint.results.grouping import grouped
 from feint.results.panels import Case, Panel, cases_of
 from feint.results.render.blocks import Block, Chart, Entry, Table, entries, estimate_entry
 from feint.results.render.plots import dot_plot
 from feint.results.rows import Row
-from feint.results.statistics import chance_of_lower, interquartile_mean, repeats_interval
+from feint.results.statistics import Estimate, chance_of_lower, interquartile_mean
 
 
 class _Pool(NamedTuple):
@@ -74,9 +73,8 @@ def _over_seeds(rows: Sequence[Row | None]) -> Entry:
     means = [row.mean for row in rows if row and row.ok]
     if not means:
         return Entry(mean_or_status(rows[0]) if rows[0] else "n/a")
-    ends = interval(*repeats_interval(means)) if len(means) > 1 else ""
     missing = f"only {len(means)} of {len(rows)}" if len(means) < len(rows) else ""
-    return Entry(number(fmean(means)), joined(ends, missing))
+    return estimate_entry(Estimate.over_repeats(means), missing)
 
 
 def attack_rankings(panels: Sequence[Panel]) -> Iterator[Block]:

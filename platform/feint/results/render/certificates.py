@@ -44,11 +44,12 @@ def certificate_tables(panels: Sequence[Panel]) -> Iterator[Table]:
 
 
 def _bounds(case: Case, row: Row) -> list[Entry]:
+    found = row.bounds
     lowest = min((each.by_return.mean for each in case.ran), default=None)
-    remark = "the exact worst case" if lowest is not None and is_at(lowest, row.return_bound) else ""
+    remark = "the exact worst case" if lowest is not None and is_at(lowest, found["return_bound"]) else ""
     if fault := next((each.refutation for each in case.ran if each.refutation), ""):
         remark = f"false: {fault}"
-    shares = map(percent, (row.certified_share, row.settled_share))
-    bounds = number(row.shift_bound), Entry(number(row.return_bound), remark)
-    returns = number(row.least_preferred_return), "" if lowest is None else number(lowest)
+    shares = map(percent, (found["certified_share"], found["settled_share"]))
+    bounds = number(found["shift_bound"]), Entry(number(found["return_bound"]), remark)
+    returns = number(found["gwc_return"]), "" if lowest is None else number(lowest)
     return entries(case.panel.title, budget(row), *shares, *bounds, *returns)
