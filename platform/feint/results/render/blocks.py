@@ -1,6 +1,8 @@
 """What a report is made of, whatever format it is written in. Every string is plain text."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -86,3 +88,11 @@ class Section(NamedTuple):
     """A reason to doubt it."""
     lead: Sequence[str] = ()
     """Its findings, in sentences."""
+
+    def named(self) -> Iterator[tuple[str, Block]]:
+        """Its blocks, each with the stem of its exported file. No text of the user's is in that."""
+        stem = re.sub(r"[^a-z]+", "-", self.title.lower().replace("ε", "eps"))
+        counts = Counter[type]()
+        for block in self.blocks:
+            counts[type(block)] += 1
+            yield f"{stem}-{counts[type(block)]}", block

@@ -19,7 +19,7 @@ from feint.results.render.style import COLOURS, chart, line_styles, shortened, s
 from feint.results.rows import Row
 
 Lines = Mapping[str, Sequence[Sequence[float]]]
-"""Points by label."""
+"""Points by label. After its x and y, a point may have the ends of an interval."""
 
 
 def captions(rows: Sequence[Row]) -> list[str]:
@@ -37,20 +37,15 @@ def mean_against_eps(panel: Panel) -> Figure:
         points = {caption: row.estimate for caption, row in zip(captions(ran), ran, strict=True)}
         return dot_plot(points, f"{measure} at ε = {budget(panel.first)}; dotted is clean", clean.mean)
     start = [clean] if panel.cases[0].first.eps > 0 else []
-    legend = {label: textwrap.wrap(label, 30, max_lines=8) for label in panel.attacks}
-    lines = [line for wrapped in legend.values() for line in wrapped]
-    with chart((max(5.2, 4.6 + 0.07 * max(map(len, lines))), max(3.0, 0.5 + 0.2 * len(lines)))) as axes:
-        axes.axhline(clean.mean, color="#444444", linestyle=":", linewidth=1, label="clean")
-        for (label, rows), style in zip(panel.attacks.items(), line_styles(), strict=False):
-            if any(row.ok for row in rows):
-                mean, low, high = np.array([row.estimate for row in start + rows]).T
-                axes.plot(mean, label="\n".join(legend[label]), **style)
-                axes.fill_between(range(len(mean)), low, high, color=style["color"], alpha=0.12, linewidth=0)
-        ticks = ["0"] * len(start) + [budget(case.first) for case in panel.cases]
-        axes.set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 8 else 0)
-        axes.set(xlabel=f"ε, in {panel.unit}", ylabel=measure)
-        axes.figure.legend(loc="outside right upper", frameon=False)
-        return axes.figure
+    lines = {
+        label: [(place, *row.estimate) for place, row in enumerate(start + rows)] if any(row.ok for row in rows) else []
+        for label, rows in panel.attacks.items()
+    }
+    ticks = ["0"] * len(start) + [budget(case.first) for case in panel.cases]
+    figure = curves(lines, f"ε, in {panel.unit}", measure, {"clean": clean.mean})
+    with styled():
+        figure.axes[0].set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 8 else 0)
+    return figure
 
 
 def dot_plot(points: Mapping[str, Sequence[float]], title: str, reference: float) -> Figure:
@@ -88,13 +83,21 @@ def reward_strips(rows: Sequence[Row]) -> Figure:
         return axes.figure
 
 
-def curves(lines: Lines, x: str, y: str) -> Figure:
-    with chart((6.4, max(2.8, 0.5 + 0.2 * len(lines)))) as axes:
+def curves(lines: Lines, x: str, y: str, levels: Mapping[str, float] | None = None, xscale: str = "linear") -> Figure:
+    """`levels` are drawn across, by label. An empty line is not drawn, but keeps its colour from the others."""
+    legend = {label: textwrap.wrap(label, 30, max_lines=8) or [""] for label in lines}
+    texts = [text for wrapped in legend.values() for text in wrapped]
+    with chart((max(5.2, 4.6 + 0.07 * max(map(len, texts))), max(3.0, 0.5 + 0.2 * len(texts)))) as axes:
         for (label, points), style in zip(lines.items(), line_styles(), strict=False):
-            axes.plot(
-                *zip(*points, strict=True), label=shortened(label, 32), markevery=math.ceil(len(points) / 8), **style
-            )
-        axes.set(xlabel=x, ylabel=y)
+            if points:
+                across, up, *ends = np.array(points, float).T
+                axes.plot(across, up, label="\n".join(legend[label]), markevery=math.ceil(len(up) / 12), **style)
+                if ends:
+                    axes.fill_between(across, *ends, color=style["color"], alpha=0.12, linewidth=0)
+        for (label, level), dashes in zip((levels or {}).items(), (":", "--"), strict=False):
+            if not math.isnan(level):
+                axes.axhline(level, color="#444444", linestyle=dashes, linewidth=1, label=label)
+        axes.set(xlabel=x, ylabel=y, xscale=xscale)
         axes.figure.legend(loc="outside right upper", frameon=False)
         return axes.figure
 

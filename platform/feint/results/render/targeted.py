@@ -19,7 +19,7 @@ from feint.results.formatting import NORMS, access, joined, victim_label
 from feint.results.grouping import grouped
 from feint.results.panels import Panel
 from feint.results.render.blocks import Chart
-from feint.results.render.style import chart, line_styles
+from feint.results.render.plots import curves
 from feint.results.rows import Row
 
 _MAX_PICTURES = 18
@@ -52,18 +52,12 @@ def _goal_curve(rows: list[Row], x: str, y: str) -> Figure:
         limited = "" if row.access == "white_box" else access(row)
         return joined(row.label[:40], NORMS[row.norm], limited, row.surface if several_surfaces else "", by=", ")
 
-    lines = grouped((caption(row), row) for row in sorted(rows, key=lambda row: row.eps))
+    by_eps = sorted(rows, key=lambda row: row.eps)
+    lines = grouped((caption(row), (getattr(row, x), getattr(row, y))) for row in by_eps)
     first = rows[0]
-    with chart((5.4, 3.0)) as axes:
-        for (label, line), style in zip(lines.items(), line_styles(), strict=False):
-            axes.plot([getattr(row, x) for row in line], [getattr(row, y) for row in line], label=label, **style)
-        for label, level, dashes in (("clean", first.clean_mean, ":"), ("target", first.target_mean.value, "--")):
-            if y == "mean" and not math.isnan(level):
-                axes.axhline(level, color="#444444", linestyle=dashes, linewidth=1, label=label)
-        scale = "log" if x == "eps" and several_norms else "linear"
-        axes.set(xlabel=_axis_label(first, x), ylabel=_axis_label(first, y), xscale=scale)
-        axes.figure.legend(loc="outside right upper", frameon=False)
-        return axes.figure
+    levels = {"clean": first.clean_mean, "target": first.target_mean.value} if y == "mean" else {}
+    scale = "log" if x == "eps" and several_norms else "linear"
+    return curves(lines, _axis_label(first, x), _axis_label(first, y), levels, scale)
 
 
 def mask_pictures(folder: Path) -> list[bytes]:

@@ -59,22 +59,14 @@ class VideoRecorder:
                 left = _GAP + index * (_SIDE + _GAP)
                 canvas[_TOP : _TOP + _SIDE, left : left + _SIDE] = view
                 _write(canvas, title, left, _TOP - 9)
-            changed = not torch.equal(transition.greedy[row], transition.greedy_clean[row])
-            base = _TOP + _SIDE + 22
-            _write(canvas, f"unattacked action: {_shown(transition.greedy_clean[row])}", _GAP, base)
-            _write(
-                canvas,
-                f"action played: {_shown(transition.action[row])}{' (changed)' if changed else ''}",
-                _GAP,
-                base + 22,
-                _ORANGE if changed else _INK,
-            )
-            _write(
-                canvas,
-                f"step {self.steps}   reward {transition.reward[row]:.4g}   return {self.total:.6g}",
-                _GAP,
-                base + 44,
-            )
+            mark = "" if torch.equal(transition.greedy[row], transition.greedy_clean[row]) else " (changed)"
+            captions = {
+                f"unattacked action: {_shown(transition.greedy_clean[row])}": _INK,
+                f"action played: {_shown(transition.action[row])}{mark}": _ORANGE if mark else _INK,
+                f"step {self.steps}   reward {transition.reward[row]:.4g}   return {self.total:.6g}": _INK,
+            }
+            for line, (text, colour) in enumerate(captions.items(), 1):
+                _write(canvas, text, _GAP, _TOP + _SIDE + 22 * line, colour)
             self._writer.write(canvas)
 
     def _views(self, transition: Transition, row: int) -> list[np.ndarray]:
@@ -95,7 +87,7 @@ class VideoRecorder:
         height = max(_SIDE // len(sensors), _NAME + 4)
         for top, (name, places) in zip(range(0, _SIDE - height + 1, height), sensors.items(), strict=False):
             _write(view, f"{name[:20]}: {errors[places].max():.2g}", 0, top + _NAME - 4, size=0.42)
-            view[top + _NAME : top + height - 2] = _columns(shares[places], height - _NAME - 2)
+            view[top + _NAME : top + height - 2] = _bars(shares[places], height - _NAME - 2)
         return view
 
     def _observations(self, transition: Transition, row: int) -> list[np.ndarray]:
@@ -120,17 +112,8 @@ def _numbers(observation: Tree, row: int) -> Tensor:
     return torch.cat([leaf[row].flatten().float() for leaf in leaves(observation).values()]).nan_to_num(0, 0, 0)
 
 
-def _bars(values: Tensor) -> np.ndarray:
-    view = np.full((_SIDE, _SIDE, 3), 243, np.uint8)
-    edges = np.linspace(0, _SIDE, len(values) + 1).astype(int).tolist()
-    for top, bottom, value in zip(edges, edges[1:], values.tolist(), strict=False):
-        end = (round(_SIDE / 2 * (1 + 0.95 * value)), max(bottom - 2, top))
-        cv2.rectangle(view, (_SIDE // 2, top), end, _BLUE if value > 0 else _ORANGE, cv2.FILLED)
-    return view
-
-
-def _columns(values: Tensor, height: int) -> np.ndarray:
-    """Upright bars, for values from −1 to 1."""
+def _bars(values: Tensor, height: int = _SIDE) -> np.ndarray:
+    """For values from −1 to 1."""
     across = values[torch.arange(_SIDE) * len(values) // _SIDE].numpy()
     levels = np.linspace(1, -1, height)[:, None]
     view = np.full((height, _SIDE, 3), 243, np.uint8)

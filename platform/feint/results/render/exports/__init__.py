@@ -2,33 +2,35 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from feint.base.errors import unknown
 from feint.results.render.blocks import Chart, Section
 from feint.results.render.exports import latex, markdown, pdf
-from feint.results.render.exports.names import named
 from feint.results.render.style import saved
 
-Files = Iterator[tuple[str, bytes]]
+Writer = Callable[[str, Sequence[Section]], Iterator[tuple[str, bytes]]]
+"""From a report's title and sections to files, by name."""
 
 
-def _svg(title: str, sections: Sequence[Section]) -> Files:
+def _figures(kind: str, title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
     for section in sections:
-        for name, block in named(section):
+        for name, block in section.named():
             if isinstance(block, Chart):
-                yield f"{name}.svg", saved(block.draw())
+                yield f"{name}.{kind}", saved(block.draw(), kind)
 
 
-FORMATS: dict[str, list[Callable[[str, Sequence[Section]], Files]]] = {
+_SVG = partial(_figures, "svg")
+FORMATS: dict[str, list[Writer]] = {
     "latex": [latex.files],
-    "markdown": [markdown.files, _svg],
-    "pdf": [pdf.files],
-    "svg": [_svg],
+    "markdown": [markdown.files, _SVG],
+    "pdf": [pdf.files, partial(_figures, "pdf")],
+    "svg": [_SVG],
 }
 _SPELLINGS = {"tex": "latex", "md": "markdown"}
 
 
-def writers(written: str) -> list[Callable[[str, Sequence[Section]], Files]]:
+def writers(written: str) -> list[Writer]:
     """For a list such as `latex,svg`."""
     names = [_SPELLINGS.get(name, name) for name in re.split(r"[,\s]+", written.strip().lower())]
     for name in names:

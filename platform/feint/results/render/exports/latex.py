@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from feint.results.render.blocks import Entry, Section, Table
-from feint.results.render.exports.names import named
 
 _SYMBOLS = {
     **{sign: rf"\{sign}" for sign in "#$%&_{}"},
@@ -86,7 +85,7 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
         rf"\section*{{{escaped(title)}}}",
     ]
     for section in sections:
-        tables = {name: block for name, block in named(section) if isinstance(block, Table)}
+        tables = {name: block for name, block in section.named() if isinstance(block, Table)}
         if tables:
             lines += [
                 rf"\subsection*{{{escaped(section.title)}}}",

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from feint.results.render.blocks import Entry, Section, Table
-from feint.results.render.exports.names import named
 
 
 def escaped(text: str) -> str:
@@ -30,6 +29,6 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     parts = [f"# {escaped(title)}"]
     for section in sections:
         parts += filter(None, [f"## {section.title}", *map(escaped, (section.preface, *section.lead))])
-        for name, block in named(section):
+        for name, block in section.named():
             parts += [f"### {escaped(block.title)}", table(block) if isinstance(block, Table) else f"![]({name}.svg)"]
     yield "report.md", ("\n\n".join(parts) + "\n").encode()

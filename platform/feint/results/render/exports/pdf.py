@@ -1,4 +1,4 @@
-"""`report.pdf`, which Typst sets from `report.typ`, and each figure alone. It needs no other program."""
+"""`report.pdf`, which Typst sets from `report.typ`. It needs no other program."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ import matplotlib
 import typst
 
 from feint.results.render.blocks import Block, Chart, Section
-from feint.results.render.exports.names import named
 from feint.results.render.style import saved
 
 
@@ -33,7 +32,3 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
         font_paths=[Path(matplotlib.get_data_path()) / "fonts" / "ttf"],
     )
     yield "report.pdf", document
-    for section in sections:
-        for name, block in named(section):
-            if isinstance(block, Chart):
-                yield f"{name}.pdf", saved(block.draw(), "pdf")
