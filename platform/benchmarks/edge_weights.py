@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.attacks.timed.explainer import Importance
 from feint.base.seeds import Split
-from feint.commands.replay import stored_step
+from feint.commands.replay import scored_shards
 from feint.learning.fitted import Fitted
 from feint.results.folder import RunFolder
 from feint.results.render.style import COLOURS, chart, saved
@@ -44,7 +44,7 @@ def clean_game(arena: Arena, importance: Importance, seed: int) -> tuple[np.ndar
 
 def main(run: Path, plot: Path, store: str | None = None) -> None:
     row = next(row for row in RunFolder(run).rows() if row.attack == "edge")
-    job, step = stored_step(run, row, store)
+    job, (step, *_) = scored_shards(run, row, store)
     worker = Worker(job.store)
     with worker.prepared(step):
         arena, _ = step.arena_and_attacker(worker)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from feint.commands.replay import stored_step
+from feint.commands.replay import scored_shards
 from feint.detectors.states import States
 from feint.results.folder import RunFolder
 from feint.runtime.worker import Worker
@@ -22,12 +22,12 @@ STATES = 200
 
 
 def main(purified: Path, attacked: Path, store: str | None = None) -> None:
-    job, defended_step = stored_step(purified, RunFolder(purified).rows()[0], store)
+    job, (defended_step, *_) = scored_shards(purified, RunFolder(purified).rows()[0], store)
     worker = Worker(job.store)
     assert isinstance(defended_step.victim.source, PolicyRef)
     print("| attack | states | bare | purified |")
     for row in RunFolder(attacked).rows():
-        shard = replace(stored_step(attacked, row, store)[1], seeds=range(1), detectors=())
+        shard = replace(scored_shards(attacked, row, store)[1][0], seeds=range(1), detectors=())
         with worker.prepared(shard):
             shard.run(worker, states := States(shard.seeds, STATES, shard.threat is not None))
             seen, clean = map(torch.stack, zip(*states.kept[0].values(), strict=True))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from cells import record, run_of
+from feint.base.attempts import holding
 from feint.base.errors import InputError
 from feint.results.render.inline import show
 
@@ -49,9 +50,10 @@ def test_a_sweep_shows_its_trials_and_then_its_winner_and_nothing_is_written(tmp
 
 
 def test_results_left_by_an_earlier_run_are_marked(tmp_path):
-    folder = run_of(tmp_path, record("none", [9, 8]))
+    run_of(tmp_path, record("none", [9, 8]))
     assert "interrupted" not in show(tmp_path).page
-    folder.claim("again")
+    with holding() as killed:
+        killed.take(tmp_path)
     assert "interrupted" in show(tmp_path).page
 
 

@@ -8,6 +8,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from cells import record, run_of
+from feint.base.attempts import MARK
 from feint.base.errors import InputError
 from feint.cli import app
 from feint.results.verdicts.comparison import paired_difference
@@ -94,9 +95,11 @@ def test_what_is_missing_or_failed_never_passes(tmp_path):
         assert code == 1 and text in said
 
 
-def test_tables_left_by_an_earlier_run_do_not_pass_for_an_interrupted_one(tmp_path):
-    folder = run_of(tmp_path, record("none", CLEAN), record("offset", CLEAN))
-    folder.claim("again")
+@pytest.mark.parametrize("mark", [MARK, ".unfinished"])
+def test_tables_left_by_an_earlier_run_do_not_pass_for_an_interrupted_one(tmp_path, mark):
+    """The second mark is a release's."""
+    run_of(tmp_path, record("none", CLEAN), record("offset", CLEAN))
+    (tmp_path / mark).touch()
     code, said = feint("gate", tmp_path, "--min-return=0")
     assert code == 1 and "interrupted" in said and json.loads((tmp_path / "cells.json").read_text())["cells"]
 

@@ -60,13 +60,8 @@ def described(row: Row) -> str:
     return f"{victim_label(row)}, {row.label}{threat}"
 
 
-def stored_step(run: Path, row: Row, store: str | None) -> tuple[Job, Evaluate]:
-    """The first shard of a cell's episodes."""
-    job, shards = _scored_shards(run, row, store)
-    return job, shards[0]
-
-
-def _scored_shards(run: Path, row: Row, store: str | None) -> tuple[Job, list[Evaluate]]:
+def scored_shards(run: Path, row: Row, store: str | None) -> tuple[Job, list[Evaluate]]:
+    """The steps that played a cell's episodes."""
     try:
         job, outcome = stored_outcome(run, row, store)
     except InputError:
@@ -100,7 +95,7 @@ class _Replay:
             return cls._of_counterexample(run, _counterexample(rows, wanted["counterexample"]), store)
         row = chosen(rows, wanted)
         episode = _episode(row, seed)
-        job, shards = _scored_shards(run, row, store)
+        job, shards = scored_shards(run, row, store)
         seeds = range(row.episodes[0]["seed"], row.episodes[-1]["seed"] + 1)
         in_stated_batches = shards_of(shards[0], seeds, row.settings["batch"], "")
         batches = {shard.seeds: shard for shard in (*shards, *in_stated_batches) if episode["seed"] in shard.seeds}

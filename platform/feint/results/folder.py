@@ -4,7 +4,6 @@ import json
 import platform
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
 _UNFINISHED = ".unfinished"
+"""The mark of an interrupted run in the folders of releases, which is now `attempts.MARK`."""
 _PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
 
 
@@ -103,16 +103,13 @@ class Folder:
     def _replace(self, file: Path, content: bytes) -> None:
         """A kill or a full disk leaves the earlier file as it was."""
         draft = self.path / temporary_name(".draft-")
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(content)
-            draft.replace(file)
-        except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
-            raise InputError(
-                f"cannot write to {self.path}: {error.strerror}; mend that, or choose another --out"
-            ) from None
+        with attempts.writing_to(self.path):
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(content)
+                draft.replace(file)
+            finally:
+                draft.unlink(missing_ok=True)
 
 
 class RunFolder(Folder):
@@ -134,12 +131,6 @@ class RunFolder(Folder):
         self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": cells}))
         self._write_manifest(name)
         (self.path / _UNFINISHED).unlink(missing_ok=True)
-
-    def claim(self, name: str) -> None:
-        super().claim(name)
-        self._write(
-            _UNFINISHED, "The last run in this folder has not finished. Any tables here are from an earlier one.\n"
-        )
 
     def unfinished(self) -> str:
         """What became of the last run that began in it, unless its tables are that run's."""

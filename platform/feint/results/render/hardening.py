@@ -9,13 +9,12 @@ from typing import NamedTuple
 from rich.console import Console
 
 from feint.hardening.rounds import Worst
-from feint.metrics import RETURN
-from feint.results.formatting import budget, interval, limits, number
+from feint.results.formatting import budget, limits, number
 from feint.results.panels import Case, panels_of
 from feint.results.records import CellRecord
 from feint.results.render.console_tables import print_table
 from feint.results.rows import Row
-from feint.results.verdicts.comparison import comparison, gains, paired_difference
+from feint.results.verdicts.comparison import comparison, gains
 
 _VALUE = attrgetter("value")
 
@@ -33,10 +32,6 @@ class Evidence(NamedTuple):
     def audit(self) -> list[Row]:
         return next(iter(self.runs.values()))
 
-    @property
-    def clean(self) -> Row:
-        return next(row for row in self.audit if row.is_clean)
-
 
 class Figure(NamedTuple):
     value: float
@@ -50,29 +45,19 @@ def summary_of(original: Evidence, hardened: Evidence, card: Path, notes: Sequen
     console.print(f"\nA is the original, and B is the hardened policy in {card}.")
     for table in comparison(before, after):
         print_table(table, console)
-    console.print("", *gains(before, after), *_cost_in_return(original.clean, hardened.clean), "", sep="\n")
+    console.print("", *gains(before, after), "", sep="\n")
     console.print(*_worst("the original", original), *_worst("the hardened policy", hardened), *notes, sep="\n")
     return text.getvalue()
 
 
 def summary_without_gain(original: Evidence) -> str:
+    clean = next(row for row in original.audit if row.is_clean)
     lines = [
         "Nothing was gained: no round of fine-tuning beat the original, so no policy was written.",
-        f"Without an attack, the mean return stays {number(original.clean.by_return.mean)}.",
+        f"Without an attack, the mean return stays {number(clean.by_return.mean)}.",
         *_worst("the original", original),
     ]
     return "".join(f"{line}\n" for line in lines)
-
-
-def _cost_in_return(before: Row, after: Row) -> Iterator[str]:
-    """Another metric can be won by giving up the task."""
-    if before.metric != RETURN:
-        change, low, high = paired_difference(before.by_return, after.by_return)
-        then, now = number(before.by_return.mean), number(after.by_return.mean)
-        yield (
-            f"Without an attack, the mean return goes from {then} to {now}, "
-            f"a change of {number(change)} {interval(low, high)}."
-        )
 
 
 def _worst(name: str, evidence: Evidence) -> Iterator[str]:

@@ -46,7 +46,9 @@ def gains(first: list[Row], second: list[Row]) -> list[str]:
             change = _change(before.worst, after.worst)
             sentences.append(f"{verdict} under {limits(before.first)} {budget(before.first)}: the worst mean {change}.")
     before, after = pairs[0]
-    return [*sentences, f"Without an attack, the mean {_change(before.clean, after.clean)}."]
+    # Another metric can be won by giving up the task, so the return is told too.
+    clean = dict.fromkeys([(before.clean, after.clean), (before.clean.by_return, after.clean.by_return)])
+    return [*sentences, *(f"Without an attack, the mean {_change(*pair)}." for pair in clean)]
 
 
 def _verdict(first: Row, second: Row) -> str:
