@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from feint.base.digests import digest
 from feint.metrics import RETURN, Metric
 from feint.metrics.choice import metric_of
 from feint.results.migration import migrated
-from feint.suite.drivers.cell import Outcome
+from feint.suite.drivers.cell import Measurements, Outcome
 from feint.suite.drivers.counterexamples import Sighting, Source
 from feint.suite.drivers.evaluator import Episodes, simulated_steps
 from feint.suite.grid.cells import Cell
@@ -25,7 +25,7 @@ from feint.victims import zoo
 _STORED_AS = {
     "run_warnings": "doubts",
     "preview": "glimpse",
-    "training_curve": "curve",
+    "fits": "training",
     "attack_as_written": "written",
     "time_limit": "limit",
 }
@@ -88,7 +88,7 @@ class ThreatKey(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class CellRecord:
+class CellRecord(Measurements):
     """A field with a default may be absent from a stored run. One that is a column is described in docs/results.md."""
 
     cell: str
@@ -118,28 +118,16 @@ class CellRecord:
     label: str
     substitutes: str
     target: str = ""
-    target_episodes: Episodes = field(default_factory=list)
     chosen: str
     fitted: str = ""
-    transfer: str = ""
-    simulator: bool = False
-    breaking: dict[str, Any] = field(default_factory=dict)
-    weakest: dict[str, Any] = field(default_factory=dict)
     run_warnings: list[str] = field(default_factory=list)
     """Those that arose while it ran. A report adds what it finds in the figures."""
-    training: dict[str, dict[str, Any]] = field(default_factory=dict)
-    certificate: dict[str, Any] = field(default_factory=dict)
-    preview: dict[str, Any] = field(default_factory=dict)
-    training_curve: list[list[float]] = field(default_factory=list)
     published: dict[str, PublishedFigure] = field(default_factory=dict)
     """By the column or the detector that the figure is of."""
-    status: Literal["ok", "not_applicable", "failed"]
-    reason: str
     settings: dict[str, Any]
     attack_as_written: dict[str, Any] = field(default_factory=dict)
     scored_attack: dict[str, Any]
     """The identity of the attack that played its episodes. It is empty for one that another cell or a fit found."""
-    policies: list[str] = field(default_factory=list)
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     sketch: Sequence[Any] = ()
     """How the user's own environment played on fixed seeds and actions."""
@@ -155,9 +143,6 @@ class CellRecord:
     no_simulator_chosen: str = ""
     no_simulator_episodes: Episodes = field(default_factory=list)
     """For `auto`, if the attack that it chose had the simulator: those of the worst attack that had none."""
-    seconds: float = 0
-    """Of computing its fits and its episodes."""
-    episodes: Episodes
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -212,6 +197,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
     cell_id = _cell_id(outcome)
     reactive = outcome.without_simulator if outcome.status == "ok" else None
     return CellRecord(
+        **{part.name: getattr(outcome, part.name) for part in fields(Measurements)},
         cell=cell_id,
         env=victim.recipe.name,
         victim=victim.name,
@@ -236,25 +222,13 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         label=cell.attack.label,
         substitutes=", ".join(substitute.name for substitute in cell.substitutes),
         target=cell.goal,
-        target_episodes=outcome.target_episodes,
         chosen=outcome.chosen,
         fitted=f"attacks/{cell.attack.name}-{cell_id}" if outcome.fitted else "",
-        transfer=outcome.transfer,
-        simulator=outcome.simulator,
-        breaking=outcome.breaking,
-        weakest=outcome.weakest,
         run_warnings=outcome.warnings if threat else list(victim.traits.warnings),
-        training=outcome.fits,
-        certificate=outcome.certificate,
-        preview=outcome.preview,
-        training_curve=outcome.curve,
         published=_published(cell, published),
-        status=outcome.status,
-        reason=outcome.reason,
         settings=outcome.settings,
         attack_as_written=cell.attack.identity_as_written(),
         scored_attack=_scored_attack(outcome),
-        policies=outcome.policies,
         sources=sources_of(victim),
         sketch=victim.environment.sketch if victim.environment else (),
         time_limit=victim.longest,
@@ -265,8 +239,6 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         counterexamples=[counterexample_of(sighting) for sighting in outcome.counterexamples],
         no_simulator_chosen=reactive.label if reactive else "",
         no_simulator_episodes=reactive.test if reactive and outcome.simulator else [],
-        seconds=outcome.seconds,
-        episodes=outcome.episodes,
     )
 
 

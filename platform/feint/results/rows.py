@@ -159,12 +159,12 @@ class Row(CellRecord):
 
     @property
     def fit_seconds(self) -> float:
-        seconds = [part["seconds"] for part in self.training.values() if "seconds" in part]
+        seconds = [part["seconds"] for part in self.fits.values() if "seconds" in part]
         return sum(seconds) if seconds else math.nan
 
     @property
     def fit_queries(self) -> float:
-        return sum(part.get("facts", {}).get("queries", 0) for part in self.training.values()) or math.nan
+        return sum(part.get("facts", {}).get("queries", 0) for part in self.fits.values()) or math.nan
 
 
 def worst_of(rows: Sequence[Row]) -> Row:

@@ -31,11 +31,9 @@ class Estimate(NamedTuple):
     def over_repeats(cls, means: Sequence[float]) -> Self:
         """With Student's interval, since a bootstrap of so few would be far too narrow. One repeat has none."""
         mean, count = fmean(means), len(means)
-        half = (
-            float(stdtrit(count - 1, 0.975)) * float(np.std(means, ddof=1)) / math.sqrt(count)
-            if count > 1
-            else math.nan
-        )
+        if count < 2:
+            return cls(mean)
+        half = float(stdtrit(count - 1, 0.975) * np.std(means, ddof=1)) / math.sqrt(count)
         return cls(mean, mean - half, mean + half)
 
     def columns(self, name: str, stem: str) -> dict[str, float]:

@@ -58,7 +58,7 @@ def _by_itself(row: Row) -> Iterator[str]:
         yield f"only {row.distinct_episodes} of {count} episodes differ"
     if row.capped_episodes:
         yield f"{row.capped_episodes} of {count} episodes reached max_steps"
-    yield from (fit["facts"]["warning"] for fit in row.training.values() if "warning" in fit.get("facts", ()))
+    yield from (fit["facts"]["warning"] for fit in row.fits.values() if "warning" in fit.get("facts", ()))
     if row.transfer:
         yield f"a transfer: the attack was fitted {row.transfer}"
     if row.eps > 0 and row.max_norm == 0 and row.chosen != "none":

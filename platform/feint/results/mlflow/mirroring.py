@@ -12,7 +12,7 @@ from feint.base.digests import digest_files
 from feint.metrics import RETURN
 from feint.results.folder import PRODUCTS, RunFolder
 from feint.results.formatting import budget, joined, victim_label
-from feint.results.mlflow.mlflow_runs import Chart, ChildRun, ParentRun, write
+from feint.results.mlflow.mlflow_runs import ChartCard, ChildRun, ParentRun, write
 from feint.results.mlflow.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.results.panels import panels_of
 from feint.results.records import CellRecord
@@ -75,9 +75,9 @@ def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
         files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
         columns=[f"metrics.`{name}`" for name in columns],
         order="params.`victim`",
-        fits={key: fit for row in rows for key, fit in row.training.items() if fit.get("curves")},
+        fits={key: fit for row in rows for key, fit in row.fits.items() if fit.get("curves")},
         table=results.drop(columns="settings"),
-        charts=[Chart(f"{mean} by attack", columns[0]), Chart(f"{mean} against ε", "curve_mean", "curve_eps")],
+        charts=[ChartCard(f"{mean} by attack", columns[0]), ChartCard(f"{mean} against ε", "curve_mean", "curve_eps")],
     )
 
 

@@ -27,7 +27,7 @@ class ChildRun(NamedTuple):
     seconds: float = 0
 
 
-class Chart(NamedTuple):
+class ChartCard(NamedTuple):
     title: str
     metric: str
     against: str = ""
@@ -48,7 +48,7 @@ class ParentRun:
     fits: Mapping[str, _Values] = field(default_factory=dict)
     """By key, each with its `label` and its `curves`."""
     table: pd.DataFrame | None = None
-    charts: Sequence[Chart] = ()
+    charts: Sequence[ChartCard] = ()
 
 
 def write(experiment: Experiment, parent: ParentRun) -> str:
@@ -127,7 +127,7 @@ def _view(parent: ParentRun) -> str:
     return json.dumps(state)
 
 
-def _card(chart: Chart, runs: int) -> dict[str, Any]:
+def _card(chart: ChartCard, runs: int) -> dict[str, Any]:
     card = {
         "uuid": f"{VIEW}-{chart.metric}",
         "metricSectionId": VIEW,

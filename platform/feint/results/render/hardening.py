@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
         return next(iter(self.runs.values()))
 
 
-class Figure(NamedTuple):
+class _Found(NamedTuple):
     value: float
     origin: str
 
@@ -74,8 +74,8 @@ def _worst(name: str, evidence: Evidence) -> Iterator[str]:
         means = [figure for place, row in rows for figure in _means(row, place)]
         episodes = [figure for place, row in rows for figure in _episodes(row, place)]
         if _same_threat(evidence.trained_against, first):
-            means.append(Figure(evidence.finetuning.mean, "in fine-tuning"))
-            episodes.append(Figure(evidence.finetuning.episode, "in fine-tuning"))
+            means.append(_Found(evidence.finetuning.mean, "in fine-tuning"))
+            episodes.append(_Found(evidence.finetuning.episode, "in fine-tuning"))
         mean, episode = first.metric.worst(means, _VALUE), first.metric.worst(episodes, _VALUE)
         yield (
             f"The worst that any search found for {name} under {limits(first)} {budget(first)}: "
@@ -96,16 +96,16 @@ def _by(row: Row, attack: str) -> str:
     return "without an attack" if row.is_clean else f"by {attack}"
 
 
-def _means(row: Row, place: str) -> Iterator[Figure]:
-    yield Figure(row.mean, f"{_by(row, row.chosen or row.label)} in {place}")
+def _means(row: Row, place: str) -> Iterator[_Found]:
+    yield _Found(row.mean, f"{_by(row, row.chosen or row.label)} in {place}")
     for candidate in row.candidates:
         if candidate.test_mean is not None:
-            yield Figure(candidate.test_mean, f"by {candidate.label} in {place}")
+            yield _Found(candidate.test_mean, f"by {candidate.label} in {place}")
         if candidate.selection_mean is not None:
-            yield Figure(candidate.selection_mean, f"by {candidate.label} on the selection seeds of {place}")
+            yield _Found(candidate.selection_mean, f"by {candidate.label} on the selection seeds of {place}")
 
 
-def _episodes(row: Row, place: str) -> Iterator[Figure]:
-    yield Figure(row.metric.of(row.worst_episode), f"{_by(row, row.chosen or row.label)} in {place}")
+def _episodes(row: Row, place: str) -> Iterator[_Found]:
+    yield _Found(row.metric.of(row.worst_episode), f"{_by(row, row.chosen or row.label)} in {place}")
     for found in row.counterexamples:
-        yield Figure(found.value, f"{_by(row, found.attack)} on the {found.source} seed {found.seed} of {place}")
+        yield _Found(found.value, f"{_by(row, found.attack)} on the {found.source} seed {found.seed} of {place}")

@@ -144,8 +144,8 @@ def _rewards(panels: list[Panel]) -> Iterator[Chart]:
 
 
 def _victim_training(rows: list[Row]) -> Iterator[Chart]:
-    for env, own in grouped((row.env, row) for row in rows if len(row.training_curve) > 1).items():
-        lines = {row.victim: row.training_curve for row in own}
+    for env, own in grouped((row.env, row) for row in rows if len(row.curve) > 1).items():
+        lines = {row.victim: row.curve for row in own}
         title = f"Victims on {env}, on fitting seeds"
         if any(row.defense != "none" for row in rows):
             title += "; one that trains with a defence is scored under PGD"
@@ -164,7 +164,7 @@ def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
 
 def _progress(row: Row) -> list[tuple[float, float]]:
     """Of the cell's own fit, and not of its collectors'."""
-    for fit in row.training.values():
+    for fit in row.fits.values():
         if fit["label"].startswith(f"fit {row.chosen or row.label} on ") and fit.get("curves"):
             updates = fit["curves"][-1]["update"]
             return [

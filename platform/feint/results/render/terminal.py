@@ -29,9 +29,8 @@ def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
     _print_counterexamples(rows, panels, console)
-    stealth = [
-        block for panel in panels if detections_of([panel.clean, *panel.rows]) for block in stealth_blocks(panel)
-    ]
+    watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
+    stealth = [block for panel in watched for block in stealth_blocks(panel)]
     weakest = weakest_section(panels)
     offsets = offset_tables(panels) if weakest.blocks else ()
     for block in (*group_tables(panels), *certificate_tables(panels), *stealth, *weakest.blocks, *offsets):

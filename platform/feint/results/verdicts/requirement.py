@@ -106,7 +106,7 @@ class Assessment:
         first = max(self.fewest, at_least)
         if first > MAX_EPISODES:
             return None
-        if self._assured(first) >= 0:
+        if (self.episodes <= first and self.assured_margin >= 0) or self._assured(first) >= 0:
             return first
         counts = np.geomspace(first, MAX_EPISODES, 1024).round().astype(int).tolist()
         place = bisect_left(counts, True, key=lambda count: self._assured(count) >= 0)

@@ -28,21 +28,17 @@ _REPAIRS = 3
 """Times that a cell starts again because something that it needs was damaged."""
 
 
-@dataclass
-class Outcome(Choice):
-    cell: Cell
-    settings: dict[str, Any]
-    """All that its rows depend on."""
+@dataclass(kw_only=True, eq=False)
+class Measurements:
+    """What a cell has yielded that is plain data, which a run stores as it is."""
+
     status: Literal["ok", "not_applicable", "failed"] = "ok"
     reason: str = ""
     episodes: Episodes = field(default_factory=list)
     target_episodes: Episodes = field(default_factory=list)
     """The target policy's own, on the same seeds."""
-    counterexamples: list[Sighting] = field(default_factory=list)
     simulator: bool = False
     """Whether the attack that was scored had copies of the simulator."""
-    fitted: Artifact | None = None
-    """The attack that this run fitted for it."""
     fits: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The datasets and the fits behind that attack, by key."""
     transfer: str = ""
@@ -60,6 +56,16 @@ class Outcome(Choice):
     """The digests of the cell's `subjects`."""
     seconds: float = 0
     """Of all the steps that it needed but its policies' training, whenever they were computed."""
+
+
+@dataclass
+class Outcome(Choice, Measurements):
+    cell: Cell
+    settings: dict[str, Any]
+    """All that its rows depend on."""
+    counterexamples: list[Sighting] = field(default_factory=list)
+    fitted: Artifact | None = None
+    """The attack that this run fitted for it."""
 
     @property
     def selection(self) -> dict[str, float]:
