@@ -118,7 +118,7 @@ def test_the_penalty_on_rllibs_own_inputs_is_that_of_the_stored_policy_on_raw_on
     trainer.advance()
     settings.prepare(task_of(chosen), trainer, chosen.steps, {})
     policy, raw = trainer.policy(), probes(chosen.env, 4)
-    inputs = policy.normalizer(raw) if normalize else raw.movedim(1, -1) / 255
+    inputs = policy.normalizer(raw) if normalize else raw
     found = local_learner(trainer.algorithm).penalty(inputs.float())
     trainer.stop()
     ball = Arena([policy], chosen.env, settings.threat(), "greedy", 1, units_of(policy)).channel.ball(raw, None)

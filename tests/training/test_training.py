@@ -47,7 +47,7 @@ def test_the_stored_card_is_the_module_that_rllib_trained(ray_session, tmp_path,
     trainer = running.algorithm
     policy, _ = load_policy(str(tmp_path))
     raw = torch.cat([step.clean for step in toys.transitions(policy, None, [0, 1], 5)])
-    seen = raw.permute(0, 2, 3, 1) / 255 if settings.pixels else raw
+    seen = raw
     if normalize:
         running = trainer.env_runner._env_to_module.connectors[0]._filters[None]
         seen = torch.tensor(running(raw.numpy(), update=False))
@@ -65,9 +65,9 @@ def test_the_stored_card_is_the_module_that_rllib_trained(ray_session, tmp_path,
     if hasattr(decision.actions, "logits"):
         torch.testing.assert_close(decision.actions.logits, outputs)
     else:
-        bound, (mean, log_std) = 2 if env == "Pendulum-v1" else 1, outputs.chunk(2, -1)
-        torch.testing.assert_close(decision.actions.mean, bound * mean)
-        torch.testing.assert_close(decision.actions.log_std.exp(), bound * log_std[0].exp())
+        mean, log_std = outputs.chunk(2, -1)
+        torch.testing.assert_close(decision.actions.mean, mean)
+        torch.testing.assert_close(decision.actions.log_std.exp(), log_std[0].exp())
 
 
 @pytest.mark.parametrize(

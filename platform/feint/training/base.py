@@ -43,7 +43,7 @@ class Trainer(Protocol):
 class Training(Settings):
     """A default given as `a / b` is a for vectors and b for pixels."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     library: ClassVar[str] = "ray"
     """The package that trains it."""
     offers: ClassVar[Set[str]]
@@ -96,11 +96,6 @@ class Training(Settings):
         return list(self.hidden or {None: [64, 64], "mnih2015": [512]}.get(self.convolutions, [256]))
 
     @property
-    def uses_rllib_module(self) -> bool:
-        """Whether it trains RLlib's own module, and not a policy from `build`."""
-        return False
-
-    @property
     def start_from(self) -> str | None:
         """The policy whose weights it starts with."""
         return None
@@ -148,12 +143,6 @@ class Training(Settings):
     def rllib_config(self) -> Any:
         """An `AlgorithmConfig` with what is particular to this algorithm."""
         raise NotImplementedError
-
-    def policy(self, module: Any, last: Policy | None) -> Policy:
-        """A frozen copy of what its own module holds. It may write over the `last` copy."""
-        policy = last or self.untrained().eval().requires_grad_(False)
-        policy.load_state_dict(module.policy.state_dict())
-        return policy
 
 
 class Bounded(Training):

@@ -79,7 +79,7 @@ class DQN(HardenableTraining, QLearning):
         first = self.explore_floor if self.start else 1.0
         config = self.q_learning().training(epsilon=[(0, first), (floor_at, self.explore_floor)])
         config.learners(learner_class=LeanDQNLearner)
-        return config if self.uses_rllib_module else with_module(config, QModule, self)
+        return with_module(config, QModule, self)
 
 
 class Categorical(QLearning):

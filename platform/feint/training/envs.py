@@ -5,7 +5,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import ClipReward, DtypeObservation
 
 from feint.base.seeds import MAX_SEED, Split
@@ -31,18 +30,10 @@ def learners_env(recipe: Recipe) -> gymnasium.Env:
 
 
 class AttackableEnvs(VectorWrapper):
-    """It lets an attacker in. With `scaled`, frames then go channels-last on [0, 1], as RLlib's own modules need."""
+    """It lets an attacker in."""
 
     attack: VectorAttack | None = None
     _last_step: LastStep | None = None
-
-    def __init__(self, env: VectorEnv, scaled: bool) -> None:
-        super().__init__(env)
-        self._scaled = scaled
-        if scaled:
-            stack, *sides = env.single_observation_space.shape or ()
-            self.single_observation_space = gymnasium.spaces.Box(0, 1, (*sides, stack), np.float32)
-            self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
     def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**keywords)
@@ -59,11 +50,11 @@ class AttackableEnvs(VectorWrapper):
     def _shown(self, seen: Any) -> Any:
         if self.attack:
             seen, self._last_step = self.attack(seen, self._ages, self._last_step)
-        return np.moveaxis(seen, 1, -1) / np.float32(255) if self._scaled else seen
+        return seen
 
 
-def learners_envs(recipe: Recipe, count: int, scaled: bool) -> VectorEnv:
+def learners_envs(recipe: Recipe, count: int) -> VectorEnv:
     env = make_env(recipe)
     faster = env.many(count) if isinstance(env, Team) else None
     env.close()
-    return faster or AttackableEnvs(SyncVectorEnv([lambda: learners_env(recipe)] * count), scaled)
+    return faster or AttackableEnvs(SyncVectorEnv([lambda: learners_env(recipe)] * count))

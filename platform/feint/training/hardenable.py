@@ -26,11 +26,6 @@ class HardenableTraining(Training):
     def hardening(self) -> NamedHardening | None:
         return self.defense
 
-    @property
-    def uses_rllib_module(self) -> bool:
-        grey = self.env.atari is not None and self.env.atari.grayscale
-        return not self.start and (not self.pixels or (grey and self.convolutions == "mnih2015"))
-
     def loaded(self) -> Policy:
         """The suite has checked by now that a download is trusted."""
         assert self.start

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from gymnasium import spaces
@@ -106,24 +106,34 @@ class QNetwork(Trainee):
 class ActorCritic(Trainee):
     """The two share their body on pixels. The critic gives the state's value, or with `q_values` each action's."""
 
+    reach: Tensor
+    middle: Tensor
+
     def __init__(self, blueprint: Blueprint, q_values: bool = False) -> None:
         super().__init__(blueprint)
         self.body, size = blueprint.body(blueprint.widths)
         self.critics_body = None if blueprint.network else blueprint.body(blueprint.widths)[0]
-        self.actor, self.critic = (
-            nn.Linear(size, blueprint.outputs),
-            nn.Linear(size, blueprint.outputs if q_values else 1),
-        )
+        self.actor = nn.Linear(size, blueprint.outputs)
+        self.critic = nn.Linear(size, blueprint.outputs if q_values else 1)
         self.log_std, self._q_values = None, q_values
         if isinstance(blueprint.actions, spaces.Box):
+            # As in RLlib, the actor's outputs and its first deviation are in units of half the actions' range.
+            self.register_buffer("reach", ((self.high - self.low) / 2).nan_to_num(posinf=1))
+            self.register_buffer("middle", ((self.high + self.low) / 2).nan_to_num(0, 0, 0))
+            self.log_std = nn.Parameter(self.reach.clamp_min(1e-3).log())
+
+    def gently_started(self) -> Self:
+        """With a nearly constant actor, and a narrower deviation."""
+        if self.log_std is not None:
             # Where most draws are clipped, a mean far outside the bounds pays best, and training stays there.
-            self.log_std = nn.Parameter(((self.high - self.low).nan_to_num(posinf=6) / 6).clamp(1e-3, 1).log())
+            self.log_std.data = ((self.high - self.low).nan_to_num(posinf=6) / 6).clamp(1e-3, 1).log()
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 # Orthogonal initialisation has this scale, and takes seconds on a wide layer.
                 gain = 0.01 if layer is self.actor else 1 if layer is self.critic else 2**0.5
                 nn.init.normal_(layer.weight, std=gain / max(layer.weight[0].numel(), len(layer.weight)) ** 0.5)
                 nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+        return self
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
         features = self.body(inputs := self.inputs(observation))
@@ -132,7 +142,8 @@ class ActorCritic(Trainee):
             return Decision(Discrete(acting), judged, (acting.softmax(-1) * judged).sum(-1))
         if self.log_std is None:
             return Decision(Discrete(acting), value=judged.squeeze(-1))
-        return Decision(Continuous(acting, self.log_std, self.low, self.high), value=judged.squeeze(-1))
+        mean = self.middle + self.reach * acting
+        return Decision(Continuous(mean, self.log_std, self.low, self.high), value=judged.squeeze(-1))
 
 
 class Continued(Trainee):

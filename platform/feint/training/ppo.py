@@ -34,7 +34,8 @@ class PPO(HardenableTraining):
 
     def build(self) -> Policy:
         if not self.start:
-            return ActorCritic(self.blueprint())
+            network = ActorCritic(self.blueprint())
+            return network.gently_started() if self.pixels else network
         policy = self.loaded()
         return Continued(self.blueprint(), policy, first_decision(policy, probes(self.env, 1)))
 
@@ -44,7 +45,7 @@ class PPO(HardenableTraining):
         from feint.training.learner import LeanPPOLearner
         from feint.training.modules import ActorCriticModule, with_module
 
-        config = PPOConfig() if self.uses_rllib_module else with_module(PPOConfig(), ActorCriticModule, self)
+        config = with_module(PPOConfig(), ActorCriticModule, self)
         return config.learners(learner_class=LeanPPOLearner).training(
             lr=self.lr or (2.5e-4 if self.pixels else 1e-3),
             train_batch_size_per_learner=self.batch,

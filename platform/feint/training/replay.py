@@ -31,7 +31,6 @@ class ArrayReplay:
         continuous one. Observations with more than one axis are pixels, and are kept as bytes."""
         self._capacity, self._n_step, self._gamma, self._exponent = capacity, n_step, gamma, priority
         self._priorities = np.zeros(capacity)
-        self._scaled = False
         self._observations = np.zeros((capacity, *shape), np.uint8 if len(shape) > 1 else np.float32)
         self._actions = np.zeros((capacity, *actions), np.float32 if actions else np.int64)
         self._span = np.zeros(capacity, np.int64)
@@ -47,8 +46,7 @@ class ArrayReplay:
         self._next = (slots[-1] + 1) % self._capacity
         span = np.minimum(self._n_step, length - np.arange(length + 1))
         padded = np.concatenate([rewards, np.zeros(self._n_step)])
-        self._scaled = self._observations.dtype == np.uint8 and observations.dtype != np.uint8
-        self._observations[slots] = np.rint(observations * 255) if self._scaled else observations
+        self._observations[slots] = observations
         self._actions[slots[:-1]] = actions
         self._rewards[slots] = np.correlate(padded, self._gamma ** np.arange(self._n_step))
         self._span[slots] = span
@@ -65,17 +63,14 @@ class ArrayReplay:
         slots = self._rng.choice(held, count, p=chances)
         return {
             "slots": slots,
-            "obs": self._read(slots),
-            "new_obs": self._read((slots + self._span[slots]) % self._capacity),
+            "obs": self._observations[slots],
+            "new_obs": self._observations[(slots + self._span[slots]) % self._capacity],
             "actions": self._actions[slots],
             "rewards": self._rewards[slots],
             "terminateds": self._terminal[slots],
             "n_step": self._span[slots],
             "weights": ((self._priorities[slots].min() / self._priorities[slots]) ** correction).astype(np.float32),
         }
-
-    def _read(self, slots: np.ndarray) -> np.ndarray:
-        return self._observations[slots] / np.float32(255) if self._scaled else self._observations[slots]
 
 
 class ArrayReplayDQN(DQN):

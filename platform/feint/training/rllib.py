@@ -9,60 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from gymnasium import spaces
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.core.rl_module.apis import QNetAPI
-from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.tune import register_env
 from torch import Tensor
 
 from feint.base.digests import digest
 from feint.hardening.defenses import Penalty
 from feint.hardening.vector_attack import VectorAttack
-from feint.threat.surface import GREY_LEVELS
 from feint.training.base import Training
 from feint.training.envs import first_seed, learners_envs
-from feint.training.export import RLlibCopy
-from feint.training.networks import CONVOLUTIONS
 from feint.training.sampling import STEPS
-from feint.victims.actions import Continuous, Discrete
 from feint.victims.graph.export import traced_card
-from feint.victims.policy import Decision, Normalizer, Policy
+from feint.victims.policy import Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter
 from feint.victims.rllib.internals import has_started, local_learner, observation_connectors
-
-
-class _LearnerPolicy(Policy):
-    """The learner's module as a function of the raw observation, in whose terms a threat is stated."""
-
-    blocks_itself = True
-
-    def __init__(self, module: Any, normalizer: Normalizer | None, scaled: bool) -> None:
-        """RLlib's normaliser, and the scaling of frames for its own modules, do their work before the module."""
-        super().__init__()
-        self.module = module
-        self.normalizer = normalizer
-        self._scaled = scaled
-
-    def raw(self, inputs: Tensor) -> Tensor:
-        if self.normalizer:
-            return inputs * self.normalizer.std + self.normalizer.mean
-        return inputs.movedim(-1, 1) * GREY_LEVELS if self._scaled else inputs
-
-    def forward(self, observation: Any, memory: Any = None) -> Decision:
-        if self.normalizer:
-            observation = self.normalizer(observation).float()
-        elif self._scaled:
-            observation = observation.movedim(1, -1) / GREY_LEVELS
-        if isinstance(self.module, QNetAPI):
-            q_values = self.module.compute_q_values({"obs": observation})["qf_preds"]
-            return Decision(Discrete(q_values), q_values)
-        outputs = self.module.forward_train({"obs": observation})["action_dist_inputs"]
-        if isinstance(self.module.action_space, spaces.Discrete):
-            return Decision(Discrete(outputs))
-        mean, log_std = outputs.chunk(2, -1)
-        return Decision(Continuous(mean, log_std, torch.tensor(-torch.inf), torch.tensor(torch.inf)))
 
 
 class _Penalised:
@@ -77,24 +38,11 @@ class _Penalised:
             return loss + self.penalty(batch["obs"].float())
 
 
-def _default_model(training: Training) -> DefaultModelConfig:
-    if training.pixels:
-        filters = [[*layer, "valid"] for layer in CONVOLUTIONS["mnih2015"]]
-        return DefaultModelConfig(conv_filters=filters, head_fcnet_hiddens=training.widths, vf_share_layers=True)
-    return DefaultModelConfig(
-        fcnet_hiddens=training.widths,
-        fcnet_activation=training.activation,
-        vf_share_layers=False,
-        free_log_std="discrete_actions" not in training.traits().offers,
-    )
-
-
 def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
     """The learner is in this process, on the GPU that its worker holds."""
     recipe = training.env
-    scaled = training.uses_rllib_module and training.pixels
-    name = f"feint-{digest([recipe.model_dump(mode='json'), scaled])}"
-    register_env(name, lambda context: learners_envs(recipe, context["num_envs"], scaled))
+    name = f"feint-{digest(recipe.model_dump(mode='json'))}"
+    register_env(name, lambda context: learners_envs(recipe, context["num_envs"]))
     config = (
         training.rllib_config()
         .environment(name, disable_env_checking=True)
@@ -109,8 +57,6 @@ def _algorithm(training: Training, gpu: bool, steps_done: int) -> Any:
         .learners(num_gpus_per_learner=int(gpu))
         .debugging(seed=first_seed(training.seed, steps_done), log_level="ERROR", log_sys_usage=False)
     )
-    if training.uses_rllib_module:
-        config.rl_module(model_config=_default_model(training))
     if training.normalize:
         config.env_runners(env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
     if training.hardening:
@@ -145,9 +91,8 @@ class RLlibTrainer:
         return frozen_filter(connector)
 
     def policy(self) -> Policy:
-        if self._training.uses_rllib_module:
-            return RLlibCopy(self._training, self.module, self._normalizer())
-        self._frozen = self._training.policy(self.module, self._frozen)
+        self._frozen = self._frozen or self._training.untrained().eval().requires_grad_(False)
+        self._frozen.load_state_dict(self.module.policy.state_dict())
         self._frozen.normalizer = self._normalizer() or self._frozen.normalizer
         return self._frozen
 
@@ -163,12 +108,16 @@ class RLlibTrainer:
         )
 
     def penalise(self, penalty: Penalty) -> None:
-        normalizer = self._normalizer()
-        if normalizer:
-            device = next(self.module.parameters()).device
-            normalizer = replace(normalizer, mean=normalizer.mean.to(device), std=normalizer.std.to(device))
-        policy = _LearnerPolicy(self.module, normalizer, self._training.uses_rllib_module and self._training.pixels)
-        local_learner(self.algorithm).penalty = lambda inputs: penalty(policy, policy.raw(inputs))
+        """A threat is stated on raw observations, and RLlib's normaliser does its work before the module."""
+        policy = copy.copy(self.module.policy)
+        if normalizer := self._normalizer():
+            device = next(policy.parameters()).device
+            policy.normalizer = replace(normalizer, mean=normalizer.mean.to(device), std=normalizer.std.to(device))
+
+        def of_inputs(inputs: Tensor) -> Tensor:
+            return penalty(policy, inputs * policy.normalizer.std + policy.normalizer.mean if normalizer else inputs)
+
+        local_learner(self.algorithm).penalty = of_inputs
 
     def state(self) -> dict[str, Any]:
         """Weights, optimiser, normaliser and step counts, in the order in which they must be set."""

@@ -25,7 +25,7 @@ class FragmentTraining(Training):
     """Weight of the entropy bonus."""
 
     def build(self) -> ActorCritic:
-        return ActorCritic(self.blueprint())
+        return ActorCritic(self.blueprint()).gently_started()
 
     def _config(self, algorithm: type, learner: type, usual_lr: float, grad_clip: float | None) -> Any:
         from feint.training.actor_critic.algorithm import FragmentConfig
@@ -71,7 +71,7 @@ class ACER(FragmentTraining):
     """δ of the trust region."""
 
     def build(self) -> ActorCritic:
-        return ActorCritic(self.blueprint(), q_values=True)
+        return ActorCritic(self.blueprint(), q_values=True).gently_started()
 
     def rllib_config(self) -> Any:
         from feint.training.actor_critic.acer import ACERAlgorithm, ACERLearner

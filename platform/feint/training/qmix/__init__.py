@@ -16,7 +16,6 @@ from feint.victims.inspection import Traits
 
 
 class QMIX(Training):
-    version: ClassVar[int] = 3
     offers: ClassVar[Set[str]] = frozenset({"gradients", "q_values", "state_value", "discrete_actions"})
     seconds_per_step: ClassVar[tuple[float, float]] = (1.5e-3, 1.5e-3)
 

@@ -10,7 +10,6 @@ from feint.training.rainbow.networks import RainbowPolicy
 class Rainbow(Categorical):
     """Double Q-learning, n-step returns, dueling streams, a categorical value, noisy layers and prioritised replay."""
 
-    version: ClassVar[int] = 3
     seconds_per_step: ClassVar[tuple[float, float]] = (2.5e-3, 3.5e-2)
 
     value_limit: Positive | None = None
