@@ -12,7 +12,7 @@ from feint.attacks import ATTACKS
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import AGENTS, MASK
-from feint.training.qmix.networks import Agents, QmixPolicy
+from feint.training.qmix.networks import QmixPolicy
 
 required = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU or the CUDA stand-in")
 SMALL_PONG = {"id": "ALE/Pong-v5", "atari": {"resize": [36, 36], "noop_max": 0}}
@@ -80,11 +80,11 @@ def team():
     torch.manual_seed(0)
     recipe = Recipe.parse(BATTLE)
     observations = spaces_of(recipe)[0]
-    agents = Agents(*observations[AGENTS].shape, observations[MASK].shape[1], [8])
+    agents = QmixPolicy(recipe, *observations[AGENTS].shape, observations[MASK].shape[1], [8])
     # Or its biases would choose every action.
     agents.first.weight.data *= 20
     agents.head.bias.data.zero_()
-    return QmixPolicy(agents, recipe)
+    return agents.requires_grad_(False)
 
 
 class Weighted(torch.nn.Module):

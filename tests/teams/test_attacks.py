@@ -10,7 +10,7 @@ from feint.base.errors import InputError
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.simulators.recipe import Recipe
-from feint.training.qmix.networks import Agents, QmixPolicy
+from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import restorable
 
 BATTLE = Recipe.parse({"id": "pettingzoo/squads", "kwargs": {"game": "battle"}})
@@ -24,9 +24,9 @@ PLAYED = [
 
 def team():
     torch.manual_seed(0)
-    agents = Agents(3, 4, 4, [16, 8])
+    agents = QmixPolicy(BATTLE, 3, 4, 4, [16, 8])
     agents.head.bias.data.zero_()
-    return QmixPolicy(agents, BATTLE)
+    return agents.requires_grad_(False)
 
 
 def moved(steps):

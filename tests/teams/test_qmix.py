@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +20,8 @@ from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
 from feint.simulators.recipe import Recipe
 from feint.training.qmix import QMIX
-from feint.training.qmix.networks import MonotonicMixer, lambda_returns
+from feint.training.qmix.module import QMIXLearner
+from feint.training.qmix.networks import MonotonicMixer
 from feint.training.rllib import RLlibTrainer
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
@@ -36,11 +39,20 @@ def test_the_team_q_never_falls_when_an_agents_rises(seed, count, size):
 
 @given(st.floats(0, 1), st.integers(1, 5))
 def test_lambda_returns_are_the_weighted_n_step_returns_whatever_the_padding(lam, length):
+    """The second episode has one step. With a Q of 0, the loss's gradient gives each target back."""
     torch.manual_seed(length)
-    rewards, later, real = torch.randn(1, 5), torch.randn(1, 5), (torch.arange(5) < length).float()[None]
-    n_step = [sum(0.9**k * rewards[0, k] for k in range(n)) + 0.9**n * later[0, n - 1] for n in range(1, length + 1)]
+    rewards, values = torch.randn(2, 2, 5)
+    left = torch.tensor([[length], [1]]) - torch.arange(5)
+    batch = {"rewards": rewards, "real": left > 0, "terminateds": left == 1}
+    outputs = {"team_q": torch.zeros(length + 1, requires_grad=True), "values": values[left > 0]}
+    qmix = SimpleNamespace(settings=SimpleNamespace(gamma=0.9, td_lambda=lam, reward_scale=1))
+    learner = SimpleNamespace(module={"": qmix})
+    QMIXLearner.compute_loss_for_module(learner, module_id="", config=None, batch=batch, fwd_out=outputs).backward()
+    targets = -outputs["team_q"].grad * (length + 1) / 2
+    later = [*values[0, 1:length], 0]
+    n_step = [sum(0.9**k * rewards[0, k] for k in range(n)) + 0.9**n * later[n - 1] for n in range(1, length + 1)]
     expected = sum((1 - lam) * lam**n * value for n, value in enumerate(n_step[:-1])) + lam ** (length - 1) * n_step[-1]
-    assert lambda_returns(rewards, later, real, 0.9, lam)[0, 0].item() == pytest.approx(float(expected), abs=1e-5)
+    assert targets[[0, -1]].tolist() == pytest.approx([float(expected), float(rewards[1, 0])], abs=1e-5)
 
 
 @pytest.mark.parametrize(("mixer", "best"), [("monotonic", 8), ("additive", 7)])
@@ -48,24 +60,24 @@ def test_the_two_step_game_needs_the_monotonic_mixer(ray_session, mixer, best):
     """As in the paper, every action in training is random. The last policy is scored, not the best on the way."""
     settings = {"algorithm": "qmix", "env": TWO_STEP, "steps": 3000, "mixer": mixer, "td_lambda": 0, "explore_floor": 1}
     training = QMIX.parse(settings | {"lr": 3e-3, "update_every": 4, "target_every": 100, "hidden": [32]})
-    algorithm = RLlibTrainer(training).algorithm
+    trainer = RLlibTrainer(training)
     for _ in range(2):
-        algorithm.train()
-    policy = training.policy(algorithm.get_module())
-    algorithm.stop()
+        trainer.advance()
+    policy = trainer.policy()
+    trainer.stop()
     assert play(Stepper(policy, max_steps=9), None, [0])[0]["return"] == best
 
 
 def test_a_qmix_checkpoint_restores_in_rllib_and_loads_in_feint(ray_session, tmp_path):
     training = QMIX.parse({"algorithm": "qmix", "env": BATTLE, "steps": 500, "minibatch": 8})
-    algorithm, restored = (RLlibTrainer(training.model_copy(update={"seed": seed})).algorithm for seed in (0, 1))
-    algorithm.train()
-    algorithm.save_to_path(str(tmp_path))
-    restored.restore_from_path(str(tmp_path))
-    expected = toys.played(training.policy(algorithm.get_module()), 6)
-    for policy in (training.policy(restored.get_module()), load_policy(str(tmp_path), training.env)[0]):
+    trainer, restored = (RLlibTrainer(training.model_copy(update={"seed": seed})) for seed in (0, 1))
+    trainer.advance()
+    trainer.algorithm.save_to_path(str(tmp_path))
+    restored.algorithm.restore_from_path(str(tmp_path))
+    expected = toys.played(trainer.policy(), 6)
+    for policy in (restored.policy(), load_policy(str(tmp_path), training.env)[0]):
         np.testing.assert_array_equal(toys.played(policy, 6), expected)
-    algorithm.stop(), restored.stop()
+    trainer.stop(), restored.stop()
 
 
 @pytest.mark.parametrize("continuous", [False, True])

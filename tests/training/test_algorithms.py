@@ -135,7 +135,8 @@ def test_retrace_gives_the_sum_of_traced_errors():
     rows = {
         "rewards": torch.tensor([1.0, 2, 0, 5, 0]),
         "played": torch.tensor([True, True, False, True, False]),
-        "over": torch.tensor([False, False, False, False, True]),
+        "terminated": torch.tensor([False, False, False, True, False]),
+        "piece": torch.tensor([0, 0, 0, 1, 1]),
     }
     values, q, traces = (
         torch.tensor([9.0, 4, 8, 1, 7]),
@@ -143,7 +144,7 @@ def test_retrace_gives_the_sum_of_traced_errors():
         torch.tensor([0.1, 0.5, 9, 1, 9]),
     )
     first, second = 1 + 0.5 * 4 - 3, 2 + 0.5 * 8 - 2
-    assert retrace(rows, values, q, traces, 0.5).tolist() == [3 + first + 0.5 * 0.5 * second, 2 + second, 0, 5, 0]
+    assert retrace(rows, values, q, traces, 0.5)[[0, 1, 3]].tolist() == [3 + first + 0.5 * 0.5 * second, 2 + second, 5]
     assert retrace(rows, values, values, torch.ones(5), 0.5)[0] == 1 + 0.5 * 2 + 0.25 * 8
 
 

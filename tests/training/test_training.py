@@ -11,7 +11,7 @@ from feint.learning.checkpoints import unpacked
 from feint.learning.stage import Unwatched
 from feint.training import ALGORITHMS
 from feint.training.categorical import projected
-from feint.training.rainbow.networks import NoisyLinear
+from feint.training.rainbow import NoisyLinear
 from feint.training.replay import ArrayReplay
 from feint.training.rllib import RLlibTrainer
 from feint.training.trainer import train

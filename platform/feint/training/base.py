@@ -43,7 +43,7 @@ class Trainer(Protocol):
 class Training(Settings):
     """A default given as `a / b` is a for vectors and b for pixels."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     library: ClassVar[str] = "ray"
     """The package that trains it."""
     offers: ClassVar[Set[str]]
@@ -143,6 +143,19 @@ class Training(Settings):
     def rllib_config(self) -> Any:
         """An `AlgorithmConfig` with what is particular to this algorithm."""
         raise NotImplementedError
+
+
+class EpsilonGreedy(Training):
+    explore_steps: Count | None = None
+    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given.
+    With `start` they begin at the floor."""
+    explore_floor: Probability = 0.03
+    """The share of random actions after that."""
+
+    def epsilon(self, steps: int) -> float:
+        """The share of random actions after so many steps."""
+        fallen = 1 if self.start_from else min(steps / (self.explore_steps or max(self.steps // 10, 1)), 1)
+        return 1 - (1 - self.explore_floor) * fallen
 
 
 class Bounded(Training):

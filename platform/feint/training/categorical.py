@@ -7,6 +7,8 @@ from ray.rllib.algorithms.dqn.dqn_learner import DQNLearner
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
+from feint.training.modules import Batch, OffPolicyModule
+
 
 def projected(chances: Tensor, support: Tensor, reward: Tensor, discount: Tensor) -> Tensor:
     """The distribution of reward + discount · Z on the same atoms: each moved atom is shared by its two neighbours."""
@@ -21,9 +23,19 @@ def projected(chances: Tensor, support: Tensor, reward: Tensor, discount: Tensor
     )
 
 
-class CategoricalLearner(DQNLearner, TorchLearner):
-    """Its module gives the `log_chances` of the played action, the `later` chances, and any `actor_loss`."""
+class CategoricalModule(OffPolicyModule):
+    """Its policy's `predictions` are the `log_chances` of the played action, the `later` chances, and any
+    `actor_loss`."""
 
+    @torch.no_grad()
+    def _forward_exploration(self, batch: Batch, **keywords: Any) -> Batch:
+        return {"actions": self.policy.exploring(batch["obs"])}
+
+    def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
+        return self.policy.predictions(batch, self.target)
+
+
+class CategoricalLearner(DQNLearner, TorchLearner):
     def build(self) -> None:
         super().build()
         self.losses: list[tuple[Tensor, Tensor]] = []
@@ -33,6 +45,6 @@ class CategoricalLearner(DQNLearner, TorchLearner):
         discount = config.gamma ** batch["n_step"].float() * (1 - batch["terminateds"].float())
         target = projected(fwd_out["later"], self.module[module_id].policy.support, batch["rewards"], discount)
         losses = (torch.xlogy(target, target) - target * fwd_out["log_chances"]).sum(-1)
-        if config.replay_buffer_config["priority"]:
+        if self.module[module_id].settings.priority:
             self.losses.append((batch["slots"], losses.detach()))
         return (batch["weights"] * losses).mean() + fwd_out.get("actor_loss", 0)

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from pydantic import Field
 
 from feint.base.settings import Count, Probability, Whole
-from feint.training.base import Training
+from feint.training.base import EpsilonGreedy, Training
 from feint.training.hardenable import HardenableTraining
 from feint.training.networks import QNetwork
 from feint.victims.policy import Policy
@@ -32,54 +32,42 @@ class QLearning(Training):
     warm_up: Whole | None = None
     """Steps before the first update: 1000 / 20000."""
 
-    def q_learning(self) -> Any:
+    def q_learning(self, module: type, learner: type) -> Any:
         from ray.rllib.algorithms.dqn import DQNConfig
 
-        from feint.training.replay import ArrayReplayDQN
+        from feint.training.modules import with_module
+        from feint.training.replay import ReplayAlgorithm
 
         envs = max(self.runners, 1) * self.envs_per_runner
         fragment = max(256 // envs, 4 * self.n_step)
-        batch = self.minibatch or (32 if self.pixels else 128)
         warm_up = (20_000 if self.pixels else 1000) if self.warm_up is None else self.warm_up
         return (
-            DQNConfig(algo_class=ArrayReplayDQN)
+            with_module(DQNConfig(ReplayAlgorithm), module, learner, self)
             .env_runners(rollout_fragment_length=fragment)
             .reporting(min_sample_timesteps_per_iteration=min(self.steps, 1000))
             .training(
                 lr=self.lr or (1e-4 if self.pixels else 1e-3),
-                train_batch_size_per_learner=batch,
-                training_intensity=batch / self.update_every,
+                train_batch_size_per_learner=self.minibatch or (32 if self.pixels else 128),
                 target_network_update_freq=self.target_every or (4000 if self.pixels else 256),
                 n_step=self.n_step,
                 replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": max(self.buffer, 2 * fragment * envs)},
                 num_steps_sampled_before_learning_starts=warm_up,
-                dueling=False,
                 grad_clip=10.0,
             )
         )
 
 
-class DQN(HardenableTraining, QLearning):
+class DQN(HardenableTraining, EpsilonGreedy, QLearning):
     start_needs: ClassVar[str] = "q_values"
-
-    explore_steps: Count | None = None
-    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given.
-    With `start` they begin at the floor."""
-    explore_floor: Probability = 0.03
-    """The share of random actions after that."""
 
     def build(self) -> Policy:
         return self.loaded() if self.start else QNetwork(self.blueprint())
 
     def rllib_config(self) -> Any:
         from feint.training.learner import LeanDQNLearner
-        from feint.training.modules import QModule, with_module
+        from feint.training.modules import QModule
 
-        floor_at = self.explore_steps or max(self.steps // 10, 1)
-        first = self.explore_floor if self.start else 1.0
-        config = self.q_learning().training(epsilon=[(0, first), (floor_at, self.explore_floor)])
-        config.learners(learner_class=LeanDQNLearner)
-        return with_module(config, QModule, self)
+        return self.q_learning(QModule, LeanDQNLearner)
 
 
 class Categorical(QLearning):
@@ -90,10 +78,7 @@ class Categorical(QLearning):
     priority: Probability = 0.5
     """A transition is drawn in proportion to its loss to this power."""
 
-    def categorical(self, module: type) -> Any:
-        from feint.training.categorical import CategoricalLearner
-        from feint.training.modules import with_module
+    def rllib_config(self) -> Any:
+        from feint.training.categorical import CategoricalLearner, CategoricalModule
 
-        config = with_module(self.q_learning(), module, self)
-        config.replay_buffer_config |= {"priority": self.priority, "steps": self.steps}
-        return config.learners(learner_class=CategoricalLearner)
+        return self.q_learning(CategoricalModule, CategoricalLearner)

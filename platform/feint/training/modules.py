@@ -6,19 +6,18 @@ import torch
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
-from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor, nn
 
 from feint.base.devices import moved
 from feint.training.base import Training
-from feint.victims.actions import Continuous
+from feint.victims.actions import Actions, Continuous
 
 Batch = dict[str, Any]
 
 
-def with_module(config: Any, module: type, training: Training) -> Any:
+def with_module(config: Any, module: type, learner: type, training: Training) -> Any:
     config.rl_module(rl_module_spec=RLModuleSpec(module), model_config={"training": training})
-    return config.environment(normalize_actions=False, clip_actions=True)
+    return config.learners(learner_class=learner).environment(normalize_actions=False, clip_actions=True)
 
 
 class PolicyModule(TorchRLModule):
@@ -41,15 +40,18 @@ class PolicyModule(TorchRLModule):
 
 class ActorCriticModule(PolicyModule, ValueFunctionAPI):
     def _forward(self, batch: Batch, **keywords: Any) -> Batch:
-        return {"action_dist_inputs": self._forward_train(batch)["action_dist_inputs"]}
+        return {"action_dist_inputs": self._inputs_of(self.policy.acts(self.seen(batch), None).actions)}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
         actions, q_values, value, _ = self.policy(self.seen(batch))
-        inputs = actions.parameters
-        if isinstance(actions, Continuous):
-            inputs = torch.cat([inputs, self.policy.log_std.expand_as(inputs)], -1)
         # RLlib hands `embeddings` back to `compute_values`.
-        return {"action_dist_inputs": inputs, "embeddings": value} | ({} if q_values is None else {"q": q_values})
+        outputs = {"action_dist_inputs": self._inputs_of(actions), "embeddings": value}
+        return outputs if q_values is None else outputs | {"q": q_values}
+
+    def _inputs_of(self, actions: Actions) -> Tensor:
+        if isinstance(actions, Continuous):
+            return torch.cat([actions.mean, self.policy.log_std.expand_as(actions.mean)], -1)
+        return actions.parameters
 
     def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         return self.policy(self.seen(batch)).value if embeddings is None else embeddings
@@ -78,13 +80,9 @@ class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
 
 
 class QModule(OffPolicyModule):
-    def setup(self) -> None:
-        super().setup()
-        self._epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
-
     def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
         greedy = self._forward_inference(batch)["actions"]
-        explores = torch.rand(len(greedy), device=greedy.device) < self._epsilon.update(t)
+        explores = torch.rand(len(greedy), device=greedy.device) < self.settings.epsilon(t)
         return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(explores, greedy)}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:

@@ -13,7 +13,7 @@ from feint.base.trees import Tree
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import Picture
 from feint.threat.surface import GREY_LEVELS
-from feint.victims.actions import Continuous, Discrete
+from feint.victims.actions import Actions, Continuous, Discrete
 from feint.victims.policy import Decision, Policy
 
 CONVOLUTIONS = {"mnih2015": ((32, 8, 4), (64, 4, 2), (64, 3, 1)), "mnih2013": ((16, 8, 4), (32, 4, 2))}
@@ -135,15 +135,21 @@ class ActorCritic(Trainee):
                 nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
         return self
 
+    def acts(self, observation: Tree, memory: Tree) -> Decision:
+        return Decision(self._actions(self.body(self.inputs(observation))))
+
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
         features = self.body(inputs := self.inputs(observation))
-        acting, judged = self.actor(features), self.critic(self.critics_body(inputs) if self.critics_body else features)
+        actions = self._actions(features)
+        judged = self.critic(self.critics_body(inputs) if self.critics_body else features)
         if self._q_values:
-            return Decision(Discrete(acting), judged, (acting.softmax(-1) * judged).sum(-1))
+            return Decision(actions, judged, (actions.parameters.softmax(-1) * judged).sum(-1))
+        return Decision(actions, value=judged.squeeze(-1))
+
+    def _actions(self, features: Tensor) -> Actions:
         if self.log_std is None:
-            return Decision(Discrete(acting), value=judged.squeeze(-1))
-        mean = self.middle + self.reach * acting
-        return Decision(Continuous(mean, self.log_std, self.low, self.high), value=judged.squeeze(-1))
+            return Discrete(self.actor(features))
+        return Continuous(self.middle + self.reach * self.actor(features), self.log_std, self.low, self.high)
 
 
 class Continued(Trainee):

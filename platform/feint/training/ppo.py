@@ -45,8 +45,7 @@ class PPO(HardenableTraining):
         from feint.training.learner import LeanPPOLearner
         from feint.training.modules import ActorCriticModule, with_module
 
-        config = with_module(PPOConfig(), ActorCriticModule, self)
-        return config.learners(learner_class=LeanPPOLearner).training(
+        return with_module(PPOConfig(), ActorCriticModule, LeanPPOLearner, self).training(
             lr=self.lr or (2.5e-4 if self.pixels else 1e-3),
             train_batch_size_per_learner=self.batch,
             minibatch_size=min(self.minibatch, self.batch),

@@ -4,13 +4,12 @@ RLlib's own buffers build an episode object for each sampled transition, and its
 That costs many times the gradient update of a small network.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from ray.rllib.algorithms.dqn import DQN
-from ray.rllib.policy.sample_batch import SampleBatch
 
-from feint.training.sampling import STEPS, sampled, steps_of
+from feint.training.algorithm import BatchAlgorithm, Rows
 from feint.victims.rllib.internals import local_learner
 
 
@@ -56,7 +55,7 @@ class ArrayReplay:
     def update_priorities(self, slots: np.ndarray, losses: np.ndarray) -> None:
         self._priorities[slots] = losses.clip(1e-6) ** self._exponent
 
-    def sample(self, count: int, correction: float = 1) -> dict[str, np.ndarray]:
+    def sample(self, count: int, correction: float = 1) -> Rows:
         """`correction` is β: how much of the bias of the priorities the weights take back."""
         held = np.flatnonzero(self._span)
         chances = self._priorities[held] / self._priorities[held].sum() if self._exponent else None
@@ -73,40 +72,32 @@ class ArrayReplay:
         }
 
 
-class ArrayReplayDQN(DQN):
+class ReplayAlgorithm(BatchAlgorithm):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        shape, actions = self.get_module().observation_space.shape, self.get_module().action_space.shape
-        buffer = config.replay_buffer_config
-        self._priority = buffer.get("priority", 0)
-        self._steps = max(buffer.get("steps", 1), 1)
-        self._replay = ArrayReplay(
-            buffer["capacity"], shape, config.n_step, config.gamma, config.seed, self._priority, actions
-        )
+        module, capacity = self.get_module(), config.replay_buffer_config["capacity"]
+        shape, actions = module.observation_space.shape, module.action_space.shape
+        self._priority = getattr(self.settings, "priority", 0)
+        self._replay = ArrayReplay(capacity, shape, config.n_step, config.gamma, config.seed, self._priority, actions)
+        self.minibatch: int = config.total_train_batch_size
         self._added, self._updates_owed = 0, 0.0
 
-    def training_step(self) -> None:
-        episodes = sampled(self)
-        for episode in episodes:
-            observations, actions = np.asarray(episode.get_observations()), np.asarray(episode.get_actions())
-            self._replay.add(observations, actions, np.asarray(episode.get_rewards()), episode.is_terminated)
-        steps = steps_of(self)
+    def batches(self, pieces: list[Any]) -> Iterator[Rows]:
+        for piece in pieces:
+            observations, actions = np.asarray(piece.get_observations()), np.asarray(piece.get_actions())
+            self._replay.add(observations, actions, np.asarray(piece.get_rewards()), piece.is_terminated)
         # Not `steps`: after a resume the buffer is empty, and must fill again.
-        self._added += sum(map(len, episodes))
+        self._added += sum(map(len, pieces))
         if self._added < self.config.num_steps_sampled_before_learning_starts:
             return
-        size = self.config.total_train_batch_size
-        self._updates_owed += sum(map(len, episodes)) * self.config.training_intensity / size
+        self._updates_owed += sum(map(len, pieces)) / self.settings.update_every
         while self._updates_owed >= 1:
             # One call makes several updates, since each call also reduces all of RLlib's metrics.
             updates = min(int(self._updates_owed), 64)
             self._updates_owed -= updates
-            drawn = self._replay.sample(updates * size, min(0.4 + 0.6 * steps / self._steps, 1))
-            batch = SampleBatch(drawn).as_multi_agent()
-            self.learner_group.update(batch=batch, minibatch_size=size, timesteps={STEPS: steps})
+            yield self._replay.sample(updates * self.minibatch, min(0.4 + 0.6 * self.steps / self.settings.steps, 1))
             if self._priority:
                 self._update_priorities()
-        self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
 
     def _update_priorities(self) -> None:
         pending = local_learner(self).losses

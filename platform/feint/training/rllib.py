@@ -17,9 +17,9 @@ from torch import Tensor
 from feint.base.digests import digest
 from feint.hardening.defenses import Penalty
 from feint.hardening.vector_attack import VectorAttack
+from feint.training.algorithm import STEPS
 from feint.training.base import Training
 from feint.training.envs import first_seed, learners_envs
-from feint.training.sampling import STEPS
 from feint.victims.graph.export import traced_card
 from feint.victims.policy import Normalizer, Policy
 from feint.victims.rllib.connectors import frozen_filter

@@ -28,13 +28,12 @@ class FragmentTraining(Training):
         return ActorCritic(self.blueprint()).gently_started()
 
     def _config(self, algorithm: type, learner: type, usual_lr: float, grad_clip: float | None) -> Any:
-        from feint.training.actor_critic.algorithm import FragmentConfig
+        from feint.training.algorithm import BatchConfig
         from feint.training.modules import ActorCriticModule, with_module
 
         steps = self.fragment * self.envs_per_runner * max(self.runners, 1)
         return (
-            with_module(FragmentConfig(algorithm), ActorCriticModule, self)
-            .learners(learner_class=learner)
+            with_module(BatchConfig(algorithm), ActorCriticModule, learner, self)
             .env_runners(rollout_fragment_length=self.fragment)
             .training(lr=self.lr or usual_lr, grad_clip=grad_clip, train_batch_size_per_learner=steps)
             .reporting(min_sample_timesteps_per_iteration=min(self.steps, 1000))

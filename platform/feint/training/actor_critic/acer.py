@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from feint.learning.descent import trail
-from feint.training.actor_critic.algorithm import AdvantageLearner, FragmentAlgorithm
-from feint.training.actor_critic.fragments import retrace
+from feint.training.actor_critic.algorithm import AdvantageLearner
+from feint.training.actor_critic.fragments import retrace, rows_of
+from feint.training.algorithm import BatchAlgorithm, Rows
 
 _TINY, _AVERAGING = 1e-6, 0.01
 
@@ -48,13 +49,13 @@ class ACERLearner(AdvantageLearner):
         return (0.25 * (target - q).square() - (chances * direction).sum(-1))[batch["played"].bool()].mean()
 
 
-class ACERAlgorithm(FragmentAlgorithm):
+class ACERAlgorithm(BatchAlgorithm):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        self._acer = self.get_module().settings
         self._rng = np.random.default_rng(config.seed)
-        self._kept: deque[dict[str, np.ndarray]] = deque(maxlen=-(-self._acer.buffer // config.total_train_batch_size))
+        self._kept: deque[Rows] = deque(maxlen=-(-self.settings.buffer // config.total_train_batch_size))
 
-    def batches(self, fresh: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
-        self._kept.append(fresh)
-        return [fresh, *(self._kept[index] for index in self._rng.integers(len(self._kept), size=self._acer.replays))]
+    def batches(self, pieces: list[Any]) -> list[Rows]:
+        self._kept.append(rows_of(pieces))
+        replayed = self._rng.integers(len(self._kept), size=self.settings.replays)
+        return [self._kept[index] for index in (-1, *replayed)]

@@ -1,23 +1,21 @@
-"""The configuration, the training step and the learner that the three share."""
+"""The loss, the learner and the batches that the three share."""
 
 from typing import Any
 
-import numpy as np
 import torch
-from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
-from ray.rllib.core.rl_module import RLModuleSpec
-from ray.rllib.policy.sample_batch import SampleBatch
 from torch import Tensor, nn
 
-from feint.training.actor_critic.fragments import advantage_loss, rows_of
-from feint.training.modules import ActorCriticModule
-from feint.training.sampling import STEPS, sampled, steps_of
+from feint.training.actor_critic.fragments import retrace, rows_of
+from feint.training.algorithm import BatchAlgorithm, Rows
 
 
 def loss_of(module: Any, rows: Any, outputs: dict[str, Tensor]) -> Tensor:
     distribution = module.get_train_action_dist_cls().from_logits(outputs["action_dist_inputs"])
-    return advantage_loss(rows, distribution, outputs["embeddings"], module.settings.gamma, module.settings.entropy)
+    values = outputs["embeddings"]
+    advantage = retrace(rows, values, values, torch.ones_like(values), module.settings.gamma) - values
+    gain = distribution.logp(rows["actions"]) * advantage.detach() + module.settings.entropy * distribution.entropy()
+    return (0.5 * advantage.square() - gain)[rows["played"].bool()].mean()
 
 
 class AdvantageLearner(TorchLearner):
@@ -37,23 +35,6 @@ class AdvantageLearner(TorchLearner):
         return loss_of(self.module[module_id], batch, fwd_out)
 
 
-class FragmentConfig(AlgorithmConfig):
-    def get_default_rl_module_spec(self) -> Any:
-        return RLModuleSpec(ActorCriticModule)
-
-    def get_default_learner_class(self) -> Any:
-        return AdvantageLearner
-
-
-class FragmentAlgorithm(Algorithm):
-    @classmethod
-    def get_default_config(cls) -> FragmentConfig:
-        return FragmentConfig(cls)
-
-    def batches(self, fresh: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
-        return [fresh]
-
-    def training_step(self) -> None:
-        for rows in self.batches(rows_of(sampled(self))):
-            self.learner_group.update(batch=SampleBatch(rows).as_multi_agent(), timesteps={STEPS: steps_of(self)})
-        self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
+class FragmentAlgorithm(BatchAlgorithm):
+    def batches(self, pieces: list[Any]) -> list[Rows]:
+        return [rows_of(pieces)]

@@ -23,25 +23,16 @@ def rows_of(pieces: Sequence[Any]) -> dict[str, np.ndarray]:
             "rewards": padded(piece.get_rewards()).astype(np.float32),
             "behaviour": padded(piece.get_extra_model_outputs("action_dist_inputs")),
             "played": np.arange(len(piece) + 1) < len(piece),
-            "over": (np.arange(len(piece) + 1) == len(piece)) & piece.is_terminated,
+            "terminated": (np.arange(len(piece) + 1) == len(piece) - 1) & piece.is_terminated,
+            "piece": np.full(len(piece) + 1, number),
         }
-        for piece in pieces
+        for number, piece in enumerate(pieces)
     ]
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 @torch.no_grad()
 def retrace(rows: Any, values: Tensor, q_values: Tensor, traces: Tensor, gamma: float) -> Tensor:
-    """The target for the action of each played row, or 0. With Q = V and traces of 1 it is the n-step return."""
-    played, over = rows["played"].bool(), rows["over"].bool()
-    pieces = (~played).cumsum(0)
-    trajectories = Trajectories(pieces[played], rows["rewards"][played], over.roll(-1)[played])
-    last_values = values[~played & ~over & played.roll(1)]
-    targets = trajectories.retrace(values[played], q_values[played], gamma, traces[played], last_values)
-    return torch.zeros_like(values).masked_scatter(played, targets)
-
-
-def advantage_loss(rows: Any, distribution: Any, values: Tensor, gamma: float, entropy: float) -> Tensor:
-    advantage = retrace(rows, values, values, torch.ones_like(values), gamma) - values
-    gain = distribution.logp(rows["actions"]) * advantage.detach() + entropy * distribution.entropy()
-    return (0.5 * advantage.square() - gain)[rows["played"].bool()].mean()
+    """Munos et al.'s target for the action of each played row. With Q = V and traces of 1 it is the n-step return."""
+    steps = Trajectories(rows["piece"], rows["rewards"], rows["terminated"].bool())
+    return steps.retrace(values, q_values, gamma, traces * rows["played"], None)

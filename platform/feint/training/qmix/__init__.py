@@ -9,13 +9,13 @@ from pydantic import Field
 from feint.base.errors import InputError
 from feint.base.settings import Count, Keyword, Positive, Probability
 from feint.simulators import spaces_of
-from feint.simulators.spaces import AGENTS, TeamSpace, is_image
-from feint.training.base import Training
+from feint.simulators.spaces import AGENTS, MASK, TeamSpace, is_image
+from feint.training.base import EpsilonGreedy
 from feint.training.qmix.networks import QmixPolicy
 from feint.victims.inspection import Traits
 
 
-class QMIX(Training):
+class QMIX(EpsilonGreedy):
     offers: ClassVar[Set[str]] = frozenset({"gradients", "q_values", "state_value", "discrete_actions"})
     seconds_per_step: ClassVar[tuple[float, float]] = (1.5e-3, 1.5e-3)
 
@@ -33,10 +33,8 @@ class QMIX(Training):
     """Of the λ-return that is the target. The paper's one-step target is 0."""
     reward_scale: Positive = 1.0
     """Multiplies rewards in training. It works best with returns of about 10 to 20."""
-    explore_steps: Count | None = None
-    """Steps over which random actions fall from all to `explore_floor`; a tenth of `steps` unless given."""
     explore_floor: Probability = 0.05
-    """The share of random actions after that."""
+    """The share of random actions after `explore_steps`."""
 
     def traits(self) -> Traits:
         observations, actions = spaces_of(self.env)
@@ -48,24 +46,19 @@ class QMIX(Training):
             raise InputError("qmix has no normaliser and no convolutions; leave out `normalize` and `network`")
         return Traits(observations, frozenset(self.offers))
 
+    def build(self) -> QmixPolicy:
+        observations: Any = spaces_of(self.env)[0]
+        (count, size), choices = observations[AGENTS].shape, observations[MASK].shape[1]
+        return QmixPolicy(self.env, count, size, choices, self.widths)
+
     def rllib_config(self) -> Any:
-        from feint.training.qmix.algorithm import QMIXConfig
+        from feint.training.algorithm import BatchConfig
+        from feint.training.modules import with_module
+        from feint.training.qmix.module import QMIXAlgorithm, QMIXLearner, QMIXModule
 
         return (
-            QMIXConfig()
-            .rl_module(model_config={"widths": self.widths, "mixer": self.mixer})
-            .training(
-                lr=self.lr or 1e-3,
-                train_batch_size_per_learner=self.minibatch,
-                epsilon=(self.explore_steps or max(self.steps // 10, 1), self.explore_floor),
-                update_every=self.update_every,
-                target_every=self.target_every,
-                buffer=self.buffer,
-                td_lambda=self.td_lambda,
-                reward_scale=self.reward_scale,
-            )
+            with_module(BatchConfig(QMIXAlgorithm), QMIXModule, QMIXLearner, self)
+            .env_runners(rollout_fragment_length=32, episodes_to_numpy=False)
+            .training(lr=self.lr or 1e-3, train_batch_size_per_learner=self.minibatch, grad_clip=10.0)
             .reporting(min_sample_timesteps_per_iteration=min(self.steps, 2000))
         )
-
-    def policy(self, module: Any, last: Any = None) -> QmixPolicy:
-        return QmixPolicy(module.agents, self.env)

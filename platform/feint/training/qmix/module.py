@@ -1,92 +1,90 @@
-"""QMIX's RLModule and its Learner."""
+"""QMIX's parts in RLlib: its module, its learner and its batches."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
-from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
-from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.core.rl_module.apis import QNetAPI
 from torch import Tensor, nn
 
-from feint.simulators.spaces import AGENTS, MASK
+from feint.learning.returns import Trajectories
+from feint.simulators.spaces import AGENTS
 from feint.simulators.team import STATE
-from feint.training.qmix.networks import MIXERS, Agents, lambda_returns
+from feint.training.algorithm import BatchAlgorithm, Rows
+from feint.training.modules import Batch, PolicyModule
+from feint.training.qmix.networks import MIXERS
+from feint.training.qmix.replay import EpisodeReplay
+from feint.victims.rllib.internals import local_learner
 
 
-class QMIXModule(TorchRLModule, TargetNetworkAPI, QNetAPI):
-    epsilon: Tensor
-
+class QMIXModule(PolicyModule, QNetAPI):
     def setup(self) -> None:
-        (count, size), choices = self.observation_space[AGENTS].shape, self.observation_space[MASK].shape[1]
-        self.agents = Agents(count, size, choices, self.model_config["widths"])
-        self.mixer = MIXERS[self.model_config["mixer"]](count, self.observation_space[STATE].shape[0])
-        self.make_target_networks()
-        # A buffer, so that it reaches the runners with the weights.
-        self.register_buffer("epsilon", torch.ones(()))
+        super().setup()
+        agents, state_size = (self.observation_space[key].shape[0] for key in (AGENTS, STATE))
+        self.mixer = MIXERS[self.settings.mixer](agents, state_size)
+        self.targets: Any = nn.ModuleList(map(copy.deepcopy, (self.policy, self.mixer))).requires_grad_(False)
 
-    def get_initial_state(self) -> dict[str, Any]:
-        return {"memory": self.agents.initial_memory().numpy()}
+    def copy_to_targets(self) -> None:
+        for network, target in zip((self.policy, self.mixer), self.targets, strict=True):
+            target.load_state_dict(network.state_dict())
 
-    def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Any]:
-        q_values, memory = self.agents(batch["obs"], batch["state_in"]["memory"])
+    def get_initial_state(self) -> Batch:
+        return {"memory": self.policy.initial_memory(1)[0].numpy(force=True)}
+
+    def compute_q_values(self, batch: Batch) -> Batch:
+        q_values, memory = self.policy.unrolled(batch["obs"], batch["state_in"]["memory"])
         return {"qf_preds": q_values, "state_out": {"memory": memory}}
 
     @torch.no_grad()
-    def _act(self, batch: dict[str, Any], epsilon: Tensor | float) -> dict[str, Any]:
+    def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
         """Each agent explores by itself, among its legal actions."""
         outputs = self.compute_q_values(batch)
         q_values = outputs.pop("qf_preds")
-        explores = torch.rand_like(q_values[..., :1]) < epsilon
-        return outputs | {
-            "actions": q_values.where(~(explores & q_values.isfinite()), torch.rand_like(q_values)).argmax(-1)
-        }
+        explores = (torch.rand_like(q_values[..., :1]) < self.settings.epsilon(t)) & q_values.isfinite()
+        return outputs | {"actions": torch.rand_like(q_values).where(explores, q_values).argmax(-1)}
 
-    def _forward_inference(self, batch: dict[str, Any], **keywords: Any) -> dict[str, Any]:
-        return self._act(batch, 0.0)
-
-    def _forward_exploration(self, batch: dict[str, Any], **keywords: Any) -> dict[str, Any]:
-        return self._act(batch, self.epsilon)
-
-    def _unrolled(self, agents: Any, batch: dict[str, Any]) -> Tensor:
-        return agents(batch, self.agents.initial_memory().to(batch[AGENTS].device).repeat(len(batch[AGENTS]), 1, 1))[0]
-
-    def _forward_train(self, batch: dict[str, Any], **keywords: Any) -> dict[str, Any]:
-        """The team's Q for each step's joint action; and by double Q-learning, the value after it."""
-        mixers: list[Any] = [self.mixer, self.targets[1]]
-        for mixer in mixers:
-            mixer.observe(batch[STATE][:, :-1][batch["real"] > 0])
-        q_values = self._unrolled(self.agents, batch)
-        chosen = q_values[:, :-1].gather(-1, batch["actions"].long().unsqueeze(-1)).squeeze(-1)
-        later = self.forward_target(batch | {"greedy": q_values.argmax(-1, keepdim=True)})
-        return {"team_q": self.mixer(chosen, batch[STATE][:, :-1]), **later}
-
-    @torch.no_grad()
-    def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:
-        greedy = self._unrolled(self.targets[0], batch).gather(-1, batch["greedy"]).squeeze(-1)
-        return {"later": self.targets[1](greedy[:, 1:], batch[STATE][:, 1:])}
-
-    def make_target_networks(self) -> None:
-        self.targets = nn.ModuleList(map(copy.deepcopy, (self.agents, self.mixer))).requires_grad_(False)
-
-    def get_target_network_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
-        return list(zip((self.agents, self.mixer), self.targets, strict=True))
+    def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
+        """For each real step: the team's Q of its joint action, and by double Q-learning the value of its state."""
+        target, target_mixer = self.targets
+        real = batch["real"].bool()
+        states = batch[STATE][real]
+        for mixer in (self.mixer, target_mixer):
+            mixer.observe(states)
+        memory = self.policy.initial_memory(len(real))
+        q_values = self.policy.unrolled(batch, memory)[0][real]
+        chosen = q_values.gather(-1, batch["actions"][real].long().unsqueeze(-1)).squeeze(-1)
+        greedy = target.unrolled(batch, memory)[0][real].gather(-1, q_values.argmax(-1, keepdim=True)).squeeze(-1)
+        return {"team_q": self.mixer(chosen, states), "values": target_mixer(greedy, states)}
 
 
 class QMIXLearner(TorchLearner):
-    _copies = 0
+    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: Batch) -> Tensor:
+        qmix = self.module[module_id].settings
+        real = batch["real"].bool()
+        rewards = qmix.reward_scale * batch["rewards"][real]
+        episodes = Trajectories(real.nonzero(as_tuple=True)[0].contiguous(), rewards, batch["terminateds"][real].bool())
+        targets = episodes.lambda_returns(fwd_out["values"], qmix.gamma, qmix.td_lambda)
+        return (fwd_out["team_q"] - targets).square().mean()
 
-    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]) -> Tensor:
-        real = batch["real"]
-        later = fwd_out["later"] * (1 - batch["terminateds"].float())
-        targets = lambda_returns(config.reward_scale * batch["rewards"], later, real, config.gamma, config.td_lambda)
-        return ((fwd_out["team_q"] - targets) ** 2 * real).sum() / real.sum()
 
-    def after_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
-        super().after_gradient_based_update(timesteps=timesteps)
-        (module,), (steps, floor) = (module.unwrapped() for module in self.module.values()), self.config.epsilon
-        module.epsilon.fill_(max(1 - (1 - floor) * timesteps["num_env_steps_sampled_lifetime"] / steps, floor))
-        if (copies := timesteps["episodes"] // self.config.target_every) != self._copies:
-            self._copies = copies
-            for network, target in module.get_target_network_pairs():
-                target.load_state_dict(network.state_dict())
+class QMIXAlgorithm(BatchAlgorithm):
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self._replay = EpisodeReplay(max(self.settings.buffer, self.settings.minibatch), config.seed)
+        self._copies = 0
+
+    def batches(self, pieces: list[Any]) -> Iterator[Rows]:
+        qmix, replay = self.settings, self._replay
+        before = replay.added
+        for piece in pieces:
+            replay.add(piece)
+        if replay.added < qmix.minibatch:
+            return
+        for _ in range(before // qmix.update_every, replay.added // qmix.update_every):
+            yield replay.sample(qmix.minibatch)
+            if (copies := replay.added // qmix.target_every) != self._copies:
+                self._copies = copies
+                local_learner(self).module[DEFAULT_MODULE_ID].copy_to_targets()

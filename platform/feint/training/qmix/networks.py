@@ -1,52 +1,51 @@
-"""The agents' shared network, the mixer, and the target that they learn from. Plain torch."""
+"""The agents' shared network, and the mixer. Plain torch."""
 
-import copy
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from feint.base.trees import Tree, tree_map
 from feint.learning.encoders import Standardiser
-from feint.learning.returns import Trajectories
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import AGENTS, ALIVE, MASK
+from feint.training.networks import dense
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision, Policy
 
 _EMBEDDING, _HYPER = 32, 64
 
 
-class Agents(nn.Module):
+class QmixPolicy(Policy):
     """Dense layers, then a GRU of the last width. One network serves every agent, and is told which it is."""
 
-    def __init__(self, count: int, size: int, choices: int, widths: Sequence[int]) -> None:
+    def __init__(self, recipe: Recipe, count: int, size: int, choices: int, widths: Sequence[int]) -> None:
         super().__init__()
-        dense = [size, *(widths[:-1] or widths)]
-        self.first = nn.Linear(dense[0], dense[1])
-        self.identity = nn.Parameter(0.1 * torch.randn(count, dense[1]))
-        self.rest = nn.Sequential(
-            nn.ReLU(), *(layer for pair in pairwise(dense[1:]) for layer in (nn.Linear(*pair), nn.ReLU()))
-        )
-        self.gru = nn.GRUCell(dense[-1], widths[-1])
+        self.recipe = recipe
+        hidden = widths[:-1] or widths
+        self.first = nn.Linear(size, hidden[0])
+        self.identity = nn.Parameter(0.1 * torch.randn(count, hidden[0]))
+        self.rest = dense(hidden[0], hidden[1:])
+        self.gru = nn.GRUCell(hidden[-1], widths[-1])
         self.head = nn.Linear(widths[-1], choices)
 
-    def initial_memory(self) -> Tensor:
-        return torch.zeros(len(self.identity), self.gru.hidden_size)
+    def initial_memory(self, batch: int) -> Tensor:
+        return self.identity.new_zeros(batch, len(self.identity), self.gru.hidden_size)
 
-    def forward(self, observation: Mapping[str, Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
+    def unrolled(self, observation: Mapping[str, Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
         """Leaves are [batch, steps, agents, ...]. An illegal action's Q is −inf, and a dead agent's legal one 0."""
-        features, state, states = (
-            self.rest(self.first(observation[AGENTS].float()) + self.identity),
-            memory.flatten(0, 1),
-            [],
-        )
+        features = self.rest((self.first(observation[AGENTS].float()) + self.identity).relu())
+        state = memory.flatten(0, 1)
+        states = []
         for step in features.unbind(1):
             state = self.gru(step.flatten(0, 1), state)
             states.append(state.view_as(memory))
         q_values = self.head(torch.stack(states, 1)) * observation[ALIVE].unsqueeze(-1)
         return q_values.where(observation[MASK] > 0, -torch.inf), states[-1]
+
+    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
+        q_values, memory = self.unrolled(tree_map(lambda x: x.unsqueeze(1), observation), memory)
+        return Decision(Discrete(q_values[:, 0]), q_values[:, 0], memory=memory)
 
 
 class MonotonicMixer(nn.Module):
@@ -85,29 +84,3 @@ class AdditiveMixer(nn.Module):
 
 
 MIXERS = {"monotonic": MonotonicMixer, "additive": AdditiveMixer}
-
-
-def lambda_returns(rewards: Tensor, later: Tensor, real: Tensor, gamma: float, lam: float) -> Tensor:
-    """All are [batch, steps]. `later` is the value after a step, 0 after the last; `real` is 0 on padding."""
-    played = real > 0
-    episodes, _ = played.nonzero(as_tuple=True)
-    trajectories = Trajectories(episodes, rewards[played], torch.zeros_like(episodes, dtype=torch.bool))
-    # The value of an episode's first state cancels out of its returns, so any number can stand there.
-    values = later.roll(1, 1)[played]
-    last_values = later.gather(1, played.sum(1, keepdim=True) - 1)[:, 0]
-    return torch.zeros_like(later).masked_scatter(played, trajectories.lambda_returns(values, gamma, lam, last_values))
-
-
-class QmixPolicy(Policy):
-    description = "QMIX"
-
-    def __init__(self, agents: Agents, recipe: Recipe) -> None:
-        super().__init__()
-        self.agents, self.recipe = copy.deepcopy(agents).cpu().requires_grad_(False), recipe
-
-    def initial_memory(self, batch: int) -> Tree:
-        return self.agents.initial_memory().repeat(batch, 1, 1)
-
-    def forward(self, observation: Tree, memory: Tree = None) -> Decision:
-        q_values, memory = self.agents(tree_map(lambda x: x.unsqueeze(1), observation), memory)
-        return Decision(Discrete(q_values[:, 0]), q_values[:, 0], memory=memory)

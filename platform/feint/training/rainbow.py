@@ -1,12 +1,31 @@
-"""Rainbow's network."""
+"""Rainbow (Hessel et al., 2018). RLlib's DQN accepts `noisy` and adds no layer, so the network and loss are here."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
+from feint.base.settings import NonNegative, Positive
 from feint.base.trees import Tree
+from feint.training.dqn import Categorical
 from feint.training.networks import Blueprint, Trainee
 from feint.victims.actions import Discrete
 from feint.victims.policy import Decision
+
+
+class Rainbow(Categorical):
+    """Double Q-learning, n-step returns, dueling streams, a categorical value, noisy layers and prioritised replay."""
+
+    seconds_per_step: ClassVar[tuple[float, float]] = (2.5e-3, 3.5e-2)
+
+    value_limit: Positive | None = None
+    """The atoms lie between minus and plus this: 100 / 10. It must cover the discounted return."""
+    noise: NonNegative = 0.5
+    """σ₀ of the noisy layers, which do all the exploring."""
+
+    def build(self) -> "RainbowPolicy":
+        return RainbowPolicy(self.blueprint(), self.atoms, self.value_limit or (10 if self.pixels else 100), self.noise)
 
 
 class NoisyLinear(nn.Linear):
@@ -51,3 +70,17 @@ class RainbowPolicy(Trainee):
 
     def forward(self, observation: Tree, memory: Tree = None) -> Decision:
         return Decision(Discrete(q_values := self.q_values(observation)), q_values)
+
+    def exploring(self, observation: Tensor) -> Tensor:
+        return self.q_values(observation, noisy=True).argmax(-1)
+
+    def predictions(self, batch: Mapping[str, Tensor], target: Self) -> dict[str, Tensor]:
+        played = _of_action(self.log_chances(batch["obs"], noisy=True), batch["actions"])
+        with torch.no_grad():
+            best = self.q_values(batch["new_obs"]).argmax(-1)
+            later = _of_action(target.log_chances(batch["new_obs"], noisy=True), best).exp()
+        return {"log_chances": played, "later": later}
+
+
+def _of_action(distributions: Tensor, actions: Tensor) -> Tensor:
+    return distributions.take_along_dim(actions.long().view(-1, 1, 1), 1).squeeze(1)
