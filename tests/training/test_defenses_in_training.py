@@ -196,6 +196,17 @@ def test_a_resumed_training_faces_the_adversary_that_it_left(ray_session, tmp_pa
     torch.testing.assert_close(found, dict(left.tensors), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    ("defense", "label"),
+    [
+        ({"adversarial": {"eps": 0.1}}, "adversarial(eps=0.1)"),
+        ({"sa_mdp": {"sensors": {"pole": {"features": 2, "tolerance": 0.02}}}}, "sa_mdp(sensors=pole±0.02, eps=1.0)"),
+    ],
+)
+def test_a_label_holds_what_the_user_chose(defense, label):
+    assert training("ppo", defense=defense).defense.label == label
+
+
 def test_the_budget_waits_and_then_rises_in_a_straight_line():
     settings = training("ppo", defense={"sa_mdp": {"eps": 1, "wait": 0.2, "ramp": 0.4}}).defense.settings
     assert [settings.threat(done).eps for done in (0, 0.2, 0.3, 0.6, 1)] == pytest.approx([0, 0, 0.25, 1, 1])

@@ -222,6 +222,13 @@ HARDENINGS: Registry[type[Hardening]] = Registry(
 class NamedHardening(Named[Hardening]):
     registry, example = HARDENINGS, "a defence as `{sa_mdp: {eps: 0.1}}`"
 
+    def _unusual(self) -> dict[str, Any]:
+        """For its label. Its channel is always the same, and a sensor is told by its name and its tolerance."""
+        unusual = {key: value for key, value in super()._unusual().items() if key != "channel"}
+        if sensors := self.settings.sensors:
+            unusual["sensors"] = "+".join(f"{name}±{sensor.tolerance:g}" for name, sensor in sensors.items())
+        return unusual
+
 
 def _arena(task: Task, policy: Policy, threat: Threat) -> Arena:
     return Arena([policy], task.env, threat, "greedy", MAX_STEPS, units_of(policy))
