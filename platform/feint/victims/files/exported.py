@@ -35,7 +35,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     baseline, recipe = baseline_of(partial(ProgramNetwork, program, stated=output), env, output, program.module)
     calls = (node.target for node in exported.graph.nodes if node.op == "call_function")
     operators = [getattr(target, "__name__", "").partition(".")[0] for target in calls]
-    policy, content = file_policy(baseline.fastest("last") or baseline.way, baseline, recipe, operators, [Path(source)])
+    policy, content = file_policy(baseline.fastest() or baseline.way, baseline, recipe, operators, [Path(source)])
     policy.description = f"a torch.export program, from {Path(source).name}"
     return policy, content
 

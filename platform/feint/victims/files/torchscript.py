@@ -44,7 +44,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
         parameter.requires_grad_(False)
     baseline, recipe = baseline_of(partial(_network, module, stated=output), env, output, module)
     # A graph can move to a GPU, which the program itself often cannot.
-    way = baseline.fastest("first") or baseline.way
+    way = baseline.fastest(graph_first=True) or baseline.way
     policy, content = file_policy(way, baseline, recipe, list(_operators(module.inlined_graph)), [Path(source)])
     policy.description = f"TorchScript, from {Path(source).name}"
     return policy, content

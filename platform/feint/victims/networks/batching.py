@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import nn
@@ -21,8 +21,6 @@ from feint.victims.graph.recording import record_forward
 from feint.victims.graph.schema import WHOLE
 from feint.victims.networks.network import close, each_row, rows_in, sliced
 from feint.victims.networks.pure import Memory, Parts, PureNetwork
-
-Preference = Literal["first", "last", "never"]
 
 
 class RowByRow(nn.Module):
@@ -168,12 +166,12 @@ class Baseline:
             return None
         return any(bool(gradient.any()) for gradient in found)
 
-    def fastest(self, graph: Preference, tolerance: float = 1e-4) -> Way | None:
-        """The first way that gives these outputs, preferring one with a gradient. `graph` places `AsGraph`."""
+    def fastest(self, graph_first: bool = False, tolerance: float = 1e-4) -> Way | None:
+        """The first way that gives these outputs, preferring one with a gradient."""
         if len(self.way.initial) > len(self.pure.initial):
             return self.way
         agreeing = []
-        for make in self._ways(graph):
+        for make in self._ways(graph_first):
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 way = make()
                 if self.matches(way, tolerance):
@@ -182,7 +180,7 @@ class Baseline:
                     agreeing.append(way)
         return next(iter(agreeing), None)
 
-    def _ways(self, graph: Preference) -> Iterator[Callable[[], Way]]:
+    def _ways(self, graph_first: bool) -> Iterator[Callable[[], Way]]:
         shapes = self.pure.layout.shapes
         ways: list[Callable[[], Way]] = []
         if all(1 in shape for shape in shapes):
@@ -192,13 +190,9 @@ class Baseline:
             sizes = {role: x.shape[1] for role, x in self.expected[0].items()}
             ways += [partial(self._apart, AllAtOnce, axes, sizes) for axes in dict.fromkeys([second, first])]
         mapped = partial(AsGraph, self.pure, self.observations, mapped=True)
-        if graph == "last":
-            ways = [*ways, mapped]
-        elif graph == "first":
-            unmapped = [] if shapes else [partial(self._apart, AsGraph, self.observations, mapped=False)]
-            ways = [*unmapped, mapped, *ways]
+        unmapped = [] if shapes else [partial(self._apart, AsGraph, self.observations, mapped=False)]
         if self.pure.layout.only_tensors and not reads_unseen(self.pure):
-            yield from ways
+            yield from [*unmapped, mapped, *ways] if graph_first else [*ways, mapped]
         yield partial(RowByRow, self.pure)
 
     def _apart(self, kind: Callable[..., Way], *arguments: Any, **keywords: Any) -> Way:

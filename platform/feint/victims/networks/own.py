@@ -133,7 +133,7 @@ def adapted(policy: TorchPolicy) -> TorchPolicy:
             return policy
         network.findings = Findings(drawn=_drawn_outputs(network, policy.module, inputs))
         baseline = Baseline(read_network(network, inputs, policy.recipe, policy.roles, policy.scores_are), inputs)
-        way = baseline.fastest("last") or baseline.way
+        way = baseline.fastest() or baseline.way
     # A user's function may return the same object at its next call, and its digest is then taken again.
     policy = copy.copy(policy)
     policy._modules = dict(policy._modules)

@@ -53,7 +53,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
         translation = Translation(runtime, arrays, [*baseline.pure.roles.values(), *network.next_memory])
         operators = translation.operators
         network.program = translation
-        way = baseline.fastest("last", translation.tolerance)
+        way = baseline.fastest(tolerance=translation.tolerance)
     except Untranslatable as error:
         fault = str(error)
     except Exception as error:
@@ -61,7 +61,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     if way is None:
         fault = fault or f"in torch its operators ({', '.join(dict.fromkeys(operators))}) give other outputs"
         network.program = runtime
-        way = baseline.fastest("never") or baseline.way
+        way = baseline.way
     network.notices += notices
     policy, content = file_policy(
         way, baseline, recipe, operators, files, fault and f"{fault}, and onnxruntime runs it"

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feint.victims.files.onnx.node import Function, OnnxNode, Translator, Unsupported, as_tensor
+from feint.victims.files.onnx.node import Function, OnnxNode, Translator, Unsupported, as_tensor, by_signature
 from feint.victims.graph.module import linear
 
 
@@ -53,15 +54,13 @@ def _last_axis_first(pads: list[int]) -> list[int]:
     return [size for axis in reversed(range(half)) for size in (pads[axis], pads[half + axis])]
 
 
-def _pad(node: OnnxNode) -> Function:
-    pads = _last_axis_first(node.get("pads", place=1))
-    mode = node.choice("mode", ["constant", "reflect", "edge", "wrap"])
-    value = np.ravel(node.get("value", 0, place=2)).item()
+def _pad(x: Tensor, *, pads: list[int], mode: str, value: float, constant_value: Any = 0) -> Tensor:
+    pads = _last_axis_first(pads)
     if mode == "constant":
-        return lambda x: functional.pad(x, pads, value=value)
+        return functional.pad(x, pads, value=value or np.ravel(constant_value).item())
     if any(pads[-4:]):
         raise Unsupported(f"with mode={mode} on its first two axes")
-    return lambda x: functional.pad(x, pads[:-4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
+    return functional.pad(x, pads[:-4], {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}[mode])
 
 
 def _window_padding(node: OnnxNode, kernel: list[int], value: float = 0.0) -> Function:
@@ -140,10 +139,10 @@ def _resize(node: OnnxNode) -> Function:
     modes = ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
     mode = node.choice("coordinate_transformation_mode", modes)
     # Only another of those modes reads the region.
-    node.get("roi", place=1)
-    node.shown_by_shapes("sizes", place=3)
+    node.get("roi")
+    node.shown_by_shapes("sizes")
     before, after = node.input_shapes[0], node.shapes[0]
-    scales = node.get("scales", place=2) or np.divide(after, before).tolist()
+    scales = node.get("scales") or np.divide(after, before).tolist()
     sources = {}
     for axis, scale in enumerate(scales):
         if scale != 1:
@@ -162,37 +161,24 @@ def _resize(node: OnnxNode) -> Function:
     return resize
 
 
-def _batch_norm(node: OnnxNode) -> Function:
-    epsilon = node.get("epsilon")
-    # Only training reads it.
-    node.get("momentum")
-    return lambda x, scale, bias, mean, variance: functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
+def _batch_norm(x: Tensor, scale: Tensor, bias: Tensor, *moments: Tensor, epsilon: float, momentum: float) -> Tensor:
+    """Only training reads `momentum`."""
+    mean, variance = moments
+    return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
 
 
-def _layer_norm(node: OnnxNode) -> Function:
-    axis, epsilon = node.get("axis"), node.get("epsilon")
-
-    def normalize(x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
-        scaled = functional.layer_norm(x, x.shape[axis:], eps=epsilon) * scale
-        return scaled if bias is None else scaled + bias
-
-    return normalize
+def _layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int, epsilon: float) -> Tensor:
+    scaled = functional.layer_norm(x, x.shape[axis:], eps=epsilon) * scale
+    return scaled if bias is None else scaled + bias
 
 
-def _rms_norm(node: OnnxNode) -> Function:
-    axis, epsilon = node.get("axis"), node.get("epsilon")
-    return lambda x, scale: functional.rms_norm(x, x.shape[axis:], eps=epsilon) * scale
+def _rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
+    return functional.rms_norm(x, x.shape[axis:], eps=epsilon) * scale
 
 
-def _lp_norm(node: OnnxNode) -> Function:
-    order, axis = node.get("p"), node.get("axis")
-    return lambda x: functional.normalize(x, order, axis, eps=torch.finfo(x.dtype).tiny)
-
-
-def _group_norm(node: OnnxNode) -> Function:
+def _group_norm(x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int | None, epsilon: float) -> Tensor:
     """InstanceNormalization has a group for each channel."""
-    groups, epsilon = node.get("num_groups", node.input_shapes[0][1]), node.get("epsilon")
-    return lambda x, scale, bias: functional.group_norm(x, groups, scale, bias, epsilon)
+    return functional.group_norm(x, num_groups or x.shape[1], scale, bias, epsilon)
 
 
 def _lstm_cell(node: OnnxNode) -> Function:
@@ -230,52 +216,46 @@ def _rnn_cell(node: OnnxNode) -> Function:
     return lambda given, weight, bias, hidden: [activation(given + functional.linear(hidden, weight, bias))]
 
 
-def _recurrent(cell_of: Callable[[OnnxNode], Function], states: int) -> Translator:
+def _recurrent(cell_of: Callable[[OnnxNode], Function], states: int, node: OnnxNode) -> Function:
     """In one direction, with time as the first axis."""
+    cell = cell_of(node)
+    node.shown_by_shapes("hidden_size")
+    steps, rows, _ = node.input_shapes[0]
+    node.choice("sequence_lens", [[steps] * rows])
+    if node.get("p") is not None:
+        raise Unsupported("with peepholes")
 
-    def make(node: OnnxNode) -> Function:
-        cell = cell_of(node)
-        node.shown_by_shapes("hidden_size")
-        steps, rows, _ = node.input_shapes[0]
-        node.choice("sequence_lens", [[steps] * rows], place=4)
-        if node.get("P", place=7) is not None:
-            raise Unsupported("with peepholes")
+    def run(x: Tensor, weight: Tensor, recurrence: Tensor, bias: Tensor | None = None, *initial: Tensor | None) -> Any:
+        biases = x.new_zeros(2, weight.shape[1]) if bias is None else bias.reshape(2, -1)
+        zeros = x.new_zeros(x.shape[1], recurrence.shape[2])
+        state = [zeros if given is None else given[0] for given in (*initial, None, None)[:states]]
+        hidden = []
+        for given in functional.linear(x, weight[0], biases[0]).unbind():
+            state = cell(given, recurrence[0], biases[1], *state)
+            hidden.append(state[0])
+        return torch.stack(hidden).unsqueeze(1), *(part.unsqueeze(0) for part in state)
 
-        def run(
-            x: Tensor, weight: Tensor, recurrence: Tensor, bias: Tensor | None = None, *initial: Tensor | None
-        ) -> tuple[Tensor, ...]:
-            biases = x.new_zeros(2, weight.shape[1]) if bias is None else bias.reshape(2, -1)
-            zeros = x.new_zeros(x.shape[1], recurrence.shape[2])
-            state = [zeros if given is None else given[0] for given in (*initial, None, None)[:states]]
-            hidden = []
-            for given in functional.linear(x, weight[0], biases[0]).unbind():
-                state = cell(given, recurrence[0], biases[1], *state)
-                hidden.append(state[0])
-            return torch.stack(hidden).unsqueeze(1), *(part.unsqueeze(0) for part in state)
-
-        return run
-
-    return make
+    return run
 
 
 LAYERS: dict[str, Translator] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Attention": _attention,
-    "Pad": _pad,
+    "Pad": by_signature(_pad),
     "Conv": _convolution,
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
-    "GlobalAveragePool": lambda _: lambda x: x.mean(list(range(2, x.ndim)), keepdim=True),
-    "GlobalMaxPool": lambda _: lambda x: x.amax(list(range(2, x.ndim)), keepdim=True),
+    "GlobalAveragePool": by_signature(lambda x: x.mean(list(range(2, x.ndim)), keepdim=True)),
+    "GlobalMaxPool": by_signature(lambda x: x.amax(list(range(2, x.ndim)), keepdim=True)),
     "Resize": _resize,
-    "BatchNormalization": _batch_norm,
-    "LayerNormalization": _layer_norm,
-    "RMSNormalization": _rms_norm,
-    "LpNormalization": _lp_norm,
-    "InstanceNormalization": _group_norm,
-    "GroupNormalization": _group_norm,
-    "LSTM": _recurrent(_lstm_cell, 2),
-    "GRU": _recurrent(_gru_cell, 1),
-    "RNN": _recurrent(_rnn_cell, 1),
+    "BatchNormalization": by_signature(_batch_norm),
+    "LayerNormalization": by_signature(_layer_norm),
+    "RMSNormalization": by_signature(_rms_norm),
+    "LpNormalization": by_signature(lambda x, *, p, axis: functional.normalize(x, p, axis, torch.finfo(x.dtype).tiny)),
+    "InstanceNormalization": by_signature(_group_norm),
+    "GroupNormalization": by_signature(_group_norm),
+    "LSTM": functools.partial(_recurrent, _lstm_cell, 2),
+    "GRU": functools.partial(_recurrent, _gru_cell, 1),
+    "RNN": functools.partial(_recurrent, _rnn_cell, 1),
 }

@@ -1,6 +1,8 @@
 """A node of an ONNX graph, which keeps account of what its translation has read."""
 
+import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from onnx import helper
 from torch import Tensor
 
 Function = Callable[..., Any]
+Shapes = list[tuple[int, ...]]
 
 
 class Unsupported(Exception):
@@ -17,54 +20,53 @@ class Unsupported(Exception):
 
 
 class OnnxNode:
-    """A setting is an attribute, or in later versions of ONNX often the constant input at `place`."""
+    """A setting is an attribute, or in later versions of ONNX often a constant input of that name."""
 
     def __init__(self, proto: onnx.NodeProto, version: int, constants: dict[str, Any], values: dict[str, Any]) -> None:
         """`values` are those of the graph on one observation."""
         self.version = version
-        self.input_shapes: list[tuple[int, ...]] = [values[name].shape if name else () for name in proto.input]
-        self.shapes = [values[name].shape for name in proto.output if name]
+        self.input_shapes: Shapes = [values[name].shape if name else () for name in proto.input]
+        self.shapes: Shapes = [values[name].shape for name in proto.output if name]
         """Of its outputs."""
         self.constants: list[np.ndarray | None] = [constants.get(name) for name in proto.input]
         """For each input, its value unless that varies."""
         self._inputs = list(proto.input)
         self._attributes = {attribute.name: _value(attribute) for attribute in proto.attribute}
-        declared = onnx.defs.get_schema(proto.op_type, version).attributes
-        self._defaults = {
-            name: _value(each.default_value) for name, each in declared.items() if each.default_value.name
-        }
+        schema = onnx.defs.get_schema(proto.op_type, version)
+        self.declared = {name: _value(each.default_value) for name, each in schema.attributes.items()}
+        """The attributes that it may have, each with ONNX's default or None."""
+        self._places = {each.name.lower(): place for place, each in enumerate(schema.inputs[: len(proto.input)])}
         self._read: set[str] = set()
-        self._setting_places: set[int] = set()
 
-    def get(self, name: str, default: Any = None, place: int | None = None) -> Any:
+    def get(self, name: str, default: Any = None) -> Any:
         """A setting of which every value is handled. `default` is for where ONNX declares none."""
         self._read.add(name)
-        if place is not None and place < len(self._inputs):
-            self._setting_places.add(place)
-            if (constant := self.constants[place]) is not None:
-                return constant.tolist()
-            if self._inputs[place]:
+        if name in self._places and self._inputs[self._places[name]]:
+            if (constant := self.constants[self._places[name]]) is None:
                 raise Unsupported(f"with `{name}` computed from the observation")
-        return self._attributes.get(name, self._defaults.get(name, default))
+            return constant.tolist()
+        value = self._attributes.get(name, self.declared.get(name))
+        return default if value is None else value
 
-    def choice(self, name: str, handled: Sequence[Any], place: int | None = None) -> Any:
+    def choice(self, name: str, handled: Sequence[Any]) -> Any:
         """A setting of which only some values are handled. Where ONNX declares no default, that is the first."""
-        value = self.get(name, handled[0], place)
+        value = self.get(name, handled[0])
         if value not in handled:
             raise Unsupported(f"with {name}={value}")
         return value
 
-    def shown_by_shapes(self, *names: str, place: int | None = None) -> None:
+    def shown_by_shapes(self, *names: str) -> None:
         """These settings decide only the shapes of inputs and outputs, which are known."""
         for name in names:
-            self.get(name, place=place)
+            self.get(name)
 
     def operands(self) -> list[str]:
         """The inputs that were not read as settings. Raises if an attribute that matters was not read at all."""
         for name, value in self._attributes.items():
-            if name not in self._read and value != self._defaults.get(name):
+            if name not in self._read and value != self.declared.get(name):
                 raise Unsupported(f"with {name}={value}")
-        names = [name for place, name in enumerate(self._inputs) if place not in self._setting_places]
+        settings = {self._places.get(name) for name in self._read}
+        names = [name for place, name in enumerate(self._inputs) if place not in settings]
         while not names[-1]:
             names.pop()
         return names
@@ -79,6 +81,19 @@ def _value(attribute: onnx.AttributeProto) -> Any:
 
 Translator = Callable[[OnnxNode], Function]
 """It reads the node's settings, and makes a function of its other inputs."""
+
+
+def by_signature(function: Function) -> Translator:
+    """It is given the attributes that it names, a setting for each keyword-only parameter, and perhaps `shapes`."""
+    spec = inspect.getfullargspec((lambda: None) if inspect.isbuiltin(function) else function)
+    defaults = spec.kwonlydefaults or {}
+
+    def make(node: OnnxNode) -> Function:
+        names = [*(name for name in spec.args if name in node.declared), *spec.kwonlyargs]
+        settings = {name: node.shapes if name == "shapes" else node.get(name, defaults.get(name)) for name in names}
+        return partial(function, **settings)
+
+    return make
 
 
 def as_tensor(array: np.ndarray) -> Tensor:

@@ -6,7 +6,8 @@ Draws anywhere else are part of the network, and stay.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -53,14 +54,23 @@ class _Surgery:
         """Of an input or a weight, it is blank."""
         return self._makers.get(name) or onnx.NodeProto()
 
-    def _node(self, operator: str, inputs: Iterable[str], output: str = "", **attributes: Any) -> onnx.NodeProto:
-        return helper.make_node(operator, list(inputs), [output or next(self._names)], **attributes)
-
     def _add(self, operator: str, inputs: Iterable[str], output: str = "", **attributes: Any) -> str:
-        self._added.append(self._node(operator, inputs, output, **attributes))
-        if output:
-            self._graph.output.append(onnx.ValueInfoProto(name=output))
+        self._added.append(helper.make_node(operator, list(inputs), [output or next(self._names)], **attributes))
         return self._added[-1].output[0]
+
+    def _constant(self, values: Any, dtype: type = np.float32) -> str:
+        return self._add("Constant", [], value=numpy_helper.from_array(np.array(values, dtype, ndmin=1)))
+
+    def _expose(self, value: str, name: str) -> None:
+        self._graph.output.append(onnx.ValueInfoProto(name=self._add("Identity", [value], name)))
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[None]:
+        """The nodes that are added inside take the place of this value's maker, and the last of them gives it."""
+        outside, self._added = self._added, []
+        yield
+        self._added[-1].output[0] = name
+        self.replaced[name], self._added = self._added, outside
 
     def finish(self) -> None:
         nodes = [each for node in self._graph.node for each in self.replaced.get(node.output[0], [node])]
@@ -83,10 +93,10 @@ class _Surgery:
             are_logits &= normalised or had_noise or chooser.op_type == "Multinomial"
             pieces.append(self._add("Flatten", [self._add("Cast", [scores], to=onnx.TensorProto.FLOAT)], axis=0))
             if chooser.op_type == "Multinomial":
-                best = self._node("ArgMax", chooser.input, axis=1, keepdims=1)
-                dtype = _attribute(chooser, "dtype", onnx.TensorProto.INT32)
-                self.replaced[chooser.output[0]] = [best, self._node("Cast", best.output, chooser.output[0], to=dtype)]
-        self._add("Concat", pieces, behind(output, "logits" if are_logits else "scores"), axis=1)
+                with self._replacing(chooser.output[0]):
+                    best = self._add("ArgMax", chooser.input, axis=1, keepdims=1)
+                    self._add("Cast", [best], to=_attribute(chooser, "dtype", onnx.TensorProto.INT32))
+        self._expose(self._add("Concat", pieces, axis=1), behind(output, "logits" if are_logits else "scores"))
 
     def _pieces(self, name: str) -> list[str]:
         """The values that it only puts side by side."""
@@ -105,7 +115,7 @@ class _Surgery:
             if is_noise and DRAW not in self._sources.get(logits, ()):
                 steps = [each.op_type for each in self._since_a_draw(noise)]
                 if steps.count("Log") == 2 and any(step.startswith("RandomUniform") for step in steps):
-                    self.replaced[name] = [self._node("Identity", [logits], name)]
+                    self.replaced[name] = [helper.make_node("Identity", [logits], [name])]
                     return True
         return False
 
@@ -138,17 +148,13 @@ class _Surgery:
                 continue
             draws = [node for node in self._since_a_draw(noise) if node.op_type.startswith(DRAWING)]
             if DRAW in sources and draws and all(draw.op_type in _NORMAL for draw in draws):
-                self.replaced |= {draw.output[0]: self._from_the_input(draw) for draw in draws}
+                for draw in draws:
+                    self._take_from_the_input(draw)
             elif DRAW in sources or not (is_noise_name(*sources) or self._maker(std).op_type in ("Exp", "Softplus")):
                 continue
+            self._expose(mean, behind(output, "mean"))
             # Without a factor, the deviation is the draw's own.
-            scale = np.array([_attribute(self._maker(noise), "scale", 1)], np.float32)
-            self._add("Identity", [mean], behind(output, "mean"))
-            self._add(
-                "Identity",
-                [std or self._add("Constant", [], value=numpy_helper.from_array(scale))],
-                behind(output, "std"),
-            )
+            self._expose(std or self._constant(_attribute(self._maker(noise), "scale", 1)), behind(output, "std"))
             return True
         return False
 
@@ -160,23 +166,13 @@ class _Surgery:
         earlier = () if node.op_type.startswith(DRAWING) else node.input
         return [node, *(each for part in earlier for each in self._since_a_draw(part))]
 
-    def _from_the_input(self, draw: onnx.NodeProto) -> list[onnx.NodeProto]:
-        def constant(array: np.ndarray) -> onnx.NodeProto:
-            return self._node("Constant", [], value=numpy_helper.from_array(array))
-
-        scale, shift = (
-            constant(np.array([_attribute(draw, *each)], np.float32)) for each in (("scale", 1), ("mean", 0))
-        )
-        shape = (
-            self._node("Shape", draw.input)
-            if draw.input
-            else constant(np.array(_attribute(draw, "shape", []), np.int64))
-        )
-        scaled = self._node("Mul", [NOISE, *scale.output])
-        shifted = self._node("Add", [*scaled.output, *shift.output])
-        cast = self._node("Cast", shifted.output, to=_attribute(draw, "dtype", onnx.TensorProto.FLOAT))
-        expanded = self._node("Expand", [*cast.output, *shape.output], draw.output[0])
-        return [scale, shift, shape, scaled, shifted, cast, expanded]
+    def _take_from_the_input(self, draw: onnx.NodeProto) -> None:
+        with self._replacing(draw.output[0]):
+            scaled = self._add("Mul", [NOISE, self._constant(_attribute(draw, "scale", 1))])
+            shifted = self._add("Add", [scaled, self._constant(_attribute(draw, "mean", 0))])
+            cast = self._add("Cast", [shifted], to=_attribute(draw, "dtype", onnx.TensorProto.FLOAT))
+            shape = self._add("Shape", draw.input) if draw.input else self._constant(_attribute(draw, "shape", []), int)
+            self._add("Expand", [cast, shape])
 
 
 def _chooses_the_first_best(node: onnx.NodeProto) -> bool:

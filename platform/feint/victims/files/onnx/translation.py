@@ -14,14 +14,10 @@ from torch import Tensor, nn
 from feint.base.temporary import temporary_folder
 from feint.victims.files.onnx.node import OnnxNode, Unsupported, as_tensor
 from feint.victims.files.onnx.operators import OPERATORS
-from feint.victims.files.onnx.runtime import DRAWING, Runtime, session_of
+from feint.victims.files.onnx.runtime import Runtime, session_of, sources_in
 from feint.victims.files.program import Program
 from feint.victims.graph.form import Graph, Name, Node
 from feint.victims.networks.network import Outputs, close
-
-_SHAPE_ONLY = ("Shape", "Size")
-_NEVER_CONSTANT = (*DRAWING, "If", "Loop", "Scan")
-"""These draw, or may read values that are not among their inputs."""
 
 
 class Untranslatable(Exception):
@@ -37,7 +33,7 @@ class Translation(Program):
         self.inputs = runtime.inputs
         feed = runtime.feed(arrays)
         model = _simplified(runtime.model, feed)
-        nodes = _varying_nodes(model.graph, set(feed), wanted)
+        nodes = _varying_nodes(model.graph, wanted)
         self.operators = [node.op_type for node in nodes]
         for node in nodes:
             if node.domain not in ("", "ai.onnx") or node.op_type not in OPERATORS:
@@ -106,24 +102,18 @@ def _simplified(original: onnx.ModelProto, feed: dict[str, np.ndarray]) -> onnx.
         return onnx.load(folder / "model.onnx")
 
 
-def _varying_nodes(graph: onnx.GraphProto, inputs: set[str], wanted: Sequence[str]) -> list[onnx.NodeProto]:
-    """In order, those that the wanted outputs need and that depend on the inputs' values.
+def _varying_nodes(graph: onnx.GraphProto, wanted: Sequence[str]) -> list[onnx.NodeProto]:
+    """In order, those that the wanted outputs need and that depend on the inputs' values or on a draw.
 
     That includes a node of which only the shape is read. Its shape is fixed only if it can be translated.
     """
-    varying = set(inputs)
-    varies = []
-    for node in graph.node:
-        reads_a_value = node.op_type not in _SHAPE_ONLY and not varying.isdisjoint(node.input)
-        varies.append(reads_a_value or node.op_type.startswith(_NEVER_CONSTANT))
-        if varies[-1]:
-            varying.update(name for name in node.output if name)
+    sources = sources_in(graph)
     needed = set(wanted)
     kept = []
-    for node, is_varying in zip(reversed(graph.node), reversed(varies), strict=True):
+    for node in reversed(graph.node):
         if not needed.isdisjoint(node.output):
             needed.update(name for name in node.input if name)
-            kept += [node] if is_varying else []
+            kept += [node] if any(map(sources.get, node.output)) else []
     return kept[::-1]
 
 
