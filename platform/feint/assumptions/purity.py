@@ -15,6 +15,7 @@ from feint.base.trees import Tree, leaves, tree_map
 from feint.defenses import NamedDefense
 from feint.simulators.custom import PrivateGenerators
 from feint.usercode.identity.state import State
+from feint.victims.networks.network import close
 from feint.victims.policy import Policy
 
 ROWS, BATCHES = 8, 6
@@ -82,7 +83,7 @@ class Purity:
         return True
 
     def _keeps_state(self, changed: list[str]) -> InputError:
-        names = [re.sub(rf"^{self.noun}\.((way\.step\.)?(network\.)*module\.)?", "", path) for path in changed[:3]]
+        names = [re.sub(rf"^{self.noun}\.((way\.pure\.)?(network\.)*module\.)?", "", path) for path in changed[:3]]
         where = f" (in {', '.join(names)})" if names else ""
         return InputError(
             f"the {self.noun} keeps state of its own{where}: the same observation gives another output after other "
@@ -120,13 +121,7 @@ class Purity:
 
 
 def _same(first: Tensor, second: Tensor, tolerance: float = _SAME_BATCH) -> bool:
-    if first.shape != second.shape:
-        return False
-    first, second = first.double(), second.double()
-    finite = first.nan_to_num(0, 0, 0)
-    # A large negative score stands for an illegal action, and says nothing of the size of the rest.
-    size = float(finite.where(finite > -1e6, 0).abs().max())
-    return torch.allclose(first, second, rtol=tolerance, atol=tolerance * size, equal_nan=True)
+    return close(second, first, tolerance, floor=0)
 
 
 def try_policy(policy: Policy, observations: Tree) -> Purity:

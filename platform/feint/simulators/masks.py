@@ -1,7 +1,7 @@
 """Knows a mask of legal actions by its name, its size and its values, and draws an action that it allows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ _SAYS_MASK = r"masks?|masking"
 _SAYS_LEGAL = r"legal|valid|avail|availables?|availability|allowed|feasible|possible|permitted|admissible"
 _SAYS_ILLEGAL = r"illegal|invalid|unavailable|forbidden|disallowed|masked"
 _FILLER = r"actions?|acts?|moves?|choices?|options?|branch|is|get|obs|padding|pad|attention|attn|entity|entities"
-_BARRING = -1e4
+BARRING = -1e4
 """A mask may be added to the logits. It is then 0, or at most this."""
 
 
@@ -43,7 +43,7 @@ def legal_in(values: Any) -> np.ndarray | None:
         return None
     if np.isin(values, (0, 1)).all():
         return values != 0
-    return values == 0 if ((values == 0) | (values <= _BARRING)).all() else None
+    return values == 0 if ((values == 0) | (values <= BARRING)).all() else None
 
 
 def allowed_by(name: str, flags: np.ndarray) -> np.ndarray:
@@ -58,9 +58,9 @@ def choices_in(actions: gymnasium.Space) -> np.ndarray:
     return np.ravel(actions.nvec) if isinstance(actions, spaces.MultiDiscrete) else np.zeros(0, int)
 
 
-def _covers(size: int, actions: gymnasium.Space) -> bool:
-    choices = choices_in(actions)
-    return len(choices) > 0 and size in (choices.sum(), len(choices) * choices.max())
+def covers(size: int, choices: Sequence[int] | np.ndarray) -> bool:
+    """Whether that is a number for each discrete action, perhaps with every dimension padded to the longest."""
+    return len(choices) > 0 and size in (sum(choices), len(choices) * max(choices))
 
 
 def may_be_mask(path: str, leaf: gymnasium.Space, actions: gymnasium.Space) -> bool:
@@ -68,7 +68,7 @@ def may_be_mask(path: str, leaf: gymnasium.Space, actions: gymnasium.Space) -> b
     size = int(np.prod(leaf.shape or ()))
     if not path or not leaf.shape:
         return False
-    if _covers(size, actions) or size in choices_in(actions):
+    if covers(size, choices_in(actions)) or size in choices_in(actions):
         return True
     return len(leaf.shape) == 1 and is_mask_name(path) and _says(_words(path), _SAYS_MASK)
 
@@ -118,7 +118,7 @@ def any_action(space: gymnasium.Space, observation: Tree, declared: Mapping[str,
         return space.sample()
     found = {**(declared or {}), **{path: leaf for path, leaf in leaves(observation).items() if path}}
     for name in sorted(found, key=lambda name: not is_mask_name(name)):
-        legal = legal_in(found[name]) if _covers(getattr(found[name], "size", 0), space) else None
+        legal = legal_in(found[name]) if covers(getattr(found[name], "size", 0), choices) else None
         if legal is not None:
             flags = allowed_by(name, legal).astype(np.int8)
             padded = len(flags) > choices.sum()

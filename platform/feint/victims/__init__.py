@@ -36,7 +36,7 @@ class Loader(Protocol):
 
 LOADERS: Registry[Loader] = Registry(
     "loader",
-    live="feint.victims.live",
+    live="feint.victims.objects",
     card="feint.victims.card",
     python="feint.victims.python",
     rllib="feint.victims.rllib",

@@ -1,4 +1,4 @@
-"""Turns what a user holds in Python, or what their function returns, into a policy."""
+"""Turns what a user holds in Python, or what their function returns, into a policy. It is the loader `live`."""
 
 import copy
 import sys
@@ -9,14 +9,24 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from feint.base.digests import digest
 from feint.base.errors import InputError, brief
 from feint.simulators.recipe import Recipe, dropped_arguments
+from feint.usercode.live import is_live, value_of
 from feint.victims import sb3
 from feint.victims.module import TorchPolicy
 from feint.victims.networks.masks import masks_read_by
 from feint.victims.networks.own import adapted, allow_eval
 from feint.victims.networks.parts import separate_rows
 from feint.victims.policy import Policy
+
+claims = is_live
+OPTIONS = ("output",)
+
+
+def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[Policy, str]:
+    """An object has no file to digest. Its identity is the fingerprint that is taken when it is tried."""
+    return as_policy(value_of(source), env, output), digest(source)
 
 
 def as_policy(held: Any, env: Recipe | None = None, output: Sequence[str] = ()) -> Policy:

@@ -2,9 +2,7 @@
 
 import copy
 import hashlib
-import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import torch
 from torch import Tensor
 
 from feint.base.digests import digest
+from feint.simulators.custom import PrivateGenerators
 from feint.simulators.recipe import Recipe
 from feint.usercode.scripts import Script, folder_of, is_script
 from feint.victims.inspection import first_decision, probes
@@ -29,7 +28,9 @@ def load(
     source: str, env: Recipe | None, output: Sequence[str] = (), args: Mapping[str, Any] | None = None
 ) -> tuple[Policy, str]:
     script = Script(source, "make_policy")
-    with _same_draws():
+    # Weights that the function draws at random must be the same in every process, on a GPU too.
+    with PrivateGenerators(0):
+        torch.manual_seed(0)
         made = wrapped(script(**copy.deepcopy(args or {})), env, output)
     state = [_describe(vars(module)) for module in made.modules()]
     scripted = [_describe(part.state_dict()) for part in made.modules() if isinstance(part, torch.jit.ScriptModule)]
@@ -43,24 +44,8 @@ def load(
 
 def _behaviour(policy: Policy) -> Any:
     """A function's weights cannot be seen, so its outputs stand for them, at a precision that any machine shares."""
-    with _same_draws():
+    with PrivateGenerators(0):
         return _describe(first_decision(policy, probes(policy.recipe, _PROBES)).actions.parameters.half())
-
-
-@contextmanager
-def _same_draws() -> Iterator[None]:
-    """Weights that the function draws at random must be the same in every process."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        random.seed(0)
-        np.random.seed(0)
-        torch.manual_seed(0)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 def _describe(value: Any) -> Any:

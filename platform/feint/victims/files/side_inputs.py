@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from feint.base.trees import Tree, leaves
-from feint.simulators.masks import is_mask_name
+from feint.simulators.masks import covers, is_mask_name
 from feint.victims.files.program import Input, Program
-from feint.victims.networks.masks import Coding, coding_of, covers, is_added, shaken_up
+from feint.victims.networks.masks import Coding, coding_of, is_added, shaken_up
 from feint.victims.networks.network import Outputs
 
 _OFF = r"episode_?starts?|dones?|resets?|is_first|is_training|(is_)?explor(e|ing)"

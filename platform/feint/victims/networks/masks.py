@@ -11,7 +11,7 @@ from torch import Tensor
 
 from feint.base.trees import Tree, leaves, replace
 from feint.simulators import spaces_of
-from feint.simulators.masks import choices_in
+from feint.simulators.masks import BARRING, choices_in, covers
 from feint.simulators.spaces import space_tree
 from feint.victims.actions import per_dimension
 from feint.victims.inspection import probes
@@ -19,7 +19,6 @@ from feint.victims.networks.network import Outputs, sliced
 from feint.victims.policy import Policy
 
 TRIALS = 24
-_BARRING = -1e4
 _NARROW = ((1.0, 0.999), (0.001, 0.0), (0.5005, 0.4995))
 """Pairs of values round each place at which a network may divide legal from illegal."""
 Run = Callable[[int, Tensor], Outputs]
@@ -39,7 +38,7 @@ class Coding(NamedTuple):
         return mask > 0.5 if self.legal else mask.abs() < 0.5
 
     def is_in(self, values: Tensor) -> bool:
-        illegal = values <= _BARRING if self.illegal < 0 else values == self.illegal
+        illegal = values <= BARRING if self.illegal < 0 else values == self.illegal
         return bool((illegal | (values == self.legal)).all())
 
     def leaves_a_choice(self, masks: Tensor) -> bool:
@@ -55,11 +54,6 @@ _ADDED = Coding(0.0, -1e9)
 def is_added(values: Tensor) -> bool:
     """Whether they are the zeros and huge negatives of a mask that is added to the logits."""
     return values.is_floating_point() and _ADDED.is_in(values) and bool(values.any())
-
-
-def covers(size: int, choices: Sequence[int]) -> bool:
-    """Whether that is a number for each discrete action, perhaps with every dimension padded to the longest."""
-    return bool(choices) and size in (sum(choices), len(choices) * max(choices))
 
 
 def by_dimension(scores: Tensor, choices: Sequence[int]) -> Tensor:

@@ -84,15 +84,15 @@ def shapes_of(outputs: Outputs) -> str:
     return ", ".join(f"{name}: {shape(value)}" for name, value in outputs.items())
 
 
-def close(found: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
-    """The tolerance is a share of the largest number, leaving out the scores that stand for illegal actions."""
+def close(found: Tensor, expected: Tensor, tolerance: float = 1e-4, floor: float = 0.1) -> bool:
+    """The tolerance is a share of the largest number or of `floor`, leaving out the scores of illegal actions."""
     if found.shape != expected.shape:
         return False
     if not expected.numel():
         return True
     found, expected = found.detach().double(), expected.detach().double()
     largest = float(expected.where(expected.abs() < 1e6, 0).abs().max())
-    return torch.allclose(found, expected, rtol=tolerance, atol=tolerance * max(largest, 0.1), equal_nan=True)
+    return torch.allclose(found, expected, rtol=tolerance, atol=tolerance * max(largest, floor), equal_nan=True)
 
 
 def rows_in(observation: Tree) -> int:

@@ -12,8 +12,7 @@ from torch import Tensor, distributions
 
 from feint.base.errors import InputError, unknown
 from feint.base.settings import listed
-from feint.simulators.masks import choices_in
-from feint.victims.networks.masks import covers
+from feint.simulators.masks import choices_in, covers
 from feint.victims.networks.network import Outputs, shapes_of
 
 SCORES = ("logits", "q_values", "probabilities", "scores")

@@ -4,16 +4,17 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.trees import Tree, leaves, tree_map
+from feint.base.trees import Tree, tree_map
+from feint.victims.graph.form import Graph, Name, Node
 
 Compiled: TypeAlias = Callable[[Sequence[np.ndarray]], Tree]
-_NAME = re.compile(r"\b(?:v\d+_\d+|input\d+|constant\d+)\b")
+_NAME = re.compile(r"\b(?:v\d+|input\d+|constant\d+)\b")
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,6 @@ def in_numpy(result: Any) -> Any:
     return [None if part is None else part.numpy() for part in result]
 
 
-class _Assignment(NamedTuple):
-    names: tuple[str, ...]
-    expression: str
-    reads: list[str]
-
-
 class Code:
     """What does not depend on the inputs, such as a transposed weight, is computed once for each size of batch."""
 
@@ -51,22 +46,18 @@ class Code:
         self.inputs = [f"input{index}" for index in range(inputs)]
         self._varying = set(self.inputs)
         self._constants: dict[int, tuple[str, Any]] = {}
-        self._assignments: dict[str, _Assignment] = {}
-
-    def assign(self, expression: str, count: int) -> tuple[str, ...]:
-        """The names of its `count` values. An expression that has been met before is not computed again."""
-        if _NAME.fullmatch(expression):
-            return (expression,)
-        if expression not in self._assignments:
-            names = tuple(f"v{len(self._assignments)}_{index}" for index in range(count))
-            reads = _NAME.findall(expression)
-            self._assignments[expression] = _Assignment(names, expression, reads)
-            if not self._varying.isdisjoint(reads):
-                self._varying.update(names)
-        return self._assignments[expression].names
+        self._nodes: dict[str, Node] = {}
+        """Each has an expression as its `op`, and the names in that as its `args`."""
 
     def assigned(self, expression: str) -> str:
-        return self.assign(expression, 1)[0]
+        """The name of its value. An expression that has been met before is not computed again."""
+        if _NAME.fullmatch(expression):
+            return expression
+        if expression not in self._nodes:
+            node = self._nodes[expression] = _node(f"v{len(self._nodes)}", expression)
+            if not self._varying.isdisjoint(node.args):
+                self._varying.add(node.name)
+        return self._nodes[expression].name
 
     def constant(self, held: Any) -> str:
         """The name of an object that an expression needs."""
@@ -90,38 +81,30 @@ class Code:
         return run
 
     def _source(self, result: Tree) -> Iterator[str]:
-        wanted = [value.name for value in leaves(result).values()]
-        needed = self._needed(wanted)
         copies = tree_map(lambda value: replace(value, name=f"in_torch(np.array({value}))"), result)
+        returned = _node("result", repr(copies))
+        # This leaves out a value of which only the shape is used, as that of a loss is.
+        needed = Graph([], {}, list(self._nodes.values()), None).giving(returned.args).nodes
         yield "def for_batch(n):"
-        for names, expression, _ in needed:
-            if not self.varies(names[0]):
-                yield f"    {', '.join(names)} = {expression}"
+        yield from (f"    {node.name} = {node.op}" for node in needed if not self.varies(node.name))
         yield f"    def run({', '.join(self.inputs)}):"
-        each_call = [assignment for assignment in needed if self.varies(assignment.names[0])]
-        for line in _with_names_reused([*each_call, _Assignment((), repr(copies), wanted)]):
+        each_call = [node for node in needed if self.varies(node.name)]
+        for line in _with_names_reused([*each_call, returned]):
             yield f"        {line}"
+        yield "        return result"
         yield "    return run"
 
-    def _needed(self, results: list[str]) -> list[_Assignment]:
-        """This leaves out a value of which only the shape is used, as that of a loss is."""
-        wanted = set(results)
-        needed = []
-        for assignment in reversed(self._assignments.values()):
-            if not wanted.isdisjoint(assignment.names):
-                wanted.update(assignment.reads)
-                needed.append(assignment)
-        return needed[::-1]
+
+def _node(name: str, expression: str) -> Node:
+    return Node(Name(name), expression, list(map(Name, _NAME.findall(expression))), {})
 
 
-def _with_names_reused(assignments: list[_Assignment]) -> Iterator[str]:
-    """After a value's last use its name goes to a later one, which frees its memory. The last one is returned."""
-    last_use = {name: index for index, assignment in enumerate(assignments) for name in assignment.reads}
+def _with_names_reused(nodes: list[Node]) -> Iterator[str]:
+    """After a value's last use its name goes to a later one, which frees its memory."""
+    last_use = {name: node for node in nodes for name in node.args}
     slots: dict[str, str] = {}
     free: list[str] = []
-    for index, (names, expression, reads) in enumerate(assignments):
-        free += [slots[name] for name in dict.fromkeys(reads) if name in slots and last_use[name] == index]
-        for name in names:
-            slots[name] = free.pop() if free else f"slot{len(slots)}"
-        line = f"{', '.join(names)} = {expression}" if names else f"return {expression}"
-        yield _NAME.sub(lambda found: slots.get(found[0], found[0]), line)
+    for node in nodes:
+        free += [slots[name] for name in dict.fromkeys(node.args) if name in slots and last_use[name] is node]
+        slots[node.name] = free.pop() if free else f"slot{len(slots)}"
+        yield _NAME.sub(lambda found: slots.get(found[0], found[0]), f"{node.name} = {node.op}")

@@ -64,16 +64,13 @@ def compiled(graph: Graph, inputs: Sequence[Tensor]) -> Compiled:
 
     def write(node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if node.op == "getitem":
-            return args[0][args[1]]
+            return _value(code.assigned(f"{args[0]}[{args[1]}]"), node.result)
         if node.kind in _UNLESS_RESHAPING and args[0].shape == node.result.shape:
             return args[0]
         if torch.Tag.nondeterministic_seeded in operator_of(node.op).tags:
             raise Untraceable(f"{node.op} is random")
-        expression = Operation(operator_of(node.op), args, kwargs, node.result, code).expression()
-        if isinstance(node.result, Spec):
-            return _value(code.assigned(expression), node.result)
-        names = code.assign(expression, len(node.result))
-        return [spec and _value(name, spec) for name, spec in zip(names, node.result, strict=True)]
+        name = code.assigned(Operation(operator_of(node.op), args, kwargs, node.result, code).expression())
+        return _value(name, node.result) if isinstance(node.result, Spec) else name
 
     tensors = {name: _value(code.constant(x.numpy(force=True)), x) for name, x in graph.tensors.items()}
     return code.compiled(replace(graph, tensors=tensors).run(map(_value, code.inputs, inputs), write))
@@ -95,7 +92,7 @@ class Operation:
 
     def expression(self) -> str:
         if not isinstance(self.result, Spec):
-            return self._in_torch() + ("[0]" if len(self.result) == 1 else "")
+            return self._in_torch()
         name = self.operator.overloadpacket.__name__
         parameters = (argument.name for argument in self.operator._schema.arguments)
         given = dict(zip(parameters, self.operands, strict=False)) | self.options
