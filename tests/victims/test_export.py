@@ -94,10 +94,10 @@ def test_a_folder_with_files_is_refused(tmp_path):
 
 
 def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("feint.victims.card.write_description", full)
+    monkeypatch.setattr(Path, "write_text", full)
     with pytest.raises(InputError, match="No space left"):
         export(toys.balancer(), tmp_path / "card")
     assert not list(tmp_path.iterdir())

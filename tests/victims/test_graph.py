@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 from stable_baselines3 import PPO
 from torch import nn
 from torch.nn import functional
@@ -17,7 +18,6 @@ import feint
 import toys
 from feint.base.errors import InputError
 from feint.victims import as_policy, load_policy
-from feint.victims.card import write_weights
 from feint.victims.graph.dependence import DRAW, keeps_rows_apart, sources_of
 from feint.victims.graph.export import card_of, traced_card
 from feint.victims.graph.module import GraphPolicy
@@ -125,7 +125,7 @@ def test_a_card_of_layers_and_its_export_compute_what_the_layers_do(tmp_path, si
         "action": {"type": "discrete", "head": "q", "mode": "argmax"},
     }
     (tmp_path / "card.json").write_text(json.dumps(card))
-    write_weights(tmp_path, {"k": kernel, "w": weight})
+    save_file({"k": kernel, "w": weight}, tmp_path / "weights.safetensors")
     policy = load_policy(str(tmp_path))[0]
     for each in (policy, GraphPolicy(*card_of(policy, image.repeat(3, 1, 1, 1), "again"))):
         torch.testing.assert_close(each(image).q_values, features @ weight.T, atol=1e-3, rtol=1e-4)

@@ -8,20 +8,13 @@ import torch
 from torch import Tensor
 
 from feint.certificates.activations import Activation, Rounding, activation_of, is_coarse
-from feint.certificates.intervals import CASTS, SHAPED, Application, Unbounded, bounding
+from feint.certificates.intervals import CASTS, REARRANGING, SHAPED, SPLITS, Application, Unbounded, bounding
 
 WIDEST = 1024
-_REARRANGING = frozenset(
-    """
-    neg view reshape _unsafe_view flatten unflatten squeeze unsqueeze permute movedim transpose t numpy_T expand cat
-    stack slice select clone contiguous detach alias
-    """.split()  # noqa: SIM905
-)
-"""These round nothing."""
+_ROUNDING_NOTHING = REARRANGING | {"neg"}
 _LINEAR = frozenset({"add", "sub", "rsub", "sum", "mean"})
 _LINEAR_IN_THE_FIRST = frozenset({"linear", "div", "batch_norm"})
 _LINEAR_IN_EITHER = frozenset({"mul", "matmul", "mm"})
-_SPLITS = frozenset({"split", "split_with_sizes", "chunk", "unbind"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +93,7 @@ def _affine_of(applied: Application) -> Any:
     like = applied.at(zeros)
     if name in SHAPED:
         return like
-    if name in _SPLITS:
+    if name in SPLITS:
         return [_composed(lambda x, index=index: exactly(x)[index], loose, part) for index, part in enumerate(like)]
     if (
         not isinstance(like, Tensor)
@@ -109,7 +102,7 @@ def _affine_of(applied: Application) -> Any:
         or "rounding_mode" in keywords
     ):
         return Unbounded(name)
-    if name in _REARRANGING or (name in CASTS and like.dtype == loose[0].like.dtype):
+    if name in _ROUNDING_NOTHING or (name in CASTS and like.dtype == loose[0].like.dtype):
         return _composed(exactly, loose, like)
     if (
         name in _LINEAR | CASTS

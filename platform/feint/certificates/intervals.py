@@ -12,14 +12,19 @@ from torch.utils._pytree import tree_leaves, tree_map
 from feint.certificates.activations import is_coarse, rounding_error
 from feint.victims.graph.form import Call, Node, compute, operator_of
 
+REARRANGING = frozenset(
+    """
+    view reshape _unsafe_view flatten unflatten squeeze unsqueeze permute movedim transpose t numpy_T expand cat stack
+    slice select clone contiguous detach alias
+    """.split()  # noqa: SIM905
+)
+SPLITS = frozenset({"split", "split_with_sizes", "chunk", "unbind"})
 _RISING = frozenset(
     """
     relu elu selu celu tanh hardtanh sigmoid softplus softsign exp round floor clamp clamp_min clamp_max minimum maximum
-    sum mean amax amin max_pool2d avg_pool2d adaptive_avg_pool2d where masked_fill
-    view reshape _unsafe_view flatten unflatten squeeze unsqueeze permute movedim transpose t numpy_T expand cat stack
-    split split_with_sizes chunk unbind slice select pad constant_pad_nd pixel_unshuffle clone contiguous detach alias
+    sum mean amax amin max_pool2d avg_pool2d adaptive_avg_pool2d where masked_fill pad constant_pad_nd pixel_unshuffle
     """.split()  # noqa: SIM905
-)
+).union(REARRANGING, SPLITS)
 """No output falls when an input rises."""
 _CORNERED = frozenset({"add", "sub", "rsub", "neg", "mul", "div", "batch_norm"})
 """Entry by entry, and monotone in each argument, so the extremes lie at the ends."""

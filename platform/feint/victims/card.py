@@ -72,13 +72,5 @@ def _refuse_code(recipe: Recipe, given: Recipe | None) -> None:
 
 def write_card(folder: Path, card: GraphCard, tensors: Mapping[str, Tensor]) -> None:
     """Into a draft, which the caller publishes. A full disk raises `OSError`."""
-    write_weights(folder, tensors)
-    write_description(folder, card)
-
-
-def write_weights(folder: Path, tensors: Mapping[str, Tensor]) -> None:
     (folder / WEIGHTS).write_bytes(save_tensors({name: tensor.contiguous() for name, tensor in tensors.items()}))
-
-
-def write_description(folder: Path, card: GraphCard) -> None:
     (folder / CARD).write_text(card.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")

@@ -1,5 +1,6 @@
 """What every loader gives: a differentiable function of the raw observation."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,10 @@ class Normalizer:
         return replace(
             raw, {path: x.clamp(-self.clip, self.clip) for path, x in scaled.items()} if self.clip else scaled
         )
+
+    def rearranged(self, function: Callable[[Tree], Tree]) -> "Normalizer":
+        """For the same numbers in another layout. `function` is applied to the mean and to the deviation."""
+        return Normalizer(function(self.mean), function(self.std), self.clip)
 
 
 class Reference(NamedTuple):

@@ -83,18 +83,12 @@ class _Flatten:
                 parts.append(columns)
         return torch.cat([part.float() for part in parts], -1)
 
-    def before(self, flat: Normalizer) -> Normalizer:
-        """A normaliser of the flat vector, as it bears on each array that went into it."""
+    def undone(self, flat: Tensor) -> Tree:
+        """A statistic of the flat vector, as it bears on each array that went into it."""
         sizes = [spaces.flatdim(space) for space in self._spaces.values()]
-        mean, std = (
-            {
-                path: part.reshape(space.shape)
-                for (path, space), part in zip(self._spaces.items(), whole.split(sizes), strict=True)
-                if isinstance(space, spaces.Box)
-            }
-            for whole in (flat.mean, flat.std)
-        )
-        return Normalizer(mean.get("", mean), std.get("", std), flat.clip)
+        parts = zip(self._spaces.items(), flat.split(sizes), strict=True)
+        arrays = {path: part.reshape(space.shape) for (path, space), part in parts if isinstance(space, spaces.Box)}
+        return arrays.get("", arrays)
 
 
 class Connectors:
@@ -122,7 +116,7 @@ class Connectors:
                 self.steps.append(_Flatten(connector, agent))
             elif name == "MeanStdFilter":
                 stats, flatten = frozen_filter(connector, agent), self.steps[-1] if self.steps else None
-                self.normalizer = flatten.before(stats) if isinstance(flatten, _Flatten) else stats
+                self.normalizer = stats.rearranged(flatten.undone) if isinstance(flatten, _Flatten) else stats
                 self.steps.append(stats)
         self.stacks_frames = "FrameStacking" in self._found
         mapping = self._found.get("NormalizeAndClipActions")

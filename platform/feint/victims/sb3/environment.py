@@ -95,11 +95,9 @@ class TrainingEnvironment:
         if stats is None or any(mean.shape != frames[path].shape for path, mean in stats.mean.items()):
             return recipe.wrapped("frame_stack", size=int(size))
         fill = {path: stats.mean[path].tolist() if path in stats.mean else 0 for path in frames}
-        mean, std = (
-            {path: torch.cat([x] * int(size), stack_axis(frames[path])) for path, x in part.items()}
-            for part in (stats.mean, stats.std)
+        self.normalizer = stats.rearranged(
+            lambda part: {path: torch.cat([x] * int(size), stack_axis(frames[path])) for path, x in part.items()}
         )
-        self.normalizer = Normalizer(mean, std, stats.clip)
         return recipe.wrapped("frame_stack", size=int(size), fill=fill.get("", fill))
 
     def _check_spaces(self) -> None:
@@ -202,8 +200,7 @@ def _in_order_of(recipe: Recipe, stats: Normalizer) -> Normalizer:
             return values
         return values.movedim(0, -1) if values.shape[1:] == box.shape[:2] != values.shape[:2] else values
 
-    mean, std = ({path: ordered(path, x) for path, x in part.items()} for part in (stats.mean, stats.std))
-    return Normalizer(mean, std, stats.clip)
+    return stats.rearranged(lambda part: {path: ordered(path, x) for path, x in part.items()})
 
 
 def _wrappers(written: Any) -> dict[str, tuple[str, Any]]:

@@ -35,11 +35,9 @@ class SB3Policy(Policy):
         if isinstance(self._actions, spaces.Box):
             self._bounds = torch.tensor(self._actions.low).float(), torch.tensor(self._actions.high).float()
         if self.masks(network) and normalizer:
-            inside = [
-                {f"{OBSERVATION}.{path}".rstrip("."): x for path, x in part.items()}
-                for part in (normalizer.mean, normalizer.std)
-            ]
-            self.normalizer = Normalizer(inside[0], inside[1], normalizer.clip)
+            self.normalizer = normalizer.rearranged(
+                lambda part: {f"{OBSERVATION}.{path}".rstrip("."): x for path, x in part.items()}
+            )
         families: dict[str, Callable[..., Decision]] = {
             "mlp_extractor": self._actor_critic,
             "q_net": self._q,
