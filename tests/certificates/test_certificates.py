@@ -86,11 +86,11 @@ INSTANT = [
 def test_no_attack_changes_a_certified_action(name, kind, norm, size, seed):
     policy, eps = network(kind), {"vector": (0.01, 0.05, 0.3), "pixels": (1 / 255, 2 / 255, 30 / 255)}[kind][size]
     attack = NamedAttack({name: SHORT.get(name)}).attack
-    for step in toys.transitions(policy, attack, range(seed, seed + 4), 5, norm=norm, eps=eps):
-        possible = certified(kind, eps).possible(step.clean, policy(step.clean).actions.logits)
-        assert possible.gather(1, step.greedy[:, None]).all()
-        ends, logits = certified(kind, eps).outputs(step.clean), policy(step.delivered).actions.logits
-        assert (ends.low - 1e-5 <= logits).all() and (logits <= ends.high + 1e-5).all()
+    steps = toys.transitions(policy, attack, range(seed, seed + 4), 5, norm=norm, eps=eps)
+    clean, delivered, greedy = map(torch.cat, zip(*((s.clean, s.delivered, s.greedy) for s in steps), strict=True))
+    assert certified(kind, eps).possible(clean, policy(clean).actions.logits).gather(1, greedy[:, None]).all()
+    ends, logits = certified(kind, eps).outputs(clean), policy(delivered).actions.logits
+    assert (ends.low - 1e-5 <= logits).all() and (logits <= ends.high + 1e-5).all()
 
 
 def test_that_property_is_not_empty():

@@ -109,20 +109,9 @@ def test_a_numpy_function_takes_the_attacks_that_need_no_gradient(tmp_path):
         contents.add(load_policy(source, CARTPOLE)[1])
     check = PolicyCheck.of({"load": source, "env": "CartPole-v1", "action_mode": "sample"}, {"episodes": 2})
     assert len(contents) == 2 and check.clean[0] == 500
-    applying = [cell.attack.name for cell in check.cells if not cell.why_not_applicable()]
-    assert applying == [
-        "none",
-        "random",
-        "square",
-        "beam",
-        "student",
-        "offset",
-        "sa_rl",
-        "pia",
-        "advrl_gan",
-        "bcq",
-        "auto",
-    ]
+    applying = {cell.attack.name for cell in check.cells if not cell.why_not_applicable()}
+    learned = {"student", "sa_rl", "pia", "advrl_gan", "bcq"}
+    assert applying == {"none", "random", "square", "beam", "offset", "auto", *learned}
     steps = toys.transitions(
         check.policy,
         NamedAttack("fgsm").attack,

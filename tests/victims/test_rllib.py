@@ -181,7 +181,7 @@ def test_the_normaliser_is_the_one_that_remote_runners_learned(tmp_path, local_r
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory, ray_session):
     folder = tmp_path_factory.mktemp("checkpoint")
-    saved(CONFIGS["ppo"](), folder).stop()
+    saved(ppo("CartPole-v1").env_runners(**FILTER), folder).stop()
     return folder
 
 

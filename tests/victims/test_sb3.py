@@ -153,11 +153,10 @@ def test_an_atari_model_sees_what_the_library_showed_it(tmp_path, kind, env_id, 
     policy = load_policy(str(tmp_path), None if config else Recipe.parse(env_id))[0]
     assert policy.recipe.id == "ALE/Pong-v5"
     env.seed(0)
-    seen = env.reset()
-    for step in toys.transitions(policy, None, [0], 1000 if kind is PPO else 50)[:-1]:
-        np.testing.assert_array_equal(step.clean.movedim(1, -1), seen)
-        assert model.predict(seen, deterministic=True)[0] == step.action.numpy()
-        seen = env.step(step.action.numpy())[0]
+    tape = toys.transitions(policy, None, [0], 1000 if kind is PPO else 50)[:-1]
+    seen = np.concatenate([env.reset().copy(), *(env.step(step.action.numpy())[0].copy() for step in tape[:-1])])
+    assert np.array_equal(torch.cat([step.clean for step in tape]).movedim(1, -1), seen)
+    np.testing.assert_array_equal(torch.cat([step.action for step in tape]), model.predict(seen, deterministic=True)[0])
 
 
 def test_frames_that_were_skipped_twice_in_training_are_again(tmp_path):

@@ -21,6 +21,7 @@ _FUNCTIONS = PLAIN | {
     **{f"{name}.Tensor": getattr(torch, name) for name in ("sub", "div")},
     "linear.default": nn.functional.linear,
     "to.dtype": Tensor.to,
+    "float": Tensor.float,
 }
 
 
@@ -72,9 +73,16 @@ class Graph:
     def run(self, inputs: Iterable[Any], call: Call = compute) -> Tree:
         values = self.tensors.copy()
         values.update(zip(self.inputs, inputs, strict=True))
+        # The usual cases of `_filled` and `compute` are written out, since each call shows in a small network.
         for node in self.nodes:
-            name, _, args, kwargs, _ = node
-            values[name] = call(node, _filled(args, values), kwargs and _filled(kwargs, values))
+            name, op, args, kwargs, _ = node
+            given = []
+            for part in args:
+                given.append(values[part] if type(part) is Name else _filled(part, values))
+            if call is compute and not kwargs:
+                values[name] = _function(op)(*given)
+            else:
+                values[name] = call(node, given, _filled(kwargs, values))
         return _filled(self.outputs, values)
 
     def giving(self, outputs: Tree) -> "Graph":
@@ -98,8 +106,8 @@ def names_in(held: Any) -> Iterator[Name]:
 
 
 def _filled(held: Any, values: Mapping[str, Any]) -> Any:
-    if held is None:
-        return None
+    if held is None or type(held) is float:
+        return held
     if type(held) is list:
         return [values[part] if type(part) is Name else _filled(part, values) for part in held]
     if type(held) is Name:

@@ -35,7 +35,7 @@ class GraphPolicy(Policy):
         graph = _faster(_graph_of(card, tensors))
         graph.tensors.update({name: nn.Parameter(tensors[name]) for name in _weights(graph)})
         self.graph = graph
-        self.acting = graph.giving(graph.outputs | {"value": None})
+        self.acting = graph.giving([None, *graph.outputs[1:]])
         kinds = {node.kind for node in graph.nodes}
         self.blocks_itself = "blocks" in kinds or "conv2d" not in kinds
         # As layers, so that AAT's critics find the policy's last features as they do in any other.
@@ -58,6 +58,8 @@ class GraphPolicy(Policy):
 
     def acts(self, observation: Tree, memory: Tree) -> Decision:
         """The same numbers without the critic, and without the hooks, which cost more than a small layer does."""
+        if self.blocks_itself:
+            return self._decision(self.acting, observation, memory, compute)
         with self.convolving(observation):
             return self._decision(self.acting, observation, memory, compute)
 
@@ -66,9 +68,8 @@ class GraphPolicy(Policy):
 
     def _decision(self, graph: Graph, observation: Tree, memory: Tree, call: Call) -> Decision:
         found = leaves(observation)
-        outputs = graph.run([*map(found.__getitem__, self._paths), *(memory or ())], call)
-        actions = self._distribution(*outputs["actions"])
-        return Decision(actions, outputs["q_values"], outputs["value"], tuple(outputs["memory"]) or None)
+        value, q_values, actions, later = graph.run([*map(found.__getitem__, self._paths), *(memory or ())], call)
+        return Decision(self._distribution(*actions), q_values, value, tuple(later) or None)
 
 
 def _known(name: str, known: Any) -> Name:
@@ -78,6 +79,7 @@ def _known(name: str, known: Any) -> Name:
 
 
 def _graph_of(card: GraphCard, tensors: Mapping[str, Tensor]) -> Graph:
+    """It gives the value, the Q-values, the parts of the distribution and the next memory."""
     inputs = [Name(given.name) for given in card.inputs.values()] + [Name(part.name) for part in card.memory]
     known = {*tensors, *inputs}
 
@@ -102,14 +104,9 @@ def _graph_of(card: GraphCard, tensors: Mapping[str, Tensor]) -> Graph:
         kwargs = {key: argument(written) for key, written in node.kwargs.items()}
         nodes.append(Node(Name(node.name), node.op, argument(node.args), kwargs))
         known.add(node.name)
-    parts = dataclasses.fields(DISTRIBUTIONS[card.action.type])
-    outputs = {
-        "actions": [output(card.action.parts.get(part.name)) for part in parts],
-        "q_values": output(card.q_values),
-        "value": output(card.value),
-        "memory": [output(part.next) for part in card.memory],
-    }
-    return Graph(inputs, dict(tensors), nodes, outputs)
+    actions = [output(card.action.parts.get(part.name)) for part in dataclasses.fields(DISTRIBUTIONS[card.action.type])]
+    memory = [output(part.next) for part in card.memory]
+    return Graph(inputs, dict(tensors), nodes, [output(card.value), output(card.q_values), actions, memory])
 
 
 def _normalizer(card: GraphCard, tensors: Mapping[str, Tensor]) -> Normalizer | None:
@@ -120,7 +117,7 @@ def _normalizer(card: GraphCard, tensors: Mapping[str, Tensor]) -> Normalizer | 
 
 
 def _faster(graph: Graph) -> Graph:
-    """What `blocks` is recorded as becomes one call of it, and a ReLU overwrites the result of a convolution."""
+    """`blocks` and `float` replace what they are recorded as, and a ReLU overwrites the result of a convolution."""
     makers = {node.name: node for node in graph.nodes}
     readers = Counter(names_in([graph.outputs, *([node.args, node.kwargs] for node in graph.nodes)]))
 
@@ -129,6 +126,8 @@ def _faster(graph: Graph) -> Graph:
         return maker if maker and maker.op == op and readers[maker.name] == 1 else None
 
     def faster(node: Node) -> Node:
+        if node.op == "to.dtype" and node.args[1:] == [torch.float32] and not node.kwargs:
+            return Node(node.name, "float", node.args[:1], {})
         if node.op == "relu.default" and first_from(node, "conv2d.default"):
             return node._replace(op="relu_.default")
         lays_out = node.op == "contiguous.default" and node.kwargs == {"memory_format": torch.channels_last}

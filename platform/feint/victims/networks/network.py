@@ -112,6 +112,8 @@ def each_row(tree: Tree) -> Iterator[Tree]:
 
 def cast_copy(observation: Tree, dtype: torch.dtype = torch.float32) -> Tree:
     """The copy keeps a module that scales its input in place from changing what the loop measures."""
+    if isinstance(observation, Tensor):
+        return observation.to(dtype, copy=True) if observation.is_floating_point() else observation
     return tree_map(lambda x: x.to(dtype, copy=True) if x.is_floating_point() else x, observation)
 
 
