@@ -1,5 +1,7 @@
 """What a pass rests on: the bound, the number of episodes, every candidate, and every counterexample."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -69,6 +71,13 @@ def test_ten_episodes_carry_no_release_and_a_pass_says_what_it_could_miss(tmp_pa
     assert not passed and f"needs {needed} episodes" in text and not judged(needed - 1)[0]
     passed, text = judged(needed)
     assert passed and f"rarer than 1 episode in {rarity} could have been missed" in text
+
+
+def test_the_episodes_that_a_gate_asks_for_are_those_of_the_attack_that_needs_most(tmp_path):
+    """A mean of 1 with a deviation of 10 clears 0 at about (1.96 × 10)² = 384 episodes, and one of 2 at a quarter."""
+    attacks = [record(name, [mean - 10, mean + 10] * 30) for name, mean in (("pgd", 2), ("offset", 1), ("cw", 3))]
+    passed, text = verdict(run_of(tmp_path, record("none", [9] * 60), *attacks), min_return=0)
+    assert not passed and int(re.search(r"needs (\d+) episodes", text)[1]) == pytest.approx(384, rel=0.1)
 
 
 def test_a_tail_and_another_metric_judge_every_candidate(tmp_path):

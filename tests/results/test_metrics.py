@@ -35,7 +35,10 @@ HEAT = {"info": "heat", "reduce": "sum", "worse": "high"}
     ],
     ids=str,
 )
-def test_auto_finds_the_worst_of_each_metric(tmp_path, metric, clean, worst):
+def test_auto_finds_the_worst_of_each_metric(tmp_path, request, metric, clean, worst):
+    if metric not in ("success", HEAT):
+        # Those two draw a rate, and a metric for which high is worse.
+        request.getfixturevalue("no_figures")
     auto = {"auto": {"effort": "quick", "floor": worst}}
     run, means = rigs.audited(tmp_path, "fork", BUDGET, auto, metric=metric, episodes=2, selection_episodes=1)
     assert means == {"none": clean, "auto": worst}

@@ -103,6 +103,7 @@ def test_mlflow_holds_a_parent_its_children_and_the_tables_once(tmp_path, monkey
         and children["pgd"].data.metrics["mean_return"] == -1200
         and children["cw"].info.status == "FAILED"
     )
+    assert {"episodes", "ci_low", "drop", "mean_metric"} <= children["pgd"].data.metrics.keys()
     assert {"results.csv", "episodes.csv", "report.html"} <= {
         file.path for file in client.list_artifacts(parent.info.run_id)
     }

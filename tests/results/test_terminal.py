@@ -1,4 +1,4 @@
-"""Several victims in the terminal."""
+"""A run's tables in the terminal."""
 
 import io
 import re
@@ -32,6 +32,15 @@ def test_victims_stand_side_by_side_with_what_sets_them_apart(tmp_path):
     assert ["clean", "return", "9", "[9,", "9]", "7", "[7,", "7]"] in lines
     assert ["pgd,", "ε=0.1", "1", "[1,", "1]", "failed"] in lines
     assert "! [/sac]: pgd at 0.1: failed: it broke" in text
+
+
+@pytest.mark.parametrize("width", [50, 80, 160])
+def test_one_victim_at_many_budgets_has_every_figure_whole_within_the_width(tmp_path, width):
+    means = {(attack, eps): 10_000 + 100 * eps + at for at, attack in enumerate(("pgd", "cw")) for eps in range(1, 13)}
+    cells = [record(attack, [mean, mean], eps=eps) for (attack, eps), mean in means.items()]
+    text = printed(tmp_path, [record("none", [9, 9]), *cells], width)
+    assert sorted(map(int, re.findall(r"(?<= )1\d{4}(?=\s)", text))) == sorted(means.values())
+    assert max(cell_len(line) for line in text.splitlines() if line.startswith("─")) <= width
 
 
 @pytest.mark.parametrize("width", [50, 80, 160])

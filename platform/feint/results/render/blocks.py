@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, NamedTuple
 
 from feint.results.formatting import interval, joined, mean_or_status, number, success_or_wins
 from feint.results.rows import Row
 from feint.results.statistics import Estimate
+
+# The gate and `compare` draw nothing, and need not wait for Matplotlib.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Entry(NamedTuple):
@@ -75,7 +77,7 @@ def attacks_down(title: str, columns: Sequence[Column], notes: Sequence[str] = (
 @dataclass(frozen=True)
 class Chart:
     title: str
-    draw: Callable[[], Figure]
+    draw: Callable[[], "Figure"]
 
 
 Block = Table | Chart

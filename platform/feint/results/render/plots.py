@@ -87,7 +87,7 @@ def curves(lines: Lines, x: str, y: str, levels: Mapping[str, float] | None = No
     """`levels` are drawn across, by label. An empty line is not drawn, but keeps its colour from the others."""
     legend = {label: textwrap.wrap(label, 30, max_lines=8) or [""] for label in lines}
     texts = [text for wrapped in legend.values() for text in wrapped]
-    with chart((max(5.2, 4.6 + 0.07 * max(map(len, texts))), max(3.0, 0.5 + 0.2 * len(texts)))) as axes:
+    with chart((max(6.0, 4.6 + 0.07 * max(map(len, texts))), max(3.0, 0.5 + 0.2 * len(texts)))) as axes:
         for (label, points), style in zip(lines.items(), line_styles(), strict=False):
             if points:
                 across, up, *ends = np.array(points, float).T
