@@ -51,8 +51,6 @@ nav:
       - docs/methods.md
       - docs/aat.md
       - docs/learned.md
-      - docs/adversaries.md
-      - docs/searches.md
       - docs/defenses.md
       - docs/hardening.md
       - docs/composing.md
