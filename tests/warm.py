@@ -39,7 +39,7 @@ def can_fork():
     """CUDA does not survive a fork."""
     import torch
 
-    from feint.base.children import SUPPORTED
+    from feint.runtime.children import SUPPORTED
 
     return SUPPORTED and not torch.cuda.is_available()
 
@@ -98,7 +98,7 @@ def stand_in(address, arguments):
 
 def serve(modules):
     """Returns only in a forked process, with what that is to run."""
-    from feint.base.children import on_parents_death
+    from feint.runtime.children import on_parents_death
 
     on_parents_death(signal.SIGKILL)
     gc.disable()

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 
-from feint.base.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
 from feint.base.errors import InputError, StepError, brief
 from feint.base.settings import Settings
 from feint.commands.harden_folder import AFTER, BEFORE, SEARCH, HardenFolder
 from feint.commands.run import Job
+from feint.results.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
 from feint.results.folder import Folder
 from feint.results.mlflow import tracking
 from feint.runtime.cluster import Cluster
@@ -219,6 +219,7 @@ def _driven(driver: Callable[[], Coroutine[Any, Any, T]], cluster: Workers, log:
 
 def _import_reporting() -> None:
     import_module("feint.results.render.terminal")
+    tracking.get_ready_here()
 
 
 def audit(

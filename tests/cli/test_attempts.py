@@ -10,17 +10,17 @@ import feint
 import toys
 import warm
 from cells import record, run_of
-from feint.base import attempts
 from feint.base.yaml_text import parse_yaml
 from feint.cli import app
 from feint.cli.early import folder_of
+from feint.results import attempts
 from feint.results.folder import RunFolder
 from feint.results.mlflow import mirroring
 from feint.results.verdicts.gate import Gate
 
 HOLDER = """
 import pathlib, sys
-from feint.base.attempts import attempt
+from feint.results.attempts import attempt
 with attempt() as hold:
     hold.take(pathlib.Path(sys.argv[1]))
     print("held", flush=True)

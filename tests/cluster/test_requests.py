@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 import toys
-from feint.base import shipped
 from feint.commands.run import Job
 from feint.commands.sweep import SweepJob
 from feint.runtime import shipping
 from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand
 from feint.suite.grid.inputs import Inputs
+from feint.usercode import shipped
 
 CLUSTER = Path(__file__).parents[2] / "platform" / "cluster"
 

@@ -19,12 +19,12 @@ import torch
 
 import feint
 import toys
-from feint.base import shipped
 from feint.commands.run import Job
 from feint.results.mlflow import mirroring
 from feint.runtime.shipping import pack
 from feint.runtime.worker import Worker
 from feint.suite.grid.inputs import Inputs
+from feint.usercode import shipped
 from feint.usercode.identity import watcher
 
 ENV = """

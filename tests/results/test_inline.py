@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from cells import record, run_of
-from feint.base.attempts import holding
 from feint.base.errors import InputError
+from feint.results.attempts import holding
 from feint.results.render.inline import show
 
 NAME = """"></iframe><script>document.title='ran'</script>&amp;"""

@@ -8,9 +8,9 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from cells import record, run_of
-from feint.base.attempts import MARK
 from feint.base.errors import InputError
 from feint.cli import app
+from feint.results.attempts import MARK
 from feint.results.verdicts.comparison import paired_difference
 
 CLEAN = [100, 300, 500, 700, 900, 200, 400, 600] * 12

@@ -8,9 +8,9 @@ import pytest
 
 from cells import record, run_of, table_of
 from feint import api
-from feint.base.attempts import file_name
 from feint.base.errors import InputError
 from feint.metrics.intervals import mean_interval
+from feint.results.attempts import file_name
 from feint.results.folder import RunFolder
 from feint.results.mlflow import mirroring, tracking
 

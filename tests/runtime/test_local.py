@@ -12,8 +12,8 @@ import pytest
 import feint
 import toys
 import warm
-from feint.base import children
 from feint.base.temporary import is_running
+from feint.runtime import children
 
 pytestmark = pytest.mark.skipif(not children.SUPPORTED, reason="workers are forked only on Linux")
 POLICIES = """

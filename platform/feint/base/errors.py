@@ -26,6 +26,15 @@ def located(where: object) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from error
 
 
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or brief(error)
+        raise InputError(f"cannot write to {folder}: {cause}; mend that, or choose another --out") from None
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     known = sorted(choices)
     spellings = {choice.lower(): choice for choice in known}

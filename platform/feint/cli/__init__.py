@@ -76,8 +76,8 @@ def _holding_its_folder(arguments: list[str]) -> Iterator[None]:
     if not {"run", "audit", "sweep"} & set(arguments[:2]):
         yield
         return
-    from feint.base.attempts import attempt
     from feint.cli.early import folder_of
+    from feint.results.attempts import attempt
 
     with attempt() as hold:
         if folder := folder_of(app, arguments):

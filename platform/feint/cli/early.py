@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from feint.base import attempts
+from feint.results import attempts
 
 
 def folder_of(app: typer.Typer, arguments: Sequence[str]) -> Path | None:

@@ -17,13 +17,15 @@ from feint.cli import options
 @contextmanager
 def _started_early(local_workers: bool) -> Iterator[None]:
     """Forks the processes that a run will need, while this one has done nothing that makes a fork unsafe."""
-    from feint.base import children
     from feint.results.mlflow import tracking
+    from feint.runtime import children
 
     with ExitStack() as stack:
         fresh = children.SUPPORTED and "torch" not in sys.modules
         if fresh:
-            stack.enter_context(tracking.in_background())
+            mlflow = children.Child.forked(tracking.get_ready)
+            stack.callback(mlflow.close)
+            stack.enter_context(tracking.in_background(mlflow.call))
         with _no_collection():
             import_module("feint.api")
         if fresh and local_workers:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from feint.attacks import NamedAttack
-from feint.base.attempts import file_name
 from feint.base.errors import InputError, located
 from feint.commands.run import Job
 from feint.learning.fitted import Fitted
+from feint.results.attempts import file_name
 from feint.results.records import CellRecord, record_of
 from feint.runtime.pool import DryRun, drive
 from feint.suite.drivers.cell import Outcome

@@ -7,8 +7,7 @@ from typing import Any
 from rich.console import Console
 from safetensors.torch import save as save_tensors
 
-from feint.base.attempts import writing_to
-from feint.base.errors import InputError, located
+from feint.base.errors import InputError, located, writing_to
 from feint.base.seeds import MAX_EPISODES, MAX_SEED
 from feint.base.temporary import remove
 from feint.commands.harden_folder import AFTER, BEFORE, ONNX, POLICY, SEARCH, HardenFolder

@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from feint.base.attempts import MARK, Attempt, holding, writing_to
-from feint.base.errors import InputError
+from feint.base.errors import InputError, writing_to
 from feint.base.temporary import remove, remove_abandoned, temporary_folder
 from feint.base.yaml_text import parse_yaml
+from feint.results.attempts import MARK, Attempt, holding
 from feint.results.folder import RunFolder
 from feint.suite.schema.files import yaml_text
 from feint.victims.card import CARD, WEIGHTS

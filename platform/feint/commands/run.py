@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from feint.base.attempts import file_name, out_folder
 from feint.base.errors import InputError, StepError, located
 from feint.base.temporary import temporary_folder
+from feint.results.attempts import file_name, out_folder
 from feint.results.folder import RunFolder
 from feint.results.records import differing_files, record_of, sources_of
 from feint.rollout.stepper import units_of

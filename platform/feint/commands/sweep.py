@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.console import Console
 
-from feint.base.attempts import out_folder, sweep_name
 from feint.base.errors import located
 from feint.commands.run import Job
+from feint.results.attempts import out_folder, sweep_name
 from feint.results.render.terminal import trial_line
 from feint.results.sweep_folder import SweepFolder, Winner
 from feint.results.trials import ranked

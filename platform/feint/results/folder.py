@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from feint.base import attempts
 from feint.base.cpus import local_cpus
 from feint.base.errors import InputError, check_format, located
 from feint.base.temporary import remove_abandoned, temporary_name
+from feint.results import attempts
 from feint.results.records import CellRecord
 
 if TYPE_CHECKING:

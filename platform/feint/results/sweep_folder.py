@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import pandas as pd
 
-from feint.base.attempts import file_name
+from feint.results.attempts import file_name
 from feint.results.folder import FORMAT, Folder, RunFolder
 from feint.results.render.blocks import Block, Section
 from feint.results.render.html import report_html

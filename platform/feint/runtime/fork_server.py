@@ -23,9 +23,9 @@ from typing import Any
 
 import cloudpickle
 
-from feint.base import children
-from feint.base.children import Child
 from feint.base.errors import StepError, brief
+from feint.runtime import children
+from feint.runtime.children import Child
 from feint.runtime.connection import MMAP_THRESHOLD, TRIM_THRESHOLD
 from feint.runtime.store import Store
 from feint.runtime.worker import Worker

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import torch
 
-from feint.base import children
 from feint.base.cpus import local_cpus
 from feint.base.errors import StepError, brief
 from feint.base.temporary import is_running, remove_abandoned
+from feint.runtime import children
 from feint.runtime.capacity import Demand
 from feint.runtime.fork_server import ForkServer, framed, receive
 from feint.runtime.step_queue import StepQueue

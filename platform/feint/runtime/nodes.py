@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from feint.base.shipped import here
 from feint.base.temporary import remove_abandoned
 from feint.runtime.store import Store
 from feint.usercode.scripts import is_script
+from feint.usercode.shipped import here
 
 _ANSWER_SECONDS = 300
 _NO_PACKAGE = "environment"

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from feint.base.shipped import INDEX, PACKAGE, mirrored
 from feint.usercode.identity.files import holds_input
+from feint.usercode.shipped import INDEX, PACKAGE, mirrored
 
 MAX_BYTES, MAX_FILES = 400 << 20, 20_000
 """Ray refuses a package of 512 MiB."""

@@ -10,12 +10,12 @@ import gymnasium
 from gymnasium.error import NameNotFound, NamespaceNotFound
 
 from feint.base.errors import InputError, located
-from feint.base.shipped import here
 from feint.simulators.pettingzoo import Parallel
 from feint.simulators.recipe import Recipe
 from feint.simulators.retired import is_mujoco
 from feint.usercode.live import value_of
 from feint.usercode.scripts import Script, folder_of, is_script
+from feint.usercode.shipped import here
 
 
 @lru_cache(16)

@@ -19,10 +19,10 @@ import cloudpickle
 from feint.base.errors import InputError, StepError, brief, unknown
 from feint.base.origins import origin_of_module
 from feint.base.settings import Settings, absolute
-from feint.base.shipped import here
 from feint.usercode.identity import reads
 from feint.usercode.live import own_modules_by_value
 from feint.usercode.scripts import Script
+from feint.usercode.shipped import here
 
 S = TypeVar("S", bound=Settings)
 _folder: ContextVar[Path | None] = ContextVar("folder", default=Path())

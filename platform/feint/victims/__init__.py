@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from feint.base.errors import InputError, brief, located
 from feint.base.registry import Registry
-from feint.base.shipped import here
 from feint.simulators.recipe import Recipe
+from feint.usercode.shipped import here
 from feint.victims import hub, zoo
 from feint.victims.formats import SUFFIXES, other_format
 from feint.victims.networks.parts import separate_rows

@@ -17,7 +17,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from feint.base.children import Child
 from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import temporary_folder
 
@@ -41,7 +40,7 @@ _QUIET = {
 }
 _LOCAL_ARTIFACTS = re.compile(r"file:.*/mlartifacts(?P<inside>(/[0-9]+)?(/[0-9a-f]{32}/artifacts)?)")
 _UNUSED_SERVICES = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
-_background: list[Child] = []
+_background: list[Callable[..., Any]] = []
 
 
 class Experiment(NamedTuple):
@@ -56,16 +55,16 @@ class Experiment(NamedTuple):
 
 
 @contextmanager
-def in_background() -> Iterator[None]:
-    """For a command that has just begun. MLflow takes seconds to get ready, so another process does that meanwhile."""
-    _background.append(Child.forked(_get_ready))
+def in_background(call: Callable[..., Any]) -> Iterator[None]:
+    """MLflow takes seconds to `get_ready`, so a command has another process do that. `call` runs a function there."""
+    _background.append(call)
     try:
         yield
     finally:
-        _background.pop().close()
+        _background.pop()
 
 
-def _get_ready() -> None:
+def get_ready() -> None:
     quieten()
     import_module("mlflow")
     if not os.environ.get("MLFLOW_TRACKING_URI"):
@@ -73,11 +72,18 @@ def _get_ready() -> None:
         _blank_database()
 
 
+def get_ready_here() -> None:
+    """Unless another process does. An error is met again, and reported, when the run is mirrored."""
+    if not _background:
+        with suppress(Exception):
+            get_ready()
+
+
 def with_mlflow(function: Callable[..., T], *arguments: object) -> T:
     """Call a function that uses MLflow, in the process that has it."""
     if not _background:
         return function(*arguments)
-    return _background[0].call(_in_plain_terms, os.environ.get("MLFLOW_TRACKING_URI", ""), function, *arguments)
+    return _background[0](_in_plain_terms, os.environ.get("MLFLOW_TRACKING_URI", ""), function, *arguments)
 
 
 def _in_plain_terms(uri: str, function: Callable[..., T], *arguments: object) -> T:

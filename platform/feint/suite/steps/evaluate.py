@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from feint.attacks import NamedAttack
 from feint.attacks.learned import attacker_of
 from feint.base.devices import device_name
-from feint.base.shipped import here
 from feint.detectors import NamedDetector
 from feint.detectors.states import States
 from feint.learning.fitted import Fitted
@@ -30,6 +29,7 @@ from feint.suite.steps.base import Artifact, Context, Followed, PolicyRef, Step
 from feint.suite.steps.user_code import edited_error
 from feint.threat import Threat
 from feint.usercode.identity.plug_ins import code_of
+from feint.usercode.shipped import here
 
 
 class FittedDetector(NamedTuple):

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feint.base.digests import digest, digest_files
-from feint.base.shipped import copy_of, is_shipped
 from feint.usercode.identity import reads, reloading
 from feint.usercode.identity.code import SourceFiles, Statement, code_digest, statements_of
 from feint.usercode.identity.files import Access, Found, content_of
@@ -21,6 +20,7 @@ from feint.usercode.identity.footprint import WORKING_FOLDER
 from feint.usercode.identity.named import files_in, named_files, named_folders
 from feint.usercode.identity.state import State
 from feint.usercode.scripts import Script
+from feint.usercode.shipped import copy_of, is_shipped
 
 _VERSION = 3
 _MOST_PLACES = 8

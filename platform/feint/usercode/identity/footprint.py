@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feint.base.digests import digest
-from feint.base.shipped import copy_of
 from feint.usercode.identity.files import Access, Found
+from feint.usercode.shipped import copy_of
 
 CHANGED = "changed"
 """Was found of a file that did not stay the same. No file will ever match it."""

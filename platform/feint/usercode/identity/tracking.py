@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 
-from feint.base.shipped import copy_of, original_of
 from feint.usercode.identity import Fingerprint, places_of, reads, reloading
 from feint.usercode.identity.files import Access, Found
 from feint.usercode.identity.footprint import CHANGED, Entry, Footprint
 from feint.usercode.identity.named import files_in, folders_named_in, may_be_input
 from feint.usercode.identity.watcher import Watcher
+from feint.usercode.shipped import copy_of, original_of
 
 _NO_DATA = (".py", ".pyc", ".ipynb", ".so")
 

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from feint.base.attempts import writing_to
-from feint.base.errors import InputError, brief
+from feint.base.errors import InputError, brief, writing_to
 from feint.base.temporary import owner_of, remove_abandoned, temporary_folder
 from feint.base.trees import Tree, leaves
 from feint.victims import card

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from feint.base.errors import InputError, brief
+from feint.base.errors import InputError, brief, writing_to
 from feint.base.origins import name_of_object
 from feint.base.settings import absolute
 from feint.base.yaml_text import MAX_BYTES, parse_yaml
@@ -65,15 +65,6 @@ class Attempt:
         if self._lock:
             self._lock.release()
         self._folder = self._lock = None
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror or brief(error)
-        raise InputError(f"cannot write to {folder}: {cause}; mend that, or choose another --out") from None
 
 
 @contextmanager

@@ -21,7 +21,7 @@ T = TypeVar("T")
 SUPPORTED = sys.platform == "linux"
 """macOS's system libraries do not survive a fork, and only Linux tells a child that its parent was killed."""
 _PR_SET_PDEATHSIG = 1
-_SPAWNED = "import sys; sys.path[:] = sys.argv[2:]; from feint.base.children import serve; serve(int(sys.argv[1]))"
+_SPAWNED = "import sys; sys.path[:] = sys.argv[2:]; from feint.runtime.children import serve; serve(int(sys.argv[1]))"
 
 
 class Child:
