@@ -114,7 +114,10 @@ def _numbers(observation: Tree, row: int) -> Tensor:
 
 def _bars(values: Tensor, height: int = _SIDE) -> np.ndarray:
     """For values from −1 to 1."""
-    across = values[torch.arange(_SIDE) * len(values) // _SIDE].numpy()
+    places = np.arange(_SIDE) * len(values) // _SIDE
+    across = values.numpy()[places]
+    if 3 * len(values) <= _SIDE:
+        across[np.diff(places, prepend=0) > 0] = 0  # A gap between two bars.
     levels = np.linspace(1, -1, height)[:, None]
     view = np.full((height, _SIDE, 3), 243, np.uint8)
     view[(levels >= 0) & (levels < across)] = _BLUE
