@@ -262,3 +262,15 @@ def test_private_generators_draw_as_freshly_seeded_ones_do_and_so_does_their_cop
         expected = draws(3)
     with twin:
         assert draws(3) == expected
+
+
+def test_a_late_and_rare_draw_follows_the_seed_and_leaves_the_callers_stream_alone():
+    """A normal draw makes two numbers, and keeps the second for the next call."""
+    own = {seed: PrivateGenerators(seed) for seed in (1, 2)}
+    expected = {seed: random.Random(seed) for seed in (0, 1, 2)}
+    random.seed(0)
+    for step in range(1, 400):
+        assert random.gauss() == expected[0].gauss()
+        for seed, generators in own.items():
+            with generators:
+                assert step % 100 or random.gauss() == expected[seed].gauss()

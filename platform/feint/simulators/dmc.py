@@ -2,7 +2,6 @@
 
 import os
 from typing import Annotated, Any, ClassVar
-from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -46,8 +45,14 @@ def _suite() -> Any:
     import mujoco  # noqa: F401
 
     # On import dm-control looks for OpenGL, which a state task does not need and `Camera` finds for itself.
-    with needs_extra("dmc"), mock.patch.dict(os.environ, MUJOCO_GL=os.environ.get("MUJOCO_GL", "disable")):
-        from dm_control import suite
+    unset = "MUJOCO_GL" not in os.environ
+    os.environ.setdefault("MUJOCO_GL", "disable")
+    try:
+        with needs_extra("dmc"):
+            from dm_control import suite
+    finally:
+        if unset:
+            del os.environ["MUJOCO_GL"]
     return suite
 
 
