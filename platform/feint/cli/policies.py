@@ -18,7 +18,7 @@ def _checked(given: dict[str, Any]) -> "PolicyCheck":
     from feint.commands.check import PolicyCheck
 
     given.pop("out", None)
-    source = {key: given.pop(key) for key in ("env", "output", "args", "action_mode") if key in given}
+    source: dict[str, Any] = {key: given.pop(key) for key in ("env", "output", "args", "action_mode") if key in given}
     return PolicyCheck.of({"load": given.pop("policy"), **source}, given.pop("overrides") | given)
 
 

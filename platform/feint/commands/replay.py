@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from feint.base.errors import InputError, StepError, unknown
 from feint.base.temporary import temporary_folder
@@ -31,6 +31,7 @@ from feint.usercode.user_classes import class_name
 from feint.victims.graph.tracing import untraced
 
 R = TypeVar("R", bound=Recorder)
+Way: TypeAlias = tuple[Evaluate, Callable[[], AbstractContextManager[Any]]]
 _LISTED = 8
 _ROUNDING = 1e-4
 
@@ -77,7 +78,7 @@ class _Replay:
     job: Job
     row: Row
     episode: dict[str, Any]
-    ways: list[tuple[Evaluate, Callable[[], AbstractContextManager[Any]]]]
+    ways: list[Way]
     """The batches and the arithmetic in which it may have been played, the likeliest first."""
     about: str
     notice: str = ""
@@ -99,7 +100,7 @@ class _Replay:
         seeds = range(row.episodes[0]["seed"], row.episodes[-1]["seed"] + 1)
         in_stated_batches = shards_of(shards[0], seeds, row.settings["batch"], "")
         batches = {shard.seeds: shard for shard in (*shards, *in_stated_batches) if episode["seed"] in shard.seeds}
-        ways = [(shard, rounding) for shard in batches.values() for rounding in (nullcontext, untraced)]
+        ways: list[Way] = [(shard, rounding) for shard in batches.values() for rounding in (nullcontext, untraced)]
         attack = shards[0].attack
         has_changed = attack.attack.version != row.scored_attack.get("version", attack.attack.version)
         notice = f" {attack.name} has changed since the run, so its errors may differ." if has_changed else ""
@@ -114,9 +115,10 @@ class _Replay:
                 about = f"{described(row)}, counterexample {wanted.number}, under {found.attack}"
                 step = sighting.step
                 # A fit played in another batch, so the victim may now round otherwise, and drift from its actions.
-                is_taped = isinstance(step, Encore) and "tape" in sighting.episode
-                second = (replace(step, forced=True), nullcontext) if is_taped else (step, untraced)
-                return cls(job, row, sighting.episode, [(step, nullcontext), second], about)
+                ways: list[Way] = [(step, nullcontext), (step, untraced)]
+                if isinstance(step, Encore) and "tape" in sighting.episode:
+                    ways[1] = (replace(step, forced=True), nullcontext)
+                return cls(job, row, sighting.episode, ways, about)
         raise InputError(CHANGED)
 
     @property

@@ -290,7 +290,7 @@ def _steps_of(fit: Mapping[str, Any]) -> int:
 def _cell_id(outcome: Outcome) -> str:
     cell = outcome.cell
     names = [subject.name for subject in (cell.victim, *cell.substitutes)]
-    names += filter(None, [cell.goal, cell.defense and cell.defense.label, cell.threat_name])
+    names += filter(None, [cell.goal, cell.defense.label if cell.defense else None, cell.threat_name])
     return digest([names, outcome.settings])[:12]
 
 
