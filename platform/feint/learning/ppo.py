@@ -36,7 +36,8 @@ class PPO:
         """`policy` are the weights to train. The rates, of the policy and the critic, may be set at any time."""
         self.critic = critic
         self.learning_rates = learning_rates
-        self.optimiser = torch.optim.Adam([{"params": policy}, {"params": critic.parameters()}], eps=1e-5, fused=True)
+        groups = [{"params": list(weights)} for weights in (policy, critic.parameters())]
+        self.optimiser = torch.optim.Adam(groups, eps=1e-5, fused=True)
         self._rng = rng
         self._discount = discount
         self._epochs = epochs

@@ -39,8 +39,14 @@ class Monitor(Protocol):
         """The last checkpoint of this very fit, or nothing."""
 
 
-class Unwatched(Monitor):
+class Unwatched:
     """The monitor of a fit that runs outside any suite."""
+
+    def report(self, fraction: float) -> None: ...
+
+    def log(self, update: int, values: Mapping[str, float]) -> None: ...
+
+    def checkpoint(self, tensors: Mapping[str, Tensor]) -> None: ...
 
     def resume(self) -> dict[str, Tensor]:
         return {}

@@ -93,7 +93,7 @@ def train(
         played = collect(stepper, learner.act, seeds)
         for update in resumable(updates, learner, learner.ppo.optimiser, monitor):
             buffer = RolloutBuffer[tuple[Tensor, Tensor]]()
-            returns = {}
+            returns: dict[int, float] = {}
             for scene, step in islice(played, horizon):
                 buffer.add(step, learner.latest, -step.earned - interface.cost(scene, step))
                 over = step.ended != ""

@@ -18,6 +18,7 @@ from feint.learning.value import ValueNetwork, fit_on_returns
 from feint.rollout import Forced, collect
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.victims.actions import Discrete
 
 _WIDTH, _BATCH, _GAE_LAMBDA = 128, 256, 0.98
 _CORRELATION, _PERIOD, _WEAKEST, _STRONGEST = 0.8, 50, 0.1, 1.0
@@ -37,7 +38,7 @@ def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[RolloutBuffer[Tens
     def act(scene: Scene) -> Forced:
         clean = scene.models[0].clean.actions
         noisy = code(clean.greedy()) + torch.as_tensor(strength * noise).float()
-        return Forced(objectives.favoured(clean, noisy) if code.choices else code.decode(noisy))
+        return Forced(objectives.favoured(clean, noisy) if isinstance(clean, Discrete) else code.decode(noisy))
 
     buffer = RolloutBuffer[Tensor]()
     ends = 0
