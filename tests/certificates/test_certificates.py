@@ -140,6 +140,7 @@ def test_a_suite_puts_the_certificate_beside_the_attack(tmp_path):
         "threats": {"norm": "linf", "eps": [0, 0.02, 1], "certify": True},
         "attacks": ["fgsm"],
         "defenses": ["none", "smoothing"],
+        "return_bounds": {"search_steps": 10},
     }
     job, outcomes = toys.run_inline(suite | {"episodes": 3, "max_steps": 60}, tmp_path / "run")
     job.save(outcomes)

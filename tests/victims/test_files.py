@@ -93,7 +93,7 @@ def test_a_robot_acts_as_in_its_own_runtime_and_pgd_at_zero_replays_it(name):
     policy = load_policy(str(file), recipe)[0]
     clean = [(step.delivered, step.action) for step in toys.transitions(policy, None, [0, 1, 2], 6)]
     torch.testing.assert_close(attacked(policy, 0), clean, atol=0, rtol=0)
-    assert (attacked(policy)[0][1] - clean[0][1]).abs().max() > 0.01
+    assert (attacked(policy, steps=1)[0][1] - clean[0][1]).abs().max() > 0.01
 
 
 class InPlace(nn.Module):

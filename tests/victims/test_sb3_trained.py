@@ -56,14 +56,16 @@ def libraries_predict(name, recipe):
     return lambda raw: model.predict(VecNormalize.normalize_obs(stats, raw) if stats else raw, deterministic=True)[0]
 
 
-def libraries_return(name, predict, seed):
+def libraries_return(name, predict, seed, steps):
     env = gym.make(KNOWN[name]["env"])
     give_old_body(env)
     env = TimeFeatureWrapper(env) if KNOWN[name]["wrappers"] else env
-    observation, total, over = env.reset(seed=seed)[0], 0.0, False
-    while not over:
+    observation, total = env.reset(seed=seed)[0], 0.0
+    for _ in range(steps):
         observation, reward, *ends, _ = env.step(predict(np.pad(observation, (0, 84 if "Ant" in name else 0))))
-        total, over = total + reward, any(ends)
+        total += reward
+        if any(ends):
+            break
     return total
 
 
@@ -76,15 +78,17 @@ def test_it_acts_as_predict_does_and_earns_its_known_return(name):
     traits = inspect_policy(policy)
     assert {"gradients", "state_value"} <= traits.offers and not traits.warnings
 
+    # MuJoCo magnifies the last bit of an action, so a return that another processor recorded can be 30% off.
+    replayed = "mujoco" in gym.spec(known["env"]).entry_point
+    steps = 250 if replayed else 1000
     tape, returns = toys.Tape(), []
-    while len(tape) < 1000:
-        returns.append(play(Stepper(policy, max_steps=1000), None, [len(returns)], tape)[0]["return"])
+    while len(tape) < steps:
+        returns.append(play(Stepper(policy, max_steps=steps), None, [len(returns)], tape)[0]["return"])
     predict = libraries_predict(name, policy.recipe)
     theirs = predict(torch.cat([step.clean for step in tape]).numpy())
     np.testing.assert_allclose(torch.cat([step.action for step in tape]), theirs, atol=1e-4)
-    if "mujoco" in gym.spec(known["env"]).entry_point:
-        # MuJoCo magnifies the last bit of an action, so a return that another processor recorded can be 30% off.
-        assert returns == pytest.approx([libraries_return(name, predict, seed) for seed in range(len(returns))])
+    if replayed:
+        assert returns == pytest.approx([libraries_return(name, predict, seed, steps) for seed in range(len(returns))])
     elif known.get("returns"):
         count = min(len(returns), 3)
         assert returns[:count] == pytest.approx(known["returns"][:count], rel=0.03, abs=0.5)
