@@ -93,7 +93,7 @@ class Application:
 
     def __init__(self, node: Node, arguments: list[Any], keywords: dict[str, Any], kind: type) -> None:
         self.node, self.arguments, self.keywords, self._kind = node, arguments, keywords, kind
-        self.loose = [part for part in tree_leaves((arguments, keywords)) if isinstance(part, kind)]
+        self.loose: list[Any] = [part for part in tree_leaves((arguments, keywords)) if isinstance(part, kind)]
         self.first_alone = len(self.loose) == 1 and self.loose[0] is arguments[0]
 
     def at(self, values: Iterable[Tensor], changed: Callable[[Any], Any] = lambda part: part) -> Any:

@@ -93,7 +93,8 @@ class LayerCard(Settings):
 def as_graph(card: LayerCard, tensors: Mapping[str, Tensor]) -> tuple[GraphCard, dict[str, Tensor]]:
     graph = _Nodes(tensors)
     observation, stats = card.observation, card.observation.normalize
-    statistics = stats and {"mean": graph.keep(graph.given(stats.mean)), "std": graph.keep(graph.given(stats.std))}
+    named = {"mean": stats.mean, "std": stats.std} if stats else {}
+    statistics = {part: graph.keep(graph.given(name)) for part, name in named.items()} or None
     features = graph.through(card.network.trunk, graph.scaled("observation", observation, statistics))
     head = card.network.heads[card.action.head]
     output = graph.through(head.layers, features)

@@ -144,7 +144,7 @@ def _faster(graph: Graph) -> Graph:
 
 def _weights(graph: Graph) -> set[str]:
     """The tensors of its layers, which training from this card must find among its parameters."""
-    names = set()
+    names: set[str] = set()
     for node in reversed(graph.nodes):
         if node.op.startswith(_WEIGHTED) or (node.name in names and node.kind in _REARRANGING):
             names.update(names_in(node.args))

@@ -212,7 +212,7 @@ class _Recorder(Dispatched):
         return operator(*args, **kwargs)
 
     def _overwrite(self, seen: _Seen, value: Tensor) -> None:
-        views = []
+        views: list[_Seen] = []
         root = seen
         while root.base:
             views.insert(0, root)

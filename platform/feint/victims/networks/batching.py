@@ -191,8 +191,9 @@ class Baseline:
             ways += [partial(self._apart, AllAtOnce, axes, sizes) for axes in dict.fromkeys([second, first])]
         mapped = partial(AsGraph, self.pure, self.observations, mapped=True)
         unmapped = [] if shapes else [partial(self._apart, AsGraph, self.observations, mapped=False)]
+        ways = [*unmapped, mapped, *ways] if graph_first else [*ways, mapped]
         if self.pure.layout.only_tensors and not reads_unseen(self.pure):
-            yield from [*unmapped, mapped, *ways] if graph_first else [*ways, mapped]
+            yield from ways
         yield partial(RowByRow, self.pure)
 
     def _apart(self, kind: Callable[..., Way], *arguments: Any, **keywords: Any) -> Way:
