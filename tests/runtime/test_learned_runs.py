@@ -122,7 +122,7 @@ def test_a_killed_fit_resumes_from_the_store_past_a_cut_off_checkpoint(home, fir
         def report(self, fraction):
             seen.append(round(fraction * 8))
             if seen == [1]:
-                self.witness.worst.append({"seed": 7})
+                self.worst.append({"seed": 7})
             if seen == [1, 2, 3, 4]:
                 raise KeyboardInterrupt
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import gymnasium
 
@@ -12,6 +13,7 @@ from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
+from feint.rollout.witness import Witness
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import has_image
@@ -37,7 +39,8 @@ class Arena:
     queried: Policy | None = None
     """Under query access with substitutes: the victim, whose outputs a fit may ask for. It must count them."""
     metric: Metric = RETURN
-    stepper_type: Callable[..., Stepper] = Stepper
+    worst: list[dict[str, Any]] | None = None
+    """If given, the worst of all the episodes that are played here are kept in it."""
 
     @cached_property
     def spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
@@ -58,7 +61,11 @@ class Arena:
 
     def stepper(self, player: int = 0, max_steps: int | None = None) -> Stepper:
         """One of the models plays, and the attack is handed all of them."""
-        return self.stepper_type(
+        max_steps = min(max_steps or self.max_steps, self.max_steps)
+        make: Callable[..., Stepper] = Stepper
+        if self.worst is not None:
+            make = partial(Witness, worst=self.worst, cuts_short=max_steps < self.max_steps)
+        return make(
             self.models[player],
             self.threat,
             substitutes=self.models if self.threat.access == "black_box" or self.queried else (),
@@ -67,7 +74,7 @@ class Arena:
             channel=self.channel,
             metric=self.metric,
             spaces=self.spaces,
-            max_steps=min(max_steps or self.max_steps, self.max_steps),
+            max_steps=max_steps,
         )
 
     @property

@@ -1,7 +1,7 @@
 """One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import gymnasium
@@ -94,44 +94,41 @@ class State(NamedTuple):
     """The action, the reward and the delivered observation of the step before."""
 
 
+@dataclass(eq=False, repr=False)
 class Stepper:
     """Plays `victim` in a simulator. Finished episodes leave the batch."""
 
-    def __init__(
-        self,
-        victim: Policy,
-        threat: Threat | None = None,
-        *,
-        max_steps: int,
-        substitutes: Sequence[Policy] = (),
-        recipe: Recipe | None = None,
-        action_mode: Play | None = None,
-        channel: OpenChannel | None = None,
-        spaces: tuple[gymnasium.Space, gymnasium.Space] | None = None,
-        target: Target = None,
-        metric: Metric = RETURN,
-    ) -> None:
-        """`channel` sets the units of ε, where they are not those of the policy that plays. `spaces` saves making
-        an environment to learn them."""
-        self.metric = metric
-        self._victim = victim
-        self._substitutes = substitutes
-        self._max_steps = max_steps
-        self._recipe = recipe or victim.recipe
-        self._play = action_mode or victim.action_mode
-        self._target = target
-        self._followed = [target] if isinstance(target, TargetPolicy) else []
-        self._simulator: Simulator = EnvBatch(self._recipe)
+    victim: Policy
+    threat: Threat | None = None
+    _: KW_ONLY
+    max_steps: int
+    substitutes: Sequence[Policy] = ()
+    recipe: Recipe | None = None
+    action_mode: Play | None = None
+    channel: OpenChannel | None = None
+    """It sets the units of ε, where they are not those of the policy that plays."""
+    spaces: tuple[gymnasium.Space, gymnasium.Space] | None = None
+    """They save making an environment to learn them."""
+    target: Target = None
+    metric: Metric = RETURN
+
+    def __post_init__(self) -> None:
+        self.recipe = self.recipe or self.victim.recipe
+        self.action_mode = self.action_mode or self.victim.action_mode
+        self._followed = [self.target] if isinstance(self.target, TargetPolicy) else []
+        self._simulator: Simulator = EnvBatch(self.recipe)
         self._copies: Stepper | None = None
         self._traced_victim = Traced(self._greedy)
         self._enforcer: Enforcer | None = None
-        if threat is not None:
-            self._spaces = spaces or spaces_of(self._recipe)
-            channel = channel or open_channel(threat, Site(self._recipe, *self._spaces, units_of(victim)))
-            self._enforcer = Enforcer(channel)
+        if self.threat is not None:
+            self.spaces = self.spaces or spaces_of(self.recipe)
+            site = Site(self.recipe, *self.spaces, units_of(self.victim))
+            self.channel = self.channel or open_channel(self.threat, site)
+            self._enforcer = Enforcer(self.channel)
+            self._discrete = not isinstance(site.actions, gymnasium.spaces.Box)
             # A trace would take the state of any other channel for a constant.
-            self._tracer = Tracer() if threat.traits.differentiable else None
-            self._traced_sense = Traced(channel.sense) if self._tracer else None
+            self._tracer = Tracer() if self.threat.traits.differentiable else None
+            self._traced_sense = Traced(self.channel.sense) if self._tracer else None
 
     @property
     def running(self) -> int:
@@ -162,22 +159,11 @@ class Stepper:
 
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
         """
-        assert self._enforcer
         if self._copies is None:
-            self._copies = Stepper(
-                self._substitutes[0] if self._substitutes else self._victim,
-                self._enforcer.threat,
-                max_steps=self._max_steps,
-                substitutes=self._substitutes,
-                recipe=self._recipe,
-                action_mode=self._play,
-                channel=self._enforcer.channel,
-                spaces=self._spaces,
-                metric=self.metric,
-            )
+            self._copies = replace(self, victim=self.substitutes[0] if self.substitutes else self.victim, target=None)
         self._copies._simulator.restore(self._simulator, rows, seeds)
         state: State = take_rows(self._state, rows)
-        if self._substitutes:
+        if self.substitutes:
             state = state._replace(memory=state.substitute_memories[0])
         self._copies._begin(seeds, state, self._ages[rows], self._tally.of_rows(rows))
         return self._copies
@@ -192,7 +178,7 @@ class Stepper:
         assert enforcer
         observation = tree_map(torch.clone, state.seen)
         models = self._models(enforcer, observation)
-        settles = len(models) == 1 and not self._substitutes and self._is_greedy
+        settles = len(models) == 1 and not self.substitutes and self._is_greedy
         episodes, ages = self._episodes_and_ages()
         self._scene = scene = Scene(
             observation,
@@ -209,8 +195,8 @@ class Stepper:
             checks=self._checks,
             tracer=self._tracer,
         )
-        if self._target is not None:
-            wanted = self._target.act(state.clean) if isinstance(self._target, TargetPolicy) else scene.worst()
+        if self.target is not None:
+            wanted = self.target.act(state.clean) if isinstance(self.target, TargetPolicy) else scene.worst()
             self._scene = replace(scene, target=wanted.clone(), aimed=[wanted])
         return self._scene
 
@@ -290,9 +276,9 @@ class Stepper:
     def _opening(self, seeds: Sequence[int], first_row: int) -> State:
         first = self._simulator.join(seeds)
         rows = range(first_row, first_row + len(seeds))
-        others = tuple(policy.initial_memory(len(seeds)) for policy in self._substitutes)
+        others = tuple(policy.initial_memory(len(seeds)) for policy in self.substitutes)
         threat_state = self._enforcer.at_reset(self._simulator, rows, first) if self._enforcer else None
-        return State(first, first, self._victim.initial_memory(len(seeds)), others, threat_state)
+        return State(first, first, self.victim.initial_memory(len(seeds)), others, threat_state)
 
     def _begin(self, seeds: Sequence[int], state: State, ages: np.ndarray, tally: Tally) -> None:
         self._seeds = list(seeds)
@@ -319,13 +305,12 @@ class Stepper:
     def _models(self, enforcer: Enforcer, observation: Tree) -> list[Model]:
         """Those that the threat's access hands to the attack."""
         access = enforcer.threat.access
-        known = [(self._victim, self._state.memory)]
-        if self._substitutes or access == "black_box":
-            known = list(zip(self._substitutes, self._state.substitute_memories, strict=True))
-        gradients = access != "query" or bool(self._substitutes)
-        discrete = not isinstance(self._spaces[1], gymnasium.spaces.Box)
+        known = [(self.victim, self._state.memory)]
+        if self.substitutes or access == "black_box":
+            known = list(zip(self.substitutes, self._state.substitute_memories, strict=True))
+        gradients = access != "query" or bool(self.substitutes)
         agents = enforcer.surface.agents
-        return [Model(policy, observation, memory, gradients, discrete, agents) for policy, memory in known]
+        return [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
 
     def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
         """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
@@ -348,7 +333,7 @@ class Stepper:
     @property
     def _is_greedy(self) -> bool:
         """Whether the victim's action follows from what it sees, with no draw."""
-        return self._play == "greedy" and not self._victim.draws
+        return self.action_mode == "greedy" and not self.victim.draws
 
     def _acted(self, shown: Tree, forced: Tensor | None, scored: bool) -> tuple[Tensor, Tensor, Tensor, Tree]:
         """The action that is chosen, the greedy one, the logits or the mean, and the next memory."""
@@ -365,39 +350,39 @@ class Stepper:
 
     def _untouched(self) -> Tensor:
         """The victim's greedy action without the attack. If the attack has asked for that, it is not computed again."""
-        if self._scene and not self._substitutes and not self._victim.draws:
+        if self._scene and not self.substitutes and not self.victim.draws:
             for model in self._scene.models:
                 if model.clean_action is not None:
                     return model.clean_action
         return self._decide(self._state.seen, tree_map(torch.clone, self._state.memory)).actions.greedy()
 
     def _decide(self, observation: Tree, memory: Tree) -> Decision:
-        if not self._victim.draws:
-            return self._victim.acts(observation, memory)
+        if not self.victim.draws:
+            return self.victim.acts(observation, memory)
         moments = [
             int(self._seeds[episode]) << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
         ]
-        return self._victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
+        return self.victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
     def _greedy(self, observation: Tree, memory: Tree) -> tuple[Tensor, Tensor, Tensor, Tree]:
-        decision = self._victim.acts(observation, memory)
+        decision = self.victim.acts(observation, memory)
         actions = decision.actions
         return actions.greedy(), actions.parameters, actions.finite(), decision.memory
 
     def _chosen(self, actions: Actions, greedy: Tensor) -> Tensor:
-        if self._play == "sample":
+        if self.action_mode == "sample":
             return actions.sample(self._policy_noise)
-        if self._play == "random":
+        if self.action_mode == "random":
             return at_random(actions, self._policy_noise)
-        return least_preferred([actions]) if self._play == "worst" else greedy
+        return least_preferred([actions]) if self.action_mode == "worst" else greedy
 
     def _substitutes_after(self, shown: Tree) -> tuple[Tree, ...]:
-        pairs = zip(self._substitutes, self._state.substitute_memories, strict=True)
+        pairs = zip(self.substitutes, self._state.substitute_memories, strict=True)
         return tuple(None if memory is None else policy(shown, memory).memory for policy, memory in pairs)
 
     def _endings(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         """Whether each episode is over, and how."""
-        capped = self._ages >= self._max_steps
+        capped = self._ages >= self.max_steps
         first_cause = np.maximum(np.maximum(3 * outcome.terminated, 2 * outcome.truncated), capped)
         return first_cause > 0, _ENDINGS[first_cause]
 
@@ -407,7 +392,7 @@ class Stepper:
             return {}
         measures = dict(scene.measures)
         if self._enforcer.threat.access == "query":
-            measures["queries"] = torch.full((self.running,), 0 if self._substitutes else scene.models[0].calls)
+            measures["queries"] = torch.full((self.running,), 0 if self.substitutes else scene.models[0].calls)
         if scene.aimed and not action.is_floating_point():
             hits = (action == scene.aimed[0]).reshape(self.running, -1)
             agents = self._enforcer.surface.agents

@@ -3,6 +3,7 @@
 import base64
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,6 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from feint.metrics import Metric
 from feint.rollout.stepper import Stepper, Transition
 
 _MOST_HELD = 50_000_000
@@ -37,20 +37,6 @@ class Tape(NamedTuple):
         return cls(tensors["actions"], tensors.get("proposals"))
 
 
-class Witness:
-    """It watches every stepper that `stepper` makes."""
-
-    def __init__(self, metric: Metric, max_steps: int) -> None:
-        self.metric, self._max_steps = metric, max_steps
-        self.worst: list[dict[str, Any]] = []
-        """Their totals, each with the text of its `tape`."""
-
-    def stepper(self, *arguments: Any, max_steps: int, **settings: Any) -> Stepper:
-        stepper = _WatchedStepper(*arguments, max_steps=max_steps, **settings)
-        stepper.witness, stepper.cuts_short = self, max_steps < self._max_steps
-        return stepper
-
-
 class _Moment(NamedTuple):
     episodes: np.ndarray
     actions: Tensor
@@ -59,28 +45,22 @@ class _Moment(NamedTuple):
     """Whether the proposals were too many to hold."""
 
 
-class _WatchedStepper(Stepper):
+@dataclass(eq=False, repr=False, kw_only=True)
+class Witness(Stepper):
     """An episode counts if it was played whole, from a reset, and by the victim's own actions."""
 
-    witness: Witness
+    worst: list[dict[str, Any]]
+    """Their totals, each with the text of its `tape`. All the steppers of an arena keep this one list."""
     cuts_short: bool
 
     def reset(self, seeds: Sequence[int]) -> None:
         super().reset(seeds)
-        self._moments = deque[_Moment]()
-        self._time = 0
-        self._open: dict[int, tuple[int, int]] = {}
-        """The seed and the starting time of each running episode that still counts."""
-        self._returns = np.zeros(0)
-        self._opened(seeds)
+        self._open.update(dict.fromkeys(range(len(seeds)), 0))
 
     def join(self, seeds: Sequence[int]) -> None:
         super().join(seeds)
-        self._opened(seeds)
-
-    def regroup(self, rows: list[int], seeds: Sequence[int]) -> None:
-        super().regroup(rows, seeds)
-        self._open.clear()
+        self._open.update(dict.fromkeys(range(len(self._returns), len(self._seeds)), self._time))
+        self._returns = np.append(self._returns, np.zeros(len(seeds)))
 
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, scored: bool = True) -> Transition:
         transition = super().step(proposal, forced=forced, scored=scored)
@@ -90,9 +70,13 @@ class _WatchedStepper(Stepper):
             self._note(transition, proposal)
         return transition
 
-    def _opened(self, seeds: Sequence[int]) -> None:
-        self._open |= {len(self._returns) + place: (int(seed), self._time) for place, seed in enumerate(seeds)}
-        self._returns = np.append(self._returns, np.zeros(len(seeds)))
+    def _begin(self, seeds: Sequence[int], *others: Any) -> None:
+        super()._begin(seeds, *others)
+        self._moments = deque[_Moment]()
+        self._time = 0
+        self._open: dict[int, int] = {}
+        """The starting time of each running episode that still counts."""
+        self._returns = np.zeros(len(seeds))
 
     def _note(self, transition: Transition, proposal: Tensor | None) -> None:
         lost = proposal is not None and proposal.numel() * len(self._moments) > _MOST_HELD
@@ -106,25 +90,23 @@ class _WatchedStepper(Stepper):
     def _judge(self, transition: Transition, over: np.ndarray) -> None:
         ended = [self._totals(transition, row) for row in over if transition.episodes[row] in self._open]
         whole = [episode for episode in ended if not (self.cuts_short and episode["ended"] == "capped")]
-        witness = self.witness
-        witness.worst = witness.metric.worst_episodes([*witness.worst, *whole])
-        for episode in witness.worst:
+        self.worst[:] = self.metric.worst_episodes([*self.worst, *whole])
+        for episode in self.worst:
             if "tape" not in episode:
                 episode["tape"] = self._tape(episode.pop("place"), episode["length"]).text()
-        oldest = next((began for _, began in self._open.values()), self._time)
+        oldest = next(iter(self._open.values()), self._time)
         while len(self._moments) > self._time - oldest:
             self._moments.popleft()
 
     def _totals(self, transition: Transition, row: int) -> dict[str, Any]:
         place = int(transition.episodes[row])
-        seed, began = self._open.pop(place)
         won = transition.won[row]
         return {
             "place": place,
-            "seed": seed,
+            "seed": int(self._seeds[place]),
             "return": float(self._returns[place]),
             "metric": float(transition.so_far[row]),
-            "length": self._time - began,
+            "length": self._time - self._open.pop(place),
             "ended": str(transition.ended[row]),
             **({} if np.isnan(won) else {"won": bool(won)}),
         }

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,7 +24,6 @@ from feint.base.devices import computing_on, moved, on_host
 from feint.base.errors import InputError, StepError, brief
 from feint.base.temporary import remove_abandoned, temporary_folder
 from feint.learning.fitted import Fitted
-from feint.rollout.witness import Witness
 from feint.runtime.cuda_errors import CudaError, met_cuda_error
 from feint.runtime.store import Store
 from feint.simulators.gym import forget_scripts
@@ -82,7 +81,7 @@ class Worker:
         self._resumed = False
         self._earlier: Footprint | None = None
         self.curves = []
-        self.witness: Witness | None = None
+        self.worst: list[dict[str, Any]] = []
         heartbeat.beat()
 
     def run(self, step: Step) -> Stored | StepError:
@@ -176,7 +175,7 @@ class Worker:
 
     def checkpoint(self, tensors: Mapping[str, Tensor]) -> None:
         whole = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
-        notes = json.dumps([self.curves, self._footprint(), self.witness.worst if self.witness else []])
+        notes = json.dumps([self.curves, self._footprint(), self.worst])
         whole[_NOTES] = torch.frombuffer(bytearray(notes.encode()), dtype=torch.uint8)
         self._store.keep_checkpoint(self._step, save_tensors(whole))
 
@@ -193,8 +192,7 @@ class Worker:
             self._earlier = earlier
         self._resumed = True
         self.curves = curves
-        if self.witness:
-            self.witness.worst += worst
+        self.worst += worst
         return tensors
 
     def fetch(self, artifact: Artifact) -> Path:

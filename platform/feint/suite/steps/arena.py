@@ -6,7 +6,6 @@ from typing import Any
 from feint.metrics import RETURN, Metric
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
-from feint.rollout.witness import Witness
 from feint.simulators.recipe import Recipe
 from feint.suite.steps.base import Context, PolicyRef, Step
 from feint.suite.steps.evaluate import Evaluate
@@ -48,14 +47,12 @@ class ArenaSpec:
             **self.metric.identity(),
         }
 
-    def open(self, context: Context) -> tuple[Arena, Witness]:
-        """The witness sees all that is played in the arena."""
+    def open(self, context: Context) -> Arena:
         models = [context.policy(ref) for ref in self.models]
         units = units_of(context.policy(self.units)) if self.units else None
         queried = context.policy(self.queried) if self.queried else None
-        witness = context.witness = Witness(self.metric, self.max_steps)
         arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried, self.metric)
-        return replace(arena, stepper_type=witness.stepper), witness
+        return replace(arena, worst=context.worst)
 
 
 @dataclass(frozen=True)

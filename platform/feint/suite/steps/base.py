@@ -12,7 +12,6 @@ from feint.base.digests import digest
 from feint.base.errors import StepError
 from feint.defenses import NamedDefense
 from feint.learning.stage import Monitor
-from feint.rollout.witness import Witness
 from feint.simulators.recipe import Recipe
 from feint.suite.steps.user_code import UserCode
 from feint.usercode.identity import Fingerprint
@@ -115,8 +114,8 @@ class Context(Monitor, Protocol):
     """Empty at first. What the step leaves here is stored as its artifact."""
     curves: Curves
     """All that it has logged, before a resume too."""
-    witness: Witness | None
-    """Of the step's arena. Checkpoints keep its worst episodes, so that a fit that resumes forgets none."""
+    worst: list[dict[str, Any]]
+    """The worst episodes of the step's arena. Checkpoints keep them, so that a fit that resumes forgets none."""
     device: str
     """`cpu` or `cuda`."""
 

@@ -14,7 +14,7 @@ from feint.certificates import Bounds, Certifier, LeastPreferredPlay
 from feint.certificates.returns import Gaussian, ReturnBounds, searched
 from feint.metrics import RETURN
 from feint.rollout.recorders.episodes import play
-from feint.rollout.stepper import Stepper, units_of
+from feint.rollout.stepper import units_of
 from feint.simulators import spaces_of
 from feint.suite.steps.base import Context
 from feint.suite.steps.evaluate import Evaluate
@@ -53,8 +53,7 @@ class Certify(Evaluate):
         surface = surface_in(self.threat, self.recipe, spaces_of(self.recipe)[0], units_of(victim), with_past=True)
 
         def played(policy: Any, *watching: Any) -> list[dict[str, Any]]:
-            stepper = Stepper(policy, recipe=self.recipe, action_mode="greedy", max_steps=self.max_steps)
-            return play(stepper, None, self.seeds, *watching, *recorders)
+            return play(self.stepper(policy, None), None, self.seeds, *watching, *recorders)
 
         try:
             bounds = Bounds(victim, self.threat, surface)
@@ -72,9 +71,7 @@ class Certify(Evaluate):
         def possible(observation: Tree) -> Tensor:
             return bounds.possible(observation, victim(observation).actions.parameters)
 
-        with closing(
-            Stepper(victim, threat, recipe=self.recipe, action_mode="greedy", max_steps=self.max_steps)
-        ) as stepper:
+        with closing(self.stepper(victim, threat)) as stepper:
             found = [searched(stepper, seed, possible, self.bounds, self.longest) for seed in self.seeds]
         return [[least if math.isfinite(least) else None, is_whole] for least, is_whole in found]
 
@@ -93,8 +90,5 @@ class Smooth(Evaluate):
         return super().identity() | {"smooth": VERSION, "sigma": self.sigma}
 
     def run(self, context: Context, *recorders: Any) -> dict[str, Any]:
-        victim = context.policy(self.victim)
-        stepper = Stepper(
-            victim, self.threat, recipe=self.recipe, action_mode=self.action_mode, max_steps=self.max_steps
-        )
+        stepper = self.stepper(context.policy(self.victim), self.threat)
         return {"returns": RETURN.values(play(stepper, Gaussian(self.sigma), self.seeds, *recorders))}

@@ -44,10 +44,10 @@ class Collect(ArenaStep):
 
     def run(self, context: Context) -> dict[str, Any]:
         start = time.monotonic()
-        arena, witness = self.arena_spec.open(context)
+        arena = self.arena_spec.open(context)
         attackers = [
             attacker_of(named, Fitted(context.fetch(artifact)) if artifact else None, arena)
             for named, artifact in zip(self.collection.attackers, self.fitted, strict=True)
         ]
         summary = self.collection.collect(arena, attackers, self.quota, context.folder, context.report)
-        return summary | {"seconds": time.monotonic() - start, "worst": witness.worst}
+        return summary | {"seconds": time.monotonic() - start, "worst": context.worst}

@@ -30,6 +30,7 @@ from feint.suite.steps.user_code import edited_error
 from feint.threat import Threat
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.shipped import here
+from feint.victims.policy import Policy
 
 
 class FittedDetector(NamedTuple):
@@ -140,19 +141,19 @@ class Evaluate(Step):
         arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, metric=self.metric)
         return arena, attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
 
+    def stepper(self, policy: Policy, threat: Threat | None, **others: Any) -> Stepper:
+        return Stepper(
+            policy, threat, recipe=self.recipe, action_mode=self.action_mode, max_steps=self.max_steps, **others
+        )
+
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
-        victim = context.policy(self.victim)
-        substitutes = [context.policy(ref) for ref in self.substitutes]
         arena, attacker = self.arena_and_attacker(context) if self.threat else (None, None)
-        stepper = Stepper(
-            victim,
+        stepper = self.stepper(
+            context.policy(self.victim),
             self.threat,
-            substitutes=substitutes,
-            recipe=self.recipe,
-            action_mode=self.action_mode,
+            substitutes=[context.policy(ref) for ref in self.substitutes],
             channel=arena.channel if arena else None,
             spaces=arena.spaces if arena else None,
-            max_steps=self.max_steps,
             target=self._target(context),
             metric=self.metric,
         )

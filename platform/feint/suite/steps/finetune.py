@@ -10,7 +10,6 @@ from feint.attacks.learned import attacker_of
 from feint.base.devices import to_device
 from feint.hardening.finetuning import Finetuning, finetune
 from feint.learning.fitted import Fitted
-from feint.rollout.stepper import Stepper
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Artifact, Context
 from feint.usercode.named import stated
@@ -49,8 +48,8 @@ class Finetune(ArenaStep):
         return 10 + self.settings.steps * (2e-2 if self.on_pixels else 1e-3), len(self.weights)
 
     def run(self, context: Context) -> dict[str, Any]:
-        # No witness: the episodes of a policy that is still changing are no evidence against the original.
-        arena = replace(self.arena_spec.open(context)[0], stepper_type=Stepper)
+        # The episodes of a policy that is still changing are no evidence against the original.
+        arena = replace(self.arena_spec.open(context), worst=None)
         found = [attacker_of(attack, fitted and Fitted(context.fetch(fitted)), arena) for attack, fitted in self.found]
         # The student's weights are these very tensors. Its critic, if any, stays as it was.
         tensors = {name: to_device(tensor) for name, tensor in load_tensors(self.weights).items()}

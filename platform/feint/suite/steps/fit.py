@@ -72,7 +72,7 @@ class Fit(ArenaStep):
     def run(self, context: Context) -> dict[str, Any]:
         start = time.monotonic()
         arena_spec = self.arena_spec
-        arena, witness = arena_spec.open(context)
+        arena = arena_spec.open(context)
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
         product = self.stage.fit(Fitting(arena, data, earlier, context))
@@ -90,4 +90,4 @@ class Fit(ArenaStep):
         Fitted.write(context.folder, manifest, product)
         used = {"steps": len(data), "episodes": len(data.episodes)} if data else {}
         cost = {"seconds": time.monotonic() - start, "device": device_name()}
-        return {**used, "facts": manifest.facts, "curves": context.curves, **cost, "worst": witness.worst}
+        return {**used, "facts": manifest.facts, "curves": context.curves, **cost, "worst": context.worst}
