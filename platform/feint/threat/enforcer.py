@@ -10,8 +10,7 @@ from torch import Tensor
 
 from feint.base.trees import Tree
 from feint.simulators.protocol import Simulator
-from feint.threat.ball import Ball
-from feint.threat.change import Drift
+from feint.threat.ball import Ball, norm_over
 from feint.threat.channels.base import Delivery, OpenChannel, batch_size
 
 
@@ -20,7 +19,7 @@ class ThreatState(NamedTuple):
 
     channel: Tree
     held: Tensor | None
-    """Of the `Drift`."""
+    """Under a `change`: the last step's perturbation, before any sensor's range cut it. It begins as NaN."""
     gaps: Tensor | None
     """Of the `Feedback`."""
 
@@ -33,7 +32,7 @@ class Enforcer:
         self.threat = channel.threat
         self.surface = channel.surface
         self._attackers_channel = copy.deepcopy(channel)
-        self._drift = Drift(self.threat, self.surface) if self.threat.change else None
+        self._norm = norm_over(self.threat, self.surface)
 
     def at_reset(self, simulator: Simulator, rows: Sequence[int], first: Tree) -> ThreatState:
         self.channel.at_reset(simulator, rows)
@@ -42,7 +41,8 @@ class Enforcer:
     def opening(self, first: Tree) -> ThreatState:
         """Of episodes that begin with this observation."""
         feedback = self.channel.feedback
-        held = self._drift.opening(batch_size(first)) if self._drift else None
+        shape = (batch_size(first), len(self.surface.scale))
+        held = torch.full(shape, torch.nan, dtype=torch.float64) if self.threat.change else None
         gaps = feedback.opening(batch_size(first)) if feedback else None
         return ThreatState(self.channel.opening(first), held, gaps)
 
@@ -57,11 +57,14 @@ class Enforcer:
         return self.channel.summary(state.channel)
 
     def held(self, proposal: Tensor | None, state: ThreatState) -> tuple[Tensor | None, ThreatState]:
-        """Changed from the last step's no faster than the threat allows."""
-        if self._drift is None:
+        """As near to the proposal as the threat's `change` allows in one step. None asks for no perturbation."""
+        change, eps, last = self.threat.change, self.threat.eps, state.held
+        if change is None or last is None:
             return proposal, state
-        assert state.held is not None
-        held = self._drift.towards(state.held, proposal)
+        wanted = torch.zeros_like(last) if proposal is None else self._norm.project(proposal.double(), eps)
+        held = last.where(~last.isnan(), wanted)
+        if reach := change.rate * eps:
+            held = held + self._norm.project(wanted - held, reach)
         return held, state._replace(held=held)
 
     def sense(
