@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from feint.base.errors import StepError
-from feint.runtime import actors, supply, waiting
+from feint.runtime import actors, supply
 from feint.runtime.autoscaler import Report
 from feint.runtime.capacity import Capacity, Demand
 
@@ -21,7 +21,7 @@ class Pretend:
         self.now, self.capacity = 0, Capacity([{}], autoscaler=IDLE)
         self.hired, self.killed, self.told = [], [], []
         monkeypatch.setattr(Capacity, "of_cluster", lambda: self.capacity)
-        for module in (actors, supply, waiting):
+        for module in (actors, supply):
             monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now))
         self.supply = supply.Supply(self.hire, self.killed.append, 100, self.told.append)
 

@@ -1,18 +1,30 @@
-"""Gets workers from a Ray cluster that may be busy, growing or shrinking."""
+"""Gets workers from a Ray cluster that may be busy, growing or shrinking, and says what steps wait for."""
 
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from feint.base.errors import StepError
 from feint.runtime.actors import Actor, Actors
 from feint.runtime.capacity import Capacity, Demand
-from feint.runtime.waiting import Shortage, Waits
 
 _RECOUNT_SECONDS = 2
 _DECLINED_SECONDS = 10
 """The autoscaler has then declined twice, since it reports every five seconds. One report may lag behind a launch."""
+_USUAL_START_SECONDS = 30
+"""A worker takes up to this long to start on a node that is up, and that is no news."""
+_REPEAT_SECONDS = 120
+
+
+@dataclass
+class _Wait:
+    """One clock for each request, however many steps make it."""
+
+    since: float
+    next_message: float
+    told: str = ""
 
 
 class Supply:
@@ -21,7 +33,8 @@ class Supply:
     ) -> None:
         self.actors = Actors(create, kill)
         self._tell = tell
-        self._waits = Waits(max_wait, tell)
+        self._max_wait = max_wait
+        self._waits: dict[Demand, _Wait] = {}
         self._given_up: dict[Demand, str] = {}
         self._asking_for_gpu: asyncio.Future[None] | None = None
         self._had_gpus = False
@@ -33,12 +46,32 @@ class Supply:
             self._recount()
         self.actors.tidy(self.capacity.places)
         self._given_up = {demand: error for demand, error in self._given_up.items() if self._is_unmet(demand)}
-        starting = self.capacity.autoscaler.starting if self.capacity.autoscaler else 0
+        now = time.monotonic()
         unmet = filter(self._is_unmet, self.actors.wanted)
-        shortages = {demand: Shortage(self.capacity.places(demand) > 0, starting) for demand in unmet}
-        for demand, error in self._waits.overdue(shortages).items():
-            self._given_up[demand] = error
-            self.actors.refuse(demand, StepError(error))
+        self._waits = {demand: self._waits.get(demand, _Wait(now, now + _USUAL_START_SECONDS)) for demand in unmet}
+        for demand, wait in self._waits.items():
+            self._tell_or_give_up(demand, wait, now)
+
+    def _tell_or_give_up(self, demand: Demand, wait: _Wait, now: float) -> None:
+        shortage = self._shortage(demand)
+        left = self._max_wait - (now - wait.since)
+        if left <= 0:
+            self._given_up[demand] = (
+                f"waited {self._max_wait:g} s for {demand}, and {shortage}; see `ray status`, then ask for less under "
+                "`resources`, `threads` or `device`, or raise `resources.max_wait`"
+            )
+            self.actors.refuse(demand, StepError(self._given_up[demand]))
+        elif now >= wait.next_message or (not self.capacity.places(demand) and shortage != wait.told):
+            wait.next_message = now + _REPEAT_SECONDS
+            wait.told = shortage
+            self._tell(f"Waiting for {demand}: {shortage}. Giving up in {left:.0f} s (resources.max_wait).")
+
+    def _shortage(self, demand: Demand) -> str:
+        if starting := self.capacity.autoscaler and self.capacity.autoscaler.starting:
+            return f"Ray's autoscaler is starting {starting} node{'s' * (starting > 1)}"
+        if self.capacity.places(demand):
+            return "the nodes that have it are busy with other work, or slow to start a worker"
+        return "no node that is up has that"
 
     def _recount(self) -> None:
         self.capacity = Capacity.of_cluster()
@@ -54,7 +87,8 @@ class Supply:
         if demand in self._given_up:
             raise StepError(self._given_up[demand])
         actor = await self.actors.borrow(demand, affinity)
-        self._waits.met(demand)
+        # A short step may begin and end between two reviews.
+        self._waits.pop(demand, None)
         return actor
 
     async def offers_gpus(self, demand: Demand) -> bool:
