@@ -72,7 +72,7 @@ def run(
         job = Job.prepare(suite, overrides or {}, out, store, address, preset)
         log = _begin(hold, job.folder, job.store, job.suite, job.subjects, address, workers, quiet)
         for text in job.changes():
-            log.print(f"notice: {text}", markup=False, soft_wrap=True)
+            log.print(f"notice: {text}")
         job.save(_outcomes(job, address, workers, fresh, log))
         results = report(job.folder.path, quiet=quiet)
         hold.finish()
@@ -88,7 +88,7 @@ def _outcomes(job: Job, address: str | None, workers: int | None, fresh: bool, l
     async def cells(pool: Pool) -> list[Outcome]:
         def announce(outcome: Outcome) -> None:
             if pool.computed and outcome.status == "ok":
-                log.print(outcome.summary, markup=False, soft_wrap=True)
+                log.print(outcome.summary)
 
         return await job.driver(pool, fresh).run(job.cells, announce)
 
@@ -183,15 +183,20 @@ def _begin(
     store.check_writable()
     store.remove_leftovers()
     remove_leftovers()
-    log = Console(stderr=True, quiet=quiet, highlight=False)
+    log = _log(quiet)
     for subject in (subject for role in subjects for subject in role.values()):
         for kind, texts in (("notice", subject.notices), ("warning", subject.traits.warnings)):
             for text in texts:
-                log.print(f"{kind}: {subject.name}: {text}", markup=False, soft_wrap=True)
+                log.print(f"{kind}: {subject.name}: {text}")
     for name, fingerprint in plug_ins(suite).items():
         for text in not_reused(name, fingerprint):
-            log.print(f"notice: {text}", markup=False, soft_wrap=True)
+            log.print(f"notice: {text}")
     return log
+
+
+def _log(quiet: bool = False) -> Console:
+    """Users' text stays as it is."""
+    return Console(stderr=True, quiet=quiet, highlight=False, markup=False, soft_wrap=True)
 
 
 def _check_workers(subjects: Subjects, address: str | None, workers: int | None) -> None:
@@ -329,7 +334,7 @@ def harden(
             raise StepError(f"a cell failed, and {place / 'report.html'} says why; mend it, and run again")
         return results
 
-    log = Console(stderr=True, quiet=quiet, highlight=False, markup=False, soft_wrap=True)
+    log = _log(quiet)
     optional = {"episodes": episodes, "max_steps": max_steps, "metric": metric}
     with HardenFolder.opened(Path(out).expanduser()) as folder:
         folder.check_outside(Path(given).expanduser() for given in (policy, threat) if isinstance(given, str | Path))
@@ -428,7 +433,7 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
     try:
         mirroring.mirror(folder, results)
     except Exception as error:
-        Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(
+        _log().print(
             f"warning: MLflow was not updated ({tracking.without_secrets(brief(error))}). "
             f"No result is lost: `feint report {folder.path}` sends them again."
         )

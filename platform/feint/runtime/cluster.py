@@ -49,17 +49,11 @@ class Cluster(Workers):
     """Ray starts with the first step, so a run that finds everything stored never imports it."""
 
     def __init__(
-        self,
-        store: Store,
-        suite: Suite,
-        inputs: Inputs,
-        address: str | None,
-        workers: int | None,
-        log: Console | None = None,
+        self, store: Store, suite: Suite, inputs: Inputs, address: str | None, workers: int | None, log: Console
     ) -> None:
         self._store, self._suite, self._inputs, self._address, self._limit = store, suite, inputs, address, workers
         self.timeout = suite.timeout
-        self._log = log or Console(stderr=True, highlight=False)
+        self._log = log
         self._ray: Any = None
         self._closing = ExitStack()
         self._placement = Placement(WORKER_ENVIRONMENT if address else {})
@@ -90,7 +84,7 @@ class Cluster(Workers):
         self._expected = Expectations(self._store, self._probe, self._inputs.software, tuple(self._inputs.sources))
         if self._address and (lacks := survey(self._expected)):
             raise InputError(lacks[0])
-        self._supply = Supply(self._create_actor, self._placement.kill, self._suite.resources.max_wait, self._tell)
+        self._supply = Supply(self._create_actor, self._placement.kill, self._suite.resources.max_wait, self._log.print)
         self._closing.callback(self._supply.actors.close)
         if not self._supply.capacity.may_grow:
             for step in {(step.kind, step.on_pixels): step for step in planned}.values():
@@ -100,9 +94,6 @@ class Cluster(Workers):
 
     def describe(self) -> str:
         return f"Ray: {self._supply.capacity}."
-
-    def _tell(self, message: str) -> None:
-        self._log.print(message, markup=False, soft_wrap=True)
 
     def _check_fits(self, step: Step) -> None:
         capacity = self._supply.capacity

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import Self
 
@@ -47,11 +48,12 @@ class Progress:
         self._next_shown = -math.inf
 
     def __enter__(self) -> Self:
-        self._display = display_on(self._console, self._redraws)
+        self._closing = ExitStack()
+        self._display = self._closing.enter_context(display_on(self._console, self._redraws))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._display.close()
+        self._closing.close()
 
     def running(self, step: Step, fraction: float, curves: Curves | None = None) -> None:
         latest = {name: value for point in curves or () for name, value in point.items()}
@@ -88,7 +90,7 @@ class Progress:
         if time.monotonic() < self._next_shown or self._console.quiet:
             return
         share, headline = self._headline()
-        self._display.show(share, f"{headline} | {', '.join(list(self._running.values())[:2])}")
+        self._display(share, f"{headline} | {', '.join(list(self._running.values())[:2])}")
         self._next_shown = time.monotonic() + _SHOW_EVERY_SECONDS
 
 
