@@ -336,7 +336,7 @@ def harden(
 
     log = _log(quiet)
     optional = {"episodes": episodes, "max_steps": max_steps, "metric": metric}
-    with HardenFolder.opened(Path(out).expanduser()) as folder:
+    with HardenFolder(Path(out).expanduser()) as folder:
         folder.check_outside(Path(given).expanduser() for given in (policy, threat) if isinstance(given, str | Path))
         folder.check_store(store)
         folder.check_free()

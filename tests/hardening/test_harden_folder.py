@@ -28,7 +28,7 @@ def without_reports(monkeypatch):
 
 
 def publish(out, name, improved=True, before_publishing=lambda: None):
-    with HardenFolder.opened(out) as folder:
+    with HardenFolder(out) as folder:
         folder.check_free()
         folder.take()
         for run in RUNS:
@@ -74,7 +74,7 @@ def test_a_kill_at_any_moment_mixes_nothing_and_loses_nothing(improved, tmp_path
         seen = owners(out)
         assert len(set(seen.values())) <= 1
         assert "summary.txt" not in seen or seen in (new, owners(first))
-        with HardenFolder.opened(out) as folder:
+        with HardenFolder(out) as folder:
             folder.check_free()
             folder.take()
         assert owners(out) == owners(first) or (owners(out), owners(out / "earlier/1")) == (new, owners(first))

@@ -9,7 +9,7 @@ import pytest
 
 from cells import record, run_of
 from feint.base.errors import InputError
-from feint.results.attempts import holding
+from feint.results.attempts import Attempt
 from feint.results.render.inline import show
 
 NAME = """"></iframe><script>document.title='ran'</script>&amp;"""
@@ -52,7 +52,7 @@ def test_a_sweep_shows_its_trials_and_then_its_winner_and_nothing_is_written(tmp
 def test_results_left_by_an_earlier_run_are_marked(tmp_path):
     run_of(tmp_path, record("none", [9, 8]))
     assert "interrupted" not in show(tmp_path).page
-    with holding() as killed:
+    with Attempt() as killed:
         killed.take(tmp_path)
     assert "interrupted" in show(tmp_path).page
 

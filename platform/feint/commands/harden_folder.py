@@ -7,15 +7,15 @@ result leaves, and then the new one arrives. The draft's name tells how far that
 import filecmp
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
 from feint.base.errors import InputError, writing_to
 from feint.base.temporary import remove, remove_abandoned, temporary_folder
 from feint.base.yaml_text import parse_yaml
-from feint.results.attempts import MARK, Attempt, holding
+from feint.results.attempts import MARK, Attempt
 from feint.results.folder import RunFolder
 from feint.suite.schema.files import yaml_text
 from feint.victims.card import CARD, WEIGHTS
@@ -29,18 +29,14 @@ _PARTS = (SEARCH, BEFORE, *_CARD_FILES, ONNX, AFTER, SUMMARY)
 _DRAFT, _LEAVING, _ARRIVING, _DISPLACED = ".draft", ".leaving", ".arriving", "displaced"
 
 
-class HardenFolder:
-    def __init__(self, path: Path, stack: ExitStack) -> None:
+class HardenFolder(ExitStack):
+    """Leaving it releases what it has taken."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path
         self.draft = path / _DRAFT
-        self._stack = stack
         self._holds: dict[Path, Attempt] = {}
-
-    @classmethod
-    @contextmanager
-    def opened(cls, path: Path) -> Iterator["HardenFolder"]:
-        with ExitStack() as stack:
-            yield cls(path, stack)
 
     def check_free(self) -> None:
         """Refuse it if it holds what no hardening wrote."""
@@ -107,7 +103,7 @@ class HardenFolder:
 
     def _hold(self, folder: Path) -> None:
         if folder not in self._holds:
-            self._holds[folder] = self._stack.enter_context(holding())
+            self._holds[folder] = self.enter_context(Attempt())
         self._holds[folder].take(folder)
 
     def _name_the_published_policy(self, after: RunFolder) -> None:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
@@ -29,6 +29,15 @@ class Attempt:
         self._folder: Path | None = None
         self._lock: FileLock | None = None
         self._marked_before = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError) and self._folder:
+            with suppress(OSError):
+                (self._folder / MARK).write_text(f"was refused ({brief(error)})", encoding="utf-8", errors="replace")
+        self.release()
 
     def expect(self, folder: Path) -> None:
         """Before the input is checked: take the folder only if a run has been there, so that no new one is made."""
@@ -52,11 +61,6 @@ class Attempt:
             self._folder, self._lock, self._marked_before = folder.resolve(), lock, (folder / MARK).exists()
             (folder / MARK).write_text(UNFINISHED, encoding="utf-8")
 
-    def refused(self, error: InputError) -> None:
-        if self._folder:
-            with suppress(OSError):
-                (self._folder / MARK).write_text(f"was refused ({brief(error)})", encoding="utf-8", errors="replace")
-
     def finish(self) -> None:
         if self._folder:
             (self._folder / MARK).unlink(missing_ok=True)
@@ -68,25 +72,12 @@ class Attempt:
 
 
 @contextmanager
-def holding() -> Iterator[Attempt]:
-    """One that nothing else shares, for a command that calls others on other folders."""
-    own = Attempt()
-    try:
-        yield own
-    except InputError as error:
-        own.refused(error)
-        raise
-    finally:
-        own.release()
-
-
-@contextmanager
 def attempt() -> Iterator[Attempt]:
     """A command and the function that it calls share one."""
     if (outer := getattr(_current, "attempt", None)) is not None:
         yield outer
         return
-    with holding() as own:
+    with Attempt() as own:
         _current.attempt = own
         try:
             yield own
