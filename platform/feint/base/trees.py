@@ -38,10 +38,8 @@ def _name(entry: Any) -> str:
     return str(entry.idx) if isinstance(entry, pytree.SequenceKey) else entry.name
 
 
-def paths(tree: Tree, prefix: str = "") -> Tree:
+def paths(tree: Tree) -> Tree:
     """The same tree with each leaf's dotted path in its place. A bare tensor has the path ''."""
-    if prefix:
-        return paths({prefix: tree})[prefix]
     return pytree.tree_map_with_path(lambda path, leaf: None if leaf is None else _dotted(path), tree, is_leaf=_is_list)
 
 

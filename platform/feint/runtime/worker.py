@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 import traceback
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as save_tensors
 from threadpoolctl import ThreadpoolController
@@ -68,7 +68,7 @@ class Worker:
         self._store, self._unfit, self._logs = store, unfit, logs
         sys.path.extend(folder for folder in import_path if folder not in sys.path)
         self.device = "cuda" if device == "cuda" or (device == "auto" and torch.cuda.is_available()) else "cpu"
-        self._policies: OrderedDict[str, Policy] = OrderedDict()
+        self._policies: LRUCache[str, Policy] = LRUCache(_POLICIES_KEPT)
         self._edited: set[Path] = set()
         self._tracker: Tracker | None = None
         self._blas = ThreadpoolController().select(user_api="blas")
@@ -219,9 +219,6 @@ class Worker:
             with nullcontext() if ref.fitted_defense else on_host(), torch.random.fork_rng([]):
                 policy = self._load(ref)
             self._policies[key] = moved(policy)
-        self._policies.move_to_end(key)
-        if len(self._policies) > _POLICIES_KEPT:
-            self._policies.popitem(last=False)
         return self._policies[key]
 
     def _load(self, ref: PolicyRef) -> Policy:

@@ -48,24 +48,12 @@ class Threats(Rules):
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         self.check_limits()
-        return self
-
-    @model_validator(mode="after")
-    def _one_scale(self) -> Self:
         if self.units and self.scale_of:
             raise ValueError("give `units` or `scale_of`, not both")
         if self.scale_of and not self.is_plain:
             raise ValueError("`scale_of` is for a normaliser's units, and this threat has its own; leave it out")
-        return self
-
-    @model_validator(mode="after")
-    def _substitutes_need_a_black_box(self) -> Self:
         if self.substitutes and self.access == "white_box":
             raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
-        return self
-
-    @model_validator(mode="after")
-    def _searches_can_run(self) -> Self:
         for key in ("breaking", "weakest"):
             if getattr(self, key) and (self.target not in (None, WORST) or not max(self.eps)):
                 raise ValueError(
@@ -73,10 +61,6 @@ class Threats(Rules):
                 )
         if self.weakest and not self.has_tolerances:
             raise ValueError("`weakest` ranks sensors by their tolerances; give `sensors`, or leave it out")
-        return self
-
-    @model_validator(mode="after")
-    def _suits_the_channel(self) -> Self:
         for key in ("target", "certify"):
             if getattr(self, key) and not self.traits.differentiable:
                 raise ValueError(f"`{key}` is for errors in the observation; leave out it or `channel`")
