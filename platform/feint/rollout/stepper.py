@@ -140,6 +140,18 @@ class Stepper:
         for target in self._followed:
             target.reset(seeds)
 
+    def _begin(self, seeds: Sequence[int], state: State, ages: np.ndarray, tally: Tally) -> None:
+        self._seeds = list(seeds)
+        self._episodes = np.arange(len(seeds))
+        self._state = state
+        self._ages = ages
+        self._tally = tally
+        self._policy_noise = Noise(seeds, Stream.POLICY)
+        self._attack_noise = Noise(seeds, Stream.ATTACK)
+        self._scene: Scene | None = None
+        self._checks = Checks(deferred=on_gpu())
+        self._counters: tuple[Tensor, ...] | None = None
+
     def join(self, seeds: Sequence[int]) -> None:
         """New episodes, after the rows that are running. Their last action, reward and observation are zeros."""
         assert not self._followed
@@ -279,18 +291,6 @@ class Stepper:
         others = tuple(policy.initial_memory(len(seeds)) for policy in self.substitutes)
         threat_state = self._enforcer.at_reset(self._simulator, rows, first) if self._enforcer else None
         return State(first, first, self.victim.initial_memory(len(seeds)), others, threat_state)
-
-    def _begin(self, seeds: Sequence[int], state: State, ages: np.ndarray, tally: Tally) -> None:
-        self._seeds = list(seeds)
-        self._episodes = np.arange(len(seeds))
-        self._state = state
-        self._ages = ages
-        self._tally = tally
-        self._policy_noise = Noise(seeds, Stream.POLICY)
-        self._attack_noise = Noise(seeds, Stream.ATTACK)
-        self._scene: Scene | None = None
-        self._checks = Checks(deferred=on_gpu())
-        self._counters: tuple[Tensor, ...] | None = None
 
     def _keep(self, rows: list[int]) -> None:
         self._episodes = self._episodes[rows]

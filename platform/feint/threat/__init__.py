@@ -104,7 +104,7 @@ class Rules(Settings):
     units: Annotated[Literal["raw", "normalized"], Keyword] | None = None
     """Of ε on a vector: the observation's own (`raw`), or the standard deviations of the victim's normaliser
     (`normalized`). Unless given, `normalized` for a victim that has a normaliser."""
-    channel: NamedChannel = Field("observation", validate_default=True)  # type: ignore[assignment]
+    channel: NamedChannel = Field("observation", validate_default=True)
     """What is wrong. `observation`: an error is added to it. `action`: an error is added to it, or a share ε of
     discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost.
     `file.py:Class`: a channel of your own."""

@@ -119,7 +119,7 @@ class Named(Generic[S]):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        def validate(given: Any) -> Self:
+        def validate(given: Any) -> "Named[Any]":
             return given if isinstance(given, cls) else cls(given)
 
         def write(named: Self, info: core_schema.SerializationInfo) -> dict[str, Any]:
