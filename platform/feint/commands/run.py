@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from feint.runtime.store import Store
 from feint.suite.drivers.cell import Outcome, SuiteDriver
 from feint.suite.grid.cells import Cell, cells_of
 from feint.suite.grid.episodes import with_enough_episodes
-from feint.suite.grid.subjects import Subjects, check_subjects
+from feint.suite.grid.subjects import Subject, Subjects, check_subjects
 from feint.suite.grid.trying import begin_afresh
 from feint.suite.schema.files import build_suite, find_suite, read_suite, suite_text
 from feint.suite.schema.keys import Suite
@@ -39,7 +39,6 @@ class Job:
     cells: list[Cell]
     folder: RunFolder
     store: Store
-    _scales: dict[str, tuple[float, ...] | None] = field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -94,10 +93,11 @@ class Job:
     def save(self, outcomes: Sequence[Outcome]) -> None:
         """Write the cells into the run's folder, with each policy that the suite trained and each attack it fitted."""
         groups = {name: victim.group for name, victim in self.suite.victims.items()}
-        records = [
-            record_of(self._with_scale(outcome), self.suite.published, groups[outcome.cell.victim.name])
-            for outcome in outcomes
-        ]
+        victims = {name: self._with_scale(victim) for name, victim in self.subjects.victims.items()}
+        records = []
+        for outcome in outcomes:
+            cell = replace(outcome.cell, victim=victims[outcome.cell.victim.name])
+            records.append(record_of(replace(outcome, cell=cell), self.suite.published, groups[cell.victim.name]))
         self.folder.save(self.suite.name, suite_text(self.suite), records)
         for role, subjects in self.subjects._asdict().items():
             for name, subject in subjects.items():
@@ -108,20 +108,17 @@ class Job:
             if outcome.fitted:
                 self._copy(outcome.fitted, record.fitted, {"training.json": list(outcome.fits.values())})
 
-    def _with_scale(self, outcome: Outcome) -> Outcome:
+    def _with_scale(self, victim: Subject) -> Subject:
         """That of a victim that the suite trained is in its card."""
-        victim = outcome.cell.victim
         if not isinstance(victim.origin, Train) or not victim.normalized:
-            return outcome
-        if victim.name not in self._scales:
-            self._scales[victim.name] = None
-            stored = self.store.latest(victim.origin)
-            with suppress(StepError), temporary_folder() as files:
-                if stored and stored.artifact:
-                    self.store.fetch(stored.artifact, files)
-                    policy = load_policy(str(files), victim.origin.training.env)[0]
-                    self._scales[victim.name] = listed_units(victim.traits.observation_space, units_of(policy))
-        return replace(outcome, cell=replace(outcome.cell, victim=replace(victim, scale=self._scales[victim.name])))
+            return victim
+        stored = self.store.latest(victim.origin)
+        with suppress(StepError), temporary_folder() as files:
+            if stored and stored.artifact:
+                self.store.fetch(stored.artifact, files)
+                policy = load_policy(str(files), victim.origin.training.env)[0]
+                return replace(victim, scale=listed_units(victim.traits.observation_space, units_of(policy)))
+        return victim
 
     def _copy(self, artifact: Artifact, place: str, notes: Mapping[str, Any]) -> None:
         # Cells that needed a damaged artifact have failed, and say so.
