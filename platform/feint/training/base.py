@@ -137,6 +137,10 @@ class Training(Settings):
         policy.description = self.algorithm.upper()
         return policy.requires_grad_()
 
+    def to_train(self) -> Policy:
+        """For RLlib's module, which is made after RLlib has seeded torch."""
+        return self.untrained()
+
     def build(self) -> Policy:
         raise NotImplementedError
 

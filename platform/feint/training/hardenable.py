@@ -26,6 +26,10 @@ class HardenableTraining(Training):
     def hardening(self) -> NamedHardening | None:
         return self.defense
 
+    def to_train(self) -> Policy:
+        """On vectors, a seed gives the weights that it gives RLlib's default module."""
+        return self.untrained() if self.start or self.pixels else self.build()
+
     def loaded(self) -> Policy:
         """The suite has checked by now that a download is trusted."""
         assert self.start

@@ -23,7 +23,7 @@ def with_module(config: Any, module: type, learner: type, training: Training) ->
 class PolicyModule(TorchRLModule):
     def setup(self) -> None:
         self.settings = self.model_config["training"]
-        self.policy = self.settings.untrained()
+        self.policy = self.settings.to_train()
 
     def seen(self, batch: Batch) -> Tensor:
         """Convolutions over a stack of grey frames are much faster on a CPU if its channels are last in memory."""
@@ -82,8 +82,9 @@ class OffPolicyModule(PolicyModule, TargetNetworkAPI, QNetAPI):
 class QModule(OffPolicyModule):
     def _forward_exploration(self, batch: Batch, t: int = 0, **keywords: Any) -> Batch:
         greedy = self._forward_inference(batch)["actions"]
+        at_random = torch.multinomial(torch.ones(len(greedy), int(self.action_space.n), device=greedy.device), 1)[:, 0]
         explores = torch.rand(len(greedy), device=greedy.device) < self.settings.epsilon(t)
-        return {"actions": torch.randint_like(greedy, int(self.action_space.n)).where(explores, greedy)}
+        return {"actions": at_random.where(explores, greedy)}
 
     def _forward_train(self, batch: Batch, **keywords: Any) -> Batch:
         with torch.no_grad():
