@@ -1,6 +1,5 @@
 """An environment that is the user's own, and what feint puts right in one."""
 
-import _random
 import ctypes
 import os
 import random
@@ -23,10 +22,6 @@ from feint.simulators.wrappers import BUILT_IN
 
 _OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax")
 _FEWEST_SAMPLES = 100
-_PYTHONS: Any = random.seed.__self__  # type: ignore[attr-defined]
-_PYTHONS_SIZE = _random.Random.__basicsize__ - object.__basicsize__
-_PYTHONS_STATE = memoryview((ctypes.c_char * _PYTHONS_SIZE).from_address(id(_PYTHONS) + object.__basicsize__)).cast("B")
-"""The generator's own memory, which holds only numbers. `getstate` and `setstate` cost as much as a small step."""
 
 
 def is_custom(recipe: Recipe) -> bool:
@@ -75,7 +70,7 @@ class PrivateGenerators:
     """The global generators of Python, NumPy and torch, as they would be in a process that held one environment."""
 
     def __init__(self, seed: int) -> None:
-        self._python = _PYTHONS_STATE.tobytes(), None
+        self._python = random.getstate()
         self._numpy = np.random.MT19937(0)
         self._torch = torch.default_generator.get_state()
         self.seed(seed)
@@ -95,9 +90,8 @@ class PrivateGenerators:
 
     def _swap(self) -> None:
         numpy: Any = np.random
-        python = _PYTHONS_STATE.tobytes(), _PYTHONS.gauss_next
-        outgoing = python, numpy.get_bit_generator(), torch.default_generator.get_state()
-        _PYTHONS_STATE[:], _PYTHONS.gauss_next = self._python
+        outgoing = random.getstate(), numpy.get_bit_generator(), torch.default_generator.get_state()
+        random.setstate(self._python)
         numpy.set_bit_generator(self._numpy)
         torch.default_generator.set_state(self._torch)
         self._python, self._numpy, self._torch = outgoing
