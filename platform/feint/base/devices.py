@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -14,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from feint.base.trees import Tree, tree_map
 
 M = TypeVar("M", bound=nn.Module)
+Rows: TypeAlias = Sequence[int] | np.ndarray
 RECORDING = ContextVar("recording", default=False)
 """Whether a trace is being recorded. Code must then take no shortcut that depends on a tensor's values."""
 

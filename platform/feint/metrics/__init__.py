@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from feint.metrics.intervals import mean_interval, share_interval
+from feint.simulators.infos import WIN_FLAGS
 from feint.simulators.protocol import Outcome
-from feint.simulators.team import WIN_FLAGS
 
 T = TypeVar("T")
 Episode: TypeAlias = Mapping[str, Any]

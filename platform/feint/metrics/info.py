@@ -9,6 +9,7 @@ import numpy as np
 
 from feint.base.errors import StepError
 from feint.metrics import Episode, Metric, Tally
+from feint.simulators.infos import number_in
 from feint.simulators.protocol import Outcome
 
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "last", "any"]
@@ -25,7 +26,7 @@ class Info(Metric):
         return episode["metric"]
 
     def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
-        values = np.array([self._number(info) for info in step.infos])
+        values = step.infos.numbers(self.name)
         given = ~np.isnan(values)
         readings = tally.readings + given
         if self.reduce not in ("sum", "any") and (over & (readings == 0)).any():
@@ -45,30 +46,12 @@ class Info(Metric):
         extreme = np.maximum if self.reduce == "max" else np.minimum
         return np.where(readings == 1, values, extreme(so_far, values))
 
-    def _found(self, info: Mapping[str, Any]) -> Any:
-        if self.name in info:
-            return info[self.name]
-        found: Any = info
-        for key in self.name.split("."):
-            found = found.get(key) if isinstance(found, Mapping) else None
-        return found
-
-    def _number(self, info: Mapping[str, Any]) -> float:
-        """NaN if this step has none."""
-        found = self._found(info)
-        if found is None:
-            return math.nan
-        array = np.asarray(found)
-        if array.size != 1 or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-            raise StepError(f"`{self.name}` in the info is {found!r:.60}; a metric needs one finite number or flag")
-        return float(array.item())
-
     @property
     def floor(self) -> float | None:
         return float(self.worse == "high") if self.reduce == "any" else None
 
     def lacking(self, info: Mapping[str, Any]) -> str:
-        if not math.isnan(self._number(info)):
+        if not math.isnan(number_in(info, self.name)):
             return ""
         return f"no `{self.name}`; its keys are {', '.join(map(str, info)) or 'none'}"
 

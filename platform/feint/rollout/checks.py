@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-from feint.base.devices import can_be_read
+from feint.base.devices import can_be_read, to_host
 from feint.base.errors import StepError
+from feint.base.trees import Tree
 
 Fault = Callable[[int], str]
 """From the first row that breaks a condition to the error's message."""
@@ -38,6 +39,23 @@ class Checks:
         self._faults = []
         for holds, fault in zip(read, faults, strict=True):
             _raise_unless(holds, fault)
+
+
+class Crossing:
+    """A simulator's `fetch`. All that the host needs of a step crosses together, so a GPU is waited for once."""
+
+    def __init__(self, tensors: Tree, checks: Checks) -> None:
+        self._tensors = tensors
+        self._checks = checks
+        self.arrived: Tree = None
+        """The `tensors` on the host, after the first call."""
+
+    def __call__(self, simulators: Tree) -> Tree:
+        if self.arrived is not None:
+            return to_host(simulators)
+        simulators, self.arrived, checked = to_host((simulators, self._tensors, self._checks.pending))
+        self._checks.settle(checked)
+        return simulators
 
 
 def _raise_unless(holds: Tensor, fault: Fault) -> None:

@@ -1,6 +1,6 @@
 """One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -9,17 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.devices import known_to_hold, on_gpu, take_rows, to_host
+from feint.base.devices import known_to_hold, on_gpu, take_rows
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
 from feint.base.trees import Tree, tree_map
 from feint.metrics import RETURN, Metric, Tally
-from feint.rollout.checks import Checks
+from feint.rollout.checks import Checks, Crossing
 from feint.rollout.scene import Model, Scene
 from feint.rollout.targets import Target, TargetPolicy
 from feint.rollout.traced import Tracer
 from feint.simulators import spaces_of
-from feint.simulators.batch import EnvBatch
+from feint.simulators.batch import open_simulator
+from feint.simulators.infos import Infos
 from feint.simulators.protocol import Outcome, Simulator
 from feint.simulators.recipe import Recipe
 from feint.threat import Threat
@@ -76,7 +77,7 @@ class Transition:
     measures: dict[str, Tensor]
     won: np.ndarray
     """As in an `Outcome`."""
-    infos: Sequence[dict[str, Any]]
+    infos: Infos
 
 
 class State(NamedTuple):
@@ -111,12 +112,13 @@ class Stepper:
     """They save making an environment to learn them."""
     target: Target = None
     metric: Metric = RETURN
+    simulator: Callable[[Recipe], Simulator] = open_simulator
 
     def __post_init__(self) -> None:
         self.recipe = self.recipe or self.victim.recipe
         self.action_mode = self.action_mode or self.victim.action_mode
         self._followed = [self.target] if isinstance(self.target, TargetPolicy) else []
-        self._simulator: Simulator = EnvBatch(self.recipe)
+        self._simulator = self.simulator(self.recipe)
         self._copies: Stepper | None = None
         self._traced_victim = Traced(self._greedy)
         self._enforcer: Enforcer | None = None
@@ -237,14 +239,11 @@ class Stepper:
         measures = self._measures(action)
         perturbation = delivery.perturbation
         energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None
-        # All that the host needs of this step crosses together, so a GPU is waited for once.
-        played, greedy, untouched, norm, energy, measures, checked = to_host(
-            (action, greedy, untouched, delivery.norm, energy, measures, self._checks.pending)
-        )
-        self._checks.settle(checked)
         if enforcer:
             enforcer.channel.before_step(self._simulator, delivery)
-        outcome = self._simulator.step(played)
+        crossing = Crossing((action, greedy, untouched, delivery.norm, energy, measures), self._checks)
+        outcome = self._simulator.step(action, crossing)
+        played, greedy, untouched, norm, energy, measures = crossing.arrived
         if not np.isfinite(outcome.reward).all():
             self._require(torch.from_numpy(np.isfinite(outcome.reward)), "the environment gave a non-finite reward")
         self._ages = self._ages + 1

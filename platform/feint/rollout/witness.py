@@ -3,7 +3,7 @@
 import base64
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,7 @@ class Witness(Stepper):
     worst: list[dict[str, Any]]
     """Their totals, each with the text of its `tape`. All the steppers of an arena keep this one list."""
     cuts_short: bool
+    _returns: np.ndarray = field(init=False)
 
     def reset(self, seeds: Sequence[int]) -> None:
         super().reset(seeds)

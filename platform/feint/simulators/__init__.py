@@ -11,6 +11,8 @@ from feint.base.devices import on_host
 from feint.base.errors import InputError, brief
 from feint.base.registry import Registry
 from feint.simulators.adapter import Adapter
+from feint.simulators.backends import batched_of
+from feint.simulators.backends.one_row import OneRow
 from feint.simulators.custom import Conformed, PrivateGenerators, is_custom
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import Meter, OwnRewards
@@ -44,7 +46,8 @@ def make_env(recipe: Recipe) -> gymnasium.Env:
 
 def _wrapped(recipe: Recipe, custom: bool) -> gymnasium.Env:
     """The task is the innermost layer of a user's environment, and else all that the family makes."""
-    env = ENVIRONMENTS[recipe.family](recipe)
+    backend = batched_of(recipe)
+    env = OneRow(backend) if backend else ENVIRONMENTS[recipe.family](recipe)
     task = env.unwrapped if custom and recipe.rewards != "wrapped" else env
     if task is env and not recipe.wrappers:
         return env

@@ -1,12 +1,10 @@
 """What feint's own adapters of other people's simulators say about themselves."""
 
-from typing import ClassVar
-
 import gymnasium
 
 
 class Adapter(gymnasium.Env):
-    packages: ClassVar[tuple[str, ...]] = ()
+    packages: tuple[str, ...] = ()
     """Those whose versions can change its episodes."""
     limit: int | None = None
     """The most steps in an episode, where it says."""

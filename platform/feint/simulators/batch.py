@@ -10,14 +10,21 @@ import torch
 from torch import Tensor
 
 from feint.base import heartbeat
-from feint.base.devices import on_host
+from feint.base.devices import Rows, on_host, to_host
 from feint.base.seeds import Split, Stream
 from feint.base.trees import Tree, tree_map
 from feint.simulators import make_env
-from feint.simulators.protocol import Outcome
+from feint.simulators.backends import batched_of
+from feint.simulators.infos import ByRow
+from feint.simulators.protocol import Fetch, Outcome, Simulator
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
-from feint.simulators.team import WIN_FLAGS
+
+
+def open_simulator(recipe: Recipe) -> Simulator:
+    """A wrapper is written for one environment, so under wrappers each row has a batched simulator to itself."""
+    backend = None if recipe.wrappers else batched_of(recipe)
+    return backend.open() if backend else EnvBatch(recipe)
 
 
 def batched(observations: Sequence[Any]) -> Tree:
@@ -30,12 +37,8 @@ def batched(observations: Sequence[Any]) -> Tree:
     return tree_map(stack, *observations)
 
 
-def _won(info: dict[str, Any]) -> float:
-    return next((float(np.all(info[flag])) for flag in WIN_FLAGS if flag in info), np.nan)
-
-
-class EnvBatch:
-    """A `Simulator`. An environment whose row is dropped is kept for a later one, since making one may be slow."""
+class EnvBatch(Simulator):
+    """An environment whose row is dropped is kept for a later one, since making one may be slow."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
@@ -51,13 +54,13 @@ class EnvBatch:
                 first.append(self._envs[-1].reset(seed=seed)[0])
         return batched(first)
 
-    def restore(self, source: Self, rows: Sequence[int], seeds: Sequence[int]) -> None:
+    def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         self.keep([])
         with on_host():
             for row, seed in zip(rows, seeds, strict=True):
                 self._envs.append(self._copy_of(source._envs[row], np.random.default_rng([Stream.COPY, seed])))
 
-    def keep(self, rows: Sequence[int]) -> None:
+    def keep(self, rows: Rows) -> None:
         before, unused = self._envs, set(rows)
         self._spare += [env for row, env in enumerate(before) if row not in unused]
         self._envs = []
@@ -84,16 +87,16 @@ class EnvBatch:
         heartbeat.beat()
         return self._open.enter_context(make_env(self._recipe))
 
-    def step(self, actions: Tensor) -> Outcome:
-        played = actions.numpy(force=True).astype(self._envs[0].action_space.dtype)
+    def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
+        played = fetch(actions).numpy(force=True).astype(self._envs[0].action_space.dtype)
         heartbeat.beat()
         with on_host():
             steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
-        won = np.array([_won(info) if info and not info.keys().isdisjoint(WIN_FLAGS) else np.nan for info in infos])
+        reported = ByRow(infos)
         ended = np.array(terminated, bool), np.array(truncated, bool)
-        return Outcome(batched(observations), reward, *ended, won, infos)
+        return Outcome(batched(observations), reward, *ended, reported.won(), reported)
 
     def close(self) -> None:
         self._envs = []

@@ -16,11 +16,11 @@ from gymnasium.envs import registration
 from feint.base.errors import InputError
 from feint.base.trees import Tree, paths, tree_map
 from feint.simulators.opaque import Opaque, with_handles
-from feint.simulators.recipe import Recipe
+from feint.simulators.recipe import BATCHED_FAMILIES, Recipe
 from feint.simulators.spaces import space_tree
 from feint.simulators.wrappers import BUILT_IN
 
-_OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax")
+_OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax", *BATCHED_FAMILIES)
 _FEWEST_SAMPLES = 100
 
 

@@ -1,7 +1,7 @@
 """DeepMind Control, from states or from stacked RGB frames: `dmc/DOMAIN-TASK`."""
 
 import os
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import gymnasium
 import numpy as np
@@ -57,7 +57,7 @@ def _suite() -> Any:
 
 
 class Control(Adapter):
-    packages: ClassVar[tuple[str, ...]] = ("dm-control",)
+    packages = ("dm-control",)
 
     def __init__(self, name: str, options: ControlOptions) -> None:
         suite = _suite()

@@ -9,8 +9,9 @@ from feint.simulators import spaces_of
 from feint.simulators.custom import is_custom
 from feint.simulators.masks import choices_in
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.spaces import AGENTS, TeamSpace, size_of
-from feint.simulators.trial import remembered, trial_of
+from feint.simulators.trial import trial_of
 
 _FEWEST_SAMPLES = 8
 _LEAST_BITS = 20

@@ -14,14 +14,15 @@ from torch import Tensor
 from feint.base.errors import brief
 from feint.base.trees import leaves
 from feint.simulators import make_env
+from feint.simulators.backends import batched_of
 from feint.simulators.contents import ATOMS, SEQUENCES, loaded, reachable, shared_by
 from feint.simulators.custom import Conformed
 from feint.simulators.masks import any_action, declared_masks
 from feint.simulators.mujoco_models import parameters_of
 from feint.simulators.random_play import Moment, play_on, start
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.saving import copy_state
-from feint.simulators.trial import remembered
 
 _ROUNDS, _ROUNDS_IF_BUILT_IN = 12, 3
 _LEAD_INS = (3, 20, 9, 1)
@@ -60,6 +61,8 @@ def outcomes(env: gymnasium.Env, first: Moment, seed: int, steps: int, hold: int
 @remembered
 def why_not_copied(recipe: Recipe) -> str:
     """Empty if a copy, given the same random draws, goes on as the original does."""
+    if backend := batched_of(recipe):
+        return "its wrappers cannot be copied with it" if recipe.wrappers else backend.why_not_copied
     with make_env(recipe) as env, make_env(recipe) as twin:
         try:
             return next(_faults(env, twin), "")

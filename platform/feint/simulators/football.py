@@ -1,6 +1,6 @@
 """Google Research Football through envpool: `football/SCENARIO`. One player is controlled, and a goal pays ±1."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,7 +14,7 @@ from feint.simulators.recipe import Recipe
 class Football(Adapter):
     """It shows the minimap: a plane each for the two teams, the ball and the controlled player."""
 
-    packages: ClassVar[tuple[str, ...]] = ("envpool",)
+    packages = ("envpool",)
 
     def __init__(self, scenario: str) -> None:
         with needs_extra("football"):

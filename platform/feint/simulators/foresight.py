@@ -23,12 +23,13 @@ from torch import Tensor
 
 from feint.base.seeds import Split
 from feint.simulators import make_env
+from feint.simulators.backends import batched_of
 from feint.simulators.contents import contents, loaded
 from feint.simulators.custom import is_custom
 from feint.simulators.following import into_episode, outcome_of, outcomes, random_play
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.saving import copy_state
-from feint.simulators.trial import remembered
 
 _SEEDS = [Split.FIT + 7919 * index**2 + index for index in range(1, 5)]
 _MANY_STEPS, _STEPS, _FEW_STEPS = 1000, 100, 6
@@ -49,7 +50,7 @@ _REMEDY = "draw it in `step`, from `self.np_random`"
 @remembered
 def why_copies_foretell(recipe: Recipe) -> str:
     """Empty if they do not. The simulator must be one that can be copied."""
-    if not is_custom(recipe):
+    if not is_custom(recipe) or batched_of(recipe):
         return ""
     with make_env(recipe) as env, make_env(recipe) as twin:
         twin.reset(seed=0)

@@ -1,5 +1,6 @@
 """Any environment registered with Gymnasium, or made by a user's `file.py:function`."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable
@@ -35,6 +36,15 @@ def script_of(recipe: Recipe) -> Script:
 
 def function_of(recipe: Recipe) -> Callable[..., Any]:
     return script_of(recipe) if is_script(recipe.id) else value_of(recipe.id)
+
+
+def parameters_of(recipe: Recipe) -> set[str]:
+    """The names of the arguments of the user's function."""
+    function = function_of(recipe)
+    if isinstance(function, Script):
+        with function.running() as functions:
+            function = functions.get(function.name, function)
+    return set(inspect.signature(function).parameters)
 
 
 def forget_scripts() -> None:
@@ -74,10 +84,9 @@ def make(recipe: Recipe) -> gymnasium.Env:
             return _registered(recipe)
         with located(recipe.id):
             env = function_of(recipe)(**recipe.kwargs)
-            if any(kind.__name__ == "ParallelEnv" for kind in type(env).__mro__):
-                return Parallel(env)
-            if not isinstance(env, gymnasium.Env):
-                raise InputError(
-                    f"returned {type(env).__name__}; return one gymnasium.Env, or a PettingZoo ParallelEnv"
-                )
-        return env
+        return env if isinstance(env, gymnasium.Env) else Parallel(env)
+
+
+def is_single(made: Any) -> bool:
+    """Whether it plays one episode at a time, alone or as PettingZoo's team."""
+    return isinstance(made, gymnasium.Env) or any(kind.__name__ == "ParallelEnv" for kind in type(made).__mro__)

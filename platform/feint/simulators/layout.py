@@ -13,8 +13,9 @@ from feint.simulators.custom import is_custom
 from feint.simulators.masks import is_mask, may_be_mask
 from feint.simulators.opaque import Opaque
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.spaces import AGENTS, ALIVE, MASK, TeamSpace, is_image, numbering, size_of, space_tree
-from feint.simulators.trial import Trial, remembered, trial_of
+from feint.simulators.trial import Trial, trial_of
 from feint.simulators.wiring import NOWHERE, Wiring, column_hashes, places_among, wiring_of
 
 _FEWEST_SURPRISES = 8

@@ -3,16 +3,17 @@
 import importlib
 from collections.abc import Mapping
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from feint.base.errors import InputError, needs_extra
+from feint.simulators.infos import WIN_FLAGS
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import MASK, is_image
-from feint.simulators.team import WIN_FLAGS, WON, Team
+from feint.simulators.team import WON, Team
 from feint.simulators.wrappers import OBSERVATION
 
 
@@ -48,7 +49,7 @@ def _stacked(boxes: list[Any]) -> spaces.Box:
 class Parallel(Team):
     """An agent that has left sees zeros, and its action is not sent. The reward is the mean over those that get one."""
 
-    packages: ClassVar[tuple[str, ...]] = ("pettingzoo",)
+    packages = ("pettingzoo",)
 
     def __init__(self, env: Any) -> None:
         self.inner = env

@@ -1,25 +1,34 @@
 """What the stepper knows of a simulator: a batch of episodes, with one row for each."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
+import gymnasium
 import numpy as np
 from torch import Tensor
 
+from feint.base.devices import Rows, to_host
+from feint.base.errors import InputError
 from feint.base.trees import Tree
+from feint.simulators.infos import Infos
+
+Fetch: TypeAlias = Callable[[Tree], Tree]
+"""Copies a tree of small tensors to the host, as `to_host` does."""
 
 
 class Outcome(NamedTuple):
-    """Of one step. Each part has a row for each episode."""
+    """Of one step. Each part has a row for each episode, and the simulator never writes to it again."""
 
     observation: Tree
-    """Of an episode that has ended, its last."""
+    """On the default device, with pixels as floats. Of an episode that has ended, never that of the next one."""
     reward: np.ndarray
+    """float64"""
     terminated: np.ndarray
     truncated: np.ndarray
     won: np.ndarray
     """1 or 0 where the environment itself says so, and else NaN. A reward never stands for a win."""
-    infos: Sequence[dict[str, Any]]
+    infos: Infos
 
 
 class Simulator(Protocol):
@@ -28,16 +37,42 @@ class Simulator(Protocol):
     def join(self, seeds: Sequence[int]) -> Tree:
         """Resets a new row for each seed, after those that are running. Returns their first observations."""
 
-    def step(self, actions: Tensor) -> Outcome:
-        """Of all rows. `actions` is on the CPU."""
+    def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
+        """Of all rows. `actions` may be on the device.
 
-    def keep(self, rows: Sequence[int]) -> None:
+        It calls `fetch` with all that it needs on the host: the actions if it runs there, and else the rewards and the
+        flags. The caller's own tensors cross with the first call, so that a step waits for the device once.
+        """
+
+    def keep(self, rows: Rows) -> None:
         """Goes on with these rows, in this order. A row that is named again is copied, with its random draws."""
 
-    def restore(self, source: Self, rows: Sequence[int], seeds: Sequence[int]) -> None:
+    def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         """Becomes copies of these rows of `source`, whose random draws from now on come from `seeds`."""
 
     def change(self, function: Callable[..., None], rows: Sequence[int], *values: np.ndarray) -> None:
         """Calls `function` with the environment of each of these rows, and with that row's part of each value."""
+        raise InputError(
+            "a batched simulator has no environment for each episode, which `at_reset` and `before_step` need; "
+            "give an `env` that makes one gymnasium.Env"
+        )
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batched:
+    """A simulator that steps all its rows in one call, and what its back end knows of it."""
+
+    open: Callable[[], Simulator]
+    observations: gymnasium.Space
+    """Of one row, as `actions` is."""
+    actions: gymnasium.Space
+    limit: int | None
+    """The most steps in an episode, where it says."""
+    packages: tuple[str, ...]
+    """Those whose versions can change its episodes."""
+    seeds_each_row: bool
+    """Whether an episode follows its own seed. If not, a batch follows the seeds of all the rows that began it."""
+    why_not_copied: str = ""
+    """Empty if `restore` works, and `keep` with a row named twice."""

@@ -16,6 +16,10 @@ from feint.usercode.identity.state import State
 from feint.usercode.live import SCHEME, Live, Source, is_live
 from feint.usercode.scripts import is_script
 
+BATCHED_FAMILIES = ("envpool", "gymnax", "brax", "playground")
+FAMILIES = ("dmc", "football", "pettingzoo", "smac", "smax", *BATCHED_FAMILIES)
+"""Those that an id names before its slash."""
+
 
 class AtariRecipe(Settings):
     """The preprocessing of an Atari game. Frames are bytes; episodes are whole games with unclipped reward."""
@@ -106,12 +110,16 @@ class Recipe(Settings):
     id: Annotated[Source, BeforeValidator(_held_function)]
     """A Gymnasium id. `package:Name-v0` imports the package first. Or `file.py:function`, which returns the
     environment. Or `dmc/DOMAIN-TASK` or `football/SCENARIO`. Or a team: `pettingzoo/MODULE`,
-    `smac/MAP` or `smax/MAP`."""
+    `smac/MAP` or `smax/MAP`. Or a batched simulator: `envpool/TASK`, `gymnax/TASK`, `brax/TASK` or
+    `playground/TASK`."""
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments for `gymnasium.make`, for that function, or for the family."""
     wrappers: Annotated[tuple[Wrapper, ...], OneOrMany] | None = None
     """Innermost first, each `name` or `{name: {argument: value}}`: `frame_stack`, `pad_zeros`, `action_mask`,
     `time_feature`, or any `package.module.Class`. Unless given, the policy's own."""
+    groups: Annotated[tuple[str, ...], OneOrMany] | None = None
+    """Where a batched simulator gives groups of observations, those that the policy sees, joined into one vector in
+    this order. Unless given, the group `policy`, `actor` or `state`."""
     rewards: Literal["task", "wrapped"] | None = None
     """A return is that of the `task` at the core of your environment, unless this is `wrapped`. Then it is what the
     wrappers inside your function or registration make of it."""
@@ -133,7 +141,7 @@ class Recipe(Settings):
             return data
         if data.get("atari") is not None or is_atari(str(data.get("id"))):
             return {**data, "family": "atari", "atari": data.get("atari") or {}}
-        family = re.match(r"(dmc|football|pettingzoo|smac|smax)/", str(data.get("id")))
+        family = re.match(f"({'|'.join(FAMILIES)})/", str(data.get("id")))
         return {**data, "family": family[1]} if family and not is_script(data["id"]) else data
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ import io
 import json
 import os
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -99,7 +99,7 @@ class Battles(VectorEnv):
 class Smax(Team):
     """The reward is the share of the enemy's health that was removed, plus 1 for a win."""
 
-    packages: ClassVar[tuple[str, ...]] = ("jaxmarl", "jax")
+    packages = ("jaxmarl", "jax")
 
     def __init__(self, env: Any, *compiled: Any) -> None:
         self.compiled = compiled

@@ -10,10 +10,10 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from feint.simulators.adapter import Adapter
+from feint.simulators.infos import WIN_FLAGS
 from feint.simulators.spaces import AGENTS, ALIVE, MASK, TeamSpace
 
-WON, STATE = "battle_won", "state"
-WIN_FLAGS = (WON, "won", "is_success", "success")
+WON, STATE = WIN_FLAGS[0], "state"
 
 
 class Team(Adapter):

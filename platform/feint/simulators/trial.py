@@ -1,24 +1,22 @@
 """A few episodes under random actions, from which feint learns what the numbers of an observation are."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from itertools import count, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from cachetools import LRUCache
 from gymnasium import spaces
 
-from feint.base.devices import on_host
 from feint.base.trees import leaves
 from feint.simulators import make_env
-from feint.simulators.gym import function_of
 from feint.simulators.masks import any_action, choices_in, declared_masks
 from feint.simulators.random_play import Moment, play_on, start
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.spaces import is_image, numbering, space_tree
 
 _FEWEST_STEPS = 144
@@ -26,28 +24,6 @@ _MOST_STEPS = 720
 _PLAYS_OF_A_CHOICE = 24
 _LONGEST = 36
 _UNBOUNDED_REACH = 3.0
-Found = TypeVar("Found")
-_learned: LRUCache = LRUCache(64)
-
-
-def remembered(learn: Callable[[Recipe], Found]) -> Callable[[Recipe], Found]:
-    """Until `forget_trials`. A user's function is part of the key, since an edited one has the same name."""
-
-    @wraps(learn)
-    def recall(recipe: Recipe) -> Found:
-        function = function_of(recipe) if recipe.is_function else None
-        key = learn, recipe.model_dump_json(), id(function)
-        if key not in _learned:
-            with on_host():
-                # The function is held, so that no other gets its id.
-                _learned[key] = learn(recipe), function
-        return _learned[key][0]
-
-    return recall
-
-
-def forget_trials() -> None:
-    _learned.clear()
 
 
 class Trial(NamedTuple):

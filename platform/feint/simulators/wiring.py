@@ -14,8 +14,8 @@ from feint.simulators import ENVIRONMENTS
 from feint.simulators.custom import PrivateGenerators
 from feint.simulators.opaque import is_numeric, with_handles
 from feint.simulators.recipe import Recipe
+from feint.simulators.remembering import remembered
 from feint.simulators.spaces import size_of, space_tree
-from feint.simulators.trial import remembered
 from feint.simulators.wrappers import wrap
 
 NOWHERE = -1

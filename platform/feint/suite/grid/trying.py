@@ -11,7 +11,7 @@ from feint.base.origins import origin_of_module
 from feint.simulators.custom import is_custom
 from feint.simulators.gym import forget_scripts
 from feint.simulators.recipe import Recipe
-from feint.simulators.trial import forget_trials
+from feint.simulators.remembering import forget_trials
 from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.user_code import POLICY_FILES
 from feint.usercode.identity import Fingerprint, reads

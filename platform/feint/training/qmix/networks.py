@@ -83,4 +83,4 @@ class AdditiveMixer(nn.Module):
         return chosen.sum(-1)
 
 
-MIXERS = {"monotonic": MonotonicMixer, "additive": AdditiveMixer}
+MIXERS: dict[str, type[MonotonicMixer | AdditiveMixer]] = {"monotonic": MonotonicMixer, "additive": AdditiveMixer}
