@@ -8,13 +8,36 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, SequenceNode
 
 from feint.base.errors import InputError
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256 * 1024, 32, 100_000
 _TOO_VAST = f"its aliases expand past {MAX_VALUES} values or {MAX_DEPTH} levels, the limits for YAML"
 _REMEDIES = {"'\\t'": "indent with spaces, not tabs", "'`'": "remove the code fence"}
+
+
+class _AsData(SafeConstructor):
+    """Of Python tags. An OrderedDict is a mapping, a class is its name, and nothing is called."""
+
+    def tagged(self, tag: str, node: Any) -> Any:
+        if isinstance(node, SequenceNode):
+            items = self.construct_sequence(node, deep=True)
+            return dict(*items) if tag.endswith("OrderedDict") else items
+        if isinstance(node, MappingNode):
+            return self.construct_mapping(node, deep=True)
+        return tag.removeprefix("name:") if tag.startswith("name:") else node.value
+
+
+_AsData.add_multi_constructor("tag:yaml.org,2002:python/", _AsData.tagged)
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """Those that a training script has dumped, with Python tags."""
+    content = read_yaml(file, _AsData)
+    if not isinstance(content, dict | None):
+        raise InputError("is no mapping of settings; copy it again")
+    return content or {}
 
 
 def read_yaml(file: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:

@@ -19,7 +19,10 @@ from feint.victims.policy import Policy
 __all__ = ["LOADERS", "Loader", "as_policy", "load_policy"]
 
 _DAMAGE = (EOFError, pickle.UnpicklingError, json.JSONDecodeError, zlib.error)
-_OPTION_USES = {"output": "a module, or an ONNX, TorchScript or torch.export file", "args": "a file.py:function"}
+_OPTION_USES = {
+    "output": "a module, or an ONNX, TorchScript or torch.export file",
+    "args": "a file.py:function or an rsl_rl checkpoint",
+}
 
 
 class Loader(Protocol):
@@ -44,6 +47,7 @@ LOADERS: Registry[Loader] = Registry(
     torchscript="feint.victims.files.torchscript",
     exported="feint.victims.files.exported",
     atla="feint.victims.atla",
+    rsl_rl="feint.victims.rsl_rl",
     sb3="feint.victims.sb3",
 )
 
@@ -99,5 +103,6 @@ def _loader(source: str) -> tuple[Loader, str]:
     found = "this is no policy that feint reads" if Path(source).exists() else "no such file or folder"
     raise InputError(
         f"{found}; give an ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib "
-        "checkpoint folder, a card folder, hf://owner/name, zoo:source/name, or file.py:function"
+        "checkpoint folder, an rsl_rl checkpoint or its run, a card folder, hf://owner/name, zoo:source/name, or "
+        "file.py:function"
     )

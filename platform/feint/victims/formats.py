@@ -1,6 +1,8 @@
 """Says what a file is, from its content."""
 
+import mmap
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 ONNX, TORCHSCRIPT, EXPORTED = "an ONNX file", "a TorchScript file", "a torch.export file"
@@ -47,6 +49,14 @@ def format_of(file: Path) -> str:
     if start[8:9] == b"{" and start[4:8] == bytes(4):
         return _BY_SUFFIX[".safetensors"]
     return _BY_MARK.get(start[4:8]) or next((kind for mark, kind in _BY_START.items() if start.startswith(mark)), "")
+
+
+def is_saved_with(file: Path, keys: Iterable[bytes]) -> bool:
+    """Whether it is from `torch.save` and has all these. torch compresses nothing, so they can be seen."""
+    if format_of(file) != SAVED:
+        return False
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return all(content.find(key) >= 0 for key in keys)
 
 
 def members_of(file: Path) -> set[str]:

@@ -1,6 +1,5 @@
 """Reads a checkpoint without running its code. Each class that it names, NumPy's too, becomes a mere record."""
 
-import mmap
 import pickle
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from feint.base.errors import InputError
-from feint.victims.formats import SAVED, format_of
+from feint.victims.formats import is_saved_with
 from feint.victims.pickles import Inert
 
 _REAL = {("collections", "OrderedDict"), ("_codecs", "encode"), ("torch._utils", "_rebuild_tensor_v2")}
@@ -32,11 +31,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def is_checkpoint(file: Path) -> bool:
-    """torch compresses nothing, so its keys can be seen."""
-    if format_of(file) != SAVED:
-        return False
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return all(content.find(mark) >= 0 for mark in _MARKS)
+    return is_saved_with(file, _MARKS)
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:

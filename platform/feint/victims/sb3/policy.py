@@ -18,6 +18,7 @@ from feint.simulators.spaces import MASK, space_tree
 from feint.simulators.wrappers import OBSERVATION
 from feint.victims.actions import Continuous, Discrete, Squashed, per_dimension
 from feint.victims.inspection import first_decision, inspect_policy, probes
+from feint.victims.memory import recur
 from feint.victims.policy import Decision, Normalizer, Policy
 
 _PROBES = 16
@@ -87,9 +88,9 @@ class SB3Policy(Policy):
         features = network.extract_features(inputs)
         acting, judging = features if isinstance(features, tuple) else (features, features)
         if memory is not None:
-            acting, state = _recur(network.lstm_actor, acting, memory["actor"])
+            acting, state = recur(network.lstm_actor, acting, memory["actor"])
             if network.lstm_critic is not None:
-                judging, critics = _recur(network.lstm_critic, judging, memory["critic"])
+                judging, critics = recur(network.lstm_critic, judging, memory["critic"])
                 memory = {"actor": state, "critic": critics}
             else:
                 judging = acting if network.shared_lstm else network.critic(judging)
@@ -142,12 +143,6 @@ class SB3Policy(Policy):
             raise InputError(
                 f"its {type(self.network).__name__} acts in a way of its own; wrap it with file.py:function"
             )
-
-
-def _recur(lstm: nn.LSTM, features: Tensor, state: Tree) -> tuple[Tensor, Tree]:
-    """Memory has its batch axis first, and an LSTM wants it second."""
-    output, state = lstm(features.unsqueeze(0), tree_map(lambda x: x.transpose(0, 1).contiguous(), state))
-    return output[0], tree_map(lambda x: x.transpose(0, 1), state)
 
 
 def _state_dependent(owner: Any, latent: Tensor) -> Tensor:

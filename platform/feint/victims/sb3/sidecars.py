@@ -9,34 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from feint.base.digests import digest_files
 from feint.base.errors import InputError, located
 from feint.base.settings import listed
 from feint.base.trees import leaves
-from feint.base.yaml_text import read_yaml
+from feint.base.yaml_text import read_settings
 from feint.simulators.spaces import space_tree
 from feint.victims.policy import Normalizer, Reference
 from feint.victims.sb3.archive import Archive
 
 CONFIG, ARGUMENTS, ENV_KWARGS = "config.yml", "args.yml", "env_kwargs.yml"
-
-
-class _AsData(SafeConstructor):
-    """The Zoo writes Python tags. Here an OrderedDict is a mapping, a class is its name, and nothing is called."""
-
-    def tagged(self, tag: str, node: Any) -> Any:
-        if isinstance(node, SequenceNode):
-            items = self.construct_sequence(node, deep=True)
-            return dict(*items) if tag.endswith("OrderedDict") else items
-        if isinstance(node, MappingNode):
-            return self.construct_mapping(node, deep=True)
-        return tag.removeprefix("name:") if tag.startswith("name:") else node.value
-
-
-_AsData.add_multi_constructor("tag:yaml.org,2002:python/", _AsData.tagged)
 
 
 class Sidecars:
@@ -66,10 +49,7 @@ class Sidecars:
     def _mapping(self, name: str) -> dict[str, Any]:
         file = self._folder / name
         with located(name):
-            content = read_yaml(file, _AsData) if file.is_file() else None
-            if not isinstance(content, dict | None):
-                raise InputError("is no mapping of settings; copy it again")
-        return content or {}
+            return read_settings(file) if file.is_file() else {}
 
     def _normalizes(self) -> bool | None:
         """Whether observations were normalised, if the Zoo's config says."""
