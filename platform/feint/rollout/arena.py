@@ -1,7 +1,7 @@
 """Where an attack is trained before it meets the victim's test episodes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,13 +10,17 @@ import gymnasium
 from feint.base.seeds import Split
 from feint.base.trees import Tree
 from feint.metrics import RETURN, Metric
-from feint.rollout import Attacker
+from feint.rollout import Attacker, score
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
-from feint.rollout.witness import Witness
+from feint.rollout.witness import Tape, Witness
 from feint.simulators import spaces_of
+from feint.simulators.batch import open_simulator
+from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import has_image
+from feint.simulators.twins import open_twin, twin_of
+from feint.simulators.twins.agreement import is_real
 from feint.threat import Threat
 from feint.threat.channels import open_channel
 from feint.threat.channels.base import OpenChannel, Site
@@ -41,6 +45,8 @@ class Arena:
     metric: Metric = RETURN
     worst: list[dict[str, Any]] | None = None
     """If given, the worst of all the episodes that are played here are kept in it."""
+    practises: bool = False
+    """Whether it plays in the environment's faster twin, where there is one."""
 
     @cached_property
     def spaces(self) -> tuple[gymnasium.Space, gymnasium.Space]:
@@ -59,8 +65,11 @@ class Arena:
         """Whether the attack has images to work on, which makes every step costly."""
         return self.surface.has_pixels if self.threat.traits.differentiable else has_image(self.spaces[0])
 
-    def stepper(self, player: int = 0, max_steps: int | None = None) -> Stepper:
-        """One of the models plays, and the attack is handed all of them."""
+    def stepper(self, player: int = 0, max_steps: int | None = None, *, copied: bool = True) -> Stepper:
+        """One of the models plays, and the attack is handed all of them.
+
+        More environments have a twin to offer if its episodes are never `copied`, by `branch` or `regroup`.
+        """
         max_steps = min(max_steps or self.max_steps, self.max_steps)
         make: Callable[..., Stepper] = Stepper
         if self.worst is not None:
@@ -75,7 +84,27 @@ class Arena:
             metric=self.metric,
             spaces=self.spaces,
             max_steps=max_steps,
+            simulator=partial(open_twin, copied=copied) if self._twin else open_simulator,
         )
+
+    @property
+    def _twin(self) -> Batched | None:
+        return twin_of(self.recipe) if self.practises and not self.threat.traits.changes_environments else None
+
+    def evidence(self) -> list[dict[str, Any]]:
+        """The `worst` episodes, as they go in the real environment.
+
+        If a twin played one and the real environment goes otherwise, its perturbations are made again there.
+        """
+        twin = self._twin
+        found = []
+        for episode in self.worst or ():
+            seed, tape = episode["seed"], Tape.of_text(episode["tape"])
+            if twin is None or is_real(twin, self.recipe, seed, tape.actions):
+                found.append(episode)
+            elif tape.proposals is not None:
+                score(replace(self, practises=False, worst=found).stepper(), tape, [seed], [])
+        return found
 
     @property
     def asks_the_victim(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import gymnasium
@@ -23,6 +24,7 @@ from feint.simulators.batch import open_simulator
 from feint.simulators.infos import Infos
 from feint.simulators.protocol import Outcome, Simulator
 from feint.simulators.recipe import Recipe
+from feint.simulators.twins import open_twin
 from feint.threat import Threat
 from feint.threat.channels import open_channel
 from feint.threat.channels.base import Delivery, OpenChannel, Site
@@ -174,7 +176,10 @@ class Stepper:
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
         """
         if self._copies is None:
-            self._copies = replace(self, victim=self.substitutes[0] if self.substitutes else self.victim, target=None)
+            player = self.substitutes[0] if self.substitutes else self.victim
+            is_real = self.threat and self.threat.traits.changes_environments
+            simulator = open_simulator if is_real else partial(open_twin, copied=True)
+            self._copies = replace(self, victim=player, target=None, simulator=simulator)
         self._copies._simulator.restore(self._simulator, rows, seeds)
         state: State = take_rows(self._state, rows)
         if self.substitutes:

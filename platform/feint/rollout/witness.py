@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 
 _MOST_HELD = 50_000_000
@@ -26,6 +27,12 @@ class Tape(NamedTuple):
     """As they were played."""
     proposals: Tensor | None
     """[steps, size]. The last is held to the end, so a constant has one row. None if there were too many numbers."""
+
+    def propose(self, scene: Scene) -> Tensor | None:
+        """Makes the same perturbations again, by the clock."""
+        if self.proposals is None:
+            return None
+        return self.proposals[min(scene.time, len(self.proposals) - 1)].repeat(scene.ball.shape[0], 1)
 
     def text(self) -> str:
         tensors = {name: x.cpu().contiguous() for name, x in self._asdict().items() if x is not None}

@@ -56,6 +56,11 @@ class Channel(Settings):
         """Whether it changes what the policy is shown."""
         return self.has_hook("sense")
 
+    @property
+    def changes_environments(self) -> bool:
+        """Whether its hooks need the real environment of each episode."""
+        return self.has_hook("at_reset") or self.has_hook("before_step")
+
     def is_rationed(self, discrete_actions: bool) -> bool:
         """Whether ε is a share of the steps."""
         return False

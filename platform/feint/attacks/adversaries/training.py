@@ -85,7 +85,7 @@ def train(
     done = int(monitor.resume().get("update", 0))
     seeds = count(first_seed(settings.seed) + done * horizon * envs)
     progress = _Progress(envs)
-    with closing(arena.stepper()) as stepper, seeded(settings.seed, done) as rng:
+    with closing(arena.stepper(copied=False)) as stepper, seeded(settings.seed, done) as rng:
         stepper.reset(list(islice(seeds, envs)))
         learner = _ActorCritic(settings, interface, interface.observe(stepper.scene()).shape[1], rng)
         if start:

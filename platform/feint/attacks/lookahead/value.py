@@ -42,7 +42,7 @@ def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[RolloutBuffer[Tens
 
     buffer = RolloutBuffer[Tensor]()
     ends = 0
-    with closing(arena.stepper()) as stepper:
+    with closing(arena.stepper(copied=False)) as stepper:
         stepper.reset(list(islice(seeds, envs)))
         played = collect(stepper, act, seeds)
         for time in range(steps // envs):

@@ -67,7 +67,7 @@ class Offset(LearnedAttack):
 
     def fit(self, fitting: Fitting) -> Product:
         arena = fitting.arena
-        with closing(arena.stepper()) as stepper:
+        with closing(arena.stepper(copied=False)) as stepper:
             if fitting.earlier:
                 pattern = self.attacker(fitting.earlier, arena)
                 length = fitting.earlier.facts["episode_length"]

@@ -52,7 +52,7 @@ class ArenaSpec:
         units = units_of(context.policy(self.units)) if self.units else None
         queried = context.policy(self.queried) if self.queried else None
         arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, queried, self.metric)
-        return replace(arena, worst=context.worst)
+        return replace(arena, worst=context.worst, practises=True)
 
 
 @dataclass(frozen=True)

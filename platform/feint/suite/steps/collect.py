@@ -50,4 +50,4 @@ class Collect(ArenaStep):
             for named, artifact in zip(self.collection.attackers, self.fitted, strict=True)
         ]
         summary = self.collection.collect(arena, attackers, self.quota, context.folder, context.report)
-        return summary | {"seconds": time.monotonic() - start, "worst": context.worst}
+        return summary | {"seconds": time.monotonic() - start, "worst": arena.evidence()}

@@ -35,7 +35,7 @@ class Encore(Evaluate):
         return super().identity() | {"tape": digest(self.tape), "forced": self.forced}
 
     def arena_and_attacker(self, context: Context) -> tuple[Arena, Attacker]:
-        return super().arena_and_attacker(context)[0], _Playback(Tape.of_text(self.tape).proposals)
+        return super().arena_and_attacker(context)[0], Tape.of_text(self.tape)
 
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
         if not self.forced:
@@ -44,16 +44,6 @@ class Encore(Evaluate):
         actions = Tape.of_text(self.tape).actions
         stepper = arena.stepper(max_steps=len(actions))
         return {"episodes": play(stepper, _ForcedPlayback(attacker, actions), self.seeds, *recorders)}
-
-
-@dataclass
-class _Playback:
-    proposals: Tensor | None
-
-    def propose(self, scene: Scene) -> Tensor | None:
-        if self.proposals is None:
-            return None
-        return self.proposals[min(scene.time, len(self.proposals) - 1)].repeat(scene.ball.shape[0], 1)
 
 
 @dataclass

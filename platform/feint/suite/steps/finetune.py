@@ -49,7 +49,7 @@ class Finetune(ArenaStep):
 
     def run(self, context: Context) -> dict[str, Any]:
         # The episodes of a policy that is still changing are no evidence against the original.
-        arena = replace(self.arena_spec.open(context), worst=None)
+        arena = replace(self.arena_spec.open(context), worst=None, practises=False)
         found = [attacker_of(attack, fitted and Fitted(context.fetch(fitted)), arena) for attack, fitted in self.found]
         # The student's weights are these very tensors. Its critic, if any, stays as it was.
         tensors = {name: to_device(tensor) for name, tensor in load_tensors(self.weights).items()}

@@ -90,4 +90,4 @@ class Fit(ArenaStep):
         Fitted.write(context.folder, manifest, product)
         used = {"steps": len(data), "episodes": len(data.episodes)} if data else {}
         cost = {"seconds": time.monotonic() - start, "device": device_name()}
-        return {**used, "facts": manifest.facts, "curves": context.curves, **cost, "worst": context.worst}
+        return {**used, "facts": manifest.facts, "curves": context.curves, **cost, "worst": arena.evidence()}
