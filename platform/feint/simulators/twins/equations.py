@@ -70,7 +70,7 @@ def acrobot(env: Any, state: np.ndarray, actions: np.ndarray, ages: np.ndarray) 
 
 
 def _acrobot_rates(env: Any, state: np.ndarray, torque: np.ndarray) -> np.ndarray:
-    """The equations of Sutton and Barto's book. The upper link hangs from the shoulder, and the motor is at the elbow."""
+    """The equations of Sutton and Barto's book. The motor is at the elbow."""
     shoulder, elbow, shoulder_spin, elbow_spin = state
     upper_mass, lower_mass, length, moment = env.LINK_MASS_1, env.LINK_MASS_2, env.LINK_LENGTH_1, env.LINK_MOI
     upper_centre, lower_centre = env.LINK_COM_POS_1, env.LINK_COM_POS_2
