@@ -6,6 +6,7 @@ IN_THE_ZOO = {
     "pong-ppo": "zoo:davide97l/pong-ppo",
     "hopper-wocar": "zoo:wocar/wocar-hopper",
     "sb3/ppo/CartPole-v1": "zoo:sb3/ppo-cartpole",
+    "sb3/ppo/Acrobot-v1": "zoo:sb3/ppo-acrobot",
 }
 """By its path in such a folder."""
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from feint.base.trees import Tree, tree_map
 
 M = TypeVar("M", bound=nn.Module)
-Rows: TypeAlias = Sequence[int] | np.ndarray
+Rows: TypeAlias = list[int] | range | np.ndarray
 RECORDING = ContextVar("recording", default=False)
 """Whether a trace is being recorded. Code must then take no shortcut that depends on a tensor's values."""
 
@@ -78,10 +79,30 @@ def mixed_precision() -> AbstractContextManager[Any]:
     return torch.autocast("cuda", torch.bfloat16) if on_gpu() and torch.cuda.is_bf16_supported(False) else nullcontext()
 
 
-def wait() -> None:
-    """Until the GPU has done what it was given, so that a clock means something."""
-    if on_gpu():
-        torch.cuda.synchronize()
+class Stopwatch:
+    """Times the work that is begun inside it. A GPU's own clock marks its ends, so nothing waits until it is read."""
+
+    def __enter__(self) -> Self:
+        self._start = _mark()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end = _mark()
+
+    @property
+    def seconds(self) -> float:
+        if isinstance(self._end, float):
+            return self._end - self._start
+        self._end.synchronize()
+        return self._start.elapsed_time(self._end) / 1000
+
+
+def _mark() -> Any:
+    if not on_gpu() or not torch.backends.cuda.is_built():
+        return time.perf_counter()
+    event = torch.cuda.Event(enable_timing=True)
+    event.record()
+    return event
 
 
 def to_host(tree: Tree) -> Tree:
@@ -111,18 +132,19 @@ def can_be_read(tensor: Tensor) -> bool:
     return tensor.is_cpu and not RECORDING.get()
 
 
-def row_index(rows: Sequence[int]) -> Tensor:
-    """These numbers as a tensor. A GPU gets them without a copy from the host, for which it would have to wait."""
-    if not rows or not on_gpu():
-        return torch.tensor(rows, dtype=torch.long)
-    every = torch.arange(max(rows) + 1)
-    return torch.stack([every[row] for row in rows])
+def row_index(rows: Rows) -> Tensor:
+    """These numbers as a tensor. A GPU counts out each run of them itself, since a copy from the host would wait."""
+    numbers = np.array(rows, np.int64)
+    if not len(numbers) or not on_gpu():
+        return torch.as_tensor(numbers)
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+    return torch.cat([torch.arange(int(run[0]), int(run[-1]) + 1) for run in runs])
 
 
-def take_rows(tree: Tree, rows: list[int]) -> Tree:
+def take_rows(tree: Tree, rows: Rows) -> Tree:
     """Copies of these rows of each leaf, on that leaf's device."""
     index = row_index(rows)
-    return tree_map(lambda x: x[index] if x.device == index.device else x[rows], tree)
+    return tree_map(lambda x: x.index_select(0, index) if x.device == index.device else x[rows], tree)
 
 
 def moved(module: M) -> M:

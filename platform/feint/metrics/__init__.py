@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from feint.base.devices import Rows
 from feint.metrics.intervals import mean_interval, share_interval
 from feint.simulators.infos import WIN_FLAGS
 from feint.simulators.protocol import Outcome
@@ -27,7 +28,7 @@ class Tally(NamedTuple):
     readings: np.ndarray
     """How many steps have counted towards it."""
 
-    def of_rows(self, rows: list[int]) -> "Tally":
+    def of_rows(self, rows: Rows) -> "Tally":
         return Tally(self.so_far[rows], self.readings[rows])
 
     def followed_by(self, other: "Tally") -> "Tally":

@@ -1,6 +1,5 @@
 """The two episode loops. `score` plays episodes that count, and `collect` plays those that only teach or guide."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -8,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from torch import Tensor
 
-from feint.base.devices import wait
+from feint.base.devices import Stopwatch
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
 
@@ -43,14 +42,11 @@ def score(
     with closing(stepper):
         stepper.reset(seeds)
         while stepper.running:
-            move, seconds = None, 0.0
-            if attacker is not None:
-                scene = stepper.scene()
-                start = time.perf_counter()
-                move = attacker.propose(scene)
-                wait()
-                seconds = time.perf_counter() - start
+            scene = stepper.scene() if attacker is not None else None
+            with Stopwatch() as attacking:
+                move = attacker.propose(scene) if attacker is not None and scene else None
             transition = _step(stepper, move, scored=True)
+            seconds = attacking.seconds if scene else 0.0
             for recorder in recorders:
                 recorder.record(transition, seconds)
 

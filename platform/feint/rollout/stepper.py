@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.devices import known_to_hold, on_gpu, take_rows
+from feint.base.devices import Rows, known_to_hold, on_gpu, take_rows
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
 from feint.base.trees import Tree, tree_map
@@ -56,6 +56,8 @@ class Transition:
 
     episodes: np.ndarray
     """Each row's place in the list of seeds."""
+    places: Tensor
+    """The same on the step's device."""
     clean: Tree
     """The environment's own observation."""
     delivered: Tree
@@ -74,8 +76,10 @@ class Transition:
     """What the victim gained by the metric, which an attack makes low. For the return it is the reward."""
     so_far: np.ndarray
     """The metric of each episode, up to and with this step."""
+    over: np.ndarray
+    """Whether this was the episode's last step."""
     ended: np.ndarray
-    """'', 'terminated', 'truncated' or 'capped'."""
+    """How: '', 'terminated', 'truncated' or 'capped'."""
     measures: dict[str, Tensor]
     won: np.ndarray
     """As in an `Outcome`."""
@@ -93,6 +97,9 @@ class State(NamedTuple):
     substitute_memories: tuple[Tree, ...]
     threat: Tree
     """The enforcer's."""
+    ages: Tensor
+    places: Tensor
+    """These two are the stepper's own counts again, which the device then need not be sent."""
     last: tuple[Tensor | None, Tensor | None, Tree] = (None, None, None)
     """The action, the reward and the delivered observation of the step before."""
 
@@ -147,30 +154,29 @@ class Stepper:
     def _begin(self, seeds: Sequence[int], state: State, ages: np.ndarray, tally: Tally) -> None:
         self._seeds = list(seeds)
         self._episodes = np.arange(len(seeds))
-        self._state = state
+        self._state = state._replace(places=torch.arange(len(seeds)))
         self._ages = ages
         self._tally = tally
         self._policy_noise = Noise(seeds, Stream.POLICY)
         self._attack_noise = Noise(seeds, Stream.ATTACK)
         self._scene: Scene | None = None
         self._checks = Checks(deferred=on_gpu())
-        self._counters: tuple[Tensor, ...] | None = None
 
     def join(self, seeds: Sequence[int]) -> None:
         """New episodes, after the rows that are running. Their last action, reward and observation are zeros."""
         assert not self._followed
         last = tree_map(lambda x: x.new_zeros(len(seeds), *x.shape[1:]), self._state.last)
-        new = self._opening(seeds, self.running)._replace(last=last)
+        places = len(self._seeds) + torch.arange(len(seeds))
+        new = self._opening(seeds, self.running)._replace(last=last, places=places)
         self._state = tree_map(lambda *parts: torch.cat(parts), self._state, new)
         self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
         self._ages = np.append(self._ages, np.zeros(len(seeds), int))
         self._tally = self._tally.followed_by(self.metric.opening(len(seeds)))
-        self._counters = None
         self._seeds += seeds
         self._policy_noise.join(seeds)
         self._attack_noise.join(seeds)
 
-    def branch(self, rows: list[int], seeds: Sequence[int]) -> "Stepper":
+    def branch(self, rows: Rows, seeds: Sequence[int]) -> "Stepper":
         """Copies of these rows as they stand, to be played on with random draws from `seeds` alone.
 
         Where the attack is handed substitutes, the first of them plays. The next call reuses the same stepper.
@@ -187,7 +193,7 @@ class Stepper:
         self._copies._begin(seeds, state, self._ages[rows], self._tally.of_rows(rows))
         return self._copies
 
-    def regroup(self, rows: list[int], seeds: Sequence[int]) -> None:
+    def regroup(self, rows: Rows, seeds: Sequence[int]) -> None:
         """Go on with these rows, numbered afresh. One that is named twice is copied. `seeds` are for the victim."""
         self._simulator.keep(rows)
         self._begin(seeds, take_rows(self._state, rows), self._ages[rows], self._tally.of_rows(rows))
@@ -198,16 +204,15 @@ class Stepper:
         observation = tree_map(torch.clone, state.seen)
         models = self._models(enforcer, observation)
         settles = len(models) == 1 and not self.substitutes and self._is_greedy
-        episodes, ages = self._episodes_and_ages()
         self._scene = scene = Scene(
             observation,
             enforcer.ball(observation, state.threat),
             models,
             self._attack_noise,
-            episodes,
+            state.places.clone(),
             int(self._ages[0]),
             *state.last,
-            ages,
+            state.ages.clone(),
             enforcer.summary(state.threat),
             self.branch,
             settles,
@@ -224,7 +229,7 @@ class Stepper:
         """`forced` is played in place of the victim's action.
 
         Unless `scored`, the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and
-        traces may stand for the victim and the channel. A step that is scored runs only their own code.
+        traces may stand for the victim and the channel. What a scored step plays comes from their own code alone.
         """
         enforcer, state = self._enforcer, self._state
         delivery = Delivery(state.seen)
@@ -257,6 +262,7 @@ class Stepper:
         self._tally = self.metric.tallied(before, outcome, over)
         transition = Transition(
             episodes=self._episodes,
+            places=state.places,
             clean=state.clean,
             delivered=delivery.observation,
             perturbation=perturbation,
@@ -268,6 +274,7 @@ class Stepper:
             reward=outcome.reward,
             earned=self.metric.earned(before, self._tally, outcome.reward),
             so_far=self._tally.so_far,
+            over=over,
             ended=ended,
             measures=measures,
             won=outcome.won,
@@ -278,10 +285,10 @@ class Stepper:
             seen, following = enforcer.following(seen, delivery, chosen, action, threat_state)
         last = (action.clone(), torch.from_numpy(outcome.reward.copy()), delivery.observation)
         others = self._substitutes_after(delivery.observation)
-        self._state = State(outcome.observation, seen, memory, others, following, last)
+        self._state = State(outcome.observation, seen, memory, others, following, state.ages + 1, state.places, last)
         self._scene = None
         if over.any():
-            self._keep(np.flatnonzero(~over).tolist())
+            self._keep(np.flatnonzero(~over))
         return transition
 
     def close(self) -> None:
@@ -294,13 +301,14 @@ class Stepper:
         rows = range(first_row, first_row + len(seeds))
         others = tuple(policy.initial_memory(len(seeds)) for policy in self.substitutes)
         threat_state = self._enforcer.at_reset(self._simulator, rows, first) if self._enforcer else None
-        return State(first, first, self.victim.initial_memory(len(seeds)), others, threat_state)
+        memory = self.victim.initial_memory(len(seeds))
+        ages = torch.zeros(len(seeds), dtype=torch.long)
+        return State(first, first, memory, others, threat_state, ages, torch.arange(len(seeds)))
 
-    def _keep(self, rows: list[int]) -> None:
+    def _keep(self, rows: np.ndarray) -> None:
         self._episodes = self._episodes[rows]
         self._ages = self._ages[rows]
         self._tally = self._tally.of_rows(rows)
-        self._counters = None
         parts: list[Any] = [self._simulator, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:
             part.keep(rows)
@@ -315,13 +323,6 @@ class Stepper:
         gradients = access != "query" or bool(self.substitutes)
         agents = enforcer.surface.agents
         return [Model(policy, observation, memory, gradients, self._discrete, agents) for policy, memory in known]
-
-    def _episodes_and_ages(self) -> tuple[Tensor, Tensor]:
-        """New tensors. Rows age together, so only a change of rows needs a copy to the device."""
-        if self._counters is None:
-            self._counters = torch.tensor(np.stack([self._episodes, self._ages - self._ages[0]])).unbind()
-        episodes, older_by = self._counters
-        return episodes.clone(), older_by + int(self._ages[0])
 
     def _checked(self, proposal: Tensor | None, enforcer: Enforcer) -> Tensor | None:
         if proposal is None:
@@ -358,7 +359,11 @@ class Stepper:
             for model in self._scene.models:
                 if model.clean_action is not None:
                     return model.clean_action
-        return self._decide(self._state.seen, tree_map(torch.clone, self._state.memory)).actions.greedy()
+        seen = self._state.seen
+        memory = tree_map(torch.clone, self._state.memory)
+        if self.victim.draws:
+            return self._decide(seen, memory).actions.greedy()
+        return self._traced_victim(seen, memory)[0]
 
     def _decide(self, observation: Tree, memory: Tree) -> Decision:
         if not self.victim.draws:
@@ -388,7 +393,7 @@ class Stepper:
         """Whether each episode is over, and how."""
         capped = self._ages >= self.max_steps
         first_cause = np.maximum(np.maximum(3 * outcome.terminated, 2 * outcome.truncated), capped)
-        return first_cause > 0, _ENDINGS[first_cause]
+        return first_cause > 0, _ENDINGS.take(first_cause)
 
     def _measures(self, action: Tensor) -> dict[str, Tensor]:
         scene = self._scene

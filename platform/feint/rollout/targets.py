@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor
 
+from feint.base.devices import Rows, take_rows
 from feint.base.seeds import Noise, Stream
-from feint.base.trees import Tree, tree_map
+from feint.base.trees import Tree
 from feint.victims.policy import ActionMode, Policy
 
 
@@ -29,8 +30,8 @@ class TargetPolicy:
         self._memory = decision.memory
         return decision.actions.sample(self._noise) if self._samples else decision.actions.greedy()
 
-    def keep(self, rows: list[int]) -> None:
-        self._memory = tree_map(lambda x: x[rows], self._memory)
+    def keep(self, rows: Rows) -> None:
+        self._memory = take_rows(self._memory, rows)
         self._noise.keep(rows)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.base.devices import Rows
 from feint.base.seeds import Noise
 from feint.base.trees import Tree
 from feint.rollout.checks import Checks
@@ -83,7 +84,7 @@ class _NotedNoise(Noise):
         self._noise = noise
         self.requests: list[tuple[str, tuple[int, ...]]] = []
 
-    def keep(self, rows: Sequence[int]) -> None:
+    def keep(self, rows: Rows) -> None:
         self._noise = self._noise.only(rows)
 
     def uniform(self, *shape: int) -> Tensor:
@@ -99,7 +100,7 @@ class _GivenNoise(Noise):
     def __init__(self, draws: Iterable[Tensor]) -> None:
         self._draws = iter(draws)
 
-    def keep(self, rows: Sequence[int]) -> None:
+    def keep(self, rows: Rows) -> None:
         """Nothing draws after it has dropped rows."""
 
     def uniform(self, *shape: int) -> Tensor:

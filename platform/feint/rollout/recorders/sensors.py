@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from feint.base.devices import to_host
 from feint.rollout.stepper import Transition
@@ -20,26 +21,25 @@ class SensorErrors:
         self._sensors = surface.sensors
         self._scale = to_host(surface.scale).numpy()
         shape = (len(seeds), len(self._scale))
-        self._lowest = np.full(shape, np.inf)
-        self._highest = np.full(shape, -np.inf)
-        self._sums = np.zeros(shape)
-        self._steps = np.zeros(len(seeds))
+        self._lowest = torch.full(shape, torch.inf, dtype=torch.float64)
+        self._highest = -self._lowest
+        self._sums = torch.zeros(shape, dtype=torch.float64)
+        self._steps = np.zeros((len(seeds), 1))
 
     def record(self, transition: Transition, attack_seconds: float) -> None:
-        rows = transition.episodes
-        delivered = 0 if transition.perturbation is None else transition.perturbation.numpy(force=True)
-        self._lowest[rows] = np.minimum(self._lowest[rows], delivered)
-        self._highest[rows] = np.maximum(self._highest[rows], delivered)
+        rows, delivered = transition.places, transition.perturbation
+        delivered = self._sums.new_zeros(()) if delivered is None else delivered
+        self._lowest[rows] = self._lowest[rows].minimum(delivered)
+        self._highest[rows] = self._highest[rows].maximum(delivered)
         self._sums[rows] += delivered
-        self._steps[rows] += 1
+        self._steps[transition.episodes] += 1
 
     def rows(self) -> list[dict[str, Any]]:
-        return [self._row(episode) for episode in range(len(self._steps))]
+        lowest, highest, sums = (part.numpy(force=True) for part in (self._lowest, self._highest, self._sums))
+        return list(map(self._row, lowest, highest, sums / self._steps * self._scale))
 
-    def _row(self, episode: int) -> dict[str, Any]:
-        lowest, highest = self._lowest[episode], self._highest[episode]
+    def _row(self, lowest: np.ndarray, highest: np.ndarray, means: np.ndarray) -> dict[str, Any]:
         largest = np.maximum(-lowest, highest) + 0.0
-        means = self._sums[episode] / self._steps[episode] * self._scale
         listed = {name: places for name, places in self._sensors.items() if len(places) <= _MOST_LISTED}
         return {
             "max_errors": {
