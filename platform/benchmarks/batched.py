@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 import torch
 from ruamel.yaml import YAML
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 import feint
@@ -176,6 +177,7 @@ def main() -> None:
     parser.add_argument("--growth", action="store_true", help="time the command on ten times the episodes instead")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    threadpool_limits(1)
     envs = [VECTOR if env == "vector" else env for env in options.env]
     if options.growth:
         case = Case(source_of(POLICIES[envs[0]], options.victims), envs[0], "random", 1024)
