@@ -1,6 +1,7 @@
 """The perturbations allowed round one batch of observations."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, cached_property
 
 import torch
@@ -44,6 +45,8 @@ class Ball:
     @cached_property
     def _room(self) -> tuple[Tensor, Tensor]:
         raw = _joined(self._pieces).to(self._dtype)
+        if self._boxed and self._alive is None and not self._surface.pixels and self._is_far_from_bounds(raw):
+            return raw.new_full((1,), -self.eps), raw.new_full((1,), self.eps)
         low = self._room_towards(self._surface.low, raw, torch.amin)
         high = self._room_towards(self._surface.high, raw, torch.amax)
         if self._surface.bounded_vector:
@@ -59,6 +62,15 @@ class Ball:
             high = high.masked_fill(dead, 0)
         reach = self.eps if self._boxed else torch.inf
         return low.clamp_(-reach, 0), high.clamp_(0, reach)
+
+    def _is_far_from_bounds(self, raw: Tensor) -> bool:
+        """Whether every reading is known to be finite, with room for all of ε on both sides, as is usual."""
+        if not can_be_read(raw):
+            return False
+        numbers = raw.numpy(force=True).T.copy()
+        low, high, scale = (part.numpy() for part in (self._surface.low, self._surface.high, self._surface.scale))
+        reach = 1.01 * self.eps * scale
+        return bool(((numbers.min(1) > low + reach) & (numbers.max(1) < high - reach)).all())
 
     def _room_towards(self, bound: Tensor, raw: Tensor, extreme: Callable[[Tensor], Tensor]) -> Tensor:
         """Where no pixel is within ε of the bound, one row serves for all, and each projection reads less."""
@@ -100,8 +112,8 @@ class Ball:
 
     def sample(self, noise: Noise) -> Tensor:
         """A uniform draw from the ball, cut to the valid range."""
-        # It may take several draws, and each would be a copy to the device.
-        with on_host():
+        # Any ball but a box takes several draws, and each would be a copy to the device.
+        with nullcontext() if self._boxed else on_host():
             point = self.norm.inside(noise, self.shape[1])
         return self.project(self.eps * to_device(point))
 

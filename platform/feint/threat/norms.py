@@ -95,7 +95,7 @@ class Linf(Norm):
         return radius * gradient.sign()
 
     def direction(self, noise: Noise, size: int) -> Tensor:
-        return torch.where(noise.uniform(size) < 0.5, -1.0, 1.0)
+        return torch.ones(()).copysign(noise.uniform(size) - 0.5)
 
     def inside(self, noise: Noise, size: int) -> Tensor:
         return (2 * noise.uniform(size)).sub_(1)

@@ -17,19 +17,21 @@ class EpisodeDigests:
     def __init__(self, count: int) -> None:
         self._digests = [hashlib.blake2b(digest_size=8) for _ in range(count)]
         self._held: np.ndarray | None = None
-        """[steps, episodes]: the bytes of each."""
+        """[steps, episodes]: the action and the reward."""
         self._steps = np.zeros(count, int)
         self._time = 0
 
     def add(self, transition: Transition) -> None:
-        played = _records(transition.action.numpy(force=True), transition.reward)
+        action, reward = transition.action.numpy(force=True), transition.reward
         if self._held is None:
-            self._held = np.empty((_HELD, len(self._digests)), played.dtype)
-            seen = _records(*(leaf.numpy(force=True) for leaf in leaves(transition.clean).values()))
-            for digest, own, first in zip(self._digests, played, seen, strict=True):
-                digest.update(own.tobytes() + first.tobytes())
+            step = np.dtype([("action", action.dtype, action.shape[1:]), ("reward", reward.dtype)])
+            self._held = np.empty((_HELD, len(self._digests)), step)
+            seen = [leaf.numpy(force=True) for leaf in leaves(transition.clean).values()]
+            for digest, *parts in zip(self._digests, action, reward, *seen, strict=True):
+                digest.update(b"".join(part.tobytes() for part in parts))
             return
-        self._held[self._time, transition.episodes] = played
+        self._held["action"][self._time][transition.episodes] = action
+        self._held["reward"][self._time][transition.episodes] = reward
         self._time += 1
         self._steps[transition.episodes] = self._time
         if self._time == _HELD:
@@ -41,16 +43,7 @@ class EpisodeDigests:
 
     def _digest_held(self) -> None:
         assert self._held is not None
+        by_episode = self._held.view(f"V{self._held.itemsize}")[: self._time].T.copy()
         for episode in np.flatnonzero(self._steps).tolist():
-            self._digests[episode].update(self._held[: self._steps[episode], episode].tobytes())
+            self._digests[episode].update(by_episode[episode, : self._steps[episode]].tobytes())
         self._steps[:] = self._time = 0
-
-
-def _records(*arrays: np.ndarray) -> np.ndarray:
-    """[rows]: each row's part of all the arrays, as one run of bytes."""
-    by_row = [np.ascontiguousarray(array).reshape(len(array), -1) for array in arrays]
-    runs = [part.view(f"V{part.shape[1] * part.itemsize}").ravel() for part in by_row if part.size]
-    joined = np.empty(len(arrays[0]), [(f"part{index}", run.dtype) for index, run in enumerate(runs)])
-    for index, run in enumerate(runs):
-        joined[f"part{index}"] = run
-    return joined.view(f"V{joined.itemsize}")
