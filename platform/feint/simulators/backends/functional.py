@@ -1,0 +1,265 @@
+"""Simulators that are pure JAX functions. A row's state is a value, so a copy of a row is a copy of its numbers."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from jax.experimental.compilation_cache import compilation_cache
+from torch import Tensor
+
+from feint.base import heartbeat
+from feint.base.devices import Rows, on_gpu, take_rows, to_device, to_host
+from feint.base.errors import InputError
+from feint.base.trees import Tree, tree_map
+from feint.simulators.backends.packing import Packing, is_key
+from feint.simulators.infos import ByKey
+from feint.simulators.protocol import Batched, Fetch, Outcome, Simulator
+from feint.simulators.spaces import space_tree
+
+_GPU_WIDTHS = (256, 1024, 4096)
+"""A GPU takes about as long for a few rows as for hundreds."""
+_STEPS, _COPIES = 2**31, 2**31 + 1
+"""Folded into a seed's key. A small number would give one of the keys that the task's own reset splits off."""
+_LARGE_SEED = 2**31 - 1
+
+
+class Step(NamedTuple):
+    """Of one row."""
+
+    state: Any
+    observation: Any
+    reward: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+    info: Mapping[str, Any]
+
+
+class Task(ABC):
+    """One episode of a library's simulator, as two pure functions. It never resets by itself."""
+
+    observations: gymnasium.Space
+    actions: gymnasium.Space
+    limit: int | None
+    packages: tuple[str, ...]
+    widths: tuple[int, ...]
+    """The numbers of rows for which it is compiled on a CPU, in rising order."""
+
+    @abstractmethod
+    def reset(self, key: jax.Array) -> tuple[Any, Any]:
+        """The state and the observation."""
+
+    @abstractmethod
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Step: ...
+
+
+def batched(task: Task) -> Batched:
+    if jax.config.jax_compilation_cache_dir is None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "feint" / "jax"
+        compilation_cache.set_cache_dir(str(cache))
+        # Making the task has compiled something, and JAX looks for its cache only at the first compilation.
+        compilation_cache.reset_cache()
+    return Batched(
+        open=partial(Functional, Program(task)),
+        observations=task.observations,
+        actions=task.actions,
+        limit=task.limit,
+        packages=(*task.packages, "jax", "jaxlib"),
+        seeds_each_row=True,
+    )
+
+
+def rewrapped(wrapper: Any, attribute: str, inner: Any) -> Any:
+    """A copy of a wrapper, round `inner`. `copy.copy` recurses for ever on one that forwards its attributes."""
+    copied = object.__new__(type(wrapper))
+    vars(copied).update(vars(wrapper) | {attribute: inner})
+    return copied
+
+
+class _Row(NamedTuple):
+    state: Any
+    key: jax.Array
+    """With the age folded in, it is the key of the next step."""
+    age: jax.Array
+
+
+class _Shapes(NamedTuple):
+    packing: Packing
+    report: Any
+    """The structure of the reward, the two flags and the info, whose leaves are the columns of a report."""
+
+
+class Program:
+    """A task's functions for a batch of packed rows. JAX compiles each of them once for each width."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.spaces = space_tree(task.observations)
+        self.has_real_actions = np.issubdtype(task.actions.dtype, np.floating)
+        self._reset_row = jax.jit(self._first)
+        self._reset_rows = jax.jit(jax.vmap(self._reset_row))
+        self._step_rows = jax.jit(jax.vmap(jax.jit(self._next)))
+        self.reset = jax.jit(self._reset)
+        self.step = jax.jit(self._step)
+
+    @cached_property
+    def shapes(self) -> _Shapes:
+        """Those after a step, since a reset may give an integer 0 where the steps give floats."""
+        width, actions = self.task.widths[0], self.task.actions
+        first = jax.eval_shape(self._reset_rows, np.zeros(width, np.int32))[0]
+        later, _, report = jax.eval_shape(self._step_rows, first, np.zeros((width, *actions.shape), actions.dtype))
+        before, after = ([leaf.shape for leaf in jax.tree.leaves(rows)] for rows in (first, later))
+        if before != after:
+            raise InputError("its `step` returns a state with other fields or shapes than its `reset`; make them alike")
+        return _Shapes(Packing(jax.eval_shape(self._reset_row, np.int32(0))[0], later), jax.tree.structure(report))
+
+    def _reset(self, seeds: jax.Array) -> tuple[jax.Array, Tree]:
+        rows, observations = self._reset_rows(seeds)
+        return self.shapes.packing.pack(rows), observations
+
+    def _step(self, words: jax.Array, actions: jax.Array) -> tuple[jax.Array, Tree, jax.Array]:
+        packing = self.shapes.packing
+        rows, observations, report = self._step_rows(packing.unpack(words), actions)
+        return packing.pack(rows), observations, jnp.stack(jax.tree.leaves(report), axis=1, dtype=float)
+
+    def _first(self, seed: jax.Array) -> tuple[_Row, Tree]:
+        key = jax.random.PRNGKey(seed)
+        state, observation = self.task.reset(key)
+        return _Row(state, jax.random.fold_in(key, _STEPS), jnp.int32(0)), self._conformed(observation)
+
+    def _next(self, row: _Row, action: jax.Array) -> tuple[_Row, Tree, Any]:
+        step = self.task.step(jax.random.fold_in(row.key, row.age), row.state, action)
+        age = row.age + 1
+        truncated = jnp.logical_or(step.truncated, age >= (self.task.limit or jnp.inf))
+        numbers = [jnp.reshape(number, ()) for number in (step.reward, step.terminated, truncated)]
+        return _Row(step.state, row.key, age), self._conformed(step.observation), (*numbers, _scalars(step.info))
+
+    def _conformed(self, observation: Any) -> Tree:
+        def leaf(space: gymnasium.Space, values: Any) -> jax.Array:
+            values = jnp.asarray(values, jax.dtypes.canonicalize_dtype(space.dtype))
+            if values.size != np.prod(space.shape):
+                raise InputError(
+                    f"an observation has the shape {values.shape}, and its space says {space.shape}; "
+                    "correct `observation_space`"
+                )
+            return values.reshape(space.shape)
+
+        return tree_map(leaf, self.spaces, observation)
+
+    @cached_property
+    def key_columns(self) -> list[int]:
+        words = self.reset(np.full(self.task.widths[0], _LARGE_SEED, np.int32))[0]
+        return self.shapes.packing.key_columns(np.asarray(words)[0])
+
+
+@partial(jax.jit, static_argnames="words")
+def _fresh_keys(seeds: jax.Array, words: int) -> jax.Array:
+    """[rows, words] of random bits, any run of which is a key."""
+    keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.PRNGKey(seed), _COPIES))(seeds)
+    return jax.vmap(lambda key: jax.random.bits(key, (words,), jnp.uint32))(keys).view(jnp.int32)
+
+
+def _scalars(info: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that are one number, in dicts that may nest."""
+    found = {}
+    for name, value in info.items():
+        if isinstance(value, Mapping):
+            found[name] = _scalars(value)
+        elif jnp.isscalar(value) and not isinstance(value, str) and not is_key(jnp.result_type(value)):
+            found[name] = value
+    return found
+
+
+class Functional(Simulator):
+    """It runs on the GPU where the step does and JAX has one. The rows' states are then there too."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        gpus = [device for device in jax.local_devices() if device.platform == "gpu"] if on_gpu() else []
+        self._on_host = not gpus
+        self._device = gpus[torch.get_default_device().index or 0] if gpus else jax.local_devices(backend="cpu")[0]
+        self._widths = _GPU_WIDTHS if gpus else program.task.widths
+        self._words: Tensor | None = None
+        """[rows, words]. Nothing is ever written into it, since JAX and other simulators may share its memory."""
+
+    def join(self, seeds: Sequence[int]) -> Tree:
+        words, observations = self._call(self._program.reset, _as_words(seeds))
+        self._words = words if self._words is None else torch.cat([self._words, words])
+        return self._shown(observations)
+
+    def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
+        actions = fetch(actions) if self._on_host else actions
+        actions = actions.detach().to(torch.float32 if self._program.has_real_actions else torch.int32)
+        self._words, observations, report = self._call(self._program.step, self._words, actions)
+        columns = (report if self._on_host else fetch(report)).numpy().T.astype(np.float64, order="C")
+        reward, terminated, truncated, info = jax.tree.unflatten(self._program.shapes.report, list(columns))
+        infos = ByKey(info, len(reward), np.arange(len(reward)))
+        return Outcome(self._shown(observations), reward, terminated != 0, truncated != 0, infos.won(), infos)
+
+    def keep(self, rows: Rows) -> None:
+        self._words = take_rows(self._words, rows) if len(rows) else None
+
+    def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
+        words = take_rows(source._words, rows)
+        columns = self._program.key_columns
+        words[:, columns] = self._call(partial(_fresh_keys, words=len(columns)), _as_words(seeds))
+        self._words = words
+
+    def close(self) -> None:
+        self._words = None
+
+    def _call(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        """On any number of rows, by calls on blocks of the widths for which it is compiled."""
+        outputs = []
+        with jax.default_device(self._device):
+            for start, count, width in _blocks(len(inputs[0]), self._widths):
+                heartbeat.beat()
+                arrays = function(*(_to_jax(_padded(rows[start : start + count], width)) for rows in inputs))
+                outputs.append((arrays, count))
+        if len(outputs) == 1:
+            return jax.tree.map(partial(_to_torch, count=count), arrays)
+        blocks = [jax.tree.map(partial(_to_torch, count=count), arrays) for arrays, count in outputs]
+        return jax.tree.map(lambda *parts: torch.cat(parts), *blocks)
+
+    def _shown(self, observations: Tree) -> Tree:
+        return tree_map(_as_observed, self._program.spaces, observations)
+
+
+def _blocks(rows: int, widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """The first row of each, its number of rows, and the narrowest width that holds them."""
+    for start in range(0, rows, widths[-1]):
+        count = min(rows - start, widths[-1])
+        yield start, count, next(width for width in widths if width >= count)
+
+
+def _padded(rows: Tensor, width: int) -> Tensor:
+    """With copies of the last row. A made-up state could keep a solver from converging, and all rows waiting."""
+    if len(rows) == width:
+        return rows
+    return torch.cat([rows, rows[-1:].expand(width - len(rows), *rows.shape[1:])])
+
+
+def _as_words(seeds: Sequence[int]) -> Tensor:
+    return torch.from_numpy(np.asarray(seeds, np.uint64).astype(np.int32))
+
+
+def _to_jax(tensor: Tensor) -> Any:
+    return tensor.numpy() if tensor.is_cpu else jax.dlpack.from_dlpack(tensor.contiguous())
+
+
+def _to_torch(array: jax.Array, count: int) -> Tensor:
+    """It shares the array's memory. No array is kept or handed to JAX again, so a write into it changes no state."""
+    return torch.from_dlpack(array)[:count]
+
+
+def _as_observed(space: gymnasium.Space, values: Tensor) -> Tensor:
+    """Pixels as floats, and with the 64 bits that JAX does not keep."""
+    dtype = torch.float32 if space.dtype == np.uint8 else getattr(torch, np.dtype(space.dtype).name)
+    return to_device(values).to(dtype)
