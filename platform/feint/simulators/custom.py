@@ -77,6 +77,8 @@ class PrivateGenerators:
 
     def seed(self, seed: int) -> None:
         """In place, since making NumPy's generator costs as much as a short episode."""
+        self._seed = seed
+        self._cards: list[torch.Tensor] = []
         with self:
             random.seed(seed)
             np.random.seed(seed % 2**32)
@@ -95,11 +97,22 @@ class PrivateGenerators:
         numpy.set_bit_generator(self._numpy)
         torch.default_generator.set_state(self._torch)
         self._python, self._numpy, self._torch = outgoing
+        if torch.cuda.is_initialized():
+            self._swap_cards()
+
+    def _swap_cards(self) -> None:
+        cards = torch.cuda.default_generators
+        incoming, self._cards = self._cards, [card.get_state() for card in cards]
+        for card, state in zip(cards, incoming, strict=False):
+            card.set_state(state)
+        if not incoming:
+            torch.cuda.manual_seed_all(self._seed)
 
     def follow(self, other: "PrivateGenerators") -> None:
         """From here on it draws what `other` would."""
         self._python = other._python
         self._torch = other._torch
+        self._seed, self._cards = other._seed, other._cards
         # Setting it takes longer than all the rest of a copy, and few environments ever draw from it.
         if _position_of(self._numpy) != _position_of(other._numpy):
             self._numpy.state = other._numpy.state

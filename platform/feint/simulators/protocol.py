@@ -76,3 +76,5 @@ class Batched:
     """Whether an episode follows its own seed. If not, a batch follows the seeds of all the rows that began it."""
     why_not_copied: str = ""
     """Empty if `restore` works, and `keep` with a row named twice."""
+    size: int | None = None
+    """Its rows, where feint cannot choose them. A process may then be unable to hold a second such simulator."""

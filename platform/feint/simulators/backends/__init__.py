@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import torch
 from gymnasium.vector import VectorEnv
 
 from feint.base.errors import InputError, located
 from feint.base.registry import Registry
+from feint.simulators.backends.spare import spare_or_made
 from feint.simulators.custom import PrivateGenerators
 from feint.simulators.gym import function_of, is_single, parameters_of
 from feint.simulators.protocol import Batched
@@ -36,7 +38,9 @@ def batched_of(recipe: Recipe) -> Batched | None:
     if not recipe.is_function:
         return None
     with PrivateGenerators(0):
-        made = made_by(recipe, rows=1, seed=0)
+        # In case the function is the first to use a GPU, whose generator does not exist until then.
+        torch.cuda.manual_seed_all(0)
+        made = spare_or_made(recipe, lambda: made_by(recipe, rows=1, seed=0))
         with located(recipe.id):
             if kind := _kind_of(made):
                 return BY_KIND[kind](recipe, made)
