@@ -43,7 +43,8 @@ Output = Annotated[
     ),
 ]
 Args = Annotated[
-    str | None, typer.Option(metavar="MAPPING", help="For its file.py:function, as in '{checkpoint: seed-3.pt}'.")
+    str | None,
+    typer.Option(metavar="MAPPING", help="For its file.py:function or rsl_rl checkpoint, as in '{seed: 3}'."),
 ]
 ActionMode = Annotated[str | None, typer.Option(metavar="greedy|sample", help="Greedy unless its card says otherwise.")]
 Norm = Annotated[str | None, typer.Option(metavar="linf|l2|l1", help="The norm of the budget.")]

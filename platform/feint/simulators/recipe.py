@@ -195,12 +195,14 @@ class Recipe(Settings):
         return self.trained_on if self.trained_on and successor(self.trained_on) == self.id else None
 
     def overridden_by(self, given: "Recipe | None") -> "Recipe":
-        """`given`, with these wrappers and this Atari preprocessing wherever it does not state its own. If it is the
+        """`given`, with these wrappers, groups and Atari preprocessing wherever it does not state its own. If it is the
         same task, also with these arguments."""
         if given is None:
             return self
         if self.kwargs and given.task == self.task and "kwargs" not in given.model_fields_set:
             given = given.model_copy(update={"kwargs": self.kwargs})
+        if self.groups and not given.groups:
+            given = given.model_copy(update={"groups": self.groups})
         if self.atari and given.atari:
             return given.model_copy(update={"atari": self.atari.model_copy(update=given.atari.stated())})
         return (
@@ -239,4 +241,5 @@ class Recipe(Settings):
             for wrapper in self.wrappers or ()
             for name, arguments in wrapper.items()
         ]
-        return {"id": self.name, "kwargs": self.kwargs, "family": self.family, "wrappers": wrappers, **frames}
+        order = {"groups": self.groups} if len(self.groups or ()) > 1 else {}
+        return {"id": self.name, "kwargs": self.kwargs, "family": self.family, "wrappers": wrappers, **order, **frames}

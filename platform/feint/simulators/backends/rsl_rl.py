@@ -206,7 +206,7 @@ class RslRlBank(Bank):
     def _index(self, places: np.ndarray) -> Tensor:
         if torch.device(self._env.device).type == "cpu":
             return torch.tensor(places, device="cpu")
-        return row_index(places.tolist()).to(self._env.device)
+        return row_index(places).to(self._env.device)
 
 
 def _has_seed(env: Any) -> bool:

@@ -36,7 +36,7 @@ class PolicySource(Settings):
 
     load: Source | None = None
     """An ONNX, TorchScript or torch.export file, a card folder, a stable-baselines3 zip or its folder, an RLlib
-    checkpoint, or `file.py:function`, relative to the suite file; `hf://owner/name`; or `zoo:source/name`."""
+    or rsl_rl checkpoint, or `file.py:function`, relative to the suite file; `hf://owner/name`; or `zoo:source/name`."""
     train: TrainingChoice | None = None
     """Train it in the suite. A list as its `env`, `algorithm`, `defense` or `seed` gives a policy for each."""
     env: Recipe | None = None
@@ -46,7 +46,8 @@ class PolicySource(Settings):
     `action`. Or a list with a role for each output, which may also be `mean`, `std`, `log_std`, `distribution`,
     `value`, `memory` or `ignore`."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that."""
+    """Keyword arguments for a `file.py:function`. It runs in its own folder, so a path is relative to that. For an
+    rsl_rl checkpoint, its `activation`, `class_name` or `distribution_cfg`, in place of what its run's config says."""
     action_mode: Annotated[Literal["greedy", "sample"], Keyword] | None = None
     """`greedy` or `sample`. Unless given, what its card says, or else greedy."""
     group: Name | None = None
