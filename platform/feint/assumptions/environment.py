@@ -14,11 +14,13 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from feint.assumptions.batches import Batching, try_batches
 from feint.base.digests import digest
 from feint.base.errors import InputError, brief
 from feint.base.origins import origin_of_module
 from feint.base.trees import leaves
 from feint.simulators import make_env
+from feint.simulators.backends import batched_of
 from feint.simulators.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
 from feint.simulators.gym import function_of, script_of
 from feint.simulators.random_play import Moment, episodes_at_random
@@ -33,6 +35,8 @@ from feint.usercode.scripts import is_script
 
 _STEPS, _SKETCHED_STEPS = 48, 12
 _SEED, _OTHER_SEED = 0, 1
+_SEED_AN_EPISODE = "draw from `self.np_random` after `super().reset(seed=seed)`"
+_SEED_A_BATCH = "seed all that it draws, from the `seed` that its `reset` or its function is given"
 _STATISTICS = re.compile(r"(?i)(^|[._])(rms|mean|var|variance|std|mu|sigma)($|[._])|normali[sz]")
 
 
@@ -44,6 +48,7 @@ class TriedEnvironment:
     """A few numbers from its first steps, which another machine gives too but for rounding. Empty if they vary."""
     separate: bool = True
     """Whether several instances can play at once."""
+    batching: Batching = Batching()
     layers: tuple[str, ...] = ()
     """The names of its classes, innermost first."""
     registration: EnvSpec | None = None
@@ -94,29 +99,42 @@ class _Trial:
         self._note_repairs(env, first)
         again = _stretch(env)
         changed = after_first.changed(self._state(env))
+        backend = None if self._recipe.wrappers else batched_of(self._recipe)
+        if backend:
+            # Some allow one simulator in a process.
+            _close(env)
         twin = self._make()
         repeats = _same(first, _stretch(twin))
         states = [after_first, self._state(twin)]
         if not _same(first, again):
             self._judge_memory(first, again, changed, repeats)
-        shares_a_layer = bool({*map(id, layers_of(env))} & {*map(id, layers_of(twin))})
-        separate = not shares_a_layer and (not repeats or _same(first, _stretch(self._make(), beside=twin)))
+        batching = Batching()
+        if backend:
+            _close(twin)
+            batching = try_batches(backend, self._recipe.name)
+            self._warnings += batching.warnings
         uncertainty = "" if repeats else "its episodes do not follow their seeds"
         if uncertainty:
             self._warnings.append(
                 f"{self._recipe.name} plays differently on the same seed, so cells are not paired and a run cannot be "
-                "repeated; draw from `self.np_random` after `super().reset(seed=seed)`"
+                f"repeated; {_SEED_A_BATCH if backend else _SEED_AN_EPISODE}"
             )
         return TriedEnvironment(
             recipe=self._recipe,
             fingerprint=self._fingerprint(states, list(map(_digest, first)), uncertainty),
             sketch=_sketch(first) if repeats else (),
-            separate=separate,
+            separate=bool(backend) or self._are_separate(env, twin, first if repeats else None),
+            batching=batching,
             layers=tuple(type(x).__name__ for x in layers_of(env) if not isinstance(x, Conformed | OwnRewards))[::-1],
             registration=self._registration(env),
             notices=tuple(self._notices),
             warnings=tuple(self._warnings),
         )
+
+    def _are_separate(self, env: Conformed, twin: Conformed, repeated: list[Moment] | None) -> bool:
+        if {*map(id, layers_of(env))} & {*map(id, layers_of(twin))}:
+            return False
+        return repeated is None or _same(repeated, _stretch(self._make(), beside=twin))
 
     def _registration(self, env: Conformed) -> EnvSpec | None:
         """A function from a notebook may make an id that was registered there. A file registers its own."""

@@ -57,6 +57,9 @@ def _normalizer(policy: Policy) -> str:
 
 def _tried(environment: TriedEnvironment) -> str:
     seeds = "it follows its seed" if environment.sketch else "it does not repeat itself"
+    if environment.batching.is_batched:
+        by_row = environment.batching.seeds_each_row
+        return f"it is batched, and {seeds}" + ("" if by_row else ", with one seed for a whole batch")
     layers = f"; its layers are {', '.join(environment.layers)}" if len(environment.layers) > 1 else ""
     return f"{seeds}, and its instances {'are separate' if environment.separate else 'share state'}{layers}"
 

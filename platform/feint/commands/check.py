@@ -50,7 +50,8 @@ class PolicyCheck:
         subject = self.cells[0].victim
         stepper = Stepper(self.policy, action_mode=subject.action_mode, max_steps=suite.max_steps)
         batches = batches_of(Split.TEST.seeds(suite.seed, suite.episodes), suite, self.cells[0])
-        return [row for seeds in batches for row in play(stepper, None, seeds)]
+        played = ((seeds, row) for seeds in batches for row in play(stepper, None, seeds))
+        return [row if subject.batching.seeds_each_row else row | {"batch": seeds.start} for seeds, row in played]
 
     @cached_property
     def clean(self) -> tuple[float, float, float]:

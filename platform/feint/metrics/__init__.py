@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from feint.base.devices import Rows
-from feint.metrics.intervals import mean_interval, share_interval
+from feint.metrics.intervals import design_effect, mean_interval, share_interval
 from feint.simulators.infos import WIN_FLAGS
 from feint.simulators.protocol import Outcome
 
@@ -19,6 +19,11 @@ Episode: TypeAlias = Mapping[str, Any]
 E = TypeVar("E", bound=Episode)
 _GUIDE = 1e-5
 """The most that a step's reward counts for beside another metric: enough to break ties, and less than one failure."""
+
+
+def batch_labels(episodes: Iterable[Episode]) -> list[int]:
+    """An episode names its batch, by that batch's first seed, only where it has no seed of its own."""
+    return [episode.get("batch", 0) for episode in episodes]
 
 
 class Tally(NamedTuple):
@@ -77,11 +82,14 @@ class Metric(ABC):
         """Whether these are flags, whose mean is a share of the episodes."""
         return False
 
-    def interval(self, values: Sequence[float], distinct: int) -> tuple[float, float]:
-        """The 95% interval of their mean, where `distinct` of the episodes differ."""
+    def interval(self, values: Sequence[float], distinct: int, effect: float = 1) -> tuple[float, float]:
+        """The 95% interval of their mean, where `distinct` of the episodes differ. `effect` is the design effect."""
         if distinct > 1 and self.is_rate(values):
-            return share_interval(sum(values), len(values))
-        return mean_interval(values, distinct)
+            return share_interval(sum(values) / effect, len(values) / effect)
+        return mean_interval(values, distinct, effect)
+
+    def design_effect(self, episodes: Sequence[Episode]) -> float:
+        return design_effect(self.values(episodes), batch_labels(episodes))
 
     def values(self, episodes: Iterable[Episode]) -> list[float]:
         return [self.of(episode) for episode in episodes]
@@ -113,7 +121,8 @@ class Metric(ABC):
         return [each for each in episodes if any(judge.is_worse(judge.of(each), usual[judge]) for judge in usual)]
 
     def interval_over(self, episodes: Sequence[Episode]) -> tuple[float, float]:
-        return self.interval(self.values(episodes), len({episode["trajectory"] for episode in episodes}))
+        distinct = len({episode["trajectory"] for episode in episodes})
+        return self.interval(self.values(episodes), distinct, self.design_effect(episodes))
 
     def merit(self, value: Any) -> Any:
         """A number or an array, on a scale where lower is worse for the victim."""

@@ -8,12 +8,17 @@ import numpy as np
 
 CONFIDENCE = 0.95
 _RESAMPLES = 9999
+_MOST_RESAMPLED, _BINS = 2000, 64
+"""More episodes than the first are resampled as counts in so many bins."""
+_BY_CHANCE = 0.1
+"""How often batches that share nothing may be taken to differ."""
 
 
-def mean_interval(values: Sequence[float], distinct: int) -> tuple[float, float]:
+def mean_interval(values: Sequence[float], distinct: int, effect: float = 1) -> tuple[float, float]:
     """The 95% percentile bootstrap interval over episodes, seeded. One game played many times gives none.
 
     Of few episodes it would be too narrow, so its percentiles move out as far as Student's interval exceeds the normal.
+    `effect` is the `design_effect`.
     """
     # Here, so that wrong input is refused without waiting for SciPy.
     from scipy.special import stdtrit
@@ -23,18 +28,53 @@ def mean_interval(values: Sequence[float], distinct: int) -> tuple[float, float]
     if min(values) == max(values):
         return values[0], values[0]
     sample, count = np.asarray(values), len(values)
-    batch = max(1, 2_000_000 // count)
     rng = np.random.default_rng(0)
-    # As `scipy.stats.bootstrap` draws them, without the second that its import takes.
-    sizes = (min(batch, _RESAMPLES - done) for done in range(0, _RESAMPLES, batch))
-    means = np.concatenate([sample[rng.integers(0, count, (size, count))].mean(-1) for size in sizes])
+    means = _resampled(sample, rng) if count <= _MOST_RESAMPLED else _resampled_by_bins(sample, rng)
     deviations = stdtrit(count - 1, (1 - CONFIDENCE) / 2) * math.sqrt(count / (count - 1))
     outside = NormalDist().cdf(deviations)
-    low, high = np.quantile(means, [outside, 1 - outside])
+    ends = np.quantile(means, [outside, 1 - outside])
+    low, high = ends + (math.sqrt(effect) - 1) * (ends - sample.mean())
     return float(low), float(high)
 
 
-def share_interval(successes: float, trials: int, confidence: float = CONFIDENCE) -> tuple[float, float]:
+def _resampled(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The means, as `scipy.stats.bootstrap` draws them, without the second that its import takes."""
+    count = len(sample)
+    at_once = 2_000_000 // count
+    sizes = (min(at_once, _RESAMPLES - done) for done in range(0, _RESAMPLES, at_once))
+    return np.concatenate([sample[rng.integers(0, count, (size, count))].mean(-1) for size in sizes])
+
+
+def _resampled_by_bins(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """In the same time for any number. What varies within the bins is small and bounded, so its mean is normal."""
+    _, bins, counts = np.unique(((sample - sample.min()) / np.ptp(sample) * _BINS).round(), False, True, True)
+    centres = np.bincount(bins, sample) / counts
+    between = rng.multinomial(len(sample), counts / len(sample), _RESAMPLES) @ centres / len(sample)
+    return between + rng.normal(0, (sample - centres[bins]).std() / math.sqrt(len(sample)), _RESAMPLES)
+
+
+def design_effect(values: Sequence[float], batches: Sequence[int]) -> float:
+    """How many episodes are worth one independent one, where those of a batch may share a draw, such as a terrain.
+
+    It is 1 unless an F-test finds the batches' means further apart than their episodes explain. It then makes an
+    interval as wide as Student's over the batches.
+    """
+    _, batch_of, sizes = np.unique(batches, return_inverse=True, return_counts=True)
+    sample, count = np.asarray(values), len(sizes)
+    if not 1 < count < len(sample) or not np.ptp(sample):
+        return 1.0
+    from scipy.special import fdtri, stdtrit
+
+    means = np.bincount(batch_of, sample) / sizes
+    between = sizes @ (means - sample.mean()) ** 2 / (count - 1)
+    within = ((sample - means[batch_of]) ** 2).sum() / (len(sample) - count)
+    if between <= within * fdtri(count - 1, len(sample) - count, 1 - _BY_CHANCE):
+        return 1.0
+    few_batches = stdtrit(count - 1, (1 + CONFIDENCE) / 2) / stdtrit(len(sample) - 1, (1 + CONFIDENCE) / 2)
+    return float(between / sample.var(ddof=1) * few_batches**2)
+
+
+def share_interval(successes: float, trials: float, confidence: float = CONFIDENCE) -> tuple[float, float]:
     """Wilson's, which keeps a width at 0% and at 100%. For a count that is only expected, `successes` is a fraction."""
     z = NormalDist().inv_cdf((1 + confidence) / 2)
     centre = (successes + z**2 / 2) / (trials + z**2)

@@ -46,7 +46,12 @@ def check_units(first: Mapping[CaseKey, Case], second: Mapping[CaseKey, Case]) -
 def rounding_differences(first: Case, second: Case) -> list[str]:
     pairs = {key: (first.clean.settings.get(key), second.clean.settings.get(key)) for key in ("batch", "threads")}
     pairs["torch"] = _software(first.clean).get("torch"), _software(second.clean).get("torch")
-    return [f"{_differs(key, a, b)}, which changes only rounding" for key, (a, b) in pairs.items() if a != b]
+    effects = {"batch": "so the episodes are not paired"} if first.clean.settings.get("seeded_by") == "batch" else {}
+    return [
+        f"{_differs(key, a, b)}, {effects.get(key, 'which changes only rounding')}"
+        for key, (a, b) in pairs.items()
+        if a != b
+    ]
 
 
 def doubts(first: Case, second: Case) -> list[str]:

@@ -75,7 +75,7 @@ class Evidence:
 
 def sample_of(episodes: Episodes, metric: Metric, seen: Episodes) -> Sample:
     values = {episode["seed"]: metric.merit(metric.of(episode)) for episode in episodes}
-    return Sample(values, min(map(metric.merit, metric.values(seen))))
+    return Sample(values, min(map(metric.merit, metric.values(seen))), design_effect=metric.design_effect(episodes))
 
 
 def _played_in(row: Row) -> Iterator[Played]:

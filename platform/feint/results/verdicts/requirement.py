@@ -41,6 +41,8 @@ class Sample:
     """Of any episode under the same threat."""
     is_brief: bool = False
     """Whether it is of a costly attack, beside which others have played enough episodes to show rare failures."""
+    design_effect: float = 1
+    """So many of its episodes tell as much as one that shares nothing with the others."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Assessment:
         """Episodes, below which no bound can be trusted."""
         asked = self.requirement
         rarest = min(_RAREST_FLAG if self._knows_the_floor and asked.metric.floor is not None else _RAREST, asked.tail)
-        return math.ceil(math.log(1 - asked.confidence) / math.log(1 - rarest))
+        return math.ceil(self.sample.design_effect * math.log(1 - asked.confidence) / math.log(1 - rarest))
 
     @property
     def has_enough(self) -> bool:
@@ -145,7 +147,7 @@ class Assessment:
         """Had `count` episodes been like these."""
         pairs, shares = self._kinds
         draws = int(np.clip(_NUMBERS // len(pairs), _FEWEST_DRAWS, _MOST_DRAWS))
-        weights = np.random.default_rng(0).dirichlet([*(count * shares), 1], draws)
+        weights = np.random.default_rng(0).dirichlet([*(count / self.sample.design_effect * shares), 1], draws)
         outside = (1 - self.requirement.confidence) / 2
         ends = (np.quantile(self._margins(np.vstack([pairs, more]), weights), outside) for more in self._worst_pairs)
         return self._settled(min(ends))

@@ -17,6 +17,7 @@ from feint.suite.drivers.certificate import certificate, hold_to
 from feint.suite.drivers.consistency import is_contained
 from feint.suite.drivers.counterexamples import Sighting, worst_seen
 from feint.suite.drivers.evaluator import Episodes, Evaluator
+from feint.suite.drivers.shards import batch_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -223,6 +224,8 @@ class SuiteDriver:
         attack = cell.attack.attack
         settings = auto.settings_of(evaluator, cell, attack) if isinstance(attack, Auto) else step.setup
         settings = settings | self._suite.model_dump(include={"seed", "episodes", "batch", "threads"})
+        if not step.batching.seeds_each_row:
+            settings |= {"seeded_by": "batch", "batch": batch_of(self._suite, step, None)}
         searches = {"breaking": cell.breaking and breaking.VERSION, "weakest": cell.weakest and weakest.VERSION}
         return settings | {name: version for name, version in searches.items() if version}
 

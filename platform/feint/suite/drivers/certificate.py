@@ -8,7 +8,7 @@ from feint.base.errors import StepError
 from feint.certificates.returns import smoothed
 from feint.simulators.following import why_not_copied
 from feint.suite.drivers.evaluator import Episodes, Evaluator
-from feint.suite.drivers.shards import shards_of
+from feint.suite.drivers.shards import batch_of, shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.certify import Certify, Smooth
@@ -63,7 +63,8 @@ async def _results(evaluator: Evaluator, cell: Cell, kind: type[Evaluate], seeds
     clean = evaluator.unattacked(cell)
     step = kind.like(clean, halved_from=None, **own)
     label = f"certify {cell.victim.name} {cell.threat.norm} {cell.threat.eps:.4g}"
-    shards = shards_of(step, seeds, evaluator.suite.batch, label)
+    batch = batch_of(evaluator.suite, step, None) if step.batching.is_batched else evaluator.suite.batch
+    shards = shards_of(step, seeds, batch, label)
     return [stored.result for stored in await all_of(map(evaluator.executor.run, shards))]
 
 

@@ -83,6 +83,7 @@ class Evaluator:
             fitted=cell.loaded and cell.loaded.artifact,
             pixels=cell.victim.pixels,
             metric=self.metric,
+            batching=cell.victim.batching,
             divisible=plays_alike_in_any_batch(cell),
             halved_from=fewest_to_halve(self.suite, cell),
             target=Followed(refs[-1], cell.target.action_mode) if isinstance(cell.target, Subject) else cell.target,
@@ -149,7 +150,7 @@ class Evaluator:
 
     def shards(self, step: Evaluate, seeds: range) -> list[Evaluate]:
         label = f"{step.label} (selection)" if seeds.start >= Split.SELECT else step.label
-        return list(shards_of(step, seeds, batch_of(self.suite, step.halved_from), label, self.stored))
+        return list(shards_of(step, seeds, batch_of(self.suite, step, step.halved_from), label, self.stored))
 
     async def played(self, shards: Sequence[Evaluate]) -> tuple[Episodes, dict[str, Any]]:
         """The episodes, and a preview of the first. A plan computes nothing, and so gets only what is stored."""

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Set
 
 from feint.base.seeds import Split
 from feint.suite.grid.cells import Cell
+from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.evaluate import Evaluate
 
 _HALVED_IF_COSTLY = 4
 _CHEAP_BATCH = 144
 """On vectors much of a step's cost is the same for any number of episodes."""
+_BATCHED = 2048
+_BATCHES, _FEWEST_ROWS = 4, 5
+"""Where a whole batch has one seed, only several batches can show what its episodes share."""
 
 
 def plays_alike_in_any_batch(cell: Cell) -> bool:
@@ -23,7 +27,8 @@ def plays_alike_in_any_batch(cell: Cell) -> bool:
     searches_pixels = cell.victim.pixels and cell.attack.attack.passes > 0
     built_in = cell.attack.built_in and (cell.defense is None or cell.defense.built_in)
     warned = any(subject.traits.warnings for subject in cell.subjects)
-    return cell.victim.discrete and built_in and not searches_pixels and not warned
+    seeded = cell.victim.batching.seeds_each_row
+    return cell.victim.discrete and built_in and seeded and not searches_pixels and not warned
 
 
 def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
@@ -32,7 +37,7 @@ def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
     It depends on the cell alone, and never on the workers that there are. At ε = 0 it is that of the clean cell, whose
     episodes must come out.
     """
-    if "batch" in suite.model_fields_set:
+    if "batch" in suite.model_fields_set or not cell.victim.batching.seeds_each_row:
         return None
     simulates = "simulator" in cell.attack.attack.requires_at_test and cell.threat and cell.threat.eps > 0
     if cell.victim.pixels or simulates:
@@ -40,10 +45,16 @@ def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
     return None if cell.victim.discrete else 16
 
 
-def batch_of(suite: Suite, halved_from: int | None) -> int:
-    """The episodes in a shard, before it is halved."""
-    is_cheap = "batch" not in suite.model_fields_set and halved_from != _HALVED_IF_COSTLY
-    return _CHEAP_BATCH if is_cheap else suite.batch
+def batch_of(suite: Suite, victim: Subject | Evaluate, halved_from: int | None) -> int:
+    """The episodes in a shard, before it is halved. Where a batch has one seed, it is the same in every cell."""
+    batching = victim.batching
+    batch = suite.batch
+    if "batch" not in suite.model_fields_set:
+        if not victim.pixels and halved_from != _HALVED_IF_COSTLY:
+            batch = _BATCHED if batching.is_batched else _CHEAP_BATCH
+        if not batching.seeds_each_row:
+            batch = min(batch, max(math.ceil(suite.episodes / _BATCHES), _FEWEST_ROWS))
+    return min(batch, batching.size or batch)
 
 
 def shards_of(
@@ -72,7 +83,7 @@ def shards_of(
 def batches_of(seeds: range, suite: Suite, cell: Cell) -> Iterator[range]:
     """The seeds of a cell's shards, where nothing is stored."""
     halved_from = fewest_to_halve(suite, cell)
-    batch = batch_of(suite, halved_from)
+    batch = batch_of(suite, cell.victim, halved_from)
     for start in range(0, len(seeds), batch):
         yield from _halves(seeds[start : start + batch], halved_from)
 

@@ -12,6 +12,7 @@ import cloudpickle
 from gymnasium.spaces import Box
 
 from feint.assumptions.attack import try_attack
+from feint.assumptions.batches import Batching
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.metric import try_metric
 from feint.assumptions.purity import OBSERVATIONS, try_defense
@@ -26,7 +27,7 @@ from feint.simulators import make_env, outline_of, spaces_of
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import TeamSpace, has_image, is_image
 from feint.suite.grid.masks import masks_of, notices_of
-from feint.suite.grid.trying import refuse_shared, tried_environment, tried_policy
+from feint.suite.grid.trying import batching_of, refuse_shared, tried_environment, tried_policy
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
 from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.train import Train
@@ -61,6 +62,7 @@ class Subject:
     """Its normaliser's deviation for each number of the observation, if that is known before it is trained."""
     environment: TriedEnvironment | None = None
     """If that is the user's own."""
+    batching: Batching = Batching()
     masks: tuple[int, ...] = ()
     """The numbers of the flattened observation that it shows to be a mask of actions."""
 
@@ -259,6 +261,12 @@ def _in_its_environment(
         software["environment"] = environment.fingerprint.digest
         notices = (*environment.notices, *not_reused(recipe.name, environment.fingerprint))
         traits = traits.with_warnings(*environment.warnings)
+    batching = batching_of(recipe)
+    if not batching.seeds_each_row:
+        notices += (
+            f"{recipe.name} has no seed for each episode, so a whole batch follows its first seed; cells are paired in "
+            "their starts, may part in later draws, and repeat only with the same `episodes` and `batch`",
+        )
     if mode == "sample" and not traits.samples:
         mode = "greedy"
         traits = traits.with_warnings(
@@ -275,6 +283,7 @@ def _in_its_environment(
         longest=min(outline.limit or suite.max_steps, suite.max_steps),
         notices=notices,
         environment=environment,
+        batching=batching,
     )
 
 

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from feint.assumptions.batches import Batching
 from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
 from feint.base.origins import origin_of_module
+from feint.simulators.backends import batched_of
 from feint.simulators.custom import is_custom
 from feint.simulators.gym import forget_scripts
 from feint.simulators.recipe import Recipe
@@ -47,6 +49,14 @@ def tried_environment(recipe: Recipe) -> TriedEnvironment | None:
         with located(f"the environment {recipe.name}"):
             _environments[key] = try_environment(recipe)
     return _environments[key]
+
+
+def batching_of(recipe: Recipe) -> Batching:
+    """A library's own simulator is taken at its word."""
+    if environment := tried_environment(recipe):
+        return environment.batching
+    backend = None if recipe.wrappers else batched_of(recipe)
+    return Batching(True, backend.seeds_each_row, backend.size) if backend else Batching()
 
 
 @dataclass(frozen=True)

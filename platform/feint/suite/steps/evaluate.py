@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+from feint.assumptions.batches import Batching
 from feint.attacks import NamedAttack
 from feint.attacks.learned import attacker_of
 from feint.base.devices import device_name
@@ -31,6 +32,8 @@ from feint.threat import Threat
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.shipped import here
 from feint.victims.policy import Policy
+
+_BATCHED_GAIN = 10
 
 
 class FittedDetector(NamedTuple):
@@ -69,6 +72,7 @@ class Evaluate(Step):
     halved_from: int | None = None
     """A shard of this many episodes, or more, is played as two."""
     metric: Metric = RETURN
+    batching: Batching = Batching()
 
     @property
     def on_pixels(self) -> bool:
@@ -122,6 +126,7 @@ class Evaluate(Step):
         """On one slow core, roughly, if its episodes have these lengths."""
         passes = self.attack.attack.passes * max(len(self.substitutes), 1)
         per_episode = 2.5e-3 + 2e-3 * passes if self.pixels else 6e-5 + 5e-6 * passes
+        per_episode /= _BATCHED_GAIN if self.batching.is_batched and not self.pixels else 1
         steps = sum(lengths) + len(lengths) * self.attack.attack.search_steps
         return 0.05 + max(lengths) * (5e-4 + 2e-4 * passes) + steps * per_episode
 
@@ -176,7 +181,8 @@ class Evaluate(Step):
             *samples.values(),
             *recorders,
         )
-        episodes = [episode | {"device": device_name()} for episode in play(stepper, attacker, self.seeds, *watching)]
+        shared = {"device": device_name(), **({} if self.batching.seeds_each_row else {"batch": self.seeds.start})}
+        episodes = [episode | shared for episode in play(stepper, attacker, self.seeds, *watching)]
         added_rows: list[list[Any]] = [each.rows() for each in measuring]
         for more in (*added_rows, self._detections(context, samples)):
             episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]
