@@ -26,6 +26,9 @@ class Batching(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+UNBATCHED = Batching()
+
+
 def try_batches(backend: Batched, name: str) -> Batching:
     """Only one of its simulators is open at a time."""
     seeds = range(min(_ROWS, backend.size or _ROWS))

@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from feint.assumptions.batches import Batching, try_batches
+from feint.assumptions.batches import UNBATCHED, Batching, try_batches
 from feint.base.digests import digest
 from feint.base.errors import InputError, brief
 from feint.base.origins import origin_of_module
@@ -48,7 +48,7 @@ class TriedEnvironment:
     """A few numbers from its first steps, which another machine gives too but for rounding. Empty if they vary."""
     separate: bool = True
     """Whether several instances can play at once."""
-    batching: Batching = Batching()
+    batching: Batching = UNBATCHED
     layers: tuple[str, ...] = ()
     """The names of its classes, innermost first."""
     registration: EnvSpec | None = None
@@ -108,7 +108,7 @@ class _Trial:
         states = [after_first, self._state(twin)]
         if not _same(first, again):
             self._judge_memory(first, again, changed, repeats)
-        batching = Batching()
+        batching = UNBATCHED
         if backend:
             _close(twin)
             batching = try_batches(backend, self._recipe.name)

@@ -139,6 +139,11 @@ class _Replay:
                 now = self.shard.run(self.worker, recorder)["episodes"][self.place]
             if self._is_as_recorded(now):
                 return recorder
+        if isinstance(self.shard, Encore) and not self.shard.batching.seeds_each_row:
+            raise StepError(
+                "that episode was played while an attack was fitted, and its draws came from a whole batch of others, "
+                "so it cannot be played again; choose a counterexample from the test seeds"
+            )
         raise StepError(
             f"this is another episode, with the return {now['return']:g} where the run has {self.episode['return']:g}, "
             "so nothing was written; replay with the run's feint and hardware, and an environment that follows its seed"

@@ -63,6 +63,7 @@ class Witness(Stepper):
 
     def reset(self, seeds: Sequence[int]) -> None:
         super().reset(seeds)
+        self._first_rows = len(seeds)
         self._open.update(dict.fromkeys(range(len(seeds)), 0))
 
     def join(self, seeds: Sequence[int]) -> None:
@@ -112,6 +113,8 @@ class Witness(Stepper):
         return {
             "place": place,
             "seed": int(self._seeds[place]),
+            # Where an episode has no seed of its own, this is what names it.
+            **({"began": [int(self._seeds[0]), self._first_rows, place]} if place < self._first_rows else {}),
             "return": float(self._returns[place]),
             "metric": float(transition.so_far[row]),
             "length": self._time - self._open.pop(place),

@@ -51,6 +51,10 @@ def _sightings(step: Step, result: dict[str, Any], template: Evaluate) -> Iterat
         if players == victim and _is_allowed(spec.threat, template.threat):
             for episode in result.get("worst", ()):
                 seeds = range(episode["seed"], episode["seed"] + 1)
+                if "began" in episode and not template.batching.seeds_each_row:
+                    first, rows, place = episode["began"]
+                    seeds = range(first, first + rows)
+                    episode = episode | {"seed": first + place}
                 alone = replace(template, threat=spec.threat, substitutes=(), target=None, seeds=seeds)
                 yield Sighting(step.name, "fitting", episode, Encore.of(alone, episode["tape"], step.name))
 

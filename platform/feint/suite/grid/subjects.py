@@ -12,7 +12,7 @@ import cloudpickle
 from gymnasium.spaces import Box
 
 from feint.assumptions.attack import try_attack
-from feint.assumptions.batches import Batching
+from feint.assumptions.batches import UNBATCHED, Batching
 from feint.assumptions.environment import TriedEnvironment
 from feint.assumptions.metric import try_metric
 from feint.assumptions.purity import OBSERVATIONS, try_defense
@@ -62,7 +62,7 @@ class Subject:
     """Its normaliser's deviation for each number of the observation, if that is known before it is trained."""
     environment: TriedEnvironment | None = None
     """If that is the user's own."""
-    batching: Batching = Batching()
+    batching: Batching = UNBATCHED
     masks: tuple[int, ...] = ()
     """The numbers of the flattened observation that it shows to be a mask of actions."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from feint.assumptions.batches import Batching
+from feint.assumptions.batches import UNBATCHED, Batching
 from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
 from feint.base.digests import digest
@@ -56,7 +56,7 @@ def batching_of(recipe: Recipe) -> Batching:
     if environment := tried_environment(recipe):
         return environment.batching
     backend = None if recipe.wrappers else batched_of(recipe)
-    return Batching(True, backend.seeds_each_row, backend.size) if backend else Batching()
+    return Batching(True, backend.seeds_each_row, backend.size) if backend else UNBATCHED
 
 
 @dataclass(frozen=True)

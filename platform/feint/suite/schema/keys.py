@@ -129,8 +129,8 @@ class Suite(Settings):
     """For Atari: evaluate with this chance of a repeated action, in place of each victim's own."""
     batch: Annotated[Count, Field(le=4096)] = 32
     """Episodes in a shard. A shard is one batch on one worker. Unless this is given, one on vectors has 144 if its
-    attack uses no simulator, or 2,048 in a batched simulator, and one whose episodes are costly is played as two halves.
-    Where a simulator has no seed for each episode, a cell's episodes are played as four batches or more."""
+    attack uses no simulator, or 2,048 in a batched simulator. One whose episodes are costly is played as two halves.
+    Where a simulator has no seed for each episode, a shard has a quarter of the `episodes`, or five if that is more."""
     threads: Annotated[Count, Field(le=256)] = 1
     """CPU threads for each worker."""
     device: Annotated[Literal["auto", "cpu", "cuda"], Keyword] = "auto"

@@ -52,4 +52,5 @@ class _ForcedPlayback:
     actions: Tensor
 
     def propose(self, scene: Scene) -> Forced:
-        return Forced(self.actions[scene.time][None], self.attacker.propose(scene))
+        action = self.actions[scene.time]
+        return Forced(action.expand(scene.ball.shape[0], *action.shape), self.attacker.propose(scene))

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from feint.assumptions.batches import Batching
+from feint.assumptions.batches import UNBATCHED, Batching
 from feint.attacks import NamedAttack
 from feint.attacks.learned import attacker_of
 from feint.base.devices import device_name
@@ -72,7 +72,7 @@ class Evaluate(Step):
     halved_from: int | None = None
     """A shard of this many episodes, or more, is played as two."""
     metric: Metric = RETURN
-    batching: Batching = Batching()
+    batching: Batching = UNBATCHED
 
     @property
     def on_pixels(self) -> bool:
