@@ -78,8 +78,8 @@ def test_a_run_names_its_batch_and_widens_the_interval_for_what_a_batch_shares(t
     assert RETURN.values(attacked.episodes) == returns.ravel().tolist()
     students = stats.ttest_1samp(returns.mean(1), 0).confidence_interval()
     assert clean.interval == pytest.approx(students, abs=0.05 * (students.high - students.low))
-    assert any("differ as wholes" in warning for warning in clean.warnings)
-    assert "no seed for each episode" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "no seed for each episode" in page and "differ as wholes" in page
 
 
 @pytest.mark.parametrize("shared", [0, 0.3, 3])
