@@ -39,6 +39,7 @@ def report_html(
         notice=notice,
         metric=rows[0].metric if rows else RETURN,
         interval_name=interval_name(rows),
+        seeded_by_batch={row.env: row.settings["batch"] for row in rows if row.settings.get("seeded_by") == "batch"},
         masks=[(f"{row.label} on {victim_label(row)} at ε = {budget(row)}", found) for row, found in masks if found],
         episodes=max((len(row.episodes) for row in rows), default=0),
         manifest=manifest,
