@@ -27,12 +27,6 @@ _DISTRIBUTION = {
     "distribution.range_scale": "radius",
     "distribution.range_offset": "centre",
 }
-_NORMALIZERS = {
-    "obs_norm_state_dict": None,
-    "critic_obs_norm_state_dict": "critic",
-    "privileged_obs_norm_state_dict": "critic",
-}
-"""Version 2 saved them beside the models. None stands for the model that acts."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +93,11 @@ def _taken_apart(saved: dict[str, Any]) -> dict[str, Weights]:
         prefixes = {f"{role}.": "mlp.", f"memory_{role[0]}.": "rnn.", f"{role}_": ""}
         prefix = next(filter(key.startswith, prefixes), "")
         models[role][prefixes.get(prefix, "") + key.removeprefix(prefix)] = tensor
-    for entry, owner in _NORMALIZERS.items():
-        models[owner or acting] |= {f"obs_normalizer.{key}": tensor for key, tensor in saved.get(entry, {}).items()}
+    # Version 2 saved the normalisers apart. A critic with no observations of its own used the actor's.
+    if actors := saved.get("obs_norm_state_dict"):
+        critics = saved.get("privileged_obs_norm_state_dict") or saved.get("critic_obs_norm_state_dict") or actors
+        for role, statistics in ((acting, actors), ("critic", critics if critics["_mean"].any() else actors)):
+            models[role] |= {f"obs_normalizer.{key}": tensor for key, tensor in statistics.items()}
     return models
 
 
