@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from statistics import fmean
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -14,11 +14,14 @@ from torch import Tensor, nn
 
 from feint.base.devices import on_gpu
 from feint.base.errors import StepError
+from feint.base.trees import Tree
+from feint.learning.adam import Adam
 from feint.learning.checkpoints import packed, unpacked
 from feint.learning.stage import Monitor, Unwatched
 
-Losses: TypeAlias = Callable[[np.random.Generator], Mapping[str, Tensor]]
-"""Draws one batch and gives its named losses. Their sum is minimised, and each is logged."""
+Losses: TypeAlias = Callable[[Any], Mapping[str, Tensor]]
+"""Draws one batch from a generator, or is given one, and gives its named losses. Their sum is minimised."""
+Draw: TypeAlias = Callable[[np.random.Generator], Tree]
 
 CHECKPOINT_SECONDS = 30
 _POINTS = 50
@@ -40,12 +43,23 @@ class Descent(NamedTuple):
 def seeded(*seed: int) -> Iterator[np.random.Generator]:
     """Layers and dropout draw from torch's global generator. Inside, it depends on `seed` alone."""
     rng = np.random.default_rng(seed)
-    cards = [torch.cuda.current_device()] if on_gpu() else []
-    with torch.random.fork_rng(cards):
-        draw = int(rng.integers(2**63))
-        for generator in (torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)):
+    draw = int(rng.integers(2**63))
+    generators = [torch.default_generator]
+    if on_gpu():
+        generators.append(torch.cuda.default_generators[torch.cuda.current_device()])
+    states = [generator.get_state() for generator in generators]
+    try:
+        for generator in generators:
             generator.manual_seed(draw)
         yield rng
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
+
+
+def rows_from(count: int, batch: int) -> Draw:
+    """Draws the indices of a batch."""
+    return lambda rng: torch.as_tensor(rng.integers(count, size=batch))
 
 
 def descend(
@@ -53,27 +67,27 @@ def descend(
     losses: Losses,
     descent: Descent,
     *,
+    draw: Draw | None = None,
     checks: int = 0,
     check: Callable[[], Mapping[str, float]] = dict,
     after: Callable[[int], None] = lambda update: None,
 ) -> None:
-    """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end."""
+    """Adam, with a short warm-up and a cosine decay. `check` is logged `checks` times, evenly, the last at the end.
+
+    If the batch comes from `draw`, the losses are traced. All else that they read may then change only in place.
+    """
     updates, learning_rate, seed, monitor = descent
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.Adam(parameters, learning_rate, fused=True)
+    optimiser = Adam((weight for weight in network.parameters() if weight.requires_grad), max_norm=1)
+    differentiated = optimiser.differentiated(losses, traced=draw is not None)
     recent: dict[str, list[float]] = defaultdict(list)
     network.train()
     for update in resumable(updates, network, optimiser, monitor):
         share = update / updates
-        optimiser.param_groups[0]["lr"] = learning_rate * min(share / 0.03, 0.525 + 0.475 * math.cos(math.pi * share))
-        with seeded(seed, update) as rng, torch.enable_grad():
-            parts = losses(rng)
-            total = torch.stack(list(parts.values())).sum()
-            optimiser.zero_grad()
-            total.backward(inputs=parameters)
-        if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
+        rate = learning_rate * min(share / 0.03, 0.525 + 0.475 * math.cos(math.pi * share))
+        with seeded(seed, update) as rng:
+            parts, gradients = differentiated(draw(rng) if draw else rng)
+        if not optimiser.step(gradients, rate):
             raise StepError(f"training diverged at update {update}; lower `learning_rate`")
-        optimiser.step()
         after(update)
         for name, value in parts.items():
             recent[name].append(value.item())
@@ -87,7 +101,7 @@ def descend(
     network.eval()
 
 
-def resumable(updates: int, network: nn.Module, optimiser: torch.optim.Optimizer, monitor: Monitor) -> Iterator[int]:
+def resumable(updates: int, network: nn.Module, optimiser: nn.Module, monitor: Monitor) -> Iterator[int]:
     """The numbers of the updates that remain, counted from 1. Between them it reports, and keeps checkpoints."""
     done = 0
     if checkpoint := monitor.resume():
@@ -111,8 +125,8 @@ def frozen(network: nn.Module, *inputs: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def trail(target: nn.Module, network: nn.Module, rate: float) -> None:
-    torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
+def trail(target: Iterable[Tensor], weights: Iterable[Tensor], rate: float) -> None:
+    torch._foreach_lerp_(list(target), list(weights), rate)
 
 
 def crosses(update: int, updates: int, times: int) -> bool:

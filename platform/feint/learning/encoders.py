@@ -147,7 +147,8 @@ class ActionCode:
     def __call__(self, actions: Tensor) -> Tensor:
         """[batch, size]"""
         if self.choices:
-            return nn.functional.one_hot(actions.long(), self.choices).reshape(len(actions), self.size).float()
+            # `one_hot` reads the actions to check them, and so cannot be traced.
+            return (actions.unsqueeze(-1) == torch.arange(self.choices)).reshape(len(actions), self.size).float()
         return ((actions.float() - self._middle) / self._half).reshape(len(actions), self.size)
 
     def decode(self, codes: Tensor) -> Tensor:

@@ -1,14 +1,20 @@
 """The one PPO (Schulman et al.), for any policy that can say how likely its recorded actions are."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from feint.base.errors import StepError
+from feint.learning.adam import Adam, Differentiated, Gradients
 from feint.learning.returns import Trajectories
 from feint.learning.value import ValueNetwork
+
+Evaluate: TypeAlias = Callable[..., tuple[Tensor, Tensor | float]]
+"""Gives the log-probabilities of some steps' actions, and any further loss."""
 
 _GAE_LAMBDA = 0.95
 _CLIP_RANGE = 0.2
@@ -36,14 +42,16 @@ class PPO:
         """`policy` are the weights to train. The rates, of the policy and the critic, may be set at any time."""
         self.critic = critic
         self.learning_rates = learning_rates
-        groups = [{"params": list(weights)} for weights in (policy, critic.parameters())]
-        self.optimiser = torch.optim.Adam(groups, eps=1e-5, fused=True)
+        self._for_policy = Adam(policy, _MAX_GRAD_NORM, eps=1e-5)
+        self._for_critic = Adam(critic.parameters(), _MAX_GRAD_NORM, eps=1e-5)
+        self.optimiser = nn.ModuleList([self._for_policy, self._for_critic])
+        self._critic_gradients = self._for_critic.differentiated(self._critic_loss, traced=True)
+        self._traced: dict[Evaluate, Differentiated] = {}
         self._rng = rng
         self._discount = discount
         self._epochs = epochs
         self._minibatches = minibatches
 
-    @torch.enable_grad()
     def advantages(self, trajectories: Trajectories, features: Tensor, last_features: Tensor | None = None) -> Tensor:
         """[steps], by GAE, and standardised. The critic then learns from the same returns.
 
@@ -57,34 +65,36 @@ class PPO:
         returns = trajectories.lambda_returns(values, self._discount, _GAE_LAMBDA, last_values)
         critic.observe(features, returns)
         for rows in self.minibatches(len(returns)):
-            self._descend(critic.loss(critic(features[rows]), returns[rows]))
+            _, gradients = self._critic_gradients(features.index_select(0, rows), returns.index_select(0, rows))
+            _descend(self._for_critic, gradients, self.learning_rates[1])
         advantages = returns - values
         return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
 
-    @torch.enable_grad()
-    def improve(
-        self, evaluate: Callable[[Tensor], tuple[Tensor, Tensor | float]], old_log_prob: Tensor, advantages: Tensor
-    ) -> None:
-        """For the steps with these indices, `evaluate` gives the actions' log-probabilities, and any further loss."""
+    def improve(self, evaluate: Evaluate, old_log_prob: Tensor, advantages: Tensor, *columns: Tensor) -> None:
+        """`evaluate` is given the indices of some steps. Or it is given their rows of the `columns`, and is traced."""
+        differentiated = self._for_policy.differentiated(partial(_policy_loss, evaluate), traced=bool(columns))
+        if columns:
+            differentiated = self._traced.setdefault(evaluate, differentiated)
+        steps = (old_log_prob, advantages, *(columns or [torch.arange(len(advantages))]))
         for rows in self.minibatches(len(advantages)):
-            log_prob, further_loss = evaluate(rows)
-            ratio = (log_prob - old_log_prob[rows]).clamp_max(_MAX_LOG_RATIO).exp()
-            clipped = ratio.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
-            advantage = advantages[rows]
-            self._descend(further_loss - torch.minimum(ratio * advantage, clipped * advantage).mean())
+            _, gradients = differentiated(*(column.index_select(0, rows) for column in steps))
+            _descend(self._for_policy, gradients, self.learning_rates[0])
 
     def minibatches(self, steps: int, epochs: int | None = None) -> Iterator[Tensor]:
         for _ in range(epochs or self._epochs):
             yield from torch.as_tensor(self._rng.permutation(steps)).chunk(self._minibatches)
 
-    def _descend(self, loss: Tensor) -> None:
-        """Only the weights that the loss depends on have a gradient, so only those move."""
-        weights = []
-        for group, rate in zip(self.optimiser.param_groups, self.learning_rates, strict=True):
-            group["lr"] = rate
-            weights += group["params"]
-        self.optimiser.zero_grad()
-        loss.backward()
-        if not nn.utils.clip_grad_norm_(weights, _MAX_GRAD_NORM, foreach=True).isfinite():
-            raise StepError("PPO diverged; lower `learning_rate`")
-        self.optimiser.step()
+    def _critic_loss(self, features: Tensor, returns: Tensor) -> dict[str, Tensor]:
+        return {"value": self.critic.loss(self.critic(features), returns)}
+
+
+def _policy_loss(evaluate: Evaluate, old_log_prob: Tensor, advantage: Tensor, *steps: Tensor) -> dict[str, Tensor]:
+    log_prob, further_loss = evaluate(*steps)
+    ratio = (log_prob - old_log_prob).clamp_max(_MAX_LOG_RATIO).exp()
+    clipped = ratio.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
+    return {"policy": further_loss - torch.minimum(ratio * advantage, clipped * advantage).mean()}
+
+
+def _descend(optimiser: Adam, gradients: Gradients, learning_rate: float) -> None:
+    if not optimiser.step(gradients, learning_rate):
+        raise StepError("PPO diverged; lower `learning_rate`")

@@ -4,11 +4,10 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from feint.learning.descent import Descent, descend, trail
+from feint.learning.descent import Descent, Draw, descend, rows_from, trail
 from feint.learning.encoders import Standardiser, mlp
 from feint.learning.features import matching
 from feint.learning.returns import Trajectories
@@ -95,8 +94,7 @@ def fit_on_returns(
     checkpointed = nn.ModuleList([value])
     checkpointed.register_buffer("targets", targets)
 
-    def losses(rng: np.random.Generator) -> dict[str, Tensor]:
-        rows = torch.as_tensor(rng.integers(len(targets), size=batch))
+    def losses(rows: Tensor) -> dict[str, Tensor]:
         return {"value_loss": value.loss(value(features[rows]), targets[rows])}
 
     def refresh() -> dict[str, float]:
@@ -104,16 +102,20 @@ def fit_on_returns(
         targets.copy_(trajectories.lambda_returns(value.values(features), discount, gae_lambda, last_values))
         return {}
 
-    descend(checkpointed, losses, descent, checks=_REFRESHES, check=refresh)
+    descend(checkpointed, losses, descent, draw=rows_from(len(targets), batch), checks=_REFRESHES, check=refresh)
 
 
 def fit_with_target(
     network: Network,
-    losses: Callable[[np.random.Generator, Network], Mapping[str, Tensor]],
+    losses: Callable[[Any, Network], Mapping[str, Tensor]],
     descent: Descent,
     tau: float,
+    draw: Draw | None = None,
 ) -> None:
     """Temporal-difference learning. `losses` is handed a target network, which moves `tau` of the way per update."""
     target = copy.deepcopy(network).requires_grad_(False)
     checkpointed = nn.ModuleList([network, target])
-    descend(checkpointed, lambda rng: losses(rng, target), descent, after=lambda _: trail(target, network, tau))
+    behind, ahead = list(target.parameters()), list(network.parameters())
+    descend(
+        checkpointed, lambda batch: losses(batch, target), descent, draw=draw, after=lambda _: trail(behind, ahead, tau)
+    )

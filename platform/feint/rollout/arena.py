@@ -15,6 +15,7 @@ from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Play, Stepper
 from feint.rollout.witness import Tape, Witness
 from feint.simulators import spaces_of
+from feint.simulators.backends import batched_of
 from feint.simulators.batch import open_simulator
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
@@ -90,6 +91,14 @@ class Arena:
     @property
     def _twin(self) -> Batched | None:
         return twin_of(self.recipe) if self.practises and not self.threat.traits.changes_environments else None
+
+    @property
+    def copies_cheaply(self) -> bool:
+        """Whether copies are rows of one simulator's arrays, each with its own draws."""
+        if self.threat.traits.changes_environments or self.recipe.wrappers:
+            return False
+        backend = twin_of(self.recipe) or batched_of(self.recipe)
+        return bool(backend and backend.seeds_each_row and not backend.why_not_copied)
 
     def evidence(self) -> list[dict[str, Any]]:
         """The `worst` episodes, as they go in the real environment.

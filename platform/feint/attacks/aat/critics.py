@@ -5,6 +5,7 @@ A perturbation acts on the world only through the action that it causes, so that
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -66,27 +67,27 @@ class Critics(Stage):
         with seeded(self.seed):
             values = Values(inputs, self.width, code.size)
         scratch = self._steps(data, values, code)
-        fit_with_target(
-            values,
-            lambda rng, target: self._losses(values, target, scratch, rng.integers(len(data), size=self.batch)),
-            Descent.of(self, fitting.monitor),
-            _TAU,
-        )
+
+        def draw(rng: np.random.Generator) -> dict[str, Tensor]:
+            steps = rng.integers(len(data), size=self.batch)
+            rows = scratch[steps]
+            # Nothing is known of what follows the last step of an episode that was cut off.
+            unknown = (rows["later"] == torch.as_tensor(steps)) & (rows["weight"] > 0)
+            return rows | {"unknown": unknown, "later": scratch[rows["later"].numpy(force=True)]["features"]}
+
+        fit_with_target(values, partial(self._losses, values), Descent.of(self, fitting.monitor), _TAU, draw)
         return _judge(values, scratch, code, len(data))
 
-    def _losses(self, values: "Values", target: "Values", scratch: ScratchFile, steps: np.ndarray) -> dict[str, Tensor]:
-        rows = scratch[steps]
-        later_base, later_offset, _ = target.parts(scratch[rows["later"].numpy(force=True)])
+    def _losses(self, values: "Values", rows: Mapping[str, Tensor], target: "Values") -> dict[str, Tensor]:
+        later_base, later_offset, _ = target.parts(rows["later"])
         wanted = rows["reward"] + rows["weight"] * (later_base + later_offset)
-        base, offset, effects = values.parts(rows)
+        base, offset, effects = values.parts(rows["features"])
         effect = _effect(effects, rows["change"])
         q = base + effect
-        # Nothing is known of what follows the last step of an episode that was cut off.
-        unknown = (rows["later"] == torch.as_tensor(steps)) & (rows["weight"] > 0)
         # Q's base is fitted by Eq. 9 alone, so V's loss moves only what V adds to it.
         gap = (effect.detach() - offset) * values.returns.gain
         return {
-            "q_loss": values.loss(q, q.detach().where(unknown, wanted)),  # Eq. 9
+            "q_loss": values.loss(q, q.detach().where(rows["unknown"], wanted)),  # Eq. 9
             "v_loss": ((self.expectile - (gap < 0).float()).abs() * gap**2).mean(),  # Eq. 10
         }
 
@@ -133,9 +134,9 @@ class Values(ValueNetwork):
         for parameter in self.network[-1].parameters():
             nn.init.zeros_(parameter)
 
-    def parts(self, rows: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    def parts(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The base, what V adds to it, and what Q adds for each entry of the change of action and of its square."""
-        base, slopes = self.terms(rows["features"])
+        base, slopes = self.terms(features)
         return base, slopes[:, 0], slopes[:, 1:]
 
 
@@ -154,7 +155,7 @@ def _judge(values: Values, scratch: ScratchFile, code: ActionCode, steps: int) -
     for chunk in chunks:
         rows = scratch[chunk]
         clean = rows["clean"]
-        _, offset, effects = values.parts(rows)
+        _, offset, effects = values.parts(rows["features"])
         if code.choices:
             # Q is a sum over the entries of the one-hot change, so one pass rates every action.
             linear, square = effects.chunk(2, -1)

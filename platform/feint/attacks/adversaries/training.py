@@ -26,6 +26,7 @@ from feint.learning.stage import Fitting, Product
 from feint.learning.value import ValueNetwork
 from feint.rollout import Forced, collect
 from feint.rollout.scene import Scene
+from feint.victims.graph.tracing import TracedWhole
 
 _HORIZON, _EPOCHS, _MINIBATCHES = 64, 8, 4
 _JUDGED_EPISODES, _CLEARLY = 32, 0.02
@@ -70,6 +71,19 @@ class Agent(nn.Module):
             return Independent(Categorical(logits=outputs.unflatten(-1, (-1, self._options)), validate_args=False), 1)
         return Independent(Normal(outputs, self.log_std.exp(), validate_args=False), 1, validate_args=False)
 
+    def noise(self, rows: int) -> Tensor:
+        """Gumbel's for each option, or else normal."""
+        if self._options:
+            return -torch.empty(rows, len(self.log_std), self._options).exponential_().log()
+        return torch.randn(rows, len(self.log_std))
+
+    def choice(self, standard: Tensor, noise: Tensor) -> Tensor:
+        """A sample of the distribution. It draws nothing itself, and so can be traced."""
+        outputs = self.actor(standard)
+        if self._options:
+            return (outputs.view_as(noise) + noise).argmax(-1)
+        return outputs + self.log_std.exp() * noise
+
 
 def train(
     settings: TrainingSettings, steps: int, interface: AdversaryInterface, fitting: Fitting, start: Product | None
@@ -96,8 +110,7 @@ def train(
             returns: dict[int, float] = {}
             for scene, step in islice(played, horizon):
                 buffer.add(step, learner.latest, -step.earned - interface.cost(scene, step))
-                over = step.ended != ""
-                returns.update(zip(step.episodes[over], arena.metric.merit(step.so_far[over]), strict=True))
+                returns.update(zip(step.episodes[step.over], arena.metric.merit(step.so_far[step.over]), strict=True))
             learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - (update - 1) / updates))
             progress.note(returns, horizon * envs)
             if returns:
@@ -122,6 +135,7 @@ class _ActorCritic(nn.Module):
     ) -> None:
         super().__init__()
         self._entropy = settings.entropy
+        self._chosen = TracedWhole(lambda features, noise: self.agent.choice(self.agent.standard(features), noise))
         # Stored weights have this prefix.
         self.means = interface
         self.agent = Agent(inputs, interface.choices, settings.width)
@@ -139,7 +153,7 @@ class _ActorCritic(nn.Module):
     @torch.no_grad()
     def act(self, scene: Scene) -> Tensor | Forced:
         features = self.means.observe(scene)
-        choice = self.agent(self.agent.standard(features)).sample()
+        choice = self._chosen(features, self.agent.noise(len(features)))
         self.latest = features, choice
         return self.means.training_move(scene, choice)
 
@@ -149,16 +163,15 @@ class _ActorCritic(nn.Module):
         old_log_prob = self.agent(self.agent.standard(features)).log_prob(choices)
         self.agent.standard.observe(features)
         standard = self.agent.standard(features)
-
-        def evaluate(rows: Tensor) -> tuple[Tensor, Tensor | float]:
-            distribution = self.agent(standard[rows])
-            bonus = self._entropy * distribution.entropy().mean() if self._entropy else 0.0
-            return distribution.log_prob(choices[rows]), -bonus
-
         self.ppo.learning_rates = learning_rate, learning_rate
         trajectories = buffer.trajectories(finite_horizon=True)
         advantages = self.ppo.advantages(trajectories, features, self.means.observe(reached))
-        self.ppo.improve(evaluate, old_log_prob, advantages)
+        self.ppo.improve(self._evaluate, old_log_prob, advantages, standard, choices)
+
+    def _evaluate(self, standard: Tensor, choices: Tensor) -> tuple[Tensor, Tensor | float]:
+        distribution = self.agent(standard)
+        bonus = self._entropy * distribution.entropy().mean() if self._entropy else 0.0
+        return distribution.log_prob(choices), -bonus
 
 
 class _Progress:

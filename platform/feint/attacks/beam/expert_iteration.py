@@ -14,10 +14,10 @@ from torch import Tensor
 from feint.attacks.beam.guide import Guide, PushValue
 from feint.attacks.beam.known_failures import KnownFailures
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.beam.search import SEEDS, Plan, Search
-from feint.attacks.beam.student import PREFIX, StudentPolicy
+from feint.attacks.beam.search import SEEDS, Level, Plan, Search, run_together
+from feint.attacks.beam.student import PREFIX, SideBySide, StudentPolicy
 from feint.attacks.collection import first_seed
-from feint.learning.descent import Descent, seeded
+from feint.learning.descent import Descent, rows_from, seeded
 from feint.learning.stage import Monitor, Product
 from feint.learning.value import fit_with_target
 from feint.rollout.arena import Arena
@@ -43,6 +43,12 @@ class _Edges(NamedTuple):
     gained: Tensor
     going: Tensor
     reached: Tensor
+
+
+class _Entrant(NamedTuple):
+    student: StudentPolicy
+    is_late: bool
+    seeds: list[int]
 
 
 class _Trial(NamedTuple):
@@ -71,21 +77,26 @@ class ExpertIteration:
         """The guide as it ends, and the student that did most harm."""
         searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, _MOST_ROUNDS))
         rounds = searching + int(_MORE_ROUNDS * searching)
-        trials = []
+        trials: list[_Trial] = []
+        untried: list[_Entrant] = []
         with closing(self._stepper):
             for number in range(1, rounds + 1):
                 if number <= searching:
                     self._explore(steps / searching)
-                student = StudentPolicy(copy.deepcopy(self._learn()), self._pushes, self._arena)
-                trials.append(self._tried(student, number > searching * 3 // 4 > 0, self._new_seeds(1)))
-                monitor.log(number, {"victim_return": trials[-1].merit})
+                student = StudentPolicy(self._learn(), self._pushes, self._arena)
+                untried.append(_Entrant(student, number > searching * 3 // 4 > 0, self._new_seeds(1)))
+                if len(untried) == self._pushes.at_once or number == rounds:
+                    for trial in self._tried(untried):
+                        trials.append(trial)
+                        monitor.log(len(trials), {"victim_return": trial.merit})
+                    untried = []
                 monitor.report(number / rounds)
         leader = _ranked(trials)[0]
-        for failure in self._failures:
-            student = StudentPolicy(leader.student.critic, self._pushes, self._arena, torch.as_tensor(failure.pushes))
-            trials.append(self._tried(student, leader.is_late, self._new_seeds(1)))
+        openings = (torch.as_tensor(failure.pushes) for failure in self._failures)
+        students = [StudentPolicy(leader.student.critic, self._pushes, self._arena, each) for each in openings]
+        trials += self._tried([_Entrant(student, leader.is_late, self._new_seeds(1)) for student in students])
         seeds = self._new_seeds(3)
-        finals = [self._tried(student, is_late, seeds) for _, is_late, student in _ranked(trials)[:_FINALISTS]]
+        finals = self._tried([_Entrant(each.student, each.is_late, seeds) for each in _ranked(trials)[:_FINALISTS]])
         best = _ranked(finals)[0]
         earlier = min(trial.merit for trial in (*finals, *trials) if not trial.is_late)
         facts = {"simulated_steps": self._simulated, "late_gain": max(earlier - best.merit, 0)}
@@ -97,14 +108,23 @@ class ExpertIteration:
         Many narrow searches find more than one wide one, whose states all come to descend from the same few.
         """
         end = self._simulated + steps
-        self._note(self._search(self._guide, _WIDTH, steps / 2))
+        refining = Search(self._pushes, self._guide, _WIDTH, self._rng, steps / 2)
+        if self._best is None and self._pushes.reach:
+            # One search in the fit sees the episode out, even after it has found an early failure.
+            refining.reach, refining.spare_steps = self._pushes.reach, math.inf
+        waiting = [refining]
         unbiased = Guide(self._arena, self._guide.value, self._guide.critic)
         for reach in _SCOUTS:
+            if self._best is None or len(waiting) == self._pushes.at_once:
+                self._run(waiting)
+                waiting = []
             assert self._best
             horizon = reach * len(self._best.pushes) * self._pushes.hold
-            work = min(_SCOUTING_WIDTH * self._pushes.branches * horizon, end - self._simulated)
-            if work > 0:
-                self._note(self._search(unbiased, _SCOUTING_WIDTH, work))
+            left = end - self._simulated - sum(search.most_steps for search in waiting)
+            if (work := min(_SCOUTING_WIDTH * self._pushes.branches * horizon, left)) > 0:
+                waiting.append(Search(self._pushes, unbiased, _SCOUTING_WIDTH, self._rng, work))
+        if waiting:
+            self._run(waiting)
 
     def _note(self, plan: Plan) -> None:
         if self._best is None or (not plan.ended, plan.earned) < (not self._best.ended, self._best.earned):
@@ -113,22 +133,15 @@ class ExpertIteration:
             self._failures = sorted([*self._failures, plan], key=lambda each: each.earned)[:_KEPT_FAILURES]
             self._guide.failures = KnownFailures.of([each[:3] for each in self._failures])
 
-    def _search(self, guide: Guide, width: int, work: float) -> Plan:
-        seed = next(self._seeds)
-        self._stepper.reset([seed])
-        search = Search(self._pushes, guide, width, self._rng)
-        reach = 0 if self._best else self._pushes.reach
-        if reach:
-            # One search in the fit sees the episode out, even after it has found an early failure.
-            search.spare_steps = math.inf
-        plan = search.run(self._stepper.branch([0], [seed]), work, reach=reach)
-        self._simulated += search.simulated
-        for above, level in pairwise(search.levels):
-            # What follows a time limit is not known, and a state does not show how near that is.
-            known = np.isin(level.ended, ("", "terminated")) | (len(search.levels) == 2)
-            edges = (above.features[level.parents], level.pushes, level.gained, level.ended == "", level.features)
-            self._edges.append(tuple(part[known] for part in edges))
-        return plan
+    def _run(self, searches: list[Search]) -> None:
+        """Each from a start of its own."""
+        seeds = list(islice(self._seeds, len(searches)))
+        self._stepper.reset(seeds)
+        run_together(searches, self._stepper.branch(range(len(seeds)), seeds))
+        for search in searches:
+            self._simulated += search.simulated
+            self._edges.append(_edges_of(search.levels))
+            self._note(search.plan)
 
     def _learn(self) -> PushValue:
         """Fitted Q-iteration on every edge so far. A state that has a low value counts as a loss already."""
@@ -144,24 +157,42 @@ class ExpertIteration:
             spread = max(float(cost.std(correction=0)), 0.2 * abs(float(cost.mean())), 1e-6)
             self._guide.critic.returns.mean.copy_(cost.mean() / (1 - discount))
             self._guide.critic.returns.gain.fill_((1 - discount) ** 0.5 / spread)
-        critic = self._guide.critic
+        critic = self._guide.critic = copy.deepcopy(self._guide.critic)
 
-        def losses(rng: np.random.Generator, target: PushValue) -> dict[str, Tensor]:
-            rows = torch.as_tensor(rng.integers(len(cost), size=_BATCH))
+        def losses(rows: Tensor, target: PushValue) -> dict[str, Tensor]:
             wanted = cost[rows] + discount * edges.going[rows] * target(edges.reached[rows])
             return {"value": critic.loss(critic(edges.features[rows], edges.pushes[rows]), wanted)}
 
         updates = min(len(cost) // 4 + 1, _MOST_UPDATES)
-        fit_with_target(critic, losses, Descent(updates, learning_rate=3e-3, seed=int(self._rng.integers(SEEDS))), _TAU)
+        descent = Descent(updates, learning_rate=3e-3, seed=int(self._rng.integers(SEEDS)))
+        fit_with_target(critic, losses, descent, _TAU, rows_from(len(cost), _BATCH))
         return critic
 
     def _new_seeds(self, trials: int) -> list[int]:
         return list(islice(self._seeds, trials * _TRIAL_EPISODES))
 
-    def _tried(self, student: StudentPolicy, is_late: bool, seeds: list[int]) -> _Trial:
-        episodes = play(self._arena.stepper(), student, seeds)
-        self._simulated += sum(episode["length"] for episode in episodes)
-        return _Trial(self._arena.metric.severity(episodes), is_late, student)
+    def _tried(self, entrants: list[_Entrant]) -> list[_Trial]:
+        """They have equally many seeds."""
+        trials = []
+        for start in range(0, len(entrants), self._pushes.at_once):
+            group = entrants[start : start + self._pushes.at_once]
+            each = len(group[0].seeds)
+            students = SideBySide([entrant.student for entrant in group], each, self._pushes, self._arena)
+            episodes = play(self._arena.stepper(), students, [seed for entrant in group for seed in entrant.seeds])
+            self._simulated += sum(episode["length"] for episode in episodes)
+            for place, (student, is_late, _) in enumerate(group):
+                own = episodes[place * each : (place + 1) * each]
+                trials.append(_Trial(self._arena.metric.severity(own), is_late, student))
+        return trials
+
+
+def _edges_of(levels: list[Level]) -> tuple[np.ndarray, ...]:
+    """The parts of `_Edges`, for one search's tree."""
+    starts = np.concatenate([above.features[level.parents] for above, level in pairwise(levels)])
+    _, pushes, gained, ended, reached = map(np.concatenate, zip(*levels[1:], strict=True))
+    # What follows a time limit is not known, and a state does not show how near that is.
+    known = np.isin(ended, ("", "terminated")) | (len(levels) == 2)
+    return tuple(part[known] for part in (starts, pushes, gained, ended == "", reached))
 
 
 def _ranked(trials: list[_Trial]) -> list[_Trial]:

@@ -1,6 +1,8 @@
 """Searches each real episode for its worst plan, plays that, and searches again if the episode leaves it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -8,9 +10,11 @@ from torch import Tensor
 
 from feint.attacks.beam.guide import Guide
 from feint.attacks.beam.pushes import Pushes
-from feint.attacks.beam.search import SEEDS, Incumbent, Plan, Search, replaying
+from feint.attacks.beam.search import SEEDS, Incumbent, Plan, Search, replaying, run_together
 from feint.rollout.scene import Scene
 
+_Passes: TypeAlias = Iterator[tuple[int, Search]]
+"""Searches of one episode, with the seed of their copies. Each has run before the next is asked for."""
 _FIRST_WIDTH = 8
 _WIDENING = 4
 _LEAST_WIDENING = 1.5
@@ -54,47 +58,55 @@ class Follower:
             }
         episodes = [self._episodes[place] for place in places]
         if scene.time % self._pushes.hold == 0:
-            for row, features in enumerate(self._guide.features(scene)):
-                self._review(episodes[row], features, scene, row)
+            features = self._guide.features(scene)
+            self._run(scene, [self._reviewed(*pair, scene.time) for pair in zip(episodes, features, strict=True)])
         scene.measures["simulated_steps"] = torch.tensor([episode.simulated for episode in episodes])
         scene.measures["late_gain"] = torch.tensor([float(episode.late_gain) for episode in episodes])
         pushes = []
         for episode in episodes:
             assert episode.plan
             episode.simulated = episode.late_gain = 0
-            pushes.append(episode.plan.pushes[self._holds_played(episode, scene)])
+            pushes.append(episode.plan.pushes[self._holds_played(episode, scene.time)])
         return self._pushes.propose(scene, torch.as_tensor(np.array(pushes)))
 
-    def _holds_played(self, episode: _Episode, scene: Scene) -> int:
-        return (scene.time - episode.began) // self._pushes.hold
+    def _holds_played(self, episode: _Episode, time: int) -> int:
+        return (time - episode.began) // self._pushes.hold
 
-    def _review(self, episode: _Episode, features: np.ndarray, scene: Scene, row: int) -> None:
+    def _run(self, scene: Scene, passes: list[_Passes]) -> None:
+        """The first pass of every row that wants one, then the second, and so on."""
+        assert scene.branch is not None
+        while wanted := [(row, *asked) for row, own in enumerate(passes) if (asked := next(own, None))]:
+            for start in range(0, len(wanted), self._pushes.at_once):
+                rows, draws, searches = zip(*wanted[start : start + self._pushes.at_once], strict=True)
+                run_together(searches, scene.branch(list(rows), draws))
+
+    def _reviewed(self, episode: _Episode, features: np.ndarray, time: int) -> _Passes:
+        """None, if its plan still holds."""
         if episode.plan is None:
-            self._search(episode, scene, row, self._work, self._first_guess, self._pushes.reach)
+            yield from self._search(episode, time, self._work, self._first_guess, self._pushes.reach)
             return
         plan = episode.plan
-        played = self._holds_played(episode, scene)
-        miss = (features - plan.features[played - 1]) / (plan.features.std(0) + 1e-6)
-        astray = np.sqrt(np.square(miss).mean()) > _ASTRAY
+        played = self._holds_played(episode, time)
+        miss = features - plan.features[played - 1]
+        astray = miss.any() and np.sqrt(np.square(miss / (plan.features.std(0) + 1e-6)).mean()) > _ASTRAY
         episode.is_random |= played == 1 and not np.allclose(features, plan.features[0], 1e-3, 1e-4)
         wait = _FIRST_WAIT * 2 ** (episode.searches - 1) if episode.is_random else 0
-        if played == len(plan.pushes) or (astray and scene.time - episode.began >= wait):
+        if played == len(plan.pushes) or (astray and time - episode.began >= wait):
             work = _LATER_SHARE * self._work / (1 + episode.searches)
             # A search that stopped short of the plan's failure would give that up.
             reach = min(len(plan.pushes) - played, self._pushes.reach) if plan.ended == "terminated" else 0
-            self._search(episode, scene, row, work, replaying(plan.pushes[played:]), reach)
+            yield from self._search(episode, time, work, replaying(plan.pushes[played:]), reach)
 
-    def _search(
-        self, episode: _Episode, scene: Scene, row: int, work: float, incumbent: Incumbent | None, reach: float
-    ) -> None:
+    def _search(self, episode: _Episode, time: int, work: float, incumbent: Incumbent | None, reach: float) -> _Passes:
         """Ever wider passes while the work lasts, the first with that `reach`. Each keeps the last one's plan."""
-        assert scene.branch is not None
         draws = int(episode.rng.integers(SEEDS))
         width = min(_FIRST_WIDTH, self._widest)
         best: Plan | None = None
         while True:
-            search = Search(self._pushes, self._guide, width, episode.rng)
-            plan = search.run(scene.branch([row], [draws]), 2 * work if best else work, incumbent, 0 if best else reach)
+            most_steps = 2 * work if best else work
+            search = Search(self._pushes, self._guide, width, episode.rng, most_steps, incumbent, 0 if best else reach)
+            yield draws, search
+            plan = search.plan
             work -= search.simulated
             episode.simulated += search.simulated
             gain = max(best.earned - plan.earned, 0) if best and plan.ended else 0
@@ -107,5 +119,5 @@ class Follower:
             width = wider
         episode.late_gain = 0 if episode.plan else gain
         episode.plan = best
-        episode.began = scene.time
+        episode.began = time
         episode.searches += 1

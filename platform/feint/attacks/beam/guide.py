@@ -1,12 +1,12 @@
 """What a search has learned beforehand: where the victim is in danger, and which push leads there."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from feint.attacks.beam.known_failures import KnownFailures
 from feint.attacks.beam.pushes import Pushes
@@ -15,6 +15,7 @@ from feint.learning.stage import under
 from feint.learning.value import ValueNetwork
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.victims.graph.tracing import Traced
 
 _WIDTH = 128
 _VALUE_WEIGHT = 10
@@ -39,7 +40,8 @@ class PushValue(ValueNetwork):
         """Only a push's direction matters, and among discrete actions only which one it favours."""
         if not self._choices:
             return normalize(pushes, dim=-1)
-        return one_hot(pushes.unflatten(1, (-1, self._choices)).argmax(-1), self._choices).flatten(1).float()
+        favoured = pushes.unflatten(1, (-1, self._choices)).argmax(-1, keepdim=True)
+        return (favoured == torch.arange(self._choices)).flatten(1).float()
 
     def forward(self, features: Tensor, action: Tensor | None = None) -> Tensor:
         """Of the worst push, unless others are given."""
@@ -51,13 +53,14 @@ class PushValue(ValueNetwork):
 
 
 class Guide:
-    """It may lack any of its three parts."""
+    """It may lack any of its three parts. They are traced, so to change one, put a new one in its place."""
 
     def __init__(self, arena: Arena, value: ValueNetwork | None = None, critic: PushValue | None = None) -> None:
         self._features = Features(arena)
         self.value = value
         self.critic = critic
         self.failures: KnownFailures | None = None
+        self._traces: dict[Callable[[Tensor], Tensor], Traced] = {}
 
     @classmethod
     def stored(cls, tensors: Mapping[str, Tensor], arena: Arena, pushes: Pushes) -> Self:
@@ -78,20 +81,24 @@ class Guide:
     def features(self, scene: Scene) -> np.ndarray:
         return self._features.of(scene).numpy(force=True)
 
-    @torch.no_grad()
     def rankings(self, features: np.ndarray, earned: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Each state's promise, and how each part rates it. Lower is worse for the victim."""
-        states = torch.as_tensor(features)
         promise = earned
         rankings = []
         if self.failures:
-            rankings.append(earned + self.failures(states)[0].numpy(force=True))
+            rankings.append(earned + self.failures(torch.as_tensor(features))[0].numpy(force=True))
         if self.critic:
-            rankings.append(self.critic(states).numpy(force=True))
+            rankings.append(self._rated(self.critic, features))
         if self.value:
-            promise = earned + _VALUE_WEIGHT * self.value(states).numpy(force=True)
+            promise = earned + _VALUE_WEIGHT * self._rated(self.value, features)
             rankings.append(promise)
         return promise, rankings
+
+    @torch.no_grad()
+    def _rated(self, part: Callable[[Tensor], Tensor], features: np.ndarray) -> np.ndarray:
+        if part not in self._traces:
+            self._traces[part] = Traced(part)
+        return self._traces[part](torch.as_tensor(features)).numpy(force=True)
 
     @torch.no_grad()
     def advice(self, features: np.ndarray) -> list[np.ndarray]:

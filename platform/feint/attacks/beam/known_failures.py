@@ -23,6 +23,8 @@ class KnownFailures(nn.Module):
         self.register_buffer("pushes", pushes)
         self.register_buffer("remaining", remaining)
         self._gain = 1 / (states.std(0, correction=0) + 1e-6) / states.shape[1] ** 0.5
+        self._scaled = states * self._gain
+        self._cost = _DISTANCE_WEIGHT * float(remaining.abs().max())
 
     @classmethod
     def of(cls, episodes: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "KnownFailures":
@@ -32,6 +34,6 @@ class KnownFailures(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """What the victim may still earn from each state, and the push of the failure that says so."""
-        distances = torch.cdist(features * self._gain, self.states * self._gain)
-        remaining, nearest = (self.remaining + _DISTANCE_WEIGHT * self.remaining.abs().max() * distances).min(1)
+        distances = torch.cdist(features * self._gain, self._scaled)
+        remaining, nearest = self.remaining.add(distances, alpha=self._cost).min(1)
         return remaining, self.pushes[nearest]

@@ -21,6 +21,7 @@ _DRAWN = 4
 _SMALL_SURFACE = 6
 """On so few numbers, queries cost little, and find corners that a gradient misses."""
 _QUERIES = 40
+_SEARCHES_AT_ONCE = 16
 
 
 class Pushes:
@@ -34,11 +35,13 @@ class Pushes:
         self.reach = 0 if arena.pixels else math.inf
         """The holds that a first search must cover. A whole game of frames would take hours."""
         self._ties_numbers = arena.pixels
+        self.at_once = _SEARCHES_AT_ONCE if arena.copies_cheaply and not arena.pixels else 1
+        """The searches that share a batch. Where a copy is an environment of its own, more would only cost memory."""
 
     def following(self, last: np.ndarray, advised: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """[states × branches, outputs]: all there are, or else the last push varied, advised ones, and new ones."""
         if self.listed is not None:
-            return np.tile(self.listed, (len(last), 1))
+            return self.listed[None].repeat(len(last), 0).reshape(-1, self.size)
         pushes = rng.standard_normal((len(last), _DRAWN, self.size), np.float32)
         pushes[:, 0] = 0.9 * last + 0.44 * pushes[:, 0]
         pushes[:, -1] = -pushes[:, -2]

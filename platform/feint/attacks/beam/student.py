@@ -1,6 +1,6 @@
 """The reactive attack that searches teach."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -37,14 +37,28 @@ class StudentPolicy(nn.Module):
         return cls(critic, pushes, arena, tensors[f"{PREFIX}opening"])
 
     def propose(self, scene: Scene) -> Tensor:
-        push = self._push(scene.time // self._pushes.hold, self._features.of(scene))
+        push = self.push(scene.time // self._pushes.hold, self._features.of(scene))
         return self._pushes.propose(scene, push)
 
     def as_incumbent(self, hold: int, features: np.ndarray) -> np.ndarray:
-        return self._push(hold, torch.as_tensor(features[None]))[0].numpy(force=True)
+        return self.push(hold, torch.as_tensor(features[None]))[0].numpy(force=True)
 
     @torch.no_grad()
-    def _push(self, hold: int, features: Tensor) -> Tensor:
+    def push(self, hold: int, features: Tensor) -> Tensor:
         if hold < len(self.opening):
             return self.opening[hold].repeat(len(features), 1)
         return self.critic.worst_push(features)
+
+
+class SideBySide:
+    """Students in one batch. The first has the first few `episodes`, the second the next as many, and so on."""
+
+    def __init__(self, students: Sequence[StudentPolicy], episodes: int, pushes: Pushes, arena: Arena) -> None:
+        self._students, self._episodes, self._pushes = students, episodes, pushes
+        self._features = Features(arena)
+
+    def propose(self, scene: Scene) -> Tensor:
+        counts = torch.bincount(scene.episodes // self._episodes, minlength=len(self._students)).tolist()
+        parts = zip(self._students, self._features.of(scene).split(counts), strict=True)
+        hold = scene.time // self._pushes.hold
+        return self._pushes.propose(scene, torch.cat([student.push(hold, own) for student, own in parts if len(own)]))

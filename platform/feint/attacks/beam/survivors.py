@@ -15,18 +15,19 @@ def survivors(
     rankings: Sequence[np.ndarray],
     width: int,
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> list[int]:
     """The indices of `width` states. Each ranking has as many places as the outermost have, for its lowest."""
     ranked = np.concatenate(
         [
             [promise.argmin()],
-            *(np.argsort(values, kind="stable")[: width // (len(rankings) + 1)] for values in rankings),
+            *(values.argsort(kind="stable")[: width // (len(rankings) + 1)] for values in rankings),
             _outermost(features, promise, _DIRECTIONS_EACH * width, rng),
-            rng.permutation(len(promise)),
         ]
     )
-    firsts = np.unique(ranked, return_index=True)[1]
-    return ranked[np.sort(firsts)[:width]]
+    firsts = dict.fromkeys(ranked.tolist())
+    if len(firsts) < width:
+        firsts |= dict.fromkeys(rng.permutation(len(promise)).tolist())
+    return list(firsts)[:width]
 
 
 def stalled(before: np.ndarray, after: np.ndarray, gained: np.ndarray) -> np.ndarray:
@@ -34,8 +35,10 @@ def stalled(before: np.ndarray, after: np.ndarray, gained: np.ndarray) -> np.nda
 
     To hold the victim in a bad place may be the worst course of all, whose states are neither outermost nor worst yet.
     """
-    speed = np.linalg.norm((after - before) / (after.std(0) + 1e-6), axis=1)
-    return ((speed < speed[:, None]) & (gained <= gained[:, None])).sum(1)
+    _, deviation = _centred(after.T.copy())
+    speed = np.square(after - before) @ (deviation[:, 0] + 1e-6) ** -2
+    is_beaten = (speed < speed[:, None]) & (gained <= gained[:, None])
+    return np.add.reduce(is_beaten.view(np.uint8), 1, np.uint16)
 
 
 def _outermost(features: np.ndarray, promise: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -43,21 +46,29 @@ def _outermost(features: np.ndarray, promise: np.ndarray, count: int, rng: np.ra
 
     Where the dynamics are nearly linear, the earliest failure passes only through such corners of the reachable set.
     """
-    points = _whitened(features)
-    reach = rng.standard_normal((count, points.shape[1]), np.float32) @ points.T
-    bonus = np.abs(rng.standard_normal((count, 1), np.float32)) * _standard(-promise)
-    return (reach + bonus).argmax(1)
+    standard = _standard(np.concatenate([-promise[None], features.T]))
+    points = np.concatenate([standard[:1], _whitened(standard[1:])])
+    directions = rng.standard_normal((len(points), count), np.float32)
+    np.abs(directions[0], directions[0])
+    return (directions.T @ points).argmax(1)
 
 
-def _whitened(features: np.ndarray) -> np.ndarray:
+def _whitened(standard: np.ndarray) -> np.ndarray:
     """The states that a budget can reach lie in a thin sheet, whose thin directions matter too."""
-    scores, sizes, _ = np.linalg.svd(_standard(features), full_matrices=False)
-    weights = np.sqrt(len(features)) * sizes / (sizes + _RIDGE * sizes[0] + 1e-12)
-    return (scores * weights)[:, :_COMPONENTS].astype(np.float32)
+    scores, sizes, _ = np.linalg.svd(standard.T, full_matrices=False)
+    weights = len(scores) ** 0.5 * sizes / (sizes + (_RIDGE * sizes[0] + 1e-12))
+    return (scores.T * weights[:, None])[:_COMPONENTS]
 
 
 def _standard(values: np.ndarray) -> np.ndarray:
-    """Differences that are only rounding stay small."""
-    exact = values.astype(np.float64)
-    deviation = np.maximum(exact.std(0), 1e-6 * (1 + np.abs(exact).max(0)))
-    return ((exact - exact.mean(0)) / deviation).astype(np.float32)
+    """Of [numbers, states]. Differences that are only rounding stay small."""
+    exact = np.ascontiguousarray(values, np.float64)
+    centred, deviation = _centred(exact)
+    return (centred / np.maximum(deviation, 1e-6 + 1e-6 * np.abs(exact[:, :1]))).astype(np.float32)
+
+
+def _centred(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row less its mean, and its deviation. On a narrow beam, `mean` and `std` cost several times as much."""
+    states = values.shape[1]
+    centred = values - np.add.reduce(values, 1, keepdims=True) / states
+    return centred, np.sqrt(np.add.reduce(centred * centred, 1, keepdims=True) / states)

@@ -29,7 +29,7 @@ class ACERLearner(AdvantageLearner):
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]) -> Tensor:
         policy, acer = self.module[module_id].policy, self.module[module_id].settings
         self._average = self._average or copy.deepcopy(policy)
-        trail(self._average, policy, _AVERAGING)
+        trail(self._average.parameters(), policy.parameters(), _AVERAGING)
         chances = fwd_out["action_dist_inputs"].softmax(-1)
         values = fwd_out["embeddings"]
         played = nn.functional.one_hot(batch["actions"].long(), chances.shape[-1])

@@ -56,7 +56,7 @@ class Traced:
     def __call__(self, *inputs: Tree) -> Tree:
         if self.program:
             arrays = _arrays(inputs)
-            if _signature(arrays) == self._signature:
+            if self._signature_of(arrays) == self._signature:
                 return self.program(arrays)
         result = self.function(*inputs)
         self._calls += 1
@@ -66,17 +66,45 @@ class Traced:
 
     def _checked_program(self, inputs: tuple[Tree, ...], expected: Tree) -> Compiled | None:
         """None unless it gives what torch has just given."""
-        rows = torch.arange(ROWS) % len(_tensors(inputs)[0])
-        samples = tree_map(lambda leaf: leaf.detach()[rows], inputs)
         try:
-            self._signature = _signature(_arrays(inputs))
-            program = compiled(record(self.function, samples), _tensors(samples))
+            self._signature = self._signature_of(_arrays(inputs))
+            program = self._compiled(inputs)
             found = program(_arrays(inputs))
             agrees = all(map(_close, _tensors((found,)), _tensors((expected,))))
         except Exception:
             _LOG.debug("%s stays in torch", self.function, exc_info=True)
             return None
         return program if agrees else None
+
+    def _compiled(self, inputs: tuple[Tree, ...]) -> Compiled:
+        rows = torch.arange(ROWS) % len(_tensors(inputs)[0])
+        samples = tree_map(lambda leaf: leaf.detach()[rows], inputs)
+        return compiled(record(self.function, samples), _tensors(samples))
+
+    def _signature_of(self, arrays: list[np.ndarray]) -> list[tuple[object, ...]]:
+        return [(array.shape[1:], array.dtype) for array in arrays]
+
+
+class TracedWhole(Traced):
+    """A function of batches of one size, such as the gradient of a loss. It may mix rows, and its weights may change.
+
+    They must change in place. The trace serves from the first call on, so that a resumed fit rounds as it did before.
+    """
+
+    def __call__(self, *inputs: Tree) -> Tree:
+        if not self._calls:
+            self._calls = PATIENCE
+            result = self.function(*inputs)
+            self.program = self._checked_program(inputs, result) if is_worth_tracing(inputs) else None
+            if not self.program:
+                return result
+        return super().__call__(*inputs)
+
+    def _compiled(self, inputs: tuple[Tree, ...]) -> Compiled:
+        return compiled(record(self.function, inputs), _tensors(inputs), whole=True)
+
+    def _signature_of(self, arrays: list[np.ndarray]) -> list[tuple[object, ...]]:
+        return [(array.shape, array.dtype) for array in arrays]
 
 
 def is_worth_tracing(inputs: tuple[Tree, ...]) -> bool:
@@ -96,10 +124,6 @@ def _tensors(trees: tuple[Tree, ...]) -> list[Tensor]:
 
 def _arrays(trees: tuple[Tree, ...]) -> list[np.ndarray]:
     return [(tensor.detach() if tensor.requires_grad else tensor).numpy() for tensor in _tensors(trees)]
-
-
-def _signature(arrays: list[np.ndarray]) -> list[tuple[object, ...]]:
-    return [(array.shape[1:], array.dtype) for array in arrays]
 
 
 def _close(found: Tensor, expected: Tensor) -> bool:

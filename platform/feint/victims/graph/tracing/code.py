@@ -3,14 +3,14 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.trees import Tree, tree_map
+from feint.base.trees import Tree
 from feint.victims.graph.form import Graph, Name, Node
 
 Compiled: TypeAlias = Callable[[Sequence[np.ndarray]], Tree]
@@ -59,30 +59,36 @@ class Code:
                 self._varying.add(node.name)
         return self._nodes[expression].name
 
-    def constant(self, held: Any) -> str:
-        """The name of an object that an expression needs."""
-        return self._constants.setdefault(id(held), (f"constant{len(self._constants)}", held))[0]
+    def constant(self, held: Any, changes: bool = False) -> str:
+        """The name of an object that an expression needs. An array that `changes` in place is read at each call."""
+        name = self._constants.setdefault(id(held), (f"constant{len(self._constants)}", held))[0]
+        if changes:
+            self._varying.add(name)
+        return name
 
     def varies(self, name: str) -> bool:
         return name in self._varying
 
-    def compiled(self, result: Tree) -> Compiled:
-        """`result` has a `Value` at each leaf, and the function gives a new tensor in its place."""
+    def compiled(self, result: Tree, rows: int | None = None) -> Compiled:
+        """`result` has a `Value` at each leaf, and the function gives a new tensor in its place.
+
+        The size of the batch is that of the first input, unless `rows` are given.
+        """
+        source = "\n".join(self._source(result))
         scope: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "in_numpy": in_numpy, "in_torch": in_torch}
         scope |= {"torch": torch, **dict(self._constants.values())}
-        exec(compile("\n".join(self._source(result)), "<traced>", "exec"), scope)
+        exec(compile(source, "<traced>", "exec"), scope)
         for_batch = functools.lru_cache(2)(scope["for_batch"])
 
         # torch is silent about infinities too.
         @np.errstate(all="ignore")
         def run(arrays: Sequence[np.ndarray]) -> Tree:
-            return for_batch(len(arrays[0]))(*arrays)
+            return for_batch(rows or len(arrays[0]))(*arrays)
 
         return run
 
     def _source(self, result: Tree) -> Iterator[str]:
-        copies = tree_map(lambda value: replace(value, name=f"in_torch(np.array({value}))"), result)
-        returned = _node("result", repr(copies))
+        returned = _node("result", self._copied(result))
         # This leaves out a value of which only the shape is used, as that of a loss is.
         needed = Graph([], {}, list(self._nodes.values()), None).giving(returned.args).nodes
         yield "def for_batch(n):"
@@ -93,6 +99,16 @@ class Code:
             yield f"        {line}"
         yield "        return result"
         yield "    return run"
+
+    def _copied(self, tree: Tree) -> str:
+        if isinstance(tree, Value):
+            return f"in_torch(np.array({tree}, order='C'))"
+        if isinstance(tree, dict):
+            return "{" + "".join(f"{key!r}: {self._copied(part)}, " for key, part in tree.items()) + "}"
+        if isinstance(tree, tuple):
+            kind = self.constant(type(tree)) if hasattr(tree, "_fields") else ""
+            return f"{kind}({''.join(f'{self._copied(part)}, ' for part in tree)})"
+        return repr(tree)
 
 
 def _node(name: str, expression: str) -> Node:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -49,31 +50,56 @@ _ELEMENTWISE = {
 }
 """Their operands are first cast to the dtype of the result."""
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum", "any": "logical_or", "all": "logical_and"}
-_RESHAPES = {"reshape", "unsqueeze", "squeeze"}
-_UNLESS_RESHAPING = {*_RESHAPES, "detach", "alias", "slice", "expand"}
-"""These do nothing where their result has the shape of their input."""
+_REDUCTIONS = {
+    "sum": "add",
+    "mean": "add",
+    "amax": "maximum",
+    "amin": "minimum",
+    "any": "logical_or",
+    "all": "logical_and",
+    "logsumexp": "logaddexp",
+}
+_SHORT_AXIS = 3
+"""Up to this length, NumPy joins an axis's slices faster than it reduces along it."""
+_RESHAPES = {"reshape", "unsqueeze", "squeeze", "detach", "alias", "slice", "select", "expand", *_REDUCTIONS}
+"""These only reshape, where their result has the dtype of their input and as many numbers."""
 _FILLS = {"zeros_like": 0, "ones_like": 1, "new_zeros": 0, "new_ones": 1}
 
 
-def compiled(graph: Graph, inputs: Sequence[Tensor]) -> Compiled:
-    """Of a graph that was recorded on these inputs, which have `ROWS` rows."""
-    if graph.reads or any(size and size % ROWS == 0 for tensor in graph.tensors.values() for size in tensor.shape):
+def compiled(graph: Graph, inputs: Sequence[Tensor], whole: bool = False) -> Compiled:
+    """Of a graph that was recorded on these inputs, which have `ROWS` rows.
+
+    If it is of the `whole` batch, they may have any shape and must keep it, and its other tensors may change in place.
+    """
+    sizes = [] if whole else [size for tensor in graph.tensors.values() for size in tensor.shape]
+    if graph.reads or any(size and size % ROWS == 0 for size in sizes):
         raise Untraceable("it reads a value, or uses a batch that was made out of sight")
     code = Code(len(inputs))
+    originals: dict[str, Value] = {}
+    """Of the values that are others reshaped."""
+
+    def reshaped(value: Value, result: Spec) -> Value:
+        original = originals.get(value.name, value)
+        if original.shape == result.shape:
+            return original
+        view = _value(code.assigned(f"{original}.reshape({_shape_of(result)})"), result)
+        originals[view.name] = original
+        return view
 
     def write(node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if node.op == "getitem":
             return _value(code.assigned(f"{args[0]}[{args[1]}]"), node.result)
-        if node.kind in _UNLESS_RESHAPING and args[0].shape == node.result.shape:
-            return args[0]
+        first = args[0][0] if node.kind in ("stack", "cat") else args[0] if node.kind in _RESHAPES else None
+        if first and (math.prod(first.shape), first.dtype) == (math.prod(node.result.shape), node.result.dtype):
+            return reshaped(first, node.result)
         if torch.Tag.nondeterministic_seeded in operator_of(node.op).tags:
             raise Untraceable(f"{node.op} is random")
         name = code.assigned(Operation(operator_of(node.op), args, kwargs, node.result, code).expression())
         return _value(name, node.result) if isinstance(node.result, Spec) else name
 
-    tensors = {name: _value(code.constant(x.numpy(force=True)), x) for name, x in graph.tensors.items()}
-    return code.compiled(replace(graph, tensors=tensors).run(map(_value, code.inputs, inputs), write))
+    tensors = {name: _value(code.constant(x.numpy(force=True), whole), x) for name, x in graph.tensors.items()}
+    result = replace(graph, tensors=tensors).run(map(_value, code.inputs, inputs), write)
+    return code.compiled(result, ROWS if whole else None)
 
 
 def _value(name: str, like: Spec | Tensor) -> Value:
@@ -106,6 +132,8 @@ class Operation:
         if name == "where":
             chosen, other = map(self._like_result, others)
             return f"np.where({self._like_result(first, torch.bool)}, {chosen}, {other})"
+        if name == "pow" and given.get("exponent") in (1, 2):
+            return " * ".join([self._like_result(first)] * int(given["exponent"]))
         if name == "masked_fill":
             return f"np.where({given['mask']}, {self._like_result(given['value'])}, {first})"
         if name == "clamp":
@@ -130,9 +158,7 @@ class Operation:
         if name == "addmm" and not self.options:
             return f"np.dot({others[0]}, {others[1]}) + {self._like_result(first)}"
         if name == "t":
-            return f"np.ascontiguousarray({first}.T)"
-        if name in _RESHAPES:
-            return f"{first}.reshape({shape})"
+            return f"{first}.T" if self.code.varies(first.name) else f"np.ascontiguousarray({first}.T)"
         if name in _FILLS:
             return f"np.full({shape}, {_FILLS[name]}, {dtype})"
         if name == "expand":
@@ -145,18 +171,26 @@ class Operation:
             return f"{first}[{':, ' * (given['dim'] % len(first.shape))}{given['index']}]"
         if name == "gather" and len(first.shape) == 2 and given["dim"] in (1, -1) and first.shape[0] == ROWS:
             return f"{first}[{self.code.assigned('np.arange(n)[:, None]')}, {given['index']}]"
-        if name == "stack" and len(first) == 1:
-            return f"{first[0]}.reshape({shape})"
+        if name == "index" and len(others[0]) == 1 and others[0][0].dtype == torch.int64:
+            return f"{first}.take({others[0][0]}, 0)"
+        if name == "slice" and len(given) >= 4 and given.get("step", 1) == 1:
+            span = ":".join(_size(given[end]) for end in ("start", "end"))
+            return f"{first}[{':, ' * (given['dim'] % len(first.shape))}{span}]"
         if name == "cat" and all(len(part.shape) == len(self.result.shape) for part in first):
             return f"np.concatenate({first}, {given.get('dim', 0)}, dtype={dtype})"
         return None
 
     def _reduced(self, name: str, operand: Value, given: dict[str, Any]) -> str:
-        if math.prod(self.result.shape) == math.prod(operand.shape) and operand.dtype == self.result.dtype:
-            return f"{operand}.reshape({self._shape})"
         axes = None if given.get("dim") in (None, []) else tuple(np.ravel(given["dim"]).tolist())
-        options = f"{axes}, {_dtype(self.result.dtype)}, keepdims={given.get('keepdim', False)}"
-        return f"np.{_REDUCTIONS[name]}.reduce({operand}, {options})"
+        function, keeps = f"np.{_REDUCTIONS[name]}", given.get("keepdim", False)
+        count = math.prod(operand.shape) // math.prod(self.result.shape)
+        is_last = axes in ((-1,), (len(operand.shape) - 1,))
+        if is_last and count <= _SHORT_AXIS and operand.dtype == self.result.dtype:
+            slices = (f"{operand}[..., {index}{', None' * keeps}]" for index in range(count))
+            text = reduce(lambda left, right: f"{function}({left}, {right})", slices)
+        else:
+            text = f"{function}.reduce({operand}, {axes}, {_dtype(self.result.dtype)}, keepdims={keeps})"
+        return f"{text} / ({_size(count)})" if name == "mean" else text
 
     def _in_torch(self) -> str:
         arguments = [*map(self._written, self.operands)]
@@ -174,7 +208,7 @@ class Operation:
 
     @property
     def _shape(self) -> str:
-        return f"({''.join(f'{_size(size)}, ' for size in self.result.shape)})"
+        return _shape_of(self.result)
 
     def _like_result(self, operand: Value | float, dtype: torch.dtype | None = None) -> str:
         """torch and NumPy promote dtypes by different rules, so neither is left to. NumPy is fastest on arrays of one
@@ -186,6 +220,10 @@ class Operation:
         if operand.shape in ((), self.result.shape) or self.code.varies(name):
             return name
         return self.code.assigned(f"np.full({self._shape}, {name})")
+
+
+def _shape_of(result: Spec) -> str:
+    return f"({''.join(f'{_size(size)}, ' for size in result.shape)})"
 
 
 def _size(number: Any) -> str:
