@@ -419,6 +419,7 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
     from feint.results.sweep_folder import SweepFolder, folder_at
 
     folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
+    rows = None
     if isinstance(folder, SweepFolder):
         results = folder.render()
         print_sweep(folder, console)
@@ -431,7 +432,7 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
             results = folder.render(rows)
         console.print(f"Report: {folder.path / 'report.html'}", soft_wrap=True)
     try:
-        mirroring.mirror(folder, results)
+        mirroring.mirror(folder, results, rows)
     except Exception as error:
         _log().print(
             f"warning: MLflow was not updated ({tracking.without_secrets(brief(error))}). "

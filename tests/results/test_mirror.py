@@ -60,3 +60,12 @@ def test_what_was_deleted_is_sent_again(copy, tmp_path, deleted):
         assert client.get_run(earlier.run_id).info.lifecycle_stage == "deleted"
         assert client.get_experiment_by_name("v").experiment_id == parent.experiment_id
         assert len(children) == 2 and client.list_artifacts(parent.run_id)
+
+
+def test_a_folder_that_was_deleted_and_made_again_by_one_process_is_mirrored_again(tmp_path):
+    for returns in ([1, 2], [3, 4]):
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
+        folder = run_of(tmp_path / "run", record("none", returns))
+        experiment = mirroring.mirror(folder, folder.render())
+    runs = MlflowClient(f"sqlite:///{folder.path}/mlflow.db").search_runs([experiment], "metrics.mean_return > 0")
+    assert [run.data.metrics["mean_return"] for run in runs] == [3.5]

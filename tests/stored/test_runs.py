@@ -15,7 +15,7 @@ from feint.datasets.reader import Shard
 from feint.results.folder import RunFolder
 from feint.results.migration import migrated
 from feint.results.sweep_folder import SweepFolder
-from feint.results.tables import csv_text, episodes_frame, results_frame
+from feint.results.tables import csv_text, episodes_csv, results_frame
 from feint.results.verdicts.comparison import comparison
 from feint.results.verdicts.gate import Gate
 
@@ -40,8 +40,8 @@ def edited(run, change):
 @pytest.mark.parametrize("run", ["own", "trained", "auto", "sweep/best"])
 def test_it_gives_the_tables_that_it_gave(run, tmp_path):
     rows = RunFolder(RUNS / run).rows()
-    for name, frame in (("results.csv", results_frame(rows)), ("episodes.csv", episodes_frame(rows))):
-        (tmp_path / name).write_text(csv_text(frame))
+    for name, text in (("results.csv", csv_text(results_frame(rows))), ("episodes.csv", "".join(episodes_csv(rows)))):
+        (tmp_path / name).write_text(text)
         then = pd.read_csv(RUNS / run / name).drop(columns=WIDER_SINCE, errors="ignore")
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[then.columns], then)
 

@@ -3,7 +3,7 @@
 import json
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -98,15 +98,16 @@ class Folder:
         self._write("manifest.json", json.dumps(manifest, indent=2) + "\n")
 
     def _write(self, name: str, text: str) -> None:
-        self._replace(self.path / name, text.encode())
+        self._replace(self.path / name, [text.encode()])
 
-    def _replace(self, file: Path, content: bytes) -> None:
+    def _replace(self, file: Path, pieces: Iterable[bytes]) -> None:
         """A kill or a full disk leaves the earlier file as it was."""
         draft = self.path / temporary_name(".draft-")
         with attempts.writing_to(self.path):
             try:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(content)
+                with draft.open("wb") as stream:
+                    stream.writelines(pieces)
                 draft.replace(file)
             finally:
                 draft.unlink(missing_ok=True)
@@ -125,10 +126,13 @@ class RunFolder(Folder):
         "attacks",
         "mlflow.db",
     )
+    _suite_text = ""
+    """Of the cells that were last read or saved."""
 
     def save(self, name: str, suite_text: str, records: Sequence[CellRecord]) -> None:
         cells = [record.to_json() for record in records]
         self._write("cells.json", json.dumps({"format": FORMAT, "suite": suite_text, "cells": cells}))
+        self._suite_text = suite_text
         self._write_manifest(name)
         (self.path / _UNFINISHED).unlink(missing_ok=True)
 
@@ -163,22 +167,24 @@ class RunFolder(Folder):
         sections = sections_of(self.rows())
         for write in chosen:
             for name, content in write(self.manifest()["name"], sections):
-                self._replace(self.path / "export" / name, content)
+                self._replace(self.path / "export" / name, [content])
         return self.path / "export"
 
     def keep(self, place: str, files: Path) -> None:
         """Copy a folder's files to a relative path."""
         for file in files.iterdir():
-            self._replace(self.path / place / file.name, file.read_bytes())
+            self._replace(self.path / place / file.name, [file.read_bytes()])
 
     def cells(self) -> list[CellRecord]:
-        return [CellRecord.from_json(cell) for cell in self._read("cells.json")["cells"]]
+        saved = self._read("cells.json")
+        self._suite_text = saved["suite"]
+        return [CellRecord.from_json(cell) for cell in saved["cells"]]
 
     def render(self, rows: "list[Row] | None" = None) -> "pd.DataFrame":
         """Write the CSV files and the report from the saved cells, or from their `rows`. Returns the results."""
         from feint.results.counterexamples import counterexamples_frame, numbered
         from feint.results.detections import detections_frame, detections_of
-        from feint.results.tables import csv_text, episodes_frame, results_frame
+        from feint.results.tables import csv_text, episodes_csv, results_frame
         from feint.results.weakest import weakest_frame
 
         rows = rows or self.rows()
@@ -193,13 +199,13 @@ class RunFolder(Folder):
             (self.path / "sensors.csv").unlink(missing_ok=True)
         self._write("counterexamples.csv", csv_text(counterexamples_frame(numbered(rows))))
         self._write("suite.yaml", self.suite_text())
-        self._write("episodes.csv", csv_text(episodes_frame(rows)))
+        self._replace(self.path / "episodes.csv", map(str.encode, episodes_csv(rows)))
         self._write("results.csv", csv_text(results))
         self._write("report.html", self._page(rows))
         return results
 
     def suite_text(self) -> str:
-        return self._read("cells.json")["suite"]
+        return self._suite_text or self._read("cells.json")["suite"]
 
     def page(self) -> str:
         """The report as HTML, with a notice if a later run in the folder did not finish."""

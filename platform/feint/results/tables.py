@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -20,6 +20,7 @@ _EPISODE_COLUMNS = [
     *("seed", "return", "length", "ended", "won", "max_norm", *_PER_STEP, "trajectory", "success_rate", "mse", "ssim"),
     "metric_value",
 ]
+_PIECE = 4096
 PARAMETERS = [
     *_CELL,
     *("eps_unit", "surface", "quantize", "action_mode", "substitutes", "label", "chosen", "target", "adaptive"),
@@ -86,19 +87,22 @@ def results_frame(rows: Sequence[Row]) -> pd.DataFrame:
     return frame
 
 
-def episodes_frame(records: Sequence[CellRecord]) -> pd.DataFrame:
-    episodes = [
-        record.columns(_CELL) | episode | {"metric_value": record.metric.of(episode)}
-        for record in records
-        for episode in record.episodes
-    ]
-    return pd.DataFrame(episodes, columns=_EPISODE_COLUMNS)
+def episodes_csv(records: Sequence[CellRecord]) -> Iterator[str]:
+    """In pieces."""
+    yield csv_text(pd.DataFrame(columns=_EPISODE_COLUMNS))
+    for record in records:
+        cell = record.columns(_CELL)
+        for start in range(0, len(record.episodes), _PIECE):
+            piece = record.episodes[start : start + _PIECE]
+            episodes = [cell | episode | {"metric_value": record.metric.of(episode)} for episode in piece]
+            yield csv_text(pd.DataFrame(episodes, columns=_EPISODE_COLUMNS), header=False)
 
 
-def csv_text(frame: pd.DataFrame) -> str:
+def csv_text(frame: pd.DataFrame, header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def escaped(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    return frame.map(escaped).to_csv(index=False, lineterminator="\n")
+    texts = frame.select_dtypes(exclude=["number", "bool"]).map(escaped)
+    return frame.assign(**texts).to_csv(header=header, index=False, lineterminator="\n")

@@ -28,9 +28,11 @@ _RETURNS = ("mean_return", "ci_low", "ci_high", "clean_return")
 _METRICS = ("mean_metric", "metric_low", "metric_high", "clean_metric")
 
 
-def mirror(folder: RunFolder | SweepFolder, frame: pd.DataFrame) -> str:
+def mirror(folder: RunFolder | SweepFolder, frame: pd.DataFrame, rows: list[Row] | None = None) -> str:
     """Returns the experiment's id. Writes nothing if MLflow holds these very results already."""
-    parent = _of_sweep(folder, frame) if isinstance(folder, SweepFolder) else _of_run(folder, frame)
+    parent = (
+        _of_sweep(folder, frame) if isinstance(folder, SweepFolder) else _of_run(folder, frame, rows or folder.rows())
+    )
     return with_mlflow(write, Experiment.of(folder), parent)
 
 
@@ -55,8 +57,7 @@ def _of_sweep(folder: SweepFolder, trials: pd.DataFrame) -> ParentRun:
     )
 
 
-def _of_run(folder: RunFolder, results: pd.DataFrame) -> ParentRun:
-    rows = folder.rows()
+def _of_run(folder: RunFolder, results: pd.DataFrame, rows: list[Row]) -> ParentRun:
     curves = _curves(rows)
     columns = _RETURNS if rows[0].metric == RETURN else _METRICS
     mean = f"Mean {rows[0].metric.name}"

@@ -155,6 +155,9 @@ def _client(folder: Path) -> tuple[Any, str | None]:
             draft = aside / database.name
             draft.write_bytes(_blank_database())
             draft.replace(database)
+        # If this process has written to a deleted database of that name, MLflow still holds it open.
+        stale: Any = MlflowClient(_sqlite_uri(database))
+        stale._tracking_client.store.engine.dispose()
     _point_at(artifacts, database)
     return MlflowClient(_sqlite_uri(database)), artifacts.as_uri()
 
