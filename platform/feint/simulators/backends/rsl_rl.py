@@ -31,8 +31,8 @@ _NO_EPISODES_OWN = ("log", "episode", "images", "observations", "final_obs")
 _PACKAGES = {"mjlab": ("mjlab", "mujoco-warp", "warp-lang"), "isaaclab_rl": ("isaaclab", "isaacsim")}
 _VECTORS = "obs"
 """rsl_rl's exports give this name to the joined vectors, where there are images too."""
-_playing: set[int] = set()
-"""The ids of the simulators that a bank holds."""
+_playing: dict[int, Any] = {}
+"""The simulators of the open banks, by their ids."""
 
 
 def by_function(recipe: Recipe, made: Any) -> Batched:
@@ -47,13 +47,14 @@ def by_function(recipe: Recipe, made: Any) -> Batched:
     first = tree_map(_space_of, _joined(offered, groups))
     reach = getattr(made, "clip_actions", None)
     reach = reach if isinstance(reach, int | float) and reach else np.inf
+    limit = torch.as_tensor(made.max_episode_length).max().item()
     libraries = {kind.__module__.partition(".")[0] for kind in type(made).__mro__}
     packages = [name for library in sorted(libraries) for name in _PACKAGES.get(library, ())]
     return Batched(
         open=lambda: Slots(lambda seeds: RslRlBank(source, groups, seeds)),
         observations=spaces.Dict(first) if isinstance(first, dict) else first,
         actions=spaces.Box(-reach, reach, (made.num_actions,)),
-        limit=int(torch.as_tensor(made.max_episode_length).max()),
+        limit=int(limit) if np.isfinite(limit) else None,
         packages=tuple(name for name in packages if any(distributions(name=name))),
         seeds_each_row=False,
         why_not_copied="rsl_rl's VecEnv has no way to save an episode",
@@ -103,11 +104,11 @@ class _Source:
             )
         is_used = env is self._last()
         self._last = weakref.ref(env)
-        _playing.add(id(env))
+        _playing[id(env)] = env
         return env, is_used
 
     def give_back(self, env: Any) -> None:
-        _playing.discard(id(env))
+        _playing.pop(id(env), None)
         keep_spare(self._recipe, env, may_be_shared=self.size is not None)
 
     def _only_one(self, cause: str) -> InputError:
@@ -127,8 +128,12 @@ class RslRlBank(Bank):
         seed = int(seeds[0])
         self._generators = PrivateGenerators(seed)
         with on_host(), self._generators:
-            self._env, is_used = source.take(len(seeds), seed)
-        self.size = self._env.num_envs
+            env, is_used = source.take(len(seeds), seed)
+        # A fingerprint describes all that a bank holds. The simulator itself holds a compiler's caches and whatever it
+        # played last, so its classes and its config stand for it.
+        self._reference = weakref.ref(env)
+        self._description = type(env), type(_core(env)), getattr(env, "cfg", None)
+        self.size = env.num_envs
         self._fresh = np.ones(self.size, bool)
         """The places whose episodes have not played a step."""
         try:
@@ -138,6 +143,10 @@ class RslRlBank(Bank):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def _env(self) -> Any:
+        return self._reference()
 
     @contextmanager
     def _as_in_rsl_rl(self) -> Iterator[None]:
@@ -189,7 +198,7 @@ class RslRlBank(Bank):
             dones = dones.reshape(self.size).bool()
             failed = dones & ~extras.get("time_outs", at_limit).reshape(self.size).bool()
             # Isaac Lab and mjlab also know of a failure in an episode's last step.
-            failed = getattr(getattr(env, "unwrapped", env), "reset_terminated", failed).bool()
+            failed = getattr(_core(env), "reset_terminated", failed).bool()
             final = extras.get("final_obs")
             last = self._seen if final is None else _joined(_groups(final), self._groups)
             self._seen = _joined(_groups((observed, extras)), self._groups)
@@ -207,6 +216,10 @@ class RslRlBank(Bank):
         if torch.device(self._env.device).type == "cpu":
             return torch.tensor(places, device="cpu")
         return row_index(places).to(self._env.device)
+
+
+def _core(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
 
 
 def _has_seed(env: Any) -> bool:
