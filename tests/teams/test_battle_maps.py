@@ -8,9 +8,9 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 import feint
 from feint.base.errors import InputError, StepError
-from feint.simulators import make_env
+from feint.simulators import make_env, spaces_of
 from feint.simulators.recipe import Recipe
-from feint.simulators.saving import copy_state
+from feint.training.envs import learners_env
 from feint.victims.inspection import restorable
 
 STAND_IN = """
@@ -119,7 +119,7 @@ def test_without_the_game_a_run_says_how_to_get_it_before_any_work(tmp_path, mon
 
 def test_smax_pays_what_jaxmarl_does_and_a_seed_is_a_battle():
     pytest.importorskip("jaxmarl")
-    env = make_env(Recipe.parse("smax/2s3z"))
+    env = learners_env(Recipe.parse("smax/2s3z"))
 
     def battle(seed):
         rng, seen, steps = np.random.default_rng(0), env.reset(seed=seed)[0], []
@@ -129,22 +129,16 @@ def test_smax_pays_what_jaxmarl_does_and_a_seed_is_a_battle():
         return steps
 
     other, first, again = battle(1), battle(0), battle(0)
-    assert first[0][0]["agents"].shape == (5, 127) and env.state().shape == (120,)
+    assert first[0][0]["agents"].shape == (5, 127) and first[0][0]["state"].shape == (120,)
     assert [step[1] for step in first] == [step[1] for step in again] != [step[1] for step in other]
     assert not first[-1][4]["battle_won"] and not first[-1][0]["alive"].any()
-    enemies = env.state()[:100].reshape(10, 10)[5:]
+    enemies = first[-1][0]["state"][:100].reshape(10, 10)[5:]
     assert sum(step[1] for step in first) == pytest.approx(1 - enemies[:, 0].mean(), abs=1e-4)
 
 
-def test_a_battle_of_smax_can_be_copied_and_a_copy_does_not_know_its_future():
-    jax = pytest.importorskip("jax")
+def test_a_policy_on_smax_sees_no_global_state_and_its_battles_can_be_copied():
     pytest.importorskip("jaxmarl")
     recipe = Recipe.parse("smax/2s3z")
+    observations = spaces_of(recipe)[0]
+    assert list(observations) == ["agents", "alive", "action_mask"] and observations.names[0] == "ally_0"
     assert restorable(recipe)
-    env, twin = make_env(recipe), make_env(recipe)
-    env.reset(seed=0)
-    twin.reset(seed=1)
-    copy_state(env, twin, np.random.default_rng(0))
-    (key, state), (twins_key, twins_state) = (each.unwrapped._battle._carried for each in (env, twin))
-    assert (state.state.unit_positions == twins_state.state.unit_positions).all()
-    assert (jax.random.key_data(key) != jax.random.key_data(twins_key)).any()

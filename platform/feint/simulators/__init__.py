@@ -26,7 +26,6 @@ ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     football="feint.simulators.football:make",
     pettingzoo="feint.simulators.pettingzoo:make",
     smac="feint.simulators.smac:make",
-    smax="feint.simulators.smax:make",
 )
 _version = cache(version)
 

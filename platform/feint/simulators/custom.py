@@ -20,7 +20,7 @@ from feint.simulators.recipe import BATCHED_FAMILIES, Recipe
 from feint.simulators.spaces import space_tree
 from feint.simulators.wrappers import BUILT_IN
 
-_OWN_FAMILIES = ("atari", "dmc", "football", "smac", "smax", *BATCHED_FAMILIES)
+_OWN_FAMILIES = ("atari", "dmc", "football", "smac", *BATCHED_FAMILIES)
 _FEWEST_SAMPLES = 100
 
 

@@ -16,8 +16,8 @@ from feint.usercode.identity.state import State
 from feint.usercode.live import SCHEME, Live, Source, is_live
 from feint.usercode.scripts import is_script
 
-BATCHED_FAMILIES = ("envpool", "gymnax", "brax", "playground")
-FAMILIES = ("dmc", "football", "pettingzoo", "smac", "smax", *BATCHED_FAMILIES)
+BATCHED_FAMILIES = ("envpool", "gymnax", "brax", "playground", "smax")
+FAMILIES = ("dmc", "football", "pettingzoo", "smac", *BATCHED_FAMILIES)
 """Those that an id names before its slash."""
 
 

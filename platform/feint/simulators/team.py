@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from feint.simulators.adapter import Adapter
@@ -16,17 +15,21 @@ from feint.simulators.spaces import AGENTS, ALIVE, MASK, TeamSpace
 WON, STATE = WIN_FLAGS[0], "state"
 
 
+def team_space(names: Sequence[str], seen: spaces.Box, actions: gymnasium.Space) -> TeamSpace:
+    """`seen` has the agents on its first axis."""
+    parts: dict[str, gymnasium.Space] = {AGENTS: seen, ALIVE: spaces.MultiBinary(len(names))}
+    if isinstance(actions, spaces.MultiDiscrete):
+        parts[MASK] = spaces.MultiBinary([len(names), int(actions.nvec.max())])
+    return TeamSpace(parts, names)
+
+
 class Team(Adapter):
     """The global `state` is for training alone. No policy acts on it, so no attack sees it or changes it."""
 
     def __init__(self, names: Sequence[str], seen: spaces.Box, actions: gymnasium.Space, state_size: int) -> None:
-        """`seen` has the agents on its first axis."""
-        parts: dict[str, gymnasium.Space] = {AGENTS: seen, ALIVE: spaces.MultiBinary(len(names))}
-        if isinstance(actions, spaces.MultiDiscrete):
-            parts[MASK] = spaces.MultiBinary([len(names), int(actions.nvec.max())])
-        self.observation_space = TeamSpace(parts, names)
+        self.observation_space = team_space(names, seen, actions)
         self.action_space = actions
-        self.learners_space = spaces.Dict(parts | {STATE: spaces.Box(-np.inf, np.inf, (state_size,))})
+        self._state_space = spaces.Box(-np.inf, np.inf, (state_size,))
         self._dtype = seen.dtype
 
     def state(self) -> np.ndarray:
@@ -34,12 +37,8 @@ class Team(Adapter):
 
     def with_state(self, wrapped: gymnasium.Env) -> gymnasium.Env:
         """This team, as `wrapped` shows it, with the global state in its observations."""
-        space = spaces.Dict({**wrapped.observation_space, STATE: self.learners_space[STATE]})  # type: ignore[dict-item]
+        space = spaces.Dict({**wrapped.observation_space, STATE: self._state_space})  # type: ignore[dict-item]
         return TransformObservation(wrapped, lambda seen: seen | {STATE: self.state()}, space)
-
-    def many(self, count: int) -> VectorEnv | None:
-        """`count` of it with their states, where it has a faster way than stepping them in turn."""
-        return None
 
     def missing(self) -> str:
         """What this machine lacks to play it, with the remedy."""

@@ -5,13 +5,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
-from gymnasium.wrappers import ClipReward, DtypeObservation
+from gymnasium.wrappers import ClipReward, DtypeObservation, vector
 
 from feint.base.seeds import MAX_SEED, Split
 from feint.hardening.vector_attack import LastStep, VectorAttack
 from feint.simulators import make_env
+from feint.simulators.backends import batched_of
 from feint.simulators.recipe import Recipe
-from feint.simulators.team import Team
+from feint.simulators.team import STATE, Team
+from feint.training.simulator_envs import SimulatorEnvs
 
 
 def first_seed(seed: int, steps_done: int) -> int:
@@ -21,12 +23,17 @@ def first_seed(seed: int, steps_done: int) -> int:
 
 def learners_env(recipe: Recipe) -> gymnasium.Env:
     """Vectors are float32, Atari's rewards are clipped to ±1, and a user's own wrappers shape them as they will."""
-    env = make_env(recipe.model_copy(update={"rewards": "wrapped"}))
+    env = make_env(_for_learners(recipe))
     if isinstance(env.unwrapped, Team):
         return env.unwrapped.with_state(env)
     if recipe.atari:
         return ClipReward(env, -1, 1)
-    return env if recipe.pixels else DtypeObservation(env, np.float32)
+    return env if recipe.pixels or recipe.family == "smax" else DtypeObservation(env, np.float32)
+
+
+def _for_learners(recipe: Recipe) -> Recipe:
+    kwargs = recipe.kwargs | {STATE: True} if recipe.family == "smax" else recipe.kwargs
+    return recipe.model_copy(update={"rewards": "wrapped", "kwargs": kwargs})
 
 
 class AttackableEnvs(VectorWrapper):
@@ -54,7 +61,9 @@ class AttackableEnvs(VectorWrapper):
 
 
 def learners_envs(recipe: Recipe, count: int) -> VectorEnv:
-    env = make_env(recipe)
-    faster = env.many(count) if isinstance(env, Team) else None
-    env.close()
-    return faster or AttackableEnvs(SyncVectorEnv([lambda: learners_env(recipe)] * count))
+    backend = None if recipe.wrappers else batched_of(_for_learners(recipe))
+    if backend is None:
+        return AttackableEnvs(SyncVectorEnv([lambda: learners_env(recipe)] * count))
+    with learners_env(recipe) as env:
+        envs = SimulatorEnvs(backend, count, env.observation_space)
+    return AttackableEnvs(vector.ClipReward(envs, -1, 1) if recipe.atari else envs)

@@ -1,5 +1,6 @@
 """Batched simulators. A back end is one file, which says what it knows of one in a `Batched`."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,9 @@ from feint.simulators.gym import function_of, is_single, parameters_of
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import BATCHED_FAMILIES, Recipe
 from feint.simulators.remembering import remembered
+
+# Or JAX takes most of a GPU's memory at its first use, which may be in the user's own file.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 BY_FAMILY: Registry[Callable[[Recipe], Batched]] = Registry(
     "batched_family", **{family: f"feint.simulators.backends.{family}:by_id" for family in BATCHED_FAMILIES}

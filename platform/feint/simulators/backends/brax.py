@@ -1,7 +1,5 @@
 """Brax's protocol, which MuJoCo Playground's environments follow too."""
 
-import functools
-import json
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -15,14 +13,13 @@ from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
 
 with needs_extra("brax"):
+    from feint.simulators.backends.functional import Step, Task, batched, registered, rewrapped  # isort: skip
     import jax
     import jax.numpy as jnp
     import mujoco
     from brax import envs
     from brax.envs.wrappers.training import EpisodeWrapper
     from brax.io import mjcf
-
-    from feint.simulators.backends.functional import Step, Task, batched, rewrapped
 
 _RESETTING = {"AutoResetWrapper", "BraxAutoResetWrapper", "EvalWrapper"}
 _RANDOMISING = {"DomainRandomizationVmapWrapper": "_sys_v", "BraxDomainRandomizationVmapWrapper": "_mjx_model_v"}
@@ -32,28 +29,23 @@ _USUAL_LENGTH = 1000
 _TASK_REWARD, _MODEL = "task_reward", "model_index"
 
 
-def by_id(recipe: Recipe) -> Batched:
-    return _registered(recipe.model_copy(update={"rewards": None}).model_dump_json())
-
-
 def by_function(recipe: Recipe, made: Any) -> Batched:
     return batched(Brax(made, recipe))
 
 
-@functools.cache
-def _registered(written: str) -> Batched:
-    recipe = Recipe(**json.loads(written))
-    name = recipe.id.partition("/")[2]
+@registered
+def by_id(name: str, recipe: Recipe) -> Task:
     if name not in envs._envs:
         raise unknown("Brax task", name, envs._envs)
     with warnings.catch_warnings():
         # A policy belongs in the simulator that it was trained in, so advice to move to another would mislead.
         warnings.filterwarnings("ignore", message=".*not actively being maintained")
-        return by_function(recipe, envs.create(name, **recipe.kwargs))
+        return Brax(envs.create(name, **recipe.kwargs), recipe)
 
 
 class Brax(Task):
-    widths = (16, 256)
+    widths = (16, 64, 256)
+    reset_widths = (16,)
 
     def __init__(self, env: Any, recipe: Recipe) -> None:
         self._env, self.limit = _single(env, metered=recipe.rewards != "wrapped")

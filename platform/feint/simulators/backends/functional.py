@@ -1,9 +1,10 @@
 """Simulators that are pure JAX functions. A row's state is a value, so a copy of a row is a copy of its numbers."""
 
+import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ from feint.base.trees import Tree, tree_map
 from feint.simulators.backends.packing import Packing, is_key
 from feint.simulators.infos import ByKey
 from feint.simulators.protocol import Batched, Fetch, Outcome, Simulator
+from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import space_tree
 
 _GPU_WIDTHS = (256, 1024, 4096)
@@ -29,6 +31,9 @@ _GPU_WIDTHS = (256, 1024, 4096)
 _STEPS, _COPIES = 2**31, 2**31 + 1
 """Folded into a seed's key. A small number would give one of the keys that the task's own reset splits off."""
 _LARGE_SEED = 2**31 - 1
+
+# Handing a step to another thread costs more than many a step, and its result is needed at once.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 class Step(NamedTuple):
@@ -51,6 +56,8 @@ class Task(ABC):
     packages: tuple[str, ...]
     widths: tuple[int, ...]
     """The numbers of rows for which it is compiled on a CPU, in rising order."""
+    reset_widths: tuple[int, ...]
+    """The same for its reset, which is rare, and may be as slow to compile as its step."""
 
     @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
@@ -62,8 +69,9 @@ class Task(ABC):
 
 def batched(task: Task) -> Batched:
     if jax.config.jax_compilation_cache_dir is None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "feint" / "jax"
-        compilation_cache.set_cache_dir(str(cache))
+        caches = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        compilation_cache.set_cache_dir(str(caches / "feint" / "jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         # Making the task has compiled something, and JAX looks for its cache only at the first compilation.
         compilation_cache.reset_cache()
     return Batched(
@@ -74,6 +82,17 @@ def batched(task: Task) -> Batched:
         packages=(*task.packages, "jax", "jaxlib"),
         seeds_each_row=True,
     )
+
+
+def registered(make: Callable[[str, Recipe], Task]) -> Callable[[Recipe], Batched]:
+    """A back end's `by_id`, from a function of the name after the slash. A process compiles each task once."""
+
+    @cache
+    def made(written: str) -> Batched:
+        recipe = Recipe(**json.loads(written))
+        return batched(make(recipe.id.partition("/")[2], recipe))
+
+    return lambda recipe: made(recipe.model_dump_json(include={"id", "kwargs", "groups"}))
 
 
 def rewrapped(wrapper: Any, attribute: str, inner: Any) -> Any:
@@ -106,8 +125,8 @@ class Program:
         self._reset_row = jax.jit(self._first)
         self._reset_rows = jax.jit(jax.vmap(self._reset_row))
         self._step_rows = jax.jit(jax.vmap(jax.jit(self._next)))
-        self.reset = jax.jit(self._reset)
-        self.step = jax.jit(self._step)
+        self.reset = jax.jit(self._reset, compiler_options=_same_at_any_width())
+        self.step = jax.jit(self._step, compiler_options=_same_at_any_width())
 
     @cached_property
     def shapes(self) -> _Shapes:
@@ -159,6 +178,17 @@ class Program:
         return self.shapes.packing.key_columns(np.asarray(words)[0])
 
 
+@cache
+def _same_at_any_width() -> dict[str, str]:
+    """XLA hands large sums to a library that adds in another order, so a row would depend on the size of its batch."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(jnp.negative, compiler_options=options)(0)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
 @partial(jax.jit, static_argnames="words")
 def _fresh_keys(seeds: jax.Array, words: int) -> jax.Array:
     """[rows, words] of random bits, any run of which is a key."""
@@ -186,18 +216,19 @@ class Functional(Simulator):
         self._on_host = not gpus
         self._device = gpus[torch.get_default_device().index or 0] if gpus else jax.local_devices(backend="cpu")[0]
         self._widths = _GPU_WIDTHS if gpus else program.task.widths
+        self._reset_widths = _GPU_WIDTHS[:1] if gpus else program.task.reset_widths
         self._words: Tensor | None = None
         """[rows, words]. Nothing is ever written into it, since JAX and other simulators may share its memory."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
-        words, observations = self._call(self._program.reset, _as_words(seeds))
+        words, observations = self._call(self._program.reset, self._reset_widths, _as_words(seeds))
         self._words = words if self._words is None else torch.cat([self._words, words])
         return self._shown(observations)
 
     def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
         actions = fetch(actions) if self._on_host else actions
         actions = actions.detach().to(torch.float32 if self._program.has_real_actions else torch.int32)
-        self._words, observations, report = self._call(self._program.step, self._words, actions)
+        self._words, observations, report = self._call(self._program.step, self._widths, self._words, actions)
         columns = (report if self._on_host else fetch(report)).numpy().T.astype(np.float64, order="C")
         reward, terminated, truncated, info = jax.tree.unflatten(self._program.shapes.report, list(columns))
         infos = ByKey(info, len(reward), np.arange(len(reward)))
@@ -209,17 +240,17 @@ class Functional(Simulator):
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         words = take_rows(source._words, rows)
         columns = self._program.key_columns
-        words[:, columns] = self._call(partial(_fresh_keys, words=len(columns)), _as_words(seeds))
+        words[:, columns] = self._call(partial(_fresh_keys, words=len(columns)), self._widths, _as_words(seeds))
         self._words = words
 
     def close(self) -> None:
         self._words = None
 
-    def _call(self, function: Callable[..., Any], *inputs: Any) -> Any:
+    def _call(self, function: Callable[..., Any], widths: Sequence[int], *inputs: Tensor) -> Any:
         """On any number of rows, by calls on blocks of the widths for which it is compiled."""
         outputs = []
         with jax.default_device(self._device):
-            for start, count, width in _blocks(len(inputs[0]), self._widths):
+            for start, count, width in _blocks(len(inputs[0]), widths):
                 heartbeat.beat()
                 arrays = function(*(_to_jax(_padded(rows[start : start + count], width)) for rows in inputs))
                 outputs.append((arrays, count))
@@ -233,10 +264,12 @@ class Functional(Simulator):
 
 
 def _blocks(rows: int, widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """The first row of each, its number of rows, and the narrowest width that holds them."""
-    for start in range(0, rows, widths[-1]):
-        count = min(rows - start, widths[-1])
-        yield start, count, next(width for width in widths if width >= count)
+    """The first row of each, its number of rows, and its width. Two narrow blocks cost less than one half empty."""
+    start = 0
+    while start < rows:
+        width = next((width for width in widths if 2 * width >= rows - start), widths[-1])
+        yield start, min(width, rows - start), width
+        start += width
 
 
 def _padded(rows: Tensor, width: int) -> Tensor:

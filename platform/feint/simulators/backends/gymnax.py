@@ -1,7 +1,5 @@
 """gymnax's environments, with any wrappers of their functional interface."""
 
-import functools
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,17 +9,15 @@ from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
 
 with needs_extra("gymnax"):
+    from feint.simulators.backends.functional import Step, Task, batched, registered, rewrapped  # isort: skip
     import gymnax
     import jax
     import jax.numpy as jnp
     from gymnax.environments.environment import Environment
     from gymnax.environments.spaces import gymnax_space_to_gym_space
 
-    from feint.simulators.backends.functional import Step, Task, batched, rewrapped
-
-
-def by_id(recipe: Recipe) -> Batched:
-    return _registered(recipe.id.partition("/")[2], json.dumps(recipe.kwargs))
+_ENDING = ("terminated", "truncated", "final_observation")
+"""What gymnax's `step` adds to the info."""
 
 
 def by_function(recipe: Recipe, made: Any) -> Batched:
@@ -29,23 +25,24 @@ def by_function(recipe: Recipe, made: Any) -> Batched:
     return batched(Gymnax(env, params, task_rewards=recipe.rewards != "wrapped"))
 
 
-@functools.cache
-def _registered(name: str, keywords: str) -> Batched:
+@registered
+def by_id(name: str, recipe: Recipe) -> Task:
     """The argument `params` changes fields of the default parameters, and the others are those of `gymnax.make`."""
     if name not in gymnax.registered_envs:
         raise unknown("gymnax task", name, gymnax.registered_envs)
-    arguments = json.loads(keywords)
+    arguments: dict[str, Any] = dict(recipe.kwargs)
     changes = arguments.pop("params", {})
     env, params = gymnax.make(name, **arguments)
     for field in changes:
         if field not in vars(params):
             raise unknown(f"parameter of {name}", field, vars(params))
-    return batched(Gymnax(env, params.replace(**changes), task_rewards=False))
+    return Gymnax(env, params.replace(**changes), task_rewards=False)
 
 
 class Gymnax(Task):
     packages = ("gymnax",)
-    widths = (16, 64, 256, 1024)
+    widths = (16, 64, 256, 1024, 4096)
+    reset_widths = (16, 256)
 
     def __init__(self, env: Any, params: Any, task_rewards: bool) -> None:
         """With `task_rewards`, it pays what the environment does, whatever its wrappers make of that."""
@@ -79,7 +76,7 @@ class Gymnax(Task):
             # `LegacyStepAPIWrapper` has merged the two flags.
             only_truncated = info["truncated"] & ~info["terminated"]
             ends = [ends[0] & ~only_truncated, info["truncated"]]
-        own = {name: value for name, value in info.items() if name != "final_observation"}
+        own = {name: value for name, value in info.items() if name not in _ENDING}
         return Step(state, observation, reward, *ends, own)
 
 
