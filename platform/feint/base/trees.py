@@ -18,13 +18,20 @@ def _is_list(node: Any) -> bool:
 
 def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Apply `function` to matching leaves. Keys keep the order of `tree`."""
+    if not isinstance(tree, dict | tuple):
+        return None if tree is None else function(tree, *others)
+    # The loop asks many times in each step, and pytree takes several times as long over the usual kinds.
+    kind: Any = type(tree)
+    if all(type(other) is kind and len(other) == len(tree) for other in others):
+        if kind is tuple or hasattr(kind, "_fields"):
+            branches = [tree_map(function, *matching) for matching in zip(tree, *others, strict=True)]
+            return tuple(branches) if kind is tuple else kind(*branches)
+        if kind is dict and all(key in other for other in others for key in tree):
+            return {key: tree_map(function, *(each[key] for each in (tree, *others))) for key in tree}
 
     def on_leaf(leaf: Any, *matching: Any) -> Any:
         return None if leaf is None else function(leaf, *matching)
 
-    # Most trees are one leaf, and the loop asks many times in each step.
-    if not isinstance(tree, dict | tuple):
-        return on_leaf(tree, *others)
     return pytree.tree_map(on_leaf, tree, *others, is_leaf=_is_list)
 
 

@@ -21,14 +21,14 @@ def plays_alike_in_any_batch(cell: Cell) -> bool:
     """A network rounds differently in a batch of another size, and a result must not depend on what was run before.
 
     A choice among actions absorbs that rounding. A continuous action carries it into the simulator, and a search over
-    thousands of pixels amplifies it. Code of the user's, and whatever drew a warning, may share one random stream
-    among the rows.
+    thousands of pixels or over copies amplifies it. Code of the user's, and whatever drew a warning, may share one
+    random stream among the rows.
     """
-    searches_pixels = cell.victim.pixels and cell.attack.attack.passes > 0
+    attack = cell.attack.attack
+    searches = (cell.victim.pixels and attack.passes > 0) or "simulator" in attack.requires_at_test
     built_in = cell.attack.built_in and (cell.defense is None or cell.defense.built_in)
     warned = any(subject.traits.warnings for subject in cell.subjects)
-    seeded = cell.victim.batching.seeds_each_row
-    return cell.victim.discrete and built_in and seeded and not searches_pixels and not warned
+    return cell.victim.discrete and cell.victim.batching.seeds_each_row and built_in and not searches and not warned
 
 
 def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
