@@ -152,7 +152,7 @@ def test_a_new_run_makes_it_anew():
     ("function", "cause"), [(rsl_task.fixed, "context already exists"), (shared(Ballbot), "the one that is playing")]
 )
 def test_too_few_rows_are_named(function, cause):
-    with pytest.raises(InputError, match=f"cannot have a second simulator .*{cause}.*give it more rows"):
+    with pytest.raises(InputError, match=f"by 1, and cannot have a second simulator .*{cause}.*give it more rows"):
         stretch(recipe(function), range(9))
 
 

@@ -1,5 +1,6 @@
 """Plays the policy that is being fine-tuned under attack, and keeps what its learners need."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from feint.base.devices import take_rows, to_device
-from feint.base.seeds import MAX_SEED, Split
+from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
 from feint.base.trees import Tree, tree_map
 from feint.hardening.exploration import Exploring
 from feint.hardening.pool import Mixture
@@ -21,6 +22,7 @@ from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
+from feint.simulators.backends import batched_of
 from feint.victims.graph.tracing import untraced
 from feint.victims.policy import Policy
 
@@ -62,19 +64,23 @@ class Sampler:
     ) -> None:
         self.arena = arena
         self.student = Exploring(student, student(*usual).actions)
-        self.rows = 16 if arena.pixels else 64
+        backend = batched_of(arena.recipe)
+        self._one_at_a_time = bool(backend and backend.one_at_a_time)
+        self.rows = min(16 if arena.pixels else 64, (backend and backend.size) or MAX_EPISODES)
         self._teacher = Exploring(arena.models[0], arena.models[0](*usual).actions)
-        self._teachers_memory = self._teacher.initial_memory(self.rows)
         self._mixture = mixture
         self._features = Features(arena)
-        seeds = count(Split.FIT + int(rng.integers(MAX_SEED)))
+        self._seeds = count(Split.FIT + int(rng.integers(MAX_SEED)))
         self._stepper = replace(arena, models=[self.student], action_mode="sample").stepper()
-        self._stepper.reset(list(islice(seeds, self.rows)))
-        self._steps = collect(self._stepper, mixture.propose, seeds)
+        self._steps: Iterator[tuple[Scene, Transition]] | None = None
 
     @torch.no_grad()
     def sample(self, length: int) -> RolloutBuffer[Experience]:
         """This many steps of each row."""
+        if self._steps is None:
+            self._teachers_memory = self._teacher.initial_memory(self.rows)
+            self._stepper.reset(list(islice(self._seeds, self.rows)))
+            self._steps = collect(self._stepper, self._mixture.propose, self._seeds)
         buffer = RolloutBuffer[Experience]()
         # A trace would keep the weights as they were when it was made.
         with untraced():
@@ -82,8 +88,14 @@ class Sampler:
                 buffer.add(step, self._experience(scene, step))
         return buffer
 
+    def make_way(self) -> None:
+        """For other play. Where there can be only one simulator, the next sample begins new episodes."""
+        if self._one_at_a_time:
+            self.close()
+
     def close(self) -> None:
         self._stepper.close()
+        self._steps = None
 
     def _experience(self, scene: Scene, step: Transition) -> Experience:
         kind = one_hot(self._mixture.chosen(scene), len(self._mixture.attackers))

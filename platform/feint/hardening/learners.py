@@ -61,6 +61,7 @@ class Learner:
                 self._learn(buffer)
             self._student.requires_grad_(False)
             report((update + 1) / self._updates)
+        self._sampler.make_way()
 
     def review(self, *, keeps_clean: bool, is_best: bool) -> None:
         """Is told after each round whether the policy still does well without an attack, and is the best so far."""

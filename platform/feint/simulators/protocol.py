@@ -77,4 +77,6 @@ class Batched:
     why_not_copied: str = ""
     """Empty if `restore` works, and `keep` with a row named twice."""
     size: int | None = None
-    """Its rows, where feint cannot choose them. A process may then be unable to hold a second such simulator."""
+    """Its rows, where feint cannot choose them."""
+    one_at_a_time: bool = False
+    """Whether a process may be unable to open a second while one has rows."""

@@ -59,6 +59,7 @@ def by_function(recipe: Recipe, made: Any) -> Batched:
         seeds_each_row=False,
         why_not_copied="rsl_rl's VecEnv has no way to save an episode",
         size=source.size,
+        one_at_a_time=True,
     )
 
 
@@ -94,9 +95,9 @@ class _Source:
         except Exception as error:
             if not _playing:
                 raise
-            raise self._only_one(brief(error)) from error
+            raise self._only_one(rows, brief(error)) from error
         if id(env) in _playing:
-            raise self._only_one("its function returns the one that is playing")
+            raise self._only_one(rows, "its function returns the one that is playing")
         if env.num_envs != (self.size or rows):
             raise InputError(
                 f"{self._recipe.name} was asked for {rows} rows and gave {env.num_envs}; let it follow `num_envs`, "
@@ -111,10 +112,10 @@ class _Source:
         _playing.pop(id(env), None)
         keep_spare(self._recipe, env, may_be_shared=self.size is not None)
 
-    def _only_one(self, cause: str) -> InputError:
+    def _only_one(self, rows: int, cause: str) -> InputError:
         remedy = "give it more rows" if self.size else "take `num_envs` away, and give it a size of its own"
         return InputError(
-            f"feint needs more rows of {self._recipe.name} than are free, and cannot have a second simulator "
+            f"feint has run out of rows in {self._recipe.name}, by {rows}, and cannot have a second simulator "
             f"({cause}); {remedy}, and leave out a `max_steps` that is below its own limit"
         )
 
