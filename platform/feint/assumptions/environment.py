@@ -21,7 +21,7 @@ from feint.base.origins import origin_of_module
 from feint.base.trees import leaves
 from feint.simulators import make_env
 from feint.simulators.backends import batched_of
-from feint.simulators.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration
+from feint.simulators.custom import Conformed, PrivateGenerators, is_learning, layers_of, own_registration, unfrozen
 from feint.simulators.gym import function_of, script_of
 from feint.simulators.random_play import Moment, episodes_at_random
 from feint.simulators.recipe import Recipe
@@ -161,7 +161,7 @@ class _Trial:
     def _check_layers(self, env: Conformed) -> None:
         for layer in layers_of(env):
             if is_learning(layer):
-                raise _unfrozen(f"its {type(layer).__name__} starts with no statistics and learns them as it plays")
+                raise unfrozen(f"its {type(layer).__name__} starts with no statistics and learns them as it plays")
             if type(layer).__name__ == "EpisodicLifeEnv":
                 self._warnings.append("EpisodicLifeEnv ends an episode at each lost life, so a return is one life's")
         for name in env.frozen:
@@ -208,20 +208,13 @@ class _Trial:
         same_task = [(m.reward, m.ended) for m in first] == [(m.reward, m.ended) for m in again]
         statistics = [path for path in changed if _STATISTICS.search(path)]
         if same_task and statistics:
-            raise _unfrozen(f"it seems to normalise observations, and {statistics[0]} goes on changing as it plays")
+            raise unfrozen(f"it seems to normalise observations, and {statistics[0]} goes on changing as it plays")
         if repeats:
             where = f" ({', '.join(changed[:3])})" if changed else ""
             self._warnings.append(
                 f"{self._recipe.name} carries something over from one episode to the next{where}, and each test "
                 "episode is the first of a new instance; set it anew in `reset`, or freeze it if it is a normaliser"
             )
-
-
-def _unfrozen(cause: str) -> InputError:
-    return InputError(
-        f"{cause}, so the policy would not see what it was trained on; load the statistics from training and stop "
-        "their updates, or leave the normaliser out and give them to feint.TorchPolicy as `mean` and `std`"
-    )
 
 
 def _close(env: gymnasium.Env) -> None:

@@ -16,6 +16,7 @@ from feint.defenses import DEFENSES
 from feint.detectors import DETECTORS
 from feint.hardening.defenses import HARDENINGS
 from feint.simulators import ENVIRONMENTS
+from feint.simulators.recipe import BATCHED_FAMILIES
 from feint.suite.schema.files import shipped
 from feint.suite.steps.base import Step
 from feint.training import ALGORITHMS
@@ -71,7 +72,7 @@ def print_catalogue() -> None:
         "detectors": DETECTORS.names(),
         "algorithms": ALGORITHMS.names(),
         "loaders": LOADERS.names(),
-        "environment families": ENVIRONMENTS.names(),
+        "environment families": [*ENVIRONMENTS.names(), *BATCHED_FAMILIES],
         "released policies": list(zoo.entries()),
         "suites": list(shipped("suites")),
         "Tune configs": list(shipped("tune_configs")),

@@ -23,7 +23,6 @@ ENVIRONMENTS: Registry[Callable[[Recipe], gymnasium.Env]] = Registry(
     gymnasium="feint.simulators.gym:make",
     atari="feint.simulators.atari:make",
     dmc="feint.simulators.dmc:make",
-    football="feint.simulators.football:make",
     pettingzoo="feint.simulators.pettingzoo:make",
     smac="feint.simulators.smac:make",
 )
@@ -43,10 +42,15 @@ def make_env(recipe: Recipe) -> gymnasium.Env:
         raise InputError(f"cannot make the environment {recipe.id!r}: {brief(error)}") from error
 
 
+def bare_env(recipe: Recipe) -> gymnasium.Env:
+    """Without the recipe's wrappers."""
+    backend = batched_of(recipe)
+    return OneRow(backend) if backend else ENVIRONMENTS[recipe.family](recipe)
+
+
 def _wrapped(recipe: Recipe, custom: bool) -> gymnasium.Env:
     """The task is the innermost layer of a user's environment, and else all that the family makes."""
-    backend = batched_of(recipe)
-    env = OneRow(backend) if backend else ENVIRONMENTS[recipe.family](recipe)
+    env = bare_env(recipe)
     task = env.unwrapped if custom and recipe.rewards != "wrapped" else env
     if task is env and not recipe.wrappers:
         return env

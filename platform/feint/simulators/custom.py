@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.envs import registration
+from gymnasium.vector import VectorWrapper
 
 from feint.base.errors import InputError
 from feint.base.trees import Tree, paths, tree_map
@@ -20,7 +21,7 @@ from feint.simulators.recipe import BATCHED_FAMILIES, Recipe
 from feint.simulators.spaces import space_tree
 from feint.simulators.wrappers import BUILT_IN
 
-_OWN_FAMILIES = ("atari", "dmc", "football", "smac", *BATCHED_FAMILIES)
+_OWN_FAMILIES = ("atari", "dmc", "smac", *BATCHED_FAMILIES)
 _FEWEST_SAMPLES = 100
 
 
@@ -58,9 +59,9 @@ def _gymnasiums_own() -> dict[str, registration.EnvSpec]:
         registration.registry = theirs
 
 
-def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+def layers_of(env: Any) -> Iterator[Any]:
     """Outermost first."""
-    while isinstance(env, gymnasium.Wrapper):
+    while isinstance(env, gymnasium.Wrapper | VectorWrapper):
         yield env
         env = env.env
     yield env
@@ -135,7 +136,7 @@ class Conformed(gymnasium.Wrapper):
         self.generators = generators
         self.dtypes: set[tuple[str, str]] = set()
         """Each that it has given in place of its space's, with that one."""
-        self.frozen = [type(layer).__name__ for layer in layers_of(env) if _freeze(layer)]
+        self.frozen = [type(layer).__name__ for layer in layers_of(env) if freeze(layer)]
         self.observation_space = with_handles(env.observation_space)
         self._spaces = space_tree(self.observation_space)
         self._paths = paths(self._spaces)
@@ -159,7 +160,7 @@ class Conformed(gymnasium.Wrapper):
         return self._observation(outcome[0]), *outcome[1:]
 
     def _observation(self, observation: Tree) -> Tree:
-        return tree_map(self._leaf, self._spaces, self._paths, _shaped_like(self._spaces, observation))
+        return tree_map(self._leaf, self._spaces, self._paths, shaped_like(self._spaces, observation))
 
     def _leaf(self, space: gymnasium.Space, path: str, given: Any) -> Any:
         if isinstance(space, Opaque):
@@ -182,13 +183,20 @@ class Conformed(gymnasium.Wrapper):
         return cast if cast.ndim or isinstance(space, gymnasium.spaces.Box) else cast[()]
 
 
-def _shaped_like(spaces: Tree, observation: Any) -> Tree:
+def shaped_like(spaces: Tree, observation: Any) -> Tree:
     """An environment may give a list for a tuple, or keys that its space does not have."""
     if isinstance(spaces, dict):
-        return {key: _shaped_like(space, observation[key]) for key, space in spaces.items()}
+        return {key: shaped_like(space, observation[key]) for key, space in spaces.items()}
     if isinstance(spaces, tuple):
-        return tuple(_shaped_like(space, part) for space, part in zip(spaces, observation, strict=True))
+        return tuple(shaped_like(space, part) for space, part in zip(spaces, observation, strict=True))
     return observation
+
+
+def unfrozen(cause: str) -> InputError:
+    return InputError(
+        f"{cause}, so the policy would not see what it was trained on; load the statistics from training and stop "
+        "their updates, or leave the normaliser out and give them to feint.TorchPolicy as `mean` and `std`"
+    )
 
 
 def is_learning(layer: Any) -> bool:
@@ -196,7 +204,7 @@ def is_learning(layer: Any) -> bool:
     return "obs_rms" in vars(layer) and getattr(layer, "update_running_mean", False) is True
 
 
-def _freeze(layer: Any) -> bool:
+def freeze(layer: Any) -> bool:
     """Only statistics that were loaded are those of training. New ones would leave observations as they are."""
     if not is_learning(layer):
         return False

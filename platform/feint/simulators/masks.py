@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from torch import Tensor
 
 from feint.base.trees import Tree, leaves
 
@@ -109,6 +110,20 @@ def declared_masks(env: gymnasium.Env, info: Any) -> dict[str, np.ndarray]:
             if (legal := legal_in(flat)) is not None:
                 masks[name] = legal
     return masks
+
+
+def first_legal(space: gymnasium.Space, batch: Tree) -> np.ndarray | None:
+    """For each row of a batch, the first action that a leaf allows whose name says that it is a mask."""
+    choices = choices_in(space)
+    for path, leaf in leaves(batch).items() if len(choices) else ():
+        shape = getattr(leaf, "shape", ())
+        if len(shape) > 1 and covers(int(np.prod(shape[1:])), choices) and is_mask_name(path):
+            legal = legal_in(leaf.cpu() if isinstance(leaf, Tensor) else leaf)
+            if legal is not None:
+                flags = allowed_by(path, legal).reshape(shape[0], -1)
+                parts = np.split(flags, len(choices) if flags.shape[1] > choices.sum() else choices.cumsum()[:-1], 1)
+                return np.stack([part.argmax(1) for part in parts], 1).reshape(shape[0], *space.shape or ())
+    return None
 
 
 def any_action(space: gymnasium.Space, observation: Tree, declared: Mapping[str, np.ndarray] | None = None) -> Any:

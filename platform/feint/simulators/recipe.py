@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,8 +17,8 @@ from feint.usercode.identity.state import State
 from feint.usercode.live import SCHEME, Live, Source, is_live
 from feint.usercode.scripts import is_script
 
-BATCHED_FAMILIES = ("envpool", "gymnax", "brax", "playground", "smax")
-FAMILIES = ("dmc", "football", "pettingzoo", "smac", *BATCHED_FAMILIES)
+BATCHED_FAMILIES = ("envpool", "football", "gymnax", "brax", "playground", "smax")
+FAMILIES = ("dmc", "pettingzoo", "smac", *BATCHED_FAMILIES)
 """Those that an id names before its slash."""
 
 
@@ -60,7 +61,28 @@ class AtariRecipe(Settings):
 
 
 def is_atari(env_id: str) -> bool:
+    if game := re.fullmatch(r"envpool/(\w+)-v5", env_id):
+        return game[1].lower() in _games()
     return re.search(r"(^|:)ALE/|NoFrameskip-v\d$", env_id) is not None
+
+
+def in_ale(env_id: str) -> str:
+    """The id of the same game in ale-py, if it is EnvPool's."""
+    return re.sub("^envpool/", "ALE/", env_id)
+
+
+@cache
+def _games() -> set[str]:
+    """EnvPool has those of ale-py, and takes seconds to import."""
+    from ale_py import roms
+
+    return {rom.replace("_", "") for rom in roms.get_all_rom_ids()}
+
+
+def _as_in_envpool(written: Any) -> AtariRecipe:
+    """EnvPool presses FIRE at a reset. That is a default, so it does not override a policy's own setting."""
+    stated = AtariRecipe.model_validate(written).stated()
+    return AtariRecipe.model_construct(set(stated), **{"fire_on_reset": (1,)} | stated)
 
 
 def _wrapper(written: Any) -> Any:
@@ -127,9 +149,10 @@ class Recipe(Settings):
     """The masses and inertias of a MuJoCo task's robot. `mujoco-py` gives those of the `-v2` and `-v3` tasks, and is
     the default for such an id, and for a policy that was trained on one."""
     atari: AtariRecipe | None = None
-    """Atari preprocessing. An `ALE/...` or `...NoFrameskip-v4` id gets the defaults."""
+    """Atari preprocessing. An `ALE/...` or `...NoFrameskip-v4` id gets the defaults, and so does a game of EnvPool,
+    with `fire_on_reset: [1]`."""
     family: str = "gymnasium"
-    """What makes the environment; `atari` where there is Atari preprocessing."""
+    """What makes the environment; `atari` where ale-py's single emulator does."""
     trained_on: str | None = Field(default=None, exclude=True)
     """The id that the policy's authors used, for the record."""
 
@@ -139,6 +162,8 @@ class Recipe(Settings):
         data = {"id": data} if isinstance(data, str | gymnasium.Env) or callable(data) else data
         if not isinstance(data, dict) or "family" in data:
             return data
+        if str(data.get("id")).startswith("envpool/") and is_atari(str(data["id"])):
+            return {**data, "family": "envpool", "atari": _as_in_envpool(data.get("atari") or {})}
         if data.get("atari") is not None or is_atari(str(data.get("id"))):
             return {**data, "family": "atari", "atari": data.get("atari") or {}}
         family = re.match(f"({'|'.join(FAMILIES)})/", str(data.get("id")))
@@ -146,10 +171,14 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.family == "atari") != (self.atari is not None):
+        if self.family == "atari" and self.id.startswith("envpool/"):
+            raise ValueError(f"{self.id} is no Atari game; leave `atari` out, or name one such as envpool/Pong-v5")
+        if self.family != "envpool" and (self.family == "atari") != (self.atari is not None):
             raise ValueError("`atari` settings and `family: atari` go together; leave `family` out")
         if self.atari and (self.wrappers or self.is_function):
             raise ValueError("an Atari game is an id with `atari` settings, and takes no `wrappers` or file.py")
+        if self.groups and not self._may_have_groups:
+            raise ValueError(f"`groups` is for a batched simulator with groups of observations, and {self.id} is none")
         if self.has_old_body and (self.family != "gymnasium" or self.is_function):
             raise ValueError("`body` is for the id of one of Gymnasium's MuJoCo tasks, such as Hopper-v4; leave it out")
         return self
@@ -158,6 +187,10 @@ class Recipe(Settings):
     def is_function(self) -> bool:
         """Whether a function of the user's makes it, in a file or given from Python."""
         return is_script(self.id) or is_live(self.id)
+
+    @property
+    def _may_have_groups(self) -> bool:
+        return self.is_function or (self.family in BATCHED_FAMILIES and not self.pixels)
 
     @property
     def has_old_body(self) -> bool:
@@ -201,7 +234,7 @@ class Recipe(Settings):
             return self
         if self.kwargs and given.task == self.task and "kwargs" not in given.model_fields_set:
             given = given.model_copy(update={"kwargs": self.kwargs})
-        if self.groups and not given.groups:
+        if self.groups and not given.groups and given._may_have_groups:
             given = given.model_copy(update={"groups": self.groups})
         if self.atari and given.atari:
             return given.model_copy(update={"atari": self.atari.model_copy(update=given.atari.stated())})

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from feint.base.trees import Tree, leaves, tree_map
-from feint.simulators import ENVIRONMENTS
+from feint.simulators import bare_env
 from feint.simulators.custom import PrivateGenerators
 from feint.simulators.opaque import is_numeric, with_handles
 from feint.simulators.recipe import Recipe
@@ -52,7 +52,7 @@ class Wiring(NamedTuple):
 
 @remembered
 def wiring_of(recipe: Recipe) -> Wiring:
-    with PrivateGenerators(0), ENVIRONMENTS[recipe.family](recipe) as env:
+    with PrivateGenerators(0), bare_env(recipe) as env:
         wiring = Wiring.direct(_as_played(env))
         if recipe.stacked:
             wiring = Wiring.of_frames(env.observation_space, not recipe.atari or recipe.atari.padding == "reset")

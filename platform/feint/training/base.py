@@ -89,7 +89,8 @@ class Training(Settings):
 
     @property
     def convolutions(self) -> str | None:
-        return (self.network or _USUAL_NETWORKS[self.env.family]) if self.pixels else None
+        family = "atari" if self.env.atari else self.env.family
+        return (self.network or _USUAL_NETWORKS[family]) if self.pixels else None
 
     @property
     def widths(self) -> list[int]:

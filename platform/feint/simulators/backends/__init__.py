@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from feint.base.errors import InputError, located
 from feint.base.registry import Registry
 from feint.simulators.backends.spare import spare_or_made
-from feint.simulators.custom import PrivateGenerators
+from feint.simulators.custom import PrivateGenerators, layers_of
 from feint.simulators.gym import function_of, is_single, parameters_of
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import BATCHED_FAMILIES, Recipe
@@ -66,13 +66,17 @@ def made_by(recipe: Recipe, rows: int, seed: Any) -> Any:
         return function_of(recipe)(**given | recipe.kwargs)
 
 
+def is_envpool(made: Any) -> bool:
+    return any(kind.__module__.startswith("envpool.") for kind in type(made).__mro__)
+
+
 def _kind_of(made: Any) -> str | None:
     """By its classes and its methods, so that no library is imported to rule it out."""
     first = made[0] if isinstance(made, tuple) and made else made
     libraries = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
-    if "envpool" in libraries:
+    if is_envpool(made):
         return "envpool"
-    if isinstance(made, VectorEnv):
+    if isinstance(made, VectorEnv) or is_envpool([*layers_of(made)][-1]):
         return "vector"
     if hasattr(type(made), "get_observations") and hasattr(made, "num_envs"):
         return "rsl_rl"

@@ -44,7 +44,8 @@ class Slots(Simulator):
         self._open_bank = open_bank
         self._banks: list[Bank] = []
         self._bank_of = np.zeros(0, int)
-        self._place_of = np.zeros(0, int)
+        self.places = np.zeros(0, int)
+        """Of each row, in its bank."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
         firsts = []
@@ -55,24 +56,22 @@ class Slots(Simulator):
 
     def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
         if len(self._banks) == 1:
-            return self._banks[0].step(self._place_of, actions, fetch)
-        rows_by_bank = [(bank, rows) for bank, rows in self._rows_by_bank() if len(rows)]
-        outcomes = [
-            bank.step(self._place_of[rows], take_rows(actions, rows.tolist()), fetch) for bank, rows in rows_by_bank
-        ]
+            return self._banks[0].step(self.places, actions, fetch)
+        rows_by_bank = [(bank, rows) for bank, rows in self.rows_by_bank() if len(rows)]
+        outcomes = [bank.step(self.places[rows], take_rows(actions, rows), fetch) for bank, rows in rows_by_bank]
         order = np.argsort(np.concatenate([rows for _, rows in rows_by_bank]))
         observations, *columns, infos = zip(*outcomes, strict=True)
         reward, terminated, truncated, won = (np.concatenate(column)[order] for column in columns)
-        observation = take_rows(_joined(observations), order.tolist())
-        sizes = [len(rows) for _, rows in rows_by_bank]
-        return Outcome(observation, reward, terminated, truncated, won, _JoinedInfos(infos, sizes, order))
+        observation = take_rows(_joined(observations), order)
+        joined = JoinedInfos(infos, [rows for _, rows in rows_by_bank])
+        return Outcome(observation, reward, terminated, truncated, won, joined)
 
     def keep(self, rows: Rows) -> None:
         rows = np.asarray(rows, int)
         if np.bincount(rows).max(initial=0) > 1:
             raise Uncopyable("its simulator cannot copy an episode")
         self._bank_of = self._bank_of[rows]
-        self._place_of = self._place_of[rows]
+        self.places = self.places[rows]
 
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         raise Uncopyable("its simulator cannot copy an episode")
@@ -83,9 +82,9 @@ class Slots(Simulator):
 
     def _places_for(self, seeds: Sequence[int]) -> Iterator[tuple[Bank, np.ndarray]]:
         """Adds a row for each seed, and yields their places bank by bank."""
-        for bank, rows in self._rows_by_bank():
+        for bank, rows in self.rows_by_bank():
             idle = np.ones(bank.size, bool)
-            idle[self._place_of[rows]] = False
+            idle[self.places[rows]] = False
             if len(seeds) and idle.any() and len(places := bank.vacant(np.flatnonzero(idle), seeds)[: len(seeds)]):
                 yield self._taken(bank, places)
                 seeds = seeds[len(places) :]
@@ -98,10 +97,10 @@ class Slots(Simulator):
 
     def _taken(self, bank: Bank, places: np.ndarray) -> tuple[Bank, np.ndarray]:
         self._bank_of = np.append(self._bank_of, np.full(len(places), self._banks.index(bank)))
-        self._place_of = np.append(self._place_of, places)
+        self.places = np.append(self.places, places)
         return bank, places
 
-    def _rows_by_bank(self) -> list[tuple[Bank, np.ndarray]]:
+    def rows_by_bank(self) -> list[tuple[Bank, np.ndarray]]:
         return [(bank, np.flatnonzero(self._bank_of == number)) for number, bank in enumerate(self._banks)]
 
     def _close_empty_banks(self) -> None:
@@ -119,13 +118,13 @@ def _joined(trees: Sequence[Tree]) -> Tree:
     return trees[0] if len(trees) == 1 else tree_map(lambda *parts: torch.cat(parts), *trees)
 
 
-class _JoinedInfos(Infos):
-    """Those of several banks, of `sizes` rows each. `order` has each row's place once they are put end to end."""
+class JoinedInfos(Infos):
+    """Those of several parts of a batch. `rows` has those of each part."""
 
-    def __init__(self, parts: Sequence[Infos], sizes: Sequence[int], order: np.ndarray) -> None:
+    def __init__(self, parts: Sequence[Infos], rows: Sequence[np.ndarray]) -> None:
         self._parts = parts
-        self._starts = np.cumsum([0, *sizes])
-        self._order = order
+        self._starts = np.cumsum([0, *map(len, rows)])
+        self._order = np.argsort(np.concatenate(rows))
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         part = np.searchsorted(self._starts, self._order[row], "right") - 1

@@ -7,7 +7,7 @@ import gymnasium
 
 from feint.base.errors import InputError
 from feint.simulators import make_env
-from feint.simulators.recipe import AtariRecipe, Recipe, is_atari
+from feint.simulators.recipe import AtariRecipe, Recipe, in_ale, is_atari
 from feint.simulators.retired import successor
 from feint.victims.rllib.connectors import Connectors
 
@@ -50,7 +50,7 @@ def _atari_recipe(given: Recipe, env_config: dict[str, Any], space: gymnasium.sp
             "its env_config lacks `frameskip: 1`, so an action may have lasted 4 frames or 16; "
             "state it in `env` as atari.frame_skip, beside atari.sticky_probability"
         )
-    with make_env(given) as env:
+    with make_env(Recipe(id=in_ale(given.id))) as env:
         fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
     inferred = {
         "pipeline": "rllib",

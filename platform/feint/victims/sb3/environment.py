@@ -15,7 +15,7 @@ from feint.base.trees import leaves
 from feint.simulators import make_env, spaces_of
 from feint.simulators.contact_forces import with_forces_as_trained
 from feint.simulators.custom import own_registration
-from feint.simulators.recipe import AtariRecipe, Recipe, dropped_arguments, is_atari, other_body
+from feint.simulators.recipe import AtariRecipe, Recipe, dropped_arguments, in_ale, is_atari, other_body
 from feint.simulators.retired import successor
 from feint.simulators.spaces import MASK, is_image, space_tree
 from feint.simulators.wrappers import stack_axis
@@ -140,9 +140,9 @@ class TrainingEnvironment:
         shape = channels_first(self._archive.spaces[0])
         game = (given or own).id.rpartition(":")[2]
         game = re.sub(r"^(\w+)NoFrameskip-v\d$", r"ALE/\1-v5", game)
-        with make_env(Recipe.parse(game)) as env:
+        with make_env(Recipe.parse(in_ale(game))) as env:
             fires = "FIRE" in env.get_wrapper_attr("get_action_meanings")()
-        base = gymnasium.spec(own.id.rpartition(":")[2]).kwargs | (self._sidecars.env_kwargs or {})
+        base = gymnasium.spec(in_ale(own.id.rpartition(":")[2])).kwargs | (self._sidecars.env_kwargs or {})
         inner = base["frameskip"] if self._sidecars.config else 1
         if not isinstance(inner, int):
             raise InputError(f"{own.id} skips a random number of frames, which feint does not; use NoFrameskip or -v5")
@@ -164,7 +164,7 @@ class TrainingEnvironment:
             self.notices.append("with no config.yml, AtariWrapper's defaults are assumed; `feint check` shows them")
         elif inner > 1 and outer > 1:
             self.notices.append(f"it was trained with frames skipped twice, so an action lasts {inner * outer} of them")
-        made = Recipe(id=game, atari=AtariRecipe.parse(atari), family="atari", trained_on=own.id)
+        made = Recipe(id=in_ale(game), atari=AtariRecipe.parse(atari), family="atari", trained_on=own.id)
         return made.overridden_by(given).model_copy(update={"id": game})
 
 
