@@ -153,6 +153,8 @@ def test_the_activation_is_never_guessed(run):
     (run / "params" / "agent.yaml").unlink()
     with pytest.raises(InputError, match=re.escape("--args '{activation: elu}'")):
         load_policy(str(run / "model_1.pt"), GROUPED)
+    with pytest.raises(InputError, match=r"takes 6 numbers.*the `groups` that it saw"):
+        load_policy(str(run), TASK, args={"activation": "elu"})
     digests = [load_policy(str(run), GROUPED, args={"activation": name})[1] for name in ("elu", "relu")]
     assert digests[0] != digests[1] != content
 
@@ -192,7 +194,7 @@ def test_neither_the_checkpoint_nor_its_config_runs_code(run):
 @pytest.mark.parametrize(
     ("weights", "args", "message"),
     [
-        ({"cnns.camera.0.weight": torch.zeros(1)}, {}, "is a CNN model.*TorchScript or ONNX"),
+        ({"cnns.camera.0.weight": torch.zeros(1)}, {}, "is a CNN model.*export it as ONNX"),
         ({"encoder.weight": torch.zeros(1)}, {}, "since it has encoder.weight"),
         ({}, {"class_name": "mine.models:Mirrored"}, "its model is a Mirrored"),
         ({}, drawn_from("Laplace"), "come from a LaplaceDistribution"),

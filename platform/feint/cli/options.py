@@ -27,8 +27,8 @@ Overrides = Annotated[
 PolicyArgument = Annotated[
     str,
     typer.Argument(
-        help="An ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib checkpoint, "
-        "a card folder, hf://owner/name, zoo:source/name, or file.py:function."
+        help="An ONNX, TorchScript or torch.export file, a stable-baselines3 zip or its folder, an RLlib or rsl_rl "
+        "checkpoint, a card folder, hf://owner/name, zoo:source/name, or file.py:function."
     ),
 ]
 Env = Annotated[

@@ -118,6 +118,8 @@ def _held_function(given: Any) -> Any:
     """One factory makes functions of one name for many environments, so those are told apart by what they hold."""
     if isinstance(given, gymnasium.Env):
         raise ValueError("each episode needs its own instance; give a function that makes one, such as a lambda")
+    if hasattr(given, "num_envs") and not callable(given):
+        raise ValueError("give a function that returns the batched simulator, such as a lambda")
     if not callable(given):
         return given
     name = name_of_object(given)
@@ -159,7 +161,8 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _infer(cls, data: Any) -> Any:
-        data = {"id": data} if isinstance(data, str | gymnasium.Env) or callable(data) else data
+        is_bare = isinstance(data, str | gymnasium.Env) or callable(data) or hasattr(data, "num_envs")
+        data = {"id": data} if is_bare else data
         if not isinstance(data, dict) or "family" in data:
             return data
         if str(data.get("id")).startswith("envpool/") and is_atari(str(data["id"])):

@@ -8,6 +8,7 @@ from feint.base.digests import digest, digest_files
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
 from feint.victims.files.loading import required
+from feint.victims.inspection import misfit
 from feint.victims.policy import Policy
 from feint.victims.rsl_rl.checkpoint import Checkpoint, checkpoint_at, read_checkpoint
 from feint.victims.rsl_rl.config import CONFIG, RunConfig
@@ -30,8 +31,12 @@ def load(source: str, env: Recipe | None, args: Mapping[str, Any] | None = None)
     actor = Model(checkpoint.actor, config.activation)
     if config.groups and not recipe.groups:
         recipe = recipe.model_copy(update={"groups": config.groups})
+    observations, actions = spaces_of(recipe)
+    if observations.shape != (actor.inputs,):
+        cause = f"it takes {actor.inputs} numbers, and is given {observations}"
+        raise misfit(recipe, cause, "give the `env` that it was trained in, with the `groups` that it saw")
     critic = _critic(checkpoint, config, actor)
-    policy = RslRlPolicy(actor, critic, checkpoint.distribution, config, spaces_of(recipe)[1])
+    policy = RslRlPolicy(actor, critic, checkpoint.distribution, config, actions)
     policy.recipe = recipe
     policy.description = f"rsl_rl's {checkpoint.role}, {actor.description}, from {file.name}"
     policy.files = (file, config.file) if config.file else (file,)

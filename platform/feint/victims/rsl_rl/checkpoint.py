@@ -64,7 +64,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
     actor = dict(models.get(role, {}))
     distribution = {name: actor.pop(key).float() for key, name in _DISTRIBUTION.items() if key in actor}
     if not _is_plain(actor):
-        raise InputError(f"its {role} {_what_is_unknown(actor)}; {USE_AN_EXPORT}")
+        raise InputError(f"its {role} {_what_is_unknown(actor)}")
     critic = models.get("critic", {})
     return Checkpoint(role, actor, distribution, critic if _is_plain(critic) else None, is_joint)
 
@@ -115,5 +115,6 @@ def _is_plain(weights: Weights) -> bool:
 def _what_is_unknown(weights: Weights) -> str:
     others = [key for key in weights if not re.fullmatch(_MODEL, key)]
     if any("cnn" in key for key in others):
-        return "is a CNN model, which feint does not read from a checkpoint"
-    return f"is none of rsl_rl's MLP, LSTM and GRU models{f', since it has {others[0]}' if others else ''}"
+        return "is a CNN model, which feint does not read from a checkpoint; export it as ONNX, and give that file"
+    sign = f", since it has {others[0]}" if others else ""
+    return f"is none of rsl_rl's MLP, LSTM and GRU models{sign}; {USE_AN_EXPORT}"
