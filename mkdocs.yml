@@ -29,6 +29,7 @@ nav:
   - Start here:
       - docs/audit-a-policy.md
       - docs/datasheet-to-gate.md
+      - docs/rsl-rl.md
       - docs/compare-an-attack.md
       - docs/run-on-a-cluster.md
       - docs/glossary.md

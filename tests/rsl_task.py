@@ -80,14 +80,26 @@ class Tally:
         return self._state, self._rewards, dones.long(), extras | self.get_observations()[1]
 
 
+class Curriculum:
+    level = 0
+
+    def compute(self, env_ids):
+        self.level += 1
+
+
 class RslRlVecEnvWrapper(Tally):
-    """With what Isaac Lab's and mjlab's wrapper of this name lets one reach: a reset of some rows, and the failures."""
+    """With what Isaac Lab's and mjlab's wrapper of this name lets one reach: some rows' reset, failures, a curriculum."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.curriculum_manager = Curriculum()
 
     @property
     def unwrapped(self):
         return self
 
     def reset(self, env_ids=slice(None)):
+        self.curriculum_manager.compute(env_ids=env_ids)
         self._state[env_ids, 1] += 1
         self._state[env_ids, 2] = 0
 

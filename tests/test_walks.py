@@ -137,6 +137,16 @@ def test_from_a_datasheet_to_a_gate(reader):
     assert (reader.folder / "fall.webm").exists() and (reader.folder / "found" / "errors.json").exists()
 
 
+def test_from_an_rsl_rl_run_to_an_audit(reader):
+    pytest.importorskip("rsl_rl")
+    shutil.copytree(DOCS.parent / "examples" / "ballbot", reader.folder, dirs_exist_ok=True)
+    printed = reader.follow("rsl-rl.md")
+    returns = reader.results("ballbot").set_index("attack")["mean_return"]
+    assert returns["none"] == pytest.approx(57, abs=2)
+    assert returns["pgd"] < returns["random"] < returns["none"]
+    assert "as recorded" in printed and (reader.folder / "fall.webm").exists()
+
+
 def test_run_on_a_cluster(reader):
     reader.follow(CLUSTER)
     results = reader.results("cluster").set_index("attack")

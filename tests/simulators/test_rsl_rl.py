@@ -99,6 +99,15 @@ def test_a_failure_in_the_last_step_is_a_failure_where_the_simulator_says_so():
     assert (last.terminated.tolist(), last.truncated.tolist()) == ([True, False], [False, True])
 
 
+def test_a_curriculum_stands_still_while_feint_plays():
+    env = rsl_task.managed()
+    with closing(open_simulator(recipe(lambda: env))) as simulator:
+        simulator.join(range(6))
+    assert env.curriculum_manager.level == 0
+    env.reset()
+    assert env.curriculum_manager.level == 1
+
+
 @pytest.mark.parametrize("version", [2, 5])
 def test_groups_are_joined_in_the_order_given(version):
     env = recipe("tally", ["age", "place"], version=version)

@@ -152,7 +152,7 @@ class RslRlBank(Bank):
     @contextmanager
     def _as_in_rsl_rl(self) -> Iterator[None]:
         """A simulator that has played under inference mode holds tensors that can be changed only there."""
-        with on_host(), self._generators, torch.inference_mode():
+        with on_host(), self._generators, torch.inference_mode(), _frozen_curriculum(self._env):
             yield
 
     def _restart(self, seed: int, is_used: bool) -> None:
@@ -221,6 +221,20 @@ class RslRlBank(Bank):
 
 def _core(env: Any) -> Any:
     return getattr(env, "unwrapped", env)
+
+
+@contextmanager
+def _frozen_curriculum(env: Any) -> Iterator[None]:
+    """Isaac Lab's and mjlab's would make each batch's task depend on how the earlier ones went."""
+    manager = getattr(_core(env), "curriculum_manager", None)
+    if manager is None:
+        yield
+        return
+    manager.compute = lambda env_ids=None: None
+    try:
+        yield
+    finally:
+        del manager.compute
 
 
 def _has_seed(env: Any) -> bool:
