@@ -22,7 +22,7 @@ _SAMPLED_WINDOWS = 48
 
 def finite(readings: Tensor) -> Tensor:
     """With 0 for each that is infinite or NaN. A victim may cope with those, and an attacker's network would not."""
-    return readings.where(readings.abs() < torch.inf, 0) if readings.is_floating_point() else readings
+    return readings.nan_to_num(0, 0, 0) if readings.is_floating_point() else readings
 
 
 class Standardiser(nn.Module):

@@ -28,6 +28,8 @@ from feint.threat.channels.base import OpenChannel, Site
 from feint.threat.surface import Surface
 from feint.victims.policy import Policy
 
+_TINY_OBSERVATION = 6
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -99,6 +101,11 @@ class Arena:
             return False
         backend = twin_of(self.recipe) or batched_of(self.recipe)
         return bool(backend and backend.seeds_each_row and not backend.why_not_copied)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether the task has so few numbers, and so fast a simulator, that learning would take most of a fit."""
+        return self.copies_cheaply and gymnasium.spaces.flatdim(self.spaces[0]) <= _TINY_OBSERVATION
 
     def evidence(self) -> list[dict[str, Any]]:
         """The `worst` episodes, as they go in the real environment.

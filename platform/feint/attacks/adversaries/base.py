@@ -1,8 +1,7 @@
 """What every adversary's settings, fit and attacker share."""
 
-from collections.abc import Set
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from gymnasium import spaces
@@ -14,22 +13,19 @@ from feint.attacks.learned import LearnedAttack
 from feint.base.settings import Keyword
 from feint.learning.descent import seeded
 from feint.learning.features import matching
-from feint.learning.stage import Fitting, Product, filled, under
+from feint.learning.stage import Fitting, Product, under
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
 
 class Adversary(TrainingSettings, LearnedAttack):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     control: Annotated[Literal["random_choices"], Keyword] | None = None
     """`random_choices` leaves out the training. It chooses at random, as it does when training begins."""
 
     def interface(self, arena: Arena) -> AdversaryInterface:
         raise NotImplementedError
-
-    def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        return self.model_copy(update=filled(self, {"envs": 8 if pixels else 32}))
 
     def seconds(self, pixels: bool, models: int) -> float:
         if self.control:

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import closing
 from itertools import count, islice
 from statistics import fmean, stdev
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -28,11 +28,23 @@ from feint.rollout import Forced, collect
 from feint.rollout.scene import Scene
 from feint.victims.graph.tracing import TracedWhole
 
-_HORIZON, _EPOCHS, _MINIBATCHES = 64, 8, 4
 _JUDGED_EPISODES, _CLEARLY = 32, 0.02
 _FEWEST_COMPARED = 8
 _EVIDENCE = 2
 """Standard errors."""
+
+
+class _Schedule(NamedTuple):
+    envs: int
+    horizon: int
+    """Steps of each between updates."""
+    epochs: int
+    minibatches: int
+
+
+_USUAL = _Schedule(envs=32, horizon=64, epochs=8, minibatches=4)
+_ON_PIXELS = _USUAL._replace(envs=8)
+_TINY = _Schedule(envs=128, horizon=32, epochs=3, minibatches=4)
 
 
 class TrainingSettings(Settings):
@@ -41,7 +53,8 @@ class TrainingSettings(Settings):
     patience: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Stop after this many steps in which the victim's return has not fallen. Unless given, it trains to the end."""
     envs: Annotated[Count, Field(le=4096)] | None = None
-    """Episodes played together, for 64 steps between updates: 32, or 8 on pixels, unless given."""
+    """Episodes played together, for 64 steps between updates: 32, or 8 on pixels, unless given. On a tiny task
+    with a batched simulator or a twin, it is 128 for 32 steps."""
     width: Annotated[Count, Field(le=4096)] = 64
     """Of the two hidden layers of the adversary and of its critic."""
     learning_rate: Positive = 2e-3
@@ -92,16 +105,17 @@ def train(
 
     It goes on from `start`, if there is one. A resume begins new episodes, and so ends with other weights.
     """
-    assert settings.envs
-    arena, monitor, envs = fitting.arena, fitting.monitor, settings.envs
-    horizon = min(_HORIZON, -(-steps // envs))
+    arena, monitor = fitting.arena, fitting.monitor
+    schedule = _ON_PIXELS if arena.pixels else _TINY if arena.is_tiny and not settings.envs else _USUAL
+    envs = settings.envs or schedule.envs
+    horizon = min(schedule.horizon, -(-steps // envs))
     updates = -(-steps // (horizon * envs))
     done = int(monitor.resume().get("update", 0))
     seeds = count(first_seed(settings.seed) + done * horizon * envs)
     progress = _Progress(envs)
     with closing(arena.stepper(copied=False)) as stepper, seeded(settings.seed, done) as rng:
         stepper.reset(list(islice(seeds, envs)))
-        learner = _ActorCritic(settings, interface, interface.observe(stepper.scene()).shape[1], rng)
+        learner = _ActorCritic(settings, schedule, interface, interface.observe(stepper.scene()).shape[1], rng)
         if start:
             learner.load_state_dict({name: start.tensors[name] for name in learner.state_dict()})
         played = collect(stepper, learner.act, seeds)
@@ -131,7 +145,12 @@ class _ActorCritic(nn.Module):
     """The features and the choice of the last `act`."""
 
     def __init__(
-        self, settings: TrainingSettings, interface: AdversaryInterface, inputs: int, rng: np.random.Generator
+        self,
+        settings: TrainingSettings,
+        schedule: _Schedule,
+        interface: AdversaryInterface,
+        inputs: int,
+        rng: np.random.Generator,
     ) -> None:
         super().__init__()
         self._entropy = settings.entropy
@@ -146,8 +165,8 @@ class _ActorCritic(nn.Module):
             rng,
             learning_rates=(settings.learning_rate, settings.learning_rate),
             discount=settings.discount,
-            epochs=_EPOCHS,
-            minibatches=_MINIBATCHES,
+            epochs=schedule.epochs,
+            minibatches=schedule.minibatches,
         )
 
     @torch.no_grad()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count, islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,10 +20,11 @@ from feint.attacks.collection import first_seed
 from feint.learning.descent import Descent, rows_from, seeded
 from feint.learning.stage import Monitor, Product
 from feint.learning.value import fit_with_target
+from feint.rollout import collect
 from feint.rollout.arena import Arena
-from feint.rollout.recorders.episodes import play
+from feint.rollout.recorders.episodes import EpisodeTotals
 
-_MOST_ROUNDS, _FEWEST_STEPS_A_ROUND = 10, 2000
+_FEWEST_STEPS_A_ROUND = 2000
 _MORE_ROUNDS = 0.4
 """That only go on learning. Critics differ much from round to round, so it pays to have more to choose from."""
 _WIDTH, _SCOUTING_WIDTH = 16, 8
@@ -32,9 +33,27 @@ _SCOUTS = (2, 0.9, 0.9, 0.9, 0.9, 0.9)
 _KEPT_FAILURES = 8
 _DISCOUNT = 0.987
 """For each step."""
-_MOST_UPDATES, _BATCH, _TAU = 1500, 256, 0.03
 _TRIAL_EPISODES = 12
 _FINALISTS = 4
+
+
+class _Schedule(NamedTuple):
+    rounds: int
+    """The most that search."""
+    width: int
+    """Of the critic."""
+    updates: int
+    """The most in a round."""
+    batch: int
+    learning_rate: float
+    tau: float
+    bounded: bool
+    """Whether a target is at most the worst return that the tree holds after its edge. A failure then reaches the
+    first steps at once, and not by one step for each backup."""
+
+
+_USUAL = _Schedule(rounds=10, width=128, updates=1500, batch=256, learning_rate=3e-3, tau=0.03, bounded=False)
+_TINY = _Schedule(rounds=7, width=64, updates=350, batch=128, learning_rate=1e-2, tau=0.1, bounded=True)
 
 
 class _Edges(NamedTuple):
@@ -43,6 +62,7 @@ class _Edges(NamedTuple):
     gained: Tensor
     going: Tensor
     reached: Tensor
+    bound: Tensor
 
 
 class _Entrant(NamedTuple):
@@ -65,6 +85,7 @@ class _Trial(NamedTuple):
 class ExpertIteration:
     def __init__(self, arena: Arena, pushes: Pushes, guide: Guide, seed: int) -> None:
         self._arena, self._pushes, self._guide, self._seed = arena, pushes, guide, seed
+        self._schedule = _TINY if arena.is_tiny and pushes.listed is not None else _USUAL
         self._rng = np.random.default_rng(seed)
         self._seeds: Iterator[int] = count(first_seed(seed))
         self._stepper = arena.stepper()
@@ -75,32 +96,37 @@ class ExpertIteration:
 
     def run(self, steps: int, monitor: Monitor) -> Product:
         """The guide as it ends, and the student that did most harm."""
-        searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, _MOST_ROUNDS))
-        rounds = searching + int(_MORE_ROUNDS * searching)
-        trials: list[_Trial] = []
-        untried: list[_Entrant] = []
         with closing(self._stepper):
-            for number in range(1, rounds + 1):
-                if number <= searching:
-                    self._explore(steps / searching)
-                student = StudentPolicy(self._learn(), self._pushes, self._arena)
-                untried.append(_Entrant(student, number > searching * 3 // 4 > 0, self._new_seeds(1)))
-                if len(untried) == self._pushes.at_once or number == rounds:
-                    for trial in self._tried(untried):
-                        trials.append(trial)
-                        monitor.log(len(trials), {"victim_return": trial.merit})
-                    untried = []
-                monitor.report(number / rounds)
-        leader = _ranked(trials)[0]
-        openings = (torch.as_tensor(failure.pushes) for failure in self._failures)
-        students = [StudentPolicy(leader.student.critic, self._pushes, self._arena, each) for each in openings]
-        trials += self._tried([_Entrant(student, leader.is_late, self._new_seeds(1)) for student in students])
-        seeds = self._new_seeds(3)
-        finals = self._tried([_Entrant(each.student, each.is_late, seeds) for each in _ranked(trials)[:_FINALISTS]])
+            trials = self._rounds(steps, monitor)
+            leader = _ranked(trials)[0]
+            openings = (torch.as_tensor(failure.pushes) for failure in self._failures)
+            students = [StudentPolicy(leader.student.critic, self._pushes, self._arena, each) for each in openings]
+            trials += self._tried([_Entrant(student, leader.is_late, self._new_seeds(1)) for student in students])
+            seeds = self._new_seeds(3)
+            finals = self._tried([_Entrant(each.student, each.is_late, seeds) for each in _ranked(trials)[:_FINALISTS]])
         best = _ranked(finals)[0]
         earlier = min(trial.merit for trial in (*finals, *trials) if not trial.is_late)
         facts = {"simulated_steps": self._simulated, "late_gain": max(earlier - best.merit, 0)}
         return Product(self._guide.state_dict() | best.student.state_dict(prefix=PREFIX), facts)
+
+    def _rounds(self, steps: int, monitor: Monitor) -> list[_Trial]:
+        """Each leaves a student. Those are tried as soon as they fill a batch."""
+        searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, self._schedule.rounds))
+        rounds = searching + int(_MORE_ROUNDS * searching)
+        trials: list[_Trial] = []
+        untried: list[_Entrant] = []
+        for number in range(1, rounds + 1):
+            if number <= searching:
+                self._explore(steps / searching)
+            student = StudentPolicy(self._learn(), self._pushes, self._arena)
+            untried.append(_Entrant(student, number > searching * 3 // 4 > 0, self._new_seeds(1)))
+            if len(untried) == self._pushes.at_once or number == rounds:
+                for trial in self._tried(untried):
+                    trials.append(trial)
+                    monitor.log(len(trials), {"victim_return": trial.merit})
+                untried = []
+            monitor.report(number / rounds)
+        return trials
 
     def _explore(self, steps: float) -> None:
         """One search refines the failures that are known. Then scouts, which ignore them, look for others.
@@ -140,19 +166,20 @@ class ExpertIteration:
         run_together(searches, self._stepper.branch(range(len(seeds)), seeds))
         for search in searches:
             self._simulated += search.simulated
-            self._edges.append(_edges_of(search.levels))
+            self._edges.append(_edges_of(search.levels, _DISCOUNT**self._pushes.hold))
             self._note(search.plan)
 
     def _learn(self) -> PushValue:
         """Fitted Q-iteration on every edge so far. A state that has a low value counts as a loss already."""
         edges = _Edges(*(torch.as_tensor(np.concatenate(part)).float() for part in zip(*self._edges, strict=True)))
+        schedule = self._schedule
         cost = edges.gained
         if self._guide.value:
             cost = cost + edges.going * self._guide.value.values(edges.reached)
         discount = _DISCOUNT**self._pushes.hold
         if self._guide.critic is None:
             with seeded(self._seed):
-                self._guide.critic = PushValue(edges.features.shape[1], self._pushes)
+                self._guide.critic = PushValue(edges.features.shape[1], schedule.width, self._pushes)
             self._guide.critic.standard.observe(edges.features)
             spread = max(float(cost.std(correction=0)), 0.2 * abs(float(cost.mean())), 1e-6)
             self._guide.critic.returns.mean.copy_(cost.mean() / (1 - discount))
@@ -161,11 +188,13 @@ class ExpertIteration:
 
         def losses(rows: Tensor, target: PushValue) -> dict[str, Tensor]:
             wanted = cost[rows] + discount * edges.going[rows] * target(edges.reached[rows])
+            if schedule.bounded:
+                wanted = wanted.minimum(edges.bound[rows])
             return {"value": critic.loss(critic(edges.features[rows], edges.pushes[rows]), wanted)}
 
-        updates = min(len(cost) // 4 + 1, _MOST_UPDATES)
-        descent = Descent(updates, learning_rate=3e-3, seed=int(self._rng.integers(SEEDS)))
-        fit_with_target(critic, losses, descent, _TAU, rows_from(len(cost), _BATCH))
+        updates = min(len(cost) // 4 + 1, schedule.updates)
+        descent = Descent(updates, schedule.learning_rate, int(self._rng.integers(SEEDS)))
+        fit_with_target(critic, losses, descent, schedule.tau, rows_from(len(cost), schedule.batch))
         return critic
 
     def _new_seeds(self, trials: int) -> list[int]:
@@ -178,21 +207,39 @@ class ExpertIteration:
             group = entrants[start : start + self._pushes.at_once]
             each = len(group[0].seeds)
             students = SideBySide([entrant.student for entrant in group], each, self._pushes, self._arena)
-            episodes = play(self._arena.stepper(), students, [seed for entrant in group for seed in entrant.seeds])
+            episodes = self._played(students, [seed for entrant in group for seed in entrant.seeds])
             self._simulated += sum(episode["length"] for episode in episodes)
             for place, (student, is_late, _) in enumerate(group):
                 own = episodes[place * each : (place + 1) * each]
                 trials.append(_Trial(self._arena.metric.severity(own), is_late, student))
         return trials
 
+    def _played(self, students: SideBySide, seeds: list[int]) -> list[dict[str, Any]]:
+        totals = EpisodeTotals(seeds, self._arena.metric)
+        self._stepper.reset(seeds)
+        for _, transition in collect(self._stepper, students.propose):
+            totals.record(transition, 0)
+        return totals.rows()
 
-def _edges_of(levels: list[Level]) -> tuple[np.ndarray, ...]:
+
+def _edges_of(levels: list[Level], discount: float) -> tuple[np.ndarray, ...]:
     """The parts of `_Edges`, for one search's tree."""
     starts = np.concatenate([above.features[level.parents] for above, level in pairwise(levels)])
     _, pushes, gained, ended, reached = map(np.concatenate, zip(*levels[1:], strict=True))
     # What follows a time limit is not known, and a state does not show how near that is.
     known = np.isin(ended, ("", "terminated")) | (len(levels) == 2)
-    return tuple(part[known] for part in (starts, pushes, gained, ended == "", reached))
+    return tuple(part[known] for part in (starts, pushes, gained, ended == "", reached, _bounds(levels, discount)))
+
+
+def _bounds(levels: list[Level], discount: float) -> np.ndarray:
+    """For each edge, the least that the victim earns on a path through it that terminates. Infinite if none does."""
+    bounds = []
+    later = np.full(len(levels[-1].gained), np.inf)
+    for above, level in reversed(list(pairwise(levels))):
+        bounds.append(level.gained + discount * np.where(level.ended == "terminated", 0, later))
+        later = np.full(len(above.gained), np.inf)
+        np.minimum.at(later, level.parents, bounds[-1])
+    return np.concatenate(bounds[::-1])
 
 
 def _ranked(trials: list[_Trial]) -> list[_Trial]:

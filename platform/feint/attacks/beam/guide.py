@@ -17,7 +17,6 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.victims.graph.tracing import Traced
 
-_WIDTH = 128
 _VALUE_WEIGHT = 10
 """Of a state's value, against what the victim has earned on the way to it."""
 _STORED_AS = ("outlook.", "critic.", "precedents.")
@@ -26,13 +25,14 @@ _STORED_AS = ("outlook.", "critic.", "precedents.")
 class PushValue(ValueNetwork):
     """What the victim will earn after a push, and the worst pushes thereafter."""
 
-    def __init__(self, inputs: int, pushes: Pushes) -> None:
-        super().__init__(inputs, _WIDTH, slopes=pushes.size)
+    def __init__(self, inputs: int, width: int, pushes: Pushes) -> None:
+        super().__init__(inputs, width, slopes=pushes.size)
         self._choices = pushes.choices
 
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor], pushes: Pushes) -> Self:
-        critic = cls(len(tensors["standard.mean"]), pushes)
+        width, inputs = tensors["network.0.weight"].shape
+        critic = cls(inputs, width, pushes)
         critic.load_state_dict(tensors)
         return critic
 
@@ -86,7 +86,7 @@ class Guide:
         promise = earned
         rankings = []
         if self.failures:
-            rankings.append(earned + self.failures(torch.as_tensor(features))[0].numpy(force=True))
+            rankings.append(earned + self.failures(torch.as_tensor(features)).amin(1).numpy(force=True))
         if self.critic:
             rankings.append(self._rated(self.critic, features))
         if self.value:
@@ -108,5 +108,5 @@ class Guide:
         if self.critic:
             advised.append(self.critic.worst_push(states).numpy(force=True))
         if self.failures:
-            advised.append(self.failures(states)[1].numpy(force=True))
+            advised.append(self.failures.pushes[self.failures(states).argmin(1)].numpy(force=True))
         return advised

@@ -32,8 +32,7 @@ class KnownFailures(nn.Module):
         rows = [(reached[:-1], pushes[1:], gained[:0:-1].cumsum()[::-1]) for pushes, reached, gained in episodes]
         return cls(*(torch.as_tensor(np.concatenate(part)).float() for part in zip(*rows, strict=True)))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """What the victim may still earn from each state, and the push of the failure that says so."""
+    def forward(self, features: Tensor) -> Tensor:
+        """[batch, states]: what the victim may still earn, if it were led to each of the states."""
         distances = torch.cdist(features * self._gain, self._scaled)
-        remaining, nearest = self.remaining.add(distances, alpha=self._cost).min(1)
-        return remaining, self.pushes[nearest]
+        return self.remaining.add(distances, alpha=self._cost)

@@ -13,6 +13,7 @@ from feint.learning.features import Features
 from feint.learning.stage import under
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
+from feint.victims.graph.tracing import Traced
 
 PREFIX = "pupil."
 """Of its tensors in a stored attack."""
@@ -29,6 +30,7 @@ class StudentPolicy(nn.Module):
     def __init__(self, critic: PushValue, pushes: Pushes, arena: Arena, opening: Tensor | None = None) -> None:
         super().__init__()
         self.critic, self._pushes, self._features = critic, pushes, Features(arena)
+        self._worst_push = Traced(critic.worst_push)
         self.register_buffer("opening", torch.zeros(0, pushes.size) if opening is None else opening)
 
     @classmethod
@@ -47,7 +49,7 @@ class StudentPolicy(nn.Module):
     def push(self, hold: int, features: Tensor) -> Tensor:
         if hold < len(self.opening):
             return self.opening[hold].repeat(len(features), 1)
-        return self.critic.worst_push(features)
+        return self._worst_push(features)
 
 
 class SideBySide:

@@ -12,6 +12,7 @@ from feint.attacks.offset.pattern import Pattern
 from feint.rollout import collect
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
+from feint.victims.graph.tracing import Traced
 
 
 class Scores(NamedTuple):
@@ -32,6 +33,7 @@ class Judge:
 
     def __init__(self, stepper: Stepper, pattern: Pattern, first_seed: int, usual_length: float) -> None:
         self._stepper, self._pattern = stepper, pattern
+        self._entries = Traced(pattern.entries)
         self._seeds = count(first_seed)
         self.simulated = 0
         self._length = usual_length
@@ -66,10 +68,10 @@ class Judge:
         def perturb(scene: Scene) -> Tensor:
             nonlocal running
             if len(running) > len(scene.episodes):
-                running = weights[scene.episodes]
-            inputs = pattern.inputs(scene)
-            strayed[scene.episodes] = strayed[scene.episodes].maximum(inputs.norm(dim=-1))
-            return scene.ball.even * pattern.entries(inputs, running)
+                running = weights.index_select(0, scene.episodes)
+            entries, distances = self._entries(pattern.features.of(scene), running)
+            strayed.scatter_reduce_(0, scene.episodes, distances, "amax")
+            return scene.ball.even * entries
 
         stepper.reset(seeds)
         for _, transition in islice(collect(stepper, perturb), horizon):
@@ -80,12 +82,12 @@ class Judge:
             if wanted and not self._has_seen_a_loss and _is_decided(earned, transition, episodes, wanted):
                 break
         self._length = (self.simulated - before) / len(seeds)
-        return Scores(earned, merit, strayed.numpy(force=True))
+        return Scores(earned, merit, strayed.sqrt().numpy(force=True))
 
 
 def _is_decided(earned: np.ndarray, last: Transition, episodes: int, wanted: int) -> bool:
     """Whether the lowest candidates have ended, and the victim is still gaining under all the others."""
-    going = last.ended == ""
+    going = ~last.over
     if going.all() or (last.earned[going] <= 0).any():
         return False
     lowest = earned.reshape(-1, episodes).sum(1).argsort()[: wanted + 1]

@@ -25,7 +25,7 @@ class Pattern(nn.Module):
 
     def __init__(self, arena: Arena, features: int) -> None:
         super().__init__()
-        self._features = Features(arena)
+        self.features = Features(arena)
         inputs = min(features, _MOST_INPUTS)
         self.register_buffer("weights", torch.zeros(arena.size, 1 + inputs))
         self.register_buffer("mean", torch.zeros(features))
@@ -42,14 +42,16 @@ class Pattern(nn.Module):
             axes = axes @ vectors[:, -_MOST_INPUTS:] / variances[-_MOST_INPUTS:].clamp_min(1e-3).sqrt()
         self.axes.copy_(axes)
 
-    def inputs(self, scene: Scene) -> Tensor:
-        return (matching(self._features.of(scene), len(self.mean)) - self.mean) @ self.axes
+    def entries(self, features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, size], and [batch]: the squared length of the inputs, which is small in the victim's usual states.
 
-    def entries(self, inputs: Tensor, weights: Tensor) -> Tensor:
-        """[batch, size], with weights for each row or for all. Those of a constant may leave the slopes out."""
-        if weights.shape[-1] == 1:
-            return weights[..., 0]
-        return weights[..., 0] + (weights[..., 1:] @ inputs.unsqueeze(-1)).squeeze(-1)
+        The weights are for each row or for all. Those of a constant may leave the slopes out.
+        """
+        inputs = (matching(features, len(self.mean)) - self.mean) @ self.axes
+        entries = weights[..., 0]
+        if weights.shape[-1] > 1:
+            entries = entries + (weights[..., 1:] @ inputs.unsqueeze(-1)).squeeze(-1)
+        return entries, inputs.square().sum(-1)
 
     def affine(self) -> tuple[Tensor, Tensor]:
         """The same entries as a constant, [size], plus slopes times the features, [size, features]."""
@@ -57,7 +59,7 @@ class Pattern(nn.Module):
         return self.weights[:, 0] - slopes @ self.mean.double(), slopes
 
     def propose(self, scene: Scene) -> Tensor:
-        return scene.ball.even * self.entries(self.inputs(scene), self.weights)
+        return scene.ball.even * self.entries(self.features.of(scene), self.weights)[0]
 
 
 def tiling_of(arena: Arena) -> Tensor:

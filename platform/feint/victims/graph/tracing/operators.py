@@ -134,6 +134,8 @@ class Operation:
             return f"np.where({self._like_result(first, torch.bool)}, {chosen}, {other})"
         if name == "pow" and given.get("exponent") in (1, 2):
             return " * ".join([self._like_result(first)] * int(given["exponent"]))
+        if name == "nan_to_num" and others == [0, 0, 0]:
+            return f"np.where(np.isfinite({first}), {first}, {self._like_result(0)})"
         if name == "masked_fill":
             return f"np.where({given['mask']}, {self._like_result(given['value'])}, {first})"
         if name == "clamp":
@@ -155,6 +157,8 @@ class Operation:
         shape, dtype = self._shape, _dtype(self.result.dtype)
         if name == "mm":
             return f"np.dot({first}, {others[0]})"
+        if name == "bmm":
+            return f"np.matmul({first}, {others[0]})"
         if name == "addmm" and not self.options:
             return f"np.dot({others[0]}, {others[1]}) + {self._like_result(first)}"
         if name == "t":
