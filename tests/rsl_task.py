@@ -88,7 +88,7 @@ class Curriculum:
 
 
 class RslRlVecEnvWrapper(Tally):
-    """With what Isaac Lab's and mjlab's wrapper of this name lets one reach: some rows' reset, failures, a curriculum."""
+    """As Isaac Lab's and mjlab's of this name, it offers a reset of some rows, the failures and a curriculum."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
