@@ -3,6 +3,7 @@
 import copy
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 import yaml
@@ -87,12 +88,25 @@ class Curriculum:
         self.level += 1
 
 
+class Rewards:
+    """It is its own only term, and no reset clears its count."""
+
+    active_terms = ("steps",)
+
+    def __init__(self):
+        self.steps = torch.zeros(())
+
+    def get_term_cfg(self, name):
+        return SimpleNamespace(func=self)
+
+
 class RslRlVecEnvWrapper(Tally):
-    """As Isaac Lab's and mjlab's of this name, it offers a reset of some rows, the failures and a curriculum."""
+    """As Isaac Lab's and mjlab's of this name, it offers a reset of some rows, the failures and its managers."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.curriculum_manager = Curriculum()
+        self.reward_manager = Rewards()
 
     @property
     def unwrapped(self):
@@ -104,6 +118,7 @@ class RslRlVecEnvWrapper(Tally):
         self._state[env_ids, 2] = 0
 
     def step(self, actions):
+        self.reward_manager.steps += 1
         self.reset_terminated = self._state[:, 2] >= self._state[:, 0]
         return super().step(actions)
 

@@ -99,11 +99,14 @@ def test_a_failure_in_the_last_step_is_a_failure_where_the_simulator_says_so():
     assert (last.terminated.tolist(), last.truncated.tolist()) == ([True, False], [False, True])
 
 
-def test_a_curriculum_stands_still_while_feint_plays():
+def test_no_curriculum_or_reward_term_carries_over_to_the_next_batch():
     env = rsl_task.managed()
     with closing(open_simulator(recipe(lambda: env))) as simulator:
-        simulator.join(range(6))
-    assert env.curriculum_manager.level == 0
+        for _ in range(3):
+            simulator.keep([])
+            simulator.join(range(6))
+            simulator.step(torch.zeros(6, 1))
+    assert (env.curriculum_manager.level, env.reward_manager.steps) == (0, 1)
     env.reset()
     assert env.curriculum_manager.level == 1
 
@@ -148,6 +151,11 @@ def test_a_simulator_of_a_size_of_its_own_is_made_once():
     for groups, rows in (("policy", 1), (GROUPS, 8), (GROUPS, 3)):
         stretch(recipe(rsl_task.fixed, groups), range(rows))
     assert (Exclusive.made, batched_of(recipe(rsl_task.fixed)).size) == (1, 8)
+
+
+def test_the_size_of_the_last_batch_is_not_taken_for_a_size_of_its_own():
+    stretch(recipe(rsl_task.exclusive), range(3))
+    assert batched_of(recipe(rsl_task.exclusive, GROUPS)).size is None
 
 
 def test_a_new_run_makes_it_anew():

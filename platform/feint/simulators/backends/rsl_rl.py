@@ -1,6 +1,5 @@
 """rsl_rl's `VecEnv`, as Isaac Lab and mjlab offer it. It resets a row in the step that ends it, and takes no seed."""
 
-import inspect
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from feint.base.errors import InputError, brief
 from feint.base.trees import Tree, tree_map
 from feint.simulators.backends import made_by
 from feint.simulators.backends.groups import groups_of
+from feint.simulators.backends.managers import frozen_curriculum, resets_chosen_rows, restore_reward_terms, task_of
 from feint.simulators.backends.slots import Bank, Slots
 from feint.simulators.backends.spare import keep_spare, spare_or_made
 from feint.simulators.custom import PrivateGenerators
@@ -31,8 +31,9 @@ _NO_EPISODES_OWN = ("log", "episode", "images", "observations", "final_obs")
 _PACKAGES = {"mjlab": ("mjlab", "mujoco-warp", "warp-lang"), "isaaclab_rl": ("isaaclab", "isaacsim")}
 _VECTORS = "obs"
 """rsl_rl's exports give this name to the joined vectors, where there are images too."""
-_playing: dict[int, Any] = {}
-"""The simulators of the open banks, by their ids."""
+_playing: weakref.WeakKeyDictionary[Bank, Any] = weakref.WeakKeyDictionary()
+"""The simulator of each open bank. A fingerprint describes all that a bank holds, and a simulator holds a compiler's
+caches and whatever it played last. So a bank holds only its classes and its config."""
 
 
 def by_function(recipe: Recipe, made: Any) -> Batched:
@@ -96,7 +97,7 @@ class _Source:
             if not _playing:
                 raise
             raise self._only_one(rows, brief(error)) from error
-        if id(env) in _playing:
+        if any(env is other for other in _playing.values()):
             raise self._only_one(rows, "its function returns the one that is playing")
         if env.num_envs != (self.size or rows):
             raise InputError(
@@ -105,11 +106,9 @@ class _Source:
             )
         is_used = env is self._last()
         self._last = weakref.ref(env)
-        _playing[id(env)] = env
         return env, is_used
 
     def give_back(self, env: Any) -> None:
-        _playing.pop(id(env), None)
         keep_spare(self._recipe, env, may_be_shared=self.size is not None)
 
     def _only_one(self, rows: int, cause: str) -> InputError:
@@ -130,10 +129,8 @@ class RslRlBank(Bank):
         self._generators = PrivateGenerators(seed)
         with on_host(), self._generators:
             env, is_used = source.take(len(seeds), seed)
-        # A fingerprint describes all that a bank holds. The simulator itself holds a compiler's caches and whatever it
-        # played last, so its classes and its config stand for it.
-        self._reference = weakref.ref(env)
-        self._description = type(env), type(_core(env)), getattr(env, "cfg", None)
+        _playing[self] = env
+        self._description = type(env), type(task_of(env)), getattr(env, "cfg", None)
         self.size = env.num_envs
         self._fresh = np.ones(self.size, bool)
         """The places whose episodes have not played a step."""
@@ -147,16 +144,17 @@ class RslRlBank(Bank):
 
     @property
     def _env(self) -> Any:
-        return self._reference()
+        return _playing[self]
 
     @contextmanager
     def _as_in_rsl_rl(self) -> Iterator[None]:
         """A simulator that has played under inference mode holds tensors that can be changed only there."""
-        with on_host(), self._generators, torch.inference_mode(), _frozen_curriculum(self._env):
+        with on_host(), self._generators, torch.inference_mode(), frozen_curriculum(self._env):
             yield
 
     def _restart(self, seed: int, is_used: bool) -> None:
         env = self._env
+        restore_reward_terms(env)
         if _has_seed(env):
             env.seed(seed)
         if hasattr(env, "reset"):
@@ -171,14 +169,14 @@ class RslRlBank(Bank):
         if len(idle) == self.size:
             return idle[:0]
         fresh = self._fresh[idle]
-        return np.append(idle[fresh], idle[~fresh]) if _resets_chosen_rows(self._env) else idle[fresh]
+        return np.append(idle[fresh], idle[~fresh]) if resets_chosen_rows(self._env) else idle[fresh]
 
     def begin(self, places: np.ndarray, seeds: Sequence[int]) -> Tree:
         env, index = self._env, self._index(places)
         if not self._fresh[places].all():
             stale = self._index(places[~self._fresh[places]])
             with self._as_in_rsl_rl():
-                env.unwrapped.reset(env_ids=stale)
+                task_of(env).reset(env_ids=stale)
                 now = _joined(_groups(env.get_observations()), self._groups)
                 self._seen = tree_map(lambda old, new: old.index_copy(0, stale, new[stale]), self._seen, now)
         with torch.inference_mode():
@@ -199,7 +197,7 @@ class RslRlBank(Bank):
             dones = dones.reshape(self.size).bool()
             failed = dones & ~extras.get("time_outs", at_limit).reshape(self.size).bool()
             # Isaac Lab and mjlab also know of a failure in an episode's last step.
-            failed = getattr(_core(env), "reset_terminated", failed).bool()
+            failed = getattr(task_of(env), "reset_terminated", failed).bool()
             final = extras.get("final_obs")
             last = self._seen if final is None else _joined(_groups(final), self._groups)
             self._seen = _joined(_groups((observed, extras)), self._groups)
@@ -211,7 +209,7 @@ class RslRlBank(Bank):
         return Outcome(_rows(shown, index), reward[places].astype(float), *ends, infos.won(), infos)
 
     def close(self) -> None:
-        self._source.give_back(self._env)
+        self._source.give_back(_playing.pop(self))
 
     def _index(self, places: np.ndarray) -> Tensor:
         if torch.device(self._env.device).type == "cpu":
@@ -219,31 +217,8 @@ class RslRlBank(Bank):
         return row_index(places).to(self._env.device)
 
 
-def _core(env: Any) -> Any:
-    return getattr(env, "unwrapped", env)
-
-
-@contextmanager
-def _frozen_curriculum(env: Any) -> Iterator[None]:
-    """Isaac Lab's and mjlab's would make each batch's task depend on how the earlier ones went."""
-    manager = getattr(_core(env), "curriculum_manager", None)
-    if manager is None:
-        yield
-        return
-    manager.compute = lambda env_ids=None: None
-    try:
-        yield
-    finally:
-        del manager.compute
-
-
 def _has_seed(env: Any) -> bool:
     return callable(getattr(env, "seed", None))
-
-
-def _resets_chosen_rows(env: Any) -> bool:
-    """Isaac Lab's and mjlab's managers can. Any other wrapper round them might keep state that would miss it."""
-    return type(env).__name__ == "RslRlVecEnvWrapper" and "env_ids" in inspect.signature(env.unwrapped.reset).parameters
 
 
 def _groups(observed: Any) -> Mapping[str, Tensor]:

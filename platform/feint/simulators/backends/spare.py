@@ -28,12 +28,15 @@ def keep_spare(recipe: Recipe, simulator: Any, *, may_be_shared: bool) -> None:
     _spares.append(_Spare(simulator, recipe.id, _stamp(recipe), may_be_shared))
 
 
-def spare_or_made(recipe: Recipe, make: Callable[[], Any], suits: Callable[[Any], bool] = lambda _: True) -> Any:
-    """The spare one, if it is of this function in this run and `suits`. Otherwise that makes way for a new one."""
+def spare_or_made(recipe: Recipe, make: Callable[[], Any], suits: Callable[[Any], bool] | None = None) -> Any:
+    """The spare one, if it is of this function in this run and `suits`. Otherwise that makes way for a new one.
+
+    Without `suits`, only one that may be shared will do, since any other has the size that it was last asked for.
+    """
     if not _spares:
         return make()
     spare = _spares.pop()
-    if spare.stamp is _stamp(recipe) and suits(spare.simulator):
+    if spare.stamp is _stamp(recipe) and (suits(spare.simulator) if suits else spare.may_be_shared):
         return spare.simulator
     if spare.may_be_shared:
         # If this fails, the likely cause is that the spare one is still open.
