@@ -3,14 +3,16 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 import torch
 
 import toys
 from feint.hardening.experience import Sampler, usual_states
-from feint.hardening.learners import Reinforcement
+from feint.hardening.learners import Imitation, Reinforcement
 from feint.hardening.pool import Mixture
 from feint.learning.descent import seeded
 from feint.metrics import LENGTH, RETURN
+from feint.simulators.recipe import Recipe
 from feint.victims import load_policy
 
 GAUGES = Path(__file__).with_name("gauges.py")
@@ -40,3 +42,18 @@ def distance_left(metric):
 def test_ppo_keeps_to_the_originals_actions_only_where_the_metric_leaves_the_reward_out():
     assert distance_left(LENGTH) < 0.5
     assert distance_left(RETURN) > 1
+
+
+def test_a_round_leaves_the_only_simulator_free_for_its_evaluation(tmp_path):
+    rsl_task = pytest.importorskip("rsl_task", reason="needs rsl_rl")
+    rsl_task.train(tmp_path, rsl_task.config())
+    original = load_policy(str(tmp_path), Recipe(id=f"{rsl_task.FILE}:fixed"))[0]
+    arena = toys.arena(original, max_steps=60, norm="linf", eps=0.1)
+    with (
+        seeded(0) as rng,
+        closing(Sampler(arena, deepcopy(original), Mixture([None]), usual_states(arena), rng)) as sampler,
+    ):
+        learner = Imitation(sampler, None, rng, steps=32)
+        for _ in range(2):
+            learner.train(lambda _: None)
+            assert len(arena.play(Mixture([None]), range(8))) == sampler.rows == 8
