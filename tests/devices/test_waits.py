@@ -14,7 +14,7 @@ from feint.base.errors import StepError
 from feint.rollout.recorders.episodes import EpisodeTotals
 
 pytestmark = gpu.required
-MOST = 4
+MOST = 3
 SPOTTER = f"{gpu.__file__}:spotter"
 
 
@@ -49,7 +49,7 @@ def most_waits(waits, folder, victim, threat, attacks, steps=5, **more):
     return max(after - before for counts in played for before, after in itertools.pairwise(counts[1:-1]))
 
 
-def test_a_step_of_pong_waits_at_most_four_times_however_many_iterations_it_takes(waits, tmp_path):
+def test_a_step_of_pong_waits_at_most_three_times_however_many_iterations_it_takes(waits, tmp_path):
     attacks = ["fgsm", {"square": {"queries": 30}}, *({name: {"steps": 30}} for name in ("pgd", "cw", "mad"))]
     victim = str(toys.write_atari_card(tmp_path / "card"))
     assert 0 < most_waits(waits, tmp_path, victim, {"norm": "linf", "eps": 0.02}, attacks, episodes=1) <= MOST
