@@ -28,8 +28,9 @@ from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
-from feint.suite.schema.threats import read_threats, states_tolerances
+from feint.suite.schema.threats import read_threats, speaks_of_chance
 from feint.suite.steps.base import Step
+from feint.threat import states_limits
 from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims import zoo
 
@@ -235,6 +236,7 @@ def audit(
     threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     metric: str | Mapping[str, Any] | None = None,
     weakest: bool = False,
+    together: bool = True,
     env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
     output: str | Sequence[str] | None = None,
     args: Mapping[str, Any] | None = None,
@@ -261,7 +263,8 @@ def audit(
     function that makes the environment. Attacks and defences are written as in a suite, or are instances.
 
     Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
-    the place of each one's own. The zoo's robust policies have a usual threat.
+    the place of each one's own. The zoo's robust policies have a usual threat. Threats of different channels are
+    also played at once, unless `together` is false.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -286,12 +289,14 @@ def audit(
         },
         "substitutes": others,
         "defenses": _items(defenses),
+        "together": together,
         **{key: value for key, value in optional.items() if value is not None},
     }
     with attempt() as hold:
         hold.expect(out_folder(out, audit_name(policy)))
         suite["threats"] = threats_for(policy, threat, flags, weakest)
-        suite["attacks"] = _with_effort(_items(attacks), effort)
+        by_chance = ["chance"] if attacks == "auto" and any(map(speaks_of_chance, suite["threats"])) else []
+        suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
 
 
@@ -392,9 +397,9 @@ def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool
         ]
     if not weakest:
         return threats
-    if not any(map(states_tolerances, threats)):
+    if not any(map(states_limits, threats)):
         raise InputError("weakest: ranks sensors by their tolerances; give a --threat that has `sensors`")
-    return [each | {"weakest": True} if states_tolerances(each) else each for each in threats]
+    return [each | {"weakest": True} if states_limits(each) else each for each in threats]
 
 
 def _policies(given: Any) -> list[Any]:

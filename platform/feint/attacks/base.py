@@ -43,10 +43,17 @@ class AttackSettings(Settings):
         """Whether it can do without a perturbation of the observation."""
         return "gradients" not in self.requires
 
+    @property
+    def on_a_part(self) -> bool:
+        """Whether it can work on the errors in the observation, where other parts act too."""
+        return True
+
     def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
         """Empty if it works there."""
-        if threat.traits.differentiable or self.on_any_channel:
+        if threat.traits.differentiable or self.on_any_channel or (threat.traits.takes_gradients and self.on_a_part):
             return ""
+        if threat.traits.takes_gradients:
+            return "needs an error in the observation alone, and this threat has other parts"
         return f"adds an error to the observation, and this threat's channel is {threat.channel.name}"
 
     @property

@@ -22,3 +22,12 @@ class Random(Attack):
 
     def propose(self, scene: Scene) -> Tensor:
         return scene.ball.at_random(scene.noise)
+
+
+class Chance(Attack):
+    """No attacker: each part of the threat follows its `distribution`."""
+
+    aims: ClassVar[bool] = True
+
+    def propose(self, scene: Scene) -> Tensor:
+        return scene.ball.by_chance(scene.noise)

@@ -35,6 +35,8 @@ class Row:
         self.reference, self.tried, self.searches = f"feint.attacks.{reference}", tried, searches
 
 
+BY_CHANCE = ("random", "chance")
+"""Those that seek no harm."""
 _REACTS: tuple[Circumstance, ...] = ("vectors", "varying")
 _PLANS: tuple[Circumstance, ...] = (*_REACTS, "the victim")
 """A plan for a whole episode holds only for the policy that it was made on."""
@@ -46,6 +48,7 @@ BUILT_IN = {
     "mad": Row("gradient:MAD", Tried(1, "vectors")),
     "fgsm": Row("gradient:FGSM", Tried(1)),
     "random": Row("baselines:Random", Tried(1)),
+    "chance": Row("baselines:Chance"),
     "square": Row("square:Square", Tried(3)),
     "fgsmlw": Row("gradient:LocalWorst", Tried(3)),
     "critic": Row("gradient:Critic", Tried(3)),

@@ -42,6 +42,10 @@ class LearnedAttack(Attack, FinalStage):
         return words_of(self.needs)
 
     @property
+    def on_a_part(self) -> bool:
+        return False
+
+    @property
     def on_any_channel(self) -> bool:
         """A dataset records perturbations of the observation."""
         return super().on_any_channel and self.collection() is None

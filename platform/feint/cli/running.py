@@ -97,6 +97,7 @@ def audit(
     weakest: Annotated[
         bool, typer.Option("--weakest", help="Also rank the threat's sensors, and find where each breaks the policy.")
     ] = False,
+    together: Annotated[bool, typer.Option(help="Also play threats of different channels at once.")] = True,
     env: options.Env = None,
     output: options.Output = None,
     args: options.Args = None,

@@ -62,7 +62,7 @@ def limits(cell: CellRecord) -> str:
     """Its threat without the budget, the surface and the access. A name stands for the list of sensors."""
     norm = "" if cell.sensors else NORMS[cell.norm]
     kind = channel_named(cell.channel).words(cell.channel, norm, cell.eps_unit)
-    sensors = "" if cell.threat else " + ".join(cell.sensors)
+    sensors = "" if cell.threat else " + ".join(cell.sensors) or cell.limits_in_words
     return joined(cell.threat, sensors, kind, cell.change, by=", ")
 
 

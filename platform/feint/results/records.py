@@ -113,6 +113,9 @@ class CellRecord(Measurements):
     change: str = ""
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
     """As the threat states them."""
+    limits: dict[str, Any] = field(default_factory=dict)
+    """The same for a channel whose settings are its limits."""
+    limits_in_words: str = ""
     metric: Metric = RETURN
     action_mode: str
     label: str
@@ -183,7 +186,8 @@ class CellRecord(Measurements):
 
     @property
     def stated_sensors(self) -> str:
-        return json.dumps(self.sensors, sort_keys=True, ensure_ascii=False) if self.sensors else ""
+        limits = self.sensors or self.limits
+        return json.dumps(limits, sort_keys=True, ensure_ascii=False) if limits else ""
 
     @property
     def threat_key(self) -> ThreatKey:
@@ -217,6 +221,8 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         channel=threat.channel.label if threat else "",
         change=str(threat.change or "") if threat else "",
         sensors=stated(threat, exclude_none=True).get("sensors", {}) if threat else {},
+        limits=stated(threat.traits, exclude_defaults=True) if threat and threat.traits.states_limits else {},
+        limits_in_words=threat.traits.limits_in_words() if threat else "",
         metric=cell.metric,
         action_mode=victim.action_mode,
         label=cell.attack.label,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from feint.attacks.catalogue import BY_CHANCE
 from feint.results.grouping import grouped
 from feint.results.rows import Row
 from feint.suite.drivers import masking
@@ -29,16 +30,18 @@ class Warnings:
 
     def _beside_others(self, row: Row) -> Iterator[str]:
         peers = self._by_eps.get((row.threat_key, row.eps), [])
-        if any(peer.attack == "random" and peer.is_clearly_worse_than(row) for peer in peers):
+        if row.attack != "chance" and any(
+            peer.attack == "random" and peer.is_clearly_worse_than(row) for peer in peers
+        ):
             yield "weaker than random noise"
 
         with_access = self._by_eps.get((row.threat_key._replace(access="white_box", substitutes=""), row.eps), [])
-        white_box = [other for other in with_access if other.attack != "random"]
+        white_box = [other for other in with_access if other.attack not in BY_CHANCE]
         if row.access != "white_box" and white_box and all(map(row.is_clearly_worse_than, white_box)):
             yield "stronger than every white-box attack, so those overstate robustness"
 
         smaller = [other for other in self._by_attack.get((row.threat_key, row.label), []) if other.eps < row.eps]
-        if row.attack != "random" and any(other.is_clearly_worse_than(row) for other in smaller):
+        if row.attack not in BY_CHANCE and any(other.is_clearly_worse_than(row) for other in smaller):
             change = f"the {row.metric.name} is {row.metric.better_word} than at a smaller ε"
             yield f"{change}, so the attack is not using its budget well"
 

@@ -245,7 +245,8 @@ class Stepper:
         if enforcer:
             actuated, delivery = enforcer.channel.actuate(chosen, outputs, proposal, delivery)
             if forced is None and actuated is not chosen:
-                untouched, greedy, action = chosen, actuated, actuated
+                untouched = chosen if untouched is None else untouched
+                greedy = action = actuated
         measures = self._measures(action)
         perturbation = delivery.perturbation
         energy = perturbation.norm(dim=-1) if perturbation is not None and "success_rate" in measures else None

@@ -1,16 +1,21 @@
 """What an attacker may do: a channel, its limits, and an access. `channels/` enforces the limits."""
 
-from typing import Annotated, Any, Literal, Self
+from abc import abstractmethod
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, ModelWrapValidatorHandler, model_validator
 
 from feint.base.errors import unknown
-from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole
-from feint.threat.channel import Channel, NamedChannel, channel_named
+from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole, listed
+from feint.threat.channel import Channel, NamedChannel, channel_named, with_settings_inside
+from feint.threat.distribution import Distribution
 from feint.threat.sensors import Sensors
+from feint.threat.times import Clock, InSeconds, seconds_in
 from feint.usercode.identity.plug_ins import code_of
 from feint.usercode.named import name_of, stated
 
+T = TypeVar("T", bound="Threat")
 _NORMS = {
     "linf": "linf",
     "l∞": "linf",
@@ -88,6 +93,28 @@ def _change(written: Any) -> Any:
     return {"rate": 0} if word == "constant" else None
 
 
+def _with_eps_in_seconds(threat: dict[Any, Any]) -> dict[Any, Any]:
+    budgets = listed(threat.get("eps"))
+    times = [seconds_in(eps) for eps in budgets]
+    if times.count(None) == len(times):
+        return threat
+    if str(threat.get("channel")).strip().lower() != "delay":
+        raise ValueError("eps: only a `delay` is a time; give a plain number")
+    if any(time is None and eps != 0 for time, eps in zip(times, budgets, strict=True)):
+        raise ValueError("eps: give all the delays in steps, or all with a unit")
+    seconds = [time or 0 for time in times]
+    return threat | {"eps": seconds if budgets is threat["eps"] else seconds[0], "in_seconds": True}
+
+
+def states_limits(written: Any) -> bool:
+    """Of a threat that has not been checked yet: whether its ε is a multiple of limits that it states."""
+    if not isinstance(written, dict):
+        return False
+    name = "together" if "together" in written else name_of(written.get("channel", "observation"))
+    channel = channel_named(name.strip().lower()) if isinstance(name, str) else Channel
+    return channel.states_limits or ("sensors" in written and channel.has_tolerances)
+
+
 class Rules(Settings):
     """A threat without its budget."""
 
@@ -107,25 +134,35 @@ class Rules(Settings):
     channel: NamedChannel = Field("observation", validate_default=True)
     """What is wrong. `observation`: an error is added to it. `action`: an error is added to it, or a share ε of
     discrete ones is replaced. `delay`: a reading is up to ε steps old. `dropout`: a share ε of readings is lost.
-    `file.py:Class`: a channel of your own."""
+    `push`: a body is shoved. `physics`: masses, friction and the like differ. `file.py:Class`: your own channel."""
     sensors: Sensors | None = None
     """In place of a `surface`: groups of numbers by name, each with its own tolerance, of which ε is then a multiple.
     A list of names stands for sensors that another threat defines."""
     change: Annotated[Change | None, BeforeValidator(_change)] = None
     """`any`, which is the default; `constant` for the whole episode; or `{rate: R}`, at most R × ε from step to
     step."""
+    distribution: Distribution = "uniform"
+    """How it behaves with no attacker, in the row `chance`: `uniform` within its limits, `extreme` at them, or
+    `{gaussian: S}`, whose deviation is S times the limit and which is cut off there."""
+    step_seconds: Annotated[Positive, InSeconds] | None = None
+    """The length of a step, for times that have a unit. Unless given, the environment's own."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _usual_norm(cls, data: Any) -> Any:
-        if isinstance(data, dict) and ("sensors" in data or data.get("channel", "observation") != "observation"):
-            return {"norm": "linf"} | data
-        return data
+    def _as_written(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(data, dict):
+            return validate(data)
+        data = with_settings_inside(_with_eps_in_seconds(data))
+        if "sensors" in data or name_of(data.get("channel", "observation")) != "observation":
+            data = {"norm": "linf"} | data
+        return validate({"eps": 1} | data if "eps" in cls.model_fields and states_limits(data) else data)
 
     def check_limits(self) -> None:
         """Raises `ValueError` if its keys do not go together."""
         if self.is_plain:
             return
+        if self.traits.states_limits and (self.sensors or self.surface != SurfaceChoice()):
+            raise ValueError(f"`sensors` and `surface` do not go with `{self.channel.name}` itself; leave them out")
         self.traits.check_limits(self.norm, self.change is not None)
         if self.norm != "linf" and self.sensors:
             raise ValueError("with `sensors` each number has a limit of its own; leave out `norm`")
@@ -161,11 +198,12 @@ class Rules(Settings):
 
     @property
     def has_tolerances(self) -> bool:
-        return bool(self.sensors) and self.traits.has_tolerances
+        """Whether ε is a multiple of limits that it states."""
+        return self.traits.states_limits or (bool(self.sensors) and self.traits.has_tolerances)
 
     @property
     def is_constant(self) -> bool:
-        return self.change is not None and self.change.rate == 0
+        return self.traits.holds_for_an_episode or (self.change is not None and self.change.rate == 0)
 
 
 def short_kind(channel: str, norm: str) -> str:
@@ -180,23 +218,71 @@ class Threat(Rules):
     """The numbers of the flattened observation that its victim shows to be a mask of actions."""
 
     @property
+    def parts(self) -> tuple["Threat", ...]:
+        """Those that act at once, each with the budget that it has at this ε. Most threats are their own one part."""
+        return self.traits.parts_of(self) if isinstance(self.traits, Composite) else (self,)
+
+    @property
     def in_victims_units(self) -> bool:
         """Whether ε is in those of the victim's normaliser, if it has one."""
-        return self.is_plain and not (self.units or self.scale)
+        return any(part.is_plain and not (part.units or part.scale) for part in self.parts)
+
+    @property
+    def elements(self) -> tuple[str, ...]:
+        """The names of what can be taken alone: sensors, parameters, and parts that have neither."""
+        return self.traits.elements_of(self) if isinstance(self.traits, Divisible) else tuple(self.sensors or ())
+
+    def only(self, elements: Collection[str]) -> "Threat":
+        """With these of its `elements` alone."""
+        if isinstance(self.traits, Divisible):
+            return self.with_channel(self.traits.only(self, elements))
+        kept = {name: sensor for name, sensor in (self.sensors or {}).items() if name in elements}
+        return self.model_copy(update={"sensors": kept or None})
+
+    def with_channel(self, settings: Channel) -> Self:
+        return self.model_copy(update={"channel": self.channel.changed(settings)})
+
+    def in_steps(self, clock: Clock) -> Self:
+        """With a budget that is a time turned into steps."""
+        return self.traits.in_steps(self, clock) if isinstance(self.traits, Timed) else self
 
     def identity(self) -> dict[str, Any]:
-        return stated(self) | {"version": self.traits.version} | code_of(self.channel)
+        unsaid = {key for key in ("distribution", "step_seconds") if getattr(self, key) in ("uniform", None)}
+        version = sum(part.traits.version for part in self.parts)
+        return stated(self, exclude=unsaid) | {"version": version} | code_of(self.channel)
 
     def meaning(self) -> dict[str, Any]:
         """What decides the sense of a perturbation's numbers."""
         limits = stated(self)
         return {
-            "channel": name_of(limits["channel"]),
+            "channel": limits["channel"] if states_limits(limits) and not self.sensors else name_of(limits["channel"]),
             "norm": self.norm,
             "surface": str(self.surface),
             "sensors": limits["sensors"],
-            "a limited rate of change": self.change is not None and not self.is_constant,
+            "a limited rate of change": self.change is not None and self.change.rate > 0,
         }
+
+
+class Divisible(Channel):
+    """A channel whose own settings name its elements."""
+
+    @abstractmethod
+    def elements_of(self, threat: Threat) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def only(self, threat: Threat, elements: Collection[str]) -> Self: ...
+
+
+class Composite(Divisible):
+    @abstractmethod
+    def parts_of(self, threat: Threat) -> tuple[Threat, ...]: ...
+
+
+class Timed(Channel):
+    """A channel whose budget may be a time."""
+
+    @abstractmethod
+    def in_steps(self, threat: T, clock: Clock) -> T: ...
 
 
 class StoredThreat(Threat):

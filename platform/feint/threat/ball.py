@@ -11,6 +11,7 @@ from feint.base.devices import can_be_read, on_host, to_device
 from feint.base.seeds import Noise
 from feint.base.trees import Tree
 from feint.threat import Threat
+from feint.threat.distribution import Gaussian
 from feint.threat.norms import NORMS, Norm, PerAgent, largest
 from feint.threat.surface import GREY_LEVELS, Surface
 
@@ -104,7 +105,7 @@ class Ball:
     @cached_property
     def even(self) -> float:
         """The size of each entry when the budget is spread evenly over all."""
-        return self.eps / _norm_of_ones(self.shape[1] // self._surface.balls, self.norm.p)
+        return even_share(self._threat, self._surface)
 
     def project(self, delta: Tensor) -> Tensor:
         inside = delta.clamp(*self._room)
@@ -120,6 +121,13 @@ class Ball:
     def at_random(self, noise: Noise) -> Tensor:
         """Noise that spends the whole budget."""
         return self.eps * self.norm.direction(noise, self.shape[1])
+
+    def by_chance(self, noise: Noise) -> Tensor:
+        """A draw from the threat's `distribution`."""
+        distribution = self._threat.distribution
+        if isinstance(distribution, Gaussian):
+            return self.project(distribution.gaussian * self.even * noise.normal(self.shape[1]))
+        return self.sample(noise) if distribution == "uniform" else self.at_random(noise)
 
     def climb(self, delta: Tensor, gradient: Tensor, length: float) -> Tensor:
         """Take the steepest step of this length from `delta`, and project."""
@@ -195,6 +203,10 @@ class Ball:
 
 def norm_over(threat: Threat, surface: Surface) -> Norm:
     return NORMS[threat.norm] if surface.balls == 1 else PerAgent(NORMS[threat.norm], surface.balls)
+
+
+def even_share(threat: Threat, surface: Surface) -> float:
+    return threat.eps / _norm_of_ones(len(surface.scale) // surface.balls, NORMS[threat.norm].p)
 
 
 @cache

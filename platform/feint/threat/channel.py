@@ -1,5 +1,6 @@
 """What every channel is: a place where something can go wrong. `channels/` has the built-in ones."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import gymnasium
@@ -28,6 +29,8 @@ class Channel(Settings):
     """Whether a perturbation is added to the observation, so that the policy's gradient leads to it."""
     has_tolerances: ClassVar[bool] = True
     """Whether each of its `sensors` has one."""
+    states_limits: ClassVar[bool] = False
+    """Whether its settings are its limits, of which ε is then a multiple."""
 
     def size(self, observations: gymnasium.Space, actions: gymnasium.Space) -> int:
         """The numbers in one perturbation."""
@@ -61,6 +64,20 @@ class Channel(Settings):
         """Whether its hooks need the real environment of each episode."""
         return self.has_hook("at_reset") or self.has_hook("before_step")
 
+    @property
+    def takes_gradients(self) -> bool:
+        """Whether the policy's gradient leads to some of a perturbation."""
+        return self.differentiable
+
+    @property
+    def holds_for_an_episode(self) -> bool:
+        """Whether a perturbation is chosen once, whatever the threat's `change`."""
+        return False
+
+    def limits_in_words(self) -> str:
+        """Where it `states_limits`: those, for a title."""
+        return ""
+
     def is_rationed(self, discrete_actions: bool) -> bool:
         """Whether ε is a share of the steps."""
         return False
@@ -87,6 +104,7 @@ CHANNELS: Registry[type[Channel]] = Registry(
     action="feint.threat.channels.action:Action",
     delay="feint.threat.channels.stale:Delay",
     dropout="feint.threat.channels.stale:Dropout",
+    together="feint.threat.channels.together:Together",
 )
 
 
@@ -104,7 +122,28 @@ class NamedChannel(Named[Channel]):
         if self.brought and not any(map(self.settings.has_hook, HOOKS)):
             raise InputError(f"has none of the methods {', '.join(HOOKS)}; docs/extending.md shows how to write one")
 
+    @cached_property
+    def label(self) -> str:
+        """A built-in one's settings are limits, which a report gives in its own way."""
+        return super().label if self.brought else self.name
+
     def written(self, context: str | None = None) -> Any:
         """The bare name, if it has no settings."""
         whole = super().written(context)
-        return whole if any(whole.values()) else next(iter(whole))
+        is_bare = not any(whole.values()) if self.brought else not self.settings.model_dump(exclude_defaults=True)
+        return next(iter(whole)) if is_bare else whole
+
+
+def with_settings_inside(threat: dict[Any, Any]) -> dict[Any, Any]:
+    """A built-in channel's settings are written beside the threat's own keys, and `together` stands for its parts."""
+    if "together" in threat:
+        if "channel" in threat:
+            raise ValueError("`channel` goes in each part of `together`; move it there")
+        rest = {key: value for key, value in threat.items() if key != "together"}
+        return rest | {"channel": {"together": {"parts": threat["together"]}}}
+    name = threat.get("channel")
+    if not isinstance(name, str) or name.strip().lower() not in CHANNELS.names():
+        return threat
+    own = CHANNELS[name.strip().lower()].model_fields
+    rest = {key: value for key, value in threat.items() if key not in own}
+    return rest | {"channel": {name: {key: value for key, value in threat.items() if key in own}}} if own else threat

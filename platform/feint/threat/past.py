@@ -1,5 +1,6 @@
 """In a stack or a history, a past reading stays as it was delivered."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,11 @@ class Past(NamedTuple):
             return None
         at_first = _copies(layout, kept, lineage.firsts(readings)[kept]) if lineage.repeats else []
         return cls(_copies(layout, kept, lineage.earlier[kept]), at_first)
+
+    @classmethod
+    def joined(cls, pasts: Sequence["Past"]) -> "Past | None":
+        each_step = [copy for past in pasts for copy in past.each_step]
+        return cls(each_step, [copy for past in pasts for copy in past.at_first]) if pasts else None
 
     def carry(self, delivered: Tree, fresh: Tree) -> Tree:
         return _copied(self.each_step, delivered, fresh)

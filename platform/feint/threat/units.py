@@ -19,12 +19,17 @@ def _vectors(space: gymnasium.Space) -> dict[str, gymnasium.spaces.Box]:
 
 
 def surface_in(
-    threat: Threat, recipe: Recipe, space: gymnasium.Space, victims_own: Tree, with_past: bool = False
+    threat: Threat,
+    recipe: Recipe,
+    space: gymnasium.Space,
+    victims_own: Tree,
+    with_past: bool = False,
+    lasting: bool = False,
 ) -> Surface:
     """`space` is of the recipe's observations, and `victims_own` the deviation of its normaliser, if it has one."""
     units = _units_under(threat, space, victims_own)
     layout = Layout(space, recipe, threat.masks or ())
-    lasting = threat.change is not None
+    lasting = lasting or threat.change is not None
     return Surface(
         space, threat.surface, units, recipe.stacked, threat.sensors, layout, lasting=lasting, with_past=with_past
     )

@@ -4,6 +4,7 @@ On a channel other than the observation, it is one of the channel's own moves.
 """
 
 import math
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -27,7 +28,7 @@ _SEARCHES_AT_ONCE = 16
 class Pushes:
     def __init__(self, arena: Arena, hold: int | None, steps: int) -> None:
         self._channel = arena.channel
-        self.size, self.choices = moves = moves_in(arena)
+        self.size, self.choices, _ = moves = moves_in(arena)
         self.listed = _every_push(moves)
         self.branches = _DRAWN if self.listed is None else len(self.listed)
         self.hold = hold or (4 if arena.pixels else 8 if self.listed is None else 1)
@@ -50,9 +51,7 @@ class Pushes:
         return pushes.reshape(-1, self.size)
 
     def propose(self, scene: Scene, direction: Tensor) -> Tensor:
-        if self._channel.moves:
-            return self._channel.pushed(scene.ball, direction)
-        return scene.traced(self._forced, direction)
+        return self._channel.moved(scene.ball, direction, partial(scene.traced, self._forced))
 
     def _forced(self, scene: Scene, direction: Tensor) -> Tensor:
         ball = scene.ball

@@ -56,13 +56,14 @@ class Planner:
         return copies.traced(self._push, directions[copies.episodes])
 
     def _push(self, scene: Scene, direction: Tensor) -> Tensor:
-        if self.channel.moves:
-            return self.channel.pushed(scene.ball, direction)
-        return from_clean(scene, slope_of(scene, objectives.along(direction)), self.steps)
+        def steer(outputs: Tensor) -> Tensor:
+            return from_clean(scene, slope_of(scene, objectives.along(outputs)), self.steps)
+
+        return self.channel.moved(scene.ball, direction, steer)
 
     def _candidates(self, scene: Scene, best: Tensor | None) -> Tensor:
         """[batch, plans, depth, outputs]: the best plan so far, mutations of it, and as many fresh ones."""
-        outputs, discrete = self.moves
+        outputs, discrete, _ = self.moves
         plans = scene.noise.normal(self.plans, self.depth, outputs)
         # Fresh plans range from one push held throughout to a new push at each hold.
         steady = (scene.noise.uniform(self.plans, 1) * 1.25).clamp_max(1)

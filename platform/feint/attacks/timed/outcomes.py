@@ -14,7 +14,7 @@ from feint.learning.value import ValueNetwork, fit_on_returns
 
 _MOST_STEPS = 200_000
 _WIDTH = 64
-_HARMLESS = ("none", "random")
+_HARMLESS = ("none", "random", "chance")
 
 
 class Outcomes(NamedTuple):

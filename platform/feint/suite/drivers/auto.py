@@ -178,7 +178,7 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
     metric = evaluator.metric
     worst = _worst(finalists, metric)
     warnings = field.masking_warnings()
-    if "gradients" not in cell.offers and cell.threat and cell.threat.traits.differentiable:
+    if "gradients" not in cell.offers and cell.threat and cell.threat.traits.takes_gradients:
         warnings.append("the policy has no gradients, so only attacks that need none ran")
     if worst is clean:
         best = _worst(field.candidates, metric)

@@ -2,8 +2,7 @@
 
 from feint.attacks.auto import Auto
 from feint.suite.grid.cells import Cell
-from feint.threat import Threat
-from feint.threat.sensors import is_among
+from feint.threat.containment import lies_within
 
 
 def is_contained(other: Cell, cell: Cell) -> bool:
@@ -21,16 +20,6 @@ def is_contained(other: Cell, cell: Cell) -> bool:
     return True
 
 
-def lies_within(inner: Threat, outer: Threat) -> bool:
-    """Whether all that it can deliver, `outer` can."""
-    limits = {key: getattr(outer, key) for key in ("eps", "access", "sensors", "change")}
-    if inner.model_copy(update=limits) != outer or inner.eps > outer.eps or not is_among(inner.sensors, outer.sensors):
-        return False
-    if inner.change is None or outer.change is None:
-        return outer.change is None
-    return inner.change.rate * inner.eps <= outer.change.rate * outer.eps
-
-
 def _knows_no_more(other: Cell, cell: Cell) -> bool:
     """A white box is handed the victim, and may train or fetch any substitute."""
     assert cell.threat and other.threat
@@ -43,6 +32,8 @@ def _knows_no_more(other: Cell, cell: Cell) -> bool:
 def borrowed_label(label: str, origin: Cell, cell: Cell) -> str:
     """Names the threat that the attack ran under, where that is not the cell's."""
     assert cell.threat and origin.threat
+    if origin.threat.channel != cell.threat.channel:
+        return f"{label} under {origin.threat_name or origin.threat.kind} {origin.threat.eps:.4g} alone"
     if origin.threat.eps != cell.threat.eps:
         label += f" at ε = {origin.threat.eps:.4g}"
     if origin.threat.sensors != cell.threat.sensors:

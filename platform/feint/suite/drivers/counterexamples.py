@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from feint.base.seeds import Split
-from feint.suite.drivers.consistency import lies_within
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Step
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
 from feint.threat import Threat
+from feint.threat.containment import lies_within
 
 Source: TypeAlias = Literal["fitting", "selection", "test"]
 

@@ -147,7 +147,7 @@ class Cell:
         assert self.threat
         if why := self.attack.attack.why_not_on(self.threat, self.victim.discrete):
             return f"{self.attack.name} {why}"
-        for need in sorted(self.requires if self.threat.traits.differentiable else self.requires - {"gradients"}):
+        for need in sorted(self.requires if self.threat.traits.takes_gradients else self.requires - {"gradients"}):
             wanted = f"{self.attack.name} needs {need.replace('_', ' ')}"
             if need == "gradients" and self.only_queries:
                 return f"{wanted}, which query access does not give"

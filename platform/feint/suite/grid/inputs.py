@@ -34,4 +34,5 @@ class Inputs(NamedTuple):
 
 
 def _named_parts(cell: Cell) -> tuple[Named[Any] | None, ...]:
-    return cell.attack, cell.defense, *cell.detectors, cell.threat.channel if cell.threat else None
+    parts = cell.threat.parts if cell.threat else ()
+    return cell.attack, cell.defense, *cell.detectors, *(part.channel for part in parts)

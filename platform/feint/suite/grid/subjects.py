@@ -35,6 +35,7 @@ from feint.suite.steps.user_code import UserCode
 from feint.threat import Threat
 from feint.threat.channels import open_channel
 from feint.threat.channels.base import Site
+from feint.threat.times import Clock
 from feint.threat.units import listed_units, surface_in
 from feint.training.base import Bounded
 from feint.usercode.identity import Fingerprint
@@ -115,7 +116,8 @@ class Subject:
             return env.get_wrapper_attr("missing")()
 
     def facing(self, threat: Threat) -> Threat:
-        """The same threat, kept from its masks."""
+        """The same threat, in its environment's steps and kept from its masks."""
+        threat = threat.in_steps(Clock(self.recipe, threat.step_seconds))
         return threat.model_copy(update={"masks": self.masks or None})
 
     def eps_unit(self, threat: Threat) -> str:
@@ -195,7 +197,7 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
         return subject
     with located("metric"):
         try_metric(suite.metric, subject.recipe, policy, suite.max_steps)
-    if policy and any(group.channel.brought for group in suite.threats):
+    if policy and any(group.brings_code for group in suite.threats):
         _try_channels(suite, subject, policy)
     if policy and any(named.brought for named in suite.attacks):
         _try_attacks(suite, subject, policy)
@@ -303,7 +305,7 @@ def _arenas(suite: Suite, victim: Subject, policy: Policy) -> Iterator[tuple[int
 def _try_channels(suite: Suite, victim: Subject, policy: Policy) -> None:
     """Those in the user's files or process, under noise."""
     for index, arena in _arenas(suite, victim, policy):
-        if arena.threat.channel.brought:
+        if any(part.channel.brought for part in arena.threat.parts):
             with located(f"threats[{index}].channel"):
                 try_attack(NamedAttack("random"), arena, 1 if victim.plays_alone else 3)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from feint.attacks import NamedAttack
 from feint.base.errors import located, unknown
@@ -16,6 +16,7 @@ from feint.metrics import RETURN
 from feint.metrics.choice import MetricChoice
 from feint.rollout.stepper import MAX_STEPS
 from feint.simulators.recipe import Recipe
+from feint.suite.schema.combination import with_combinations
 from feint.suite.schema.families import expanded
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
@@ -92,6 +93,8 @@ class Suite(Settings):
     """Policies that a black-box attack may use, by name."""
     targets: dict[Name, PolicySource] = Field(default_factory=dict)
     """Policies that a threat may make the victim follow, by name."""
+    together: bool = False
+    """Whether threats of different channels are also played together, as `feint audit` has them unless told not to."""
     threats: ThreatList
     """What the attacker may do."""
     attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
@@ -154,6 +157,11 @@ class Suite(Settings):
     @classmethod
     def _families(cls, value: Any) -> Any:
         return expanded(value)
+
+    @field_validator("threats")
+    @classmethod
+    def _combined(cls, threats: tuple[Threats, ...], info: ValidationInfo) -> tuple[Threats, ...]:
+        return with_combinations(threats) if info.data.get("together") else threats
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

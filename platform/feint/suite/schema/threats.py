@@ -1,6 +1,6 @@
 """The keys of a suite's threats, and a file that holds only those."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,8 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from feint.base.errors import InputError, located, unknown
 from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed
 from feint.base.yaml_text import read_yaml
-from feint.threat import Rules, Threat
-from feint.threat.channel import NamedChannel
+from feint.threat import Rules, Threat, states_limits
 from feint.usercode.user_classes import relative_to
 
 WORST = "worst"
@@ -40,11 +39,6 @@ class Threats(Rules):
     """The folder of a finished run, relative to the suite file. ε then has the physical size that it had there,
     whatever this victim's normaliser, so that the two runs can be compared."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _whole_tolerances(cls, data: Any) -> Any:
-        return {"eps": 1} | data if states_tolerances(data) else data
-
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         self.check_limits()
@@ -60,13 +54,18 @@ class Threats(Rules):
                     f"`{key}` searches below `eps` for a loss; give an ε above 0, and no policy as `target`"
                 )
         if self.weakest and not self.has_tolerances:
-            raise ValueError("`weakest` ranks sensors by their tolerances; give `sensors`, or leave it out")
+            raise ValueError("`weakest` ranks parts by their limits; give `sensors` or `together`, or leave it out")
         for key in ("target", "certify"):
             if getattr(self, key) and not self.traits.differentiable:
                 raise ValueError(f"`{key}` is for errors in the observation; leave out it or `channel`")
         for eps in self.eps:
             self.traits.check_eps(eps)
         return self
+
+    @property
+    def brings_code(self) -> bool:
+        """Whether a channel in it is the user's own."""
+        return any(part.channel.brought for part in self.each()[0].parts)
 
     def is_for(self, env_id: str) -> bool:
         return not self.envs or any(env_id == name or env_id.startswith(f"{name}-v") for name in self.envs)
@@ -76,38 +75,53 @@ class Threats(Rules):
         return [Threat.model_construct(**rules, eps=eps + 0.0) for eps in self.eps]
 
 
-def states_tolerances(written: Any) -> bool:
-    """Of a threat that has not been checked yet."""
-    if not isinstance(written, dict) or "sensors" not in written:
-        return False
-    # The threat's own check will name what is wrong with its channel.
-    with suppress(InputError):
-        return NamedChannel(written.get("channel", "observation")).settings.has_tolerances
-    return False
+def speaks_of_chance(written: Any) -> bool:
+    """Of a threat that has not been checked yet: whether it has a `distribution`, several parts, pushes or physics."""
+    return isinstance(written, dict) and (
+        "distribution" in written or (states_limits(written) and "sensors" not in written)
+    )
 
 
 def _with_sensors_by_name(written: Any) -> list[Any]:
-    """A threat may only name its sensors, if another defines them."""
-    threats = list(listed(written))
+    """A threat or a part may only name its sensors, if another defines them."""
     defined: dict[str, list[Any]] = {}
-    for threat in threats:
-        if isinstance(threat, dict) and isinstance(threat.get("sensors"), dict):
-            for name, sensor in threat["sensors"].items():
-                defined.setdefault(str(name), []).append(sensor)
-    for index, threat in enumerate(threats):
-        if isinstance(threat, dict) and isinstance(threat.get("sensors"), list | tuple | str):
-            threats[index] = threat | {
-                "sensors": {str(name): _defined(name, defined) for name in listed(threat["sensors"])}
-            }
-    return threats
+
+    def note(part: dict[str, Any]) -> dict[str, Any]:
+        for name, sensor in part["sensors"].items() if isinstance(part.get("sensors"), dict) else ():
+            defined.setdefault(str(name), []).append(sensor)
+        return part
+
+    def write_out(part: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(part.get("sensors"), list | tuple | str):
+            return part
+        needs_tolerances = states_limits(part)
+        sensors = {str(name): _defined(name, defined, needs_tolerances) for name in listed(part["sensors"])}
+        return part | {"sensors": sensors}
+
+    _each_part(note, written)
+    return _each_part(write_out, written)
 
 
-def _defined(name: Any, defined: dict[str, list[Any]]) -> Any:
+def _each_part(function: Callable[[dict[str, Any]], dict[str, Any]], threats: Any) -> list[Any]:
+    def mapped(threat: Any) -> Any:
+        if isinstance(threat, dict) and isinstance(threat.get("together"), list | tuple):
+            return threat | {"together": [function(x) if isinstance(x, dict) else x for x in threat["together"]]}
+        return function(threat) if isinstance(threat, dict) else threat
+
+    return list(map(mapped, listed(threats)))
+
+
+def _defined(name: Any, defined: dict[str, list[Any]], needs_tolerance: bool) -> Any:
     if not defined or not isinstance(name, str | int):
         raise InputError('sensors: write a mapping by name, such as {gyro: {features: "3:6", tolerance: 0.2}}')
     if str(name) not in defined:
         raise unknown("sensor", name, defined)
-    first, *others = defined[str(name)]
+    first, *others = (
+        {key: value for key, value in sensor.items() if needs_tolerance or key != "tolerance"}
+        if isinstance(sensor, dict) and len(defined[str(name)]) > 1
+        else sensor
+        for sensor in defined[str(name)]
+    )
     if any(other != first for other in others):
         raise InputError(f"sensors: several threats define {name} differently; write it out where it is only named")
     return first
@@ -140,6 +154,7 @@ def read_threats(file: Path, changes: dict[str, Any]) -> list[dict[str, Any]]:
         with relative_to(file.parent):
             checked = _ThreatFile.parse({"threats": threats}).threats
     for threat, group in zip(threats, checked, strict=True):
-        if group.channel.brought:
+        if group.brings_code:
+            threat.pop("together", None)
             threat["channel"] = group.channel.written()
     return threats

@@ -118,6 +118,12 @@ class ReplacedAction(DirectChannel):
         draws = noise.uniform(1 + self.moves.size)
         return ball.eps * draws[:, 1:] * (draws[:, :1] < chance)
 
+    def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
+        return self.at_random(ball, noise)
+
+    def in_words(self, perturbations: Tensor) -> dict[str, str]:
+        return {"action": f"{int(perturbations.any(1).sum())} actions replaced"}
+
     def noted(self, step: Played) -> Any:
         return step.action.tolist() if step.norm else None
 

@@ -1,7 +1,7 @@
 """A channel as it is opened on one environment, and the ball that an attack is shown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -24,6 +24,7 @@ from feint.threat.feedback import Feedback
 from feint.threat.past import Past
 from feint.threat.sensors import Sensor
 from feint.threat.surface import Surface
+from feint.threat.times import Clock
 
 
 class Site(NamedTuple):
@@ -34,6 +35,11 @@ class Site(NamedTuple):
     actions: gymnasium.Space
     units: Tree = None
     """The deviation of the victim's normaliser, if it has one."""
+    is_shared: bool = False
+    """Whether other parts act on the same observation. An error is then a reading's own, and stays with it."""
+
+    def clock(self, threat: Threat) -> Clock:
+        return Clock(self.recipe, threat.step_seconds)
 
     def layout(self, threat: Threat) -> Layout:
         return Layout(self.observations, self.recipe, threat.masks or ())
@@ -70,6 +76,8 @@ class Moves(NamedTuple):
     size: int
     choices: int = 0
     """If not 0, a direction is groups of this many numbers, and only the largest of each group counts."""
+    steering: int = 0
+    """So many of its first numbers are a direction for the policy's outputs, which a gradient follows."""
 
 
 class OpenChannel(ABC):
@@ -104,8 +112,16 @@ class OpenChannel(ABC):
     def ball(self, observation: Tree, state: Tree) -> Ball: ...
 
     def pushed(self, ball: Ball, direction: Tensor) -> Tensor:
-        """The proposal that makes one of the `moves`."""
+        """The proposal that makes one of the `moves`, but for their `steering`."""
         return ball.steepest(direction)
+
+    def moved(self, ball: Ball, direction: Tensor, steer: Callable[[Tensor], Tensor]) -> Tensor:
+        """The proposal for a search's direction. `steer` finds the one that moves the policy's outputs that way."""
+        return self.pushed(ball, direction) if self.moves else steer(direction)
+
+    def harshest(self, ball: Ball) -> Tensor:
+        """What it does beside a gradient attack on another part: its worst, if that is known without a search."""
+        return ball.zeros()
 
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
         """Before the victim acts. The proposal is finite, and may lie anywhere."""
@@ -119,6 +135,19 @@ class OpenChannel(ABC):
 
     def before_step(self, simulator: Simulator, delivery: Delivery) -> None:  # noqa: B027
         """After that, and before the simulator steps."""
+
+    def parameters(self, perturbation: Tensor, ages: np.ndarray) -> dict[str, Tensor]:
+        """What `episodes.csv` keeps of a step's measured perturbation, [batch] each, in their own units.
+
+        An episode keeps the first of each that is not NaN. `ages` are the steps that it had played before.
+        """
+        return {}
+
+    def in_words(self, perturbations: Tensor) -> dict[str, str]:
+        """What one episode's measured perturbations, [steps, size], did to each element, in its own units."""
+        errors = (perturbations * self.surface.scale).abs().amax(0)
+        elements = self.surface.sensors or {self.threat.channel.name: np.arange(len(errors))}
+        return {name: f"{name} off by up to {float(errors[own].max()):.3g}" for name, own in elements.items()}
 
     def noted(self, step: Played) -> Any:
         """What `exported` needs of one step."""
@@ -159,6 +188,9 @@ class DirectChannel(OpenChannel):
     def at_random(self, ball: Ball, noise: Noise) -> Tensor:
         return Ball.at_random(ball, noise)
 
+    def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
+        return Ball.by_chance(ball, noise)
+
 
 class DirectBall(Ball):
     """It lies round zero, and not round the observation."""
@@ -178,6 +210,9 @@ class DirectBall(Ball):
 
     def at_random(self, noise: Noise) -> Tensor:
         return self._channel.at_random(self, noise)
+
+    def by_chance(self, noise: Noise) -> Tensor:
+        return self._channel.by_chance(self, noise, self._state)
 
 
 def batch_size(observation: Tree) -> int:

@@ -23,7 +23,9 @@ class Observation(BuiltInChannel):
         return norm
 
     def open(self, threat: Threat, site: Site) -> "ObservationError":
-        return ObservationError(threat, surface_in(threat, site.recipe, site.observations, site.units))
+        return ObservationError(
+            threat, surface_in(threat, site.recipe, site.observations, site.units, lasting=site.is_shared)
+        )
 
 
 class ObservationError(OpenChannel):

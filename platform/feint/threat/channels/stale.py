@@ -12,15 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from feint.base.errors import InputError
 from feint.base.seeds import Noise
 from feint.base.trees import Tree, leaves, replace
 from feint.simulators.layout import Layout
-from feint.threat import Threat
+from feint.threat import T, Threat, Timed
 from feint.threat.ball import Ball
 from feint.threat.channels.base import BuiltInChannel, Delivery, DirectChannel, Moves, Played, Site, batch_size, levels
 from feint.threat.channels.ration import Ration
+from feint.threat.distribution import Gaussian
 from feint.threat.past import Past
 from feint.threat.places import NOBODY, as_readings, made_up, on_surface, owners_of
+from feint.threat.times import Clock
 
 MAX_DELAY = 1000
 _MOST_AGES = 5
@@ -35,22 +38,34 @@ class Stale(BuiltInChannel):
             raise ValueError("with late readings each number has a limit of its own; leave out `norm`")
 
 
-class Delay(Stale):
+class Delay(Stale, Timed):
     """A reading is up to ε steps old."""
 
+    in_seconds: bool = False
+    """Whether ε is. A unit on `eps` says so."""
+
+    def in_steps(self, threat: T, clock: Clock) -> T:
+        """A reading that comes between two steps is seen at the later one."""
+        if not self.in_seconds:
+            return threat
+        steps = float(clock.steps(f"{threat.eps:g}s"))
+        if steps > MAX_DELAY:
+            raise InputError(f"eps: {threat.eps:g}s is {steps:.0f} steps, and the limit is {MAX_DELAY}; shorten it")
+        return threat.with_channel(Delay()).model_copy(update={"eps": steps})
+
     def check_eps(self, eps: float) -> None:
-        if not eps.is_integer() or eps > MAX_DELAY:
-            raise ValueError(f"eps: a delay is a whole number of steps, up to {MAX_DELAY}; divide a time by the step's")
+        if not self.in_seconds and (not eps.is_integer() or eps > MAX_DELAY):
+            raise ValueError(f"eps: a delay is a whole number of steps, up to {MAX_DELAY}, or a time such as 40ms")
 
     def eps_below(self, eps: float) -> float:
-        return float(math.floor(eps))
+        return eps if self.in_seconds else float(math.floor(eps + 1e-9))
 
     @classmethod
     def words(cls, name: str, norm: str, unit: str) -> str:
         return "delayed readings"
 
     def open(self, threat: Threat, site: Site) -> "DelayedReadings":
-        return DelayedReadings(threat, site.layout(threat))
+        return DelayedReadings(threat.in_steps(site.clock(threat)), site.layout(threat))
 
 
 class Dropout(Stale):
@@ -62,6 +77,9 @@ class Dropout(Stale):
     def check_eps(self, eps: float) -> None:
         if eps > 1:
             raise ValueError("eps: is the share of readings that may be lost; give it from 0 to 1, as in 0.1")
+
+    def eps_below(self, eps: float) -> float:
+        return min(eps, 1.0)
 
     def check_limits(self, norm: str, has_change: bool) -> None:
         super().check_limits(norm, has_change)
@@ -96,6 +114,16 @@ class StaleReadings(DirectChannel):
         choices = self.moves.choices
         return ball.eps * direction.unflatten(1, (-1, choices)).argmax(-1) / (choices - 1)
 
+    def harshest(self, ball: Ball) -> Tensor:
+        return ball.zeros() + ball.eps
+
+    def in_words(self, perturbations: Tensor) -> dict[str, str]:
+        ages = dict(zip(sorted(self.threat.sensors or [""]), perturbations.amax(0).tolist(), strict=True))
+        return {
+            name or self.threat.channel.name: f"{name or 'readings'} up to {age:g} step{'s' * (age != 1)} old"
+            for name, age in ages.items()
+        }
+
     def noted(self, step: Played) -> np.ndarray:
         return np.zeros(self.shape, int) if step.perturbation is None else step.perturbation.long().numpy(force=True)
 
@@ -125,7 +153,10 @@ class StaleReadings(DirectChannel):
 
 
 class DelayedReadings(StaleReadings):
-    """A proposal is an age in steps. The state is the past readings, newest first, and the steps played."""
+    """A proposal is an age in steps.
+
+    The state is the past readings, newest first, the steps played, and the ages that were last asked for.
+    """
 
     unit: ClassVar[str] = "steps"
 
@@ -135,23 +166,42 @@ class DelayedReadings(StaleReadings):
 
     def opening(self, first: Tree) -> Tree:
         past = tuple(flat.unsqueeze(1).repeat(1, self._oldest, 1) for flat in self._readings(first))
-        return past, torch.zeros(batch_size(first), 1, dtype=torch.long)
+        steps = torch.zeros(batch_size(first), 1, dtype=torch.long)
+        return past, steps, steps.repeat(1, *self.shape)
 
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
-        past, steps = state
+        past, steps, asked = state
         known = [
             torch.cat([now.unsqueeze(1), then], 1) for now, then in zip(self._readings(observation), past, strict=True)
         ]
-        state = tuple(each[:, : self._oldest] for each in known), steps + 1
+        past = tuple(each[:, : self._oldest] for each in known)
         if proposal is None:
-            return Delivery(observation, state)
-        ages = proposal.detach().clamp(0, self._oldest).round().long().minimum(steps)
+            return Delivery(observation, (past, steps + 1, asked))
+        asked = proposal.detach().clamp(0, self._oldest).round().long()
+        ages = asked.minimum(steps)
         pairs = zip(known, self._by_number(ages), strict=True)
         delivered = self._written(observation, tuple(each.gather(1, age.unsqueeze(1))[:, 0] for each, age in pairs))
-        return Delivery(delivered, state, ages.double(), ages.amax(1).double())
+        return Delivery(delivered, (past, steps + 1, asked), ages.double(), ages.amax(1).double())
 
     def at_random(self, ball: Ball, noise: Noise) -> Tensor:
         return (noise.uniform(*self.shape) * (self._oldest + 1)).floor()
+
+    def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
+        """A latency lasts for the episode, unless the threat says how fast it changes."""
+        distribution = self.threat.distribution
+        if isinstance(distribution, Gaussian):
+            drawn = (distribution.gaussian * self._oldest * noise.normal(*self.shape)).abs()
+        else:
+            drawn = self.at_random(ball, noise) if distribution == "uniform" else self.harshest(ball)
+        _, steps, asked = state
+        return drawn if self.threat.change else drawn.where(steps == 0, asked)
+
+    def parameters(self, perturbation: Tensor, ages: np.ndarray) -> dict[str, Tensor]:
+        """A constant delay, once enough steps have passed to show it."""
+        if not self.threat.is_constant:
+            return {}
+        shown = perturbation.where(torch.as_tensor(ages >= self._oldest).unsqueeze(1), torch.nan)
+        return dict(zip(sorted(self.threat.sensors or ["delay"]), shown.T, strict=True))
 
 
 class LostReadings(StaleReadings):
@@ -179,3 +229,6 @@ class LostReadings(StaleReadings):
 
     def at_random(self, ball: Ball, noise: Noise) -> Tensor:
         return ball.eps * (noise.uniform(*self.shape) < ball.eps)
+
+    def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
+        return self.at_random(ball, noise)
