@@ -49,6 +49,6 @@ def test_a_list_shares_its_sensors_and_one_clean_run(tmp_path):
     - {channel: delay, eps: 1, sensors: [gyro]}
     """
     results = audit(tmp_path, text, metric="success")
-    assert list(results["channel"].fillna("")) == ["", "observation", "observation", "delay"]
+    assert list(results["channel"].fillna("")) == ["", "observation", "observation", "delay", "together"]
     assert list(results["threat"][1:3]) == ["sheet"] * 2 and set(results["metric"]) == {"success"}
     assert pd.read_csv(tmp_path / "run" / "episodes.csv")["metric_value"].isin([0, 1]).all()

@@ -96,12 +96,18 @@ def test_a_gradient_attack_spends_both_errors_and_holds_the_delay_at_its_limit(a
 
 
 def test_no_part_fails_it_alone_and_all_do_together(tmp_path):
-    listed = [NOISE | {"name": "noise"}, BIAS | {"name": "bias"}, DELAY, MOTOR | {"distribution": "uniform"}]
-    options = {"metric": "success", "effort": "quick", "episodes": 4, "workers": 0, "quiet": True}
-    results = feint.audit(follower(), threat=listed, out=tmp_path, **options)
-    worst = results[results["attack"] == "auto"].set_index("channel")["mean_metric"]
-    assert worst["together"] == 0 and worst.drop("together").tolist() == [1, 1, 1, 1]
-    assert results[results["attack"] == "chance"]["mean_metric"].tolist() == [1] * 5
+    listed = [NOISE, BIAS, DELAY, MOTOR]
+    options = {"metric": "success", "episodes": 4, "workers": 0, "quiet": True}
+    search = {"offset": {"rounds": 1, "train_steps": 3000}}
+    results = feint.audit(follower(), threat=listed, attacks=search, out=tmp_path, **options)
+    assert results["channel"].tolist()[-1] == "together" and results["mean_metric"].tolist() == [1, 1, 1, 1, 1, 0]
+    apart = feint.audit(follower(), threat=listed, attacks=search, together=False, out=tmp_path, **options)
+    assert apart["mean_metric"].tolist() == [1] * 5
+
+
+def test_an_audit_sets_chance_beside_a_search_of_the_whole(tmp_path):
+    results = feint.audit(follower(), threat=ALL, metric="success", effort="quick", episodes=4, out=tmp_path, workers=0)
+    assert dict(zip(results["attack"], results["mean_metric"], strict=True)) == {"none": 1, "chance": 1, "auto": 0}
 
 
 @pytest.mark.parametrize(

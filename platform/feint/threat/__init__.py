@@ -254,8 +254,9 @@ class Threat(Rules):
     def meaning(self) -> dict[str, Any]:
         """What decides the sense of a perturbation's numbers."""
         limits = stated(self)
+        name = name_of(limits["channel"])
         return {
-            "channel": limits["channel"] if states_limits(limits) and not self.sensors else name_of(limits["channel"]),
+            "channel": limits["channel"] if channel_named(name).states_limits else name,
             "norm": self.norm,
             "surface": str(self.surface),
             "sensors": limits["sensors"],
