@@ -189,3 +189,57 @@ def test_a_threat_holds_its_parts_and_their_elements_and_survives_its_own_file()
     inner = [some, Threat.parse(MOTOR), Threat.parse(BIAS), Threat.parse(MOTOR | {"eps": 0.2})]
     assert [lies_within(each, whole) for each in inner] == [True, True, True, False]
     assert not lies_within(whole, some) and not lies_within(Threat.parse({"together": [MOTOR, MOTOR]}), whole)
+
+
+class Stacked(Ramp):
+    """It keeps its last three readings itself. They are the same in every episode, so feint cannot detect that."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (6,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.frames(), {}
+
+    def frames(self):
+        return np.maximum(self.time - np.arange(3), 0).repeat(2).astype(np.float32) + 1
+
+    def step(self, action):
+        self.time += 1
+        return self.frames(), 0.0, False, self.time == 8, {}
+
+
+def stacked(threat):
+    policy = feint.TorchPolicy(toys.Function(lambda seen: seen[:, :1]), Stacked, output="action")
+    steps = Steps()
+    score(Stepper(policy, Threat.parse(threat), max_steps=8), NamedAttack("chance").attack, [0], [steps])
+    return np.array([step.delivered[0] - step.clean[0] for step in steps])
+
+
+@pytest.mark.parametrize("threat", [NOISE, {"together": [NOISE, BIAS]}, {"norm": "linf", "eps": 0.2}])
+def test_in_a_stated_history_a_past_reading_keeps_its_error(threat):
+    errors = stacked(threat | {"history": {"frames": 3, "order": "newest_first"}})
+    assert len(set(errors[:, 0])) == 8 and np.abs(errors).max() <= 0.25
+    assert np.array_equal(errors[1:, 2:], errors[:-1, :4]) and errors[0, 0] == errors[0, 2] == errors[0, 4]
+
+
+@pytest.mark.parametrize(
+    ("history", "message"),
+    [({"frames": 3}, "not those of 3 frames, oldest first"), ({"frames": 4}, "6 numbers are not 4 whole frames")],
+)
+def test_a_history_that_the_environment_does_not_keep_is_refused(history, message):
+    with pytest.raises(InputError, match=message):
+        stacked(NOISE | {"history": history})
+
+
+@pytest.mark.parametrize(
+    ("sensor", "message"),
+    [
+        ({"features": "0:2", "names": ["hip"]}, "there are 1 for 2 numbers"),
+        ({"names": ["hip", "knee", "ankle"]}, "there are 3 for 2 numbers"),
+        ({"features": [1, 0], "names": ["knee", "hip"]}, "in rising order"),
+        ({"names": ["hip", "hip"]}, "hip is there twice"),
+    ],
+)
+def test_each_number_of_a_sensor_has_one_name(sensor, message):
+    with pytest.raises(InputError, match=message):
+        played({"sensors": {"joints": sensor | {"tolerance": 1}}}, "chance")

@@ -10,6 +10,7 @@ import numpy as np
 from feint.base.trees import leaves
 from feint.simulators import spaces_of
 from feint.simulators.custom import is_custom
+from feint.simulators.history import History
 from feint.simulators.masks import is_mask, may_be_mask
 from feint.simulators.opaque import Opaque
 from feint.simulators.recipe import Recipe
@@ -52,12 +53,19 @@ class Layout:
     Each is found when it is first asked for. Without a recipe, the observation is the user's own and has no history.
     """
 
-    def __init__(self, space: gymnasium.Space, recipe: Recipe | None = None, masks: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        space: gymnasium.Space,
+        recipe: Recipe | None = None,
+        masks: Sequence[int] = (),
+        history: History | None = None,
+    ) -> None:
         """`masks` are numbers that are known to belong to one."""
         self.space = space
         self.places = numbering(space)
         self._recipe = None if isinstance(space, TeamSpace) else recipe
         self._masks = list(masks)
+        self._history = history
 
     @cached_property
     def wiring(self) -> Wiring:
@@ -70,9 +78,15 @@ class Layout:
         labels = origins + lags * size_of(self.wiring.own)
         earlier = places_among(np.where(origins == NOWHERE, NOWHERE, labels), labels - size_of(self.wiring.own))
         stacked = Lineage(np.where(lags > 0, earlier, NOWHERE), repeats)
-        if not self._recipe or not is_custom(self._recipe) or is_image(self.space):
+        if self._recipe and self._history:
+            newest = np.where(lags == 0, origins, NOWHERE)
+            stated = np.where(newest == NOWHERE, NOWHERE, self._history.earlier(self.wiring.own)[newest])
+            earlier = np.where(stated == NOWHERE, NOWHERE, places_among(newest, stated))
+            own = Lineage(earlier, self._history.check(self._recipe, earlier))
+        elif self._recipe and is_custom(self._recipe) and not is_image(self.space):
+            own = _histories(trial_of(self._recipe), len(origins))
+        else:
             return stacked
-        own = _histories(trial_of(self._recipe), len(origins))
         return Lineage(np.where(lags > 0, stacked.earlier, own.earlier), repeats if lags.any() else own.repeats)
 
     @cached_property

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, JsonValue, ModelWrapValidatorHandle
 
 from feint.base.errors import unknown
 from feint.base.settings import Keyword, NonNegative, OneOrMany, Positive, Settings, Whole, listed
+from feint.simulators.history import History
 from feint.threat.channel import Channel, NamedChannel, channel_named, with_settings_inside
 from feint.threat.distribution import Distribution
 from feint.threat.sensors import Sensors
@@ -144,6 +145,9 @@ class Rules(Settings):
     distribution: Distribution = "uniform"
     """How it behaves with no attacker, in the row `chance`: `uniform` within its limits, `extreme` at them, or
     `{gaussian: S}`, whose deviation is S times the limit and which is cut off there."""
+    history: History | None = None
+    """Where your environment stacks its readings itself, as in `{frames: 3, order: oldest_first}`. Unless given, feint
+    detects a history of vectors."""
     step_seconds: Annotated[Positive, InSeconds] | None = None
     """The length of a step, for times that have a unit. Unless given, the environment's own."""
 
@@ -247,7 +251,7 @@ class Threat(Rules):
         return self.traits.in_steps(self, clock) if isinstance(self.traits, Timed) else self
 
     def identity(self) -> dict[str, Any]:
-        unsaid = {key for key in ("distribution", "step_seconds") if getattr(self, key) in ("uniform", None)}
+        unsaid = {key for key in ("distribution", "history", "step_seconds") if getattr(self, key) in ("uniform", None)}
         version = sum(part.traits.version for part in self.parts)
         return stated(self, exclude=unsaid) | {"version": version} | code_of(self.channel)
 

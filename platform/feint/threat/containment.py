@@ -3,13 +3,12 @@
 from feint.threat import Composite, Divisible, SurfaceChoice, Threat
 from feint.threat.sensors import is_among
 
-_FREE = ("eps", "access", "sensors", "change", "distribution", "step_seconds")
+_FREE = ("eps", "access", "sensors", "change", "distribution", "history", "step_seconds")
 
 
 def lies_within(inner: Threat, outer: Threat) -> bool:
     """Each of its parts must lie within a part of its own."""
-    if isinstance(outer.traits, Composite) and inner.is_plain and inner.surface == SurfaceChoice() and not inner.change:
-        # Alone it may rewrite the older frames of a stack, and as a part it may not.
+    if isinstance(outer.traits, Composite) and _may_rewrite_the_past(inner):
         return False
     left = list(outer.parts)
     for part in inner.parts:
@@ -27,6 +26,13 @@ def part_lies_within(inner: Threat, outer: Threat) -> bool:
         return False
     if inner.eps > outer.eps or not is_among(inner.sensors, outer.sensors):
         return False
+    if outer.history and _may_rewrite_the_past(inner):
+        return False
     if inner.change is None or outer.change is None:
         return outer.change is None
     return inner.change.rate * inner.eps <= outer.change.rate * outer.eps
+
+
+def _may_rewrite_the_past(threat: Threat) -> bool:
+    """A plain ball covers the older frames of a stack too, unless it is a part or is told of them."""
+    return threat.is_plain and threat.surface == SurfaceChoice() and not threat.change and not threat.history

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from feint.base.settings import Name, Number, Settings, listed
+from feint.base.errors import InputError
+from feint.base.settings import Name, Number, OneOrMany, Settings, listed
 
 _MOST_SENSORS = 1000
 
 
-def _spans(written: Any) -> list[range]:
-    """In order, with those that touch joined."""
+def _as_written(written: Any) -> list[range]:
     found = []
     for text in (text for item in listed(written) for text in str(item).split(",")):
         match = re.fullmatch(r"\s*(?:(\d{0,9})\s*:\s*)?(\d{1,9})\s*", text, re.ASCII)
@@ -23,8 +23,13 @@ def _spans(written: Any) -> list[range]:
         found.append(range(int(stop), int(stop) + 1) if start is None else range(int(start or 0), int(stop)))
         if not found[-1]:
             raise ValueError(f'the range {text.strip()} is empty; it stops before its end, so "3:6" is 3, 4 and 5')
+    return found
+
+
+def _spans(written: Any) -> list[range]:
+    """In order, with those that touch joined."""
     spans: list[range] = []
-    for span in sorted(found, key=lambda span: span.start):
+    for span in sorted(_as_written(written), key=lambda span: span.start):
         if spans and span.start <= spans[-1].stop:
             spans[-1] = range(spans[-1].start, max(spans[-1].stop, span.stop))
         else:
@@ -59,6 +64,29 @@ class Sensor(Settings):
     tolerance: Annotated[Number, AfterValidator(_above_zero)] | None = None
     """The largest error of each number, in its own units, which for an image are grey levels. `delay` and `dropout`
     need none."""
+    names: Annotated[tuple[Name, ...], OneOrMany] | None = Field(None, exclude_if=lambda names: names is None)
+    """One for each of its numbers, such as its joints, in the order of their indices. Reports use them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_follow_the_indices(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("names") and data.get("features") is not None:
+            starts = [span.start for span in _as_written(data["features"])]
+            if starts != sorted(starts):
+                raise ValueError("with `names`, list the `features` in rising order, and the names likewise")
+        return data
+
+    @model_validator(mode="after")
+    def _a_name_for_each(self) -> Self:
+        if self.names and len(set(self.names)) < len(self.names):
+            raise ValueError(f"names: {max(self.names, key=self.names.count)} is there twice; give each once")
+        if self.spans:
+            self.check_count(sum(map(len, self.spans)))
+        return self
+
+    def check_count(self, numbers: int) -> None:
+        if self.names is not None and len(self.names) != numbers:
+            raise InputError(f"names: there are {len(self.names)} for {numbers} numbers; give one for each")
 
     @property
     def spans(self) -> list[range] | None:
@@ -85,4 +113,8 @@ def is_among(some: Mapping[str, Sensor] | None, others: Mapping[str, Sensor] | N
     """Whether each of `some` is one of `others`, or neither has sensors."""
     if some is None or others is None:
         return some is others
-    return set(some.values()) <= set(others.values())
+    return _unnamed(some) <= _unnamed(others)
+
+
+def _unnamed(sensors: Mapping[str, Sensor]) -> set[Sensor]:
+    return {sensor.model_copy(update={"names": None}) for sensor in sensors.values()}

@@ -127,6 +127,10 @@ class Surface:
         names = sorted(sensors or ())
         self.sensors = {name: np.flatnonzero(owners[chosen] == names.index(name)) for name in sensors or ()}
         """The places of each one's numbers in a perturbation."""
+        for name, sensor in (sensors or {}).items():
+            if not sensor.spans and not with_past:
+                with located(f"sensors.{name}"):
+                    sensor.check_count(len(self.sensors[name]) // self.balls)
         if sensors:
             tolerances = layout.by_leaf(np.array([sensors[name].tolerance for name in names])[owners])
             scales = [tolerances[path].reshape(box.shape) for path, box in boxes.items()]

@@ -28,8 +28,8 @@ def surface_in(
 ) -> Surface:
     """`space` is of the recipe's observations, and `victims_own` the deviation of its normaliser, if it has one."""
     units = _units_under(threat, space, victims_own)
-    layout = Layout(space, recipe, threat.masks or ())
-    lasting = lasting or threat.change is not None
+    layout = Layout(space, recipe, threat.masks or (), threat.history)
+    lasting = lasting or threat.change is not None or threat.history is not None
     return Surface(
         space, threat.surface, units, recipe.stacked, threat.sensors, layout, lasting=lasting, with_past=with_past
     )

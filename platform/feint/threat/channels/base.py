@@ -42,7 +42,7 @@ class Site(NamedTuple):
         return Clock(self.recipe, threat.step_seconds)
 
     def layout(self, threat: Threat) -> Layout:
-        return Layout(self.observations, self.recipe, threat.masks or ())
+        return Layout(self.observations, self.recipe, threat.masks or (), threat.history)
 
 
 class Delivery(NamedTuple):

@@ -78,8 +78,7 @@ class Together(BuiltInChannel, Composite, Timed):
         def within(part: Part) -> Threat:
             own = {key: getattr(part, key) for key in Threat.model_fields} | {"masks": threat.masks}
             own |= {"access": threat.access, "eps": part.traits.eps_below(threat.eps * part.eps)}
-            own["step_seconds"] = part.step_seconds or threat.step_seconds
-            own["distribution"] = part.distribution or threat.distribution
+            own |= {key: own[key] or getattr(threat, key) for key in ("distribution", "history", "step_seconds")}
             return Threat.model_construct(**own)
 
         return tuple(map(within, self.parts))
