@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 pytest.importorskip("rsl_rl")
 
 import rsl_task
+import toys
 from feint.base.errors import InputError
 from feint.rollout.recorders.episodes import play
 from feint.rollout.stepper import Stepper
@@ -31,8 +32,8 @@ def recipe(function, groups=None, **kwargs):
 
 @pytest.fixture(autouse=True)
 def no_simulator_is_open():
-    spare._spares.clear()
-    Exclusive.open = Exclusive.made = 0
+    spare._close(lambda _: True)
+    Exclusive.made = 0
     forget_trials()
 
 
@@ -158,6 +159,14 @@ def test_the_size_of_the_last_batch_is_not_taken_for_a_size_of_its_own():
     assert batched_of(recipe(rsl_task.exclusive, GROUPS)).size is None
 
 
+def test_it_stays_at_hand_while_other_functions_play():
+    for function in (rsl_task.fixed, rsl_task.ballbot, rsl_task.fixed):
+        stretch(recipe(function), range(2))
+    assert Exclusive.made == 1
+    stretch(recipe(rsl_task.exclusive), range(2))
+    stretch(recipe(rsl_task.fixed), range(2))
+
+
 def test_a_new_run_makes_it_anew():
     for _ in range(2):
         stretch(recipe(rsl_task.fixed), range(2))
@@ -193,3 +202,17 @@ def test_clean_returns_are_those_of_rsl_rls_own_loop(tmp_path, actor):
     assert [episode["return"] for episode in episodes] == pytest.approx(returns.tolist(), abs=1e-2)
     assert [episode["ended"] for episode in episodes] == ["terminated" if own else "truncated" for own in fell]
     assert (fell.sum() > 12) == bool(actor), "one policy is trained until it stays up, and the other is not"
+
+
+def test_searches_keep_to_the_rows_of_the_only_simulator(tmp_path):
+    rsl_task.train(tmp_path / "run", rsl_task.config())
+    suite = {
+        "victims": {"v": {"load": str(tmp_path / "run"), "env": f"{rsl_task.FILE}:fixed"}},
+        "threats": {"norm": "linf", "eps": [0, 0.5]},
+        "attacks": ["random", {"offset": {"train_steps": 2000, "rounds": 1}}, {"sa_rl": toys.TINY["sa_rl"]}],
+        "episodes": 10,
+    }
+    _, outcomes = toys.run_inline(suite, tmp_path)
+    assert [each.reason for each in outcomes if each.status == "failed"] == []
+    clean, *attacked = ([episode["return"] for episode in each.episodes] for each in outcomes if each.status == "ok")
+    assert attacked[0] == clean and len(attacked) >= 4

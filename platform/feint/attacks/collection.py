@@ -119,7 +119,7 @@ class Collection(Settings):
         unused = quota.seeds
         while tally.steps < quota.steps if quota.steps else unused:
             left = quota.steps - tally.steps if quota.steps else len(unused)
-            seeds = unused[: min(self.batch, left)]
+            seeds = unused[: min(self.batch, left, arena.most_rows)]
             unused = unused[len(seeds) :]
             writer.begin(seeds)
             mixture = Mixture(attackers, self.shares or [1] * len(attackers), self.switch_every or 0, seeds)

@@ -135,13 +135,16 @@ class Curriculum:
     def _played(self, candidates: Sequence[Attacker]) -> tuple[Evaluation, list[Means]]:
         """They all play the same seeds, beside no attack and the online adversary. The list is of the candidates."""
         mixture = Mixture([None, self._adversary, *candidates])
-        seeds = np.repeat(Split.SELECT.seeds(0, _EPISODES_EACH), len(mixture.attackers)).tolist()
+        players = len(mixture.attackers)
+        seeds = np.repeat(Split.SELECT.seeds(0, _EPISODES_EACH), players).tolist()
         earned, metric = np.zeros((2, len(seeds)))
+        batch = max(self._arena.most_rows // players, 1) * players
         with closing(self._arena.stepper()) as stepper:
-            stepper.reset(seeds)
-            for _, step in collect(stepper, mixture.propose):
-                earned[step.episodes] += step.earned
-                metric[step.episodes] = step.so_far
+            for start in range(0, len(seeds), batch):
+                stepper.reset(seeds[start : start + batch])
+                for _, step in collect(stepper, mixture.propose):
+                    earned[start + step.episodes] += step.earned
+                    metric[start + step.episodes] = step.so_far
         by_attacker = (values.reshape(_EPISODES_EACH, -1).mean(0).tolist() for values in (earned, metric))
         means = list(map(Means, *by_attacker))
         return Evaluation(means[0], min(means), self._arena.metric.worst(metric.tolist(), float)), means[2:]

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from feint.base.devices import take_rows, to_device
-from feint.base.seeds import MAX_EPISODES, MAX_SEED, Split
+from feint.base.seeds import MAX_SEED, Split
 from feint.base.trees import Tree, tree_map
 from feint.hardening.exploration import Exploring
 from feint.hardening.pool import Mixture
@@ -66,7 +66,7 @@ class Sampler:
         self.student = Exploring(student, student(*usual).actions)
         backend = batched_of(arena.recipe)
         self._one_at_a_time = bool(backend and backend.one_at_a_time)
-        self.rows = min(16 if arena.pixels else 64, (backend and backend.size) or MAX_EPISODES)
+        self.rows = min(16 if arena.pixels else 64, arena.most_rows)
         self._teacher = Exploring(arena.models[0], arena.models[0](*usual).actions)
         self._mixture = mixture
         self._features = Features(arena)

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from feint.base.seeds import Split
+from feint.base.seeds import MAX_EPISODES, Split
 from feint.base.trees import Tree
 from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker, score
@@ -93,6 +93,12 @@ class Arena:
     @property
     def _twin(self) -> Batched | None:
         return twin_of(self.recipe) if self.practises and not self.threat.traits.changes_environments else None
+
+    @property
+    def most_rows(self) -> int:
+        """In one batch. A simulator that has a size of its own may be the only one that a process can hold."""
+        backend = batched_of(self.recipe)
+        return (backend and backend.size) or MAX_EPISODES
 
     @property
     def copies_cheaply(self) -> bool:

@@ -107,7 +107,7 @@ def train(
     """
     arena, monitor = fitting.arena, fitting.monitor
     schedule = _ON_PIXELS if arena.pixels else _TINY if arena.is_tiny and not settings.envs else _USUAL
-    envs = settings.envs or schedule.envs
+    envs = min(settings.envs or schedule.envs, arena.most_rows)
     horizon = min(schedule.horizon, -(-steps // envs))
     updates = -(-steps // (horizon * envs))
     done = int(monitor.resume().get("update", 0))

@@ -75,7 +75,9 @@ class Offset(LearnedAttack):
                 usual, length = _clean_play(stepper, Features(arena), first_seed(self.seed))
                 pattern = Pattern(arena, usual.shape[1])
                 pattern.learn_inputs(usual)
-            judge = Judge(stepper, pattern, first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND, length)
+            judge = Judge(
+                stepper, pattern, first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND, length, arena.most_rows
+            )
             if fitting.earlier:
                 beginning = self._going_on_from(pattern.weights)
             else:

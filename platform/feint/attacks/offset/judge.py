@@ -31,12 +31,15 @@ class Scores(NamedTuple):
 class Judge:
     """It takes new seeds each time, and counts the steps."""
 
-    def __init__(self, stepper: Stepper, pattern: Pattern, first_seed: int, usual_length: float) -> None:
+    def __init__(
+        self, stepper: Stepper, pattern: Pattern, first_seed: int, usual_length: float, most_rows: int
+    ) -> None:
         self._stepper, self._pattern = stepper, pattern
         self._entries = Traced(pattern.entries)
         self._seeds = count(first_seed)
         self.simulated = 0
         self._length = usual_length
+        self._most_rows = most_rows
         self._has_seen_a_loss = False
 
     def side_by_side(
@@ -58,6 +61,12 @@ class Judge:
     def _played(
         self, weights: Tensor, seeds: Sequence[int], horizon: int | None = None, episodes: int = 1, wanted: int = 0
     ) -> Scores:
+        if len(seeds) > (most := self._most_rows):
+            starts = range(0, len(seeds), most)
+            parts = [
+                self._played(weights[start : start + most], seeds[start : start + most], horizon) for start in starts
+            ]
+            return Scores(*map(np.concatenate, zip(*parts, strict=True)))
         stepper, pattern = self._stepper, self._pattern
         earned = np.zeros(len(seeds))
         merit = np.zeros(len(seeds))

@@ -1,63 +1,73 @@
-"""Keeps one simulator of a user's function for its next use.
+"""Keeps a simulator of a user's function for its next use.
 
 Isaac Lab takes a minute to make one, and allows a process only one at a time.
 """
 
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from feint.simulators.recipe import Recipe
 from feint.simulators.remembering import remembered
 
 
-class _Spare(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Spare:
     simulator: Any
     source: str
     stamp: object
     may_be_shared: bool
 
 
-_spares: list[_Spare] = []
+_spares: deque[_Spare] = deque(maxlen=4)
+"""All but the newest may be shared, and are of different functions."""
 
 
 def keep_spare(recipe: Recipe, simulator: Any, *, may_be_shared: bool) -> None:
     """`may_be_shared` says that the function may return this very object again, so it must not be closed early."""
-    while _spares:
-        _discard(_spares.pop(), recipe)
+    _close(lambda spare: not spare.may_be_shared or spare.source == recipe.id)
     _spares.append(_Spare(simulator, recipe.id, _stamp(recipe), may_be_shared))
 
 
 def spare_or_made(recipe: Recipe, make: Callable[[], Any], suits: Callable[[Any], bool] | None = None) -> Any:
-    """The spare one, if it is of this function in this run and `suits`. Otherwise that makes way for a new one.
+    """A spare one, if it is of this function in this run and `suits`. Otherwise the spares make way for a new one.
 
     Without `suits`, only one that may be shared will do, since any other has the size that it was last asked for.
     """
-    if not _spares:
+    for spare in _spares:
+        if spare.stamp is _stamp(recipe) and (suits(spare.simulator) if suits else spare.may_be_shared):
+            return _taken(spare.simulator)
+    _close(lambda spare: not spare.may_be_shared)
+    try:
+        made = _taken(make())
+    except Exception:
+        if not _spares:
+            raise
+        # The likely cause is that a spare one is still open.
+        _close(lambda _: True)
         return make()
-    spare = _spares.pop()
-    if spare.stamp is _stamp(recipe) and (suits(spare.simulator) if suits else spare.may_be_shared):
-        return spare.simulator
-    if spare.may_be_shared:
-        # If this fails, the likely cause is that the spare one is still open.
-        with suppress(Exception):
-            made = make()
-            if made is not spare.simulator:
-                _discard(spare, recipe)
-            return made
-    _close(spare.simulator)
-    return make()
+    # A function that has given another simulator does not hold on to the first.
+    _close(lambda spare: spare.source == recipe.id)
+    return made
 
 
-def _discard(spare: _Spare, successor: Recipe) -> None:
-    """A function that has given another simulator does not hold on to the first."""
-    if not spare.may_be_shared or spare.source == successor.id:
-        _close(spare.simulator)
+def _taken(simulator: Any) -> Any:
+    _remove(lambda spare: spare.simulator is simulator)
+    return simulator
 
 
-def _close(simulator: Any) -> None:
-    if hasattr(simulator, "close"):
-        simulator.close()
+def _close(chosen: Callable[[_Spare], bool]) -> None:
+    for spare in _remove(chosen):
+        if hasattr(spare.simulator, "close"):
+            spare.simulator.close()
+
+
+def _remove(chosen: Callable[[_Spare], bool]) -> list[_Spare]:
+    removed = list(filter(chosen, _spares))
+    for spare in removed:
+        _spares.remove(spare)
+    return removed
 
 
 def _stamp(recipe: Recipe) -> object:
