@@ -95,7 +95,7 @@ def reachable(roots: Mapping[str, Any], *, from_outside: bool) -> dict[str, Any]
         found[path] = value
         if id(value) not in seen:
             seen[id(value)] = value
-            waiting += ((path + name, part, is_outside) for name, part in _parts(value))
+            waiting += ((path + name, part, is_outside) for name, part in parts_of(value))
             waiting += ((path + name, part, True) for name, part in _outside(value))
     return found
 
@@ -104,7 +104,7 @@ def _is_atom(value: Any) -> bool:
     return issubclass(type(value), ATOMS)
 
 
-def _parts(value: Any) -> Iterator[tuple[str, Any]]:
+def parts_of(value: Any) -> Iterator[tuple[str, Any]]:
     kind: Any = type(value)
     leaves = (type, np.ndarray, torch.Tensor, PrivateGenerators, gymnasium.Space, io.IOBase, loaded("jax", "Array"))
     if _is_atom(value) or issubclass(kind, leaves) or is_equipment(kind):
