@@ -11,6 +11,7 @@ import argparse
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -31,13 +32,13 @@ from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 
 _ITERATIONS = 10
-_TURNS = 5
+_TURNS = 3
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     clock = time.perf_counter if on_gpu() else time.process_time
     start = clock()
-    result = jax.block_until_ready(work())
+    result = work()
     if on_gpu():
         torch.cuda.synchronize()
     return clock() - start, result
@@ -67,10 +68,15 @@ class Limit:
         for _ in range(steps):
             seen = torch.as_tensor(np.array(state.obs))
             actions = jax.device_put(self._network(seen).numpy(force=True))
-            spent, state = timed(lambda state=state, actions=actions: self._step(state, actions))  # type: ignore[misc]
+            spent, state = timed(partial(self._stepped, state, actions))
             simulating += spent
         passing = timed(lambda: [self._passes(seen) for _ in range(steps)])[0]
         return simulating / (steps * batch), passing / (steps * batch)
+
+    def _stepped(self, state: Any, actions: Any) -> Any:
+        state = self._step(state, actions)
+        state.obs.block_until_ready()
+        return state
 
     def _passes(self, seen: torch.Tensor) -> None:
         self._network(seen)
@@ -80,30 +86,35 @@ class Limit:
         self._network(seen)
 
 
-def feints_seconds(policy: Any, batch: int, steps: int) -> float:
+def feints_seconds(policy: Any, batch: int, steps: int) -> tuple[float, int]:
+    """For one step of one episode; and the mean length of an episode."""
     stepper = Stepper(policy, Threat(norm="linf", eps=0.05), max_steps=steps)
     attack = NamedAttack({"pgd": {"steps": _ITERATIONS}}).attack
     spent, episodes = timed(lambda: play(stepper, attack, range(batch)))
-    return spent / sum(episode["length"] for episode in episodes)
+    played = sum(episode["length"] for episode in episodes)
+    return spent / played, played // batch
 
 
-def compare(name: str, batches: list[int]) -> None:
+def compare(name: str, batches: list[int], seconds: float) -> None:
     network = network_for(name)
     limit, policy = Limit(name, network), feint.TorchPolicy(network, name)
     for batch in batches:
-        steps = 200 if on_gpu() else int(np.clip(10_000 // batch, 10, 200))
-        turns = [(*limit.seconds(batch, steps), feints_seconds(policy, batch, steps)) for _ in range(1 + _TURNS)]
-        # The first turn compiles.
-        simulator, passes, ours = map(median, zip(*turns[1:], strict=True))
+        # Each side compiles in its first call.
+        limit.seconds(batch, 2)
+        steps = max(10, int(seconds / (batch * sum(limit.seconds(batch, 2)))))
+        length = feints_seconds(policy, batch, steps)[1]
+        turns = [(*limit.seconds(batch, length), feints_seconds(policy, batch, steps)[0]) for _ in range(_TURNS)]
+        simulator, passes, ours = map(median, zip(*turns, strict=True))
         least = simulator + passes
         cells = f"{1e6 * simulator:.1f} | {1e6 * passes:.1f} | {1 / least:,.0f} | {1 / ours:,.0f} | {least / ours:.0%}"
-        print(f"| `{name}` | {batch:,} | {cells} |", flush=True)
+        print(f"| `{name}` | {batch:,} | {length:,} | {cells} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--env", nargs="+", default=["brax/hopper", "playground/CartpoleBalance"])
+    parser.add_argument("--env", nargs="+", default=["brax/halfcheetah", "brax/hopper", "playground/CartpoleBalance"])
     parser.add_argument("--batches", type=int, nargs="+", default=[16, 256, 4096])
+    parser.add_argument("--seconds", type=float, default=4, help="episodes are cut where the limit has taken this long")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     options = parser.parse_args()
     if options.device == "cpu":
@@ -111,10 +122,10 @@ def main() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         torch.set_num_threads(1)
         jax.config.update("jax_platforms", "cpu")
-    print("| Task | Batch | Simulator, µs | Network, µs | Limit, steps/s | feint, steps/s | Share |")
+    print("| Task | Batch | Steps | Simulator, µs | Network, µs | Limit, steps/s | feint, steps/s | Share |")
     with computing_on(options.device):
         for name in options.env:
-            compare(name, options.batches)
+            compare(name, options.batches, options.seconds)
 
 
 if __name__ == "__main__":
