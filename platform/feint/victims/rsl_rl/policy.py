@@ -118,7 +118,8 @@ class RslRlPolicy(Policy):
     def _actions(self, outputs: Tensor) -> Continuous:
         saved, distribution = self._saved, self._distribution
         if self._kind in ("", "Gaussian"):
-            log_std = self._log_std(saved.get("log_std", saved.get("std")), "log_std" in saved) if saved else None
+            spread = saved.get("log_std", saved.get("std"))
+            log_std = None if spread is None else self._log_std(spread, "log_std" in saved)
             return Continuous(outputs, log_std, *self._bounds)
         first, second = outputs.chunk(2, -1)
         if self._kind == "HeteroscedasticGaussian":
