@@ -80,7 +80,15 @@ def rllib_team(folder):
     return rllib(config, folder, [partial(MeanStdFilter, multi_agent=True)]) | {"env": f"pettingzoo/{MPE}"}
 
 
+def rsl_rl(folder):
+    import rsl_task
+
+    rsl_task.train(folder, rsl_task.config())
+    return {"load": str(folder), "env": f"{rsl_task.FILE}:ballbot"}
+
+
 EXAMPLES = {
+    "rsl_rl": {"normalised": rsl_rl},
     "live": {"module": lambda _: {"load": Live.of(gpu.continuous())}},
     "card": {"pixels": card},
     "atla": {"plain": partial(atla, False), "recurrent": partial(atla, True)},

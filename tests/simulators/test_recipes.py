@@ -20,7 +20,7 @@ def make(gravity=10.0):
     return gymnasium.make("Pendulum-v1", g=gravity, max_episode_steps=STEPS)
 
 def many():
-    return gymnasium.make_vec("Pendulum-v1", 2)
+    return [gymnasium.make("Pendulum-v1")] * 2
 """
 
 
@@ -45,7 +45,7 @@ def test_a_file_makes_the_environment_and_counts_by_its_content(tmp_path):
     ("options", "message"),
     [
         ({"function": "mak"}, "did you mean 'make'"),
-        ({"function": "many"}, "one gymnasium.Env"),
+        ({"function": "many"}, "returned list; return a gymnasium.Env"),
         ({"g": 1}, "TypeError"),
     ],
 )

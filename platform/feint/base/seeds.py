@@ -142,8 +142,8 @@ class PooledNoise(Noise):
     def __init__(self, rows: int, rng: np.random.Generator) -> None:
         self._rows, self._rng = rows, rng
 
-    def keep(self, rows: Rows) -> None:
-        self._rows = len(rows)
+    def only(self, rows: Rows) -> Noise:
+        return PooledNoise(len(rows), self._rng)
 
     def uniform(self, *shape: int) -> Tensor:
         return torch.as_tensor(self._rng.random((self._rows, *shape), np.float32))

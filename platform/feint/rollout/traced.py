@@ -84,8 +84,10 @@ class _NotedNoise(Noise):
         self._noise = noise
         self.requests: list[tuple[str, tuple[int, ...]]] = []
 
-    def keep(self, rows: Rows) -> None:
-        self._noise = self._noise.only(rows)
+    def only(self, rows: Rows) -> Noise:
+        part = _NotedNoise(self._noise.only(rows))
+        part.requests = self.requests
+        return part
 
     def uniform(self, *shape: int) -> Tensor:
         self.requests.append(("uniform", shape))
@@ -100,8 +102,9 @@ class _GivenNoise(Noise):
     def __init__(self, draws: Iterable[Tensor]) -> None:
         self._draws = iter(draws)
 
-    def keep(self, rows: Rows) -> None:
+    def only(self, rows: Rows) -> Noise:
         """Nothing draws after it has dropped rows."""
+        return self
 
     def uniform(self, *shape: int) -> Tensor:
         return next(self._draws)

@@ -60,7 +60,8 @@ class SideBySide:
         self._features = Features(arena)
 
     def propose(self, scene: Scene) -> Tensor:
-        counts = torch.bincount(scene.episodes // self._episodes, minlength=len(self._students)).tolist()
+        owners = scene.episodes.div(self._episodes, rounding_mode="floor")
+        counts = torch.bincount(owners, minlength=len(self._students)).tolist()
         parts = zip(self._students, self._features.of(scene).split(counts), strict=True)
         hold = scene.time // self._pushes.hold
         return self._pushes.propose(scene, torch.cat([student.push(hold, own) for student, own in parts if len(own)]))

@@ -46,8 +46,10 @@ class GraphPolicy(Policy):
         }
         self.layers = nn.ModuleList(self._layers.values())
         in_layers = set(self.parameters())
+        # By name, since a file's tensors come in any order, and a checkpoint knows these by their places.
+        by_name = (graph.tensors[name] for name in sorted(graph.tensors))
         self.weights = nn.ParameterList(
-            tensor for tensor in graph.tensors.values() if isinstance(tensor, nn.Parameter) and tensor not in in_layers
+            each for each in by_name if isinstance(each, nn.Parameter) and each not in in_layers
         )
 
     def initial_memory(self, batch: int) -> Tree:
