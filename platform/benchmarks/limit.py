@@ -28,6 +28,13 @@ class Limit:
     def __init__(self, policy: Any, batch: int) -> None:
         self._policy, self._batch, self._env = policy, batch, make_env(policy.recipe)
         self._env.reset(seed=0)
+        if policy.recipe.family == "envpool":
+            import envpool
+
+            self._pool = envpool.make_gymnasium(
+                policy.recipe.id.removeprefix("envpool/"), num_envs=batch, num_threads=1
+            )
+            self._pool.reset()
         if isinstance(policy, AtlaPolicy) and policy.normalizer:
             self._inputs = policy.normalizer(probes(policy.recipe, batch)).float()
             self._network = lambda inputs: policy.actor(inputs, ())[0]
@@ -41,7 +48,9 @@ class Limit:
         self._network = lambda inputs: layers.run([inputs])
 
     def simulator(self) -> float:
-        """MuJoCo's own step with the victim's actions; or four frames of the emulator, and the picture of them."""
+        """MuJoCo's own step with the victim's actions; four frames of the emulator and their picture; or EnvPool's."""
+        if self._policy.recipe.family == "envpool":
+            return timed(lambda: self._pool.step(np.zeros(self._batch, np.int32)), 8) / self._batch
         if self._policy.recipe.atari:
             return timed(self._atari, 200)
         core: Any = self._env.unwrapped

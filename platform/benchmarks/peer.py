@@ -1,6 +1,7 @@
 """What a user writes today: Gymnasium's wrappers, one environment, and an attack at each step.
 
-The weights are those of a policy that feint has loaded, in torch's own layers. It needs torchattacks.
+The weights are those of a policy that feint has loaded, in torch's own layers. On pixels it needs torchattacks,
+unless the attack is `lean`.
 """
 
 import copy
@@ -12,10 +13,10 @@ from typing import Any
 import ale_py
 import gymnasium
 import torch
-import torchattacks
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 from torch import Tensor, nn
 
+from feint.simulators.recipe import in_ale
 from feint.victims.atla.policy import AtlaPolicy
 from feint.victims.graph.module import linear
 from feint.victims.policy import Policy
@@ -60,7 +61,7 @@ class Peer:
         self._normalizer = policy.normalizer
         self._pixels = policy.recipe.pixels
         if self._pixels:
-            game = gymnasium.make(policy.recipe.id, frameskip=1, repeat_action_probability=0)
+            game = gymnasium.make(in_ale(policy.recipe.id), frameskip=1, repeat_action_probability=0)
             self._env: gymnasium.Env = FrameStackObservation(AtariPreprocessing(game), 4)
         else:
             self._env = gymnasium.make(policy.recipe.id)
@@ -70,12 +71,22 @@ class Peer:
         """L∞. torchattacks serves only classifiers, so continuous actions get the usual loop."""
         if name == "none":
             return lambda seen: seen
+        if name == "lean":
+            return lambda seen: self._fgsm(seen, eps)
         if not self._pixels:
             return lambda seen: self._shift(seen, eps, 1 if name == "fgsm" else 10)
+        import torchattacks
+
         library = (
             torchattacks.FGSM(self.network, eps) if name == "fgsm" else torchattacks.PGD(self.network, eps, eps / 4, 10)
         )
         return lambda seen: library(seen, self.network(seen).argmax(-1))
+
+    def _fgsm(self, seen: Tensor, eps: float) -> Tensor:
+        """With no library, and with one pass for both the clean action and the gradient."""
+        logits = self.network(seen.requires_grad_())
+        gradient = torch.autograd.grad(nn.functional.cross_entropy(logits, logits.argmax(-1)), seen)[0]
+        return (seen.detach() + eps * gradient.sign()).clamp(0, 1)
 
     def _shift(self, seen: Tensor, eps: float, steps: int) -> Tensor:
         clean, delta = self.network(seen), torch.empty_like(seen).uniform_(-eps, eps)

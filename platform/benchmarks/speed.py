@@ -1,21 +1,24 @@
 """Attacked steps a second on one core: the usual script, feint's own loop, and the machine's limit, interleaved.
 
-python platform/benchmarks/speed.py loops|perturbations|learning [FOLDER]
+python platform/benchmarks/speed.py loops|envpool|command|perturbations|learning [FOLDER]
 
 The policies are the zoo's, unless FOLDER holds copies named pong-ppo and hopper-wocar. Times are the process's CPU
 time, as medians of five turns.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import pandas as pd
 import torch
 
 from feint.attacks import ATTACKS, NamedAttack
@@ -30,6 +33,7 @@ from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition, units_of
 from feint.runtime.connection import WORKER_ENVIRONMENT
+from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.victims import load_policy
 from feint.victims.inspection import inspect_policy
@@ -49,8 +53,8 @@ BRIEF = {"updates": 2, "train_steps": 16, "outlook_steps": 16, "calibration_step
 BRIEFER: dict[str, Any] = {"aat": {"critics": {"updates": 2}}, "edge": {"length": 20}}
 
 
-def arena_of(victim: str, folder: Path | None, max_steps: int = 10_000) -> Arena:
-    policy = load_policy(source_of(victim, folder))[0]
+def arena_of(victim: str, folder: Path | None, max_steps: int = 10_000, env: str | None = None) -> Arena:
+    policy = load_policy(source_of(victim, folder), Recipe(id=env) if env else None)[0]
     threat = Threat(norm="linf", eps=EPS[victim])
     return Arena([policy], policy.recipe, threat, "greedy", max_steps, units_of(policy))
 
@@ -105,10 +109,10 @@ class Late:
         return self._attacker.propose(scene) if scene.time >= WARM_UP - 2 or scene.time == 0 else None
 
 
-def loop(victim: str, folder: Path | None, written: Any, batch: int) -> None:
+def loop(victim: str, folder: Path | None, written: Any, batch: int, env: str | None = None) -> None:
     named, pixels = NamedAttack(written), victim.startswith("pong")
     length = 8 if pixels else 40
-    arena = arena_of(victim, folder, WARM_UP + TURNS * length)
+    arena = arena_of(victim, folder, WARM_UP + TURNS * length, env)
     peer = Peer(arena.models[0])
     limit, gradients = Limit(arena.models[0], batch), named.attack.passes
     others: dict[str, Callable[[], float]] = {
@@ -116,7 +120,7 @@ def loop(victim: str, folder: Path | None, written: Any, batch: int) -> None:
         "forward": limit.forward,
         "gradient": limit.gradient,
     }
-    if named.name != "aat":
+    if named.name != "aat" and not env:
         others["peer"] = lambda: peer.play(peer.attack(named.name, arena.threat.eps), 30 if pixels else 150)
     attacker = None if named.name == "none" else attacker_of(written, arena)
     if named.name == "aat":
@@ -133,7 +137,7 @@ def loop(victim: str, folder: Path | None, written: Any, batch: int) -> None:
     forwards = 1 + (gradients > 1 or (gradients == 1 and not pixels))
     least = took["simulator"] + forwards * took["forward"] + gradients * took["gradient"] + took.get("own", 0)
     against = [f"{1 / took['peer']:.0f}", f"{took['peer'] / took['feint']:.1f}×"] if "peer" in took else ["", ""]
-    cells = [victim, named.label, batch, against[0], f"{1 / took['feint']:.0f}", f"{1 / least:.0f}", against[1]]
+    cells = [env or victim, named.label, batch, against[0], f"{1 / took['feint']:.0f}", f"{1 / least:.0f}", against[1]]
     parts = " / ".join(f"{1e3 * took[name]:.3f}" for name in ("simulator", "forward", "gradient"))
     print("", *cells, f"{least / took['feint']:.0%}", parts, "", sep=" | ", flush=True)
 
@@ -166,6 +170,41 @@ def loops(copies: Path | None) -> None:
         for written in attacks:
             for batch in (32, 10):
                 loop(name, copies, written, batch)
+
+
+def on_envpool(copies: Path | None) -> None:
+    for batch in (16, 32, 256):
+        loop("pong-ppo", copies, "fgsm", batch, "envpool/Pong-v5")
+
+
+def command(copies: Path | None, episodes: int = 32, cap: int = 800) -> None:
+    """`feint audit` on one core, with all that it does, against the lean loop just before and after it.
+
+    An audit plays the clean episodes too. The same command without `fgsm` tells what those and the start cost.
+    """
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    peer = Peer(arena_of("pong-ppo", copies).models[0])
+    lean = partial(peer.play, peer.attack("lean", EPS["pong-ppo"]), 500)
+    audit = [sys.executable, "-m", "feint", "audit", source_of("pong-ppo", copies), "--norm", "linf", "--eps", "1/255"]
+    audit += ["--episodes", str(episodes), "--max-steps", str(cap), "--workers", "1"]
+    leans, seconds = [lean()], {}
+    for attack in ("none", "fgsm"):
+        with tempfile.TemporaryDirectory() as folder:
+            before = sum(os.times()[2:4])
+            subprocess.run([*audit, "--attacks", attack, "--out", folder], check=True, capture_output=True)
+            seconds[attack] = sum(os.times()[2:4]) - before
+            played = pd.read_csv(Path(folder) / "episodes.csv")
+        leans.append(lean())
+    attacked, everything = played[played.attack == "fgsm"].length.sum(), played.length.sum()
+    rates = {
+        "the lean loop": 1 / median(leans),
+        "what fgsm adds to the command": attacked / (seconds["fgsm"] - seconds["none"]),
+        "all steps over the whole command": everything / seconds["fgsm"],
+        "attacked steps over the whole command": attacked / seconds["fgsm"],
+    }
+    print(f"{attacked} attacked steps; {seconds['none']:.1f} s without fgsm, and {seconds['fgsm']:.1f} s with it")
+    for name, rate in rates.items():
+        print(f"{name}: {rate:.0f} steps a second, {rate * median(leans):.2f}×")
 
 
 def perturbations(copies: Path | None) -> None:
@@ -210,5 +249,6 @@ if __name__ == "__main__":
         # glibc reads them when a process starts. The peer gets them too.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **WORKER_ENVIRONMENT})
     torch.set_num_threads(1)
-    measure = {"loops": loops, "perturbations": perturbations, "learning": learning}[sys.argv[1]]
+    measures = {"loops": loops, "envpool": on_envpool, "command": command}
+    measure: Any = (measures | {"perturbations": perturbations, "learning": learning})[sys.argv[1]]
     measure(Path(sys.argv[2]) if sys.argv[2:] else None)

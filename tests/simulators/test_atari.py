@@ -1,3 +1,4 @@
+import cv2
 import gymnasium
 import numpy as np
 import pytest
@@ -5,6 +6,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from feint.base.errors import InputError
 from feint.simulators import make_env
+from feint.simulators.atari import LoadedOnce, Shrinker
 from feint.simulators.recipe import Recipe
 
 
@@ -76,3 +78,28 @@ def test_breakout_goes_on_only_if_fire_follows_a_lost_life():
 def test_a_wrong_recipe_is_refused(recipe, message):
     with pytest.raises(InputError, match=message):
         make_env(Recipe.parse(recipe))
+
+
+@pytest.mark.parametrize("size", [(84, 84), (105, 80), (64, 64), (210, 160)])
+@pytest.mark.parametrize("shape", [(210, 160), (210, 160, 3)])
+def test_shrinking_only_what_changed_gives_opencvs_own_frame(size, shape):
+    rng, shrink = np.random.default_rng(0), Shrinker(size)
+    screen = rng.integers(256, size=shape, dtype=np.uint8)
+    for rows in (0, 0, 1, 7, 60):
+        screen = screen.copy()
+        screen[rng.integers(210, size=rows), ::3] = rng.integers(256)
+        assert np.array_equal(shrink(screen), cv2.resize(screen, size[::-1], interpolation=cv2.INTER_AREA))
+
+
+def test_an_emulator_that_is_used_again_plays_as_one_that_was_just_loaded():
+    def memories(env, seed):
+        env.reset(seed=seed)
+        return [env.step(step // 9 % 4)[0].tolist() for step in range(300)], env.np_random.random()
+
+    arguments = {"frameskip": 1, "repeat_action_probability": 0.0, "obs_type": "ram"}
+    with LoadedOnce.made("ALE/Breakout-v5", arguments) as used:
+        memories(used, 1)
+    used.close()
+    with LoadedOnce.made("ALE/Breakout-v5", arguments) as env, LoadedOnce.made("ALE/Breakout-v5", arguments) as other:
+        assert env.unwrapped is used.unwrapped is not other.unwrapped
+        assert memories(env, 2) == memories(gymnasium.make("ALE/Breakout-v5", **arguments), 2)

@@ -1,7 +1,9 @@
 """Atari games through ale-py, preprocessed as the victim's recipe says."""
 
+import math
+import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import ale_py
 import cv2
@@ -39,6 +41,81 @@ class StickyKeys:
         return self._held
 
 
+class LoadedOnce(gymnasium.Wrapper):
+    """Loading a game lasts as long as 250 steps, and ale-py does it for each instance and again for each seed.
+
+    This restores the state that loading gives, and an instance that is closed is kept for the next that is made.
+    """
+
+    _closed: ClassVar[list["LoadedOnce"]] = []
+
+    def __init__(self, env: gymnasium.Env, key: str) -> None:
+        super().__init__(env)
+        self._key = key
+        self._loaded = pickle.dumps(self.get_wrapper_attr("ale").cloneState())
+        self._is_open = True
+
+    @classmethod
+    def made(cls, name: str, arguments: dict[str, Any]) -> gymnasium.Env:
+        key = repr((name, arguments))
+        cls._closed[:] = [closed for closed in cls._closed if closed._key == key]
+        if cls._closed:
+            closed = cls._closed.pop()
+            closed._restore(None)
+            return cls(closed.env, key)
+        env = gymnasium.make(name, disable_env_checker=True, **arguments)
+        is_ales_own = type(env.unwrapped) is ale_py.AtariEnv and env.spec and not env.spec.additional_wrappers
+        return cls(env, key) if is_ales_own else env
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        if seed is not None:
+            self._restore(seed)
+        return self.env.reset(options=options)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._closed.append(self)
+
+    def _restore(self, seed: int | None) -> None:
+        self.get_wrapper_attr("seed_game")(seed)
+        self.get_wrapper_attr("ale").restoreState(pickle.loads(self._loaded))
+
+
+class Shrinker:
+    """OpenCV's `INTER_AREA`, computed again only for the bands of the screen that have changed since the last call.
+
+    A band is the fewest rows of the screen that make whole rows of the frame, so the result is the same to the bit.
+    """
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self._height, self._width = size
+        self._screen: np.ndarray | None = None
+        self._frame = np.zeros(0, np.uint8)
+
+    def __call__(self, screen: np.ndarray) -> np.ndarray:
+        count = math.gcd(len(screen), self._height)
+        last, self._screen = self._screen, screen
+        if last is None or self._width > screen.shape[1] or not _divides_exactly(len(screen), self._height):
+            self._frame = self._resized(screen, self._height)
+            return self._frame
+        changed = (screen != last).reshape(count, -1).any(1).nonzero()[0]
+        self._frame = self._frame.copy()
+        if len(changed):
+            bands = screen.reshape(count, -1).take(changed, 0).reshape(-1, *screen.shape[1:])
+            shrunk = self._resized(bands, len(changed) * self._height // count)
+            self._frame.reshape(count, -1)[changed] = shrunk.reshape(len(changed), -1)
+        return self._frame
+
+    def _resized(self, screen: np.ndarray, height: int) -> np.ndarray:
+        return cv2.resize(screen, (self._width, height), interpolation=cv2.INTER_AREA)
+
+
+def _divides_exactly(rows: int, height: int) -> bool:
+    """Whether it shrinks by a ratio in halves, so that OpenCV's weights have no rounding that differs among bands."""
+    return rows >= height and 2 * rows % height == 0
+
+
 class Frames(gymnasium.Wrapper):
     """One small frame for each action: no-ops at the start, frame skip, pooling, resizing, and FIRE."""
 
@@ -50,6 +127,7 @@ class Frames(gymnasium.Wrapper):
         shape = recipe.resize if recipe.grayscale else (*recipe.resize, 3)
         self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
         self._sticky: StickyKeys | None = None
+        self._resize = Shrinker(recipe.resize)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         recipe = self._recipe
@@ -104,9 +182,6 @@ class Frames(gymnasium.Wrapper):
             cv2.cvtColor(pooled, cv2.COLOR_RGB2GRAY) if self._recipe.grayscale and pooled.ndim == 3 else pooled
         )
 
-    def _resize(self, screen: np.ndarray) -> np.ndarray:
-        return cv2.resize(screen, self._recipe.resize[::-1], interpolation=cv2.INTER_AREA)
-
 
 class Stacks(FrameStackObservation):
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict]:
@@ -127,7 +202,7 @@ def make(recipe: Recipe) -> gymnasium.Env:
         "full_action_space": atari.action_set == "full",
         **recipe.kwargs,
     }
-    env = gymnasium.make(recipe.id, disable_env_checker=True, **arguments)
+    env = LoadedOnce.made(recipe.id, arguments)
     meanings = tuple(env.get_wrapper_attr("get_action_meanings")())
     if atari.action_meanings not in (None, meanings):
         raise InputError(f"atari.action_meanings are not those of {recipe.id}, which has {', '.join(meanings)}")

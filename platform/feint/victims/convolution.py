@@ -3,6 +3,8 @@
 The function is the same, and its gradient with respect to the input is several times faster on a CPU.
 """
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -65,21 +67,30 @@ class _Fours(torch.autograd.Function):
     def forward(context: Any, image: Tensor, scale: float) -> Tensor:
         context.scale = scale
         count, channels, height, width = image.shape
-        rows = _wide(image).view(count, channels, height // 4, 4, width // 4).permute(0, 2, 4, 1, 3)
-        moved = _scaled_copy(rows, scale).view(count, height // 4, width // 4, 16 * channels)
-        return moved.permute(0, 3, 1, 2)
+        moved = _gathered(image, (channels, height // 4, 4, width // 4), (1, 3, 0, 2), scale)
+        return moved.view(count, height // 4, width // 4, 16 * channels).permute(0, 3, 1, 2)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         count, depth, height, width = gradient.shape
-        rows = _wide(gradient.permute(0, 2, 3, 1)).view(count, height, width, depth // 16, 4).permute(0, 3, 1, 4, 2)
-        return _scaled_copy(rows, context.scale).view(count, depth // 16, 4 * height, 4 * width), None
+        moved = _gathered(gradient.permute(0, 2, 3, 1), (height, width, depth // 16, 4), (2, 0, 3, 1), context.scale)
+        return moved.view(count, depth // 16, 4 * height, 4 * width), None
 
 
-def _scaled_copy(wide: Tensor, scale: float) -> Tensor:
-    """Scaling the copy in place is faster than making another."""
-    values = wide.clone(memory_format=torch.contiguous_format).view(-1).view(torch.float32)
-    return values if scale == 1 else values.mul_(scale)
+def _gathered(values: Tensor, shape: tuple[int, ...], order: tuple[int, ...], scale: float) -> Tensor:
+    """A flat, scaled copy. Each image is taken as 16-byte numbers of this `shape`, and its axes are put in `order`.
+
+    A gather takes a third of the time of copying a permuted view, whose innermost loop is only four numbers long.
+    """
+    index = _permutation(shape, order, values.device)
+    wide = _wide(values).view(len(values), len(index))
+    moved = wide.gather(1, index.expand(wide.shape)).view(-1).view(torch.float32)
+    return moved if scale == 1 else moved.mul_(scale)
+
+
+@lru_cache(16)
+def _permutation(shape: tuple[int, ...], order: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.arange(math.prod(shape), device=device).view(shape).permute(order).flatten()
 
 
 def _wide(values: Tensor) -> Tensor:
