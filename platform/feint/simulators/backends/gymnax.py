@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium
+import numpy as np
+
 from feint.base.errors import InputError, needs_extra, unknown
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
@@ -46,7 +49,7 @@ class Gymnax(Task):
 
     def __init__(self, env: Any, params: Any, task_rewards: bool) -> None:
         """With `task_rewards`, it pays what the environment does, whatever its wrappers make of that."""
-        self.observations = gymnax_space_to_gym_space(env.observation_space(params))
+        self.observations = _observation_space(env.observation_space(params))
         self.actions = gymnax_space_to_gym_space(env.action_space(params))
         self._params = params
         wrappers = []
@@ -78,6 +81,17 @@ class Gymnax(Task):
             ends = [ends[0] & ~only_truncated, info["truncated"]]
         own = {name: value for name, value in info.items() if name not in _ENDING}
         return Step(state, observation, reward, *ends, own)
+
+
+def _observation_space(space: Any) -> gymnasium.Space:
+    """gymnax writes the largest float where there is no bound."""
+    converted = gymnax_space_to_gym_space(space)
+    if not isinstance(converted, gymnasium.spaces.Box) or converted.dtype != np.float32:
+        return converted
+    largest = np.finfo(np.float32).max
+    low = np.where(converted.low > -largest, converted.low, -np.inf)
+    high = np.where(converted.high < largest, converted.high, np.inf)
+    return gymnasium.spaces.Box(low, high)
 
 
 def _inner_name(wrapper: Any) -> str:

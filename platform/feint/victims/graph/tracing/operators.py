@@ -143,6 +143,11 @@ class Operation:
             for function, bound in (("maximum", given.get("min")), ("minimum", given.get("max"))):
                 text = text if bound is None else f"np.{function}({text}, {self._like_result(bound)})"
             return text
+        if name in ("silu", "silu_backward"):
+            x, one = given["self"], self._like_result(1)
+            gate = self.code.assigned(_ELEMENTWISE["sigmoid"].format(x, one=one))
+            output = self.code.assigned(f"{x} * {gate}")
+            return output if name == "silu" else f"{first} * ({gate} + {output} * ({one} - {gate}))"
         scale = given.get("alpha", 1)
         if name not in _ELEMENTWISE or given.get("rounding_mode") or (scale != 1 and name == "rsub"):
             return None
