@@ -41,6 +41,7 @@ nav:
       - docs/own-module.md
       - docs/notebooks.md
       - docs/environments.md
+      - docs/batched.md
       - docs/training.md
       - docs/teams.md
       - docs/checks.md
@@ -95,4 +96,6 @@ nav:
       - reports/teams.md
       - reports/every-attack.md
       - reports/speed.md
+      - reports/batched.md
+      - reports/jax.md
       - reports/cluster.md
