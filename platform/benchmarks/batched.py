@@ -82,9 +82,10 @@ def bare_simulator(env: str, rows: int) -> tuple[Any, Callable[[np.ndarray], Any
 
 
 def bare_network(case: Case) -> nn.Module:
-    policy = load_policy(case.policy, Recipe.parse(case.env))[0]
+    policy: Any = load_policy(case.policy, Recipe.parse(case.env))[0]
     layers = {name: layer for name, layer in policy.named_modules() if name.endswith(("policy_net", "action_net"))}
-    return nn.Sequential(*([policy.normalizer] if policy.normalizer else []), *layers.values())
+    network = nn.Sequential(*layers.values())
+    return network.insert(0, policy.normalizer) if policy.normalizer else network
 
 
 def bare_attack(network: nn.Module, seen: Tensor, attack: str) -> Tensor:
@@ -112,7 +113,8 @@ def loop_seconds(case: Case) -> float:
     policy = load_policy(case.policy, Recipe.parse(case.env))[0]
     start = time.process_time()
     stepper = Stepper(policy, Threat(norm="linf", eps=EPS), max_steps=500)
-    episodes = play(stepper, NamedAttack(case.attack).attack, range(case.batch))
+    attack: Any = NamedAttack(case.attack).attack
+    episodes = play(stepper, attack, range(case.batch))
     return (time.process_time() - start) / sum(episode["length"] for episode in episodes)
 
 

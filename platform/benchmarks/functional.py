@@ -70,7 +70,7 @@ class Limit:
             actions = jax.device_put(self._network(seen).numpy(force=True))
             spent, state = timed(partial(self._stepped, state, actions))
             simulating += spent
-        passing = timed(lambda: [self._passes(seen) for _ in range(steps)])[0]
+        passing = sum(timed(partial(self._passes, seen))[0] for _ in range(steps))
         return simulating / (steps * batch), passing / (steps * batch)
 
     def _stepped(self, state: Any, actions: Any) -> Any:
@@ -89,7 +89,7 @@ class Limit:
 def feints_seconds(policy: Any, batch: int, steps: int) -> tuple[float, int]:
     """For one step of one episode; and the mean length of an episode."""
     stepper = Stepper(policy, Threat(norm="linf", eps=0.05), max_steps=steps)
-    attack = NamedAttack({"pgd": {"steps": _ITERATIONS}}).attack
+    attack: Any = NamedAttack({"pgd": {"steps": _ITERATIONS}}).attack
     spent, episodes = timed(lambda: play(stepper, attack, range(batch)))
     played = sum(episode["length"] for episode in episodes)
     return spent / played, played // batch

@@ -65,6 +65,8 @@ class Noise:
         self._served = 0
         self._ahead: Tensor | None = None
         """[rows, steps, *shape]: the next draws, from `_used` on, in the rows `_places`."""
+        self._places: Tensor
+        self._used = 0
 
     def join(self, seeds: Sequence[int]) -> None:
         self._fall_out_of_step()

@@ -116,7 +116,7 @@ def first_legal(space: gymnasium.Space, batch: Tree) -> np.ndarray | None:
     """For each row of a batch, the first action that a leaf allows whose name says that it is a mask."""
     choices = choices_in(space)
     for path, leaf in leaves(batch).items() if len(choices) else ():
-        shape = getattr(leaf, "shape", ())
+        shape: tuple[int, ...] = getattr(leaf, "shape", ())
         if len(shape) > 1 and covers(int(np.prod(shape[1:])), choices) and is_mask_name(path):
             legal = legal_in(leaf.cpu() if isinstance(leaf, Tensor) else leaf)
             if legal is not None:

@@ -82,7 +82,8 @@ def _games() -> set[str]:
 def _as_in_envpool(written: Any) -> AtariRecipe:
     """EnvPool presses FIRE at a reset. That is a default, so it does not override a policy's own setting."""
     stated = AtariRecipe.model_validate(written).stated()
-    return AtariRecipe.model_construct(set(stated), **{"fire_on_reset": (1,)} | stated)
+    values: dict[str, Any] = {"fire_on_reset": (1,), **stated}
+    return AtariRecipe.model_construct(set(stated), **values)
 
 
 def _wrapper(written: Any) -> Any:

@@ -38,7 +38,7 @@ class BatchMeter(Meter):
     """Of a vector environment, whose rewards are an array or a tensor."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        outcome = self._step(*arguments, **keywords)
+        outcome: Any = self._step(*arguments, **keywords)
         # The sum is a copy, which a wrapper cannot scale in place.
         self._earned = (0.0 if self._earned is None else self._earned) + outcome[1]
         return outcome

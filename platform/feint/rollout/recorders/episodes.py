@@ -38,7 +38,7 @@ class EpisodeTotals:
         if transition.greedy.is_floating_point():
             per_step["action_shift"] = np.linalg.norm(change, axis=1)
         else:
-            per_step["flip_rate"] = change.any(1)
+            per_step["flip_rate"] = np.asarray(change.any(1))
         per_step |= {"attacked_fraction": transition.norm > 0, "attack_ms": np.array(1e3 * attack_seconds / running)}
         for name, values in per_step.items():
             self._sums[name][rows] += values

@@ -1,7 +1,7 @@
 """EnvPool, by `envpool/TASK` or from a user's function. It steps only the rows that it is asked to."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -168,7 +168,7 @@ def _as_in_gymnasium(actions: gymnasium.Space) -> gymnasium.Space:
     return actions
 
 
-def _preprocessing(recipe: Recipe, atari: AtariRecipe) -> Mapping[str, Any]:
+def _preprocessing(recipe: Recipe, atari: AtariRecipe) -> dict[str, Any]:
     """EnvPool's options for it. Its FIRE at a reset is one frame long, and takes the place of a no-op."""
     possible = {
         "max_pool": atari.max_pool == 2 or atari.frame_skip == 1,

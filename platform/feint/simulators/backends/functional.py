@@ -133,7 +133,8 @@ class Program:
         """Those after a step, since a reset may give an integer 0 where the steps give floats."""
         width, actions = self.task.widths[0], self.task.actions
         first = jax.eval_shape(self._reset_rows, np.zeros(width, np.int32))[0]
-        later, _, report = jax.eval_shape(self._step_rows, first, np.zeros((width, *actions.shape), actions.dtype))
+        any_actions = np.zeros((width, *(actions.shape or ())), actions.dtype)
+        later, _, report = jax.eval_shape(self._step_rows, first, any_actions)
         before, after = ([leaf.shape for leaf in jax.tree.leaves(rows)] for rows in (first, later))
         if before != after:
             raise InputError("its `step` returns a state with other fields or shapes than its `reset`; make them alike")
@@ -163,7 +164,7 @@ class Program:
     def _conformed(self, observation: Any) -> Tree:
         def leaf(space: gymnasium.Space, values: Any) -> jax.Array:
             values = jnp.asarray(values, jax.dtypes.canonicalize_dtype(space.dtype))
-            if values.size != np.prod(space.shape):
+            if values.size != np.prod(space.shape or ()):
                 raise InputError(
                     f"an observation has the shape {values.shape}, and its space says {space.shape}; "
                     "correct `observation_space`"
@@ -226,6 +227,7 @@ class Functional(Simulator):
         return self._shown(observations)
 
     def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
+        assert self._words is not None
         actions = fetch(actions) if self._on_host else actions
         actions = actions.detach().to(torch.float32 if self._program.has_real_actions else torch.int32)
         self._words, observations, report = self._call(self._program.step, self._widths, self._words, actions)

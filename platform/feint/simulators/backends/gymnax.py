@@ -80,7 +80,8 @@ class Gymnax(Task):
             only_truncated = info["truncated"] & ~info["terminated"]
             ends = [ends[0] & ~only_truncated, info["truncated"]]
         own = {name: value for name, value in info.items() if name not in _ENDING}
-        return Step(state, observation, reward, *ends, own)
+        terminated, truncated = ends
+        return Step(state, observation, reward, terminated, truncated, own)
 
 
 def _observation_space(space: Any) -> gymnasium.Space:

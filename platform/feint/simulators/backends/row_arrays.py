@@ -88,12 +88,14 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _holds_no_episode(value: Any) -> bool:
-    return callable(value) or isinstance(value, gymnasium.Space) or is_equipment(type(value))
+    kind: type = type(value)
+    return callable(value) or isinstance(value, gymnasium.Space) or is_equipment(kind)
 
 
 def _parts(holder: Any) -> Any:
     if isinstance(holder, dict | list | tuple | deque):
         return holder
-    if not is_plain(type(holder)) or not hasattr(holder, "__dict__"):
-        raise TypeError(f"it holds a {type(holder).__name__}")
+    kind: type = type(holder)
+    if not is_plain(kind) or not hasattr(holder, "__dict__"):
+        raise TypeError(f"it holds a {kind.__name__}")
     return vars(holder)

@@ -61,8 +61,8 @@ class CopiedSlots(Slots):
         saved = take_rows(tree_map(lambda *columns: torch.cat(columns), *parts), order)
         self.keep([])
         self.join(seeds)
-        banks = self.rows_by_bank()
-        for bank, own in banks:
+        targets: list[Any] = self.rows_by_bank()
+        for bank, own in targets:
             self._arrays.write(bank.layers, self.places[own], take_rows(saved, own))
 
 
@@ -151,7 +151,7 @@ class _Trial:
     def _mode(self) -> AutoresetMode | None:
         """By the step after an ending. One that only resets pays nothing and heeds no action."""
         bank, stated = self._bank, self._bank.core.stated_mode()
-        following = []
+        following: list[Any] = []
         for _ in range(2):
             self._stretch(bank, _SEEDS[:1], steps=_MOST_STEPS_TO_AN_ENDING)
             if bank.has_final:

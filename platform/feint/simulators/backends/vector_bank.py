@@ -204,7 +204,7 @@ class VectorBank(Bank):
         going = np.flatnonzero(~self._over[places])
         if isinstance(final, Mapping):
             # `RecordEpisodeStatistics` reports beside it.
-            statistics = {key: columns[key] for key in ("episode", "_episode") if key in columns}
+            statistics: dict[str, Any] = {key: columns[key] for key in ("episode", "_episode") if key in columns}
             last: Infos = ByKey({**statistics, **final}, self.size, places[ended])
         else:
             last = ByRow([final[place] or {} for place in places[ended]])
@@ -243,14 +243,14 @@ def _neutral(actions: spaces.Space) -> np.ndarray:
         return np.zeros(actions.shape, actions.dtype).clip(actions.low, actions.high)
     if not isinstance(actions, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         raise InputError(f"its actions are a {type(actions).__name__}; flatten them into a Box or a MultiDiscrete")
-    return np.zeros(actions.shape, actions.dtype) + getattr(actions, "start", np.int8(0))
+    return np.full(actions.shape or (), getattr(actions, "start", 0), actions.dtype)
 
 
 def _by_key(info: Any, size: int) -> dict[str, Any]:
     """`DictInfoToList` gives a dict for each row."""
     if isinstance(info, Mapping):
         return dict(info)
-    gatherer = VectorEnv()
+    gatherer: VectorEnv = VectorEnv()
     gatherer.num_envs = size
     columns: dict[str, Any] = {}
     for place, entries in enumerate(info):

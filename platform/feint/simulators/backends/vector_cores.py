@@ -97,7 +97,8 @@ class _Pool(Core):
     def __init__(self, recipe: Recipe, layers: list[Any], seeds: Sequence[int]) -> None:
         from feint.simulators.backends.envpool import pool_like
 
-        self.env = layers[-2].env = layers[-1] = pool_like(recipe, layers[-1])(np.resize(seeds, len(layers[-1])))
+        make = pool_like(recipe, layers[-1])
+        self.env = layers[-2].env = layers[-1] = make(np.resize(seeds, len(layers[-1])).tolist())
 
     def limit(self) -> int | None:
         return self.env.config["max_episode_steps"]

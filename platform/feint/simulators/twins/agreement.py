@@ -51,7 +51,7 @@ def _controllers(actions: gymnasium.Space) -> list[Controller]:
         controllers: list[Controller] = [lambda *_: rng.uniform(low, high).astype(actions.dtype)]
     else:
         assert isinstance(actions, spaces.Discrete)
-        low, high = np.array(actions.start), np.array(actions.start + actions.n - 1)
+        low, high = np.array(actions.start), np.array(int(actions.start) + int(actions.n) - 1)
         controllers = [lambda *_: np.array(rng.integers(low, high + 1))]
 
     def following(reading: int, sign: int) -> Controller:

@@ -42,5 +42,5 @@ def _holds(outer: Threat, inner: Threat) -> bool:
 
 
 def _as_a_part(part: Threat, group: Threats) -> Part:
-    own = {key: getattr(part, key) for key in Threat.model_fields} | {"access": "white_box"}
+    own: dict[str, Any] = {key: getattr(part, key) for key in Threat.model_fields} | {"access": "white_box"}
     return Part.model_construct(**own, name=group.name if group.channel == part.channel else None)

@@ -141,15 +141,19 @@ class Joint(OpenChannel):
     def _delivery(self, seen: Tree, states: Sequence[ThreatState], done: list[tuple[Any, Delivery]]) -> Delivery:
         """Its norm is the largest multiple of a limit that any part has used."""
         state = tuple(own._replace(channel=delivery.state) for own, (_, delivery) in zip(states, done, strict=True))
-        acted = [(part, each) for part, (_, each) in zip(self.parts, done, strict=True) if each.norm is not None]
+        acted = [
+            (part, delivery.perturbation, delivery.norm)
+            for part, (_, delivery) in zip(self.parts, done, strict=True)
+            if delivery.perturbation is not None and delivery.norm is not None
+        ]
         if not acted:
             return Delivery(seen, state, errors=done)
-        perturbation = torch.zeros(len(acted[0][1].norm), len(self.surface.scale), dtype=torch.float64)
+        perturbation = torch.zeros(len(acted[0][1]), len(self.surface.scale), dtype=torch.float64)
         norm = perturbation[:, 0].clone()
-        for part, delivery in acted:
-            perturbation[:, part.span] = delivery.perturbation / part.unit
+        for part, own_perturbation, own_norm in acted:
+            perturbation[:, part.span] = own_perturbation / part.unit
             if budget := part.enforcer.threat.eps:
-                norm = norm.maximum(delivery.norm / budget * self.threat.eps)
+                norm = norm.maximum(own_norm / budget * self.threat.eps)
         return Delivery(seen, state, perturbation, norm, done)
 
     def parameters(self, perturbation: Tensor, ages: np.ndarray) -> dict[str, Tensor]:

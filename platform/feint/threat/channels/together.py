@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -76,7 +76,7 @@ class Together(BuiltInChannel, Composite, Timed):
 
     def parts_of(self, threat: Threat) -> tuple[Threat, ...]:
         def within(part: Part) -> Threat:
-            own = {key: getattr(part, key) for key in Threat.model_fields} | {"masks": threat.masks}
+            own: dict[str, Any] = {key: getattr(part, key) for key in Threat.model_fields} | {"masks": threat.masks}
             own |= {"access": threat.access, "eps": part.traits.eps_below(threat.eps * part.eps)}
             own |= {key: own[key] or getattr(threat, key) for key in ("distribution", "history", "step_seconds")}
             return Threat.model_construct(**own)
