@@ -11,7 +11,7 @@ from gymnax import wrappers
 from gymnax.wrappers.purerl import GymnaxWrapper
 from ml_collections import config_dict
 from mujoco import mjx
-from mujoco_playground import MjxEnv, wrapper
+from mujoco_playground import MjxEnv, State, wrapper
 
 
 @struct.dataclass
@@ -106,6 +106,30 @@ def randomised_robot():
         return model.tree_replace({"body_mass": jnp.array([[0.0, 4.0], [0.0, 2.0]])}), axes
 
     return wrapper.wrap_for_brax_training(Robot(), randomization_fn=randomise)
+
+
+class Puck(MjxEnv):
+    """Two kilograms on a rail along x, in MJX itself. It sees its speed, and wipes out `xfrc_applied` at each step."""
+
+    action_size, xml_path = 1, ""
+
+    def __init__(self):
+        super().__init__(config_dict.create(ctrl_dt=0.02, sim_dt=0.02, episode_length=7))
+        body = "<body name='puck'><joint type='slide' axis='1 0 0'/><geom size='1' mass='2'/></body>"
+        world = f"<mujoco><option timestep='0.02'/><worldbody>{body}</worldbody></mujoco>"
+        self._mj_model = mujoco.MjModel.from_xml_string(world)
+        self._mjx_model = mjx.put_model(self._mj_model, impl="jax")
+
+    mj_model = property(lambda self: self._mj_model)
+    mjx_model = property(lambda self: self._mjx_model)
+
+    def reset(self, rng):
+        data = mjx.make_data(self.mj_model, impl="jax")
+        return State(data, data.qvel, jnp.zeros(()), jnp.zeros(()), {}, {})
+
+    def step(self, state, action):
+        data = mjx.step(self.mjx_model, state.data.replace(xfrc_applied=0 * state.data.xfrc_applied))
+        return state.replace(data=data, obs=data.qvel)
 
 
 class Shaped(GymnaxWrapper):

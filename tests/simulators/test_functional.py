@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from feint.base.errors import InputError
 from feint.simulators.backends import batched_of
+from feint.simulators.protocol import Push
 from feint.simulators.recipe import Recipe
 
 pytest.importorskip("mujoco_playground")
@@ -217,3 +218,14 @@ def test_a_write_into_an_observation_or_an_action_changes_no_episode():
 def test_what_cannot_be_played_is_refused_by_name(name, settings, message):
     with pytest.raises(InputError, match=message):
         backend(name, **settings)
+
+
+def test_mjx_takes_a_velocity_and_a_force_for_one_step():
+    simulator, _ = started("Puck", [0, 1, 2])
+    simulator.push(Push("velocity", None), np.array([[0.5, 0], [0, 0], [0, 0]]))
+    simulator.push(Push("force", "puck"), np.array([[0, 0], [-30.0, 0], [0, 0]]))
+    for _ in range(2):
+        assert simulator.step(torch.zeros(3, 1)).observation[:, 0].tolist() == pytest.approx([0.5, -30 * 0.02 / 2, 0])
+    assert backend("Puck").step_seconds == 0.02 and backend("Puck").push_axes(Push("force", None)) == (0,)
+    with pytest.raises(InputError, match="cannot be pushed"):
+        backend("walk").push_axes(Push("velocity", None))

@@ -57,7 +57,7 @@ class Arena:
 
     @cached_property
     def channel(self) -> OpenChannel:
-        return open_channel(self.threat, Site(self.recipe, *self.spaces, self.units))
+        return open_channel(self.threat, Site(self.recipe, *self.spaces, self.units, max_steps=self.max_steps))
 
     @property
     def surface(self) -> Surface:

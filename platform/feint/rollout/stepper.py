@@ -133,7 +133,7 @@ class Stepper:
         self._enforcer: Enforcer | None = None
         if self.threat is not None:
             self.spaces = self.spaces or spaces_of(self.recipe)
-            site = Site(self.recipe, *self.spaces, units_of(self.victim))
+            site = Site(self.recipe, *self.spaces, units_of(self.victim), max_steps=self.max_steps)
             self.channel = self.channel or open_channel(self.threat, site)
             self._enforcer = Enforcer(self.channel)
             self._discrete = not isinstance(site.actions, gymnasium.spaces.Box)

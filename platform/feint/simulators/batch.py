@@ -16,7 +16,7 @@ from feint.base.trees import Tree, tree_map
 from feint.simulators import make_env
 from feint.simulators.backends import batched_of
 from feint.simulators.infos import ByRow
-from feint.simulators.protocol import Fetch, Outcome, Simulator
+from feint.simulators.protocol import Fetch, Outcome, Push, Simulator
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
 
@@ -45,6 +45,9 @@ class EnvBatch(Simulator):
         self._open = ExitStack()
         self._envs: list[gymnasium.Env] = []
         self._spare: list[gymnasium.Env] = []
+        self._pushers: dict[Push, Any] = {}
+        self._pushes: list[tuple[Any, np.ndarray]] = []
+        """Of the next step."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
         first = []
@@ -74,6 +77,21 @@ class EnvBatch(Simulator):
             for row, *own in zip(rows, *values, strict=True):
                 function(self._envs[row], *own)
 
+    def push(self, push: Push, amounts: np.ndarray) -> None:
+        # It imports MuJoCo, which most environments do without.
+        from feint.simulators.pushes import pusher_for
+
+        if push not in self._pushers:
+            self._pushers[push] = pusher_for(self._recipe, push)
+        self._pushes.append((self._pushers[push], amounts))
+
+    def _pushed_step(self, row: int, action: np.ndarray) -> tuple[Any, ...]:
+        with ExitStack() as pushes:
+            for pusher, amounts in self._pushes:
+                if amounts[row].any():
+                    pushes.enter_context(pusher.around_step(self._envs[row], amounts[row]))
+            return self._envs[row].step(action)
+
     def _copy_of(self, source: gymnasium.Env, draws: np.random.Generator | None) -> gymnasium.Env:
         if self._spare:
             env = self._spare.pop()
@@ -91,7 +109,11 @@ class EnvBatch(Simulator):
         played = fetch(actions).numpy(force=True).astype(self._envs[0].action_space.dtype)
         heartbeat.beat()
         with on_host():
-            steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
+            if self._pushes:
+                steps = [self._pushed_step(row, action) for row, action in enumerate(played)]
+                self._pushes = []
+            else:
+                steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         reward = np.array(rewards, np.float64).reshape(len(steps))
         reported = ByRow(infos)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -15,6 +15,9 @@ from feint.simulators.infos import Infos
 
 Fetch: TypeAlias = Callable[[Tree], Tree]
 """Copies a tree of small tensors to the host, as `to_host` does."""
+CANNOT_BE_PUSHED = (
+    "this batched simulator cannot be pushed; give one of Brax or MJX, or an `env` that makes one gymnasium.Env"
+)
 
 
 class Outcome(NamedTuple):
@@ -29,6 +32,14 @@ class Outcome(NamedTuple):
     won: np.ndarray
     """1 or 0 where the environment itself says so, and else NaN. A reward never stands for a win."""
     infos: Infos
+
+
+class Push(NamedTuple):
+    """A kind of horizontal push."""
+
+    kind: Literal["velocity", "force"]
+    body: str | None
+    """None for the floating base."""
 
 
 class Simulator(Protocol):
@@ -57,6 +68,10 @@ class Simulator(Protocol):
             "give an `env` that makes one gymnasium.Env"
         )
 
+    def push(self, push: Push, amounts: np.ndarray) -> None:
+        """For the step that comes next. `amounts` are [rows, 2], forwards and to the left, in m/s or newtons."""
+        raise InputError(CANNOT_BE_PUSHED)
+
     def close(self) -> None: ...
 
 
@@ -80,3 +95,7 @@ class Batched:
     """Its rows, where feint cannot choose them."""
     one_at_a_time: bool = False
     """Whether a process may be unable to open a second while one has rows."""
+    step_seconds: float | None = None
+    """The simulated time of one step, where it says."""
+    push_axes: Callable[[Push], tuple[int, ...]] | None = None
+    """If it can be pushed: along which of x and y. It raises `InputError` for a push that it cannot make."""

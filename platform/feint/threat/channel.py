@@ -74,6 +74,11 @@ class Channel(Settings):
         """Whether a perturbation is chosen once, whatever the threat's `change`."""
         return False
 
+    @property
+    def acts_rarely(self) -> bool:
+        """Whether all of it acts at a few moments of an episode, which an attack must find."""
+        return False
+
     def limits_in_words(self) -> str:
         """Where it `states_limits`: those, for a title."""
         return ""
@@ -104,6 +109,7 @@ CHANNELS: Registry[type[Channel]] = Registry(
     action="feint.threat.channels.action:Action",
     delay="feint.threat.channels.stale:Delay",
     dropout="feint.threat.channels.stale:Dropout",
+    push="feint.threat.channels.push:Pushes",
     together="feint.threat.channels.together:Together",
 )
 

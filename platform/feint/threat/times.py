@@ -70,5 +70,9 @@ class Clock:
 
     def steps(self, time: int | str) -> int:
         """The fewest that last so long."""
+        return math.ceil(self.exact_steps(time))
+
+    def exact_steps(self, time: int | str) -> float:
         seconds = seconds_in(time)
-        return int(time) if seconds is None else math.ceil(seconds / self.seconds_for(f"the time {time}") - _ROUNDING)
+        steps = float(time) if seconds is None else seconds / self.seconds_for(f"the time {time}")
+        return round(steps) if math.isclose(steps, round(steps), rel_tol=_ROUNDING) else steps

@@ -1,7 +1,7 @@
 """Brax's protocol, which MuJoCo Playground's environments follow too."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,20 @@ from gymnasium import spaces
 
 from feint.base.errors import InputError, needs_extra, unknown
 from feint.simulators.backends.groups import groups_of
-from feint.simulators.protocol import Batched
+from feint.simulators.backends.stated import stated_seconds
+from feint.simulators.protocol import Batched, Push
 from feint.simulators.recipe import Recipe
 
 with needs_extra("brax"):
-    from feint.simulators.backends.functional import Step, Task, batched, registered, rewrapped  # isort: skip
+    from feint.simulators.backends.functional import PushedField, Step, Task, batched, registered, rewrapped  # isort: skip
     import jax
     import jax.numpy as jnp
     import mujoco
     from brax import envs
     from brax.envs.wrappers.training import EpisodeWrapper
     from brax.io import mjcf
+
+    from feint.simulators.backends.brax_pushes import pushed_field
 
 _RESETTING = {"AutoResetWrapper", "BraxAutoResetWrapper", "EvalWrapper"}
 _RANDOMISING = {"DomainRandomizationVmapWrapper": "_sys_v", "BraxDomainRandomizationVmapWrapper": "_mjx_model_v"}
@@ -48,7 +51,9 @@ class Brax(Task):
     reset_widths = (16,)
 
     def __init__(self, env: Any, recipe: Recipe) -> None:
-        self._env, self.limit = _single(env, metered=recipe.rewards != "wrapped")
+        self._env, self.limit, repeat = _single(env, metered=recipe.rewards != "wrapped")
+        seconds = stated_seconds(env)
+        self.step_seconds = seconds and seconds * repeat
         is_playground = hasattr(env, "mjx_model")
         self.packages = ("brax", "mujoco-mjx", *(["playground"] if is_playground else []))
         self.actions = spaces.Box(-1, 1, (env.action_size,))
@@ -74,14 +79,17 @@ class Brax(Task):
             state, self._seen(state.obs), info.pop(_TASK_REWARD, state.reward), done & ~timed_out, timed_out, info
         )
 
+    def pushed_field(self, push: Push, leaves: Container[str]) -> PushedField:
+        return pushed_field(self._env, push, leaves)
+
     def _seen(self, observation: Any) -> jax.Array:
         if len(self._groups) > 1:
             return jnp.concatenate([observation[group].ravel() for group in self._groups])
         return observation[self._groups[0]] if self._groups else observation
 
 
-def _single(env: Any, metered: bool) -> tuple[Any, int]:
-    """The environment without the wrappers that batch or reset it, and the most steps of its episodes.
+def _single(env: Any, metered: bool) -> tuple[Any, int, int]:
+    """The environment without the wrappers that batch or reset it, its episodes' most steps, and its repeats.
 
     If `metered`, its `info` has the sum of the rewards that the task itself pays, where a wrapper could change them.
     """
@@ -116,7 +124,7 @@ def _single(env: Any, metered: bool) -> tuple[Any, int]:
             env = rewrapped(wrapper, "env", env)
     if repeat > 1 and not has_episodes:
         env = EpisodeWrapper(env, length, repeat)
-    return env, -(-length // repeat)
+    return env, -(-length // repeat), repeat
 
 
 class _Metered(envs.Wrapper):

@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -22,7 +22,7 @@ from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
 from feint.simulators.backends.packing import Packing, is_key
 from feint.simulators.infos import ByKey
-from feint.simulators.protocol import Batched, Fetch, Outcome, Simulator
+from feint.simulators.protocol import CANNOT_BE_PUSHED, Batched, Fetch, Outcome, Push, Simulator
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import space_tree
 
@@ -47,6 +47,18 @@ class Step(NamedTuple):
     info: Mapping[str, Any]
 
 
+class PushedField(NamedTuple):
+    """What a push adds to a leaf of a row's state. That is computed on the host, so nothing is compiled for it."""
+
+    axes: tuple[int, ...]
+    pose: str
+    name: str
+    """These two are paths of leaves."""
+    addition: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """From the pose and the amount."""
+    for_one_step: bool = False
+
+
 class Task(ABC):
     """One episode of a library's simulator, as two pure functions. It never resets by itself."""
 
@@ -58,6 +70,7 @@ class Task(ABC):
     """The numbers of rows for which it is compiled on a CPU, in rising order."""
     reset_widths: tuple[int, ...]
     """The same for its reset, which is rare, and may be as slow to compile as its step."""
+    step_seconds: float | None = None
 
     @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
@@ -65,6 +78,9 @@ class Task(ABC):
 
     @abstractmethod
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Step: ...
+
+    def pushed_field(self, push: Push, leaves: Container[str]) -> PushedField:
+        raise InputError(CANNOT_BE_PUSHED)
 
 
 def batched(task: Task) -> Batched:
@@ -74,13 +90,16 @@ def batched(task: Task) -> Batched:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         # Making the task has compiled something, and JAX looks for its cache only at the first compilation.
         compilation_cache.reset_cache()
+    program = Program(task)
     return Batched(
-        open=partial(Functional, Program(task)),
+        open=partial(Functional, program),
         observations=task.observations,
         actions=task.actions,
         limit=task.limit,
         packages=(*task.packages, "jax", "jaxlib"),
         seeds_each_row=True,
+        step_seconds=task.step_seconds,
+        push_axes=lambda push: program.pushed_field(push).axes,
     )
 
 
@@ -127,6 +146,7 @@ class Program:
         self._step_rows = jax.jit(jax.vmap(jax.jit(self._next)))
         self.reset = jax.jit(self._reset, compiler_options=_same_at_any_width())
         self.step = jax.jit(self._step, compiler_options=_same_at_any_width())
+        self.pushed_field = cache(lambda push: task.pushed_field(push, self.shapes.packing))
 
     @cached_property
     def shapes(self) -> _Shapes:
@@ -220,6 +240,8 @@ class Functional(Simulator):
         self._reset_widths = _GPU_WIDTHS[:1] if gpus else program.task.reset_widths
         self._words: Tensor | None = None
         """[rows, words]. Nothing is ever written into it, since JAX and other simulators may share its memory."""
+        self._unpushed: dict[str, Tensor] = {}
+        """The leaves that are put back after the next step."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
         words, observations = self._call(self._program.reset, self._reset_widths, _as_words(seeds))
@@ -231,10 +253,24 @@ class Functional(Simulator):
         actions = fetch(actions) if self._on_host else actions
         actions = actions.detach().to(torch.float32 if self._program.has_real_actions else torch.int32)
         self._words, observations, report = self._call(self._program.step, self._widths, self._words, actions)
+        while self._unpushed:
+            self._words = self._program.shapes.packing.with_numbers(self._words, *self._unpushed.popitem())
         columns = (report if self._on_host else fetch(report)).numpy().T.astype(np.float64, order="C")
         reward, terminated, truncated, info = jax.tree.unflatten(self._program.shapes.report, list(columns))
         infos = ByKey(info, len(reward), np.arange(len(reward)))
         return Outcome(self._shown(observations), reward, terminated != 0, truncated != 0, infos.won(), infos)
+
+    def push(self, push: Push, amounts: np.ndarray) -> None:
+        assert self._words is not None
+        field, packing = self._program.pushed_field(push), self._program.shapes.packing
+        poses = packing.numbers(self._words, field.pose).numpy(force=True)
+        numbers = packing.numbers(self._words, field.name)
+        additions = np.zeros(numbers.shape)
+        for row in np.flatnonzero(amounts.any(1)):
+            additions[row] = field.addition(poses[row], amounts[row])
+        if field.for_one_step:
+            self._unpushed.setdefault(field.name, numbers)
+        self._words = packing.with_numbers(self._words, field.name, numbers + torch.from_numpy(additions).to(numbers))
 
     def keep(self, rows: Rows) -> None:
         self._words = take_rows(self._words, rows) if len(rows) else None

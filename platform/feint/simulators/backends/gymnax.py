@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from feint.base.errors import InputError, needs_extra, unknown
+from feint.simulators.backends.stated import stated_seconds
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
 
@@ -52,6 +53,7 @@ class Gymnax(Task):
         self.observations = _observation_space(env.observation_space(params))
         self.actions = gymnax_space_to_gym_space(env.action_space(params))
         self._params = params
+        self.step_seconds = stated_seconds(params)
         wrappers = []
         while not isinstance(env, Environment):
             wrappers.append(env)

@@ -19,22 +19,23 @@ class OneRow(Adapter):
         self.observation_space = backend.observations
         self.action_space = backend.actions
         self.limit = backend.limit
+        self.step_seconds = backend.step_seconds
         self.packages = backend.packages
-        self._simulator = backend.open()
+        self.simulator = backend.open()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, dict]:
         super().reset(seed=seed)
         own_seed = Split.FIT + int(self.np_random.integers(MAX_SEED)) if seed is None else seed
-        self._simulator.keep([])
-        return self._only(self._simulator.join([own_seed])), {}
+        self.simulator.keep([])
+        return self._only(self.simulator.join([own_seed])), {}
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, dict]:
-        outcome = self._simulator.step(torch.as_tensor(np.array([action])))
+        outcome = self.simulator.step(torch.as_tensor(np.array([action])))
         ends = bool(outcome.terminated[0]), bool(outcome.truncated[0])
         return self._only(outcome.observation), float(outcome.reward[0]), *ends, outcome.infos[0]
 
     def close(self) -> None:
-        self._simulator.close()
+        self.simulator.close()
 
     def _only(self, observations: Tree) -> Tree:
         return tree_map(_first_row, space_tree(self.observation_space), observations)

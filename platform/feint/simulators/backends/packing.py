@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
 from jax import lax
+from torch import Tensor
 
 
 class _Leaf(NamedTuple):
@@ -30,6 +32,21 @@ class Packing:
             start = end
             end += math.prod(single.shape) * max(1, batched.dtype.itemsize // 4)
             self._leaves.append(_Leaf(single.shape, batched.dtype, slice(start, end)))
+        self._named = dict(zip(map(jax.tree_util.keystr, _paths(batch)), self._leaves, strict=True))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._named
+
+    def numbers(self, words: Tensor, name: str) -> Tensor:
+        """[rows, numbers]: a copy of a leaf of floats. It is named by its path, such as `.state.data.qvel`."""
+        leaf = self._named[name]
+        return words[:, leaf.columns].clone(memory_format=torch.contiguous_format).view(_torch_dtype(leaf))
+
+    def with_numbers(self, words: Tensor, name: str, numbers: Tensor) -> Tensor:
+        leaf = self._named[name]
+        changed = words.clone()
+        changed[:, leaf.columns] = numbers.to(_torch_dtype(leaf)).view(torch.int32)
+        return changed
 
     def pack(self, states: Any) -> jax.Array:
         """[rows, words] of int32."""
@@ -55,6 +72,14 @@ class Packing:
             if leaf.columns and (is_raw_key or is_key(leaf.dtype)):
                 columns += range(leaf.columns.start, leaf.columns.stop)
         return columns
+
+
+def _paths(tree: Any) -> list[Any]:
+    return [path for path, _ in jax.tree.leaves_with_path(tree)]
+
+
+def _torch_dtype(leaf: _Leaf) -> torch.dtype:
+    return getattr(torch, np.dtype(_widened(leaf.dtype)).name)
 
 
 def is_key(dtype: Any) -> bool:

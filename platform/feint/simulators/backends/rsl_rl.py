@@ -20,6 +20,7 @@ from feint.simulators.backends.groups import groups_of
 from feint.simulators.backends.managers import frozen_curriculum, resets_chosen_rows, restore_reward_terms, task_of
 from feint.simulators.backends.slots import Bank, Slots
 from feint.simulators.backends.spare import keep_spare, spare_or_made
+from feint.simulators.backends.stated import stated_seconds
 from feint.simulators.custom import PrivateGenerators
 from feint.simulators.gym import parameters_of
 from feint.simulators.infos import ByKey
@@ -61,6 +62,7 @@ def by_function(recipe: Recipe, made: Any) -> Batched:
         why_not_copied="rsl_rl's VecEnv has no way to save an episode",
         size=source.size,
         one_at_a_time=True,
+        step_seconds=stated_seconds(made, getattr(made, "unwrapped", None)),
     )
 
 

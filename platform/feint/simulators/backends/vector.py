@@ -107,6 +107,7 @@ class _Trial:
             packages=core.packages,
             seeds_each_row=seeds_each_row,
             why_not_copied=why_not,
+            step_seconds=core.step_seconds(),
         )
 
     def _opened_bank(self, size: int) -> VectorBank:

@@ -15,6 +15,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from feint.base.trees import Tree
 from feint.simulators.backends import is_envpool, made_by
+from feint.simulators.backends.stated import stated_seconds
 from feint.simulators.custom import Conformed, PrivateGenerators, freeze, is_learning, layers_of, unfrozen
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import Meter, OwnRewards
@@ -41,6 +42,9 @@ class Core:
         holders = self.env, getattr(self.env, "spec", None)
         limits = (getattr(holder, "max_episode_steps", None) for holder in holders)
         return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+
+    def step_seconds(self) -> float | None:
+        return stated_seconds(self.env)
 
     def arguments(self, asked: dict[str, Any], mask: np.ndarray, seeds: np.ndarray) -> dict[str, Any]:
         """For its `reset`, in place of those that the wrappers have `asked`. There is a seed for each place."""
@@ -75,6 +79,10 @@ class _SubEnvironments(_WithMask):
     def limit(self) -> int | None:
         limits = self.env.call("limit")
         return None if None in limits else max(limits)
+
+    def step_seconds(self) -> float | None:
+        lengths = set(self.env.call("stated_length"))
+        return lengths.pop() if len(lengths) == 1 else None
 
     def rest(self, idle: np.ndarray) -> None:
         if not np.array_equal(idle, self._idle):
@@ -126,6 +134,9 @@ class _SubEnvironment(gymnasium.Wrapper):
 
     def limit(self) -> int | None:
         return min((layer._max_episode_steps for layer in layers_of(self) if type(layer) is TimeLimit), default=None)
+
+    def stated_length(self) -> float | None:
+        return stated_seconds(*layers_of(self.env))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, dict]:
         if self.is_idle and seed is None:

@@ -37,6 +37,8 @@ class Site(NamedTuple):
     """The deviation of the victim's normaliser, if it has one."""
     is_shared: bool = False
     """Whether other parts act on the same observation. An error is then a reading's own, and stays with it."""
+    max_steps: int | None = None
+    """Where episodes are cut off."""
 
     def clock(self, threat: Threat) -> Clock:
         return Clock(self.recipe, threat.step_seconds)
@@ -89,6 +91,8 @@ class OpenChannel(ABC):
     """None where a search moves the policy's outputs, and a gradient finds the proposal that does so."""
     feedback: Feedback | None = None
     """Where it changes an action that the observation shows."""
+    timed: tuple[slice, ...] = ()
+    """Each run of a proposal's numbers that is a direction and then a moment, as a share of the episode."""
 
     def __init__(self, threat: Threat, surface: Surface) -> None:
         self.threat = threat
