@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.devices import Rows, known_to_hold, on_gpu, take_rows
+from feint.base.devices import Rows, known_to_hold, on_gpu, row_index, take_rows
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
 from feint.base.trees import Tree, tree_map
@@ -234,7 +234,10 @@ class Stepper:
         enforcer, state = self._enforcer, self._state
         delivery = Delivery(state.seen)
         if enforcer:
-            proposal, threat_state = enforcer.held(self._checked(proposal, enforcer), state.threat)
+            proposal = self._checked(proposal, enforcer)
+            if firsts := enforcer.set_physics(self._simulator, proposal, self._ages):
+                state = self._state = self._begun_with(firsts, enforcer)
+            proposal, threat_state = enforcer.held(proposal, state.threat)
             trace = None if scored or proposal is None else self._traced_sense
             delivery = enforcer.sense(state.seen, proposal, threat_state, self._ages, trace)
         untouched = None
@@ -305,6 +308,14 @@ class Stepper:
         memory = self.victim.initial_memory(len(seeds))
         ages = torch.zeros(len(seeds), dtype=torch.long)
         return State(first, first, memory, others, threat_state, ages, torch.arange(len(seeds)))
+
+    def _begun_with(self, firsts: dict[int, Tree], enforcer: Enforcer) -> State:
+        """With other first observations in these rows."""
+        state, rows = self._state, row_index(list(firsts))
+        first = tree_map(lambda *parts: torch.cat(parts), *firsts.values())
+        old, new = (state.clean, state.seen, state.threat), (first, first, enforcer.opening(first))
+        clean, seen, threat = tree_map(lambda whole, part: whole.index_copy(0, rows, part.to(whole.dtype)), old, new)
+        return state._replace(clean=clean, seen=seen, threat=threat)
 
     def _keep(self, rows: np.ndarray) -> None:
         self._episodes = self._episodes[rows]

@@ -1,6 +1,6 @@
 """The simulator that is a list of Gymnasium environments, with one for each row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from feint.base.trees import Tree, tree_map
 from feint.simulators import make_env
 from feint.simulators.backends import batched_of
 from feint.simulators.infos import ByRow
+from feint.simulators.physics.edits import Edit
+from feint.simulators.physics.episode import Changed
 from feint.simulators.protocol import Fetch, Outcome, Push, Simulator
 from feint.simulators.recipe import Recipe
 from feint.simulators.saving import copy_state
@@ -48,12 +50,16 @@ class EnvBatch(Simulator):
         self._pushers: dict[Push, Any] = {}
         self._pushes: list[tuple[Any, np.ndarray]] = []
         """Of the next step."""
+        self._seeds: dict[int, int | None] = {}
+        self._changed: dict[int, Changed] = {}
+        """These two are by the `id` of an environment. A copy with draws of its own has no seed."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
         first = []
         with on_host():
             for seed in seeds:
                 self._envs.append(self._spare.pop() if self._spare else self._made())
+                self._seeds[id(self._envs[-1])] = seed
                 first.append(self._envs[-1].reset(seed=seed)[0])
         return batched(first)
 
@@ -61,15 +67,19 @@ class EnvBatch(Simulator):
         self.keep([])
         with on_host():
             for row, seed in zip(rows, seeds, strict=True):
-                self._envs.append(self._copy_of(source._envs[row], np.random.default_rng([Stream.COPY, seed])))
+                self._envs.append(self._copy_of(source, source._envs[row], np.random.default_rng([Stream.COPY, seed])))
 
     def keep(self, rows: Rows) -> None:
         before, unused = self._envs, set(rows)
-        self._spare += [env for row, env in enumerate(before) if row not in unused]
+        dropped = [env for row, env in enumerate(before) if row not in unused]
+        self._spare += dropped
         self._envs = []
         with on_host():
+            for env in dropped:
+                if changed := self._changed.pop(id(env), None):
+                    changed.end(env)
             for row in rows:
-                self._envs.append(before[row] if row in unused else self._copy_of(before[row], None))
+                self._envs.append(before[row] if row in unused else self._copy_of(self, before[row], None))
                 unused.discard(row)
 
     def change(self, function: Callable[..., None], rows: Sequence[int], *values: np.ndarray) -> None:
@@ -85,20 +95,35 @@ class EnvBatch(Simulator):
             self._pushers[push] = pusher_for(self._recipe, push)
         self._pushes.append((self._pushers[push], amounts))
 
-    def _pushed_step(self, row: int, action: np.ndarray) -> tuple[Any, ...]:
-        with ExitStack() as pushes:
+    def set_physics(self, edits: Mapping[int, Sequence[Edit]]) -> dict[int, Tree]:
+        firsts = {}
+        with on_host():
+            for row, own in edits.items():
+                env = self._envs[row]
+                self._changed[id(env)] = Changed(env, own, self._seeds[id(env)])
+                firsts[row] = self._changed[id(env)].first
+        return {row: batched([first]) for row, first in firsts.items() if first is not None}
+
+    def _disturbed_step(self, row: int, action: np.ndarray) -> tuple[Any, ...]:
+        env = self._envs[row]
+        with ExitStack() as disturbances:
+            if changed := self._changed.get(id(env)):
+                disturbances.enter_context(changed.around_step(env))
             for pusher, amounts in self._pushes:
                 if amounts[row].any():
-                    pushes.enter_context(pusher.around_step(self._envs[row], amounts[row]))
-            return self._envs[row].step(action)
+                    disturbances.enter_context(pusher.around_step(env, amounts[row]))
+            return env.step(action)
 
-    def _copy_of(self, source: gymnasium.Env, draws: np.random.Generator | None) -> gymnasium.Env:
+    def _copy_of(self, owner: Self, source: gymnasium.Env, draws: np.random.Generator | None) -> gymnasium.Env:
         if self._spare:
             env = self._spare.pop()
         else:
             env = self._made()
             env.reset(seed=int(Split.FIT))
         copy_state(source, env, draws)
+        self._seeds[id(env)] = None if draws else owner._seeds[id(source)]
+        if id(source) in owner._changed:
+            self._changed[id(env)] = owner._changed[id(source)]
         return env
 
     def _made(self) -> gymnasium.Env:
@@ -109,8 +134,8 @@ class EnvBatch(Simulator):
         played = fetch(actions).numpy(force=True).astype(self._envs[0].action_space.dtype)
         heartbeat.beat()
         with on_host():
-            if self._pushes:
-                steps = [self._pushed_step(row, action) for row, action in enumerate(played)]
+            if self._pushes or any(changed.is_shared for changed in self._changed.values()):
+                steps = [self._disturbed_step(row, action) for row, action in enumerate(played)]
                 self._pushes = []
             else:
                 steps = [env.step(action) for env, action in zip(self._envs, played, strict=True)]
@@ -121,6 +146,6 @@ class EnvBatch(Simulator):
         return Outcome(batched(observations), reward, *ended, reported.won(), reported)
 
     def close(self) -> None:
-        self._envs = []
+        self.keep([])
         self._spare = []
         self._open.close()

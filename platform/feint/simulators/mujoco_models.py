@@ -59,16 +59,23 @@ def parameters_of(model: Any) -> bytes:
     return b"".join(ctypes.string_at(*span) for span in (layout.settings, *layout.arrays))
 
 
+def body_volumes(model: Any) -> np.ndarray:
+    """The part of `bvh_aabb` that bounds bodies, and moves with their centres of mass. The rest is of meshes."""
+    starts = model.body_bvhadr[model.body_bvhnum > 0]
+    return model.bvh_aabb[min(starts, default=0) : (model.body_bvhadr + model.body_bvhnum).max().clip(0)]
+
+
 def _layout(model: Any) -> _Layout:
     if model not in _layouts:
         fields = {name: getattr(model, name) for name in vars(type(model)) if not name.startswith("_")}
         arrays = {name: x for name, x in fields.items() if isinstance(x, np.ndarray) and x.size and not x.flags.owndata}
         large = [name for name, array in arrays.items() if name.startswith(_ASSETS) and array.nbytes >= _LARGE]
+        small = [array for name, array in arrays.items() if name not in large]
         last = model.stat.center
         _layouts[model] = _Layout(
             hash((model.nbuffer, model.names, *((name, array.shape) for name, array in arrays.items()))),
             _Span(model._address, last.ctypes.data + last.nbytes - model._address),
-            _runs(array for name, array in arrays.items() if name not in large),
+            _runs([*small, body_volumes(model)] if "bvh_aabb" in large else small),
             [(name, arrays[name].size // _SAMPLE) for name in large],
         )
     return _layouts[model]

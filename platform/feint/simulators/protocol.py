@@ -1,6 +1,6 @@
 """What the stepper knows of a simulator: a batch of episodes, with one row for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, Self, TypeAlias
 
@@ -12,11 +12,15 @@ from feint.base.devices import Rows, to_host
 from feint.base.errors import InputError
 from feint.base.trees import Tree
 from feint.simulators.infos import Infos
+from feint.simulators.physics.edits import Edit, Quantity, Reading
 
 Fetch: TypeAlias = Callable[[Tree], Tree]
 """Copies a tree of small tensors to the host, as `to_host` does."""
 CANNOT_BE_PUSHED = (
     "this batched simulator cannot be pushed; give one of Brax or MJX, or an `env` that makes one gymnasium.Env"
+)
+FIXED_PHYSICS = (
+    "this batched simulator's parameters cannot be changed; give one of MJX, or an `env` that makes one gymnasium.Env"
 )
 
 
@@ -72,6 +76,13 @@ class Simulator(Protocol):
         """For the step that comes next. `amounts` are [rows, 2], forwards and to the left, in m/s or newtons."""
         raise InputError(CANNOT_BE_PUSHED)
 
+    def set_physics(self, edits: Mapping[int, Sequence[Edit]]) -> dict[int, Tree]:
+        """For the rest of the episodes of these rows, which have not yet stepped, and for their copies.
+
+        Returns the first observation of each row that may now have another, as a batch of one.
+        """
+        raise InputError(FIXED_PHYSICS)
+
     def close(self) -> None: ...
 
 
@@ -99,3 +110,5 @@ class Batched:
     """The simulated time of one step, where it says."""
     push_axes: Callable[[Push], tuple[int, ...]] | None = None
     """If it can be pushed: along which of x and y. It raises `InputError` for a push that it cannot make."""
+    read: Callable[[Quantity], Reading] | None = None
+    """If its physics can be changed: what a quantity is. It raises `InputError` for one that it cannot change."""

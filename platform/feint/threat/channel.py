@@ -110,6 +110,7 @@ CHANNELS: Registry[type[Channel]] = Registry(
     delay="feint.threat.channels.stale:Delay",
     dropout="feint.threat.channels.stale:Dropout",
     push="feint.threat.channels.push:Pushes",
+    physics="feint.threat.channels.physics:Physics",
     together="feint.threat.channels.together:Together",
 )
 

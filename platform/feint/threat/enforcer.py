@@ -56,6 +56,14 @@ class Enforcer:
             return state.held.nan_to_num().float()
         return self.channel.summary(state.channel)
 
+    def set_physics(self, simulator: Simulator, proposal: Tensor | None, ages: np.ndarray) -> dict[int, Tree]:
+        """In the episodes that begin with this step. Returns what `Simulator.set_physics` does."""
+        if proposal is None or not self.channel.set_once or ages.all():
+            return {}
+        rows = np.flatnonzero(ages == 0).tolist()
+        edits = {row: own for row, own in zip(rows, self.channel.edits(proposal[rows]), strict=True) if own}
+        return simulator.set_physics(edits) if edits else {}
+
     def held(self, proposal: Tensor | None, state: ThreatState) -> tuple[Tensor | None, ThreatState]:
         """As near to the proposal as the threat's `change` allows in one step. None asks for no perturbation."""
         change, eps, last = self.threat.change, self.threat.eps, state.held

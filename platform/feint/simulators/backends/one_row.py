@@ -1,5 +1,6 @@
 """A batched simulator as one Gymnasium environment, for the trials, the wrappers and the learners that take one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -10,6 +11,7 @@ from torch import Tensor
 from feint.base.seeds import MAX_SEED, Split
 from feint.base.trees import Tree, tree_map
 from feint.simulators.adapter import Adapter
+from feint.simulators.physics.edits import Edit
 from feint.simulators.protocol import Batched
 from feint.simulators.spaces import space_tree
 
@@ -22,12 +24,16 @@ class OneRow(Adapter):
         self.step_seconds = backend.step_seconds
         self.packages = backend.packages
         self.simulator = backend.open()
+        self.edits: Sequence[Edit] = ()
+        """Of the physics of each episode that begins."""
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, dict]:
         super().reset(seed=seed)
         own_seed = Split.FIT + int(self.np_random.integers(MAX_SEED)) if seed is None else seed
         self.simulator.keep([])
-        return self._only(self.simulator.join([own_seed])), {}
+        first = self.simulator.join([own_seed])
+        changed = self.simulator.set_physics({0: self.edits}) if self.edits else {}
+        return self._only(changed.get(0, first)), {}
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, dict]:
         outcome = self.simulator.step(torch.as_tensor(np.array([action])))

@@ -15,6 +15,7 @@ from feint.base.errors import InputError
 from feint.base.seeds import Noise
 from feint.base.trees import Tree, leaves
 from feint.simulators.layout import Layout
+from feint.simulators.physics.edits import Edit
 from feint.simulators.protocol import Simulator
 from feint.simulators.recipe import Recipe
 from feint.threat import SurfaceChoice, Threat
@@ -93,6 +94,8 @@ class OpenChannel(ABC):
     """Where it changes an action that the observation shows."""
     timed: tuple[slice, ...] = ()
     """Each run of a proposal's numbers that is a direction and then a moment, as a share of the episode."""
+    set_once: tuple[np.ndarray, ...] = ()
+    """For each parameter of the simulator, the places of a proposal's numbers that set it at an episode's start."""
 
     def __init__(self, threat: Threat, surface: Surface) -> None:
         self.threat = threat
@@ -107,6 +110,10 @@ class OpenChannel(ABC):
     def opening(self, first: Tree) -> Tree:
         """The state of episodes that begin with this observation."""
         return None
+
+    def edits(self, proposal: Tensor) -> list[list[Edit]]:
+        """Where some of it is `set_once`: for each of these first proposals, how the simulator is to differ."""
+        return [[] for _ in proposal]
 
     def summary(self, state: Tree) -> Tensor | None:
         """[batch, numbers]: what an attack that learns should know of the state."""

@@ -6,6 +6,7 @@ part's budget. Errors in the observation come first, so a reading that is late o
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import Tensor
 from feint.base.devices import take_rows
 from feint.base.seeds import Noise
 from feint.base.trees import Tree
+from feint.simulators.physics.edits import Edit
 from feint.simulators.protocol import Simulator
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball, even_share
@@ -72,6 +74,7 @@ class Joint(OpenChannel):
             for part in self.parts
             for own in part.channel.timed
         )
+        self.set_once = tuple(part.span.start + own for part in self.parts for own in part.channel.set_once)
         steering = _outputs(site.actions) if threat.traits.takes_gradients else 0
         self.moves = Moves(steering + sum(channel.moves.size for channel in channels if channel.moves), 0, steering)
 
@@ -90,6 +93,10 @@ class Joint(OpenChannel):
 
     def opening(self, first: Tree) -> Tree:
         return tuple(part.enforcer.opening(first)._replace(gaps=None) for part in self.parts)
+
+    def edits(self, proposal: Tensor) -> list[list[Edit]]:
+        of_parts = [part.channel.edits(part.own(proposal)) for part in self.parts]
+        return [list(chain(*of_a_row)) for of_a_row in zip(*of_parts, strict=True)]
 
     def summary(self, state: Tree) -> Tensor | None:
         summaries = [part.enforcer.summary(own) for part, own in zip(self.parts, state, strict=True)]

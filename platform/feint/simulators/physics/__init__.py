@@ -1,0 +1,1 @@
+"""Changes a simulator's parameters for one episode, and puts them back."""
