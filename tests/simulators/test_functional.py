@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from feint.base.errors import InputError
 from feint.simulators.backends import batched_of
+from feint.simulators.physics.edits import Edit, Quantity
 from feint.simulators.protocol import Push
 from feint.simulators.recipe import Recipe
 
@@ -229,3 +230,31 @@ def test_mjx_takes_a_velocity_and_a_force_for_one_step():
     assert backend("Puck").step_seconds == 0.02 and backend("Puck").push_axes(Push("force", None)) == (0,)
     with pytest.raises(InputError, match="cannot be pushed"):
         backend("walk").push_axes(Push("velocity", None))
+
+
+def test_each_row_of_mjx_has_its_own_physics_which_its_copies_keep_and_its_successors_do_not():
+    def speeds():
+        simulator.push(Push("force", "puck"), np.array([[100.0, 0]] * 3))
+        return simulator.step(torch.zeros(3, 1)).observation[:, 0].tolist()
+
+    mass = Quantity("mass", ("puck",))
+    assert backend("Puck").read(mass).values.tolist() == [[2]]
+    simulator, _ = started("Puck", [0, 1, 2])
+    assert list(simulator.set_physics({1: [Edit(mass, np.ones((1, 1)), np.full((1, 1), 6))]})) == [1]
+    assert speeds() == pytest.approx([1, 0.25, 1])
+    simulator.keep([1, 1])
+    simulator.join([3])
+    assert speeds() == pytest.approx([0.5, 0.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "quantity", "message"),
+    [
+        ("walk", Quantity("mass", ("all",)), "backend: mjx"),
+        ("randomised_robot", Quantity("mass", ("all",)), "has no effect, since `step` does not read it"),
+        ("robot", Quantity("joint_friction", ("all",)), "give each a `frictionloss`"),
+    ],
+)
+def test_physics_that_mjx_would_ignore_is_refused(name, quantity, message):
+    with pytest.raises(InputError, match=message):
+        backend(name).read(quantity)

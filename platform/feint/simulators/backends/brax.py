@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Container, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ with needs_extra("brax"):
     from brax.envs.wrappers.training import EpisodeWrapper
     from brax.io import mjcf
 
+    from feint.simulators.backends.brax_physics import MjxModels
     from feint.simulators.backends.brax_pushes import pushed_field
 
 _RESETTING = {"AutoResetWrapper", "BraxAutoResetWrapper", "EvalWrapper"}
@@ -64,7 +66,7 @@ class Brax(Task):
         self.observations = spaces.Box(-np.inf, np.inf, jax.eval_shape(self._seen, first).shape)
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        state = self._reset(key)
+        state = self._reset(key) if self._has_own_model else self._env.reset(key)
         return state, self._seen(state.obs)
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Step:
@@ -81,6 +83,18 @@ class Brax(Task):
 
     def pushed_field(self, push: Push, leaves: Container[str]) -> PushedField:
         return pushed_field(self._env, push, leaves)
+
+    @cached_property
+    def models(self) -> MjxModels:
+        def play() -> Any:
+            return self._env.step(self._env.reset(jax.random.PRNGKey(0)), jnp.zeros(self._env.action_size))
+
+        return MjxModels(self._env.unwrapped, play)
+
+    @property
+    def _has_own_model(self) -> bool:
+        """Only then does the trace of its reset hold."""
+        return "models" not in vars(self) or not self.models.is_in_use
 
     def _seen(self, observation: Any) -> jax.Array:
         if len(self._groups) > 1:

@@ -3,7 +3,8 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -22,7 +23,8 @@ from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
 from feint.simulators.backends.packing import Packing, is_key
 from feint.simulators.infos import ByKey
-from feint.simulators.protocol import CANNOT_BE_PUSHED, Batched, Fetch, Outcome, Push, Simulator
+from feint.simulators.physics.edits import Edit, Quantity, Reading
+from feint.simulators.protocol import CANNOT_BE_PUSHED, FIXED_PHYSICS, Batched, Fetch, Outcome, Push, Simulator
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import space_tree
 
@@ -59,6 +61,20 @@ class PushedField(NamedTuple):
     for_one_step: bool = False
 
 
+class Models(ABC):
+    """The physics of one row, as a vector of numbers."""
+
+    @abstractmethod
+    def read(self, quantity: Quantity) -> Reading: ...
+
+    @abstractmethod
+    def numbers(self, edits: Sequence[Edit]) -> np.ndarray: ...
+
+    @abstractmethod
+    def using(self, numbers: jax.Array) -> AbstractContextManager[None]:
+        """Within it, the task's `reset` and `step` are traced with these."""
+
+
 class Task(ABC):
     """One episode of a library's simulator, as two pure functions. It never resets by itself."""
 
@@ -82,6 +98,10 @@ class Task(ABC):
     def pushed_field(self, push: Push, leaves: Container[str]) -> PushedField:
         raise InputError(CANNOT_BE_PUSHED)
 
+    @property
+    def models(self) -> Models:
+        raise InputError(FIXED_PHYSICS)
+
 
 def batched(task: Task) -> Batched:
     if jax.config.jax_compilation_cache_dir is None:
@@ -100,6 +120,7 @@ def batched(task: Task) -> Batched:
         seeds_each_row=True,
         step_seconds=task.step_seconds,
         push_axes=lambda push: program.pushed_field(push).axes,
+        read=cache(lambda quantity: task.models.read(quantity)),
     )
 
 
@@ -135,15 +156,18 @@ class _Shapes(NamedTuple):
 
 
 class Program:
-    """A task's functions for a batch of packed rows. JAX compiles each of them once for each width."""
+    """A task's functions for a batch of packed rows. JAX compiles each of them once for each width.
+
+    Each may also be given the numbers of each row's `Models`, and is then compiled anew.
+    """
 
     def __init__(self, task: Task) -> None:
         self.task = task
         self.spaces = space_tree(task.observations)
         self.has_real_actions = np.issubdtype(task.actions.dtype, np.floating)
-        self._reset_row = jax.jit(self._first)
+        self._reset_row = jax.jit(self._with_physics(self._first))
         self._reset_rows = jax.jit(jax.vmap(self._reset_row))
-        self._step_rows = jax.jit(jax.vmap(jax.jit(self._next)))
+        self._step_rows = jax.jit(jax.vmap(jax.jit(self._with_physics(self._next))))
         self.reset = jax.jit(self._reset, compiler_options=_same_at_any_width())
         self.step = jax.jit(self._step, compiler_options=_same_at_any_width())
         self.pushed_field = cache(lambda push: task.pushed_field(push, self.shapes.packing))
@@ -160,13 +184,22 @@ class Program:
             raise InputError("its `step` returns a state with other fields or shapes than its `reset`; make them alike")
         return _Shapes(Packing(jax.eval_shape(self._reset_row, np.int32(0))[0], later), jax.tree.structure(report))
 
-    def _reset(self, seeds: jax.Array) -> tuple[jax.Array, Tree]:
-        rows, observations = self._reset_rows(seeds)
+    def _with_physics(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def played(*arguments: Any, physics: jax.Array | None = None) -> Any:
+            with nullcontext() if physics is None else self.task.models.using(physics):
+                return function(*arguments)
+
+        return played
+
+    def _reset(self, seeds: jax.Array, physics: jax.Array | None = None) -> tuple[jax.Array, Tree]:
+        rows, observations = self._reset_rows(seeds, physics=physics)
         return self.shapes.packing.pack(rows), observations
 
-    def _step(self, words: jax.Array, actions: jax.Array) -> tuple[jax.Array, Tree, jax.Array]:
+    def _step(
+        self, words: jax.Array, actions: jax.Array, physics: jax.Array | None = None
+    ) -> tuple[jax.Array, Tree, jax.Array]:
         packing = self.shapes.packing
-        rows, observations, report = self._step_rows(packing.unpack(words), actions)
+        rows, observations, report = self._step_rows(packing.unpack(words), actions, physics=physics)
         return packing.pack(rows), observations, jnp.stack(jax.tree.leaves(report), axis=1, dtype=float)
 
     def _first(self, seed: jax.Array) -> tuple[_Row, Tree]:
@@ -242,17 +275,25 @@ class Functional(Simulator):
         """[rows, words]. Nothing is ever written into it, since JAX and other simulators may share its memory."""
         self._unpushed: dict[str, Tensor] = {}
         """The leaves that are put back after the next step."""
+        self._seeds: list[int | None] = []
+        """A copy with draws of its own has none."""
+        self._physics: Tensor | None = None
+        """[rows, numbers], once any row has its own."""
 
     def join(self, seeds: Sequence[int]) -> Tree:
         words, observations = self._call(self._program.reset, self._reset_widths, _as_words(seeds))
         self._words = words if self._words is None else torch.cat([self._words, words])
+        self._seeds += seeds
+        if self._physics is not None:
+            self._physics = torch.cat([self._physics, self._numbers([()]).expand(len(seeds), -1)])
         return self._shown(observations)
 
     def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
         assert self._words is not None
         actions = fetch(actions) if self._on_host else actions
         actions = actions.detach().to(torch.float32 if self._program.has_real_actions else torch.int32)
-        self._words, observations, report = self._call(self._program.step, self._widths, self._words, actions)
+        inputs = (self._words, actions) if self._physics is None else (self._words, actions, self._physics)
+        self._words, observations, report = self._call(self._program.step, self._widths, *inputs)
         while self._unpushed:
             self._words = self._program.shapes.packing.with_numbers(self._words, *self._unpushed.popitem())
         columns = (report if self._on_host else fetch(report)).numpy().T.astype(np.float64, order="C")
@@ -272,17 +313,35 @@ class Functional(Simulator):
             self._unpushed.setdefault(field.name, numbers)
         self._words = packing.with_numbers(self._words, field.name, numbers + torch.from_numpy(additions).to(numbers))
 
+    def set_physics(self, edits: Mapping[int, Sequence[Edit]]) -> dict[int, Tree]:
+        assert self._words is not None
+        before = self._numbers([()]).expand(len(self._words), -1) if self._physics is None else self._physics
+        self._physics = before.index_put((torch.tensor(list(edits)).to(before.device),), self._numbers(edits.values()))
+        seeds = {row: seed for row in edits if (seed := self._seeds[row]) is not None}
+        if not seeds:
+            return {}
+        inputs = _as_words(list(seeds.values())), take_rows(self._physics, list(seeds))
+        words, observations = self._call(self._program.reset, self._reset_widths, *inputs)
+        self._words = self._words.index_put((torch.tensor(list(seeds)).to(words.device),), words)
+        return {row: take_rows(self._shown(observations), [place]) for place, row in enumerate(seeds)}
+
+    def _numbers(self, edits: Iterable[Sequence[Edit]]) -> Tensor:
+        assert self._words is not None
+        return torch.from_numpy(np.stack(list(map(self._program.task.models.numbers, edits)))).to(self._words.device)
+
     def keep(self, rows: Rows) -> None:
-        self._words = take_rows(self._words, rows) if len(rows) else None
+        self._words, self._physics = take_rows((self._words, self._physics), rows) if len(rows) else (None, None)
+        self._seeds = [self._seeds[row] for row in rows]
 
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
-        words = take_rows(source._words, rows)
+        words, self._physics = take_rows((source._words, source._physics), rows)
+        self._seeds = [None] * len(rows)
         columns = self._program.key_columns
         words[:, columns] = self._call(partial(_fresh_keys, words=len(columns)), self._widths, _as_words(seeds))
         self._words = words
 
     def close(self) -> None:
-        self._words = None
+        self.keep([])
 
     def _call(self, function: Callable[..., Any], widths: Sequence[int], *inputs: Tensor) -> Any:
         """On any number of rows, by calls on blocks of the widths for which it is compiled."""

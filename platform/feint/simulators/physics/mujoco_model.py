@@ -73,7 +73,7 @@ def fields_of(model: Any) -> dict[str, np.ndarray]:
     return fields | {"meaninertia": np.array(model.stat.meaninertia)}
 
 
-def put_field(model: Any, name: str, where: np.ndarray, values: np.ndarray) -> None:
+def put_field(model: Any, name: str, where: Any, values: np.ndarray) -> None:
     if name == "meaninertia":
         model.stat.meaninertia = values.item()
     else:
