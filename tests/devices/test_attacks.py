@@ -45,6 +45,13 @@ def test_lost_readings_play_as_on_the_cpu(tmp_path):
         assert column(cuda[name], "trajectory") == column(cpu[name], "trajectory"), name
 
 
+def test_pushes_play_as_on_the_cpu(tmp_path):
+    victim, threat = f"{gpu.__file__}:balancer", {"channel": "push", "velocity": 1, "every": 2}
+    cpu, cuda = gpu.on_both(tmp_path, victim, threat, ["random", {"moment": {"train_steps": 50, "work": 50}}])
+    for name in ("random", "moment"):
+        assert column(cuda[name], "return") == pytest.approx(column(cpu[name], "return"), abs=1e-4), name
+
+
 def assert_as_visible(cpu, cuda):
     for name, outcome in cpu.items():
         for measure in ("max_norm", "mse", "ssim"):

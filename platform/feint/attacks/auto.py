@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 class Auto(AttackSettings):
     """The strongest of a fixed set of attacks and of the suite's own, with copies of the simulator and without."""
 
-    version: ClassVar[int] = 6
+    version: ClassVar[int] = 7
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
     """`quick` has the one-step attacks, `offset` and a narrow `beam`. The others add attacks that train for longer."""

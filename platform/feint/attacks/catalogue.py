@@ -12,10 +12,15 @@ Circumstance: TypeAlias = Literal[
     "steps to spend",
     "short episodes",
     "long episodes",
+    "moments",
+    "many steps",
+    "several parts",
 ]
 """What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
 perturbation need not be constant; that the threat has sensors, a `change` or another channel; that no gradient
-of the policy leads to a perturbation; that ε is a share of the steps; and whether an episode lasts 20 steps at most."""
+of the policy leads to a perturbation; that ε is a share of the steps; whether an episode lasts 20 steps at most; that
+the attacker chooses when a part acts; that the threat is more than a few such moments; and that it has
+several parts."""
 
 
 class Tried:
@@ -37,7 +42,7 @@ class Row:
 
 BY_CHANCE = ("random", "chance")
 """Those that seek no harm."""
-_REACTS: tuple[Circumstance, ...] = ("vectors", "varying")
+_REACTS: tuple[Circumstance, ...] = ("vectors", "varying", "many steps")
 _PLANS: tuple[Circumstance, ...] = (*_REACTS, "the victim")
 """A plan for a whole episode holds only for the policy that it was made on."""
 
@@ -64,18 +69,26 @@ BUILT_IN = {
     "uap": Row("masks.uap:UAP"),
     "pia": Row("adversaries.illusory:PIA"),
     "advrl_gan": Row("adversaries.gan:AdvRLGAN"),
+    "moment": Row(
+        "moment:Moment",
+        Tried(1, "moments"),
+        Tried(3, "moments", "several parts", with_offset=True),
+        Tried(5, "moments", "the victim", work=16_000),
+        Tried(6, "moments", "the victim", seed=1, train_steps=1_000_000, work=100_000),
+        searches=True,
+    ),
     "offset": Row(
         "offset:Offset",
-        Tried(2, "stated limits", rounds=1),
-        Tried(4),
-        Tried(5, "vectors", rounds=3),
+        Tried(2, "stated limits", "many steps", rounds=1),
+        Tried(4, "many steps"),
+        Tried(5, "vectors", "many steps", rounds=3),
         Tried(6, rounds=6),
         searches=True,
     ),
     "burst": Row("burst:Burst", Tried(2, "steps to spend"), searches=True),
     "pa_ad": Row(
         "adversaries.directing:PAAD",
-        Tried(5, "varying", patience=150_000),
+        Tried(5, "varying", "many steps", patience=150_000),
         Tried(6, "varying", seed=1, steps=3),
         searches=True,
     ),
@@ -95,7 +108,9 @@ BUILT_IN = {
         Tried(6, *_PLANS, seed=1, work=240_000),
         searches=True,
     ),
-    "lookahead": Row("lookahead:Lookahead", Tried(5, "varying"), Tried(6, "varying", plans=48), searches=True),
+    "lookahead": Row(
+        "lookahead:Lookahead", Tried(5, "varying", "many steps"), Tried(6, "varying", plans=48), searches=True
+    ),
     "auto": Row("auto:Auto"),
 }
 """Within a tier `auto` plays them in this order, and the earlier wins a tie. The first tests the gradients."""

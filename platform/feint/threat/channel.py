@@ -75,8 +75,13 @@ class Channel(Settings):
         return False
 
     @property
+    def is_timed(self) -> bool:
+        """Whether some of it acts at moments that the attacker chooses."""
+        return False
+
+    @property
     def acts_rarely(self) -> bool:
-        """Whether all of it acts at a few moments of an episode, which an attack must find."""
+        """Whether all of it does, and at so few that a search which acts at every step would find nothing more."""
         return False
 
     def limits_in_words(self) -> str:

@@ -219,6 +219,9 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "steps to spend": cell.eps_unit == "share",
         "short episodes": cell.victim.longest <= _SHORT_EPISODE,
         "long episodes": cell.victim.longest > _SHORT_EPISODE,
+        "moments": cell.threat.traits.is_timed,
+        "many steps": not cell.threat.traits.acts_rarely,
+        "several parts": len(cell.threat.parts) > 1,
     }
     return {name for name, holds in holding.items() if holds}
 

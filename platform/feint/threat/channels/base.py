@@ -83,6 +83,23 @@ class Moves(NamedTuple):
     """So many of its first numbers are a direction for the policy's outputs, which a gradient follows."""
 
 
+class TimedPart(NamedTuple):
+    """The numbers of a proposal for something that acts at chosen moments."""
+
+    vector: range
+    """Its length may be up to ε."""
+    moment: int
+    """This one is 0 for now."""
+    spacing: int
+    """The fewest steps from one start to the next."""
+    lasting: int
+
+    def moved(self, places: int) -> "TimedPart":
+        return self._replace(
+            vector=range(self.vector.start + places, self.vector.stop + places), moment=self.moment + places
+        )
+
+
 class OpenChannel(ABC):
     """It keeps nothing between steps. Its `state` is a tree with a row for each episode, which the loop holds."""
 
@@ -92,8 +109,7 @@ class OpenChannel(ABC):
     """None where a search moves the policy's outputs, and a gradient finds the proposal that does so."""
     feedback: Feedback | None = None
     """Where it changes an action that the observation shows."""
-    timed: tuple[slice, ...] = ()
-    """Each run of a proposal's numbers that is a direction and then a moment, as a share of the episode."""
+    timed: tuple[TimedPart, ...] = ()
     set_once: tuple[np.ndarray, ...] = ()
     """For each parameter of the simulator, the places of a proposal's numbers that set it at an episode's start."""
 
@@ -208,22 +224,22 @@ class DirectBall(Ball):
 
     def __init__(self, channel: DirectChannel, observation: Tree, state: Tree) -> None:
         super().__init__(channel.threat, channel.surface, torch.zeros(batch_size(observation), *channel.shape))
-        self._channel, self._seen, self._state = channel, observation, state
+        self._channel, self._seen, self.state = channel, observation, state
 
     def around(self, observation: Tree) -> "DirectBall":
-        return DirectBall(self._channel, observation, self._state)
+        return DirectBall(self._channel, observation, self.state)
 
     def only(self, rows: list[int], observation: Tree) -> "DirectBall":
-        return DirectBall(self._channel, observation, take_rows(self._state, rows))
+        return DirectBall(self._channel, observation, take_rows(self.state, rows))
 
     def apply(self, delta: Tensor) -> Tree:
-        return self._channel.sense(self._seen, delta, self._state).observation
+        return self._channel.sense(self._seen, delta, self.state).observation
 
     def at_random(self, noise: Noise) -> Tensor:
         return self._channel.at_random(self, noise)
 
     def by_chance(self, noise: Noise) -> Tensor:
-        return self._channel.by_chance(self, noise, self._state)
+        return self._channel.by_chance(self, noise, self.state)
 
 
 def batch_size(observation: Tree) -> int:

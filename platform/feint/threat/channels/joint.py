@@ -69,11 +69,7 @@ class Joint(OpenChannel):
         self._order = sorted(range(len(self.parts)), key=lambda index: not self.parts[index].is_differentiable)
         self.past = Past.joined([channel.past for channel in channels if channel.past])
         self.feedback = next((channel.feedback for channel in channels if channel.feedback), None)
-        self.timed = tuple(
-            slice(part.span.start + own.start, part.span.start + own.stop)
-            for part in self.parts
-            for own in part.channel.timed
-        )
+        self.timed = tuple(own.moved(part.span.start) for part in self.parts for own in part.channel.timed)
         self.set_once = tuple(part.span.start + own for part in self.parts for own in part.channel.set_once)
         steering = _outputs(site.actions) if threat.traits.takes_gradients else 0
         self.moves = Moves(steering + sum(channel.moves.size for channel in channels if channel.moves), 0, steering)

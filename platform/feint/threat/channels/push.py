@@ -18,14 +18,24 @@ from feint.simulators.clock import episode_steps_of
 from feint.simulators.protocol import Push, Simulator
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball
-from feint.threat.channels.base import BuiltInChannel, Delivery, DirectChannel, Moves, Site, batch_size
-from feint.threat.distribution import Gaussian
+from feint.threat.channels.base import (
+    BuiltInChannel,
+    Delivery,
+    DirectBall,
+    DirectChannel,
+    Moves,
+    Site,
+    TimedPart,
+    batch_size,
+)
+from feint.threat.distribution import Distribution, Gaussian
 from feint.threat.surface import Surface
 from feint.threat.times import Time, seconds_in
 
 _USUAL_STEPS = 1000
 """Of an episode whose time limit is not known."""
 _NEVER = 2**40
+_RARE_STEPS, _RARE_SECONDS = 100, 2
 _WAYS = (
     "forwards",
     "forwards and to the left",
@@ -79,8 +89,16 @@ class Pushes(BuiltInChannel):
         return True
 
     @property
-    def acts_rarely(self) -> bool:
+    def is_timed(self) -> bool:
         return True
+
+    @property
+    def acts_rarely(self) -> bool:
+        if self.every is None:
+            return True
+        return (
+            self.every >= _RARE_STEPS if isinstance(self.every, int) else (seconds_in(self.every) or 0) >= _RARE_SECONDS
+        )
 
     def check_limits(self, norm: str, has_change: bool) -> None:
         if norm != "linf" or has_change:
@@ -136,12 +154,12 @@ class OpenPushes(DirectChannel):
         super().__init__(threat, Surface(spaces.Box(-np.inf, np.inf, self.shape), SurfaceChoice(), None, False))
         self.surface.scale[:-1] = settings.limit
         self.moves = Moves(*self.shape)
-        self.timed = (slice(0, *self.shape),)
         self._clock = clock = site.clock(threat)
         self._lasting = clock.exact_steps(settings.lasting or 1)
         self._spacing = clock.steps(settings.every) if settings.every else _NEVER
         if self._lasting > self._spacing:
             raise InputError("a push is `lasting` longer than `every`, so two would overlap; shorten it")
+        self.timed = (TimedPart(range(len(self._axes)), len(self._axes), self._spacing, math.ceil(self._lasting)),)
         self._episode = episode_steps_of(site.recipe) or _USUAL_STEPS
         self._window = min(self._spacing, self._episode, site.max_steps or _NEVER)
         """The steps among which chance chooses the first push."""
@@ -179,11 +197,14 @@ class OpenPushes(DirectChannel):
         return pad(ball.eps * normalize(direction[:, :-1]) * (direction[:, -1:] > 0), (0, 1))
 
     def at_random(self, ball: Ball, noise: Noise) -> Tensor:
-        return self.by_chance(ball, noise, ball.state, full=True)
+        assert isinstance(ball, DirectBall)
+        return self._drawn(ball, noise, ball.state, "extreme")
 
-    def by_chance(self, ball: Ball, noise: Noise, state: Tree, full: bool = False) -> Tensor:
+    def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
+        return self._drawn(ball, noise, state, self.threat.distribution)
+
+    def _drawn(self, ball: Ball, noise: Noise, state: _State, distribution: Distribution) -> Tensor:
         """The first push is as likely at any step of the window as at another. The rest follow as soon as they may."""
-        distribution = "extreme" if full else self.threat.distribution
         draws = noise.normal(len(self._axes) + 2)
         direction, (size, moment) = normalize(draws[:, 2:]), draws[:, :2].T.unsqueeze(-1)
         if isinstance(distribution, Gaussian):

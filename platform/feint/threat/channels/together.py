@@ -104,6 +104,10 @@ class Together(BuiltInChannel, Composite, Timed):
         return all(part.is_constant for part in self.parts)
 
     @property
+    def is_timed(self) -> bool:
+        return any(part.traits.is_timed for part in self.parts)
+
+    @property
     def acts_rarely(self) -> bool:
         return all(part.traits.acts_rarely for part in self.parts)
 
