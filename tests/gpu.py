@@ -75,6 +75,12 @@ def spotter():
     return feint.TorchPolicy(nn.Sequential(*layers), "toys:Spot-v0", output="q_values", mean=80, std=64)
 
 
+def balancer():
+    """Untrained, in MuJoCo."""
+    torch.manual_seed(0)
+    return feint.TorchPolicy(torch.nn.Linear(4, 1), "InvertedPendulum-v5", output="action")
+
+
 def team():
     """Untrained recurrent agents, with action masks."""
     torch.manual_seed(0)

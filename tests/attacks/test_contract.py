@@ -175,4 +175,5 @@ def test_each_effort_begins_with_the_candidates_of_a_lower_one_and_the_first_tes
     assert quick == standard[: len(quick)] != standard == thorough[: len(standard)] != thorough
     assert len(set(thorough)) == len(thorough) == sum(len(row.tried) for row in BUILT_IN.values())
     assert quick[0].attack.masking_probe == "gradients"
-    assert candidates(simulator=False) == [named for named in standard if named.name not in ("beam", "lookahead")]
+    plans = [named for named in standard if named.name in ("beam", "lookahead") or getattr(named.attack, "work", 0)]
+    assert candidates(simulator=False) == [named for named in standard if named not in plans]

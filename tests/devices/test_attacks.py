@@ -45,11 +45,11 @@ def test_lost_readings_play_as_on_the_cpu(tmp_path):
         assert column(cuda[name], "trajectory") == column(cpu[name], "trajectory"), name
 
 
-def test_pushes_play_as_on_the_cpu(tmp_path):
+def test_pushes_are_as_large_as_on_the_cpu(tmp_path):
     victim, threat = f"{gpu.__file__}:balancer", {"channel": "push", "velocity": 1, "every": 2}
     cpu, cuda = gpu.on_both(tmp_path, victim, threat, ["random", {"moment": {"train_steps": 50, "work": 50}}])
     for name in ("random", "moment"):
-        assert column(cuda[name], "return") == pytest.approx(column(cpu[name], "return"), abs=1e-4), name
+        assert column(cuda[name], "max_norm") == pytest.approx(column(cpu[name], "max_norm")) != [0, 0], name
 
 
 def assert_as_visible(cpu, cuda):

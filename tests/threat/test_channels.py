@@ -36,7 +36,11 @@ def test_no_attack_leaves_a_sensors_tolerance(name, tmp_path):
     threat = {"sensors": SENSORS, "eps": 0.5}
     arena = toys.arena(rigs.echo(), max_steps=STEPS, **threat)
     attack = toys.sized(attacks, arena)
-    if attack.requires - {"gradients", "simulator", "queries", "continuous_actions"} or name in ("none", "burst", "moment"):
+    if attack.requires - {"gradients", "simulator", "queries", "continuous_actions"} or name in (
+        "none",
+        "burst",
+        "moment",
+    ):
         pytest.skip("it does not apply")
     errors = abs(errors_under(rigs.echo(), toys.fit(attack, arena, tmp_path), **threat))
     assert errors.max() > 1e-4 and (errors <= 0.5 * TOLERANCES + 1e-5).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import torch
@@ -46,6 +46,8 @@ class Moment(LearnedAttack):
     after the push has ended."""
     with_offset: bool = False
     """Under `together`, the other parts are held at the worst constant that `offset` finds, and not left alone."""
+    steps: Annotated[Whole, Field(le=1000)] | None = None
+    """As for that `offset`, with which it shares its fit."""
     seed: Seed = 0
     """Of the episodes and the candidates."""
 
@@ -60,10 +62,14 @@ class Moment(LearnedAttack):
     def search_steps(self) -> int:
         return self.work
 
+    def sized(self, pixels: bool, offers: Set[str]) -> Self:
+        steps = Offset(steps=self.steps).sized(pixels, offers).steps
+        return self.model_copy(update={"steps": steps}) if self.with_offset else self
+
     def earlier(self) -> Stage | None:
         if self.work:
             return self.model_copy(update={"work": 0})
-        return _OFFSET.model_copy(update={"steps": 0}) if self.with_offset else None
+        return _OFFSET.model_copy(update={"steps": self.steps}) if self.with_offset else None
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 0 if self.work else (self.train_steps or _usual_steps(pixels)) * (1e-3 if pixels else 1e-4)
