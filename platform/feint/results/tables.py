@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
+from feint.metrics import Episode
 from feint.results.formatting import left_out
 from feint.results.records import CellRecord
 from feint.results.rows import Row
@@ -89,13 +90,23 @@ def results_frame(rows: Sequence[Row]) -> pd.DataFrame:
 
 def episodes_csv(records: Sequence[CellRecord]) -> Iterator[str]:
     """In pieces."""
-    yield csv_text(pd.DataFrame(columns=_EPISODE_COLUMNS))
+    columns = [*_EPISODE_COLUMNS, *parameter_columns(episode for record in records for episode in record.episodes)]
+    yield csv_text(pd.DataFrame(columns=columns))
     for record in records:
         cell = record.columns(_CELL)
         for start in range(0, len(record.episodes), _PIECE):
             piece = record.episodes[start : start + _PIECE]
-            episodes = [cell | episode | {"metric_value": record.metric.of(episode)} for episode in piece]
-            yield csv_text(pd.DataFrame(episodes, columns=_EPISODE_COLUMNS), header=False)
+            episodes = [cell | each | {"metric_value": record.metric.of(each)} | parameters_of(each) for each in piece]
+            yield csv_text(pd.DataFrame(episodes, columns=columns), header=False)
+
+
+def parameters_of(episode: Episode) -> dict[str, float]:
+    """By column. With the prefix, a user's name is neither one of ours nor a formula."""
+    return {f"parameter_{name}": value for name, value in episode.get("parameters", {}).items()}
+
+
+def parameter_columns(episodes: Iterable[Episode]) -> list[str]:
+    return list(dict.fromkeys(column for episode in episodes for column in parameters_of(episode)))
 
 
 def csv_text(frame: pd.DataFrame, header: bool = True) -> str:

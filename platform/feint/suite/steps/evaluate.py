@@ -19,6 +19,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.recorders.blank import BlankFrames
 from feint.rollout.recorders.episodes import play
 from feint.rollout.recorders.out_of_bounds import OutOfBounds
+from feint.rollout.recorders.parameters import Parameters
 from feint.rollout.recorders.preview import Preview
 from feint.rollout.recorders.sensors import SensorErrors
 from feint.rollout.recorders.stealth import Stealth
@@ -165,11 +166,13 @@ class Evaluate(Step):
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
         surface = arena.surface if arena else None
         preview = Preview(surface, self.recipe.stacked)
-        measuring: list[Stealth | SensorErrors | OutOfBounds] = []
+        measuring: list[Stealth | SensorErrors | Parameters | OutOfBounds] = []
         if surface and surface.pixels:
             measuring.append(Stealth(self.seeds, surface, self.recipe.stacked))
         if surface and surface.sensors:
             measuring.append(SensorErrors(self.seeds, surface))
+        if arena and (parameters := Parameters(self.seeds, arena.channel)).names:
+            measuring.append(parameters)
         if self.user_code.environment:
             measuring.append(OutOfBounds(self.seeds, observations))
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.detectors}
