@@ -30,7 +30,6 @@ from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
 from feint.suite.schema.threats import read_threats, speaks_of_chance
 from feint.suite.steps.base import Step
-from feint.threat import states_limits
 from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims import zoo
 
@@ -236,6 +235,7 @@ def audit(
     threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     metric: str | Mapping[str, Any] | None = None,
     weakest: bool = False,
+    map: str | Sequence[str] = (),
     together: bool = True,
     env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
     output: str | Sequence[str] | None = None,
@@ -264,7 +264,7 @@ def audit(
 
     Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
     the place of each one's own. The zoo's robust policies have a usual threat. Threats of different channels are
-    also played at once, unless `together` is false.
+    also played at once, unless `together` is false. `weakest` ranks a threat's parts, and `map` names two parameters.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -290,12 +290,14 @@ def audit(
         "substitutes": others,
         "defenses": _items(defenses),
         "together": together,
+        "weakest": weakest,
+        "map": _items(map),
         **{key: value for key, value in optional.items() if value is not None},
     }
     with attempt() as hold:
         hold.expect(out_folder(out, audit_name(policy)))
-        suite["threats"] = threats_for(policy, threat, flags, weakest)
-        by_chance = ["chance"] if attacks == "auto" and any(map(speaks_of_chance, suite["threats"])) else []
+        suite["threats"] = threats_for(policy, threat, flags)
+        by_chance = ["chance"] if attacks == "auto" and any(speaks_of_chance(each) for each in suite["threats"]) else []
         suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
 
@@ -380,7 +382,7 @@ def harden(
     return pd.concat(results, ignore_index=True)
 
 
-def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool = False) -> list[Any]:
+def threats_for(policy: object, given: Any, flags: dict[str, Any]) -> list[Any]:
     """As a suite lists them. Each of the `flags` that is not None is a key of them all."""
     flags = {key: _items(value) if key == "eps" else value for key, value in flags.items() if value is not None}
     if zoo.claims(policy) and given is None and (usual := zoo.entry_of(str(policy)).eps):
@@ -390,16 +392,9 @@ def threats_for(policy: object, given: Any, flags: dict[str, Any], weakest: bool
     if given is not None and "norm" in flags:
         raise InputError("norm: goes inside the threat; give --norm or --threat, not both")
     if isinstance(given, str | Path):
-        threats = read_threats(Path(given).expanduser(), flags)
-    else:
-        threats = [
-            {**each, **flags} if isinstance(each, Mapping) else each for each in _items({} if given is None else given)
-        ]
-    if not weakest:
-        return threats
-    if not any(map(states_limits, threats)):
-        raise InputError("weakest: ranks sensors by their tolerances; give a --threat that has `sensors`")
-    return [each | {"weakest": True} if states_limits(each) else each for each in threats]
+        return read_threats(Path(given).expanduser(), flags)
+    listed = _items({} if given is None else given)
+    return [{**each, **flags} if isinstance(each, Mapping) else each for each in listed]
 
 
 def _policies(given: Any) -> list[Any]:

@@ -95,8 +95,11 @@ def audit(
     threat: options.ThreatFile = None,
     metric: options.MetricOption = None,
     weakest: Annotated[
-        bool, typer.Option("--weakest", help="Also rank the threat's sensors, and find where each breaks the policy.")
+        bool, typer.Option("--weakest", help="Also rank the threat's parts, and find where each breaks the policy.")
     ] = False,
+    map: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Also map where the policy holds, over two parameters.")
+    ] = None,
     together: Annotated[bool, typer.Option(help="Also play threats of different channels at once.")] = True,
     env: options.Env = None,
     output: options.Output = None,

@@ -79,7 +79,8 @@ def rebuilt_outcome(run: Path, row: CellRecord, store: str | None) -> tuple[Job,
     cells = [cell for cell in job.cells if cell.victim.name == row.victim and _threat_of(cell) == threat]
     if not cells or _has_other_policies(cells[0], row):
         raise InputError(CHANGED)
-    cell = replace(_with_scored_attack(cells, run, row), breaking=False, weakest=False, certify=False, detectors=())
+    cell = _with_scored_attack(cells, run, row)
+    cell = replace(cell, breaking=False, weakest=False, map=(), shrinks=False, certify=False, detectors=())
     dry_run = DryRun(job.store)
     (outcome,) = drive(lambda: job.driver(dry_run).run([cell]))
     if not outcome.scored or not all(isinstance(step, Evaluate) for step in dry_run.missing.values()):

@@ -113,6 +113,7 @@ class _Replay:
         for sighting in outcome.counterexamples:
             if counterexample_of(sighting) == found:
                 about = f"{described(row)}, counterexample {wanted.number}, under {found.attack}"
+                about += f", with {found.in_words}" if found.in_words else ""
                 step = sighting.step
                 # A fit played in another batch, so the victim may now round otherwise, and drift from its actions.
                 ways: list[Way] = [(step, nullcontext), (step, untraced)]

@@ -119,6 +119,7 @@ class RunFolder(Folder):
         "cells.json",
         "detections.csv",
         "sensors.csv",
+        "map.csv",
         "counterexamples.csv",
         "victims",
         "substitutes",
@@ -184,19 +185,22 @@ class RunFolder(Folder):
         """Write the CSV files and the report from the saved cells, or from their `rows`. Returns the results."""
         from feint.results.counterexamples import counterexamples_frame, numbered
         from feint.results.detections import detections_frame, detections_of
+        from feint.results.maps import maps_frame, maps_of
         from feint.results.tables import csv_text, episodes_csv, results_frame
         from feint.results.weakest import weakest_frame
 
         rows = rows or self.rows()
         results = results_frame(rows)
-        if detections := detections_of(rows):
-            self._write("detections.csv", csv_text(detections_frame(detections)))
-        else:
-            (self.path / "detections.csv").unlink(missing_ok=True)
-        if any(row.weakest for row in rows):
-            self._write("sensors.csv", csv_text(weakest_frame(rows)))
-        else:
-            (self.path / "sensors.csv").unlink(missing_ok=True)
+        optional = {
+            "detections.csv": (detections := detections_of(rows)) and csv_text(detections_frame(detections)),
+            "sensors.csv": any(row.weakest for row in rows) and csv_text(weakest_frame(rows)),
+            "map.csv": (maps := maps_of(rows)) and csv_text(maps_frame(maps)),
+        }
+        for name, text in optional.items():
+            if isinstance(text, str):
+                self._write(name, text)
+            else:
+                (self.path / name).unlink(missing_ok=True)
         self._write("counterexamples.csv", csv_text(counterexamples_frame(numbered(rows))))
         self._write("suite.yaml", self.suite_text())
         self._replace(self.path / "episodes.csv", map(str.encode, episodes_csv(rows)))

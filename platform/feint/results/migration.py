@@ -12,6 +12,7 @@ def migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     cell = dict(stored)
     if cell["attack"] != "none" and not cell.get("channel"):
         cell["channel"] = "observation"
+    cell.setdefault("channels", [cell["channel"]] if cell.get("channel") else [])
     if "scored_attack" not in cell:
         settings = cell["settings"]
         cell["scored_attack"] = _winner(cell["chosen"], settings) if cell["chosen"] else settings.get("attack", {})

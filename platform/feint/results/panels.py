@@ -173,6 +173,21 @@ def cases_of(panels: Sequence[Panel]) -> list[Case]:
     return [case for panel in panels if not panel.follows_policy for case in panel.cases]
 
 
+def never_together(rows: Sequence[Row]) -> dict[str, str]:
+    """For each victim that faced several channels, and no threat that has them all: a sentence that says so."""
+    found = {}
+    for clean, panels in victims_of(rows):
+        played = [case.first.channels for case in cases_of(panels) if case.ran and case.first.eps > 0]
+        channels = list(dict.fromkeys(channel for own in played for channel in own))
+        if channels and not any(set(own) == set(channels) for own in played):
+            listed, each = f"{', '.join(channels[:-1])} and {channels[-1]}", "all " * (len(channels) > 2)
+            found[victim_label(clean)] = (
+                f"the threats on {listed} were never {each}played together, and may do more harm at once; to see that, "
+                "list them under `together`"
+            )
+    return found
+
+
 def remarks(rows: Sequence[Row]) -> list[str]:
     """Every failure, reason and warning among these rows, once, after the cells that it concerns."""
     texts = ((text, attack_at_budget(row)) for row in rows for text in _remarks_on(row) if text)

@@ -62,6 +62,15 @@ class Counterexample(NamedTuple):
     def seed(self) -> int:
         return self.episode["seed"]
 
+    @property
+    def is_shrunk(self) -> bool:
+        return self.episode.get("shrunk", False)
+
+    @property
+    def in_words(self) -> str:
+        """What was delivered, in its own units, where that is known."""
+        return self.episode.get("in_words", "")
+
 
 class PublishedFigure(NamedTuple):
     value: float
@@ -116,6 +125,10 @@ class CellRecord(Measurements):
     limits: dict[str, Any] = field(default_factory=dict)
     """The same for a channel whose settings are its limits."""
     limits_in_words: str = ""
+    stated_elements: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Of such a channel, at ε = 1. An error is written as a sensor is, and any other has its `limits` in words."""
+    channels: list[str] = field(default_factory=list)
+    """Of its parts."""
     metric: Metric = RETURN
     action_mode: str
     label: str
@@ -142,7 +155,7 @@ class CellRecord(Measurements):
     late_gain: float = 0
     """What the last part of its attack's work gained."""
     counterexamples: list[Counterexample] = field(default_factory=list)
-    """The worst first."""
+    """One that was shrunk, and then the worst first."""
     no_simulator_chosen: str = ""
     no_simulator_episodes: Episodes = field(default_factory=list)
     """For `auto`, if the attack that it chose had the simulator: those of the worst attack that had none."""
@@ -185,6 +198,15 @@ class CellRecord(Measurements):
         return self.victim, self.defense
 
     @property
+    def elements(self) -> dict[str, dict[str, Any]]:
+        return self.sensors or self.stated_elements
+
+    @property
+    def all_sensors(self) -> dict[str, dict[str, Any]]:
+        """Its own, or the errors among its parts."""
+        return {name: element for name, element in self.elements.items() if "limits" not in element}
+
+    @property
     def stated_sensors(self) -> str:
         limits = self.sensors or self.limits
         return json.dumps(limits, sort_keys=True, ensure_ascii=False) if limits else ""
@@ -223,6 +245,8 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         sensors=stated(threat, exclude_none=True).get("sensors", {}) if threat else {},
         limits=stated(threat.traits, exclude_defaults=True) if threat and threat.traits.states_limits else {},
         limits_in_words=threat.traits.limits_in_words() if threat else "",
+        stated_elements=_stated_elements(threat) if threat and threat.traits.states_limits else {},
+        channels=[part.channel.label for part in threat.parts] if threat else [],
         metric=cell.metric,
         action_mode=victim.action_mode,
         label=cell.attack.label,
@@ -246,6 +270,22 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         no_simulator_chosen=reactive.label if reactive else "",
         no_simulator_episodes=reactive.test if reactive and outcome.simulator else [],
     )
+
+
+def _stated_elements(threat: Threat) -> dict[str, dict[str, Any]]:
+    at_one = threat.model_copy(update={"eps": 1.0})
+    return {name: _stated_element(at_one.only([name]).parts[0]) for name in threat.elements or [threat.channel.name]}
+
+
+def _stated_element(part: Threat) -> dict[str, Any]:
+    """Of a part that has one at most."""
+    traits = part.traits
+    if traits.states_limits:
+        return {"limits": traits.limits_in_words() + f", times {part.eps:g}" * (part.eps != 1)}
+    if not traits.has_tolerances:
+        return {"tolerance": part.eps, "limits": f"{traits.words(part.channel.name, '', '')}, up to {part.eps:g}"}
+    sensor = next(iter(stated(part, exclude_none=True).get("sensors", {}).values()), {})
+    return sensor | {"tolerance": sensor.get("tolerance", 1) * part.eps}
 
 
 def _scored_attack(outcome: Outcome) -> dict[str, Any]:
@@ -279,7 +319,8 @@ def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
 
 def counterexample_of(sighting: Sighting) -> Counterexample:
     episode = sighting.episode
-    return Counterexample(sighting.attack, sighting.source, sighting.step.metric.of(episode), _judged(episode))
+    kept = {key: episode[key] for key in (*_JUDGED, "parameters", "in_words", "shrunk") if key in episode}
+    return Counterexample(sighting.attack, sighting.source, sighting.step.metric.of(episode), kept)
 
 
 def _judged(episode: Mapping[str, Any]) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Row(CellRecord):
     def max_errors(self) -> dict[str, float]:
         """For each sensor, the largest that was delivered to it, in its own units."""
         measured = [episode["max_errors"] for episode in self.episodes if "max_errors" in episode]
-        return {name: max(own.get(name, 0.0) for own in measured) for name in self.sensors} if measured else {}
+        return {name: max(own.get(name, 0.0) for own in measured) for name in self.all_sensors if measured}
 
     @cached_property
     def mean(self) -> float:

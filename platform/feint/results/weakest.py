@@ -1,4 +1,4 @@
-"""The sensors of a threat, ranked by what an error in each alone does."""
+"""The elements of a threat, ranked by what each does alone, and by what it adds to the rest."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,40 +13,54 @@ from feint.results.statistics import Estimate, breaking_budget
 ALL = "all together"
 
 
-class SensorHarm(NamedTuple):
-    sensor: str
+class Harm(NamedTuple):
+    """Of one element, or of all together. Means are of the metric, at the threat's ε."""
+
+    name: str
     tolerance: float
-    """NaN for all together."""
+    """NaN unless its limit is one number."""
+    clean: float
+    """On the same seeds."""
     harm: Estimate
-    """The mean of the metric at the threat's ε."""
+    rest: Estimate
+    """The mean under all the other elements."""
     breaking: Estimate
-    """A multiple of the tolerance. It is NaN if the victim held up to `searched_to`, or if that is NaN too."""
+    """A multiple of the limit. It is NaN if the victim held up to `searched_to`, or if that is NaN too."""
     searched_to: float
+    adds: float = math.nan
+    """By how much the mean under all is worse than `rest`."""
 
     @property
     def breaks_at(self) -> float:
         return math.inf if math.isnan(self.breaking.value) else self.breaking.value
 
 
-def ranking_of(row: Row) -> tuple[list[SensorHarm], SensorHarm]:
-    """The weakest sensor first, and all together. Of two that do the same harm, the weaker breaks the victim sooner."""
-    singles = [_harm(row, name, found) for name, found in row.weakest["sensors"].items()]
-    singles.sort(key=lambda each: (row.metric.merit(each.harm.value), each.breaks_at))
-    together = _harm(row, ALL, row.weakest["together"])
-    # What one sensor can do, all can.
-    harm = row.metric.worst([together.harm, singles[0].harm], lambda estimate: estimate.value)
+def ranking_of(row: Row) -> tuple[list[Harm], Harm]:
+    """The weakest element first, and all together. Of two that do the same harm alone, the weaker breaks the victim
+    sooner, or else adds more to the rest."""
+    metric, whole = row.metric, row.weakest["together"]
+    tolerances = {name: element.get("tolerance", math.nan) for name, element in row.elements.items()}
+    singles = [_harm(row, name, tolerances[name], found) for name, found in row.weakest["sensors"].items()]
+    # What some elements can do, all can.
+    parts = [mean for each in singles for mean in (each.harm, each.rest) if not math.isnan(mean.value)]
+    reference = metric.worst([*(mean.value for mean in parts), fmean(whole.get("reference") or whole["harm"])], float)
+    singles = [each._replace(adds=metric.drop(each.rest.value, reference)) for each in singles]
+    singles.sort(key=lambda each: (metric.merit(each.harm.value), each.breaks_at, -each.adds))
+    together = _harm(row, ALL, math.nan, whole)
     return singles, together._replace(
-        harm=harm, breaking=min([together, *singles], key=lambda each: each.breaks_at).breaking
+        harm=metric.worst([together.harm, *parts], lambda mean: mean.value),
+        breaking=min([together, *singles], key=lambda each: each.breaks_at).breaking,
     )
 
 
-def _harm(row: Row, name: str, found: Mapping[str, Any]) -> SensorHarm:
-    metric = row.metric
-    harm = Estimate(fmean(found["harm"]), *metric.interval(found["harm"], row.distinct_episodes))
-    curve = found["curve"]
-    breaking = breaking_budget(found["clean"], found["random"], curve, metric) if curve else Estimate()
-    tolerance = math.nan if found is row.weakest["together"] else row.sensors[name]["tolerance"]
-    return SensorHarm(name, tolerance, harm, breaking, curve[-1][0] if curve else math.nan)
+def _harm(row: Row, name: str, tolerance: float, found: Mapping[str, Any]) -> Harm:
+    def mean(values: Sequence[float]) -> Estimate:
+        return Estimate(fmean(values), *row.metric.interval(values, row.distinct_episodes)) if values else Estimate()
+
+    clean, curve = found["clean"], found["curve"]
+    breaking = breaking_budget(clean, found["random"], curve, row.metric) if curve else Estimate()
+    means = mean(found["harm"] or clean), mean(found.get("rest", ()))
+    return Harm(name, tolerance, fmean(clean), *means, breaking, curve[-1][0] if curve else math.nan)
 
 
 def weakest_frame(rows: Sequence[Row]) -> pd.DataFrame:
@@ -54,11 +68,14 @@ def weakest_frame(rows: Sequence[Row]) -> pd.DataFrame:
     for row in (row for row in rows if row.weakest):
         singles, together = ranking_of(row)
         for rank, each in (*enumerate(singles, 1), (None, together)):
+            rank_added = None if math.isnan(each.adds) else 1 + sum(other.adds > each.adds for other in singles)
             records.append(
                 row.columns(["cell", "victim", "defense", "threat", "eps"])
-                | {"rank": rank, "sensor": each.sensor, "tolerance": each.tolerance, "metric": row.metric.name}
+                | {"rank": rank, "sensor": each.name, "tolerance": each.tolerance, "metric": row.metric.name}
                 | each.harm.columns("mean_metric", "metric")
                 | each.breaking.columns("breaking_eps", "breaking")
                 | {"searched_to": each.searched_to}
+                | each.rest.columns("rest_metric", "rest")
+                | {"adds": each.adds, "rank_added": rank_added}
             )
-    return pd.DataFrame(records).astype({"rank": "Int64"})
+    return pd.DataFrame(records).astype({"rank": "Int64", "rank_added": "Int64"})

@@ -2,7 +2,7 @@
 
 import base64
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -24,9 +24,16 @@ class Tape(NamedTuple):
     """One episode, step by step."""
 
     actions: Tensor
-    """As they were played."""
+    """As they were played. A tape that is only an attack has none."""
     proposals: Tensor | None
     """[steps, size]. The last is held to the end, so a constant has one row. None if there were too many numbers."""
+
+    @classmethod
+    def of(cls, actions: Tensor, each_step: Iterable[Tensor]) -> Self:
+        proposals = torch.stack([proposal.float() for proposal in each_step]).cpu()
+        changes = np.flatnonzero((proposals != proposals[-1]).any(1).numpy())
+        proposals = proposals[: changes[-1] + 2 if len(changes) else 1]
+        return cls(actions, proposals if proposals.numel() <= _MOST_STORED else None)
 
     def propose(self, scene: Scene) -> Tensor | None:
         """Makes the same perturbations again, by the clock."""
@@ -131,7 +138,4 @@ class Witness(Stepper):
         assert self._enforcer
         nothing = torch.zeros(len(self._enforcer.surface.scale))
         each = (nothing if m.proposals is None else m.proposals[row] for m, row in zip(moments, rows, strict=True))
-        proposals = torch.stack([proposal.float() for proposal in each]).cpu()
-        changes = np.flatnonzero((proposals != proposals[-1]).any(1).numpy())
-        proposals = proposals[: changes[-1] + 2 if len(changes) else 1]
-        return Tape(actions, proposals if proposals.numel() <= _MOST_STORED else None)
+        return Tape.of(actions, each)

@@ -1,16 +1,19 @@
 """Named groups of an observation's numbers, as a datasheet lists them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from feint.base.errors import InputError
 from feint.base.settings import Name, Number, OneOrMany, Settings, listed
 
 _MOST_SENSORS = 1000
+_MOST_TOLD = 4
+_ROUNDING = 1e-2
 
 
 def _as_written(written: Any) -> list[range]:
@@ -114,6 +117,22 @@ def is_among(some: Mapping[str, Sensor] | None, others: Mapping[str, Sensor] | N
     if some is None or others is None:
         return some is others
     return _unnamed(some) <= _unnamed(others)
+
+
+def in_words(errors: np.ndarray, names: Sequence[str] | None) -> str:
+    """One sensor's errors in one episode, [steps, numbers]. Those that keep their value are given with their sign."""
+    sizes = np.abs(errors).max(0)
+    is_steady = np.ptp(errors, axis=0).max() <= _ROUNDING * sizes.max()
+    if not names and is_steady and len(sizes) <= _MOST_TOLD:
+        return " ".join(f"{error + 0.0:+.3g}" for error in errors[0])
+    if not names:
+        return f"up to {sizes.max():.3g}"
+    moved = np.flatnonzero(sizes)
+    if is_steady and len(moved) <= _MOST_TOLD:
+        return " and ".join(f"{errors[0, index]:+.3g} in {names[index]}" for index in moved)
+    told = [names[index] for index in moved[np.argsort(-sizes[moved], kind="stable")][:_MOST_TOLD]]
+    more = [f"{len(moved) - len(told)} more"] if len(moved) > len(told) else []
+    return f"up to {sizes.max():.3g} in {' and '.join(told + more)}"
 
 
 def _unnamed(sensors: Mapping[str, Sensor]) -> set[Sensor]:

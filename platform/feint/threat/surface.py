@@ -127,6 +127,8 @@ class Surface:
         names = sorted(sensors or ())
         self.sensors = {name: np.flatnonzero(owners[chosen] == names.index(name)) for name in sensors or ()}
         """The places of each one's numbers in a perturbation."""
+        self.names = {name: sensor.names * self.balls for name, sensor in (sensors or {}).items() if sensor.names}
+        """Of those numbers, for each sensor that has any."""
         for name, sensor in (sensors or {}).items():
             if not sensor.spans and not with_past:
                 with located(f"sensors.{name}"):

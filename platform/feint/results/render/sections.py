@@ -24,9 +24,11 @@ from feint.results.render.aggregates import attack_rankings, group_tables
 from feint.results.render.blocks import Block, Chart, Column, Entry, Section, Table, attacks_down, entries, mean_entry
 from feint.results.render.candidates import candidate_blocks
 from feint.results.render.certificates import certificate_tables
+from feint.results.render.maps import map_section
 from feint.results.render.ranking import ranking_tables
-from feint.results.render.sensors import error_tables, weakest_section
+from feint.results.render.sensors import error_tables
 from feint.results.render.targeted import goal_charts
+from feint.results.render.weakest import weakest_section
 from feint.results.render.worst_cases import verdict_section
 from feint.results.rows import TAIL, Row
 
@@ -43,6 +45,7 @@ def sections_of(rows: list[Row]) -> list[Section]:
     sections = [
         weakest_section(panels),
         verdict_section(rows),
+        map_section(panels),
         Section("The sensors' errors", list(error_tables(panels))),
         Section("Ranking", list(ranking_tables(panels))),
         Section("Groups side by side", list(group_tables(panels))),

@@ -9,14 +9,16 @@ from feint.results.counterexamples import most_telling, numbered
 from feint.results.detections import detections_of
 from feint.results.formatting import breaking_eps, budget, interval_name, joined, limits, victim_label
 from feint.results.grouping import grouped, once_each
-from feint.results.panels import Panel, panels_of, remarks, victims_of
+from feint.results.panels import Panel, never_together, panels_of, remarks, victims_of
 from feint.results.render.aggregates import group_tables
 from feint.results.render.blocks import Entry, Table, attacks_down, mean_entry
 from feint.results.render.certificates import certificate_tables
 from feint.results.render.console_tables import print_table
+from feint.results.render.maps import map_section
 from feint.results.render.sections import eps_table, stealth_blocks
-from feint.results.render.sensors import offset_tables, weakest_section
+from feint.results.render.sensors import offset_tables
 from feint.results.render.sweep import trial_table
+from feint.results.render.weakest import weakest_section
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
 from feint.tuning.space import shown
@@ -28,12 +30,14 @@ _COUNTEREXAMPLES = 5
 def print_run(rows: list[Row], console: Console) -> None:
     _print_results(rows, console)
     panels = panels_of(rows)
+    _print_remarks((f"{victim}: {text}" for victim, text in never_together(rows).items()), console)
     _print_counterexamples(rows, panels, console)
     watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
     stealth = [block for panel in watched for block in stealth_blocks(panel)]
     weakest = weakest_section(panels)
     offsets = offset_tables(panels) if weakest.blocks else ()
-    for block in (*group_tables(panels), *certificate_tables(panels), *stealth, *weakest.blocks, *offsets):
+    answers = (*map_section(panels).blocks, *weakest.blocks, *offsets)
+    for block in (*group_tables(panels), *certificate_tables(panels), *stealth, *answers):
         if isinstance(block, Table):
             print_table(block, console)
     if weakest.lead:

@@ -16,7 +16,7 @@ from feint.results.formatting import (
     victim_label,
 )
 from feint.results.grouping import once_each
-from feint.results.panels import Panel, panels_of, victims_of
+from feint.results.panels import Panel, never_together, panels_of, victims_of
 from feint.results.render.blocks import Entry, Section, Table, entries, estimate_entry
 from feint.results.rows import Row
 
@@ -28,10 +28,11 @@ def verdict_section(rows: list[Row]) -> Section:
     failed = sum(row.status == "failed" for row in rows)
     preface = f"{failed} of {len(rows)} cells failed, so the worst cases below may be too kind." if failed else ""
     warnings = list(filter(None, (_warnings(clean, panels) for clean, panels in victims_of(rows))))
+    untried = [f"For {victim}, {text}." for victim, text in never_together(rows).items()]
     panels = panels_of(rows)
     tables = []
     if harming := [panel for panel in panels if not panel.follows_policy]:
-        tables.append(_worst_cases(harming, warnings))
+        tables.append(_worst_cases(harming, warnings + untried))
         found = numbered(rows)
         if telling := [each for panel in harming for each in most_telling(found, panel.rows)]:
             tables.append(_counterexamples(telling))
@@ -94,10 +95,13 @@ def _counterexamples(telling: list[Numbered]) -> Table:
         place, row, found = each
         setting = str(place), victim_label(row), f"{limits(row)}, ε = {budget(row)}"
         outcome = Entry(each.outcome, strong=True), str(found.episode["length"])
-        rows.append(entries(*setting, *outcome, found.attack, Entry(str(found.seed), f"({found.source})")))
-    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "Under", "Seed"]
+        origin = Entry(found.attack, "(shrunk)" * found.is_shrunk), Entry(str(found.seed), f"({found.source})")
+        rows.append(entries(*setting, *outcome, found.in_words, *origin))
+    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "With", "Under", "Seed"]
     note = "The worst single episodes that any step played. 'feint replay RUN --counterexample NUMBER' plays one again."
-    return Table("Counterexamples", header, rows, [note], (1, 2, 3, 5))
+    if any(each.found.is_shrunk for each in telling):
+        note += " A shrunk one keeps only the parts that the failure needs."
+    return Table("Counterexamples", header, rows, [note], (1, 2, 3, 5, 6)).without_empty_columns()
 
 
 def _without_simulator(panel: Panel) -> Entry:

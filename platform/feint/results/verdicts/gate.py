@@ -13,7 +13,7 @@ from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
 from feint.results.formatting import attack_at_budget, victim_label
 from feint.results.grouping import grouped
-from feint.results.panels import Case, cases_of, panels_of
+from feint.results.panels import Case, cases_of, never_together, panels_of
 from feint.results.rows import Row
 from feint.results.verdicts.comparability import check_comparable, check_units, doubts
 from feint.results.verdicts.evidence import Evidence, sample_of
@@ -72,6 +72,7 @@ class Gate:
         checks += [check for case in cases for check in self._bars(Evidence(case), found)]
         with_budget = [case for case in cases if case.first.eps > 0]
         checks += [check for case in with_budget or cases for check in self._was_attacked(Evidence(case))]
+        checks += [Check(f"{victim}: each threat alone", True, text) for victim, text in never_together(rows).items()]
         if self.baseline:
             checks += self._against(rows, self.baseline.rows(), found)
         if not cases:

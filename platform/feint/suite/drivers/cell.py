@@ -15,8 +15,9 @@ from feint.suite.drivers import auto, breaking, weakest
 from feint.suite.drivers.attack import Borrow, Candidate, Choice, Finding
 from feint.suite.drivers.certificate import certificate, hold_to
 from feint.suite.drivers.consistency import is_contained
-from feint.suite.drivers.counterexamples import Sighting, worst_seen
+from feint.suite.drivers.counterexamples import Sighting, shrunk, worst_seen
 from feint.suite.drivers.evaluator import Episodes, Evaluator
+from feint.suite.drivers.map import mapped
 from feint.suite.drivers.shards import batch_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
@@ -47,7 +48,9 @@ class Measurements:
     breaking: dict[str, Any] = field(default_factory=dict)
     """The returns that the search for the breaking budget saw."""
     weakest: dict[str, Any] = field(default_factory=dict)
-    """The same for each sensor alone, and for all together."""
+    """The same for each element alone, and for all together."""
+    map: dict[str, Any] = field(default_factory=dict)
+    """The metric over a grid of two parameters."""
     certificate: dict[str, Any] = field(default_factory=dict)
     preview: dict[str, Any] = field(default_factory=dict)
     """Of the first episode."""
@@ -166,6 +169,8 @@ class SuiteDriver:
                 outcome.target_episodes = await evaluator.episodes(_alone(template, template.target, cell.goal), seeds)
             await self._search_budgets(evaluator.for_costly_work(), cell, outcome)
             outcome.counterexamples = worst_seen(ledger.results, template)
+            if cell.shrinks and self._split == Split.TEST:
+                outcome.counterexamples[:0] = await shrunk(evaluator, cell, outcome.counterexamples, seeds)
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
                 return await self._cell(cell, ledger, borrow, repairs + 1)
@@ -181,7 +186,9 @@ class SuiteDriver:
         if cell.breaking:
             outcome.breaking = await breaking.search(await breaking.Yardstick.of(evaluator, cell, seeds), cell, play)
         if cell.weakest:
-            outcome.weakest = await weakest.ranking(evaluator, cell, seeds, outcome.episodes[: len(seeds)])
+            outcome.weakest = await weakest.ranking(evaluator, cell, seeds, outcome)
+        if cell.map:
+            outcome.map = await mapped(evaluator, cell, seeds)
 
     async def _policy(self, subject: Subject) -> PolicyRef:
         if isinstance(subject.origin, PolicyRef):

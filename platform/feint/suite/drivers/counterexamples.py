@@ -1,19 +1,23 @@
 """The worst episodes of all that a cell's steps played within its threat, whatever they were played for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from feint.base.seeds import Split
+from feint.suite.drivers.evaluator import Evaluator
+from feint.suite.grid.cells import Cell
 from feint.suite.steps.arena import ArenaStep
 from feint.suite.steps.base import Step
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.shrink import Failure, Shrink
 from feint.threat import Threat
 from feint.threat.containment import lies_within
 
 Source: TypeAlias = Literal["fitting", "selection", "test"]
+_MOST_TRIED = 3
 
 
 class Sighting(NamedTuple):
@@ -37,6 +41,30 @@ def worst_seen(results: Iterable[tuple[Step, dict[str, Any]]], template: Evaluat
         worst = metric.worst_episodes([each.episode for each in group])
         kept += [each for each in group if any(each.episode is episode for episode in worst)]
     return sorted(kept, key=lambda each: (metric.severity([each.episode]), each.episode["seed"], each.attack))
+
+
+async def shrunk(evaluator: Evaluator, cell: Cell, seen: Sequence[Sighting], seeds: range) -> list[Sighting]:
+    """One counterexample cut down to what it needs, or none if the worst that was seen is no failure.
+
+    Of those that are nearly as bad as the worst, it begins from the simplest attack that fails again.
+    """
+    attacked = [each for each in seen if each.step.threat and each.step.threat.eps]
+    clean = await evaluator.episodes(evaluator.unattacked(cell), seeds)
+    if not attacked or not clean:
+        return []
+    worst = evaluator.metric.worst_episodes([each.episode for each in attacked])
+    failure = next((own for own in (Failure(evaluator.metric, clean, found) for found in worst) if own.is_real), None)
+    failing = [each for each in attacked if failure and failure.is_shown_by(each.episode)]
+    for attack, source, episode, origin in sorted(failing, key=_intricacy)[:_MOST_TRIED]:
+        step = Shrink.of(origin, f"{cell.label}, shrinking", evaluator.most_rows(cell), seed=episode["seed"])
+        if found := (await evaluator.executor.run(step)).result:
+            return [Sighting(attack, source, found["episode"], step.encore(found["tape"]))]
+    return []
+
+
+def _intricacy(sighting: Sighting) -> tuple[bool, bool]:
+    """A plan for one episode falls apart when any of it changes, and a constant can be checked by hand."""
+    return "simulator" in sighting.step.attack.attack.requires_at_test, not sighting.episode.get("constant")
 
 
 def _sightings(step: Step, result: dict[str, Any], template: Evaluate) -> Iterator[Sighting]:

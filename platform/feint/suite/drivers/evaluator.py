@@ -148,6 +148,10 @@ class Evaluator:
             metric=metric,
         )
 
+    def most_rows(self, cell: Cell) -> int:
+        """In a batch of a step that is not cut into shards."""
+        return 1 if cell.victim.plays_alone else batch_of(self.suite, cell.victim, None)
+
     def shards(self, step: Evaluate, seeds: range) -> list[Evaluate]:
         label = f"{step.label} (selection)" if seeds.start >= Split.SELECT else step.label
         return list(shards_of(step, seeds, batch_of(self.suite, step, step.halved_from), label, self.stored))

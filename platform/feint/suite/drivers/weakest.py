@@ -1,17 +1,21 @@
-"""The driver that ranks a threat's sensors: the harm of each alone, and the multiple of its tolerance that breaks."""
+"""The driver that ranks a threat's elements: by their harm alone, and by what each adds to the rest."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from feint.attacks import SingleAttack
 from feint.suite.drivers import breaking
+from feint.suite.drivers.attack import Choice
 from feint.suite.drivers.breaking import Yardstick
 from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.evaluate import Evaluate
+from feint.threat import Threat
 
-VERSION = 2
+VERSION = 3
 _ASCENTS = 3
 """Each multiplies ε by four."""
 _STEPS_A_NUMBER, _FEWEST_STEPS, _MOST_STEPS = 4000, 16_000, 60_000
@@ -24,7 +28,7 @@ _NEAR = 1.5
 
 
 class _Probe:
-    """Attacks one set of sensors at one multiple after another, at a small part of the cost of `auto`.
+    """Attacks one set of elements at one multiple after another, at a small part of the cost of `auto`.
 
     The attack that has broken the victim is tried first, scaled to the new multiple. Only if that fails are `pgd` and
     a new constant `offset` tried, where they may still change the answer.
@@ -35,6 +39,8 @@ class _Probe:
         self._breaker: Evaluate | None = None
         self.played: dict[float, list[Episodes]] = {}
         """By the multiple."""
+        self.attacks: dict[float, list[tuple[Evaluate, Episodes]]] = defaultdict(list)
+        """Those of them that it played itself, with their steps."""
 
     async def play(self, cell: Cell) -> Episodes:
         assert cell.threat
@@ -43,6 +49,10 @@ class _Probe:
             await self._try(replace(self._breaker, threat=cell.threat, label=cell.label), played)
         if not played or not (self._has_broken(cell.threat.eps, _NEAR) or self._has_held_above(cell.threat.eps)):
             await self.attack_afresh(cell)
+        return self.worst(played)
+
+    def worst(self, played: Iterable[Episodes]) -> Episodes:
+        """In a plan, episodes are missing."""
         whole = [episodes for episodes in played if len(episodes) == len(self._seeds)]
         return min(whole, key=self._evaluator.metric.severity, default=[])
 
@@ -67,7 +77,9 @@ class _Probe:
 
     async def _try(self, step: Evaluate, played: list[Episodes]) -> None:
         episodes = await self._evaluator.episodes(step, self._seeds)
+        assert step.threat
         played.append(episodes)
+        self.attacks[step.threat.eps].append((step, episodes))
         if self._breaks(episodes) and episodes is min(filter(None, played), key=self._evaluator.metric.severity):
             self._breaker = step
 
@@ -77,43 +89,76 @@ class _Probe:
 
 def _short_offset(cell: Cell) -> dict[str, Any]:
     """Many numbers need many generations, so those get short episodes."""
-    assert cell.threat and cell.threat.sensors
+    assert cell.threat
     if cell.victim.pixels:
         return {"offset": {"rounds": 1}}
-    spans = [sensor.spans or [range(_MANY**2)] for sensor in cell.threat.sensors.values()]
-    numbers = sum(len(span) for own in spans for span in own)
+    numbers = sum(map(_numbers_in, cell.threat.parts))
     episodes = min(_EPISODES_A_NUMBER * numbers, _MOST_EPISODES)
     steps = min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS, episodes * cell.victim.longest)
     quick_generations = {"horizon": _SHORT_HORIZON, "patience": 40} if numbers >= _MANY else {}
     return {"offset": {"rounds": 1, "train_steps": steps, **quick_generations}}
 
 
-async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, found: Episodes) -> dict[str, Any]:
-    """`found` are the cell's own episodes. For each sensor and for all together, it gives what a search for the
-    breaking budget does, and the `harm` at the cell's ε. For all it also gives the episodes of the worst `offset`."""
+def _numbers_in(part: Threat) -> int:
+    """Of its proposal, roughly."""
+    if part.sensors and part.has_tolerances:
+        return sum(len(span) for sensor in part.sensors.values() for span in sensor.spans or [range(_MANY**2)])
+    return _MANY**2 if part.traits.differentiable else max(len(part.elements), _MANY // 2)
+
+
+def _with_only(cell: Cell, elements: list[str]) -> Cell:
+    """A lone part whose ε is the same multiple is taken by itself, so that it shares its steps with that threat."""
+    assert cell.threat
+    threat = cell.threat.only(elements)
+    first, *others = threat.parts
+    is_lone = not others and first.has_tolerances and first.eps == threat.eps
+    return replace(cell, threat=first if is_lone else threat, threat_name=" + ".join(elements))
+
+
+async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, own: Choice) -> dict[str, Any]:
+    """For each element alone and for all together, it gives what a search for the breaking budget does, and the `harm`
+    at the cell's ε. For all it also gives the episodes of the worst `offset`.
+
+    What an element adds is the difference between its `rest`, which is the harm without it, and the `reference`. Both
+    come from the same attacks, so the cell's `own` count only if they are cheap enough to be played without each one.
+    """
     threat = cell.threat
-    assert threat and threat.sensors
-    metric = evaluator.metric
+    assert threat and own.scored
+    metric, names = evaluator.metric, threat.elements or (threat.channel.name,)
     yardstick = await Yardstick.of(evaluator, cell, seeds)
-
-    async def searched(own: Cell, probe: _Probe) -> dict[str, Any]:
-        await probe.attack_afresh(own)
-        harm = metric.values(await probe.play(own))
-        return {"harm": harm, **await breaking.search(yardstick, own, probe.play, _ASCENTS)}
-
-    def alone(name: str) -> Cell:
-        assert threat.sensors
-        return replace(cell, threat=threat.model_copy(update={"sensors": {name: threat.sensors[name]}}), threat_name="")
-
-    probes = {name: _Probe(evaluator, yardstick, seeds) for name in threat.sensors}
+    probes = {name: _Probe(evaluator, yardstick, seeds) for name in names}
     together = _Probe(evaluator, yardstick, seeds)
+    found = own.scored.test[: len(seeds)]
     together.played[threat.eps] = [found]
-    *singles, whole = await all_of(
-        [*(searched(alone(name), probe) for name, probe in probes.items()), searched(cell, together)]
-    )
-    constants = [own for own in together.played[threat.eps] if own and all(each.get("constant") for each in own)]
+
+    async def searched(some: Cell, probe: _Probe) -> dict[str, Any]:
+        await probe.attack_afresh(some)
+        harm = metric.values(await probe.play(some))
+        return {"harm": harm, **await breaking.search(yardstick, some, probe.play, _ASCENTS)}
+
+    searches = [searched(_with_only(cell, [name]), probe) for name, probe in probes.items()]
+    *singles, whole = await all_of([*searches, searched(cell, together)])
+    cheap = [each for each in own.candidates or [own.scored] if not each.simulator]
+    attacks = together.attacks[threat.eps] + [(each.prepared.step, each.test[: len(seeds)]) for each in cheap]
+    reference = together.worst(episodes for _, episodes in attacks)
+    strongest = next((step for step, episodes in attacks if episodes is reference), None)
+
+    async def harm_without(name: str) -> list[float]:
+        others = [other for other in names if other != name]
+        played = [episodes for other in others for episodes in probes[other].played[threat.eps]]
+        if strongest:
+            played.append(await evaluator.episodes(replace(strongest, without=(name,)), seeds))
+        worst = together.worst(played)
+        if len(others) > 1 and (not worst or not reference or metric.is_worse(*map(metric.mean, (reference, worst)))):
+            worst = together.worst([worst, await _Probe(evaluator, yardstick, seeds).play(_with_only(cell, others))])
+        return metric.values(worst)
+
+    if len(names) > 1:
+        for single, rest in zip(singles, await all_of(map(harm_without, names)), strict=True):
+            single["rest"] = rest
+    constants = [each for each in together.played[threat.eps] if all(episode.get("constant") for episode in each)]
     return {
-        "sensors": dict(zip(probes, singles, strict=True)),
-        "together": whole,
-        "offset": min(constants, key=metric.severity, default=[]),
+        "sensors": dict(zip(names, singles, strict=True)),
+        "together": whole | {"reference": metric.values(reference)},
+        "offset": together.worst(constants),
     }

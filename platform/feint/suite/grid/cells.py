@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from feint.attacks import NamedAttack
 from feint.attacks.auto import Auto
 from feint.attacks.baselines import Clean
+from feint.attacks.catalogue import BY_CHANCE
 from feint.attacks.learned import LearnedAttack
 from feint.base.digests import digest
 from feint.base.errors import InputError, located
@@ -19,6 +20,7 @@ from feint.metrics import RETURN, Metric
 from feint.suite.grid.scales import held_to, in_plain_terms
 from feint.suite.grid.subjects import Subject, Subjects
 from feint.suite.schema.keys import Suite
+from feint.suite.schema.threats import parameters_of
 from feint.suite.steps.base import Artifact
 from feint.suite.steps.train import Train
 from feint.suite.steps.user_code import UserCode
@@ -63,7 +65,11 @@ class Cell:
     breaking: bool = False
     """Whether to search down from its ε for the breaking budget."""
     weakest: bool = False
-    """Whether to rank its threat's sensors. One cell does that for all the attacks."""
+    """Whether to rank its threat's elements. One cell does that for all the attacks."""
+    map: tuple[str, ...] = ()
+    """Two parameters over which that cell maps where the victim holds."""
+    shrinks: bool = False
+    """Whether to shrink its worst counterexample."""
     certify: bool = False
     defense: NamedDefense | None = None
     detectors: tuple[NamedDetector, ...] = ()
@@ -181,7 +187,7 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
             key = (blank.threat, blank.obstacle, kind.substitutes, kind.target, kind.name)
             flags: dict[str, Any] = dict.fromkeys(wanted, True)
             blanks[key] = replace(blanks.get(key, blank), **flags)
-        for blank in blanks.values():
+        for blank in _with_map(list(blanks.values()), suite.map):
             own += _with_attacks(blank, attacks)
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
@@ -199,6 +205,9 @@ def _threats_of(victim: Subject, suite: Suite) -> dict[_Kind, set[str]]:
             kind = _Kind(threat, suite.substitutes_of(group), group.target, group.name or "", group.scale_of)
             extras = ("certify", "breaking", "weakest") if threat.eps == max(group.eps) else ("certify",)
             threats.setdefault(kind, set()).update(key for key in extras if getattr(group, key))
+            if threat.eps == max(group.eps) > 0:
+                wanted = {"shrinks": len(threat.elements) > 1, "weakest": suite.weakest and group.has_tolerances}
+                threats[kind].update(key for key in wanted if wanted[key] and group.seeks_harm)
     if not threats:
         raise InputError(f"victims.{victim.name}: no threat is for {victim.recipe.id}; add that to a threat's `envs`")
     return threats
@@ -230,11 +239,24 @@ def _with_attacks(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> lis
         key = digest([sized.identity(), loaded and loaded.artifact.digest])
         distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
     cells = list(distinct.values())
-    if not blank.weakest:
+    if not (blank.weakest or blank.map or blank.shrinks):
         return cells
     applicable = (cell for cell in cells if not cell.why_not_applicable())
-    ranking = max(applicable, key=lambda cell: isinstance(cell.attack.attack, Auto), default=None)
-    return [replace(cell, weakest=cell is ranking) for cell in cells]
+    lead = max(applicable, key=_breadth, default=blank)
+    shrinks = blank.shrinks and not isinstance(lead.attack.attack, Auto)
+    return [cell if cell is lead else replace(cell, weakest=False, map=(), shrinks=shrinks) for cell in cells]
+
+
+def _breadth(cell: Cell) -> tuple[bool, bool]:
+    """`auto` sees what the other attacks do, and any search sees more than chance does."""
+    return isinstance(cell.attack.attack, Auto), cell.attack.name not in BY_CHANCE
+
+
+def _with_map(blanks: list[Cell], parameters: tuple[str, ...]) -> list[Cell]:
+    """It is drawn once: under the first threat that has both parameters, at the largest ε."""
+    able = [blank for blank in blanks if parameters and blank.threat and {*parameters} <= parameters_of(blank.threat)]
+    chosen = next((blank for blank in able if blank.shrinks), None)
+    return [replace(blank, map=parameters) if blank is chosen else blank for blank in blanks]
 
 
 def _loaded(attack: NamedAttack) -> Loaded | None:

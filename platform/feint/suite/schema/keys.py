@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from feint.attacks import NamedAttack
-from feint.base.errors import located, unknown
+from feint.base.errors import InputError, located, unknown
 from feint.base.seeds import MAX_EPISODES, Seed
 from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Probability, Settings, absolute
 from feint.certificates.returns import ReturnBounds
@@ -20,7 +20,7 @@ from feint.suite.schema.combination import with_combinations
 from feint.suite.schema.families import expanded
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import StepResources
-from feint.suite.schema.threats import WORST, ThreatList, Threats
+from feint.suite.schema.threats import WORST, ThreatList, Threats, parameters_of
 from feint.training import TrainingChoice
 from feint.usercode.live import Source
 from feint.usercode.named import check_distinct
@@ -97,6 +97,10 @@ class Suite(Settings):
     """Whether threats of different channels are also played together, as `feint audit` has them unless told not to."""
     threats: ThreatList
     """What the attacker may do."""
+    weakest: bool = False
+    """As the key `weakest` in each threat that states limits, and in the one that `together` adds."""
+    map: Annotated[tuple[Name, ...], OneOrMany] = ()
+    """Two parameters of a threat. The report then maps where the victim holds, over a grid of their values."""
     attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
         default_factory=lambda: (NamedAttack("auto"),)
     )
@@ -164,6 +168,18 @@ class Suite(Settings):
         return with_combinations(threats) if info.data.get("together") else threats
 
     @model_validator(mode="after")
+    def _has_threats_to_explain(self) -> Self:
+        harming = [threats for threats in self.threats if threats.seeks_harm]
+        if self.weakest and not any(threats.has_tolerances for threats in harming):
+            raise ValueError(
+                "weakest: ranks parts by their limits; give a threat with `sensors`, `together`, `push` or `physics`"
+            )
+        if self.map:
+            with located("map"):
+                _check_map(self.map, [parameters_of(threats.each()[0]) for threats in harming])
+        return self
+
+    @model_validator(mode="after")
     def _names_exist(self) -> Self:
         if WORST in self.targets:
             raise ValueError(f"targets: `{WORST}` stands for the victim's worst action; choose another name")
@@ -187,3 +203,17 @@ class Suite(Settings):
 
     def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
         return tuple(dict.fromkeys(threats.substitutes or (self.substitutes if threats.access == "black_box" else ())))
+
+
+def _check_map(names: tuple[str, ...], offered: list[set[str]]) -> None:
+    """`offered` are the parameters of each threat."""
+    known = set[str]().union(*offered)
+    if len(names) != 2 or names[0] == names[1]:
+        raise InputError("give two different parameters, as in floor,payload")
+    if len(known) < 2:
+        raise InputError("needs a threat with two parameters: those of `physics`, or parts with `change: constant`")
+    for name in names:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    if not any(own.issuperset(names) for own in offered):
+        raise InputError(f"no one threat has both {' and '.join(names)}; list them under one `together`")

@@ -32,7 +32,7 @@ class Threats(Rules):
     breaking: bool = False
     """Also search below the largest `eps` for the smallest that halves the return, for each attack."""
     weakest: bool = False
-    """Also rank the `sensors`, and find the multiple of its tolerance at which each breaks the victim."""
+    """Also rank its sensors, parameters and parts, and find the multiple at which each breaks the victim."""
     certify: bool = False
     """Also bound, for each `eps`, what any perturbation could do to the victim's actions and its return."""
     scale_of: str | None = None
@@ -49,7 +49,7 @@ class Threats(Rules):
         if self.substitutes and self.access == "white_box":
             raise ValueError("`substitutes` need `access: black_box` or `query`; add it, or leave them out")
         for key in ("breaking", "weakest"):
-            if getattr(self, key) and (self.target not in (None, WORST) or not max(self.eps)):
+            if getattr(self, key) and not self.seeks_harm:
                 raise ValueError(
                     f"`{key}` searches below `eps` for a loss; give an ε above 0, and no policy as `target`"
                 )
@@ -63,6 +63,10 @@ class Threats(Rules):
         return self
 
     @property
+    def seeks_harm(self) -> bool:
+        return self.target in (None, WORST) and max(self.eps) > 0
+
+    @property
     def brings_code(self) -> bool:
         """Whether a channel in it is the user's own."""
         return any(part.channel.brought for part in self.each()[0].parts)
@@ -73,6 +77,11 @@ class Threats(Rules):
     def each(self) -> list[Threat]:
         rules = {key: getattr(self, key) for key in Rules.model_fields}
         return [Threat.model_construct(**rules, eps=eps + 0.0) for eps in self.eps]
+
+
+def parameters_of(threat: Threat) -> set[str]:
+    """Those of its elements that hold for an episode."""
+    return {name for name in threat.elements if threat.only([name]).is_constant}
 
 
 def speaks_of_chance(written: Any) -> bool:

@@ -34,8 +34,8 @@ class Encore(Evaluate):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"tape": digest(self.tape), "forced": self.forced}
 
-    def arena_and_attacker(self, context: Context) -> tuple[Arena, Attacker]:
-        return super().arena_and_attacker(context)[0], Tape.of_text(self.tape)
+    def _whole_attacker(self, context: Context, arena: Arena) -> Attacker:
+        return Tape.of_text(self.tape)
 
     def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
         if not self.forced:

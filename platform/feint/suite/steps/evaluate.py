@@ -17,6 +17,7 @@ from feint.metrics import RETURN, Metric
 from feint.rollout import Attacker, Recorder
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.blank import BlankFrames
+from feint.rollout.recorders.delivered import Delivered
 from feint.rollout.recorders.episodes import play
 from feint.rollout.recorders.out_of_bounds import OutOfBounds
 from feint.rollout.recorders.parameters import Parameters
@@ -25,6 +26,7 @@ from feint.rollout.recorders.sensors import SensorErrors
 from feint.rollout.recorders.stealth import Stealth
 from feint.rollout.stepper import Play, Stepper, Transition, units_of
 from feint.rollout.targets import Target, TargetPolicy
+from feint.rollout.variants import Scaled
 from feint.simulators import spaces_of
 from feint.simulators.recipe import Recipe
 from feint.suite.steps.base import Artifact, Context, Followed, PolicyRef, Step
@@ -35,6 +37,8 @@ from feint.usercode.shipped import here
 from feint.victims.policy import Policy
 
 _BATCHED_GAIN = 10
+_MOST_IN_WORDS = 8
+"""Numbers of a lone push or parameter. It is never shrunk, so its worst episodes are put in words as they stand."""
 
 
 class FittedDetector(NamedTuple):
@@ -74,6 +78,8 @@ class Evaluate(Step):
     """A shard of this many episodes, or more, is played as two."""
     metric: Metric = RETURN
     batching: Batching = UNBATCHED
+    without: tuple[str, ...] = ()
+    """Elements of the threat that are left out of what the attack proposes."""
 
     @property
     def on_pixels(self) -> bool:
@@ -116,9 +122,9 @@ class Evaluate(Step):
     def identity(self) -> dict[str, Any]:
         detectors: list[Any] = [[each.detector.label, each.fitted.digest, each.states] for each in self.detectors]
         detectors += code_of([each.detector for each in self.detectors]).values()
-        return (
-            self.setup | {"seeds": [self.seeds.start, self.seeds.stop]} | ({"watchers": detectors} if detectors else {})
-        )
+        optional = {"watchers": detectors, "without": self.without}
+        seeds = [self.seeds.start, self.seeds.stop]
+        return self.setup | {"seeds": seeds} | {key: value for key, value in optional.items() if value}
 
     def estimate(self) -> tuple[float, int]:
         return self.seconds([self.longest] * len(self.seeds)), 1000 + 250 * len(self.seeds)
@@ -139,22 +145,31 @@ class Evaluate(Step):
     def unattacked(self) -> "Evaluate":
         return Evaluate.like(self, attack=NamedAttack("none"), threat=None, substitutes=(), fitted=None, target=None)
 
-    def arena_and_attacker(self, context: Context) -> tuple[Arena, Attacker]:
+    def arena(self, context: Context) -> Arena:
         assert self.threat
         victim = context.policy(self.victim)
         models = [context.policy(ref) for ref in self.substitutes] or [victim]
         units = units_of(victim)
-        arena = Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, metric=self.metric)
-        return arena, attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
+        return Arena(models, self.recipe, self.threat, self.action_mode, self.max_steps, units, metric=self.metric)
+
+    def attacker(self, context: Context, arena: Arena) -> Attacker:
+        whole = self._whole_attacker(context, arena)
+        return Scaled.without(whole, arena.channel, self.without) if self.without else whole
+
+    def _whole_attacker(self, context: Context, arena: Arena) -> Attacker:
+        return attacker_of(self.attack, self._fitted(self.fitted, context) if self.fitted else None, arena)
+
+    def arena_and_attacker(self, context: Context) -> tuple[Arena, Attacker]:
+        arena = self.arena(context)
+        return arena, self.attacker(context, arena)
 
     def stepper(self, policy: Policy, threat: Threat | None, **others: Any) -> Stepper:
         return Stepper(
             policy, threat, recipe=self.recipe, action_mode=self.action_mode, max_steps=self.max_steps, **others
         )
 
-    def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
-        arena, attacker = self.arena_and_attacker(context) if self.threat else (None, None)
-        stepper = self.stepper(
+    def victims_stepper(self, context: Context, arena: Arena | None) -> Stepper:
+        return self.stepper(
             context.policy(self.victim),
             self.threat,
             substitutes=[context.policy(ref) for ref in self.substitutes],
@@ -163,6 +178,10 @@ class Evaluate(Step):
             target=self._target(context),
             metric=self.metric,
         )
+
+    def run(self, context: Context, *recorders: Recorder) -> dict[str, Any]:
+        arena, attacker = self.arena_and_attacker(context) if self.threat else (None, None)
+        stepper = self.victims_stepper(context, arena)
         observations, _ = arena.spaces if arena else spaces_of(self.recipe)
         surface = arena.surface if arena else None
         preview = Preview(surface, self.recipe.stacked)
@@ -171,8 +190,12 @@ class Evaluate(Step):
             measuring.append(Stealth(self.seeds, surface, self.recipe.stacked))
         if surface and surface.sensors:
             measuring.append(SensorErrors(self.seeds, surface))
+        delivered = None
         if arena and (parameters := Parameters(self.seeds, arena.channel)).names:
             measuring.append(parameters)
+            if len(arena.threat.elements) <= 1 and arena.size <= _MOST_IN_WORDS:
+                delivered = Delivered(range(len(self.seeds)), arena.channel)
+                recorders = (*recorders, delivered)
         if self.user_code.environment:
             measuring.append(OutOfBounds(self.seeds, observations))
         samples = {each.states: States(self.seeds, each.states, arena is not None) for each in self.detectors}
@@ -189,6 +212,9 @@ class Evaluate(Step):
         added_rows: list[list[Any]] = [each.rows() for each in measuring]
         for more in (*added_rows, self._detections(context, samples)):
             episodes = [episode | added for episode, added in zip(episodes, more, strict=True)]
+        if delivered:
+            for episode in self.metric.worst_episodes(episodes):
+                episode["in_words"] = delivered.in_words(self.seeds.index(episode["seed"]))
         return {"episodes": episodes, "glimpse": preview.result()}
 
     def _detections(self, context: Context, samples: dict[int, States]) -> list[dict[str, Any]]:

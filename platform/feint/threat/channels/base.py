@@ -23,7 +23,7 @@ from feint.threat.ball import Ball
 from feint.threat.channel import Channel
 from feint.threat.feedback import Feedback
 from feint.threat.past import Past
-from feint.threat.sensors import Sensor
+from feint.threat.sensors import Sensor, in_words
 from feint.threat.surface import Surface
 from feint.threat.times import Clock
 
@@ -172,9 +172,9 @@ class OpenChannel(ABC):
 
     def in_words(self, perturbations: Tensor) -> dict[str, str]:
         """What one episode's measured perturbations, [steps, size], did to each element, in its own units."""
-        errors = (perturbations * self.surface.scale).abs().amax(0)
-        elements = self.surface.sensors or {self.threat.channel.name: np.arange(len(errors))}
-        return {name: f"{name} off by up to {float(errors[own].max()):.3g}" for name, own in elements.items()}
+        errors, names = (perturbations * self.surface.scale).numpy(force=True), self.surface.names
+        elements = self.surface.sensors or {self.threat.channel.name: np.arange(errors.shape[1])}
+        return {name: f"{name} off by {in_words(errors[:, own], names.get(name))}" for name, own in elements.items()}
 
     def noted(self, step: Played) -> Any:
         """What `exported` needs of one step."""

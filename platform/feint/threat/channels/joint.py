@@ -81,6 +81,8 @@ class Joint(OpenChannel):
             places = np.arange(part.span.start, part.span.stop)
             for own, name in part.names.items():
                 surface.sensors[name] = places[part.channel.surface.sensors[own]] if own else places
+                if own in part.channel.surface.names:
+                    surface.names[name] = part.channel.surface.names[own]
         return surface
 
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:

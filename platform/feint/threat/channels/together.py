@@ -83,6 +83,11 @@ class Together(BuiltInChannel, Composite, Timed):
 
         return tuple(map(within, self.parts))
 
+    def eps_below(self, eps: float) -> float:
+        """A lone delay has only whole steps."""
+        first, *others = self.parts
+        return eps if others or not first.eps else first.traits.eps_below(eps * first.eps) / first.eps
+
     def in_steps(self, threat: T, clock: Clock) -> T:
         parts = tuple(part.in_steps(clock.stating(part.step_seconds)) for part in self.parts)
         return threat.with_channel(self.model_copy(update={"parts": parts}))

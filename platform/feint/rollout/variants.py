@@ -1,0 +1,38 @@
+"""An attack with some of its threat's elements weakened or left out."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feint.rollout import Attacker
+from feint.rollout.scene import Scene
+from feint.threat.channels.base import OpenChannel
+
+
+class Scaled:
+    """Multiplies each number of an attacker's proposal by a share, once it lies within the budget."""
+
+    def __init__(self, attacker: Attacker, shares: np.ndarray) -> None:
+        """`shares` are [episodes, size], or [size] for them all."""
+        self._attacker, self._shares = attacker, torch.tensor(shares, dtype=torch.float32)
+
+    @classmethod
+    def without(cls, attacker: Attacker, channel: OpenChannel, elements: Iterable[str]) -> "Scaled":
+        shares = np.ones(len(channel.surface.scale))
+        for name in elements:
+            shares[places_of(channel)[name]] = 0
+        return cls(attacker, shares)
+
+    def propose(self, scene: Scene) -> Tensor | None:
+        proposal = self._attacker.propose(scene)
+        if proposal is None:
+            return None
+        shares = self._shares if self._shares.ndim == 1 else self._shares[scene.episodes]
+        return proposal.where(shares == 1, shares * scene.ball.project(proposal))
+
+
+def places_of(channel: OpenChannel) -> Mapping[str, np.ndarray]:
+    """Of each element's numbers in a proposal. A threat without elements is one, named for its channel."""
+    return channel.surface.sensors or {channel.threat.channel.name: np.arange(len(channel.surface.scale))}
