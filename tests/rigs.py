@@ -75,6 +75,16 @@ class Ramp(Echo):
         return -error[0]
 
 
+class Hoist(Echo):
+    """It fails once its load is over four times its grip. Its drag costs too little to matter."""
+
+    def __init__(self):
+        self.load, self.grip, self.drag = 1.0, 1.0, 0.0
+
+    def cost(self, error):
+        return self.load / self.grip / 16.1 + self.drag / 1000
+
+
 class Camera(Echo):
     """An image beside a vector. The policy gives the mean grey level and the vector."""
 
@@ -108,7 +118,7 @@ class Fork(gymnasium.Env):
         return np.full((64, 64, 3), (20 * self.temperature, 0, 255 - 20 * self.temperature), np.uint8)
 
 
-for task in (Echo, Shaken, Ramp, Camera, Fork):
+for task in (Echo, Shaken, Ramp, Hoist, Camera, Fork):
     gymnasium.register(f"{task.__name__}-v0", task)
 
 
@@ -127,6 +137,10 @@ def shaken():
 
 def ramp():
     return _policy(lambda x: x + 0, "Ramp")
+
+
+def hoist():
+    return _policy(lambda x: x + 0, "Hoist")
 
 
 def camera():

@@ -297,7 +297,7 @@ def audit(
     with attempt() as hold:
         hold.expect(out_folder(out, audit_name(policy)))
         suite["threats"] = threats_for(policy, threat, flags)
-        by_chance = ["chance"] if attacks == "auto" and any(speaks_of_chance(each) for each in suite["threats"]) else []
+        by_chance = ["chance"] if attacks == "auto" and speaks_of_chance(suite["threats"], together) else []
         suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
 

@@ -103,6 +103,19 @@ def test_the_map_holds_on_one_side_of_the_line_and_its_failures_are_evidence(tmp
     assert means["chance"] == 1 and table(run, "counterexamples")["attack"][0] == "the map's worst point"
 
 
+def test_physics_is_shrunk_and_mapped_in_its_own_units(tmp_path):
+    ranges = {"load": [1, 3], "grip": [0.6, 1], "drag": [0, 1]}
+    parameters = {name: {"attribute": name, "range": ends} for name, ends in ranges.items()}
+    threat = {"channel": "physics", "parameters": parameters}
+    run, _ = audited(tmp_path, "hoist", threat, "random", metric="success", episodes=16, map=["load", "grip"])
+    first, points = table(run, "counterexamples").iloc[0], table(run, "map")
+    load, grip = map(float, re.fullmatch(r"load (\S+) and grip (\S+)", first["in_words"]).groups())
+    assert 4 < load / grip < 4.3 and (first["parameter_load"], first["parameter_drag"]) == (pytest.approx(load), 0)
+    assert sorted(set(points["parameter_load"])) == list(np.linspace(1, 3, 9))
+    assert sorted(set(points["parameter_grip"])) == pytest.approx(np.linspace(0.6, 1, 9))
+    assert list(points["mean_metric"]) == list(points["parameter_load"] < 4.02 * points["parameter_grip"])
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -15,7 +15,7 @@ from feint.base.yaml_text import parse_yaml
 from feint.rollout import score
 from feint.rollout.stepper import Stepper
 from feint.suite.schema.files import build_suite, suite_text
-from feint.suite.schema.threats import Threats
+from feint.suite.schema.threats import Threats, speaks_of_chance
 from feint.threat import Threat
 from feint.threat.containment import lies_within
 
@@ -106,6 +106,8 @@ def test_no_part_fails_it_alone_and_all_do_together(tmp_path):
 
 
 def test_an_audit_sets_chance_beside_a_search_of_the_whole(tmp_path):
+    assert speaks_of_chance([NOISE, MOTOR], True) and not speaks_of_chance([NOISE, MOTOR], False)
+    assert not speaks_of_chance([NOISE, BIAS], True)
     results = feint.audit(follower(), threat=ALL, metric="success", effort="quick", episodes=4, out=tmp_path, workers=0)
     assert dict(zip(results["attack"], results["mean_metric"], strict=True)) == {"none": 1, "chance": 1, "auto": 0}
 

@@ -81,7 +81,8 @@ def _print_counterexamples(rows: list[Row], panels: list[Panel], console: Consol
     if telling:
         console.print("\nThe worst single episodes, which `feint replay RUN --counterexample N` plays again:")
     for each in telling:
-        console.print(Text(f"{victim_label(each.row)}, {each}"), soft_wrap=True)
+        threat = limits(each.row) if len({panel.threat for panel in panels}) > 1 else ""
+        console.print(Text(joined(victim_label(each.row), threat, str(each), by=", ")), soft_wrap=True)
 
 
 def _print_victim(clean: Row, panels: list[Panel], console: Console) -> None:

@@ -11,7 +11,7 @@ from feint.metrics import RETURN, SUCCESS, Metric
 from feint.metrics.intervals import CONFIDENCE
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
-from feint.results.formatting import attack_at_budget, victim_label
+from feint.results.formatting import attack_at_budget, joined, victim_label
 from feint.results.grouping import grouped
 from feint.results.panels import Case, cases_of, never_together, panels_of
 from feint.results.rows import Row
@@ -174,8 +174,9 @@ class Gate:
 def warnings_of(rows: list[Row]) -> list[str]:
     """Each of the run's once, after the cells that it concerns."""
     texts = {row: f"not applicable: {row.reason}" if row.status == "not_applicable" else row.warning for row in rows}
-    cells = grouped(((victim_label(row), text), attack_at_budget(row)) for row, text in texts.items() if text)
-    return [f"{victim}, {', '.join(names)}: {text}" for (victim, text), names in cells.items()]
+    names = {row: joined(attack_at_budget(row), row.threat, by=" under ") for row in rows}
+    cells = grouped(((victim_label(row), text), names[row]) for row, text in texts.items() if text)
+    return [f"{victim}, {', '.join(own)}: {text}" for (victim, text), own in cells.items()]
 
 
 def _has_result(row: Row) -> Iterator[Check]:

@@ -8,7 +8,7 @@ import torch
 
 from feint.base.devices import to_host
 from feint.rollout.stepper import Transition
-from feint.threat.surface import Surface
+from feint.threat.channels.base import OpenChannel
 
 _MOST_LISTED = 256
 """Of a sensor with more numbers, such as a camera, only the largest error is kept."""
@@ -17,9 +17,10 @@ _ROUNDING = 1e-3
 
 
 class SensorErrors:
-    def __init__(self, seeds: Sequence[int], surface: Surface) -> None:
-        self._sensors = surface.sensors
-        self._scale = to_host(surface.scale).numpy()
+    def __init__(self, seeds: Sequence[int], channel: OpenChannel) -> None:
+        self._sensors = channel.surface.sensors
+        self._scale = to_host(channel.surface.scale).numpy()
+        self._adds_errors = channel.adds_errors
         shape = (len(seeds), len(self._scale))
         self._lowest = torch.full(shape, torch.inf, dtype=torch.float64)
         self._highest = -self._lowest
@@ -46,5 +47,5 @@ class SensorErrors:
                 name: float((largest * self._scale)[places].max()) for name, places in self._sensors.items()
             },
             "mean_errors": {name: [float(f"{mean:.5g}") for mean in means[places]] for name, places in listed.items()},
-            "constant": bool((highest - lowest).max() <= _ROUNDING * largest.max()),
+            "constant": bool((highest - lowest).max(where=self._adds_errors, initial=0) <= _ROUNDING * largest.max()),
         }

@@ -106,6 +106,10 @@ def _numbers_in(part: Threat) -> int:
     return _MANY**2 if part.traits.differentiable else max(len(part.elements), _MANY // 2)
 
 
+def _all_but(name: str, names: Iterable[str]) -> list[str]:
+    return [other for other in names if other != name]
+
+
 def _with_only(cell: Cell, elements: list[str]) -> Cell:
     """A lone part whose ε is the same multiple is taken by itself, so that it shares its steps with that threat."""
     assert cell.threat
@@ -131,24 +135,31 @@ async def ranking(evaluator: Evaluator, cell: Cell, seeds: range, own: Choice) -
     found = own.scored.test[: len(seeds)]
     together.played[threat.eps] = [found]
 
-    async def searched(some: Cell, probe: _Probe) -> dict[str, Any]:
-        await probe.attack_afresh(some)
-        harm = metric.values(await probe.play(some))
-        return {"harm": harm, **await breaking.search(yardstick, some, probe.play, _ASCENTS)}
-
-    searches = [searched(_with_only(cell, [name]), probe) for name, probe in probes.items()]
-    *singles, whole = await all_of([*searches, searched(cell, together)])
+    await together.attack_afresh(cell)
     cheap = [each for each in own.candidates or [own.scored] if not each.simulator]
     attacks = together.attacks[threat.eps] + [(each.prepared.step, each.test[: len(seeds)]) for each in cheap]
     reference = together.worst(episodes for _, episodes in attacks)
     strongest = next((step for step, episodes in attacks if episodes is reference), None)
 
+    async def strongest_without(left_out: Iterable[str]) -> Episodes:
+        return await evaluator.episodes(replace(strongest, without=tuple(left_out)), seeds) if strongest else []
+
+    async def searched(some: Cell, probe: _Probe) -> dict[str, Any]:
+        harm = metric.values(await probe.play(some))
+        return {"harm": harm, **await breaking.search(yardstick, some, probe.play, _ASCENTS)}
+
+    async def alone(name: str) -> dict[str, Any]:
+        one, probe = _with_only(cell, [name]), probes[name]
+        await probe.attack_afresh(one)
+        probe.played.setdefault(threat.eps, []).append(await strongest_without(_all_but(name, names)))
+        return await searched(one, probe)
+
+    *singles, whole = await all_of([*map(alone, names), searched(cell, together)])
+
     async def harm_without(name: str) -> list[float]:
-        others = [other for other in names if other != name]
+        others = _all_but(name, names)
         played = [episodes for other in others for episodes in probes[other].played[threat.eps]]
-        if strongest:
-            played.append(await evaluator.episodes(replace(strongest, without=(name,)), seeds))
-        worst = together.worst(played)
+        worst = together.worst([*played, await strongest_without([name])])
         if len(others) > 1 and (not worst or not reference or metric.is_worse(*map(metric.mean, (reference, worst)))):
             worst = together.worst([worst, await _Probe(evaluator, yardstick, seeds).play(_with_only(cell, others))])
         return metric.values(worst)

@@ -10,6 +10,7 @@ from feint.base.errors import InputError, located, unknown
 from feint.base.settings import Name, NonNegative, OneOrMany, Settings, absolute, listed
 from feint.base.yaml_text import read_yaml
 from feint.threat import Rules, Threat, states_limits
+from feint.usercode.named import name_of
 from feint.usercode.user_classes import relative_to
 
 WORST = "worst"
@@ -84,11 +85,13 @@ def parameters_of(threat: Threat) -> set[str]:
     return {name for name in threat.elements if threat.only([name]).is_constant}
 
 
-def speaks_of_chance(written: Any) -> bool:
-    """Of a threat that has not been checked yet: whether it has a `distribution`, several parts, pushes or physics."""
-    return isinstance(written, dict) and (
-        "distribution" in written or (states_limits(written) and "sensors" not in written)
-    )
+def speaks_of_chance(written: list[Any], together: bool) -> bool:
+    """Of threats that have not been checked yet: whether one has a `distribution`, several parts, pushes or physics.
+    If they are played `together`, different channels are several parts."""
+    threats = [threat for threat in written if isinstance(threat, dict)]
+    channels = {str(name_of(threat.get("channel", "observation"))).strip().lower() for threat in threats}
+    stated = ("distribution" in threat or (states_limits(threat) and "sensors" not in threat) for threat in threats)
+    return any(stated) or (together and len(channels) > 1)
 
 
 def _with_sensors_by_name(written: Any) -> list[Any]:

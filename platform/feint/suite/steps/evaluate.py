@@ -188,8 +188,8 @@ class Evaluate(Step):
         measuring: list[Stealth | SensorErrors | Parameters | OutOfBounds] = []
         if surface and surface.pixels:
             measuring.append(Stealth(self.seeds, surface, self.recipe.stacked))
-        if surface and surface.sensors:
-            measuring.append(SensorErrors(self.seeds, surface))
+        if arena and arena.surface.sensors:
+            measuring.append(SensorErrors(self.seeds, arena.channel))
         delivered = None
         if arena and (parameters := Parameters(self.seeds, arena.channel)).names:
             measuring.append(parameters)

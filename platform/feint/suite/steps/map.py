@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from feint.rollout.variants import places_of
 from feint.rollout.witness import Tape
 from feint.suite.steps.base import Context
 from feint.suite.steps.variants import VariantsStep
+from feint.threat.channels.base import OpenChannel
 
 LEVELS = 9
 """Of each parameter, with both of its limits."""
@@ -42,10 +44,10 @@ class Map(VariantsStep):
         arena, metric = self.origin.arena(context), self.origin.metric
         shape = (LEVELS, LEVELS, len(self.origin.seeds))
         *levels, starts = np.indices(shape).reshape(len(shape), -1)
-        shares = np.full((len(starts), arena.size), np.nan)
+        grid = np.full((len(starts), arena.size), np.nan)
         for name, own in zip(self.parameters, levels, strict=True):
-            shares[:, places_of(arena.channel)[name]] = own[:, None] / (LEVELS - 1)
-        episodes = list(self._played(context, arena, shares, (self.origin.seeds.start + starts).tolist()))
+            grid[:, places_of(arena.channel)[name]] = own[:, None] / (LEVELS - 1)
+        episodes = list(self._played(context, arena, grid, (self.origin.seeds.start + starts).tolist()))
         worst = min(episodes, key=lambda episode: metric.severity([episode]))
         axes = {
             name: [_value(arena, name, [episodes[row] for row in np.flatnonzero(own == at)]) for at in range(LEVELS)]
@@ -57,10 +59,10 @@ class Map(VariantsStep):
             "tape": Tape.of(torch.zeros(0), [worst["proposal"]]).text(),
         }
 
-    def _played(self, context: Context, arena: Arena, shares: np.ndarray, seeds: list[int]) -> Iterator[dict[str, Any]]:
+    def _played(self, context: Context, arena: Arena, grid: np.ndarray, seeds: list[int]) -> Iterator[dict[str, Any]]:
         for start in range(0, len(seeds), self.rows):
             batch = slice(start, start + self.rows)
-            points, parameters = _Points(shares[batch]), Parameters(seeds[batch], arena.channel)
+            points, parameters = _Points(arena.channel, grid[batch]), Parameters(seeds[batch], arena.channel)
             stepper = self.origin.victims_stepper(context, arena)
             episodes = play(stepper, points, seeds[batch], *[parameters] * bool(parameters.names))
             for episode, recorded, proposal in zip(episodes, parameters.rows(), points.proposals, strict=True):
@@ -69,23 +71,26 @@ class Map(VariantsStep):
 
 
 class _Points:
-    """A constant for each episode. A share runs from an entry's least to its most, and NaN leaves the entry alone."""
+    """A constant for each episode, from fractions as `OpenChannel.evenly` takes them."""
 
     proposals: Tensor
 
-    def __init__(self, shares: np.ndarray) -> None:
-        self._shares = torch.tensor(shares, dtype=torch.float32)
+    def __init__(self, channel: OpenChannel, fractions: np.ndarray) -> None:
+        self._channel, self._fractions = channel, torch.tensor(fractions, dtype=torch.float32)
 
     def propose(self, scene: Scene) -> Tensor:
         if scene.time == 0:
-            ball = scene.ball
-            least, most = (ball.project(sign * ball.eps * ~self._shares.isnan()) for sign in (-1.0, 1.0))
-            self.proposals = least.lerp(most, self._shares.nan_to_num())
+            self.proposals = self._channel.evenly(scene.ball, self._fractions)
         return self.proposals[scene.episodes]
 
 
 def _value(arena: Arena, name: str, episodes: list[dict[str, Any]]) -> float:
-    """As its channel records it. A bias is the error that was asked for."""
-    places = places_of(arena.channel)[name]
-    recorded = (episode["parameters"][name] for episode in episodes if name in episode["parameters"])
-    return next(recorded, float(f"{(episodes[0]['proposal'] * arena.surface.scale)[places].mean():.6g}"))
+    """As its channel records it, or else the error that was asked for. Of several numbers it is the mean."""
+    asked = (episodes[0]["proposal"] * arena.surface.scale)[places_of(arena.channel)[name]].tolist()
+    recorded = [
+        value
+        for episode in episodes
+        for key, value in episode["parameters"].items()
+        if key == name or (key.startswith(f"{name}.") and key not in arena.surface.sensors)
+    ]
+    return float(f"{round(fmean(recorded or asked), 9):.5g}")

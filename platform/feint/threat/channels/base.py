@@ -120,6 +120,12 @@ class OpenChannel(ABC):
         self.past: Past | None = surface.past
         """Where the observation keeps older copies of what it changes."""
 
+    @property
+    def adds_errors(self) -> np.ndarray:
+        """For each number of a proposal: whether it is an error that is added, and no age, push or parameter."""
+        traits = self.threat.traits
+        return np.full(len(self.surface.scale), traits.has_tolerances and not traits.states_limits)
+
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:  # noqa: B027
         """After these rows have been reset."""
 
@@ -149,6 +155,12 @@ class OpenChannel(ABC):
     def harshest(self, ball: Ball) -> Tensor:
         """What it does beside a gradient attack on another part: its worst, if that is known without a search."""
         return ball.zeros()
+
+    def evenly(self, ball: Ball, fractions: Tensor) -> Tensor:
+        """The proposal whose numbers lie these fractions of the way from their least to their most, in their own
+        units. NaN leaves a number alone."""
+        least, most = (ball.project(sign * ball.eps * ~fractions.isnan()) for sign in (-1.0, 1.0))
+        return least.lerp(most, fractions.nan_to_num())
 
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
         """Before the victim acts. The proposal is finite, and may lie anywhere."""

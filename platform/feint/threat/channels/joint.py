@@ -85,6 +85,10 @@ class Joint(OpenChannel):
                     surface.names[name] = part.channel.surface.names[own]
         return surface
 
+    @property
+    def adds_errors(self) -> np.ndarray:
+        return np.concatenate([part.channel.adds_errors for part in self.parts])
+
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:
         for part in self.parts:
             part.channel.at_reset(simulator, rows)
@@ -124,6 +128,10 @@ class Joint(OpenChannel):
                 if part.is_differentiable:
                     proposal[:, part.span] = steered[:, part.span]
         return proposal
+
+    def evenly(self, ball: Ball, fractions: Tensor) -> Tensor:
+        assert isinstance(ball, JointBall)
+        return ball.joined(lambda part, own: part.channel.evenly(own, fractions[:, part.span]))
 
     def sense(self, observation: Tree, proposal: Tensor | None, state: Tree) -> Delivery:
         states, done = list(state), {}

@@ -63,7 +63,9 @@ class Physics(BuiltInChannel, Divisible):
         return self.model_copy(update={"parameters": kept})
 
     def limits_in_words(self) -> str:
-        return ", ".join(self.parameters)
+        (name, first), *others = self.parameters.items()
+        sign = {"range": "", "add": "+ ", "scale": "× "}[first.how]
+        return ", ".join(self.parameters) if others else f"{name} {sign}{first.ends[0]:g} to {first.ends[1]:g}"
 
     @classmethod
     def words(cls, name: str, norm: str, unit: str) -> str:
@@ -135,7 +137,9 @@ class _OpenParameter:
         """The shares of the levels that lie these fractions of the way from the lower end to the upper."""
         distance = self._low + fractions * (self._high - self._low) - self._pivot
         side = np.where(distance > 0, self._high - self._pivot, self._pivot - self._low)
-        return np.divide(distance, side, out=np.ones_like(distance), where=side > 0)
+        shares = np.divide(distance, side, out=np.full_like(distance, self._low == self._high), where=side > 0)
+        is_left_alone = (shares.round(_DECIMALS) == 0) & (self.is_outside | (not self._is_steady))
+        return np.where(is_left_alone & (self.how == "range"), self.farthest * 10.0**-_DECIMALS, shares)
 
     def levels(self, shares: np.ndarray, eps: float) -> np.ndarray:
         """A share of exactly 0 leaves the environment alone."""
@@ -246,9 +250,12 @@ class OpenPhysics(DirectChannel):
     def by_chance(self, ball: Ball, noise: Noise, state: Tree) -> Tensor:
         if self.threat.distribution != "uniform":
             return super().by_chance(ball, noise, state)
-        fractions = noise.uniform(*self.shape).numpy(force=True)
-        shares = [each.evenly(fractions[:, self.surface.sensors[each.name]]) for each in self._laid_out]
-        return ball.eps * torch.tensor(np.concatenate(shares, 1)).float()
+        return self.evenly(ball, noise.uniform(*self.shape))
+
+    def evenly(self, ball: Ball, fractions: Tensor) -> Tensor:
+        on_host = fractions.numpy(force=True)
+        shares = [each.evenly(on_host[:, self.surface.sensors[each.name]]) for each in self._laid_out]
+        return ball.eps * torch.tensor(np.concatenate(shares, 1)).float().where(~fractions.isnan(), 0)
 
     def parameters(self, perturbation: Tensor, ages: np.ndarray) -> dict[str, Tensor]:
         shares = self._shares(perturbation)
