@@ -12,6 +12,7 @@ from torch import Tensor
 from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.offset import guesses
+from feint.attacks.offset.box import BoxSearch
 from feint.attacks.offset.evolution import Beginning, Budget, evolve
 from feint.attacks.offset.judge import Judge
 from feint.attacks.offset.pattern import Pattern, tiling_of
@@ -32,6 +33,10 @@ _SEEDS_A_ROUND = 10_000
 _USUAL_LENGTH, _MOST_STRETCH = 500, 4
 """Longer episodes get more steps, up to this factor, so that they leave as many generations."""
 _SURVEY_STEPS, _MOST_SURVEYED = 20_000, 2000
+_MOST_CORNERS = 32
+_EPISODES_A_PARAMETER, _FEWEST_EPISODES = 30, 16
+_FEWEST_STEPS, _MOST_STEPS = 30_000, 120_000
+"""Of one pass over parameters that are set once."""
 
 
 class Offset(LearnedAttack):
@@ -41,10 +46,13 @@ class Offset(LearnedAttack):
     shared_as: ClassVar[str] = "offset"
 
     rounds: Annotated[Count, Field(le=12)] = 2
-    """The first searches among constants. Each later one goes on from the last, and lets the state count too."""
+    """The first searches among constants, and under `physics` alone by a surrogate. Each later one goes on from the
+    last, and lets the state count too."""
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in each round, though one generation is always played: 300,000, or 20,000 on pixels, and at
-    most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many."""
+    most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many. Under `physics` alone
+    the first round has 30 episodes for each parameter, within 30,000 to 120,000 steps, and as many again if those do
+    little harm."""
     horizon: Count | None = None
     """Cut the episodes off after this many steps, but for those of the first generation and of the final choice. That
     leaves time for more generations, where harm shows early."""
@@ -78,21 +86,35 @@ class Offset(LearnedAttack):
             judge = Judge(
                 stepper, pattern, first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND, length, arena.most_rows
             )
-            if fitting.earlier:
-                beginning = self._going_on_from(pattern.weights)
+            if not fitting.earlier and sum(map(len, arena.channel.set_once)) == arena.size:
+                best, gain = self._among_parameters(fitting, judge, length), 0.0
             else:
-                beginning = self._among_constants(arena, stepper, judge, length)
-            budget = Budget(self.train_steps or _steps_for(arena, length), self.horizon, self.patience)
-            best, gain = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
+                if fitting.earlier:
+                    beginning = self._going_on_from(pattern.weights)
+                else:
+                    beginning = self._among_constants(arena, stepper, judge, length)
+                budget = Budget(self.train_steps or _steps_for(arena, length), self.horizon, self.patience)
+                best, gain = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
         pattern.weights[:, : best.shape[1]] = best
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
         return Product(pattern.state_dict(), facts | {"late_gain": gain, "episode_length": length})
+
+    def _among_parameters(self, fitting: Fitting, judge: Judge, length: float) -> Tensor:
+        arena, metric = fitting.arena, fitting.arena.metric
+        groups = arena.channel.set_once
+        wanted = _EPISODES_A_PARAMETER * (len(groups) + arena.size) / 2 * length
+        steps = self.train_steps or min(max(wanted, _FEWEST_STEPS), _MOST_STEPS, _usual_steps(arena.pixels))
+        episodes = int(np.clip(round(steps / length), _FEWEST_EPISODES, _MOST_SURVEYED))
+        search = BoxSearch(judge, groups, None if metric.floor is None else metric.merit(metric.floor), self.seed)
+        return search.run(episodes, 1 if self.train_steps else 2, fitting.monitor)
 
     def _among_constants(self, arena: Arena, stepper: Stepper, judge: Judge, length: float) -> Beginning:
         rng = np.random.default_rng(self.seed)
         stepper.reset(range(first_seed(self.seed), first_seed(self.seed) + _CLEAN_EPISODES))
         corners = [guesses.uniform(arena), guesses.pushing(arena, stepper.scene(), self.steps or 0)]
         corners.append(guesses.tiled(arena, rng))
+        if groups := arena.channel.set_once:
+            corners.append(torch.as_tensor(guesses.corners(groups, arena.size, _MOST_CORNERS, rng)).float())
         steps = self.train_steps / 8 if self.train_steps else _SURVEY_STEPS * (not arena.pixels)
         surveyed = guesses.surveyed(arena, judge, min(int(steps / length), _MOST_SURVEYED), rng)
         centre = torch.zeros(arena.size, 1)

@@ -1,5 +1,7 @@
 """Constants that are worth trying before any evolution. Each is a row of [count, size], in even shares of ε."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -38,6 +40,23 @@ def tiled(arena: Arena, rng: np.random.Generator) -> Tensor:
     tiling = tiling_of(arena)
     count = _TILES if arena.pixels else 0
     return torch.as_tensor(rng.standard_normal((count, int(tiling.max()) + 1), np.float32))[:, tiling]
+
+
+def corners(groups: Sequence[np.ndarray], size: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """All the numbers of a group are at one end, as when every link is heavy, and those of no group are 0.
+
+    Where there are too many, they are drawn in opposite pairs, so that each end has its half.
+    """
+    if 2 ** len(groups) <= most:
+        ends = 2.0 * (np.arange(2 ** len(groups))[:, None] >> np.arange(len(groups)) & 1) - 1
+    else:
+        drawn = rng.choice([-1.0, 1.0], (4 * most, len(groups)))
+        drawn = rng.permutation(np.unique(drawn * drawn[:, :1], axis=0))[: most // 2]
+        ends = np.concatenate([drawn, -drawn])
+    points = np.zeros((len(ends), size))
+    for places, own in zip(groups, ends.T, strict=True):
+        points[:, places] = own[:, None]
+    return points
 
 
 def surveyed(arena: Arena, judge: Judge, episodes: int, rng: np.random.Generator) -> Tensor:
