@@ -96,6 +96,8 @@ def _is_numeric(value: Any) -> bool:
 
 def _like(old: Any, new: np.ndarray) -> Any:
     shaped = new.reshape(np.shape(old))
+    if np.array_equal(shaped, old):
+        return old
     if isinstance(old, np.ndarray | np.floating):
         return shaped.astype(old.dtype if old.dtype.kind == "f" else float)[()]
     return tuple(shaped.tolist()) if isinstance(old, tuple) else shaped.tolist()
