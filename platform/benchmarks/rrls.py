@@ -8,18 +8,22 @@ The grids are played once, and kept in OUT. FOLDER holds the RL Zoo's files, as 
 import argparse
 import itertools
 import json
+import tempfile
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor
 
+import feint
 from feint.base.seeds import Split
 from feint.rollout.recorders.episodes import play
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import MAX_STEPS, Stepper
+from feint.simulators.batch import EnvBatch
 from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.victims import load_policy
@@ -32,6 +36,7 @@ TASKS = {
 """The environment, its thigh, and the upper ends of friction, torso and thigh. Each lower end is 0.1."""
 POINTS_AN_AXIS, EPISODES_A_POINT, TEST_EPISODES = 10, 2, 10
 _ROWS = 50
+_JOIN = EnvBatch.join
 
 
 def threat_of(task: str) -> dict[str, Any]:
@@ -78,6 +83,17 @@ def _first_scene(stepper: Stepper) -> Scene:
     return stepper.scene()
 
 
+def audited(task: str, source: str, seed: int) -> tuple[float, int, int]:
+    """The mean return under `auto`, the episodes of its search, and those of the whole audit."""
+    options: dict[str, Any] = {"episodes": TEST_EPISODES, "seed": seed, "workers": 0, "quiet": True}
+    with tempfile.TemporaryDirectory() as out, patch.object(EnvBatch, "join", autospec=True) as join:
+        join.side_effect = _JOIN
+        env = f"{TASKS[task][0]}-v4"
+        results = feint.audit(source, env=env, threat=threat_of(task), attacks=["auto"], out=out, **options)
+    seeds = [each for call in join.call_args_list for each in call.args[1]]
+    return results["mean_return"].iloc[-1], sum(each >= Split.FIT for each in seeds), len(seeds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
@@ -97,6 +113,10 @@ def main() -> None:
         print(
             f"{task}: the grid's lowest mean is {min(map(fmean, grid['returns'])):.1f}, at {grid['worst']}", flush=True
         )
+        for seed in options.seeds:
+            found, searched, played = audited(task, source, seed)
+            at_grid = fmean(grid["tested"][str(seed)])
+            print(f"  seed {seed}: grid {at_grid:.1f}, auto {found:.1f} by {searched} episodes of {played} in all")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,12 @@ from hypothesis import strategies as st
 import feint
 import toys
 from feint.attacks import NamedAttack
+from feint.attacks.offset import Offset
 from feint.base.errors import InputError
+from feint.learning.stage import fitted_here
+from feint.metrics import SUCCESS
 from feint.rollout import score
+from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper
 from feint.suite.schema.threats import Threats
 from feint.threat.containment import lies_within
@@ -261,12 +265,41 @@ def test_chance_is_even_between_the_ends_and_random_is_at_them():
         (Dial, {"mass": "cart", "add": [0, 1]}, "holds no MuJoCo simulation"),
         (Dial, {"attribute": "colour", "add": [0, 1]}, "parameters.it: it has no effect on 2000 steps"),
         (Dial, {"attribute": "widht", "add": [0, 1]}, "unknown attribute 'widht'; did you mean 'width'"),
+        ("Hopper-v4", {"attribute": "frame_skip", "add": [0, 1]}, "fails at an end of its range, with TypeError"),
         (Dial, {"attribute": "config", "add": [0, 1]}, "name a finite number"),
     ],
 )
 def test_a_wrong_parameter_is_refused_by_name(env, parameter, message):
     with pytest.raises(InputError, match=message):
         stepper_for(env, physics(it=parameter))
+
+
+def test_auto_finds_a_trap_between_the_corners(tmp_path):
+    threat = physics(a={"attribute": "width", "range": [1, 5]}, b={"attribute": "config.wind", "range": [-1, 1]})
+    options = {"metric": "success", "episodes": 3, "workers": 0, "quiet": True, "out": tmp_path}
+    results = feint.audit(idle(Dial), threat=threat, **options)
+    assert dict(zip(results["attack"], results["mean_metric"], strict=True)) == {"none": 1, "chance": 1, "auto": 0}
+
+
+class Pile(Dial):
+    """It fails only if all its 24 weights are high and the wind is low. Its reward gives no hint."""
+
+    weights = np.zeros(24)
+
+    def step(self, action):
+        seen, _, _, over, _ = super().step(action)
+        return seen, 0.0, False, over, {"is_success": self.weights.min() < 0.9 or self.config["wind"] > -0.9}
+
+
+@pytest.mark.parametrize("others", [[], [{"channel": "action", "eps": 0.1}]])
+def test_a_search_tries_the_corner_at_which_all_of_a_parameters_numbers_agree(others):
+    ends = {"add": [-1, 1], "each": True, "rare": True}
+    threat = physics(a={"attribute": "weights", **ends}, b={"attribute": "config.wind", **ends})
+    policy = idle(Pile)
+    whole = Threats.parse({"together": [threat, *others]}).each()[0]
+    arena = Arena([policy], policy.recipe, whole, "greedy", 5, None, metric=SUCCESS)
+    search = Offset(rounds=1, train_steps=100, steps=0)
+    assert arena.play(search.attacker(fitted_here(search, arena), arena), range(2)) == [0, 0]
 
 
 def test_one_parameter_lies_within_them_all():

@@ -81,8 +81,8 @@ class Channel(Settings):
 
     @property
     def acts_rarely(self) -> bool:
-        """Whether all of it does, and at so few that a search which acts at every step would find nothing more."""
-        return False
+        """Whether it acts at so few moments that a search which acts at every step would find nothing more."""
+        return self.holds_for_an_episode
 
     def limits_in_words(self) -> str:
         """Where it `states_limits`: those, for a title."""

@@ -221,6 +221,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "long episodes": cell.victim.longest > _SHORT_EPISODE,
         "moments": cell.threat.traits.is_timed,
         "many steps": not cell.threat.traits.acts_rarely,
+        "set once": cell.threat.traits.acts_rarely and cell.threat.is_constant,
         "several parts": len(cell.threat.parts) > 1,
     }
     return {name for name, holds in holding.items() if holds}
