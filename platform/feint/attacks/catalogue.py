@@ -15,13 +15,13 @@ Circumstance: TypeAlias = Literal[
     "moments",
     "many steps",
     "several parts",
-    "set once",
+    "lasting",
 ]
 """What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
 perturbation need not be constant; that the threat has sensors, a `change` or another channel; that no gradient
 of the policy leads to a perturbation; that ε is a share of the steps; whether an episode lasts 20 steps at most; that
 the attacker chooses when a part acts; that the threat is more than a few such moments; that it has several parts;
-and that all of it is set at an episode's start."""
+and that some of it can last for a whole episode."""
 
 
 class Tried:
@@ -80,8 +80,7 @@ BUILT_IN = {
     ),
     "offset": Row(
         "offset:Offset",
-        Tried(2, "stated limits", "many steps", rounds=1),
-        Tried(2, "set once", rounds=1),
+        Tried(2, "stated limits", "lasting", rounds=1),
         Tried(4, "many steps"),
         Tried(5, "vectors", "many steps", rounds=3),
         Tried(6, rounds=6),

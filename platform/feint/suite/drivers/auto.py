@@ -221,7 +221,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "long episodes": cell.victim.longest > _SHORT_EPISODE,
         "moments": cell.threat.traits.is_timed,
         "many steps": not cell.threat.traits.acts_rarely,
-        "set once": cell.threat.traits.acts_rarely and cell.threat.is_constant,
+        "lasting": any(part.is_constant or not part.traits.acts_rarely for part in cell.threat.parts),
         "several parts": len(cell.threat.parts) > 1,
     }
     return {name for name, holds in holding.items() if holds}
