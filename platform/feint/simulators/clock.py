@@ -1,5 +1,6 @@
 """How much simulated time a step takes, and how many steps an episode has."""
 
+import warnings
 from contextlib import suppress
 from itertools import islice, pairwise
 from typing import Any
@@ -81,7 +82,7 @@ def _first_truncation(env: gymnasium.Env) -> int | None:
     """It steps on after a failure, since without a policy a robot falls long before its time is up."""
     env.reset(seed=0)
     rest = np.zeros_like(env.action_space.sample())[()]
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
         for age in range(1, _MOST_STEPS + 1):
             heartbeat.beat()
             if env.step(rest)[3]:
