@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 from contextlib import closing
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import torch
@@ -35,6 +35,8 @@ _BESIDE = "offset."
 
 class Moment(LearnedAttack):
     """Seeks the worst moment and direction for a push. It needs no gradient."""
+
+    shared_as: ClassVar[str] = "moment"
 
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in the search for one push that serves for all episodes: 80,000, or 10,000 on pixels,
