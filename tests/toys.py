@@ -195,6 +195,11 @@ Values.seeds = []
 gymnasium.register("Values-v0", Values)
 
 
+def seeds_of_values():
+    """By the registry, since a test that loads this file as a script registers a second class."""
+    return gymnasium.spec("Values-v0").entry_point.seeds
+
+
 def arena(*models, max_steps=1000, **threat):
     return Arena(models, models[0].recipe, Threat.parse(threat), "greedy", max_steps, units_of(models[0]))
 

@@ -149,11 +149,11 @@ def test_an_adversary_trains_on_fitting_seeds_alone_and_resumes(monkeypatch):
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     arena = toys.arena(toys.policy(lambda seen: toys.two_logits(seen[:, :2]), "Values", length=9), **THREAT)
     attack, monitor = toys.sized({"pa_ad": {"train_steps": 512, "envs": 2}}, arena), Killed()
-    toys.Values.seeds.clear()
+    toys.seeds_of_values().clear()
     with pytest.raises(KeyboardInterrupt):
         toys.product_of(attack, arena, None, monitor)
     product = toys.product_of(attack, arena, None, monitor)
-    assert monitor.reported == [0.25, 0.5, 0.75, 1] and min(toys.Values.seeds) >= Split.FIT
+    assert monitor.reported == [0.25, 0.5, 0.75, 1] and min(toys.seeds_of_values()) >= Split.FIT
     assert product.tensors["agent.standard._sums"][0, 0] == 512
 
 

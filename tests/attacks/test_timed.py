@@ -47,9 +47,10 @@ def test_the_rate_is_fitted_on_fitting_seeds_and_never_exceeded(rate, when, tmp_
     victim = Valued()
     arena = toys.arena(victim, norm="linf", eps=0.1)
     attack = toys.sized({"skip": {"rate": rate, "when": when, "calibration_steps": 1600}}, arena)
-    toys.Values.seeds.clear()
+    toys.seeds_of_values().clear()
     product = toys.product_of(attack, arena, None)
-    assert all(seed >= Split.FIT for seed in toys.Values.seeds)
+    seeds = toys.seeds_of_values()
+    assert min(seeds) >= Split.FIT if when == "signal" else not seeds
     assert product.facts["threshold"] == pytest.approx(1 - rate, abs=0.03)
     tape = toys.transitions(victim, attack.attacker(product, arena), range(10), norm="linf", eps=0.1)
     attacked = np.array([step.norm > 0 for step in tape])

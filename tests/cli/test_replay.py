@@ -46,6 +46,16 @@ def test_a_run_whose_store_is_gone_is_replayed_from_its_folder(tmp_path):
     assert "as recorded" in export(run, {}, 3, tmp_path / "found", None)
 
 
+def test_a_counterexample_comes_back_after_a_change_to_a_file_that_has_no_bearing_on_it(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("then")
+    code = f"import gymnasium\ndef make():\n    open({str(notes)!r}).read()\n    return gymnasium.make('CartPole-v1')"
+    (tmp_path / "task.py").write_text(code)
+    victim = {"load": str(toys.write_balancer_card(tmp_path / "card")), "env": f"{tmp_path}/task.py:make"}
+    run, _ = ran(tmp_path, victim, threats={"norm": "linf", "eps": 1}, attacks="fgsm", max_steps=30)
+    notes.write_text("and now")
+    assert "as recorded" in export(run, {"counterexample": 1}, None, tmp_path / "found", None)
+
+
 def test_an_image_is_shown_clean_attacked_and_as_its_perturbation(tmp_path):
     run, _ = ran(
         tmp_path, f"{toys.__file__}:spotter", threats={"norm": "linf", "eps": "30/255"}, attacks="random", max_steps=2

@@ -117,6 +117,7 @@ def test_a_killed_fit_resumes_from_the_store_past_a_cut_off_checkpoint(home, fir
     job = Job.prepare(suite(home, AAT | {"seed": 1, "updates": 8, "checks": 0}), {}, home / "plan", home / "store")
     (step,) = (step for step in job.plan().missing.values() if isinstance(step, Fit))
     monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("feint.rollout.arena.twin_of", lambda _: None)
 
     class Counts(Worker):
         def report(self, fraction):

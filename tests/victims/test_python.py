@@ -111,7 +111,7 @@ def test_a_numpy_function_takes_the_attacks_that_need_no_gradient(tmp_path):
     assert len(contents) == 2 and check.clean[0] == 500
     applying = {cell.attack.name for cell in check.cells if not cell.why_not_applicable()}
     learned = {"student", "sa_rl", "pia", "advrl_gan", "bcq"}
-    assert applying == {"none", "random", "square", "beam", "offset", "auto", *learned}
+    assert applying == {"none", "random", "chance", "square", "beam", "offset", "auto", *learned}
     steps = toys.transitions(
         check.policy,
         NamedAttack("fgsm").attack,

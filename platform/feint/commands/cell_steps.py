@@ -29,7 +29,7 @@ def stored_outcome(run: Path, row: CellRecord, store: str | None) -> tuple[Job, 
     job = Job.prepare(run / "suite.yaml", {}, run, store)
     cells = [cell for cell in job.cells if cell.victim.name == row.victim]
     cells = [_as_recorded(cell, row) for cell in cells if row.chosen or cell.attack.name == row.attack]
-    for outcome in drive(lambda: job.driver(DryRun(job.store)).run(cells)):
+    for outcome in drive(lambda: job.driver(DryRun(job.store, stale=True)).run(cells)):
         if outcome.scored and _is_of(row, record_of(outcome)):
             return job, outcome
     raise InputError(CHANGED)

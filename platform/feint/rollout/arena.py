@@ -119,10 +119,12 @@ class Arena:
         If a twin played one and the real environment goes otherwise, its perturbations are made again there.
         """
         twin = self._twin
+        if twin is None:
+            return list(self.worst or ())
         found = []
         for episode in self.worst or ():
             seed, tape = episode["seed"], Tape.of_text(episode["tape"])
-            if twin is None or is_real(twin, self.recipe, seed, tape.actions):
+            if is_real(twin, self.recipe, seed, tape.actions):
                 found.append(episode)
             elif tape.proposals is not None:
                 score(replace(self, practises=False, worst=found).stepper(), tape, [seed], [])

@@ -24,8 +24,9 @@ CurveListener: TypeAlias = Callable[[str, str, Curves], None]
 class DryRun:
     """Computes nothing. A step that is not stored gets an empty result."""
 
-    def __init__(self, store: Store, fresh: bool = False) -> None:
-        """If `fresh`, it takes no step to be stored."""
+    def __init__(self, store: Store, fresh: bool = False, stale: bool = False) -> None:
+        """If `fresh`, it takes no step to be stored. If `stale`, also one that read a file which has changed since."""
+        self._get = store.latest if stale else store.get
         self._store, self._keys = store, (lambda _: ()) if fresh else functools.cache(store.keys)
         self._steps: dict[str, Step] = {}
         self._found: dict[str, Stored] = {}
@@ -45,13 +46,13 @@ class DryRun:
     async def run(self, step: Step) -> Stored:
         self._steps.setdefault(step.key, step)
         listed = step.key in self._keys(step.kind)
-        if listed and step.key not in self._found and (found := await _look_up(self._store, step)):
+        if listed and step.key not in self._found and (found := await _look_up(self._store, self._get, step)):
             self._found[step.key] = found
         return self._found.get(step.key) or Stored({})
 
 
-async def _look_up(store: Store, step: Step) -> Stored | None:
-    return store.get(step) if store.on_disk else await asyncio.to_thread(store.get, step)
+async def _look_up(store: Store, get: Callable[[Step], Stored | None], step: Step) -> Stored | None:
+    return get(step) if store.on_disk else await asyncio.to_thread(get, step)
 
 
 class Pool:
@@ -93,7 +94,7 @@ class Pool:
         if self._fresh and step.key not in self._renewed:
             self._renewed.add(step.key)
             await asyncio.to_thread(self._store.discard, step)
-        if stored := await _look_up(self._store, step):
+        if stored := await _look_up(self._store, self._store.get, step):
             self.reused += 1
             self.obtained.append(step)
             self._progress.reused(step, stored)

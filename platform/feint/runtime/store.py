@@ -119,7 +119,7 @@ class Store:
         return stored if footprint is None or footprint.holds(places_of(step.fingerprints())) else None
 
     def latest(self, step: Step) -> Stored | None:
-        """Of a step that this run has obtained, whatever has happened to the user's files since."""
+        """Whatever has happened to the user's files since."""
         return self._entry(step).stored
 
     def footprint(self, step: Step) -> Footprint | None:
