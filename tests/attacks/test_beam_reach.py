@@ -8,6 +8,10 @@ from gymnasium.spaces import Box, Discrete
 
 import feint
 import toys
+from feint.base.seeds import Split
+from feint.rollout.recorders.episodes import play
+from feint.simulators.recipe import Recipe
+from feint.victims import load_policy
 
 LITTLE_WORK = {"train_steps": 0, "work": 50}
 
@@ -53,3 +57,12 @@ def test_by_queries_it_moves_each_number_by_itself(tmp_path):
         return torch.stack([13.5 + 0 * seen[:, 0], seen @ torch.tensor([1.0, -1.0] * 70)], -1)
 
     assert worst_return(tmp_path, {"beam": LITTLE_WORK}, scores, 1, 140, access="query") == -500
+
+
+def test_it_keeps_to_a_plan_that_balances_the_victim_where_rounding_grows(tmp_path, shared_victims):
+    """From this start the pendulum can be held near the bottom, where each step costs from 7.5 to 10."""
+    victim = load_policy(str(shared_victims / "sb3/ppo/Pendulum-v1"), Recipe(id="Pendulum-v1"))[0]
+    arena = toys.arena(victim, norm="linf", eps=0.1)
+    attacker = toys.fit(toys.sized({"beam": {"train_steps": 0}}, arena), arena, tmp_path)
+    [episode] = play(arena.stepper(), attacker, [Split.SELECT + 25])
+    assert episode["return"] < -8.5 * 200

@@ -18,8 +18,11 @@ _Passes: TypeAlias = Iterator[tuple[int, Search]]
 _FIRST_WIDTH = 8
 _WIDENING = 4
 _LEAST_WIDENING = 1.5
-_ASTRAY = 0.05
-"""The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted."""
+_ASTRAY = 0.005
+"""The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted.
+Where a plan balances the victim on an unstable course, a greater one may be past mending."""
+_REGAINED = 0.005
+"""Of what was left of a plan. A new one that is as bad but for this share needs no wider pass."""
 _FIRST_WAIT = 32
 """Steps before a new search in a random episode. It doubles each time, since such an episode leaves any plan."""
 _LATER_SHARE = 0.5
@@ -93,18 +96,28 @@ class Follower:
         wait = _FIRST_WAIT * 2 ** (episode.searches - 1) if episode.is_random else 0
         if played == len(plan.pushes) or (astray and time - episode.began >= wait):
             work = _LATER_SHARE * self._work / (1 + episode.searches)
+            rest = plan.after(played)
             # A search that stopped short of the plan's failure would give that up.
-            reach = min(len(plan.pushes) - played, self._pushes.reach) if plan.ended == "terminated" else 0
-            yield from self._search(episode, time, work, replaying(plan.pushes[played:]), reach)
+            reach = min(len(rest.pushes), self._pushes.reach) if plan.ended == "terminated" else 0
+            tracked = rest if len(rest.pushes) and not episode.is_random else None
+            yield from self._search(episode, time, work, replaying(rest.pushes), reach, tracked)
 
-    def _search(self, episode: _Episode, time: int, work: float, incumbent: Incumbent | None, reach: float) -> _Passes:
+    def _search(
+        self,
+        episode: _Episode,
+        time: int,
+        work: float,
+        incumbent: Incumbent | None,
+        reach: float,
+        tracked: Plan | None = None,
+    ) -> _Passes:
         """Ever wider passes while the work lasts, the first with that `reach`. Each keeps the last one's plan."""
         draws = int(episode.rng.integers(SEEDS))
         width = min(_FIRST_WIDTH, self._widest)
         best: Plan | None = None
         while True:
-            most_steps = 2 * work if best else work
-            search = Search(self._pushes, self._guide, width, episode.rng, most_steps, incumbent, 0 if best else reach)
+            most_steps, depth = (2 * work, 0) if best else (work, reach)
+            search = Search(self._pushes, self._guide, width, episode.rng, most_steps, incumbent, depth, tracked)
             yield draws, search
             plan = search.plan
             work -= search.simulated
@@ -114,10 +127,14 @@ class Follower:
                 best = plan
             incumbent = replaying(best.pushes)
             wider = int(min(_WIDENING * width, work / search.simulated * width, self._widest))
-            if not search.crowded or wider < _LEAST_WIDENING * width:
+            if not search.crowded or wider < _LEAST_WIDENING * width or (tracked and _has_regained(best, tracked)):
                 break
             width = wider
         episode.late_gain = 0 if episode.plan else gain
         episode.plan = best
         episode.began = time
         episode.searches += 1
+
+
+def _has_regained(plan: Plan, tracked: Plan) -> bool:
+    return bool(plan.ended and tracked.ended) and plan.earned <= tracked.earned + _REGAINED * abs(tracked.earned)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -52,6 +53,9 @@ class Plan(NamedTuple):
     def earned(self) -> float:
         return float(self.gained.sum())
 
+    def after(self, holds: int) -> "Plan":
+        return Plan(self.pushes[holds:], self.features[holds:], self.gained[holds:], self.ended)
+
 
 class _Node(NamedTuple):
     earned: float
@@ -93,6 +97,8 @@ class Search:
     """Its pushes always stay in the beam, as the first node."""
     reach: float = 0
     """`most_steps` does not stop it before it is this many holds deep, since the worst may come last."""
+    tracked: Plan | None = None
+    """What is left of a plan that the episode has drifted from. The states nearest to its own stay in the beam."""
     spare_steps: float = 1000
     """Until it has simulated so many it goes on although it seems hopeless, since a later reward may be far lower."""
     levels: list[Level] = field(default_factory=list)
@@ -164,10 +170,18 @@ class Search:
         if self.pushes.listed is not None:
             before = above.features.take(level.parents[nodes], 0)
             rankings.append(stalled(before, features, level.gained[nodes]))
+        if self.tracked and (hold := len(self.levels) - 2) < len(self.tracked.features):
+            rankings.append(np.square(features - self.tracked.features[hold]) @ self._weights)
         is_kept = np.zeros(len(nodes), bool)
         is_kept[survivors(features, promise, rankings, self.width, self.rng)] = True
         is_kept[0] |= keeps_first
         return nodes[is_kept]
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """Of each feature, in the squared distance from the tracked course."""
+        assert self.tracked
+        return (self.tracked.features.std(0) + 1e-6) ** -2
 
     def _plan(self, last: _Node) -> Plan:
         holds = []
