@@ -2,12 +2,13 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partialmethod
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
+from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, pendulum
 
 import toys
 from feint.attacks.gradient import FGSM
@@ -90,6 +91,20 @@ def test_a_changed_method_or_constant_is_noticed(monkeypatch):
     monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: step(env, 0 if env.state[0] > 2.3 else action))
     monkeypatch.setattr(AcrobotEnv, "torque_noise_max", 0.1)
     assert twin_of(Recipe(id="CartPole-v1")) is None and twin_of(Recipe(id="Acrobot-v1")) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "owner", "key", "replaced"),
+    [
+        ("Pendulum-v1", pendulum, "angle_normalize", lambda own: lambda angle: own(angle)),
+        ("CartPole-v1", gymnasium.wrappers.TimeLimit, "step", lambda own: lambda env, action: own(env, action)),
+        ("CartPole-v1", CartPoleEnv, "step", partialmethod),
+        ("Acrobot-v1", AcrobotEnv, "dt", lambda own: property(lambda env: own)),
+    ],
+)
+def test_replaced_code_has_no_twin_although_no_trial_could_tell(monkeypatch, name, owner, key, replaced):
+    monkeypatch.setattr(owner, key, replaced(getattr(owner, key)))
+    assert twin_of(Recipe(id=name)) is None
 
 
 @pytest.mark.parametrize(

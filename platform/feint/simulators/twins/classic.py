@@ -1,6 +1,8 @@
 """Gymnasium's classic control tasks, with the state of all rows in one array."""
 
 import inspect
+import os
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -36,7 +38,7 @@ def twin_for(recipe: Recipe) -> Batched | None:
         return None
     with make_env(recipe) as env:
         *wrappers, core = layers_of(env)
-        if [type(wrapper) for wrapper in wrappers] != [TimeLimit, OrderEnforcing] or _is_patched(core):
+        if [type(wrapper) for wrapper in wrappers] != [TimeLimit, OrderEnforcing] or _is_patched(env):
             return None
         limit = env.get_wrapper_attr("_max_episode_steps")
         return Batched(
@@ -50,10 +52,19 @@ def twin_for(recipe: Recipe) -> Batched | None:
 
 
 def _is_patched(env: gymnasium.Env) -> bool:
-    """A method that someone has replaced may differ only in states that no trial reaches."""
-    kind = type(env)
-    methods = filter(callable, vars(kind).values())
-    return not all(inspect.isfunction(each) and inspect.getfile(each) == inspect.getfile(kind) for each in methods)
+    """Code that someone has replaced, in any layer or in the task's module, may differ where no trial reaches."""
+    kinds = {kind for layer in layers_of(env) for kind in type(layer).__mro__ if issubclass(kind, gymnasium.Env)}
+    members = (member for kind in kinds for member in vars(kind).values() if not inspect.isgetsetdescriptor(member))
+    methods = [member for member in members if callable(member) or hasattr(member, "__get__")]
+    module = vars(sys.modules[type(env.unwrapped).__module__])
+    named = (name for method in methods if inspect.isfunction(method) for name in method.__code__.co_names)
+    helpers = filter(inspect.isfunction, map(module.get, named))
+    return not all(map(_is_gymnasiums, [*methods, *helpers]))
+
+
+def _is_gymnasiums(member: object) -> bool:
+    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return inspect.isfunction(function) and inspect.getfile(function).startswith(gymnasium.__path__[0] + os.sep)
 
 
 class ClassicControl(Simulator):
