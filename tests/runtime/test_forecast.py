@@ -105,6 +105,15 @@ def test_a_costly_cell_is_halved_unless_the_suite_fixes_its_batch(tmp_path):
     assert shards(batch=32) == [range(9)]
 
 
+@pytest.mark.parametrize(("wrappers", "sizes"), [([], [10]), (["time_feature"], [5, 5])])
+def test_a_few_searches_on_a_twin_share_one_batch(tmp_path, wrappers, sizes):
+    env = {"id": "CartPole-v1", "wrappers": wrappers}
+    victims = {"v": {"train": {"algorithm": "ppo", "env": env, "steps": 0}}}
+    suite = {"victims": victims, "threats": {"norm": "l2", "eps": 1}, "attacks": "beam", "episodes": 10}
+    steps = Job.prepare(suite, {}, tmp_path / "out", None).plan().missing.values()
+    assert [len(step.seeds) for step in steps if step.group == "evaluate beam"] == sizes
+
+
 def test_the_part_of_a_step_that_was_done_before_it_resumed_is_not_its_pace(planned):
     now = [0.0]
     step = planned[0]

@@ -24,6 +24,8 @@ class Batching(NamedTuple):
     size: int | None = None
     """The most rows, where it has a size of its own."""
     warnings: tuple[str, ...] = ()
+    has_twin: bool = False
+    """Whether it is one of the few-number tasks that have a twin. More rows then add little to the cost of a step."""
 
 
 UNBATCHED = Batching()

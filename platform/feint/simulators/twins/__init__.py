@@ -1,6 +1,6 @@
 """Faster simulators of a plain environment, on which searches practise. No scored episode is played on one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from feint.simulators.batch import open_simulator
 from feint.simulators.custom import is_custom
@@ -14,13 +14,16 @@ TWINS: list[Callable[[Recipe], Batched | None]] = [classic.twin_for]
 """Each offers a simulator for the recipes that it knows. One that can be copied also restores from the real one."""
 
 
+def untried_twins(recipe: Recipe) -> Iterator[Batched]:
+    """There are none for a user's own code, for which no trial could vouch."""
+    if not (recipe.wrappers or recipe.is_function or is_custom(recipe)):
+        yield from filter(None, (offer(recipe) for offer in TWINS))
+
+
 @remembered
 def twin_of(recipe: Recipe) -> Batched | None:
-    """The first that agrees with the real environment in a trial. No trial can vouch for a user's own code."""
-    if recipe.wrappers or recipe.is_function or is_custom(recipe):
-        return None
-    offered = (offer(recipe) for offer in TWINS)
-    return next((twin for twin in offered if twin and agrees(twin, recipe)), None)
+    """The first that agrees with the real environment in a trial."""
+    return next((twin for twin in untried_twins(recipe) if agrees(twin, recipe)), None)
 
 
 def open_twin(recipe: Recipe, copied: bool = False) -> Simulator:

@@ -9,7 +9,7 @@ from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.evaluate import Evaluate
 
-_HALVED_IF_COSTLY = 4
+_HALVED_IF_COSTLY, _HALVED_IF_SEARCHED_ON_A_TWIN = 4, 32
 _CHEAP_BATCH = 144
 """On vectors much of a step's cost is the same for any number of episodes."""
 _BATCHED = 2048
@@ -37,12 +37,15 @@ def fewest_to_halve(suite: Suite, cell: Cell) -> int | None:
     It depends on the cell alone, and never on the workers that there are. At ε = 0 it is that of the clean cell, whose
     episodes must come out.
     """
-    if "batch" in suite.model_fields_set or not cell.victim.batching.seeds_each_row:
+    batching, threat = cell.victim.batching, cell.threat
+    if "batch" in suite.model_fields_set or not batching.seeds_each_row:
         return None
-    simulates = "simulator" in cell.attack.attack.requires_at_test and cell.threat and cell.threat.eps > 0
-    if cell.victim.pixels or simulates:
+    if "simulator" in cell.attack.attack.requires_at_test and threat and threat.eps > 0:
+        on_a_twin = batching.has_twin and not threat.traits.changes_environments
+        return _HALVED_IF_SEARCHED_ON_A_TWIN if on_a_twin else _HALVED_IF_COSTLY
+    if cell.victim.pixels:
         return _HALVED_IF_COSTLY
-    return None if cell.victim.discrete else 16
+    return None if cell.victim.discrete or batching.has_twin else 16
 
 
 def batch_of(suite: Suite, victim: Subject | Evaluate, halved_from: int | None) -> int:
@@ -50,7 +53,7 @@ def batch_of(suite: Suite, victim: Subject | Evaluate, halved_from: int | None) 
     batching = victim.batching
     batch = suite.batch
     if "batch" not in suite.model_fields_set:
-        if not victim.pixels and halved_from != _HALVED_IF_COSTLY:
+        if not victim.pixels and halved_from not in (_HALVED_IF_COSTLY, _HALVED_IF_SEARCHED_ON_A_TWIN):
             batch = _BATCHED if batching.is_batched else _CHEAP_BATCH
         if not batching.seeds_each_row:
             batch = min(batch, max(math.ceil(suite.episodes / _BATCHES), _FEWEST_ROWS))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from feint.assumptions.batches import UNBATCHED, Batching
+from feint.assumptions.batches import Batching
 from feint.assumptions.environment import TriedEnvironment, try_environment
 from feint.assumptions.purity import OBSERVATIONS, Purity, try_policy
 from feint.base.digests import digest
@@ -14,6 +14,7 @@ from feint.simulators.custom import is_custom
 from feint.simulators.gym import forget_scripts
 from feint.simulators.recipe import Recipe
 from feint.simulators.remembering import forget_trials
+from feint.simulators.twins import untried_twins
 from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.user_code import POLICY_FILES
 from feint.usercode.identity import Fingerprint, reads
@@ -56,7 +57,9 @@ def batching_of(recipe: Recipe) -> Batching:
     if environment := tried_environment(recipe):
         return environment.batching
     backend = None if recipe.wrappers else batched_of(recipe)
-    return Batching(True, backend.seeds_each_row, backend.size) if backend else UNBATCHED
+    if backend:
+        return Batching(True, backend.seeds_each_row, backend.size)
+    return Batching(has_twin=any(untried_twins(recipe)))
 
 
 @dataclass(frozen=True)
