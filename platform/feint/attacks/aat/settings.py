@@ -43,10 +43,13 @@ def _preset(name: str, pixels: bool) -> tuple[dict[str, Any], dict[str, Any], di
     critics |= {"updates": either(2000, 3000), "n_step": 5}
     data = {"mix": _MIX, "switch_every": 40, "steps": either(24_000, 100_000)}
     if name == "quick":
-        edge = {"edge": {"updates": 200, "data": {"steps": either(4000, 10_000)}}}
+        brief = {"calibration_steps": either(2000, 1000)}
+        edge = brief | {"updates": 200, "data": {"steps": either(4000, 10_000)}}
+        timed = {"edge": edge, "skip": brief, "st": brief}
         own |= {"updates": 200, "sequences": 8, "candidates": either(0, 5), "check_episodes": either(2, 8)}
         critics |= {"updates": 1000}
-        data |= {"mix": [edge if attack == "edge" else attack for attack in _MIX], "steps": either(8000, 20_000)}
+        data |= {"mix": [{attack: timed.get(attack, {})} for attack in _MIX]}
+        data |= {"steps": either(8000, 20_000), "batch": either(4, 40)}
     return own | {"imitate": "best"}, critics, data
 
 

@@ -31,7 +31,7 @@ _DEFAULTS: dict[str, tuple[float | None, ...]] = {
 class Lookahead(LearnedAttack):
     """Rolls the actions that the budget can force ahead on copies of the simulator, and forces the worst."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "simulator"})
 
     plans: Annotated[Size, Field(ge=2)] | None = None

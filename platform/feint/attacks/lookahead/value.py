@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,17 +21,28 @@ from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.victims.actions import Discrete
 
-_WIDTH, _BATCH, _GAE_LAMBDA = 128, 256, 0.98
+_BATCH, _GAE_LAMBDA = 256, 0.98
 _CORRELATION, _PERIOD, _WEAKEST, _STRONGEST = 0.8, 50, 0.1, 1.0
 """The noise's correlation from step to step, the steps for which its strength lasts, and that strength's range."""
 
 
-def _noisy_play(arena: Arena, steps: int, seed: int) -> tuple[RolloutBuffer[Tensor], Tensor, int]:
+class _Schedule(NamedTuple):
+    envs: int
+    width: int
+    steps_an_update: int
+    learning_rate: float
+
+
+_USUAL = _Schedule(envs=32, width=128, steps_an_update=32, learning_rate=2e-3)
+_ON_PIXELS = _USUAL._replace(envs=8)
+_TINY = _Schedule(envs=128, width=64, steps_an_update=96, learning_rate=8e-3)
+
+
+def _noisy_play(arena: Arena, steps: int, envs: int, seed: int) -> tuple[RolloutBuffer[Tensor], Tensor, int]:
     """Each step's features, those of the states where it stopped, and how many episodes ended. Nothing is perturbed."""
     rng = np.random.default_rng(seed)
     code = ActionCode(arena.spaces[1])
     features = Features(arena)
-    envs = min(8 if arena.pixels else 32, steps)
     seeds = count(first_seed(seed))
     noise = rng.normal(size=(envs, code.size))
     strength = np.zeros((envs, 1))
@@ -70,15 +82,16 @@ def default_steps(arena: Arena) -> int:
 
 def fit_value(arena: Arena, steps: int, discount: float, seed: int, monitor: Monitor) -> tuple[ValueNetwork, float]:
     """Also gives the mean length of an episode."""
-    buffer, last_features, ends = _noisy_play(arena, steps, seed)
+    schedule = _ON_PIXELS if arena.pixels else _TINY if arena.is_tiny and steps >= usual_steps(False) else _USUAL
+    buffer, last_features, ends = _noisy_play(arena, steps, min(schedule.envs, steps), seed)
     features = buffer.kept()
     with seeded(seed):
-        value = ValueNetwork(features.shape[-1], _WIDTH)
+        value = ValueNetwork(features.shape[-1], schedule.width)
     fit_on_returns(
         value,
         features,
         buffer.trajectories(finite_horizon=True),
-        Descent(max(steps // 32, 1), learning_rate=2e-3, seed=seed, monitor=monitor),
+        Descent(max(steps // schedule.steps_an_update, 1), schedule.learning_rate, seed, monitor),
         last_features=last_features,
         discount=discount,
         gae_lambda=_GAE_LAMBDA,

@@ -13,7 +13,7 @@ from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.offset import guesses
 from feint.attacks.offset.box import BoxSearch
-from feint.attacks.offset.evolution import Beginning, Budget, evolve
+from feint.attacks.offset.evolution import WIDE, Beginning, Budget, evolve
 from feint.attacks.offset.judge import Judge
 from feint.attacks.offset.pattern import Pattern, tiling_of
 from feint.base.seeds import Seed
@@ -32,6 +32,7 @@ _STILL_MOVABLE = 1.5
 _SEEDS_A_ROUND = 10_000
 _USUAL_LENGTH, _MOST_STRETCH = 500, 4
 """Longer episodes get more steps, up to this factor, so that they leave as many generations."""
+_MORE_ON_A_TINY_TASK = 1.5
 _SURVEY_STEPS, _MOST_SURVEYED = 20_000, 2000
 _MOST_CORNERS = 32
 _EPISODES_A_PARAMETER, _FEWEST_EPISODES = 30, 16
@@ -42,7 +43,7 @@ _FEWEST_STEPS, _MOST_STEPS = 30_000, 120_000
 class Offset(LearnedAttack):
     """A constant perturbation, then one that is linear in the state, found by CMA-ES. It needs no gradient."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     shared_as: ClassVar[str] = "offset"
 
     rounds: Annotated[Count, Field(le=12)] = 2
@@ -50,9 +51,10 @@ class Offset(LearnedAttack):
     last, and lets the state count too."""
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in each round, though one generation is always played: 300,000, or 20,000 on pixels, and at
-    most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many. Under `physics` alone
-    the first round has 30 episodes for each parameter, within 30,000 to 120,000 steps, and as many again if those do
-    little harm."""
+    most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many, and a tiny task with a
+    batched simulator or a twin half as many again, in fewer and wider generations. Under `physics` alone the first
+    round has 30 episodes for each parameter, within 30,000 to 120,000 steps, and as many again if those do little
+    harm."""
     horizon: Count | None = None
     """Cut the episodes off after this many steps, but for those of the first generation and of the final choice. That
     leaves time for more generations, where harm shows early."""
@@ -93,11 +95,17 @@ class Offset(LearnedAttack):
                     beginning = self._going_on_from(pattern.weights)
                 else:
                     beginning = self._among_constants(arena, stepper, judge, length)
-                budget = Budget(self.train_steps or _steps_for(arena, length), self.horizon, self.patience)
+                budget = self._budget(arena, length)
                 best, gain = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
         pattern.weights[:, : best.shape[1]] = best
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
         return Product(pattern.state_dict(), facts | {"late_gain": gain, "episode_length": length})
+
+    def _budget(self, arena: Arena, length: float) -> Budget:
+        steps = self.train_steps or _steps_for(arena, length)
+        if arena.is_tiny and not self.train_steps and steps >= _usual_steps(pixels=False):
+            return Budget(int(_MORE_ON_A_TINY_TASK * steps), self.horizon, self.patience, WIDE)
+        return Budget(steps, self.horizon, self.patience)
 
     def _among_parameters(self, fitting: Fitting, judge: Judge, length: float) -> Tensor:
         arena, metric = fitting.arena, fitting.arena.metric

@@ -9,9 +9,6 @@ from torch import Tensor
 from feint.attacks.offset.judge import Judge
 from feint.learning.stage import Monitor
 
-_TRIED, _TOLD = 30, 12
-"""Candidates in a generation, and how many of the best the strategy hears of. Most others differ only by chance."""
-_MOST_GENERATIONS = 40
 _MOST_EPISODES_EACH = 8
 _MOST_CORRELATED = 64
 """Weights. Of more, the strategy adapts only the variances."""
@@ -20,12 +17,26 @@ _FINAL_SHARE = 0.25
 """Of the budget, spent on choosing among the finalists."""
 
 
+class Generations(NamedTuple):
+    most: int
+    tried: int
+    """Candidates in each."""
+    told: int
+    """How many of the best the strategy hears of. Most others differ only by chance."""
+
+
+USUAL = Generations(most=40, tried=30, told=12)
+WIDE = Generations(most=14, tried=80, told=16)
+"""For a simulator in which a batch of many rows costs little more than one of few."""
+
+
 class Budget(NamedTuple):
     """As the settings of `offset` have it."""
 
     steps: int
     horizon: int | None
     patience: int
+    generations: Generations = USUAL
 
 
 class Beginning(NamedTuple):
@@ -47,9 +58,9 @@ def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monito
     from cmaes import CMA, SepCMA
 
     centre, spread, guesses, incumbent = beginning
-    steps, horizon, patience = budget
+    steps, horizon, patience, (most_generations, tried, told) = budget
     size = centre.numel()
-    strategy = (CMA if size <= _MOST_CORRELATED else SepCMA)(np.zeros(size + 1), 1.0, seed=seed, population_size=_TOLD)
+    strategy = (CMA if size <= _MOST_CORRELATED else SepCMA)(np.zeros(size + 1), 1.0, seed=seed, population_size=told)
 
     def weights_of(points: np.ndarray) -> Tensor:
         """The strategy needs two dimensions, so it has a spare one."""
@@ -57,28 +68,28 @@ def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monito
 
     guessed = np.pad(((guesses - centre) / spread).flatten(1).numpy(force=True), [(0, 0), (0, 1)])
     searching = (1 - _FINAL_SHARE) * steps
-    generations = min(2 * size + 2, _MOST_GENERATIONS)
+    generations = min(2 * size + 2, most_generations)
     leaders: list[tuple[float, np.ndarray]] = []
     means = []
     highest = -np.inf
     settled = 0
     before = judge.simulated
     while judge.simulated - before < searching and len(leaders) < generations and settled < patience:
-        points = np.array([strategy.ask() for _ in range(_TRIED)])
+        points = np.array([strategy.ask() for _ in range(tried)])
         if leaders:
             scores = judge.side_by_side(
-                weights_of(points), searching / _MOST_GENERATIONS, _MOST_EPISODES_EACH, horizon, _TOLD
+                weights_of(points), searching / most_generations, _MOST_EPISODES_EACH, horizon, told
             )
         else:
             # Whole episodes, whatever the horizon, so that harm which comes late is seen.
             points = np.concatenate([guessed, points])
-            scores = judge.side_by_side(weights_of(points), searching / _MOST_GENERATIONS, _MOST_EPISODES_EACH)
+            scores = judge.side_by_side(weights_of(points), searching / most_generations, _MOST_EPISODES_EACH)
             before = judge.simulated if horizon else before
         order = scores.order()
-        strategy.tell([(points[index], rank) for rank, index in enumerate(order[:_TOLD])])
+        strategy.tell([(points[index], rank) for rank, index in enumerate(order[:told])])
         leaders.append((scores.earned[order[0]], points[order[0]]))
         means.append(strategy.mean.copy())
-        lowest = scores.merit[order[:_TOLD]]
+        lowest = scores.merit[order[:told]]
         highest = max(highest, scores.merit.max())
         settled = settled + 1 if lowest[0] == lowest[-1] < highest else 0
         monitor.log(strategy.generation, {"victim_return": float(lowest.mean())})
