@@ -22,7 +22,8 @@ RECORDING = ContextVar("recording", default=False)
 
 
 def on_gpu() -> bool:
-    return torch.get_default_device().type == "cuda"
+    """A step asks a dozen times. A default device is one of torch's function modes, which are far faster to count."""
+    return torch._C._len_torch_function_stack() > 0 and torch.get_default_device().type == "cuda"
 
 
 def device_name() -> str:

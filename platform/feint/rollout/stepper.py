@@ -1,5 +1,6 @@
 """One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.base.devices import Rows, known_to_hold, on_gpu, row_index, take_rows
+from feint.base.devices import Rows, can_be_read, known_to_hold, on_gpu, row_index, take_rows
 from feint.base.errors import StepError
 from feint.base.seeds import Noise, Stream
 from feint.base.trees import Tree, tree_map
@@ -344,6 +345,8 @@ class Stepper:
             raise StepError(f"the attack proposed a {type(proposal).__name__}; return a torch tensor, or None")
         if proposal.shape != shape:
             raise StepError(f"the attack proposed shape {tuple(proposal.shape)}, not scene.ball.shape {shape}")
+        if can_be_read(proposal) and math.isfinite(proposal.sum()):
+            return proposal
         self._require(finite_rows(proposal), "the attack proposed a non-finite perturbation")
         return self._checks.made_finite(proposal)
 

@@ -1,9 +1,20 @@
 """Asks Ray for a worker. The request stays open until a node has room, and an autoscaler starts nodes for it."""
 
+import gc
 from typing import Any
 
+from feint.runtime import worker
 from feint.runtime.capacity import Demand
-from feint.runtime.worker import Worker
+
+
+class Worker(worker.Worker):
+    """One that has its process to itself."""
+
+    def __init__(self, *arguments: Any) -> None:
+        # Or else the collector goes through all that torch and RLlib have imported, again and again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        super().__init__(*arguments)
 
 
 class Placement:
@@ -20,14 +31,14 @@ class Placement:
         import ray
         from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-        worker = ray.remote(Worker)
+        actor = ray.remote(Worker)
         options = demand.options() | self._options
         if not demand.runners:
-            return worker.options(**options).remote(*arguments)
+            return actor.options(**options).remote(*arguments)
         # All or nothing, or trainings could hold every CPU and wait for their runners. RLlib expects this layout.
         group = ray.util.placement_group([demand.amounts(), *[{"CPU": 1}] * demand.runners])
         inside = PlacementGroupSchedulingStrategy(group, 0, placement_group_capture_child_tasks=True)
-        handle = worker.options(**options, scheduling_strategy=inside).remote(*arguments)
+        handle = actor.options(**options, scheduling_strategy=inside).remote(*arguments)
         self._groups[handle] = group
         return handle
 
