@@ -16,8 +16,8 @@ _PASSES = 50
 
 
 class StepQueue:
-    """Short evaluations go first, since each may complete a cell. So do the later stages of a fit, which would
-    otherwise be left to run alone at the end. Other steps keep the order of asking."""
+    """Short evaluations go first, since each may complete a cell. So do the later stages of a fit and its episodes,
+    which would otherwise be left to run alone at the end. Other steps keep the order of asking."""
 
     def __init__(self, workers: int) -> None:
         self.size = self._free = workers
@@ -28,7 +28,7 @@ class StepQueue:
     @asynccontextmanager
     async def slot(self, step: Step) -> AsyncIterator[None]:
         short = isinstance(step, Evaluate) and step.estimate()[0] <= _SHORT_SECONDS
-        goes_on = isinstance(step, Fit) and step.earlier is not None
+        goes_on = (isinstance(step, Fit) and step.earlier) or (isinstance(step, Evaluate) and step.fitted)
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (not (short or goes_on), next(self._order), admitted))
         self._dispatch_soon()
