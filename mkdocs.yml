@@ -48,6 +48,9 @@ nav:
   - Attacks and defences:
       - docs/threats.md
       - docs/sensors.md
+      - docs/pushes.md
+      - docs/physics.md
+      - docs/weakest.md
       - docs/attacks.md
       - docs/auditing.md
       - docs/methods.md
@@ -79,6 +82,8 @@ nav:
       - reports/auto.md
       - reports/gate.md
       - reports/robots.md
+      - reports/pushes.md
+      - reports/physics.md
       - reports/worst-case.md
       - reports/pong.md
       - reports/pong-rivals.md

@@ -19,12 +19,17 @@ from feint.detectors import DETECTORS
 from feint.hardening.defenses import HARDENINGS
 from feint.metrics.choice import FromInfo
 from feint.simulators.dmc import ControlOptions
+from feint.simulators.history import History
 from feint.simulators.recipe import AtariRecipe, Recipe
 from feint.suite.schema.keys import PolicySource, Suite
 from feint.suite.schema.published import Published
 from feint.suite.schema.resources import Request
 from feint.suite.schema.threats import Threats
 from feint.threat import Change, SurfaceChoice
+from feint.threat.channels.physics import Physics
+from feint.threat.channels.push import Pushes
+from feint.threat.distribution import Gaussian
+from feint.threat.parameters import Parameter
 from feint.threat.sensors import Sensor
 from feint.training import ALGORITHMS
 from feint.training.base import Training
@@ -63,6 +68,11 @@ def reference() -> str:
         section("### `surface`", SurfaceChoice),
         section("### One of `sensors`", Sensor),
         section("### `change`", Change),
+        section("### `distribution`, as a mapping", Gaussian),
+        section("### `history`", History),
+        section("### `channel: push`", Pushes),
+        section("### `channel: physics`", Physics),
+        section("### One of `parameters`", Parameter),
         section("## `metric`, as a mapping", FromInfo),
         section("## `return_bounds`", ReturnBounds),
         section("### `return_bounds.smoothing`", Smoothing),
