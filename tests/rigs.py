@@ -76,13 +76,22 @@ class Ramp(Echo):
 
 
 class Hoist(Echo):
-    """It fails once its load is over four times its grip. Its drag costs too little to matter."""
+    """It fails once its load is over four times its grip. Its drag costs too little to matter, and a push its size."""
+
+    dt = 0.1
 
     def __init__(self):
         self.load, self.grip, self.drag = 1.0, 1.0, 0.0
 
+    def reset(self, *, seed=None, options=None):
+        self.swing = 0
+        return super().reset(seed=seed)
+
+    def apply_push(self, velocity=None, force=None):
+        self.swing += np.linalg.norm(velocity)
+
     def cost(self, error):
-        return self.load / self.grip / 16.1 + self.drag / 1000
+        return self.load / self.grip / 16.1 + self.drag / 1000 + self.swing
 
 
 class Camera(Echo):

@@ -116,6 +116,23 @@ def test_physics_is_shrunk_and_mapped_in_its_own_units(tmp_path):
     assert list(points["mean_metric"]) == list(points["parameter_load"] < 4.02 * points["parameter_grip"])
 
 
+def test_a_shrunk_push_keeps_its_moment_and_its_direction(tmp_path):
+    """The hoist stands 0.188 m/s, and the attack's push is too long for its limit, and due halfway."""
+    late = tmp_path / "late.py"
+    late.write_text(
+        "import torch, feint\n"
+        "class Late(feint.Attack):\n"
+        "    def propose(self, scene):\n"
+        "        return torch.tensor([1.0, 1.0, 9.0, 0.0055]).repeat(scene.ball.shape[0], 1)\n"
+    )
+    drag = {"channel": "physics", "parameters": {"drag": {"attribute": "drag", "range": [0, 1]}}}
+    threat = {"together": [drag, {"channel": "push", "velocity": 0.5}]}
+    run, _ = audited(tmp_path / "run", "hoist", threat, f"{late}:Late", metric="success")
+    first = table(run, "counterexamples").iloc[0]
+    assert first["in_words"] == "a push of 0.2 m/s to the left at 0.5 s"
+    assert first["parameter_push_direction"] == pytest.approx(np.degrees(np.arctan(9)))
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -83,6 +83,10 @@ def _ranking_table(panel: Panel, row: Row, ranked: list[Harm]) -> Table:
         f"Alone and all but it are the mean {name} at ε = {budget(row)}. The victim breaks where that is halfway from "
         "the clean one to that of random actions. These searches are short, so a stronger attack may break it sooner."
     )
+    first, *_, together = ranked
+    reference = number(first.rest.value - row.metric.merit(first.adds))
+    if reference not in ("", number(together.harm.value)):
+        note += f" What each adds is measured to {reference}, the worst of the attacks that were played both ways."
     return Table(panel.title, header, rows, [note]).without_empty_columns()
 
 

@@ -1,7 +1,7 @@
 """The driver that ranks a threat's elements: by their harm alone, and by what each adds to the rest."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ class _Probe:
     """Attacks one set of elements at one multiple after another, at a small part of the cost of `auto`.
 
     The attack that has broken the victim is tried first, scaled to the new multiple. Only if that fails are `pgd` and
-    a new constant `offset` tried, where they may still change the answer.
+    new short searches tried, where they may still change the answer.
     """
 
     def __init__(self, evaluator: Evaluator, yardstick: Yardstick, seeds: range) -> None:
@@ -64,12 +64,12 @@ class _Probe:
         return any(multiple > eps and not self._has_broken(multiple) for multiple in self.played)
 
     async def attack_afresh(self, cell: Cell) -> None:
-        """Below a multiple that broke the victim, the offset is sought at twice the cell's. There most candidates do
+        """Below a multiple that broke the victim, the searches run at twice the cell's. There most candidates do
         some harm, and the one that does it soonest tends to work at the smallest multiple too."""
         assert cell.threat
         eps = cell.threat.eps
         larger = cell.threat.model_copy(update={"eps": 2 * eps}) if self._breaker else cell.threat
-        for written, threat in (("pgd", cell.threat), (_short_offset(cell), larger)):
+        for written, threat in (("pgd", cell.threat), *((search, larger) for search in _short_searches(cell))):
             own = replace(cell, attack=SingleAttack(written), threat=threat, loaded=None)
             if not own.why_not_applicable():
                 prepared = await self._evaluator.prepare(own)
@@ -87,6 +87,15 @@ class _Probe:
         return bool(self._yardstick.is_broken_by(self._evaluator.metric.values(episodes)))
 
 
+def _short_searches(cell: Cell) -> Iterator[dict[str, Any]]:
+    assert cell.threat
+    if not cell.threat.traits.acts_rarely:
+        yield _short_offset(cell)
+    if cell.threat.traits.is_timed:
+        steps = {} if cell.victim.pixels else {"train_steps": min(_FEWEST_STEPS, _MOST_EPISODES * cell.victim.longest)}
+        yield {"moment": steps}
+
+
 def _short_offset(cell: Cell) -> dict[str, Any]:
     """Many numbers need many generations, so those get short episodes."""
     assert cell.threat
@@ -95,7 +104,8 @@ def _short_offset(cell: Cell) -> dict[str, Any]:
     numbers = sum(map(_numbers_in, cell.threat.parts))
     episodes = min(_EPISODES_A_NUMBER * numbers, _MOST_EPISODES)
     steps = min(max(_STEPS_A_NUMBER * numbers, _FEWEST_STEPS), _MOST_STEPS, episodes * cell.victim.longest)
-    quick_generations = {"horizon": _SHORT_HORIZON, "patience": 40} if numbers >= _MANY else {}
+    shows_early = numbers >= _MANY and not cell.threat.traits.is_timed
+    quick_generations = {"horizon": _SHORT_HORIZON, "patience": 40} if shows_early else {}
     return {"offset": {"rounds": 1, "train_steps": steps, **quick_generations}}
 
 

@@ -176,7 +176,7 @@ class _Search:
             self._seconds += attack.seconds([min(self._horizon, attack.longest)] * len(seeds))
             if self._seconds > _MOST_SECONDS:
                 break
-            played = self._played(Scaled(self._attacker(), shares), seeds, self._horizon)
+            played = self._played(self._attacker(shares), seeds, self._horizon)
             episodes += played[self._place :: len(attack.seeds)]
             self._context.report(self._seconds / _MOST_SECONDS)
         return {index: episode for index, episode in enumerate(episodes) if self._fails(episode)}
@@ -197,13 +197,13 @@ class _Search:
 
     def _taped(self, shares: np.ndarray) -> tuple[Episode, str | None]:
         """No tape, if it would be too large."""
-        taping = _Taping(Scaled(self._attacker(), shares), self._place)
+        taping = _Taping(self._attacker(shares), self._place)
         episode = self._played(taping, self._attack.seeds, self._attack.max_steps)[self._place]
         tape = Tape.of(torch.zeros(0), taping.proposals)
         return episode, None if tape.proposals is None else tape.text()
 
-    def _attacker(self) -> Attacker:
-        return self._attack.attacker(self._context, self._arena)
+    def _attacker(self, shares: np.ndarray) -> Attacker:
+        return Scaled(self._attack.attacker(self._context, self._arena), self._arena.channel, shares)
 
     def _played(self, attacker: Attacker, seeds: Sequence[int], max_steps: int) -> list[dict[str, Any]]:
         stepper = replace(self._attack, max_steps=max_steps).victims_stepper(self._context, self._arena)
