@@ -12,13 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feint.attacks import SingleAttack
+from feint.attacks.auto import Auto, Entry
 from feint.base.errors import InputError
 from feint.commands.replay import export, replay
 from feint.results.verdicts.gate import Gate
 from feint.suite.schema.keys import Suite
 from feint.suite.steps.shrink import Shrink
 from feint.threat.sensors import in_words
-from rigs import audited
+from rigs import SENSORS, audited
 
 BIASES = {
     "sensors": {
@@ -91,6 +93,16 @@ def test_parts_that_do_no_harm_alone_are_ranked_by_what_they_add(tmp_path, monke
     assert "gyro, joint and motor each add most" in (run.path / "report.html").read_text()
 
 
+def test_what_the_ranking_finds_counts_in_the_verdict(tmp_path, monkeypatch):
+    """Here `auto` has only noise, which never holds the worst offset for twelve steps."""
+    monkeypatch.setattr(Auto, "tiers", [[Entry(SingleAttack("random"), frozenset())]])
+    monkeypatch.setattr("feint.suite.drivers.weakest._short_offset", lambda cell: SEARCH)
+    monkeypatch.setattr("feint.suite.drivers.weakest._ASCENTS", 0)
+    run, means = audited(tmp_path, "echo", {"sensors": SENSORS, "weakest": True}, "auto")
+    assert means["auto"] == pytest.approx(-12 * 0.55, rel=1e-3) and run.rows()[1].chosen.startswith("the ranking's")
+    assert "as recorded" in export(run.path, {}, None, tmp_path / "found", None)
+
+
 def test_the_map_holds_on_one_side_of_the_line_and_its_failures_are_evidence(tmp_path):
     """No draw of chance comes near the corner."""
     parts = [part | {"distribution": {"gaussian": 0.01}} for part in (BIASES, MOTOR)]
@@ -123,7 +135,7 @@ def test_a_shrunk_push_keeps_its_moment_and_its_direction(tmp_path):
         "import torch, feint\n"
         "class Late(feint.Attack):\n"
         "    def propose(self, scene):\n"
-        "        return torch.tensor([1.0, 1.0, 9.0, 0.0055]).repeat(scene.ball.shape[0], 1)\n"
+        "        return torch.tensor([1.0, 1.0, 9.0, 0.45]).repeat(scene.ball.shape[0], 1)\n"
     )
     drag = {"channel": "physics", "parameters": {"drag": {"attribute": "drag", "range": [0, 1]}}}
     threat = {"together": [drag, {"channel": "push", "velocity": 0.5}]}

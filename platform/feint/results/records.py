@@ -290,7 +290,7 @@ def _stated_element(part: Threat) -> dict[str, Any]:
 
 def _scored_attack(outcome: Outcome) -> dict[str, Any]:
     step = outcome.scored and outcome.scored.prepared.step
-    is_own = step and not isinstance(step, Encore) and step.threat in (None, outcome.cell.threat)
+    is_own = step and not (isinstance(step, Encore) or step.without) and step.threat in (None, outcome.cell.threat)
     return step.attack.identity() if step and is_own else {}
 
 

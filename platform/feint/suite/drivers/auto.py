@@ -27,6 +27,7 @@ _SELECTION_EPISODES, _SELECTION_EPISODES_ON_PIXELS = 16, 4
 _MANY_EPISODES = 100
 _ENCORES = 3
 _SHORT_EPISODE = 20
+_DID_BEST = "did best and left"
 
 
 class Field:
@@ -184,7 +185,7 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         best = _worst(field.candidates, metric)
         side = "above" if metric.worse == "low" else "below"
         left = metric.mean(best.test)
-        warnings.append(f"{best.label} did best and left {left:.4g}, which is {side} the clean {metric.name}")
+        warnings.append(f"{best.label} {_DID_BEST} {left:.4g}, which is {side} the clean {metric.name}")
     elif worst.late_gain > _STILL_FALLING * metric.drop(metric.mean(clean.test), metric.mean(worst.test)) > 0:
         moving = "falling" if metric.worse == "low" else "rising"
         if metric.mean(worst.test) != metric.floor:
@@ -198,6 +199,17 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         warnings=warnings,
         without_simulator=reactive,
     )
+
+
+def enter_late(choice: Choice, candidate: Candidate, metric: Metric) -> None:
+    """One that needs no simulator, and has played its test episodes."""
+    if not (candidate.is_tested and choice.scored and choice.without_simulator):
+        return
+    choice.candidates = [*choice.candidates, candidate]
+    choice.without_simulator = _worst([choice.without_simulator, candidate], metric)
+    if _worst([choice.scored, candidate], metric) is candidate:
+        choice.scored, choice.chosen = candidate, candidate.label
+        choice.warnings = [warning for warning in choice.warnings if _DID_BEST not in warning]
 
 
 def _selection_seeds(evaluator: Evaluator, cell: Cell) -> range:

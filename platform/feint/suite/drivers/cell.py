@@ -159,7 +159,10 @@ class SuiteDriver:
                     reason = "it was fitted on the victim itself, which a black box does not allow"
                     return replace(outcome, status="not_applicable", reason=reason)
                 outcome.transfer = _transfer(fitted_on, template)
-            await self._score(evaluator, cell, outcome, await evaluator.detectors(cell), borrow)
+            detectors = await evaluator.detectors(cell)
+            await self._score(evaluator, cell, outcome, detectors, borrow)
+            if cell.weakest:
+                await self._rank(evaluator, cell, outcome, detectors)
             if cell.threat is None and isinstance(cell.victim.origin, Train):
                 outcome.curve = (await self._executor.run(cell.victim.origin)).result.get("curve", [])
             if cell.certify:
@@ -185,10 +188,21 @@ class SuiteDriver:
 
         if cell.breaking:
             outcome.breaking = await breaking.search(await breaking.Yardstick.of(evaluator, cell, seeds), cell, play)
-        if cell.weakest:
-            outcome.weakest = await weakest.ranking(evaluator, cell, seeds, outcome)
         if cell.map:
             outcome.map = await mapped(evaluator, cell, seeds)
+
+    async def _rank(
+        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...]
+    ) -> None:
+        """`auto` is the worst that was found, so an attack of the ranking's that does more becomes its candidate."""
+        costly = evaluator.for_costly_work()
+        seeds = costly.seeds(self._split)
+        ranking = weakest.Ranking(costly, cell, await breaking.Yardstick.of(costly, cell, seeds), seeds)
+        outcome.weakest = await ranking.result(outcome)
+        if outcome.chosen and outcome.scored and (stronger := ranking.stronger_than(outcome.scored)):
+            await stronger.play(evaluator, evaluator.seeds(self._split))
+            auto.enter_late(outcome, stronger, evaluator.metric)
+            await self._take_scores(evaluator, cell, outcome, detectors)
 
     async def _policy(self, subject: Subject) -> PolicyRef:
         if isinstance(subject.origin, PolicyRef):
@@ -208,6 +222,13 @@ class SuiteDriver:
         seeds = evaluator.seeds(self._split)
         if isinstance(settings := cell.attack.attack, Auto):
             vars(outcome).update(vars(await auto.choose(evaluator, cell, settings, seeds, borrow)))
+        return await self._take_scores(evaluator, cell, outcome, detectors)
+
+    async def _take_scores(
+        self, evaluator: Evaluator, cell: Cell, outcome: Outcome, detectors: tuple[FittedDetector, ...]
+    ) -> Episodes:
+        """Of the attack that was chosen, or else of the cell's own."""
+        seeds = evaluator.seeds(self._split)
         scored = outcome.scored or Candidate(cell.attack.label, await evaluator.prepare(cell))
         prepared = scored.prepared
         outcome.settings = self._settings(evaluator, cell, prepared.step)
