@@ -1,6 +1,6 @@
 """What `moment` searches among: a step, and a vector for each part of the threat that is timed."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,11 +21,11 @@ class Schedules(NamedTuple):
     vectors: np.ndarray
     """[count, numbers]: those of the timed parts, end to end. A part's length of 1 is its limit."""
 
-    def take(self, rows: np.ndarray | slice | list[int]) -> Self:
-        return self._make(part[rows] for part in self)
+    def take(self, rows: np.ndarray | slice | list[int]) -> "Schedules":
+        return Schedules(self.steps[rows], self.vectors[rows])
 
-    def followed_by(self, *others: "Schedules") -> Self:
-        return self._make(map(np.concatenate, zip(self, *others, strict=True)))
+    def followed_by(self, other: "Schedules") -> "Schedules":
+        return Schedules(np.append(self.steps, other.steps), np.vstack([self.vectors, other.vectors]))
 
 
 class Timing:

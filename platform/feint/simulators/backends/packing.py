@@ -34,7 +34,7 @@ class Packing:
             self._leaves.append(_Leaf(single.shape, batched.dtype, slice(start, end)))
         self._named = dict(zip(map(jax.tree_util.keystr, _paths(batch)), self._leaves, strict=True))
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._named
 
     def numbers(self, words: Tensor, name: str) -> Tensor:

@@ -229,11 +229,12 @@ class OpenPushes(DirectChannel):
     def in_words(self, perturbations: Tensor) -> dict[str, str]:
         vectors = self._in_plane(perturbations[:, :-1]).numpy(force=True)
         starts = np.flatnonzero(vectors.any(1))[:: math.ceil(self._lasting)]
-        told = [self._one_in_words(*vectors[step], step) for step in starts[:2]]
+        told = [self._one_in_words(vectors[step], step) for step in starts[:2]]
         more = f", and {len(starts) - 2} more" if len(starts) > 2 else ""
         return {"push": ", then ".join(told) + more or "no push"}
 
-    def _one_in_words(self, forwards: float, left: float, step: int) -> str:
+    def _one_in_words(self, vector: np.ndarray, step: int) -> str:
+        forwards, left = vector
         way = _WAYS[round(math.atan2(left, forwards) / math.tau * len(_WAYS)) % len(_WAYS)]
         seconds = self._clock.step_seconds
         moment = f"{step * seconds:.4g} s" if seconds else f"step {step}"
