@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from torch import Tensor
 
-from feint.base.errors import InputError
+from feint.base.errors import InputError, located
 from feint.base.registry import Registry
 from feint.base.settings import Settings
 from feint.base.trees import Tree
@@ -154,8 +154,10 @@ def with_settings_inside(threat: dict[Any, Any]) -> dict[Any, Any]:
         rest = {key: value for key, value in threat.items() if key != "together"}
         return rest | {"channel": {"together": {"parts": threat["together"]}}}
     name = threat.get("channel")
-    if not isinstance(name, str) or name.strip().lower() not in CHANNELS.names():
+    if not isinstance(name, str) or ":" in name:
         return threat
-    own = CHANNELS[name.strip().lower()].model_fields
+    # A misspelt name must be refused here, or its settings would be, as unknown keys of the threat.
+    with located("channel"):
+        own = CHANNELS[name.strip().lower()].model_fields
     rest = {key: value for key, value in threat.items() if key not in own}
     return rest | {"channel": {name: {key: value for key, value in threat.items() if key in own}}} if own else threat
