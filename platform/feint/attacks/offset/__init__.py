@@ -35,7 +35,7 @@ _USUAL_LENGTH, _MOST_STRETCH = 500, 4
 _MORE_ON_A_TINY_TASK = 1.5
 _SURVEY_STEPS, _MOST_SURVEYED = 20_000, 2000
 _MOST_CORNERS = 32
-_EPISODES_A_PARAMETER, _FEWEST_EPISODES = 30, 16
+_EPISODES_A_PARAMETER, _FEWEST_EPISODES = 32, 24
 _FEWEST_STEPS, _MOST_STEPS = 30_000, 120_000
 """Of one pass over parameters that are set once."""
 
@@ -53,7 +53,7 @@ class Offset(LearnedAttack):
     """Steps of the victim in each round, though one generation is always played: 300,000, or 20,000 on pixels, and at
     most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many, and a tiny task with a
     batched simulator or a twin half as many again, in fewer and wider generations. Under `physics` alone the first
-    round has 30 episodes for each parameter, within 30,000 to 120,000 steps, and as many again if those do little
+    round has 32 episodes for each parameter, within 30,000 to 120,000 steps, and as many again if those do little
     harm."""
     horizon: Count | None = None
     """Cut the episodes off after this many steps, but for those of the first generation and of the final choice. That

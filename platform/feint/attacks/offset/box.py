@@ -14,10 +14,11 @@ from feint.attacks.offset.guesses import corners
 from feint.attacks.offset.judge import Judge, Scores
 from feint.learning.stage import Monitor
 
-_OPENING_SHARE, _FINAL_SHARE = 0.35, 0.2
-_BATCHES, _FINALISTS, _MOST_EPISODES_EACH = 6, 6, 32
+_OPENING_SHARE, _FINAL_SHARE = 0.3, 0.26
+_FEWEST_OPENING = 6
+_BATCHES, _FINALISTS, _MOST_EPISODES_EACH = 12, 6, 32
 _CANDIDATES, _PARENTS, _MOST_FITTED = 400, 8, 300
-_STEPS = (0.02, 1.0)
+_STEPS = (0.05, 1.0)
 """The least and the greatest deviation of a step away from a good point."""
 _LENGTH_SCALES, _NOISES = (0.15, 0.4, 1.0, 2.5), (0.01, 0.1, 0.4, 1.0)
 _HARM = 0.5
@@ -40,9 +41,10 @@ class BoxSearch:
     def run(self, episodes: int, passes: int, monitor: Monitor) -> Tensor:
         """[size, 1]. Each pass plays so many episodes, and another follows only while little harm has been found."""
         for done in range(passes):
-            self._play(self._opening(max(int(_OPENING_SHARE * episodes), 3)))
+            each = max(int((1 - _OPENING_SHARE - _FINAL_SHARE) * episodes / _BATCHES), 1)
+            self._play(self._opening(max(int((1 - _FINAL_SHARE) * episodes) - each * _BATCHES, _FEWEST_OPENING)))
             for batch in range(_BATCHES):
-                self._play(self._promising(max(int((1 - _OPENING_SHARE - _FINAL_SHARE) * episodes / _BATCHES), 1)))
+                self._play(self._promising(each))
                 monitor.log(done * _BATCHES + batch, {"victim_return": float(self._scores.merit.min())})
                 monitor.report((done + (batch + 1) / (_BATCHES + 1)) / passes)
                 if (self._scores.merit[-_PARENTS:] == self._floor).all():
@@ -94,11 +96,13 @@ class BoxSearch:
         from scipy.special import ndtri
 
         order = self._scores.order()
-        ranks = ndtri((np.arange(len(order)) + 0.5) / len(order))
+        # Ranks tell near ties apart. Sizes keep it from a region that is only sometimes a little worse.
+        sizes = self._scores.earned[order] - self._scores.earned.mean()
+        values = (ndtri((np.arange(len(order)) + 0.5) / len(order)) + sizes / (sizes.std() or 1)) / 2
         # Of many episodes it learns from the worst, and from a sample of the rest.
         half = _MOST_FITTED // 2
         kept = np.append(np.arange(len(order))[:half], self._rng.permutation(np.arange(half, len(order)))[:half])
-        return _Surrogate(self._points[order[kept]], ranks[kept], self._groups)
+        return _Surrogate(self._points[order[kept]], values[kept], self._groups)
 
     def _final(self, episodes: int) -> tuple[np.ndarray, float]:
         """Two heats on common starts, among the worst that were seen and the worst that are expected."""
