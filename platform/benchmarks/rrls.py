@@ -26,6 +26,7 @@ from feint.rollout.stepper import MAX_STEPS, Stepper
 from feint.simulators.batch import EnvBatch
 from feint.simulators.recipe import Recipe
 from feint.threat import Threat
+from feint.threat.channels.base import OpenChannel
 from feint.victims import load_policy
 
 TASKS = {
@@ -47,25 +48,24 @@ def threat_of(task: str) -> dict[str, Any]:
 
 
 class AtPoints:
-    """Each row has its own fractions of the ranges. They stand in for the draws by which chance would choose."""
+    """Each row has its own fractions of the ranges, in the order of the parameters' names."""
 
-    def __init__(self, fractions: np.ndarray) -> None:
-        self._fractions = torch.tensor(fractions)
-
-    def uniform(self, *shape: int) -> Tensor:
-        return self._fractions
+    def __init__(self, channel: OpenChannel, fractions: np.ndarray) -> None:
+        self._channel, self._fractions = channel, torch.tensor(fractions)
 
     def propose(self, scene: Scene) -> Tensor | None:
-        return None if scene.time else scene.ball.by_chance(self)  # type: ignore[arg-type]
+        return None if scene.time else self._channel.evenly(scene.ball, self._fractions)
 
 
 def grid_of(task: str, source: str) -> dict[str, Any]:
     """RRLS's grid leaves out the upper ends. Its worst point is then played on the test seeds of each audit."""
     policy, _ = load_policy(source, Recipe(id=f"{TASKS[task][0]}-v4"))
     stepper = Stepper(policy, Threat.parse(threat_of(task)), max_steps=MAX_STEPS)
+    channel = stepper.channel
+    assert channel
 
     def returns(points: np.ndarray, seeds: range) -> list[list[float]]:
-        episodes = play(stepper, AtPoints(points.repeat(len(seeds), 0)), list(seeds) * len(points))
+        episodes = play(stepper, AtPoints(channel, points.repeat(len(seeds), 0)), list(seeds) * len(points))
         return np.reshape([episode["return"] for episode in episodes], (len(points), -1)).tolist()
 
     points = np.array(list(itertools.product(range(POINTS_AN_AXIS), repeat=3))) / POINTS_AN_AXIS
@@ -73,14 +73,9 @@ def grid_of(task: str, source: str) -> dict[str, Any]:
     played = [own for batch in batches for own in returns(batch, Split.FIT.seeds(0, EPISODES_A_POINT))]
     worst = points[np.mean(played, 1).argmin()]
     tested = {seed: returns(worst[None], Split.TEST.seeds(seed, TEST_EPISODES))[0] for seed in range(3)}
-    assert stepper.channel
-    words = stepper.channel.in_words(AtPoints(worst[None]).propose(_first_scene(stepper)))
-    return {"returns": played, "worst": ", ".join(words.values()), "tested": tested}
-
-
-def _first_scene(stepper: Stepper) -> Scene:
     stepper.reset([0])
-    return stepper.scene()
+    words = channel.in_words(channel.evenly(stepper.scene().ball, torch.tensor(worst[None])))
+    return {"returns": played, "worst": ", ".join(words.values()), "tested": tested}
 
 
 def audited(task: str, source: str, seed: int) -> tuple[float, int, int]:

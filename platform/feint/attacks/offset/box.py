@@ -21,6 +21,8 @@ _CANDIDATES, _PARENTS, _MOST_FITTED = 400, 8, 300
 _STEPS = (0.05, 1.0)
 """The least and the greatest deviation of a step away from a good point."""
 _LENGTH_SCALES, _NOISES = (0.15, 0.4, 1.0, 2.5), (0.01, 0.1, 0.4, 1.0)
+_NEARLY_ZERO = 1e-4
+"""Zero itself leaves a parameter alone, which may be outside its range."""
 _HARM = 0.5
 """Of the metric under the simulator's own physics."""
 
@@ -90,7 +92,8 @@ class BoxSearch:
         moving[np.arange(count), self._rng.integers(len(self._groups), size=count)] = True
         for places, moves in zip(self._groups, moving.T, strict=True):
             steps[:, places] *= moves[:, None]
-        return (self._rng.choice(parents, count) + steps).clip(-1, 1)
+        points = (self._rng.choice(parents, count) + steps).clip(-1, 1)
+        return np.where(points == 0, _NEARLY_ZERO, points)
 
     def _surrogate(self) -> "_Surrogate":
         from scipy.special import ndtri
