@@ -124,8 +124,10 @@ class _OpenParameter:
 
     @property
     def bounds(self) -> np.ndarray:
-        """[2, size], of a share. Where the nominal level is an end, there is nothing beyond it."""
-        has_room = np.stack([self._pivot > self._low, self._pivot < self._high]) | (self._low == self._high)
+        """[2, size], of a share. Where an end adds 0 or multiplies by 1, that side leaves it alone."""
+        has_room = (
+            np.stack([self._pivot > self._low, self._pivot < self._high]) | self.is_outside | (self.how == "range")
+        )
         return has_room * np.array([[-1.0], [1.0]])
 
     @property
