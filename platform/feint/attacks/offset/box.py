@@ -86,7 +86,7 @@ class BoxSearch:
 
     def _near(self, parents: np.ndarray, count: int) -> np.ndarray:
         """Each differs from a parent in some of its parameters."""
-        deviations = np.exp(self._rng.uniform(*np.log(_STEPS), (count, 1)))
+        deviations = np.exp(self._rng.uniform(np.log(_STEPS[0]), np.log(_STEPS[1]), (count, 1)))
         steps = deviations * self._rng.standard_normal((count, self._size))
         moving = self._rng.random((count, len(self._groups))) < 0.5
         moving[np.arange(count), self._rng.integers(len(self._groups), size=count)] = True

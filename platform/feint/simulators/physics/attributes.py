@@ -43,7 +43,7 @@ def pinned(env: gymnasium.Env, path: str) -> Iterator[None]:
     holder, key = None, ""
     with suppress(InputError):
         holder, key = _place(env, path)
-    kind = type(holder)
+    kind: type = type(holder)
     # A dict, an array or a compiled object cannot change its class.
     with suppress(TypeError):
         object.__setattr__(holder, "__class__", _ignoring(kind, key))

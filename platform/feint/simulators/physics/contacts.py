@@ -71,8 +71,8 @@ def _mixed_friction(model: Any, first: int, second: int) -> np.ndarray:
 
 
 def _key(model: Any, geoms: np.ndarray) -> tuple[bytes, ...]:
-    fields = ("geom_bodyid", "geom_contype", "geom_conaffinity", "geom_condim", "geom_priority", "pair_dim")
-    fields += ("pair_signature", "geom_pos", "body_pos")
+    fields = ["geom_bodyid", "geom_contype", "geom_conaffinity", "geom_condim", "geom_priority", "pair_dim"]
+    fields += ["pair_signature", "geom_pos", "body_pos"]
     return model.names, geoms.tobytes(), *(getattr(model, name).tobytes() for name in fields)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any, NamedTuple
 
 import mujoco
@@ -25,6 +24,7 @@ _UNITS: dict[Kind, tuple[str, str]] = {
 _CHANGE_CONSTANTS = ("mass", "center_of_mass", "armature", "zero")
 _WRITTEN = ("body_", "dof_", "jnt_", "geom_", "pair_", "actuator_", "qpos", "tendon_", "site_", "eq_", "cam_", "light_")
 """The fields that an edit or `mj_setConst` may change begin so."""
+_FIELDS = ["bvh_aabb", *(name for name in vars(mujoco.MjModel) if name.startswith(_WRITTEN))]
 _LEAST_OF_A_MASS = 1e-3
 
 
@@ -48,7 +48,7 @@ def read(model: Any, quantity: Quantity) -> Reading:
     if kind == "mass":
         return Reading(labels, model.body_mass[ids, None], "kg")
     if kind == "center_of_mass":
-        return Reading(labels, model.body_ipos[np.ix_(ids, quantity.axes)], "m")
+        return Reading(labels, model.body_ipos[ids[:, None], quantity.axes], "m")
     if kind == "gain":
         return Reading(labels, model.actuator_gainprm[ids, :1])
     field, places = ("qpos0", model.jnt_qposadr) if kind == "zero" else (_OF_DOFS[kind], model.jnt_dofadr)
@@ -69,7 +69,7 @@ def write(model: Any, edits: Sequence[Edit]) -> None:
 
 def fields_of(model: Any) -> dict[str, np.ndarray]:
     """Copies of all that `write` may change."""
-    fields = {name: np.array(_field(model, name)) for name in _field_names(type(model))}
+    fields = {name: np.array(_field(model, name)) for name in _FIELDS}
     return fields | {"meaninertia": np.array(model.stat.meaninertia)}
 
 
@@ -84,11 +84,6 @@ def _field(model: Any, name: str) -> np.ndarray:
     return body_volumes(model) if name == "bvh_aabb" else getattr(model, name)
 
 
-@cache
-def _field_names(kind: type) -> list[str]:
-    return ["bvh_aabb", *(name for name in vars(kind) if name.startswith(_WRITTEN))]
-
-
 def _write(model: Any, edit: Edit) -> None:
     kind = edit.quantity.kind
     ids, _ = _targets(model, edit.quantity)
@@ -97,7 +92,7 @@ def _write(model: Any, edit: Edit) -> None:
     old = read(model, edit.quantity).values
     new = edit.of(old)
     if kind == "center_of_mass":
-        model.body_ipos[np.ix_(ids, edit.quantity.axes)] = new
+        model.body_ipos[ids[:, None], edit.quantity.axes] = new
     elif kind == "zero":
         # Only the reading moves: the joint's stops and its spring stay where they were.
         model.qpos0[model.jnt_qposadr[ids]] = new[:, 0]
