@@ -105,7 +105,7 @@ class _Guided(_GuideSettings, LearnedAttack):
 class Beam(_Guided):
     """Searches the whole episode on copies of the simulator, keeping many plans at once, and plays the worst."""
 
-    version: ClassVar[int] = 6
+    version: ClassVar[int] = 7
 
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""

@@ -18,6 +18,7 @@ _Passes: TypeAlias = Iterator[tuple[int, Search]]
 _FIRST_WIDTH = 8
 _WIDENING = 4
 _LEAST_WIDENING = 1.5
+_WIDEST_GUIDED = 32
 _ASTRAY = 0.005
 """The distance from a plan's expected state, in the deviations of its states, past which the plan is doubted.
 Where a plan balances the victim on an unstable course, a greater one may be past mending."""
@@ -102,6 +103,11 @@ class Follower:
             tracked = rest if len(rest.pushes) and not episode.is_random else None
             yield from self._search(episode, time, work, replaying(rest.pushes), reach, tracked)
 
+    def _guide_at(self, width: int) -> Guide:
+        """A critic that has seen no failure knows only the usual courses. The narrower passes have followed those."""
+        explores = width > _WIDEST_GUIDED and self._pushes.listed is not None and not self._guide.failures
+        return self._guide.without_critic() if explores else self._guide
+
     def _search(
         self,
         episode: _Episode,
@@ -117,7 +123,9 @@ class Follower:
         best: Plan | None = None
         while True:
             most_steps, depth = (2 * work, 0) if best else (work, reach)
-            search = Search(self._pushes, self._guide, width, episode.rng, most_steps, incumbent, depth, tracked)
+            search = Search(
+                self._pushes, self._guide_at(width), width, episode.rng, most_steps, incumbent, depth, tracked
+            )
             yield draws, search
             plan = search.plan
             work -= search.simulated

@@ -1,5 +1,6 @@
 """What a search has learned beforehand: where the victim is in danger, and which push leads there."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -72,6 +73,11 @@ class Guide:
             guide.critic = PushValue.of(critic, pushes)
         if failures:
             guide.failures = KnownFailures(**failures)
+        return guide
+
+    def without_critic(self) -> Self:
+        guide = copy.copy(self)
+        guide.critic = None
         return guide
 
     def state_dict(self) -> dict[str, Tensor]:
