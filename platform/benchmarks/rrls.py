@@ -35,6 +35,7 @@ TASKS = {
     "halfcheetah": ("HalfCheetah", "bthigh", (4, 7, 3)),
 }
 """The environment, its thigh, and the upper ends of friction, torso and thigh. Each lower end is 0.1."""
+ZOO = {"hopper": "zoo:sb3/ppo-hopper", "walker2d": "zoo:sb3/ppo-walker2d", "halfcheetah": "zoo:sb3/ppo-halfcheetah"}
 POINTS_AN_AXIS, EPISODES_A_POINT, TEST_EPISODES = 10, 2, 10
 _ROWS = 50
 _JOIN = EnvBatch.join
@@ -100,7 +101,7 @@ def main() -> None:
     torch.set_num_threads(1)
     for task in options.tasks:
         name = f"{TASKS[task][0]}-v3"
-        source = str(options.policies / "ppo" / name / f"{name}.zip") if options.policies else f"zoo:sb3/ppo-{task}"
+        source = str(options.policies / "ppo" / name / f"{name}.zip") if options.policies else ZOO[task]
         file = options.out / f"{task}.json"
         if not file.exists():
             file.write_text(json.dumps(grid_of(task, source)))
