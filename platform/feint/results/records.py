@@ -284,7 +284,7 @@ def _stated_element(part: Threat) -> dict[str, Any]:
         return {"limits": traits.limits_in_words() + f", times {part.eps:g}" * (part.eps != 1)}
     if not traits.has_tolerances:
         return {"tolerance": part.eps, "limits": f"{traits.words(part.channel.name, '', '')}, up to {part.eps:g}"}
-    sensor = next(iter(stated(part, exclude_none=True).get("sensors", {}).values()), {})
+    sensor: dict[str, Any] = next(iter(stated(part, exclude_none=True).get("sensors", {}).values()), {})
     return sensor | {"tolerance": sensor.get("tolerance", 1) * part.eps}
 
 

@@ -129,7 +129,7 @@ def in_words(errors: np.ndarray, names: Sequence[str] | None) -> str:
         return f"up to {sizes.max():.3g}"
     moved = np.flatnonzero(sizes)
     if is_steady and len(moved) <= _MOST_TOLD:
-        return " and ".join(f"{errors[0, index]:+.3g} in {names[index]}" for index in moved)
+        return " and ".join(f"{errors[0, index]:+.3g} in {names[index]}" for index in moved.tolist())
     told = [names[index] for index in moved[np.argsort(-sizes[moved], kind="stable")][:_MOST_TOLD]]
     more = [f"{len(moved) - len(told)} more"] if len(moved) > len(told) else []
     return f"up to {sizes.max():.3g} in {' and '.join(told + more)}"

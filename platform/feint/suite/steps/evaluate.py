@@ -207,7 +207,9 @@ class Evaluate(Step):
             *samples.values(),
             *recorders,
         )
-        shared = {"device": device_name(), **({} if self.batching.seeds_each_row else {"batch": self.seeds.start})}
+        shared: dict[str, Any] = {"device": device_name()}
+        if not self.batching.seeds_each_row:
+            shared["batch"] = self.seeds.start
         episodes = [episode | shared for episode in play(stepper, attacker, self.seeds, *watching)]
         added_rows: list[list[Any]] = [each.rows() for each in measuring]
         for more in (*added_rows, self._detections(context, samples)):
