@@ -147,6 +147,7 @@ def test_a_time_is_as_many_steps_as_cover_it(written, steps):
         ({"channel": "action", "eps": "40ms"}, "only a `delay` is a time"),
         (NOISE | {"distribution": "normal"}, "gaussian: 0.33"),
         ({"together": []}, "is empty"),
+        ({"channel": "push", "velocty": 1}, "did you mean .velocity."),
         ({"channel": "psuh", "velocity": 1}, "did you mean .push."),
         ({"together": [ALL]}, "no parts of its own"),
         ({"together": [{"channel": "action"}]}, r"together: parts\[0\].eps: is missing"),

@@ -156,7 +156,7 @@ class Rules(Settings):
     def _as_written(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict):
             return validate(data)
-        data = with_settings_inside(_with_eps_in_seconds(data))
+        data = with_settings_inside(_with_eps_in_seconds(data), cls.model_fields)
         if "sensors" in data or name_of(data.get("channel", "observation")) != "observation":
             data = {"norm": "linf"} | data
         return validate({"eps": 1} | data if "eps" in cls.model_fields and states_limits(data) else data)

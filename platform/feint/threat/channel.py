@@ -1,5 +1,6 @@
 """What every channel is: a place where something can go wrong. `channels/` has the built-in ones."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -7,7 +8,7 @@ import gymnasium
 import numpy as np
 from torch import Tensor
 
-from feint.base.errors import InputError, located
+from feint.base.errors import InputError, located, unknown
 from feint.base.registry import Registry
 from feint.base.settings import Settings
 from feint.base.trees import Tree
@@ -146,18 +147,21 @@ class NamedChannel(Named[Channel]):
         return next(iter(whole)) if is_bare else whole
 
 
-def with_settings_inside(threat: dict[Any, Any]) -> dict[Any, Any]:
-    """A built-in channel's settings are written beside the threat's own keys, and `together` stands for its parts."""
+def with_settings_inside(threat: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:
+    """A built-in channel's settings are written beside the threat's own `keys`, and `together` stands for its parts."""
     if "together" in threat:
         if "channel" in threat:
             raise ValueError("`channel` goes in each part of `together`; move it there")
         rest = {key: value for key, value in threat.items() if key != "together"}
         return rest | {"channel": {"together": {"parts": threat["together"]}}}
     name = threat.get("channel")
-    if not isinstance(name, str) or ":" in name:
+    if not isinstance(name, str) or ":" in name or threat.keys() <= set(keys):
         return threat
     # A misspelt name must be refused here, or its settings would be, as unknown keys of the threat.
     with located("channel"):
         own = CHANNELS[name.strip().lower()].model_fields
     rest = {key: value for key, value in threat.items() if key not in own}
+    for key in rest:
+        if key not in keys:
+            raise unknown("key", key, [*own, *keys])
     return rest | {"channel": {name: {key: value for key, value in threat.items() if key in own}}} if own else threat
