@@ -44,7 +44,7 @@ class Limit:
         entry = graph.nodes[first].args[0]
         with torch.no_grad():
             self._inputs = graph.giving(entry).run([probes(policy.recipe, batch)])
-        layers = replace(graph, inputs=[entry], nodes=graph.nodes[first:], outputs=graph.outputs["actions"][0])
+        layers = replace(graph, inputs=[entry], nodes=graph.nodes[first:], outputs=graph.outputs[2][0])
         self._network = lambda inputs: layers.run([inputs])
 
     def simulator(self) -> float:

@@ -79,6 +79,9 @@ class Noise:
         self._seeds = self._seeds[index]
         if self._generators is not None:
             self._generators = self._generators[index]
+        if not len(self._seeds):
+            # Its owner may lie in a cycle of references, and wait long to be collected.
+            self._ahead = None
         if self._ahead is not None:
             self._places = take_rows(self._places, index)
 
