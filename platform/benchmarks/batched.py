@@ -42,6 +42,7 @@ POLICIES = {
     "gymnax/CartPole-v1": "sb3/ppo/CartPole-v1",
     "gymnax/Acrobot-v1": "sb3/ppo/Acrobot-v1",
 }
+Network = Callable[[Tensor], Tensor]
 _TURNS = 3
 _BARE_STEPS = 400
 
@@ -81,14 +82,14 @@ def bare_simulator(env: str, rows: int) -> tuple[Any, Callable[[np.ndarray], Any
     return np.array(first), step
 
 
-def bare_network(case: Case) -> nn.Module:
+def bare_network(case: Case) -> Network:
     policy: Any = load_policy(case.policy, Recipe.parse(case.env))[0]
     layers = {name: layer for name, layer in policy.named_modules() if name.endswith(("policy_net", "action_net"))}
     network = nn.Sequential(*layers.values())
-    return network.insert(0, policy.normalizer) if policy.normalizer else network
+    return (lambda seen: network(policy.normalizer(seen).float())) if policy.normalizer else network
 
 
-def bare_attack(network: nn.Module, seen: Tensor, attack: str) -> Tensor:
+def bare_attack(network: Network, seen: Tensor, attack: str) -> Tensor:
     if attack == "none":
         return seen
     if attack == "random":
@@ -99,7 +100,7 @@ def bare_attack(network: nn.Module, seen: Tensor, attack: str) -> Tensor:
 
 
 @torch.no_grad()
-def bare_seconds(case: Case, network: nn.Module) -> float:
+def bare_seconds(case: Case, network: Network) -> float:
     """For one step of one episode."""
     seen, step = bare_simulator(case.env, case.batch)
     start = time.process_time()

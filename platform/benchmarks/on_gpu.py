@@ -8,6 +8,7 @@ on the same GPU. The usual script needs torchattacks.
 """
 
 import argparse
+import copy
 import os
 import subprocess
 import sys
@@ -130,11 +131,11 @@ def scripts_rate(network: nn.Module, env: Any, eps: float, steps: int) -> float:
 
 def ballbot(robots: list[int], steps: int) -> None:
     """The policy has the usual size of a walking robot's, and hardly acts, so only its speed means anything."""
-    network = nn.Sequential(nn.Linear(6, 512), nn.ELU(), nn.Linear(512, 256), nn.ELU(), nn.Linear(256, 2)).cuda()
+    network = nn.Sequential(nn.Linear(6, 512), nn.ELU(), nn.Linear(512, 256), nn.ELU(), nn.Linear(256, 2))
     threat = Threat(norm="linf", eps=0.01)
-    theirs = scripts_rate(network, made_by(BALLBOT, rows=1, seed=0), threat.eps, steps)
+    theirs = scripts_rate(copy.deepcopy(network).cuda(), made_by(BALLBOT, rows=1, seed=0), threat.eps, steps)
+    policy = load_policy(Live.of(feint.TorchPolicy(network, BALLBOT, output="action"), "ballbot"))[0]
     with computing_on("cuda"):
-        policy = load_policy(Live.of(feint.TorchPolicy(network, BALLBOT, output="action"), "ballbot"))[0]
         arena = Arena([moved(policy)], BALLBOT, threat, "greedy", 10_000, None)
         for count in robots:
             _print("fgsm", BALLBOT, count, theirs, feints_rate(arena, attacker_of("fgsm", arena), count, 2, steps))
