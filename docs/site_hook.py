@@ -14,7 +14,7 @@ PUBLISHED = (
     "reports/*.md",
     "reports/*.csv",
     "reports/*.svg",
-    "reports/suites/*.yaml",
+    "reports/suites/**/*.yaml",
 )
 
 
