@@ -1,6 +1,6 @@
 """An attack with some of its threat's elements weakened or left out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ class Scaled:
     def without(cls, attacker: Attacker, channel: OpenChannel, elements: Iterable[str]) -> "Scaled":
         shares = np.ones(len(channel.surface.scale))
         for name in elements:
-            shares[places_of(channel)[name]] = 0
+            shares[channel.places[name]] = 0
         return cls(attacker, channel, shares)
 
     def propose(self, scene: Scene) -> Tensor | None:
@@ -37,8 +37,3 @@ class Scaled:
             allowed[:, vector] = proposal[:, vector].renorm(2, 0, scene.ball.eps)
         shares = self._shares if self._shares.ndim == 1 else self._shares[scene.episodes]
         return proposal.where(shares == 1, shares * allowed)
-
-
-def places_of(channel: OpenChannel) -> Mapping[str, np.ndarray]:
-    """Of each element's numbers in a proposal. A threat without elements is one, named for its channel."""
-    return channel.surface.sensors or {channel.threat.channel.name: np.arange(len(channel.surface.scale))}

@@ -67,6 +67,11 @@ def layers_of(env: Any) -> Iterator[Any]:
     yield env
 
 
+def own_method(env: gymnasium.Env, name: str) -> Any:
+    """Of the outermost layer whose class has it, or None."""
+    return next((getattr(layer, name) for layer in layers_of(env) if hasattr(type(layer), name)), None)
+
+
 class PrivateGenerators:
     """The global generators of Python, NumPy and torch, as they would be in a process that held one environment."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from feint.base.errors import InputError
 from feint.simulators import make_env
 from feint.simulators.backends import batched_of
-from feint.simulators.custom import layers_of
+from feint.simulators.custom import own_method
 from feint.simulators.mujoco_bodies import Body
 from feint.simulators.mujoco_parts import mujoco_of
 from feint.simulators.protocol import CANNOT_BE_PUSHED, Push
@@ -61,7 +61,7 @@ def _means_of(recipe: Recipe) -> tuple[inspect.Signature | None, Any]:
     """The signature of its own method, and its MuJoCo model. Either may be None."""
     with make_env(recipe) as env:
         env.reset(seed=0)
-        method, found = _own_method(env), mujoco_of(env)
+        method, found = own_method(env, METHOD), mujoco_of(env)
         return inspect.signature(method) if method else None, found.model if found else None
 
 
@@ -85,10 +85,6 @@ def _mujoco_in(env: gymnasium.Env) -> tuple[Any, Any]:
     return found
 
 
-def _own_method(env: gymnasium.Env) -> Callable[..., Any] | None:
-    return next((getattr(layer, METHOD) for layer in layers_of(env) if hasattr(type(layer), METHOD)), None)
-
-
 def _arguments(push: Push, amount: np.ndarray) -> dict[str, Any]:
     return {push.kind: amount} | ({} if push.body is None else {"body": push.body})
 
@@ -106,7 +102,7 @@ def _check_method(signature: inspect.Signature, push: Push) -> None:
 
 @contextmanager
 def _by_own_method(push: Push, env: gymnasium.Env, amount: np.ndarray) -> Iterator[None]:
-    method = _own_method(env)
+    method = own_method(env, METHOD)
     assert method
     method(**_arguments(push, amount.copy()))
     yield

@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from feint.rollout.stepper import Transition
-from feint.rollout.variants import places_of
 from feint.threat.channels.base import OpenChannel
 
 
@@ -27,6 +26,6 @@ class Delivered:
         rows = [kept[int(episodes.searchsorted(place))] for episodes, kept in self._steps if place in episodes]
         perturbations = torch.stack(rows)
         acted = perturbations.any(0).numpy(force=True)
-        idle = [name for name, places in places_of(self._channel).items() if not acted[places].any()]
+        idle = [name for name, places in self._channel.places.items() if not acted[places].any()]
         told = [words for name, words in self._channel.in_words(perturbations).items() if name not in idle]
         return " and ".join(told) if len(told) < 3 else f"{', '.join(told[:-1])}, and {told[-1]}"

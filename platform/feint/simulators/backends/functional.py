@@ -323,7 +323,8 @@ class Functional(Simulator):
         inputs = _as_words(list(seeds.values())), take_rows(self._physics, list(seeds))
         words, observations = self._call(self._program.reset, self._reset_widths, *inputs)
         self._words = self._words.index_put((torch.tensor(list(seeds)).to(words.device),), words)
-        return {row: take_rows(self._shown(observations), [place]) for place, row in enumerate(seeds)}
+        shown = self._shown(observations)
+        return {row: take_rows(shown, [place]) for place, row in enumerate(seeds)}
 
     def _numbers(self, edits: Iterable[Sequence[Edit]]) -> Tensor:
         assert self._words is not None

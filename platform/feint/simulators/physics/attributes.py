@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
 from feint.base.errors import InputError, brief, unknown
-from feint.simulators.custom import layers_of
+from feint.simulators.custom import layers_of, own_method
 from feint.simulators.mujoco_parts import mujoco_of
 from feint.simulators.physics.edits import Edit, Quantity, Reading, Written
 
@@ -63,12 +63,8 @@ def _ignoring(kind: Any, name: str) -> type:
     return type(kind)(kind.__name__, (kind,), {"__slots__": (), "__setattr__": assign, "__module__": kind.__module__})
 
 
-def _own_method(env: gymnasium.Env) -> Any:
-    return next((getattr(layer, METHOD) for layer in layers_of(env) if hasattr(type(layer), METHOD)), None)
-
-
 def _offered(env: gymnasium.Env) -> Mapping[str, Any]:
-    method = _own_method(env)
+    method = own_method(env, METHOD)
     try:
         offered = method() if method else {}
     except Exception as error:
@@ -106,7 +102,7 @@ def _like(old: Any, new: np.ndarray) -> Any:
 def _put(env: gymnasium.Env, value: Any, path: str) -> None:
     value = value.copy() if isinstance(value, np.ndarray | list) else value
     if path in _offered(env):
-        _own_method(env)(**{path: value})
+        own_method(env, METHOD)(**{path: value})
         return
     holder, key = _place(env, path)
     held = _part(holder, key)

@@ -13,7 +13,6 @@ from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
 from feint.rollout.recorders.parameters import Parameters
 from feint.rollout.scene import Scene
-from feint.rollout.variants import places_of
 from feint.rollout.witness import Tape
 from feint.suite.steps.base import Context
 from feint.suite.steps.variants import VariantsStep
@@ -46,7 +45,7 @@ class Map(VariantsStep):
         *levels, starts = np.indices(shape).reshape(len(shape), -1)
         grid = np.full((len(starts), arena.size), np.nan)
         for name, own in zip(self.parameters, levels, strict=True):
-            grid[:, places_of(arena.channel)[name]] = own[:, None] / (LEVELS - 1)
+            grid[:, arena.channel.places[name]] = own[:, None] / (LEVELS - 1)
         episodes = list(self._played(context, arena, grid, (self.origin.seeds.start + starts).tolist()))
         worst = min(episodes, key=lambda episode: metric.severity([episode]))
         axes = {
@@ -86,7 +85,7 @@ class _Points:
 
 def _value(arena: Arena, name: str, episodes: list[dict[str, Any]]) -> float:
     """As its channel records it, or else the error that was asked for. Of several numbers it is the mean."""
-    asked = (episodes[0]["proposal"] * arena.surface.scale)[places_of(arena.channel)[name]].tolist()
+    asked = (episodes[0]["proposal"] * arena.surface.scale)[arena.channel.places[name]].tolist()
     recorded = [
         value
         for episode in episodes

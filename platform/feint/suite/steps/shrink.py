@@ -14,7 +14,7 @@ from feint.rollout import Attacker
 from feint.rollout.recorders.delivered import Delivered
 from feint.rollout.recorders.episodes import play
 from feint.rollout.scene import Scene
-from feint.rollout.variants import Scaled, places_of
+from feint.rollout.variants import Scaled
 from feint.rollout.witness import Tape
 from feint.suite.steps.base import Context
 from feint.suite.steps.encore import Encore
@@ -131,7 +131,7 @@ class _Search:
         return next(filter(None, map(self._confirmed, [*smaller[::-1][:_CONFIRMATIONS], first])), {})
 
     def _shrink(self) -> None:
-        elements = places_of(self._arena.channel)
+        elements = self._arena.channel.places
         self._leave_out(list(elements.values()))
         kept = {name: places for name, places in elements.items() if self._failing[-1][places].any()}
         for name in filter(self._arena.surface.names.get, kept):

@@ -121,6 +121,11 @@ class OpenChannel(ABC):
         """Where the observation keeps older copies of what it changes."""
 
     @property
+    def places(self) -> dict[str, np.ndarray]:
+        """Of each element's numbers in a proposal. A threat without elements is one, named for its channel."""
+        return self.surface.sensors or {self.threat.channel.name: np.arange(len(self.surface.scale))}
+
+    @property
     def adds_errors(self) -> np.ndarray:
         """For each number of a proposal: whether it is an error that is added, and no age, push or parameter."""
         traits = self.threat.traits
@@ -185,8 +190,7 @@ class OpenChannel(ABC):
     def in_words(self, perturbations: Tensor) -> dict[str, str]:
         """What one episode's measured perturbations, [steps, size], did to each element, in its own units."""
         errors, names = (perturbations * self.surface.scale).numpy(force=True), self.surface.names
-        elements = self.surface.sensors or {self.threat.channel.name: np.arange(errors.shape[1])}
-        return {name: f"{name} off by {in_words(errors[:, own], names.get(name))}" for name, own in elements.items()}
+        return {name: f"{name} off by {in_words(errors[:, own], names.get(name))}" for name, own in self.places.items()}
 
     def noted(self, step: Played) -> Any:
         """What `exported` needs of one step."""
