@@ -120,6 +120,7 @@ class RunFolder(Folder):
         "detections.csv",
         "sensors.csv",
         "map.csv",
+        "risk.csv",
         "counterexamples.csv",
         "victims",
         "substitutes",
@@ -186,6 +187,7 @@ class RunFolder(Folder):
         from feint.results.counterexamples import counterexamples_frame, numbered
         from feint.results.detections import detections_frame, detections_of
         from feint.results.maps import maps_frame, maps_of
+        from feint.results.risks import risk_frame, risks_of
         from feint.results.tables import csv_text, episodes_csv, results_frame
         from feint.results.weakest import weakest_frame
 
@@ -195,6 +197,7 @@ class RunFolder(Folder):
             "detections.csv": (detections := detections_of(rows)) and csv_text(detections_frame(detections)),
             "sensors.csv": any(row.weakest for row in rows) and csv_text(weakest_frame(rows)),
             "map.csv": (maps := maps_of(rows)) and csv_text(maps_frame(maps)),
+            "risk.csv": (risks := risks_of(rows)) and csv_text(risk_frame(risks)),
         }
         for name, text in optional.items():
             if isinstance(text, str):

@@ -52,6 +52,8 @@ class Measurements:
     map: dict[str, Any] = field(default_factory=dict)
     """The metric over a grid of two parameters."""
     certificate: dict[str, Any] = field(default_factory=dict)
+    risk: dict[str, Any] = field(default_factory=dict)
+    """The fields of a `Risk`."""
     preview: dict[str, Any] = field(default_factory=dict)
     """Of the first episode."""
     curve: list[list[float]] = field(default_factory=list)
