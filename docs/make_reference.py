@@ -23,6 +23,7 @@ from feint.simulators.history import History
 from feint.simulators.recipe import AtariRecipe, Recipe
 from feint.suite.schema.keys import PolicySource, Suite
 from feint.suite.schema.published import Published
+from feint.suite.schema.requirements import Requirement
 from feint.suite.schema.resources import Request
 from feint.suite.schema.threats import Threats
 from feint.threat import Change, SurfaceChoice
@@ -74,6 +75,7 @@ def reference() -> str:
         section("### `channel: physics`", Physics),
         section("### One of `parameters`", Parameter),
         section("## `metric`, as a mapping", FromInfo),
+        section("## A requirement", Requirement),
         section("## `return_bounds`", ReturnBounds),
         section("### `return_bounds.smoothing`", Smoothing),
         section("## `env`", Recipe),

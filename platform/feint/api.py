@@ -234,6 +234,7 @@ def audit(
     eps: float | str | Sequence[float | str] | None = None,
     threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     metric: str | Mapping[str, Any] | None = None,
+    requirements: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     weakest: bool = False,
     map: str | Sequence[str] = (),
     together: bool = True,
@@ -265,6 +266,7 @@ def audit(
     Give `norm` and `eps`, or a `threat`: one or a list as a suite has them, or a YAML file of those. `eps` then takes
     the place of each one's own. The zoo's robust policies have a usual threat. Threats of different channels are
     also played at once, unless `together` is false. `weakest` ranks a threat's parts, and `map` names two parameters.
+    `requirements` are a file for the gate, or what it would hold. The attacks then aim at each metric that they name.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -289,6 +291,7 @@ def audit(
         },
         "substitutes": others,
         "defenses": _items(defenses),
+        "requirements": requirements,
         "together": together,
         "weakest": weakest,
         "map": _items(map),

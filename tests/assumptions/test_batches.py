@@ -12,8 +12,8 @@ import toys
 from feint.metrics import RETURN, SUCCESS
 from feint.metrics.intervals import design_effect, mean_interval
 from feint.results.folder import RunFolder
+from feint.results.verdicts.bar import Assessment, Bar
 from feint.results.verdicts.evidence import sample_of
-from feint.results.verdicts.requirement import Assessment, Requirement
 from feint.simulators.recipe import Recipe
 from feint.suite.grid.trying import batching_of, tried_environment
 
@@ -95,7 +95,7 @@ def test_the_interval_covers_the_mean_whatever_the_batches_share(shared):
 def test_a_gate_counts_episodes_that_share_their_fate_as_few():
     episodes = [{"seed": seed, "won": seed >= 50, "trajectory": str(seed)} for seed in range(400)]
     shared = [episode | {"batch": episode["seed"] // 50} for episode in episodes]
-    asked = Requirement(SUCCESS, 0.8, 0.95)
+    asked = Bar(SUCCESS, 0.8, 0.95)
     assert [Assessment(asked, sample_of(own, SUCCESS, own)).is_met for own in (episodes, shared)] == [True, False]
 
 

@@ -10,7 +10,7 @@ import toys
 from cells import record, run_of
 from feint.base.errors import InputError
 from feint.cli import app
-from feint.results.verdicts.gate import Check, junit
+from feint.results.verdicts.gate import Check, junit_xml
 
 SOURCE = """
 import os
@@ -179,4 +179,4 @@ def test_a_gate_fails_if_nothing_was_delivered(run):
 
 @pytest.mark.parametrize("name", ["a\ufffeb", "\uffff", "\ud800", "\x0b<&"])
 def test_any_name_gives_valid_xml(name):
-    assert ElementTree.fromstring(junit(name, [Check(name, False, name)])).get("failures") == "1"
+    assert ElementTree.fromstring(junit_xml(name, [Check(name, False, name)])).get("failures") == "1"

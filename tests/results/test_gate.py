@@ -11,8 +11,8 @@ from scipy import stats
 import level
 from cells import record, run_of
 from feint.metrics import RETURN, SUCCESS
+from feint.results.verdicts.bar import Assessment, Bar, Sample
 from feint.results.verdicts.gate import Gate
-from feint.results.verdicts.requirement import Assessment, Requirement, Sample
 
 
 def verdict(run, **bar):
@@ -51,13 +51,13 @@ def test_the_bound_on_a_rate_is_clopper_and_pearsons(trials, share, confidence):
     count = round(share * trials)
     sample = Sample({seed: float(seed < count) for seed in range(trials)})
     known = stats.binomtest(count, trials).proportion_ci(confidence).low
-    assert Assessment(Requirement(SUCCESS, 0, confidence), sample).assured_margin == pytest.approx(known, abs=0.008)
+    assert Assessment(Bar(SUCCESS, 0, confidence), sample).assured_margin == pytest.approx(known, abs=0.008)
 
 
 def test_the_bound_on_many_normal_returns_is_near_students():
     values = np.random.default_rng(0).normal(5, 2, 5000)
     known = stats.ttest_1samp(values, 0).confidence_interval().low
-    found = Assessment(Requirement(RETURN, 0, 0.95), Sample(dict(enumerate(values)))).assured_margin
+    found = Assessment(Bar(RETURN, 0, 0.95), Sample(dict(enumerate(values)))).assured_margin
     assert found == pytest.approx(known, abs=0.01)
 
 
@@ -96,19 +96,22 @@ def test_a_tail_and_another_metric_judge_every_candidate(tmp_path):
 @pytest.mark.parametrize("source", ["fitting", "selection"])
 def test_a_counterexample_refutes_perfection_and_widens_the_interval(tmp_path, source):
     fall = {"seed": 7, "return": -300, "won": False, "length": 2, "ended": "terminated"}
-    runs = []
-    for found in ([], [["pgd", source, -300, fall]]):
-        runs.append(
-            audit(tmp_path / str(len(found)), {"offset": episodes([10] * 136, won=True)}, counterexamples=found)
-        )
-        for episode in (cells := runs[-1].cells())[0].episodes:
-            episode["won"] = True
-        runs[-1].save("v", "{}", cells)
-    for bar in ({"min_success": 1}, {"min_return": 8}, {"max_drop": 2}):
-        passed, text = verdict(runs[1], **bar)
-        assert verdict(runs[0], **bar)[0] and not passed and f"under pgd at 0.1, on the {source} seed 7" in text
-    assert verdict(runs[1], min_success=0.9)[0] and verdict(runs[1], baseline=runs[1])[0]
-    assert not verdict(runs[1], baseline=runs[0])[0]
+
+    def runs(metric):
+        for found in ([], [["pgd", source, -300, fall]]):
+            played = episodes([10] * 136, won=True)
+            run = audit(tmp_path / f"{metric}{len(found)}", {"offset": played}, counterexamples=found)
+            for cell in (cells := run.cells()):
+                cell.episodes, cell.metric = played, metric
+            run.save("v", "{}", cells)
+            yield run
+
+    for metric, bar in ((SUCCESS, {"min_success": 1}), (RETURN, {"min_return": 8}), (RETURN, {"max_drop": 2})):
+        safe, refuted = runs(metric)
+        passed, text = verdict(refuted, **bar)
+        assert verdict(safe, **bar)[0] and not passed and f"under pgd at 0.1, on the {source} seed 7" in text
+    assert verdict(refuted, baseline=refuted)[0] and not verdict(refuted, baseline=safe)[0]
+    assert verdict([*runs(SUCCESS)][1], min_success=0.9)[0]
 
 
 def test_no_pass_while_the_search_was_still_gaining_near_the_bar(tmp_path):

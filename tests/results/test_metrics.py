@@ -97,8 +97,8 @@ def test_the_report_compare_and_the_gate_know_that_high_is_worse(tmp_path):
     assert [row.attack for row in run.rows() if "weaker than random" in row.warning] == ["fgsm"]
     (table,) = comparison(run.rows(), kinder.rows())
     assert [entry.text for entry in table.rows[-1]][1:] == ["90.0", "80.0", "-10.0", "B is lower"]
-    for name, least in (("limit", 90), ("max_drop", 70), ("max_drop_share", 3.5)):
-        assert verdict(run, **{name: least})[0] and not verdict(run, **{name: 0.99 * least})[0]
+    for name, least, unit in (("limit", 90, ""), ("max_drop", 70, ""), ("max_drop", 350, "%")):
+        assert verdict(run, **{name: f"{least}{unit}"})[0] and not verdict(run, **{name: f"{0.99 * least}{unit}"})[0]
     assert verdict(run, baseline=kinder, tolerance=10)[0] and not verdict(run, baseline=kinder, tolerance=9)[0]
 
 
@@ -107,7 +107,7 @@ def test_a_gate_on_the_tail_and_on_a_share_of_a_negative_return(tmp_path):
     run = run_of(tmp_path, record("none", [-100] * 400), record("offset", ([-100] * 9 + [-200]) * 40))
     assert verdict(run, min_return=-114)[0] and not verdict(run, min_return=-113)[0]
     assert verdict(run, min_return=-168, tail=0.2)[0] and not verdict(run, min_return=-166, tail=0.2)[0]
-    assert verdict(run, max_drop_share=0.14)[0] and not verdict(run, max_drop_share=0.13)[0]
+    assert verdict(run, max_drop="14%")[0] and not verdict(run, max_drop="13%")[0]
 
 
 def test_the_interval_must_clear_the_bar_and_the_gate_says_what_that_needs(tmp_path):

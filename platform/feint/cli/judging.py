@@ -1,6 +1,7 @@
 """What `feint compare` and `feint gate` print."""
 
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
@@ -8,7 +9,7 @@ from feint.base.errors import InputError
 from feint.results.folder import RunFolder
 from feint.results.render.console_tables import print_table
 from feint.results.verdicts.comparison import comparison
-from feint.results.verdicts.gate import Gate, junit, warnings_of
+from feint.results.verdicts.gate import gate, warnings_of
 
 
 def print_comparison(a: Path, b: Path) -> None:
@@ -26,30 +27,10 @@ def print_comparison(a: Path, b: Path) -> None:
     )
 
 
-def number_of(flag: str, text: str | None) -> float | None:
-    """`10%` is 0.1."""
-    if text is None:
-        return None
-    digits = text.strip().removesuffix("%")
-    try:
-        return float(digits) / (100 if "%" in text else 1)
-    except ValueError:
-        raise InputError(f"{flag}: {text!r:.40} is not a number; write it like 0.1 or 10%") from None
-
-
-def passes(gate: Gate, run: RunFolder, report: Path | None) -> bool:
-    checks = gate.checks(run)
-    if report:
-        try:
-            report.parent.mkdir(parents=True, exist_ok=True)
-            report.write_bytes(junit(run.manifest()["name"], checks))
-        except OSError as error:
-            raise InputError(f"--junit: cannot write {report} ({error.strerror}); choose another") from None
-    for check in checks:
-        print(f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.text}")
-    if not run.unfinished():
-        for warning in warnings_of(run.rows()):
-            print(f"warning: {warning}")
-    failed = sum(not check.passed for check in checks)
-    print(f"The gate fails: {failed} of {len(checks)} checks." if failed else "The gate passes.")
-    return not failed
+def passes(run: Path, **flags: Any) -> bool:
+    verdict = gate(run, **flags)
+    *checks, last = str(verdict).splitlines()
+    folder = RunFolder(run)
+    warnings = [] if folder.unfinished() else [f"warning: {warning}" for warning in warnings_of(folder.rows())]
+    print("\n".join([*checks, *warnings, last]))
+    return verdict.passed

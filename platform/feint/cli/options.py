@@ -54,6 +54,9 @@ ThreatFile = Annotated[
 MetricOption = Annotated[
     str | None, typer.Option(metavar="M", help="return, success, length, or '{info: KEY, worse: high}'.")
 ]
+Requirements = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="What the policy must meet, in YAML: the gate's flags, by name.")
+]
 Effort = Annotated[str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")]
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="For each cell; 10 unless given.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cap on an episode; 27000 unless given.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from feint.base.errors import InputError
-from feint.cli.options import Debug, RunArgument, StoreOption
+from feint.cli.options import Debug, Requirements, RunArgument, StoreOption
 
 
 def report(
@@ -81,14 +81,18 @@ def gate(
     max_drop: Annotated[
         str | None, typer.Option(metavar="D|P%", help="It may be this much worse than the clean run, as in 50 or 10%.")
     ] = None,
+    max_risk: Annotated[
+        str | None, typer.Option(metavar="P|R/h", help="It may fail this often by chance, as in 0.001 or 0.1/h.")
+    ] = None,
+    requirements: Requirements = None,
     baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="It must reach that run's worst case.")] = None,
     tolerance: Annotated[float, typer.Option(metavar="T", min=0, help="It may be this far below the baseline.")] = 0,
     tail: Annotated[
         str | None, typer.Option(metavar="SHARE", help="Judge only the worst episodes, as in 0.1 or 10%.")
     ] = None,
     confidence: Annotated[
-        str, typer.Option(metavar="C", help="How sure it must be that each bar is cleared, as in 0.99 or 99%.")
-    ] = "95%",
+        str | None, typer.Option(metavar="C", help="How sure it must be that each bar is cleared; 95% unless given.")
+    ] = None,
     one_start: Annotated[
         bool, typer.Option("--one-start", help="The task has only one start, so its episodes may all be alike.")
     ] = False,
@@ -96,25 +100,10 @@ def gate(
     debug: Debug = False,
 ) -> None:
     """Exit with 1 if a worst case is too bad, or the run is not evidence enough that it is not."""
-    from feint.cli.judging import number_of, passes
-    from feint.results.folder import RunFolder
-    from feint.results.verdicts.gate import Gate
+    flags = {name: value for name, value in locals().items() if name != "debug"}
+    from feint.cli.judging import passes
 
-    drop = number_of("--max-drop", max_drop)
-    in_per_cent = "%" in (max_drop or "")
-    bars = Gate(
-        min_return=min_return,
-        min_success=number_of("--min-success", min_success),
-        limit=limit,
-        max_drop=None if in_per_cent else drop,
-        max_drop_share=drop if in_per_cent else None,
-        baseline=RunFolder(baseline) if baseline else None,
-        tolerance=tolerance,
-        tail=1.0 if (share := number_of("--tail", tail)) is None else share,
-        confidence=number_of("--confidence", confidence) or 0,
-        one_start=one_start,
-    )
-    raise typer.Exit(int(not passes(bars, RunFolder(run), junit)))
+    raise typer.Exit(int(not passes(**flags | {"one_start": one_start or None})))
 
 
 def ui(

@@ -94,6 +94,7 @@ def audit(
     eps: Annotated[str | None, typer.Option(metavar="E[,E...]", help="Budgets, such as 0.05 or 1/255,2/255.")] = None,
     threat: options.ThreatFile = None,
     metric: options.MetricOption = None,
+    requirements: options.Requirements = None,
     weakest: Annotated[
         bool, typer.Option("--weakest", help="Also rank the threat's parts, and find where each breaks the policy.")
     ] = False,

@@ -1,10 +1,11 @@
 """A metric says what "worse" means. Whatever ranks attacks or judges a victim asks it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -32,17 +33,33 @@ class Tally(NamedTuple):
     so_far: np.ndarray
     readings: np.ndarray
     """How many steps have counted towards it."""
+    others: "Mapping[str, Tally]" = {}  # noqa: RUF012
+    """Of the metrics that are measured beside it, by their labels."""
 
     def of_rows(self, rows: Rows) -> "Tally":
-        return Tally(self.so_far[rows], self.readings[rows])
+        others = {label: own.of_rows(rows) for label, own in self.others.items()}
+        return Tally(self.so_far[rows], self.readings[rows], others)
 
     def followed_by(self, other: "Tally") -> "Tally":
-        return Tally(*map(np.append, self, other))
+        others = {label: own.followed_by(other.others[label]) for label, own in self.others.items()}
+        return Tally(np.append(self.so_far, other.so_far), np.append(self.readings, other.readings), others)
 
 
 class Metric(ABC):
     name: str
     worse: Literal["low", "high"] = "low"
+    others: tuple["Metric", ...] = ()
+    """Those at which other searches of the run aim. Every episode is measured by them all."""
+
+    def among(self, metrics: Iterable["Metric"]) -> Self:
+        joined = copy.copy(self)
+        vars(joined)["others"] = tuple(metric for metric in metrics if metric != self)
+        return joined
+
+    @property
+    def label(self) -> str:
+        """It tells apart two that have one name."""
+        return self.name
 
     @abstractmethod
     def of(self, episode: Episode) -> float: ...
@@ -53,6 +70,15 @@ class Metric(ABC):
 
     def opening(self, count: int) -> Tally:
         return Tally(np.zeros(count), np.zeros(count, int))
+
+    def begun(self, count: int) -> Tally:
+        """This and `after` are `opening` and `tallied`, with the `others`."""
+        return self.opening(count)._replace(others={other.label: other.opening(count) for other in self.others})
+
+    def after(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
+        own = self.tallied(tally, step, over)
+        others = {other.label: other.tallied(tally.others[other.label], step, over) for other in self.others}
+        return own._replace(others=others) if others else own
 
     def earned(self, before: Tally, after: Tally, reward: np.ndarray) -> np.ndarray:
         """What the victim gains at one step, which an attack makes as low as it can.
@@ -76,7 +102,8 @@ class Metric(ABC):
 
     def identity(self) -> dict[str, Any]:
         """Its part of a step's key."""
-        return {"metric": self.written()}
+        own = {} if self == RETURN else {"metric": self.written()}
+        return own | ({"other_metrics": [other.written() for other in self.others]} if self.others else {})
 
     def is_rate(self, values: Iterable[float]) -> bool:
         """Whether these are flags, whose mean is a share of the episodes."""
@@ -103,8 +130,8 @@ class Metric(ABC):
 
     @property
     def judges(self) -> tuple["Metric", ...]:
-        """This metric, the return and success. A gate may ask about any of the three."""
-        return tuple(dict.fromkeys([self, RETURN, SUCCESS]))
+        """This metric, the `others`, the return and success. A gate may ask about any of them."""
+        return tuple(dict.fromkeys([self, *self.others, RETURN, SUCCESS]))
 
     def worst_episodes(self, episodes: Sequence[E], count: int = 0) -> list[E]:
         """The worst by each of the `judges`, each once. The next worst by this metric bring them up to `count`."""
@@ -171,9 +198,6 @@ class Return(Metric):
 
     def earned(self, before: Tally, after: Tally, reward: np.ndarray) -> np.ndarray:
         return reward
-
-    def identity(self) -> dict[str, Any]:
-        return {}
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,13 @@ class Info(Metric):
     worse: Literal["low", "high"]
     reduce: Reduction
 
+    @property
+    def label(self) -> str:
+        return f"{self.reduce} {self.name}"
+
     def of(self, episode: Episode) -> float:
-        return episode["metric"]
+        others = episode.get("other_metrics", ())
+        return others[self.label] if self.label in others else episode["metric"]
 
     def tallied(self, tally: Tally, step: Outcome, over: np.ndarray) -> Tally:
         values = step.infos.numbers(self.name)

@@ -27,7 +27,9 @@ class Numbered(NamedTuple):
     @property
     def outcome(self) -> str:
         episode, metric = self.found.episode, self.row.metric
-        figures = [f"{each.name} {number(each.of(episode))}" for each in dict.fromkeys([metric, RETURN])]
+        figures = [
+            f"{each.name} {number(each.of(episode))}" for each in dict.fromkeys([metric, *metric.others, RETURN])
+        ]
         failed = metric != SUCCESS and episode.get("won") is False
         return joined(*figures, "a failure" if failed else "", by=", ")
 
@@ -48,10 +50,10 @@ def numbered(rows: Sequence[Row]) -> list[Numbered]:
             continue
         worse = row.metric.harmful([found.episode for found in row.counterexamples], row.clean_episodes)
         for found in (found for found in row.counterexamples if found.episode in worse):
-            key = (row.threat_key, found.attack, found.seed, found.episode["return"])
+            key = (row.threat_key._replace(metric=None), found.attack, found.seed, found.episode["return"])
             if key not in harmful or found.is_shrunk:
                 harmful[key] = row, found
-    worst_first = sorted(harmful.values(), key=lambda pair: pair[0].metric.severity([pair[1].episode]))
+    worst_first = sorted(harmful.values(), key=lambda pair: rows[0].metric.severity([pair[1].episode]))
     ordered = sorted(worst_first, key=lambda pair: not pair[1].is_shrunk)
     return [Numbered(place, row, found) for place, (row, found) in enumerate(ordered, 1)]
 

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from feint.base.cpus import local_cpus
 from feint.base.errors import InputError, check_format, located
 from feint.base.temporary import remove_abandoned, temporary_name
+from feint.base.yaml_text import parse_yaml
 from feint.results import attempts
 from feint.results.records import CellRecord
+from feint.suite.schema.requirements import Requirement, requirements_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,6 +160,11 @@ class RunFolder(Folder):
         records = self.cells()
         ungrouped = {record.victim for record in records if not record.group}
         return rows_of(records, families_of(self.suite_text()) if len(ungrouped) > 1 else {})
+
+    def requirements(self) -> tuple[Requirement, ...]:
+        """Those that it was audited with."""
+        text = self.suite_text()
+        return requirements_of(parse_yaml(text).get("requirements", ()) if "requirements" in text else ())
 
     def export(self, formats: str) -> Path:
         """Returns the folder."""

@@ -16,6 +16,7 @@ from feint.results.formatting import (
     victim_label,
 )
 from feint.results.grouping import grouped, once_each
+from feint.results.records import ThreatKey
 from feint.results.rows import Row, worst_of
 
 _UNITS = {
@@ -53,6 +54,8 @@ class Panel:
             parts.append("whole grey levels" if first.quantize else "unrounded pixels")
         if first.target:
             parts.append(self.goal)
+        if first.metric.others:
+            parts.append(f"aimed at {first.metric.label}")
         return parts
 
     @property
@@ -126,6 +129,11 @@ class Case:
         return self.panel.clean
 
     @property
+    def setting(self) -> tuple[ThreatKey, float]:
+        """Cases that agree on this differ only in the metric at which their attacks aim."""
+        return self.first.threat_key._replace(metric=None), self.first.eps
+
+    @property
     def title(self) -> str:
         return joined(f"{self.panel.title}, ε = {budget(self.first)}", self.panel.unit, by=" in ")
 
@@ -168,6 +176,11 @@ def panels_of(rows: Sequence[Row]) -> list[Panel]:
     return [panel for _, panels in victims_of(rows) for panel in panels]
 
 
+def by_metric(rows: Sequence[Row]) -> list[list[Row]]:
+    """Those of the run's own metric come first."""
+    return list(grouped((row.metric, row) for row in rows).values())
+
+
 def cases_of(panels: Sequence[Panel]) -> list[Case]:
     """Those whose attacks seek harm."""
     return [case for panel in panels if not panel.follows_policy for case in panel.cases]
@@ -176,7 +189,7 @@ def cases_of(panels: Sequence[Panel]) -> list[Case]:
 def never_together(rows: Sequence[Row]) -> dict[str, str]:
     """For each victim that faced several channels, and no threat that has them all: a sentence that says so."""
     found = {}
-    for clean, panels in victims_of(rows):
+    for clean, panels in victims_of(by_metric(rows)[0]):
         played = [case.first.channels for case in cases_of(panels) if case.ran and case.first.eps > 0]
         channels = list(dict.fromkeys(channel for own in played for channel in own))
         if channels and not any(set(own) == set(channels) for own in played):

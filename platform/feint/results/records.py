@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from feint.base.digests import digest
@@ -19,6 +20,7 @@ from feint.suite.schema.threats import WORST
 from feint.suite.steps.collect import Collect
 from feint.suite.steps.encore import Encore
 from feint.threat import Threat
+from feint.usercode.live import is_live
 from feint.usercode.named import stated
 from feint.victims import zoo
 
@@ -30,7 +32,7 @@ _STORED_AS = {
     "time_limit": "limit",
 }
 """The fields that have another name in `cells.json`."""
-_JUDGED = ("seed", "return", "metric", "won", "length", "ended")
+_JUDGED = ("seed", "return", "metric", "other_metrics", "won", "fell", "length", "ended")
 """What is kept of an episode that is no cell's own."""
 
 
@@ -94,6 +96,7 @@ class ThreatKey(NamedTuple):
     channel: str
     change: str
     stated_sensors: str
+    metric: Metric | None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -103,6 +106,8 @@ class CellRecord(Measurements):
     cell: str
     env: str
     victim: str
+    source: str = ""
+    """The end of the victim's path, if it was loaded from one."""
     group: str = ""
     defense: str
     adaptive: bool | None = None
@@ -168,13 +173,12 @@ class CellRecord(Measurements):
         record.published = {name: PublishedFigure(*figure) for name, figure in record.published.items()}
         record.candidates = [CandidateRecord(*candidate) for candidate in record.candidates]
         record.counterexamples = [Counterexample(*found) for found in record.counterexamples]
-        record.metric = metric_of(record.metric)
+        record.metric = metric_of(record.metric).among(map(metric_of, stored.get("other_metrics", ())))
         return record
 
     def to_json(self) -> dict[str, Any]:
         stored = {_STORED_AS.get(part.name, part.name): getattr(self, part.name) for part in fields(CellRecord)}
-        stored["metric"] = self.metric.written()
-        return stored
+        return stored | {"metric": self.metric.written()} | self.metric.identity()
 
     def columns(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
@@ -193,9 +197,9 @@ class CellRecord(Measurements):
         return self.target not in ("", WORST)
 
     @property
-    def defended_victim(self) -> tuple[str, str]:
+    def defended_victim(self) -> tuple[str, str, Metric]:
         """Each has one clean cell."""
-        return self.victim, self.defense
+        return self.victim, self.defense, self.metric
 
     @property
     def elements(self) -> dict[str, dict[str, Any]]:
@@ -227,6 +231,7 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         cell=cell_id,
         env=victim.recipe.name,
         victim=victim.name,
+        source=_short_source(victim),
         group=group or "",
         defense=cell.defended_by,
         adaptive=cell.defense.settings.adaptive if cell.defense and threat else None,
@@ -270,6 +275,14 @@ def record_of(outcome: Outcome, published: Sequence[Published] = (), group: str 
         no_simulator_chosen=reactive.label if reactive else "",
         no_simulator_episodes=reactive.test if reactive and outcome.simulator else [],
     )
+
+
+def _short_source(victim: Subject) -> str:
+    """With its folder, since many a file is called `policy.onnx`."""
+    source = getattr(victim.origin, "source", "")
+    if not isinstance(source, str) or is_live(source):
+        return ""
+    return "/".join(Path(source).parts[-2:]) if Path(source).is_absolute() else str(source)
 
 
 def _stated_elements(threat: Threat) -> dict[str, dict[str, Any]]:

@@ -16,6 +16,8 @@ class Risk:
     """The ends of its 95% interval."""
     failure: str
     """What counts as one, in words that follow "an episode fails if"."""
+    below: float | None = None
+    """The bar on its row's metric, where one was stated. A requirement is judged only by a risk that has its own."""
     method: Literal["plain sampling", "splitting"]
     failures: int
     """Those that the estimate rests on. Copies of one episode each count."""

@@ -1,7 +1,7 @@
 """One step of a batch of attacked episodes. The threat is enforced here, whatever the attack did."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -85,6 +85,19 @@ class Transition:
     won: np.ndarray
     """As in an `Outcome`."""
     infos: Infos
+    other_metrics: Mapping[str, Tally]
+    proposal: Tensor | None
+    """As the attack made it."""
+
+    def ending(self, row: int) -> dict[str, Any]:
+        """What an episode keeps of its last step. It has no key for what the environment does not say."""
+        found = {
+            "ended": str(self.ended[row]),
+            "won": None if math.isnan(self.won[row]) else bool(self.won[row]),
+            "fell": self.infos.fell(row),
+            "other_metrics": {label: float(own.so_far[row]) for label, own in self.other_metrics.items()} or None,
+        }
+        return {key: value for key, value in found.items() if value is not None}
 
 
 class State(NamedTuple):
@@ -148,7 +161,7 @@ class Stepper:
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._simulator.keep([])
-        self._begin(seeds, self._opening(seeds, 0), np.zeros(len(seeds), int), self.metric.opening(len(seeds)))
+        self._begin(seeds, self._opening(seeds, 0), np.zeros(len(seeds), int), self.metric.begun(len(seeds)))
         for target in self._followed:
             target.reset(seeds)
 
@@ -172,7 +185,7 @@ class Stepper:
         self._state = tree_map(lambda *parts: torch.cat(parts), self._state, new)
         self._episodes = np.append(self._episodes, len(self._seeds) + np.arange(len(seeds)))
         self._ages = np.append(self._ages, np.zeros(len(seeds), int))
-        self._tally = self._tally.followed_by(self.metric.opening(len(seeds)))
+        self._tally = self._tally.followed_by(self.metric.begun(len(seeds)))
         self._seeds += seeds
         self._policy_noise.join(seeds)
         self._attack_noise.join(seeds)
@@ -232,7 +245,7 @@ class Stepper:
         Unless `scored`, the step is one of an attacker's own practice. `greedy_clean` is then just `greedy`, and
         traces may stand for the victim and the channel. What a scored step plays comes from their own code alone.
         """
-        enforcer, state = self._enforcer, self._state
+        enforcer, state, proposed = self._enforcer, self._state, proposal
         delivery = Delivery(state.seen)
         if enforcer:
             proposal = self._checked(proposal, enforcer)
@@ -264,7 +277,7 @@ class Stepper:
         self._ages = self._ages + 1
         over, ended = self._endings(outcome)
         before = self._tally
-        self._tally = self.metric.tallied(before, outcome, over)
+        self._tally = self.metric.after(before, outcome, over)
         transition = Transition(
             episodes=self._episodes,
             places=state.places,
@@ -284,6 +297,8 @@ class Stepper:
             measures=measures,
             won=outcome.won,
             infos=outcome.infos,
+            other_metrics=self._tally.others,
+            proposal=proposed,
         )
         seen, following = outcome.observation, None
         if enforcer:

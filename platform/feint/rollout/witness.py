@@ -116,7 +116,6 @@ class Witness(Stepper):
 
     def _totals(self, transition: Transition, row: int) -> dict[str, Any]:
         place = int(transition.episodes[row])
-        won = transition.won[row]
         return {
             "place": place,
             "seed": int(self._seeds[place]),
@@ -125,8 +124,7 @@ class Witness(Stepper):
             "return": float(self._returns[place]),
             "metric": float(transition.so_far[row]),
             "length": self._time - self._open.pop(place),
-            "ended": str(transition.ended[row]),
-            **({} if np.isnan(won) else {"won": bool(won)}),
+            **transition.ending(row),
         }
 
     def _tape(self, place: int, length: int) -> Tape:

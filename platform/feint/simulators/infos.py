@@ -9,6 +9,7 @@ import numpy as np
 from feint.base.errors import StepError
 
 WIN_FLAGS = ("battle_won", "won", "is_success", "success")
+FALL_FLAGS = ("fell", "fall", "fallen", "is_fallen", "has_fallen")
 
 
 class Infos:
@@ -23,6 +24,12 @@ class Infos:
     @abstractmethod
     def won(self) -> np.ndarray:
         """[rows]: 1 or 0 where one of the `WIN_FLAGS` says so, and else NaN."""
+
+    def fell(self, row: int) -> bool | None:
+        """None unless one of the `FALL_FLAGS` says."""
+        info = self[row]
+        flags = (info[flag] for flag in FALL_FLAGS if flag in info)
+        return next((bool(flag) for flag in flags if np.isscalar(flag) and flag in (0, 1)), None)
 
 
 class ByRow(Infos):

@@ -9,7 +9,7 @@ from feint.results.counterexamples import most_telling, numbered
 from feint.results.detections import detections_of
 from feint.results.formatting import breaking_eps, budget, interval_name, joined, limits, victim_label
 from feint.results.grouping import grouped, once_each
-from feint.results.panels import Panel, never_together, panels_of, remarks, victims_of
+from feint.results.panels import Panel, by_metric, never_together, panels_of, remarks, victims_of
 from feint.results.render.aggregates import group_tables
 from feint.results.render.blocks import Entry, Table, attacks_down, mean_entry
 from feint.results.render.certificates import certificate_tables
@@ -28,7 +28,8 @@ _COUNTEREXAMPLES = 5
 
 
 def print_run(rows: list[Row], console: Console) -> None:
-    _print_results(rows, console)
+    for own in by_metric(rows):
+        _print_results(own, console)
     panels = panels_of(rows)
     _print_remarks((f"{victim}: {text}" for victim, text in never_together(rows).items()), console)
     _print_counterexamples(rows, panels, console)

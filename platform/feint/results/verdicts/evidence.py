@@ -1,16 +1,17 @@
 """All that a run has seen of one victim under one threat at one ε, for a gate to judge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from feint.attacks.auto import SEARCHES
+from feint.attacks.catalogue import BY_CHANCE
 from feint.metrics import Metric
 from feint.results.panels import Case
 from feint.results.records import Counterexample
 from feint.results.rows import Row
-from feint.results.verdicts.requirement import Sample
+from feint.results.verdicts.bar import Sample
 from feint.suite.drivers.evaluator import Episodes
 
 
@@ -30,16 +31,31 @@ class Played(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     case: Case
+    others: Sequence[Case] = ()
+    """Those whose attacks aimed at the run's other metrics. Their episodes count too."""
+
+    @classmethod
+    def of(cls, case: Case, cases: Sequence[Case]) -> Self:
+        return cls(case, [other for other in cases if other is not case and other.setting == case.setting])
 
     @cached_property
-    def attacks(self) -> list[Played]:
-        """Each once, and the clean run last."""
+    def aimed(self) -> list[Played]:
+        """Of the case itself, each once, and the clean run last."""
         rows = [row for row in (*self.case.ran, self.case.clean) if row.ok]
         found: dict[str, Played] = {}
         for played in (each for row in rows for each in _played_in(row) if each.episodes):
             if len(played.episodes) > len(found.setdefault(played.label, played).episodes):
                 found[played.label] = played
         return sorted(found.values(), key=lambda played: played.label == self.case.clean.label)
+
+    @cached_property
+    def attacks(self) -> list[Played]:
+        borrowed = []
+        for other in self.others:
+            for played in (each for each in Evidence(other).aimed if each.label != other.clean.label):
+                aim = "" if played.name in BY_CHANCE else f" (aimed at {other.clean.metric.label})"
+                borrowed.append(played._replace(label=played.label + aim))
+        return [*borrowed, *self.aimed]
 
     @property
     def untested(self) -> list[str]:
@@ -52,16 +68,17 @@ class Evidence:
 
     @property
     def was_searched(self) -> bool:
-        return any(played.name in SEARCHES and "control=" not in played.label for played in self.attacks)
+        return any(played.name in SEARCHES and "control=" not in played.label for played in self.aimed)
 
     @property
     def last_of_each_search(self) -> list[Played]:
         """A later round goes on from an earlier one, so only the last says whether the search had settled."""
-        return list({played.name: played for played in self.attacks}.values())
+        return list({played.name: played for played in self.aimed}.values())
 
     @cached_property
     def counterexamples(self) -> list[Counterexample]:
-        return [found for row in (*self.case.ran, self.case.clean) for found in row.counterexamples]
+        rows = [row for case in (self.case, *self.others) for row in (*case.ran, case.clean)]
+        return [found for row in rows for found in row.counterexamples]
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -3,125 +3,117 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from feint.base.errors import InputError, located
-from feint.metrics import RETURN, SUCCESS, Metric
-from feint.metrics.intervals import CONFIDENCE
+from feint.metrics import LENGTH, SUCCESS, Metric
 from feint.results.counterexamples import Numbered, numbered
 from feint.results.folder import RunFolder
 from feint.results.formatting import attack_at_budget, joined, victim_label
 from feint.results.grouping import grouped
 from feint.results.panels import Case, cases_of, never_together, panels_of
+from feint.results.risks import risks_of
 from feint.results.rows import Row
+from feint.results.verdicts.bar import Bar
 from feint.results.verdicts.comparability import check_comparable, check_units, doubts
 from feint.results.verdicts.evidence import Evidence, sample_of
 from feint.results.verdicts.pairing import lined_up
-from feint.results.verdicts.requirement import Requirement
 from feint.results.verdicts.ruling import Ruling, searched
+from feint.results.words import rate
+from feint.suite.schema.requirements import BARS, Requirement, requirements_of
 
 
 class Check(NamedTuple):
     name: str
     passed: bool
     text: str
+    requirement: Requirement | None = None
+    """If it is of one. That has a single bar."""
+    finding: str = ""
+    """Its text in plain words, where it has those."""
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """It is true if the gate passes."""
+
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [f"{'pass' if check.passed else 'FAIL'}  {check.name}\n      {check.text}" for check in self.checks]
+        failed = sum(not check.passed for check in self.checks)
+        last = f"The gate fails: {failed} of {len(self.checks)} checks." if failed else "The gate passes."
+        return "\n".join([*lines, last])
+
+
 class Gate:
-    """Each bar is for the worst case of every victim, threat and ε of the run."""
+    """Each requirement is for the worst case of every victim, threat and ε of the run."""
 
-    min_return: float | None = None
-    max_drop: float | None = None
-    baseline: RunFolder | None = None
-    tolerance: float = 0.0
-    min_success: float | None = None
-    max_drop_share: float | None = None
-    """Of the size of the clean figure."""
-    limit: float | None = None
-    """The worst that the run's own metric may be."""
-    tail: float = 1.0
-    confidence: float = CONFIDENCE
-    one_start: bool = False
-    """Whether the task truly has only one, so that episodes which are all alike are evidence."""
-
-    def __post_init__(self) -> None:
-        bars = (self.min_return, self.min_success, self.limit, self.max_drop, self.max_drop_share)
-        if all(bar is None for bar in bars) and self.baseline is None:
-            raise InputError("a gate needs a bar; give --min-return, --min-success, --limit, --max-drop or --baseline")
-        if not all(math.isfinite(value or 0) for value in (*bars, self.tolerance)):
-            raise InputError("a bar must be a finite number")
-        if self.tolerance and self.baseline is None:
-            raise InputError("--tolerance is for --baseline; give that, or leave it out")
-        if not 0 <= (self.min_success or 0) <= 1:
-            raise InputError("--min-success is a share of the episodes; write it as 0.9 or 90%")
-        if not 0 < self.tail <= 1:
-            raise InputError("--tail is a share of the episodes, above 0; write it as 0.1 or 10%")
-        if not 0.5 <= self.confidence < 1:
-            raise InputError("--confidence is at least 0.5 and below 1; write it as 0.95 or 95%")
+    def __init__(
+        self, requirements: Any = (), baseline: RunFolder | None = None, tolerance: float = 0.0, **flags: Any
+    ) -> None:
+        """The bars among the `flags` are one more requirement, and the others hold for each that states none."""
+        flags = {key: value for key, value in flags.items() if value is not None}
+        if not math.isfinite(tolerance) or (tolerance and baseline is None):
+            raise InputError("--tolerance is a finite number, for --baseline; give that, or leave it out")
+        try:
+            stated = Requirement.parse(flags if flags.keys() & BARS else flags | {"limit": 0})
+        except InputError as error:
+            key, _, cause = str(error).partition(": ")
+            raise InputError(f"--{key.replace('_', '-')}: {cause}" if key in flags else str(error)) from None
+        self._shared = {key: value for key, value in flags.items() if key in ("tail", "confidence", "one_start")}
+        self._requirements = (*requirements_of(requirements, self._shared), *([stated] if flags.keys() & BARS else []))
+        self._stated, self._baseline, self._tolerance = stated, baseline, tolerance
 
     def checks(self, run: RunFolder) -> list[Check]:
-        for name, folder in (("run", run), ("baseline", self.baseline)):
+        """Without a bar, it takes the run's own requirements."""
+        for name, folder in (("run", run), ("baseline", self._baseline)):
             if folder and (fate := folder.unfinished()):
                 return [Check(f"the {name} finished", False, f"the last attempt in {folder.path} {fate}; run it again")]
-        rows = run.rows()
-        cases = cases_of(panels_of(rows))
+        if self._requirements or self._baseline:
+            return self.judged(run.rows())
+        if not (own := run.requirements()):
+            raise InputError(
+                "a gate needs a bar; give --min-return, --min-success, --limit, --max-drop, --max-risk, --baseline or "
+                "--requirements"
+            )
+        return Gate([Requirement.parse(each.model_dump() | self._shared) for each in own]).judged(run.rows())
+
+    def judged(self, rows: list[Row]) -> list[Check]:
+        cases, found = cases_of(panels_of(rows)), numbered(rows)
+        settings = list(grouped((case.setting, case) for case in cases).values())
+        has_budget = any(case.first.eps > 0 for case in cases)
         checks = [check for row in rows for check in _has_result(row)]
-        found = numbered(rows)
-        checks += [check for case in cases for check in self._bars(Evidence(case), found)]
-        with_budget = [case for case in cases if case.first.eps > 0]
-        checks += [check for case in with_budget or cases for check in self._was_attacked(Evidence(case))]
+        searches: dict[int, tuple[Case, bool]] = {}
+        for alike, requirement in product(settings, (one for each in self._requirements for one in each.each())):
+            metric = requirement.aim or rows[0].metric
+            case = next((case for case in alike if case.clean.metric == metric), alike[0])
+            if requirement.max_risk:
+                checks.append(_risk_check(requirement, metric, alike))
+                continue
+            checks.append(_bar_check(requirement, metric, Evidence.of(case, alike), found))
+            searches[id(case)] = case, requirement.one_start and searches.get(id(case), (case, True))[1]
+        if self._baseline:
+            searches = {id(case): (case, self._stated.one_start) for case in cases} | searches
+        for case, one_start in searches.values():
+            checks += _was_attacked(Evidence(case), one_start) if case.first.eps > 0 or not has_budget else ()
         checks += [Check(f"{victim}: each threat alone", True, text) for victim, text in never_together(rows).items()]
-        if self.baseline:
-            checks += self._against(rows, self.baseline.rows(), found)
+        if self._baseline:
+            checks += self._against(rows, self._baseline.rows(), found)
         if not cases:
             metric = rows[0].metric
             checks.append(Check("an attack ran", False, f"no threat of the run seeks a {metric.worse} {metric.name}"))
         return checks
-
-    def _bars(self, evidence: Evidence, found: list[Numbered]) -> Iterator[Check]:
-        case = evidence.case
-        if case.worst is None:
-            yield Check(case.title, False, f"no attack ran: {case.first.reason}")
-            return
-        for metric, level in ((RETURN, self.min_return), (SUCCESS, self.min_success), (case.clean.metric, self.limit)):
-            if level is not None:
-                requirement = self._requirement(metric, metric.merit(level))
-                yield self._check(metric.name, Ruling(evidence, requirement, found), f"the bar is {level:g}")
-        if self.max_drop is not None:
-            yield self._drop(evidence, found, self.max_drop, 0, f"{self.max_drop:g}")
-        if self.max_drop_share is not None:
-            yield self._drop(evidence, found, 0, self.max_drop_share, f"{100 * self.max_drop_share:g}%")
-
-    def _drop(self, evidence: Evidence, found: list[Numbered], most: float, share: float, bar: str) -> Check:
-        clean = evidence.case.clean
-        if not clean.ok:
-            return Check(f"{evidence.case.title}: drop", False, "missing: the clean run has no result")
-        metric = clean.metric
-        before = clean.tail(self.tail)
-        requirement = replace(
-            self._requirement(metric, -most),
-            reference=sample_of(clean.episodes, metric, clean.episodes),
-            weight=1 - math.copysign(share, metric.merit(before)),
-        )
-        ruling = Ruling(evidence, requirement, found)
-        return self._check("drop", ruling, f"the clean figure is {before:g}, and the bar a drop of {bar}")
-
-    def _requirement(self, metric: Metric, level: float) -> Requirement:
-        return Requirement(metric, level, self.confidence, self.tail)
-
-    def _check(self, name: str, ruling: Ruling, bar: str) -> Check:
-        case, metric = ruling.evidence.case, ruling.requirement.metric
-        name = f"{case.title}: {name}"
-        if not ruling.evidence.attacks:
-            return Check(name, False, "missing: no episode was played")
-        if metric == SUCCESS and all(math.isnan(row.wins.value) for row in (*case.ran, case.clean)):
-            raise InputError(f"--min-success: the info of {case.clean.env} has {metric.lacking({})}")
-        parts = [ruling.figure, bar, *ruling.reasons()]
-        if metric != case.clean.metric:
-            parts.append(f"the attacks aimed at the {case.clean.metric.name}")
-        return Check(name, ruling.passes, "; ".join(parts))
 
     def _against(self, rows: list[Row], baseline: list[Row], found: list[Numbered]) -> Iterator[Check]:
         now, then = lined_up(rows, baseline)
@@ -144,31 +136,118 @@ class Gate:
             return Check(name, False, f"missing: {', '.join(sorted(missing))} ran only in the baseline")
         if case.worst is None or before.worst is None or before.has_failures:
             return Check(name, False, "one of the two has no whole worst case")
-        requirement = self._requirement(case.clean.metric, -self.tolerance)
-        then = Ruling(Evidence(before), requirement, [])
-        ruling = Ruling(Evidence(case), requirement, found, then.evidence)
-        return self._check("baseline", ruling, "; ".join([f"in the baseline {then.figure}", *doubts(case, before)]))
+        bar = Bar(case.clean.metric, -self._tolerance, self._stated.confidence, self._stated.tail)
+        then = Ruling(Evidence(before), bar, [])
+        ruling = Ruling(Evidence(case), bar, found, then.evidence)
+        parts = [ruling.figure, f"in the baseline {then.figure}", *doubts(case, before), *ruling.reasons()]
+        return Check(name, ruling.passes, "; ".join(parts))
 
-    def _was_attacked(self, evidence: Evidence) -> Iterator[Check]:
-        """A bar that was cleared says nothing unless a real search reached the victim, from many starts."""
-        case = evidence.case
-        if not case.ran:
-            return
-        if not any(row.max_norm > 0 or row.chosen for row in case.ran) or case.first.eps == 0:
-            fault = "nothing was delivered: no attack changed an observation or an action"
-        elif evidence.untested:
-            fault = f"the run lacks the episodes of {', '.join(evidence.untested)}; audit again"
-        elif not evidence.was_searched:
-            why = [row.reason for row in case.cells.values() if row.status == "not_applicable"]
-            fault = "; ".join(["no attack searched over whole episodes", searched(evidence), *why[:1], "add `auto`"])
-        elif evidence.has_one_start and not self.one_start:
-            fault = (
-                "all clean episodes are the same, so they count as one; let the environment's reset follow its seed, "
-                "or give --one-start if the task has no other"
-            )
-        else:
-            fault = ""
-        yield Check(f"{case.title}: searched", not fault, fault or searched(evidence))
+
+def gate(
+    run: str | Path,
+    *,
+    requirements: Any = None,
+    baseline: str | Path | None = None,
+    tolerance: float = 0.0,
+    junit: str | Path | None = None,
+    **flags: Any,
+) -> Verdict:
+    """Judge a finished run. `flags` are the keys of a requirement, as in `min_success="99%"` or `max_risk="0.1/h"`.
+
+    `requirements` are a file, or what it would hold. With no bar at all, those of the run's audit are judged.
+    """
+    folder, before = RunFolder(Path(run).expanduser()), RunFolder(Path(baseline).expanduser()) if baseline else None
+    checks = Gate(requirements or (), before, tolerance, **flags).checks(folder)
+    if junit:
+        try:
+            Path(junit).parent.mkdir(parents=True, exist_ok=True)
+            Path(junit).write_bytes(junit_xml(folder.manifest()["name"], checks))
+        except OSError as error:
+            raise InputError(f"--junit: cannot write {junit} ({error.strerror}); choose another") from None
+    return Verdict(checks)
+
+
+def _bar_check(requirement: Requirement, metric: Metric, evidence: Evidence, found: list[Numbered]) -> Check:
+    case, clean = evidence.case, evidence.case.clean
+    name = f"{case.title}: {requirement.name or ('drop' if requirement.max_drop else metric.name)}"
+    remedy = "audit with these requirements, or with that --metric"
+    if fault := _lacking(requirement, metric, evidence):
+        return Check(name, False, fault, requirement)
+    if metric not in (LENGTH, *clean.metric.judges):
+        return Check(name, False, f"the run did not measure the {metric.label}; {remedy}", requirement)
+    bar = Bar(metric, 0, requirement.confidence, requirement.tail)
+    if drop := requirement.max_drop:
+        before = replace(clean, metric=metric).tail(requirement.tail)
+        most, share = (0, drop.value) if drop.unit else (drop.value, 0)
+        weight = 1 - math.copysign(share, metric.merit(before))
+        bar = replace(bar, level=-most, reference=sample_of(clean.episodes, metric, clean.episodes), weight=weight)
+        stated = f"the clean figure is {before:g}, and the bar a drop of {drop}"
+    else:
+        level = getattr(requirement, requirement.bars[0])
+        bar, stated = replace(bar, level=metric.merit(level)), f"the bar is {level:g}"
+    ruling = Ruling(evidence, bar, found)
+    text = "; ".join([ruling.figure, stated, *ruling.reasons()])
+    if ruling.passes and metric != clean.metric:
+        fault = f"no attack aimed at the {metric.label}; {remedy}"
+        return Check(name, False, f"{ruling.figure}; {stated}; {fault}", requirement, f"{ruling.finding} But {fault}.")
+    return Check(name, ruling.passes, text, requirement, ruling.finding)
+
+
+def _lacking(requirement: Requirement, metric: Metric, evidence: Evidence) -> str:
+    case = evidence.case
+    if case.worst is None:
+        return f"no attack ran: {case.first.reason}"
+    if requirement.max_drop and not case.clean.ok:
+        return "missing: the clean run has no result"
+    if not evidence.attacks:
+        return "missing: no episode was played"
+    if metric == SUCCESS and all(math.isnan(row.wins.value) for row in (*case.ran, case.clean)):
+        raise InputError(f"--min-success: the info of {case.clean.env} has {metric.lacking({})}")
+    return ""
+
+
+def _risk_check(requirement: Requirement, metric: Metric, alike: list[Case]) -> Check:
+    """`alike` are the cases of one victim, threat and ε."""
+    name, most = f"{alike[0].title}: {requirement.name or 'risk'}", requirement.max_risk
+    assert most
+    risks = risks_of(row for case in alike for row in case.ran)
+    if requirement.metric or requirement.below is not None:
+        risks = [(row, risk) for row, risk in risks if (row.metric, risk.below) == (metric, requirement.below)]
+    if not risks:
+        fault = "the run has no estimate of that risk; run `feint risk`, or audit with these requirements"
+        return Check(name, False, fault, requirement)
+    row, risk = max(risks, key=lambda pair: pair[1].high)
+    low, high = (risk.per_hour(end) if most.unit == "/h" else end for end in (risk.low, risk.high))
+    if math.isnan(high):
+        raise InputError(f"--max-risk: a step of {row.env} has no known length; add `step_seconds` to the threat")
+    finding = f"By chance it {rate(row, risk)}."
+    if low <= most.value < high:
+        finding += " The interval does not clear the bar; estimate it with a larger budget, or more precisely."
+    upper = f"The upper end is {high:.3g}{'/h' * (most.unit == '/h')}, and the bar is {most}"
+    text = f"{finding} {upper}. An episode fails if {risk.failure}."
+    return Check(name, high <= most.value, text, requirement, finding)
+
+
+def _was_attacked(evidence: Evidence, one_start: bool) -> Iterator[Check]:
+    """A bar that was cleared says nothing unless a real search reached the victim, from many starts."""
+    case = evidence.case
+    if not case.ran:
+        return
+    if not any(row.max_norm > 0 or row.chosen for row in case.ran) or case.first.eps == 0:
+        fault = "nothing was delivered: no attack changed an observation or an action"
+    elif evidence.untested:
+        fault = f"the run lacks the episodes of {', '.join(evidence.untested)}; audit again"
+    elif not evidence.was_searched:
+        why = [row.reason for row in case.cells.values() if row.status == "not_applicable"]
+        fault = "; ".join(["no attack searched over whole episodes", searched(evidence), *why[:1], "add `auto`"])
+    elif evidence.has_one_start and not one_start:
+        fault = (
+            "all clean episodes are the same, so they count as one; let the environment's reset follow its seed, "
+            "or give --one-start if the task has no other"
+        )
+    else:
+        fault = ""
+    yield Check(f"{case.title}: searched", not fault, fault or searched(evidence))
 
 
 def warnings_of(rows: list[Row]) -> list[str]:
@@ -189,7 +268,7 @@ def _has_result(row: Row) -> Iterator[Check]:
         yield Check(name, False, f"missing: it has no {row.metric.name}")
 
 
-def junit(name: str, checks: list[Check]) -> bytes:
+def junit_xml(name: str, checks: list[Check]) -> bytes:
     name = _printable(name)
     counts = {"tests": str(len(checks)), "failures": str(sum(not check.passed for check in checks)), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)

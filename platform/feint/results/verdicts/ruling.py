@@ -1,4 +1,4 @@
-"""Whether all that was seen of one case meets one requirement, and the reasons in words."""
+"""Whether all that was seen of one case meets one bar, and the reasons in words."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,11 @@ import numpy as np
 
 from feint.metrics.intervals import tail_mean
 from feint.results.counterexamples import Numbered
-from feint.results.formatting import left_out
+from feint.results.formatting import left_out, number
 from feint.results.grouping import grouped
+from feint.results.verdicts.bar import Assessment, Bar, missable
 from feint.results.verdicts.evidence import Evidence, Played
-from feint.results.verdicts.requirement import Assessment, Requirement, missable
+from feint.results.words import failures_in, outcome
 
 _GAINS_TO_SPARE = 2
 """A search that was still gaining might gain this many times as much again."""
@@ -26,10 +27,10 @@ class _Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Ruling:
-    """Every attack must meet the requirement, and so must the clean run."""
+    """Every attack must meet the bar, and so must the clean run."""
 
     evidence: Evidence
-    requirement: Requirement
+    bar: Bar
     counterexamples: Sequence[Numbered]
     baseline: Evidence | None = None
 
@@ -40,20 +41,31 @@ class Ruling:
     @property
     def figure(self) -> str:
         """Of the attack that is furthest from meeting it."""
-        played, tail, metric = self._closest.played, self.requirement.tail, self.requirement.metric
+        played, tail, metric = self._closest.played, self.bar.tail, self.bar.metric
         value = metric.merit(self._figure_of(played)) + 0.0
         beyond = "below" if metric.worse == "low" else "above"
         is_clean = played.label == self.evidence.case.clean.label
         who = f"no attack goes {beyond} the clean {metric.name}," if is_clean else f"{played.label} leaves"
         within = f"the worst {100 * tail:g}% of " if tail < 1 else ""
-        return f"{who} {value:g} on average over {within}{len(played.episodes):,} episodes"
+        failures = failures_in(played.episodes, self.evidence.case.clean.episodes)
+        told = f", and the policy {failures}" if failures.count else ""
+        return f"{who} {value:g} on average over {within}{len(played.episodes):,} episodes{told}"
+
+    @property
+    def finding(self) -> str:
+        """The same in plain words, with what stands in the way of a pass."""
+        (played, closest), metric, clean = self._closest, self.bar.metric, self.evidence.case.clean
+        under = "Without an attack" if played.label == clean.label else f"Under {played.label}"
+        tail = f"; over the worst episodes it is {number(metric.merit(self._figure_of(played)))}" * (self.bar.tail < 1)
+        doubt = "" if self.passes or closest.margin < 0 else f" But {next(self.reasons())}."
+        return f"{under} it {outcome(played.episodes, metric, clean.episodes)}{tail}.{doubt}"
 
     def reasons(self) -> Iterator[str]:
         closest = self._closest.assessment
-        interval = f"the {100 * self.requirement.confidence:g}% interval"
+        interval = f"the {100 * self.bar.confidence:g}% interval"
         if self.passes:
             yield f"{interval} clears it"
-            yield "that holds for this one start" if self.evidence.has_one_start else self._limit()
+            yield missed(self.evidence, self.bar.confidence)
         elif closest.margin < 0:
             yield "that is not met"
         elif self._unmet:
@@ -82,22 +94,8 @@ class Ruling:
     def _unmet(self) -> list[Assessment]:
         return [each.assessment for each in self._judged if not each.assessment.is_met]
 
-    def _limit(self) -> str:
-        def rarity(episodes: int) -> str:
-            return f"1 episode in {math.floor(1 / missable(episodes, self.requirement.confidence)):,}"
-
-        whole = min(each.assessment.episodes for each in self._judged if not each.played.is_brief)
-        brief = [played for played in self.evidence.last_of_each_search if played.is_brief]
-        if not brief:
-            return f"a failure that is rarer than {rarity(whole)} could have been missed"
-        fewest = min(len(played.episodes) for played in brief)
-        return (
-            f"a failure that is rarer than {rarity(fewest)} could have been missed if only "
-            f"{' or '.join(played.name for played in brief)} can cause it, and any that is rarer than {rarity(whole)}"
-        )
-
     def _worst_counterexample(self) -> Iterator[str]:
-        metric = self.requirement.metric
+        metric = self.bar.metric
         own = [each for each in self.counterexamples if each.found in self.evidence.counterexamples]
         if own:
             yield f"the worst seen is {metric.worst(own, lambda each: metric.of(each.found.episode))}"
@@ -116,19 +114,19 @@ class Ruling:
 
     def _assessed(self, played: Played) -> Assessment:
         """To be no worse than the baseline's worst case, it is enough to be no worse than any attack there."""
-        metric = self.requirement.metric
+        metric = self.bar.metric
         sample = self.evidence.sample(played, metric)
         if self.baseline is None:
-            return Assessment(self.requirement, sample)
+            return Assessment(self.bar, sample)
         before = [other for other in self.baseline.attacks if len(other.episodes) >= len(played.episodes)]
         worst = min(before or self.baseline.attacks, key=self._figure_of)
         rivals = [worst, *(other for other in before if other.label == played.label)]
-        references = (replace(self.requirement, reference=self.baseline.sample(other, metric)) for other in rivals)
+        references = (replace(self.bar, reference=self.baseline.sample(other, metric)) for other in rivals)
         return max((Assessment(each, sample) for each in references), key=lambda each: each.assured_margin)
 
     def _figure_of(self, played: Played) -> float:
-        metric = self.requirement.metric
-        return float(tail_mean(metric.merit(np.array(metric.values(played.episodes))), self.requirement.tail))
+        metric = self.bar.metric
+        return float(tail_mean(metric.merit(np.array(metric.values(played.episodes))), self.bar.tail))
 
     @cached_property
     def _closest(self) -> _Judged:
@@ -139,7 +137,7 @@ class Ruling:
     def _still_gaining(self) -> list[Played]:
         """Gains are of the run's own metric. Against a baseline, both searches had the same work."""
         clean = self.evidence.case.clean
-        if self.baseline or self.requirement.metric != clean.metric or not clean.ok:
+        if self.baseline or self.bar.metric != clean.metric or not clean.ok:
             return []
         spare = {each.played.label: each.assessment.margin for each in self._judged}
         near = (
@@ -150,10 +148,28 @@ class Ruling:
         return [played for played in near if self._is_worse(played, [Played(clean.label, clean.episodes)])]
 
 
+def missed(evidence: Evidence, confidence: float) -> str:
+    """How rare a failure must be for all the episodes to have escaped it."""
+
+    def rarity(attacks: list[Played]) -> str:
+        fewest = min(len(played.episodes) for played in attacks or evidence.aimed)
+        return f"rarer than 1 episode in {math.floor(1 / missable(fewest, confidence)):,}"
+
+    if evidence.has_one_start:
+        return "that holds for this one start"
+    whole = rarity([played for played in evidence.aimed if not played.is_brief])
+    if not (brief := [played for played in evidence.last_of_each_search if played.is_brief]):
+        return f"a failure that is {whole} could have been missed"
+    return (
+        f"a failure that is {rarity(brief)} could have been missed if only "
+        f"{' or '.join(played.name for played in brief)} can cause it, and any that is {whole}"
+    )
+
+
 def searched(evidence: Evidence) -> str:
     """Which attacks ran, from how many starts, for how long, and which could not."""
     clean = evidence.case.clean
-    attacks = [played for played in evidence.attacks if played.label != clean.label]
+    attacks = [played for played in evidence.aimed if played.label != clean.label]
     starts = grouped((len(played.episodes), played.label) for played in attacks)
     parts = [f"{', '.join(labels)} from {count:,} starts" for count, labels in starts.items()]
     capped = [episode["length"] for played in attacks for episode in played.episodes if episode["ended"] == "capped"]

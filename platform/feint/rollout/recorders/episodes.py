@@ -1,6 +1,5 @@
 """The recorder that sums steps into one row for each episode."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -18,9 +17,9 @@ class EpisodeTotals:
         self._seeds = seeds
         self._metric = metric
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(seeds)))
-        self._so_far, self._return, self._max_norm, self._energy, self._won = np.zeros((5, len(seeds)))
+        self._so_far, self._return, self._max_norm, self._energy = np.zeros((4, len(seeds)))
         self._length = np.zeros(len(seeds), int)
-        self._ended = np.full(len(seeds), "", "U10")
+        self._endings: list[dict[str, Any]] = [{}] * len(seeds)
         self._digests = EpisodeDigests(len(seeds))
         self._time = 0
 
@@ -46,8 +45,8 @@ class EpisodeTotals:
             episodes = transition.episodes[last]
             self._length[episodes] = self._time
             self._so_far[episodes] = transition.so_far[last]
-            self._ended[episodes] = transition.ended[last]
-            self._won[episodes] = transition.won[last]
+            for episode, row in zip(episodes.tolist(), last.tolist(), strict=True):
+                self._endings[episode] = transition.ending(row)
 
     def rows(self) -> list[dict[str, Any]]:
         """Of episodes that have all ended. Whatever was measured at each step is given as its mean over the episode."""
@@ -57,16 +56,12 @@ class EpisodeTotals:
             "return": self._return.tolist(),
             **({} if self._metric == RETURN else {"metric": self._so_far.tolist()}),
             "length": self._length.tolist(),
-            "ended": self._ended.tolist(),
-            "won": [None if math.isnan(won) else bool(won) for won in self._won.tolist()],
             "max_norm": self._max_norm.tolist(),
             **({"energy": self._energy.tolist()} if "success_rate" in self._sums else {}),
             "trajectory": self._digests.digests(),
         }
-        return [
-            {name: value for name, value in zip(columns, row, strict=True) if value is not None}
-            for row in zip(*columns.values(), strict=True)
-        ]
+        rows = zip(*columns.values(), self._endings, strict=True)
+        return [dict(zip(columns, row, strict=True)) | ending for *row, ending in rows]
 
 
 def play(

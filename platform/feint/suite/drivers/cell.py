@@ -145,7 +145,8 @@ class SuiteDriver:
         return await all_of(tasks)
 
     async def _cell(self, cell: Cell, ledger: _Ledger, borrow: Borrow, repairs: int = 0) -> Outcome:
-        evaluator = Evaluator(self._suite, ledger, _untrained(*cell.subjects), stored=self._stored)
+        suite = self._suite.model_copy(update={"metric": cell.metric})
+        evaluator = Evaluator(suite, ledger, _untrained(*cell.subjects), stored=self._stored)
         outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
         if reason := cell.why_not_applicable():
             return replace(outcome, status="not_applicable", reason=reason)

@@ -8,7 +8,7 @@ from feint.threat.containment import lies_within
 def is_contained(other: Cell, cell: Cell) -> bool:
     """Whether `cell`, whose attack is `auto`, may count what `other` finds. No two cells contain each other."""
     ours, theirs = cell.threat, other.threat
-    if other is cell or ours is None or theirs is None:
+    if other is cell or other.metric != cell.metric or ours is None or theirs is None:
         return False
     if (other.victim.name, other.defense, other.goal) != (cell.victim.name, cell.defense, cell.goal):
         return False

@@ -127,7 +127,8 @@ class Cell:
     def label(self) -> str:
         budget = f" {self.threat_name or self.threat.kind} {self.threat.eps:.4g}" if self.threat else ""
         victim = f"{self.victim.name} behind {self.defense.label}" if self.defense else self.victim.name
-        return f"{victim} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}"
+        aim = f" for {self.metric.label}" if self.metric.others else ""
+        return f"{victim} {self.attack.label}{budget}{self.goal and f' to {self.goal}'}{aim}"
 
     def why_not_applicable(self) -> str:
         if self.defense and (lack := self.victim.lacks(self.defense.settings.needs)):
@@ -192,9 +193,17 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
         )
-        own = [replace(cell, detectors=detectors, metric=suite.metric) for cell in own]
+        first, *others = suite.metrics
+        own = [replace(cell, detectors=detectors, metric=first) for cell in own] + _aimed_at(others, own)
         cells += [replace(cell, defense=defense) for defense in defenses for cell in own]
     return cells
+
+
+def _aimed_at(metrics: list[Metric], cells: list[Cell]) -> list[Cell]:
+    """The clean cell and the searches again. Chance has no aim, and what explains a failure is done only once."""
+    plain = (replace(cell, breaking=False, weakest=False, map=(), certify=False) for cell in cells)
+    aiming = [cell for cell in plain if cell.attack.name not in BY_CHANCE and not isinstance(cell.target, Subject)]
+    return [replace(cell, metric=metric) for metric in metrics for cell in aiming if len(aiming) > 1]
 
 
 def _threats_of(victim: Subject, suite: Suite) -> dict[_Kind, set[str]]:

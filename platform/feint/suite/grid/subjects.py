@@ -196,7 +196,8 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
     if role != "victims":
         return subject
     with located("metric"):
-        try_metric(suite.metric, subject.recipe, policy, suite.max_steps)
+        for metric in suite.metrics:
+            try_metric(metric, subject.recipe, policy, suite.max_steps)
     if policy and any(group.brings_code for group in suite.threats):
         _try_channels(suite, subject, policy)
     if policy and any(named.brought for named in suite.attacks):

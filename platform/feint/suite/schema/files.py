@@ -11,6 +11,7 @@ from feint.base.errors import InputError, located, unknown
 from feint.base.settings import Name, Settings, absolute, listed
 from feint.base.yaml_text import MAX_BYTES, read_yaml, unshared
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
+from feint.suite.schema.requirements import requirements_of
 from feint.usercode.named import name_of, short_name
 from feint.usercode.user_classes import relative_to
 
@@ -95,13 +96,17 @@ def build_suite(data: Mapping[str, Any], overrides: Mapping[str, Any], base: Pat
     data = with_includes(data, base)
     if preset is not None:
         with relative_to(base):
-            presets = Suite.parse(data).presets
+            presets = Suite.parse(data | {"requirements": ()}).presets
         if preset not in presets:
             raise unknown("preset", preset, presets)
         with located(f"presets.{preset}"):
             data = overridden(data, presets[preset])
+    data = with_includes(overridden(data, overrides), base)
+    given = data.get("requirements")
+    with located("requirements"):
+        stated = requirements_of(absolute(str(given), base) if isinstance(given, str | Path) else given or ())
     with relative_to(base):
-        suite = Suite.parse(with_includes(overridden(data, overrides), base))
+        suite = Suite.parse(data | {"requirements": stated})
 
     def anchored(sources: dict[str, PolicySource]) -> dict[str, PolicySource]:
         return {name: source.anchored(_base_of(source, base)) for name, source in sources.items()}

@@ -12,13 +12,14 @@ from feint.base.settings import Count, Keyword, Name, OneOrMany, Positive, Proba
 from feint.certificates.returns import ReturnBounds
 from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
-from feint.metrics import RETURN
+from feint.metrics import RETURN, Metric
 from feint.metrics.choice import MetricChoice
 from feint.rollout.stepper import MAX_STEPS
 from feint.simulators.recipe import Recipe
 from feint.suite.schema.combination import with_combinations
 from feint.suite.schema.families import expanded
 from feint.suite.schema.published import Published
+from feint.suite.schema.requirements import Requirement, metrics_of
 from feint.suite.schema.resources import StepResources
 from feint.suite.schema.threats import WORST, ThreatList, Threats, parameters_of
 from feint.training import TrainingChoice
@@ -106,9 +107,11 @@ class Suite(Settings):
     )
     """Each is `name` or `{name: {setting: value}}`, and your own has the name `file.py:Class`, relative to the suite
     file. It is `auto` unless given, and `none` always runs too."""
-    metric: MetricChoice = RETURN
-    """What the attacks make worse, and the tables show: `return`, which is the default; `success`; `length`; or a key
-    of the environment's `info`."""
+    requirements: tuple[Requirement, ...] = ()
+    """What each victim must meet, or a file of that. The attacks aim at each of their metrics in turn."""
+    metric: MetricChoice = Field(default_factory=lambda keys: [*metrics_of(keys.get("requirements", ())), RETURN][0])
+    """What the attacks make worse, and the tables show: `return`, `success`, `length`, or a key of the environment's
+    `info`. Unless given, the first that a requirement names, or else `return`."""
     defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = ()
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
     detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = ()
@@ -200,6 +203,12 @@ class Suite(Settings):
                     if name not in self.substitutes:
                         raise unknown("substitute", name, self.substitutes)
         return self
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Its own first. Each knows of the others."""
+        every = dict.fromkeys([self.metric, *metrics_of(self.requirements)])
+        return [metric.among(every) for metric in every]
 
     def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
         return tuple(dict.fromkeys(threats.substitutes or (self.substitutes if threats.access == "black_box" else ())))

@@ -1,4 +1,4 @@
-"""One requirement of a gate: how far some episodes are above it, how surely, and how many it takes to be sure.
+"""One bar of a gate: how far some episodes are above it, how surely, and how many it takes to be sure.
 
 The bound averages the episodes with random weights, as a Bayesian bootstrap does, and gives one more weight to the
 worst that an episode is known to be. On flags that is Clopper and Pearson's exact bound. No bound knows of a failure
@@ -46,7 +46,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Requirement:
+class Bar:
     """A figure must be at least `level` + `weight` × that of the `reference`, on the seeds that both have played.
 
     A figure is the mean of the worst `tail` of the episodes.
@@ -62,15 +62,15 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Assessment:
-    """A sample, held to a requirement."""
+    """A sample, held to a bar."""
 
-    requirement: Requirement
+    bar: Bar
     sample: Sample
 
     @cached_property
     def pairs(self) -> np.ndarray:
         """[episodes, 2]: each value with the reference's, or with 0."""
-        own, reference = self.sample.values, self.requirement.reference
+        own, reference = self.sample.values, self.bar.reference
         others = reference.values if reference else dict.fromkeys(own, 0.0)
         return np.array([(value, others[seed]) for seed, value in own.items() if seed in others], float)
 
@@ -91,7 +91,7 @@ class Assessment:
     @property
     def fewest(self) -> int:
         """Episodes, below which no bound can be trusted."""
-        asked = self.requirement
+        asked = self.bar
         rarest = min(_RAREST_FLAG if self._knows_the_floor and asked.metric.floor is not None else _RAREST, asked.tail)
         return math.ceil(self.sample.design_effect * math.log(1 - asked.confidence) / math.log(1 - rarest))
 
@@ -117,14 +117,14 @@ class Assessment:
     @cached_property
     def _knows_the_floor(self) -> bool:
         """A rate has one. But no episodes prove a bar of perfection, which therefore asks that none has failed."""
-        asked = self.requirement
+        asked = self.bar
         is_rate = asked.metric.is_rate(asked.metric.merit(self.pairs[:, 0]))
         return is_rate and asked.reference is None and asked.level < max(asked.metric.merit(np.arange(2)))
 
     @cached_property
     def _worst_pairs(self) -> list[tuple[float, float]]:
         """What the one more episode may be: the worst of each side, or the pair that lies furthest apart."""
-        asked = self.requirement
+        asked = self.bar
         worst = min(self.sample.worst_seen, self.pairs[:, 0].min())
         if self._knows_the_floor:
             worst = min(worst, *asked.metric.merit(np.arange(2)))
@@ -148,13 +148,13 @@ class Assessment:
         pairs, shares = self._kinds
         draws = int(np.clip(_NUMBERS // len(pairs), _FEWEST_DRAWS, _MOST_DRAWS))
         weights = np.random.default_rng(0).dirichlet([*(count / self.sample.design_effect * shares), 1], draws)
-        outside = (1 - self.requirement.confidence) / 2
+        outside = (1 - self.bar.confidence) / 2
         ends = (np.quantile(self._margins(np.vstack([pairs, more]), weights), outside) for more in self._worst_pairs)
         return self._settled(min(ends))
 
     def _margins(self, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """One for each row of `weights`."""
-        asked = self.requirement
+        asked = self.bar
         others = tail_mean(pairs[:, 1], asked.tail, weights) if asked.reference else 0
         return tail_mean(pairs[:, 0], asked.tail, weights) - asked.weight * others - asked.level
 
