@@ -1,6 +1,7 @@
 # Trains two CartPole policies with RLlib and attacks them, as a white box and from a substitute.
 # AAT first collects its data and trains, at a fraction of its usual size.
 name: quickstart
+film: true
 episodes: 10
 selection_episodes: 5
 victims:

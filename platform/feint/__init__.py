@@ -11,7 +11,7 @@ _PUBLIC = {
     "audit": "feint.api",
     "sweep": "feint.api",
     "harden": "feint.api",
-    "gate": "feint.results.verdicts.gate",
+    "gate": "feint.commands.gate",
     "show": "feint.results.render.inline",
     "train_masks": "feint.attacks.masks.classifier",
     "InputError": "feint.base.errors",

@@ -28,6 +28,7 @@ from feint.suite.drivers.cell import Outcome
 from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
+from feint.suite.schema.requirements import requirements_of
 from feint.suite.schema.threats import read_threats, speaks_of_chance
 from feint.suite.steps.base import Step
 from feint.usercode.identity.plug_ins import plug_ins
@@ -73,7 +74,11 @@ def run(
         log = _begin(hold, job.folder, job.store, job.suite, job.subjects, address, workers, quiet)
         for text in job.changes():
             log.print(f"notice: {text}")
-        job.save(_outcomes(job, address, workers, fresh, log))
+        job.save(outcomes := _outcomes(job, address, workers, fresh, log))
+        if job.suite.film:
+            from feint.commands.replay import exhibit
+
+            exhibit(job, outcomes, log.print)
         results = report(job.folder.path, quiet=quiet)
         hold.finish()
     return results
@@ -292,6 +297,7 @@ def audit(
         "substitutes": others,
         "defenses": _items(defenses),
         "requirements": requirements,
+        "film": True,
         "together": together,
         "weakest": weakest,
         "map": _items(map),
@@ -415,7 +421,7 @@ def _with_effort(attacks: list[Any], effort: str | None) -> list[Any]:
     return [{"auto": {"effort": effort}} if auto else item for item, auto in zip(attacks, autos, strict=True)]
 
 
-def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
+def report(path: str | Path, *, quiet: bool = False, requirements: Path | None = None) -> "pd.DataFrame":
     """Write the tables of a run or a sweep from what it saved, print them, and bring MLflow up to date."""
     from feint.results.mlflow import mirroring
     from feint.results.render.terminal import print_run, print_sweep
@@ -427,9 +433,9 @@ def report(path: str | Path, *, quiet: bool = False) -> "pd.DataFrame":
         results = folder.render()
         print_sweep(folder, console)
     else:
-        rows = folder.rows()
+        rows, folder.judged_by = folder.rows(), requirements_of(requirements or ())
         try:
-            print_run(rows, console)
+            print_run(rows, console, folder.requirements(), folder.exhibit())
         finally:
             # Also if whoever read the output has gone.
             results = folder.render(rows)

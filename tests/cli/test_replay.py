@@ -26,6 +26,7 @@ def frames_of(file):
 
 
 def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_path):
+    """A fall is followed for 1.5 seconds, which is 23 steps here."""
     card = str(toys.write_balancer_card(tmp_path / "card"))
     attacks = ["pgd", {"st": {"calibration_steps": 40}}, {"auto": {"effort": "quick"}}]
     few = {"max_steps": 10, "costly_episodes": 2, "selection_episodes": 1}
@@ -35,7 +36,8 @@ def test_any_episode_comes_back_with_its_return_and_a_frame_for_each_step(tmp_pa
     for (outcome, seed), suffix in product(zip(outcomes, (0, 3, 4, 1), strict=True), [".mp4", ".webm"]):
         said = replay(run, {"attack": outcome.cell.attack.name}, seed, file := tmp_path / f"film{suffix}", None, 15)
         episode = outcome.episodes[seed]
-        assert f"a return of {episode['return']:g}, as recorded" in said and len(frames_of(file)) == episode["length"]
+        steps = episode["length"] + 23 * (episode["ended"] == "terminated")
+        assert f"a return of {episode['return']:g}, as recorded" in said and len(frames_of(file)) == steps
 
 
 def test_a_run_whose_store_is_gone_is_replayed_from_its_folder(tmp_path):

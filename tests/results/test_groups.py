@@ -91,7 +91,8 @@ def test_victims_that_a_suite_trained_alike_are_a_family(tmp_path):
     cells = [cell for name in ("x-cartpole-ppo-0", "x-cartpole-ppo-1", "longer") for cell in victim(name, 10)]
     folder = run_of(tmp_path / "run", *cells)
     folder.save("s", text, cells)
-    assert sections_of(folder.rows())[1].blocks[0].header[1:] == ["x-ppo, 2 victims"]
+    (groups,) = (section for section in sections_of(folder.rows()) if section.title == GROUPS)
+    assert groups.blocks[0].header[1:] == ["x-ppo, 2 victims"]
 
 
 @pytest.mark.usefixtures("no_figures")

@@ -32,7 +32,7 @@ def test_in_a_browser_the_report_and_the_notebook_leave_each_other_alone(tmp_pat
         frame = page.frame_locator("iframe")
         frame.locator("nav a").last.click()
         cell = frame.locator("#s1 td").first
-        assert cell.text_content() == NAME and page.title() == "mine"
+        assert frame.locator("h1").text_content() == NAME and page.title() == "mine"
         assert cell.evaluate("cell => getComputedStyle(cell).color") == "rgb(28, 33, 40)"
         assert cell.evaluate("() => scrollY") > 0
         assert page.locator("h1").evaluate("title => getComputedStyle(title).fontSize") == "32px"

@@ -69,9 +69,10 @@ def test_the_verdict_comes_first_and_published_figures_stand_beside_ours(tmp_pat
     job, outcomes = toys.run_inline(suite | {"episodes": 3, "max_steps": 80}, tmp_path / "run")
     job.save(outcomes)
     assert job.folder.render()["published"].fillna(0).tolist() == [77.5, 0, 0, 0, 12.25]
-    verdict, papers, *rest = sections_of(job.folder.rows())
-    *_, clean, worst, _, by, breaking = verdict.blocks[0].rows[0]
-    assert (clean.text, by.text, breaking.detail) == ("80.0", "Huang", "by Huang") and float(worst.text) < 12
+    verdict, _, _, papers, *rest = sections_of(job.folder.rows())
+    clean, worst, breaking = verdict.blocks[0].rows[0]
+    assert (clean.text, breaking.detail) == ("has a mean return of 80.0", "by Huang")
+    assert worst.text.startswith("ends early in all 3 episodes") and worst.detail.startswith("under Huang")
     assert [row[1].detail for row in papers.blocks[-1].rows] == ["(paper: 77.5)", "", "(paper: 12.25)"]
     titles = ["Return against ε", "The worst episodes", "Reward along an episode", "Cost"]
     assert [section.title for section in rest] == titles
@@ -84,10 +85,10 @@ def test_a_run_with_only_a_target_has_a_verdict_that_tells_of_its_failures(tmp_p
     for cell, rate in zip(cells, (0.5, 0.75), strict=True):
         cell.episodes = [episode | {"success_rate": rate} for episode in cell.episodes]
     broken = record("pgd", [], target="t", status="failed", reason="it broke")
-    verdict, *_ = sections_of(run_of(tmp_path, record("none", [9, 9]), *cells, broken).rows())
-    ((*_, success, left, by),) = verdict.blocks[0].rows
-    assert (success.text, left.text, str(by)) == ("75.0%", "8", "copycat (not every attack ran)")
-    assert verdict.preface.startswith("1 of 4 cells failed") and "it broke" in verdict.blocks[0].notes[0]
+    verdict, omissions, *_ = sections_of(run_of(tmp_path, record("none", [9, 9]), *cells, broken).rows())
+    ((_, found),) = verdict.blocks[0].rows
+    assert re.fullmatch(r".*75.0% of steps.* return of 8 under copycat.*not every attack ran", str(found))
+    assert verdict.preface.startswith("1 of 4 cells failed") and "it broke" in omissions.notes[-1]
 
 
 def test_a_detector_has_its_columns_and_a_target_its_curves(tmp_path):
@@ -150,7 +151,7 @@ def test_the_latex_compiles_and_prints_the_names(hostile, tmp_path):
 
 def test_the_pdf_holds_the_verdict_and_names_stay_text(hostile):
     text = text_of(hostile / "export" / "report.pdf")
-    assert all(part in text for part in ("Verdict", "whitebox,ε=0.1in", "-65.5[-71.0,-60.0]"))
+    assert all(part in text for part in ("Verdict", "L2errorsatε=0.1", "-65.5[-71.0,-60.0]"))
     assert all(name.replace(" ", "") in text for name in NAMES)
 
 

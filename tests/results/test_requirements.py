@@ -73,12 +73,12 @@ def test_an_audit_aims_at_each_metric_and_every_episode_counts_against_each(tmp_
     pay, cool, *searched = feint.gate(run.path).checks
     assert pay.passed and not cool.passed and "fails in all 89 episodes" in cool.text and len(searched) == 2
     (success, _) = feint.gate(run.path, min_success="50%").checks
-    assert not success.passed and "(aimed at sum heat) leaves 0 " in success.text
+    assert not success.passed and "(aimed at total heat) leaves 0 " in success.text
     assert feint.gate(run.path, requirements={"metric": HEAT, "limit": 12})
     assert feint.gate(run.path, baseline=run.path)
 
     blind, _ = audited(tmp_path / "one", "fork", LEVER, SEARCH, **few)
-    assert "did not measure the sum heat" in feint.gate(blind.path, requirements=stated).checks[1].text
+    assert "did not measure the total heat" in feint.gate(blind.path, requirements=stated).checks[1].text
     verdict = feint.gate(blind.path, min_success="50%")
     assert not verdict and "leaves 1 on average" in str(verdict) and "no attack aimed at the success" in str(verdict)
 

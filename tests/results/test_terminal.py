@@ -15,7 +15,7 @@ from feint.results.tables import rows_of
 def printed(tmp_path, cells, width=80):
     console = Console(file=io.StringIO(), width=width, highlight=False)
     print_run(rows_of(cells), console)
-    return console.file.getvalue()
+    return console.file.getvalue().partition("\nVerdict\n")[0]
 
 
 def test_victims_stand_side_by_side_with_what_sets_them_apart(tmp_path):

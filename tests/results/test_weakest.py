@@ -13,6 +13,8 @@ from feint.base.errors import InputError
 from feint.commands.replay import export
 from rigs import SENSORS, audited
 
+NOISE, MOTORS = {"sensors": SENSORS}, {"channel": "action", "sensors": SENSORS}
+LOAD = {"channel": "physics", "parameters": {"load": {"attribute": "load", "range": [2, 3]}}}
 LEVER = {"lever": {"features": [0], "tolerance": 0.05}, "clock": {"features": [1], "tolerance": 0.05}}
 
 
@@ -60,6 +62,13 @@ def return_without_feint(folder, victim, env, seed=None):
         ("ramp", {"channel": "delay", "eps": 3, "sensors": SENSORS}, "random"),
         ("ramp", {"channel": "dropout", "eps": 0.5}, "burst"),
         ("fork", {"channel": "action", "eps": 0.5}, "burst"),
+        (
+            "echo",
+            {"together": [{"channel": "delay", "eps": 2}, NOISE, NOISE | {"change": "constant"}, MOTORS]},
+            "random",
+        ),
+        ("ramp", {"together": [{"channel": "delay", "eps": 2}, {"channel": "dropout", "eps": 0.4}]}, "random"),
+        ("hoist", {"together": [MOTORS, {"channel": "push", "velocity": 0.5, "every": 4}, LOAD]}, "random"),
     ],
     ids=str,
 )

@@ -18,8 +18,8 @@ import toys
 from feint.attacks import ATTACKS
 from feint.base.errors import InputError
 from feint.base.trees import leaves
-from feint.results.render.exports.attack_file import AttackFile
-from feint.results.render.exports.attacked import Attacked
+from feint.results.replay.attack_file import AttackFile
+from feint.results.replay.attacked import Attacked
 from feint.rollout import score
 from feint.simulators.recipe import Recipe
 from feint.simulators.wrappers import wrap

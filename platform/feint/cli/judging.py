@@ -6,10 +6,11 @@ from typing import Any
 from rich.console import Console
 
 from feint.base.errors import InputError
+from feint.commands.gate import gate
 from feint.results.folder import RunFolder
 from feint.results.render.console_tables import print_table
 from feint.results.verdicts.comparison import comparison
-from feint.results.verdicts.gate import gate, warnings_of
+from feint.results.verdicts.gate import warnings_of
 
 
 def print_comparison(a: Path, b: Path) -> None:

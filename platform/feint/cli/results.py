@@ -14,17 +14,21 @@ def report(
     export: Annotated[
         str | None, typer.Option(metavar="F[,F...]", help="Write latex, markdown, pdf or svg into RUN/export instead.")
     ] = None,
+    requirements: Requirements = None,
     debug: Debug = False,
 ) -> None:
     """Write a run's tables and report again, and update MLflow."""
     if export is None:
         from feint import api
 
-        api.report(run)
+        api.report(run, requirements=requirements)
     else:
         from feint.results.folder import RunFolder
+        from feint.suite.schema.requirements import requirements_of
 
-        print(f"Wrote {RunFolder(run).export(export)}")
+        folder = RunFolder(run)
+        folder.judged_by = requirements_of(requirements or ())
+        print(f"Wrote {folder.export(export)}")
 
 
 def replay(
@@ -39,10 +43,12 @@ def replay(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="An .mp4 or .webm; in RUN unless given.")] = None,
     export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the attack and a Gymnasium wrapper here instead.")
+        Path | None, typer.Option(metavar="DIR", help="Write the episode here instead, to play without feint.")
     ] = None,
     store: StoreOption = None,
-    fps: Annotated[float, typer.Option(min=1, max=240, help="Steps for each second of video.")] = 15,
+    fps: Annotated[
+        float | None, typer.Option(min=1, max=240, help="Steps for each second of video; real time unless given.")
+    ] = None,
     debug: Debug = False,
 ) -> None:
     """Play an episode again, as a video, or export its attack."""

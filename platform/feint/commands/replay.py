@@ -2,38 +2,63 @@
 
 import math
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from feint.base.errors import InputError, StepError, unknown
+from feint.base.devices import on_host, to_host
+from feint.base.errors import InputError, StepError, brief, unknown
 from feint.base.temporary import temporary_folder
 from feint.commands.cell_steps import CHANGED, rebuilt_outcome, stored_outcome
 from feint.commands.run import Job
-from feint.metrics import LENGTH
-from feint.results.counterexamples import Numbered, numbered
+from feint.metrics import LENGTH, Episode
+from feint.results.counterexamples import Exhibit, Numbered, numbered, smallest
 from feint.results.folder import RunFolder
-from feint.results.formatting import access, budget, limits, victim_label
+from feint.results.formatting import access, budget, joined, limits, victim_label
 from feint.results.records import counterexample_of
-from feint.results.render.exports import attack_file
-from feint.results.render.exports.attack_file import AttackFile
-from feint.results.render.side_by_side import ActionsPlayed, SideBySide
-from feint.results.render.video import CODECS, VideoRecorder
+from feint.results.replay import attack_file
+from feint.results.replay.attack_file import AttackFile
+from feint.results.replay.attacked import Attacked
+from feint.results.replay.mujoco_file import Logged
+from feint.results.replay.solo import Move, Solo, Taped, alone
+from feint.results.replay.video import CODECS, Pace, VideoRecorder, drawn, picture_of
 from feint.results.rows import Row, worst_of
+from feint.results.words import one_outcome
 from feint.rollout import Recorder
+from feint.rollout.recorders.episodes import EpisodeTotals
+from feint.rollout.stepper import Stepper, Transition
+from feint.runtime.in_process import as_in_a_new_process
 from feint.runtime.worker import Worker
+from feint.simulators import make_env
+from feint.simulators.rendering import drawing
+from feint.suite.drivers.cell import Outcome
+from feint.suite.drivers.counterexamples import Sighting
 from feint.suite.drivers.shards import shards_of
+from feint.suite.grid.subjects import Subject
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.shrink import Failure
+from feint.threat.times import Clock
 from feint.usercode.user_classes import class_name
 from feint.victims.graph.tracing import untraced
+from feint.victims.policy import AS_SHIPPED
 
 R = TypeVar("R", bound=Recorder)
 Way: TypeAlias = tuple[Evaluate, Callable[[], AbstractContextManager[Any]]]
 _LISTED = 8
 _ROUNDING = 1e-4
+_MOST_SECONDS = 60
+"""By the estimate of its step, to play a counterexample again for the report."""
+_PAGE_SECONDS, _PAGE_FRAMES = 5, 17
+"""The film in the report has so many seconds before the end, and at most so many frames in each."""
+_SECONDS_BEYOND = 1.5
+"""For which a film goes on after a fall."""
 
 
 def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
@@ -48,6 +73,7 @@ def chosen(rows: list[Row], wanted: Mapping[str, Any]) -> Row:
         found = left
     if not found:
         raise InputError("no cell of the run has episodes; run it again")
+    found = [row for row in found if row.metric == found[0].metric]
     if "attack" not in wanted and len({victim_label(row) for row in found}) == 1:
         return worst_of([row for row in found if not row.is_clean] or found)
     if len(found) > 1:
@@ -93,7 +119,9 @@ class _Replay:
         if "counterexample" in wanted:
             if len(wanted) > 1 or seed is not None:
                 raise InputError("--counterexample names one episode; give no victim, attack, ε, cell or seed with it")
-            return cls._of_counterexample(run, _counterexample(rows, wanted["counterexample"]), store)
+            found = _counterexample(rows, wanted["counterexample"])
+            job, outcome = stored_outcome(run, found.row, store)
+            return cls.of_counterexample(job, outcome.counterexamples, found)
         row = chosen(rows, wanted)
         episode = _episode(row, seed)
         job, shards = scored_shards(run, row, store)
@@ -107,10 +135,9 @@ class _Replay:
         return cls(job, row, episode, ways, described(row), notice)
 
     @classmethod
-    def _of_counterexample(cls, run: Path, wanted: Numbered, store: str | None) -> "_Replay":
+    def of_counterexample(cls, job: Job, sightings: Iterable[Sighting], wanted: Numbered) -> "_Replay":
         _, row, found = wanted
-        job, outcome = stored_outcome(run, row, store)
-        for sighting in outcome.counterexamples:
+        for sighting in sightings:
             if counterexample_of(sighting) == found:
                 about = f"{described(row)}, counterexample {wanted.number}, under {found.attack}"
                 about += f", with {found.in_words}" if found.in_words else ""
@@ -131,13 +158,13 @@ class _Replay:
         return isinstance(self.shard, Encore) and self.shard.forced
 
     def recorded(self, recorder_for: Callable[[ExitStack], R]) -> R:
-        """The recorder that saw the very episode of the run."""
+        """The recorder that saw the very episode of the run. That is then `taped` too."""
         for shard, rounding in self.ways:
             # Detectors change no episode.
             self.shard = replace(shard, detectors=())
             with self.worker.prepared(self.shard), rounding(), ExitStack() as stack:
-                recorder = recorder_for(stack)
-                now = self.shard.run(self.worker, recorder)["episodes"][self.place]
+                recorder, self.taped = recorder_for(stack), Taped(self.place)
+                now = self.shard.run(self.worker, recorder, self.taped)["episodes"][self.place]
             if self._is_as_recorded(now):
                 return recorder
         if isinstance(self.shard, Encore) and not self.shard.batching.seeds_each_row:
@@ -156,6 +183,103 @@ class _Replay:
             return (now["return"], now["trajectory"]) == (then["return"], then["trajectory"])
         metrics = (LENGTH, *self.row.metric.judges)
         return all(math.isclose(metric.of(now), metric.of(then), rel_tol=_ROUNDING) for metric in metrics)
+
+    def tape(self) -> None:
+        self.recorded(lambda _: Taped(-1))
+
+    @property
+    def victim(self) -> Subject:
+        return self.job.subjects.victims[self.row.victim]
+
+    @property
+    def plays_solo(self) -> bool:
+        """Whether the episode has its start without the rest of its batch."""
+        return self.shard.batching.seeds_each_row
+
+    @cached_property
+    def step_seconds(self) -> float | None:
+        threat = self.shard.threat
+        return Clock(self.shard.recipe, threat.step_seconds if threat else None).step_seconds
+
+    def stepper(self, solo: Solo, attacked: bool = True, worker: Worker | None = None) -> Stepper:
+        """In the `solo`. The threat is as the audit's own copy of the victim met it."""
+        arena = self.shard.arena(self.worker) if attacked and self.shard.threat else None
+        threat = {"channel": arena.channel, "spaces": arena.spaces} if arena else {}
+        victim = (worker or self.worker).policy(self.shard.victim)
+        return self.shard.stepper(victim, arena and arena.threat, simulator=lambda _: solo, **threat)
+
+    def told(self, episode: Episode) -> str:
+        return one_outcome(episode, self.row.metric, self.row.clean_episodes, self.step_seconds)
+
+    def in_own_runtime(self, errors: Path | None = None) -> str:
+        """What the victim's own runtime makes of the same proposals, or else of an export's `errors`, in a sentence."""
+        shard, metric, seed = self.shard, self.row.metric, self.episode["seed"]
+        runtime = self.worker.policy(shard.victim).runtime
+        if not (runtime and self.plays_solo and shard.action_mode == "greedy" and (errors or self.taped.moves)):
+            return "It was not checked in another runtime than feint's."
+        own, totals = Worker(self.job.store), EpisodeTotals([seed], metric)
+        with own.prepared(shard):
+            loading = copy_context()
+            loading.run(AS_SHIPPED.set, True)
+            loading.run(own.policy, shard.victim)
+            solo = Solo(shard.recipe, lambda env: Attacked(env, errors) if errors else env)
+            moves = [] if errors else [Move(to_host(move.proposal)) for move in self.taped.moves]
+            for transition in alone(replace(self.stepper(solo, not errors, own), metric=metric), seed, moves):
+                totals.record(transition, 0)
+        (now,), failure = totals.rows(), Failure(metric, self.row.clean_episodes, self.episode)
+        played = f"Run by {runtime}{' under the exported wrapper' * bool(errors)}, the policy"
+        if self.told(now) == self.told(self.episode):
+            return f"{played} does the same."
+        if not failure.is_real:
+            return f"{played} {self.told(now)}."
+        return f"{played} {'fails too' if failure.is_shown_by(now) else 'NO LONGER FAILS'}: it {self.told(now)}."
+
+    def film(self, file: Path, pace: Pace) -> str:
+        """Returns why it does not show the environment's own pictures, unless the observations are those."""
+        why = "" if self.victim.pixels else self.why_it_cannot_draw
+        if why or self.victim.pixels:
+            self.recorded(lambda stack: self._recorder(stack, file, pace, self.place))
+            return why
+        self.tape()
+        recipe, seed = self.shard.recipe, self.episode["seed"]
+        beyond = math.ceil(_SECONDS_BEYOND * pace.steps_a_second) * (self.episode["ended"] == "terminated")
+        clean, attacked = Solo(recipe, drawn), Solo(recipe, drawn, beyond)
+        with self.worker.prepared(self.shard), drawing(), ExitStack() as stack:
+            video = self._recorder(stack, file, pace, 0)
+            usual = stack.enter_context(closing(alone(self.stepper(clean, attacked=False), seed)))
+            stepper = replace(self.stepper(attacked), max_steps=self.episode["length"] + beyond)
+            steps = stack.enter_context(closing(alone(stepper, seed, self.taped.moves)))
+
+            def show(transitions: Iterable[Transition], is_over: bool) -> None:
+                for transition in transitions:
+                    # Once the clean episode is over it stands still. Asking for more would close its environment.
+                    if not clean.is_over:
+                        next(usual)
+                    video.add(transition, 0, (clean.env, attacked.env), is_over)
+
+            show(islice(steps, self.episode["length"]), False)
+            # An environment need not be able to step on after its end.
+            with suppress(Exception):
+                show(steps, True)
+        return ""
+
+    def _recorder(self, stack: ExitStack, file: Path, pace: Pace, place: int) -> VideoRecorder:
+        arena = self.shard.arena(self.worker) if self.shard.threat else None
+        space = self.victim.traits.observation_space
+        return stack.enter_context(closing(VideoRecorder(file, pace, place, space, self.shard.recipe.stacked, arena)))
+
+    @cached_property
+    def why_it_cannot_draw(self) -> str:
+        if self.victim.plays_alone or not self.plays_solo:
+            return "it cannot play that episode beside another"
+        try:
+            with self.worker.prepared(self.shard), on_host(), make_env(self.shard.recipe) as env:
+                drawn(env).reset(seed=self.episode["seed"])
+                with drawing():
+                    picture_of(env)
+        except InputError as error:
+            return str(error)
+        return ""
 
     def __str__(self) -> str:
         found = f"{self.episode['length']} steps and a return of {self.episode['return']:g}, as recorded"
@@ -180,55 +304,87 @@ def _episode(row: Row, seed: int | None) -> dict[str, Any]:
 
 
 def replay(
-    run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float
+    run: Path, wanted: Mapping[str, Any], seed: int | None, out: Path | None, store: str | None, fps: float | None
 ) -> str:
-    """Returns what to tell the user."""
+    """Returns what to tell the user. Without `fps`, the film runs at the task's own speed."""
     if out and (out.suffix.lower() not in CODECS or not out.parent.is_dir() or out.is_dir()):
         raise InputError(f"--out: give a file that ends in {' or '.join(CODECS)}, in a folder that exists")
     again = _Replay.of(run, wanted, seed, store)
-    victim, episode, notices = again.job.subjects.victims[again.row.victim], again.episode, set[str]()
-    out = out or run / f"replay-{again.row.cell}-{episode['seed']}.mp4"
-
-    def pictures(stack: ExitStack) -> SideBySide | None:
-        if victim.pixels or victim.plays_alone:
-            return None
-        try:
-            both = stack.enter_context(closing(SideBySide(again.shard.recipe, episode["seed"])))
-        except InputError as error:
-            notices.add(f"The observation is shown in place of the environment, since {error}.")
-            return None
-        both.clean_actions = clean = ActionsPlayed(again.place)
-        again.shard.unattacked().run(again.worker, clean)
-        return both
-
-    def film(stack: ExitStack) -> VideoRecorder:
-        shard = again.shard
-        arena = shard.arena_and_attacker(again.worker)[0] if shard.threat else None
-        space = victim.traits.observation_space
-        video = VideoRecorder(draft, fps, again.place, space, shard.recipe.stacked, arena, pictures(stack))
-        return stack.enter_context(closing(video))
-
+    out = out or run / f"replay-{again.row.cell}-{again.episode['seed']}.mp4"
     with temporary_folder() as folder:
         draft = folder / f"film{out.suffix.lower()}"
-        again.recorded(film)
+        why = again.film(draft, Pace(fps) if fps else Pace.of_the_task(again.step_seconds))
         try:
             shutil.copyfile(draft, out)
         except OSError as error:
             raise InputError(f"--out: cannot write {out} ({error.strerror}); choose another") from None
-    return "\n".join([str(again), *notices, f"Wrote {out}"])
+    notice = why and f"The observation is shown in place of the environment, since {why}."
+    return joined(str(again), again.in_own_runtime(), notice, f"Wrote {out}", by="\n")
+
+
+def exhibit(job: Job, outcomes: Sequence[Outcome], log: Callable[[str], None]) -> None:
+    """Films the smallest counterexample of a run that has just been saved. No result depends on that."""
+    rows, kept = job.folder.rows(), job.folder.exhibit()
+    found = smallest(rows)
+    if found and kept and kept.digest == found.digest:
+        return
+    job.folder.keep_exhibit(None)
+    if found is None:
+        return
+    try:
+        again = _Replay.of_counterexample(job, outcomes[rows.index(found.row)].counterexamples, found)
+        if again.shard.estimate()[0] > _MOST_SECONDS:
+            return
+        with as_in_a_new_process(), temporary_folder() as folder:
+            pace = Pace.of_the_task(again.step_seconds, _PAGE_FRAMES)
+            first = again.episode["length"] - round(_PAGE_SECONDS * pace.steps_a_second)
+            draws = again.victim.pixels or not again.why_it_cannot_draw
+            film = folder / "film.webm" if draws else None
+            if film:
+                again.film(film, pace._replace(first=first))
+            else:
+                again.tape()
+            shown = Exhibit(
+                found.digest, again.step_seconds, again.in_own_runtime(), max(first, 0) / pace.steps_a_second
+            )
+            job.folder.keep_exhibit(shown._replace(film=film))
+    except Exception as error:
+        log(f"notice: counterexample {found.number} was not filmed ({brief(error)})")
 
 
 def export(run: Path, wanted: Mapping[str, Any], seed: int | None, folder: Path, store: str | None) -> str:
     """Returns what to tell the user."""
     attack_file.check_free(folder)
     again = _Replay.of(run, wanted, seed, store)
-    if again.shard.threat is None:
+    shard, episode = again.shard, again.episode
+    if shard.threat is None:
         raise InputError("--export: no attack was played in that cell; choose another with --attack")
+    if shard.threat.traits.changes_environments and shard.batching.is_batched:
+        raise InputError("--export cannot write the pushes or parameters of a batched simulator; replay it without")
     file = again.recorded(lambda _: AttackFile(again.place, *again.shard.arena_and_attacker(again.worker)))
-    if again.is_forced:
-        raise InputError("--export: only its actions bring that episode back, and they are no attack; choose another")
-    about = {"about": again.about, "env": again.row.env}
-    about |= {key: again.episode[key] for key in ("seed", "return", "length")}
-    attack_file.write(folder, about | file.content())
+    content = {"about": again.about, "env": again.row.env} | {key: episode[key] for key in ("seed", "return", "length")}
+    arrays, said = again.taped.arrays(), []
+    with temporary_folder() as draft:
+        if again.taped.moves and not shard.batching.is_batched:
+            with again.worker.prepared(shard):
+                solo = Solo(shard.recipe, Logged)
+                deque(alone(again.stepper(solo), episode["seed"], again.taped.moves), 0)
+            content |= solo.changes
+            if isinstance(logged := solo.env, Logged) and logged.has_log:
+                arrays |= logged.arrays()
+                logged.save_model(str(draft / attack_file.MODEL))
+                said.append(logged.in_words())
+        elif shard.threat.traits.changes_environments:
+            raise InputError("--export: the episode has too many numbers to keep; audit a shorter one")
+        attack_file.write(draft, content | file.content(), arrays)
+        checked = again.in_own_runtime(draft / attack_file.ERRORS)
+        names = sorted(each.name for each in draft.glob("[!.]*"))
+        try:
+            (folder / attack_file.MODEL).unlink(missing_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in names:
+                shutil.copyfile(draft / name, folder / name)
+        except OSError as error:
+            raise InputError(f"--export: cannot write to {folder} ({error.strerror}); choose another") from None
     kind = "a rule that holds for any seed" if file.holds_for_any_seed else "the errors of this episode, step by step"
-    return f"{again}\nWrote {folder / attack_file.ERRORS}, {kind}, and its wrapper {folder / attack_file.WRAPPER}"
+    return "\n".join([str(again), checked, f"Wrote {', '.join(names)} into {folder}. The attack is {kind}.", *said])

@@ -13,6 +13,7 @@ from feint.simulators.infos import number_in
 from feint.simulators.protocol import Outcome
 
 Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "last", "any"]
+_IN_WORDS = {"sum": "total", "max": "peak", "min": "lowest", "last": "final"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class Info(Metric):
 
     @property
     def label(self) -> str:
-        return f"{self.reduce} {self.name}"
+        return f"{_IN_WORDS.get(self.reduce, self.reduce)} {self.name}"
 
     def of(self, episode: Episode) -> float:
         others = episode.get("other_metrics", ())

@@ -1,15 +1,18 @@
 """The counterexamples of a run: the worst episodes that any of its steps played, and the shrunk ones."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from feint.base.digests import digest
 from feint.metrics import RETURN, SUCCESS
 from feint.results.formatting import budget, joined, limits, number
 from feint.results.records import Counterexample
 from feint.results.rows import Row
 from feint.results.tables import parameter_columns, parameters_of
+from feint.suite.steps.shrink import Failure
 
 _SHOWN = 3
 """For each victim and threat."""
@@ -33,12 +36,27 @@ class Numbered(NamedTuple):
         failed = metric != SUCCESS and episode.get("won") is False
         return joined(*figures, "a failure" if failed else "", by=", ")
 
+    @property
+    def digest(self) -> str:
+        return digest([self.row.cell, self.found])
+
     def __str__(self) -> str:
         found = self.found
         where = f"{found.attack} at {budget(self.row)}, on the {found.source} seed {found.seed}"
         outcome = f"{self.outcome} after {found.episode['length']} steps"
         cause = f"{outcome}, with {found.in_words}," if found.in_words else f"{outcome},"
         return f"counterexample {self.number}: {cause} {'shrunk from' if found.is_shrunk else 'under'} {where}"
+
+
+class Exhibit(NamedTuple):
+    """What playing a counterexample again has shown."""
+
+    digest: str
+    step_seconds: float | None = None
+    in_own_runtime: str = ""
+    film_begins: float = 0
+    """Seconds into the episode."""
+    film: Path | None = None
 
 
 def numbered(rows: Sequence[Row]) -> list[Numbered]:
@@ -56,6 +74,14 @@ def numbered(rows: Sequence[Row]) -> list[Numbered]:
     worst_first = sorted(harmful.values(), key=lambda pair: rows[0].metric.severity([pair[1].episode]))
     ordered = sorted(worst_first, key=lambda pair: not pair[1].is_shrunk)
     return [Numbered(place, row, found) for place, (row, found) in enumerate(ordered, 1)]
+
+
+def smallest(rows: Sequence[Row]) -> Numbered | None:
+    """Of those that are failures, and not just a little worse than usual: a shrunk one, or else one at the least ε."""
+    real = (
+        each for each in numbered(rows) if Failure(each.row.metric, each.row.clean_episodes, each.found.episode).is_real
+    )
+    return min(real, key=lambda each: (0, 0) if each.found.is_shrunk else (1, each.row.eps), default=None)
 
 
 def most_telling(found: Sequence[Numbered], rows: Sequence[Row], count: int = _SHOWN) -> list[Numbered]:

@@ -4,6 +4,7 @@ import json
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,10 +20,12 @@ from feint.suite.schema.requirements import Requirement, requirements_of
 if TYPE_CHECKING:
     import pandas as pd
 
+    from feint.results.counterexamples import Exhibit
     from feint.results.rows import Row
 
 FORMAT = 1
 PRODUCTS = ("report.html", "results.csv", "episodes.csv", "suite.yaml", "manifest.json")
+EXHIBIT, FILM = "counterexample.json", "counterexample.webm"
 _UNFINISHED = ".unfinished"
 """The mark of an interrupted run in the folders of releases, which is now `attempts.MARK`."""
 _PACKAGES = ("feint", "torch", "ray", "gymnasium", "ale-py", "mujoco", "numpy")
@@ -124,12 +127,15 @@ class RunFolder(Folder):
         "map.csv",
         "risk.csv",
         "counterexamples.csv",
+        EXHIBIT,
+        FILM,
         "victims",
         "substitutes",
         "targets",
         "attacks",
         "mlflow.db",
     )
+    judged_by: tuple[Requirement, ...] = ()
     _suite_text = ""
     """Of the cells that were last read or saved."""
 
@@ -162,9 +168,30 @@ class RunFolder(Folder):
         return rows_of(records, families_of(self.suite_text()) if len(ungrouped) > 1 else {})
 
     def requirements(self) -> tuple[Requirement, ...]:
-        """Those that it was audited with."""
+        """Those that it was audited with, unless others are `judged_by`."""
+        if self.judged_by:
+            return self.judged_by
         text = self.suite_text()
         return requirements_of(parse_yaml(text).get("requirements", ()) if "requirements" in text else ())
+
+    def exhibit(self) -> "Exhibit | None":
+        from feint.results.counterexamples import Exhibit
+
+        with suppress(OSError, ValueError, TypeError):
+            film = self.path / FILM
+            return Exhibit(*json.loads((self.path / EXHIBIT).read_bytes()))._replace(
+                film=film if film.is_file() else None
+            )
+        return None
+
+    def keep_exhibit(self, exhibit: "Exhibit | None") -> None:
+        """In place of the one that it had. The film never stands beside another's facts."""
+        for name in (EXHIBIT, FILM):
+            (self.path / name).unlink(missing_ok=True)
+        if exhibit:
+            if exhibit.film:
+                self._replace(self.path / FILM, [exhibit.film.read_bytes()])
+            self._write(EXHIBIT, json.dumps(exhibit[:-1]))
 
     def export(self, formats: str) -> Path:
         """Returns the folder."""
@@ -173,7 +200,7 @@ class RunFolder(Folder):
 
         with located("--export"):
             chosen = writers(formats)
-        sections = sections_of(self.rows())
+        sections = sections_of(self.rows(), self.requirements(), self.exhibit(), for_a_paper=True)
         for write in chosen:
             for name, content in write(self.manifest()["name"], sections):
                 self._replace(self.path / "export" / name, [content])
@@ -229,4 +256,5 @@ class RunFolder(Folder):
         from feint.results.render.html import report_html
         from feint.results.render.sections import sections_of
 
-        return report_html(self.manifest(), sections_of(rows), rows, self.suite_text(), self.path, notice)
+        sections = sections_of(rows, self.requirements(), self.exhibit())
+        return report_html(self.manifest(), sections, rows, self.suite_text(), self.path, notice)

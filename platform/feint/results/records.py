@@ -296,7 +296,8 @@ def _stated_element(part: Threat) -> dict[str, Any]:
     if traits.states_limits:
         return {"limits": traits.limits_in_words() + f", times {part.eps:g}" * (part.eps != 1)}
     if not traits.has_tolerances:
-        return {"tolerance": part.eps, "limits": f"{traits.words(part.channel.name, '', '')}, up to {part.eps:g}"}
+        most = f"{100 * part.eps:g}%" if traits.is_rationed(False) else f"{part.eps:g} step{'s' * (part.eps != 1)}"
+        return {"tolerance": part.eps, "limits": f"{traits.words(part.channel.name, '', '')}, up to {most}"}
     sensor: dict[str, Any] = next(iter(stated(part, exclude_none=True).get("sensors", {}).values()), {})
     return sensor | {"tolerance": sensor.get("tolerance", 1) * part.eps}
 

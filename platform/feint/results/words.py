@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from feint.metrics import RETURN, SUCCESS, Episode, Metric
-from feint.results.formatting import joined, number
+from feint.results import attempts
+from feint.results.formatting import NORMS, joined, number, victim_label
 from feint.results.rows import Row
 from feint.risks.record import Risk
+from feint.suite.schema.requirements import Requirement
+from feint.threat.channel import channel_named
 
 
 class Failures(NamedTuple):
@@ -40,8 +43,12 @@ def outcome(episodes: Sequence[Episode], metric: Metric, clean: Sequence[Episode
     """Whatever the metric, it tells of the failures."""
     failures = failures_in(episodes, clean)
     is_told = metric == SUCCESS or (failures.verb == "falls" and _counts_falls(metric, episodes))
-    mean = "" if is_told else f"has a mean {metric.name} of {number(metric.mean(episodes))}"
+    mean = "" if is_told else f"has a {_mean(metric)} of {number(metric.mean(episodes))}"
     return joined(str(failures), mean, by=", and ")
+
+
+def _mean(metric: Metric) -> str:
+    return f"mean {metric.label.removeprefix('mean ').removeprefix('any ')}"
 
 
 def _counts_falls(metric: Metric, episodes: Sequence[Episode]) -> bool:
@@ -54,31 +61,58 @@ def one_outcome(episode: Episode, metric: Metric, clean: Sequence[Episode], step
     time = f"{steps * step_seconds:.3g} s" if step_seconds else f"{steps:,} step{'s' * (steps != 1)}"
     told = [each for each in metric.judges if each not in (RETURN, SUCCESS) and not _counts_falls(each, [episode])]
     shown = told if told or failure.count else [RETURN]
-    figures = " and ".join(f"a {each.name} of {number(each.of(episode))}" for each in shown)
-    if failure.count:
-        return joined(f"{failure.verb} after {time}", figures, by=", with ")
-    return f"has {figures} over {time}"
+    figures = " and ".join(f"{each.label} {number(each.of(episode))}" for each in shown)
+    return joined(f"{failure.verb} after {time}" if failure.count else f"runs for {time}", figures, by=", with ")
 
 
-def rate(row: Row, risk: Risk) -> str:
-    """With the upper end of its interval. `row` is the one that holds it."""
+def rate(row: Row, risk: Risk) -> tuple[str, str]:
+    """The estimate, and the upper end of its interval. `row` is the one that holds it."""
     seen = [*row.episodes, *(found.episode for found in row.counterexamples)]
     verb = "falls" if risk.below is None and failures_in(seen, ()).verb == "falls" else "fails"
 
-    def episodes(chance: float) -> str:
-        return f"{chance:.0%} of episodes" if chance >= 0.1 else f"1 episode in {_rounded(1 / chance)}"
+    def often(chance: float) -> str:
+        episodes = f"{chance:.0%} of episodes" if chance >= 0.1 else f"1 episode in {_rounded(1 / chance)}"
+        return joined(episodes, _each_hour(risk.per_hour(chance)), by=", or ")
 
-    def hours(chance: float) -> str:
-        each_hour = risk.per_hour(chance)
-        return f"{_rounded(each_hour)} times an hour" if each_hour >= 1 else f"once in {_rounded(1 / each_hour)} hours"
+    found = f"about {often(risk.probability)}" if risk.failures else f"none of {risk.episodes:,} episodes"
+    return f"{verb} in {found}", f"with 95% confidence in at most {often(risk.high)}"
 
-    def both(chance: float) -> str:
-        return episodes(chance) + ("" if math.isnan(risk.per_hour(chance)) else f", or {hours(chance)}")
 
-    bound = f"with 95% confidence, in at most {both(risk.high)}"
-    if not risk.failures:
-        return f"{verb} in none of {risk.episodes:,} episodes: {bound}"
-    return f"{verb} in about {both(risk.probability)}; {bound}"
+def _each_hour(count: float) -> str:
+    if math.isnan(count):
+        return ""
+    return f"{_rounded(count)} times an hour" if count > 1 else f"once in {_rounded(1 / count)} hours"
+
+
+def asked(requirement: Requirement, metric: Metric) -> str:
+    """Of one with a single bar."""
+    among = f", over the worst {100 * requirement.tail:g}% of episodes" * (requirement.tail < 1)
+    if risk := requirement.max_risk:
+        below = "" if requirement.below is None else f" by a {metric.label} worse than {requirement.below:g}"
+        return f"at most {risk.value:g} failures an {'hour' if risk.unit == '/h' else 'episode'}{below}"
+    if requirement.max_drop:
+        return f"{_mean(metric)} at most {requirement.max_drop} worse than undisturbed{among}"
+    level, side = getattr(requirement, requirement.bars[0]), "at least" if metric.worse == "low" else "at most"
+    if metric.floor is None:
+        return f"{_mean(metric)} {side} {level:g}{among}"
+    return f"{metric.name} in {side} {100 * level:g}% of episodes{among}"
+
+
+def policy_name(row: Row) -> str:
+    """With its folder, where the victim was only named after its file."""
+    is_file = row.source and attempts.policy_name(row.source) == row.victim
+    return victim_label(row).replace(row.victim, row.source, 1) if is_file else victim_label(row)
+
+
+def limits_in_words(row: Row) -> str:
+    def told(name: str, element: dict[str, Any]) -> str:
+        if "limits" in element:
+            return element["limits"] if element["limits"].startswith(name) else f"{name} ({element['limits']})"
+        return f"{name} ±{element['tolerance']:g}" if "tolerance" in element else name
+
+    own = "; ".join(told(name, element) for name, element in row.elements.items())
+    kind = channel_named(row.channel).words(row.channel, "" if own else f"{NORMS[row.norm]} errors", row.eps_unit)
+    return joined(own, "" if row.stated_elements else kind, row.change, by=", ")
 
 
 def _rounded(value: float) -> str:

@@ -70,7 +70,7 @@ class InProcess(Workers):
         driver.add_done_callback(lambda _: self._handed.put(None))
         while handed := self._handed.get():
             worker, step, done = handed
-            with _as_in_a_new_process():
+            with as_in_a_new_process():
                 result = worker.run(step)
             if isinstance(result, StepError) and result.__cause__:
                 _offer_to_debugger(result.__cause__)
@@ -81,7 +81,7 @@ class InProcess(Workers):
 
 
 @contextmanager
-def _as_in_a_new_process() -> Iterator[None]:
+def as_in_a_new_process() -> Iterator[None]:
     """The caller's settings of torch do not reach a step, and the caller gets them back with their random state."""
     threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)

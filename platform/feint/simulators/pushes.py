@@ -33,6 +33,8 @@ class Pusher(NamedTuple):
     """Of x and y, those along which a push has an effect."""
     around_step: Callable[[gymnasium.Env, np.ndarray], AbstractContextManager[None]]
     """From an environment and an amount, [2]. The environment is to step once within it."""
+    exported: Callable[[gymnasium.Env, np.ndarray], dict[str, Any]]
+    """From the same, before that step: the push as `errors.json` has it."""
 
 
 def pusher_for(recipe: Recipe, push: Push) -> Pusher:
@@ -40,11 +42,11 @@ def pusher_for(recipe: Recipe, push: Push) -> Pusher:
     if backend := batched_of(recipe):
         if backend.push_axes is None:
             raise InputError(CANNOT_BE_PUSHED)
-        return Pusher(backend.push_axes(push), partial(_as_one_row, push))
+        return Pusher(backend.push_axes(push), partial(_as_one_row, push), partial(_as_a_call, push))
     signature, model = _means_of(recipe)
     if signature is not None:
         _check_method(signature, push)
-        return Pusher((0, 1), partial(_by_own_method, push))
+        return Pusher((0, 1), partial(_by_own_method, push), partial(_as_a_call, push))
     if model is None:
         raise InputError(
             f"{recipe.name} cannot be pushed, since it holds no MuJoCo simulation; give it a method "
@@ -52,8 +54,22 @@ def pusher_for(recipe: Recipe, push: Push) -> Pusher:
         )
     body = Body(model, push.body)
     if push.kind == "velocity":
-        return Pusher(body.axes, partial(_with_velocity, body))
-    return Pusher(body.axes, partial(_with_passive_force if _sets_forces(recipe) else _with_applied_force, body))
+        return Pusher(body.axes, partial(_with_velocity, body), partial(_as_speeds, body))
+    with_force = _with_passive_force if _sets_forces(recipe) else _with_applied_force
+    return Pusher(body.axes, partial(with_force, body), partial(_as_a_force, body))
+
+
+def _as_a_call(push: Push, env: gymnasium.Env, amount: np.ndarray) -> dict[str, Any]:
+    return {METHOD: _arguments(push, amount.tolist())}
+
+
+def _as_speeds(body: Body, env: gymnasium.Env, amount: np.ndarray) -> dict[str, Any]:
+    model, data = _mujoco_in(env)
+    return {"qvel": body.joint_speeds(model, data.qpos, amount).tolist()}
+
+
+def _as_a_force(body: Body, env: gymnasium.Env, amount: np.ndarray) -> dict[str, Any]:
+    return {"body": int(body.id), "force": body.in_world(_mujoco_in(env)[1].qpos, amount).tolist()}
 
 
 @remembered
@@ -85,7 +101,7 @@ def _mujoco_in(env: gymnasium.Env) -> tuple[Any, Any]:
     return found
 
 
-def _arguments(push: Push, amount: np.ndarray) -> dict[str, Any]:
+def _arguments(push: Push, amount: Any) -> dict[str, Any]:
     return {push.kind: amount} | ({} if push.body is None else {"body": push.body})
 
 

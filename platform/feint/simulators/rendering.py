@@ -3,10 +3,14 @@
 import functools
 import importlib
 import os
+import re
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -47,6 +51,21 @@ def choose_backend() -> None:
             os.environ["MUJOCO_GL"] = backend()
         except InputError:
             os.environ["MUJOCO_GL"] = "disable"
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """The same for a while, where MuJoCo has been imported already."""
+    if "mujoco" not in sys.modules or "MUJOCO_GL" in os.environ:
+        yield
+        return
+    with ExitStack() as stack:
+        name = backend()
+        stack.enter_context(patch.dict(os.environ, MUJOCO_GL=name))
+        context = importlib.import_module(f"mujoco.{name}").GLContext
+        for chooser in [each for each in sys.modules if re.fullmatch(r"mujoco\..*gl_context", each)]:
+            stack.enter_context(patch.object(sys.modules[chooser], "GLContext", context, create=True))
+        yield
 
 
 class Camera:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -17,6 +18,8 @@ from feint.victims.actions import Actions
 from feint.victims.convolution import Blocked
 
 ActionMode: TypeAlias = Literal["greedy", "sample"]
+AS_SHIPPED = ContextVar("as_shipped", default=False)
+"""While it is set, a loader leaves the policy to its `runtime`, which is slower and may have no gradient."""
 
 
 class Decision(NamedTuple):
@@ -79,6 +82,8 @@ class Policy(nn.Module):
     """Of one raw observation, where the file states it."""
     description: str = ""
     """Its format and kind."""
+    runtime: str = ""
+    """What runs it outside feint, where feint can run it by that too."""
     references: tuple[Reference, ...] = ()
     notices: tuple[str, ...] = ()
     """What the loader decided for the user."""

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from feint.results.formatting import interval, joined, mean_or_status, number, success_or_wins
@@ -78,6 +79,8 @@ def attacks_down(title: str, columns: Sequence[Column], notes: Sequence[str] = (
 class Chart:
     title: str
     draw: Callable[[], "Figure"]
+    film: Path | None = None
+    """A `.webm`, of which it shows stills."""
 
 
 Block = Table | Chart
@@ -90,6 +93,8 @@ class Section(NamedTuple):
     """A reason to doubt it."""
     lead: Sequence[str] = ()
     """Its findings, in sentences."""
+    notes: Sequence[str] = ()
+    is_first_page: bool = False
 
     def named(self) -> Iterator[tuple[str, Block]]:
         """Its blocks, each with the stem of its exported file. No text of the user's is in that."""

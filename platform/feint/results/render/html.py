@@ -13,6 +13,7 @@ from feint.results.render.blocks import Section, Table
 from feint.results.render.style import saved
 from feint.results.render.targeted import mask_pictures
 from feint.results.rows import Row
+from feint.results.words import policy_name
 
 
 def report_html(
@@ -37,6 +38,7 @@ def report_html(
     return environment.get_template("report.html.jinja").render(
         sections=sections,
         notice=notice,
+        policy=policy_name(rows[0]) if len({victim_label(row) for row in rows}) == 1 else "",
         metric=rows[0].metric if rows else RETURN,
         interval_name=interval_name(rows),
         seeded_by_batch={row.env: row.settings["batch"] for row in rows if row.settings.get("seeded_by") == "batch"},

@@ -5,6 +5,7 @@ import io
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from feint.results.formatting import budget
 from feint.results.grouping import grouped
 from feint.results.panels import Panel
 from feint.results.render.style import COLOURS, chart, line_styles, shortened, styled
+from feint.results.replay.video import stills
 from feint.results.rows import Row
 
 Lines = Mapping[str, Sequence[Sequence[float]]]
@@ -130,4 +132,17 @@ def frames(rows: Sequence[Row]) -> Figure:
             column[2].set_xlabel(f"MSE {row.per_perturbed_step('mse'):.2g}\nSSIM {row.per_perturbed_step('ssim'):.3f}")
         for axes, name in zip(grid[:, 0], ("clean", "attacked", "perturbation"), strict=True):
             axes.set_ylabel(name)
+        return figure
+
+
+def film_strip(film: Path, begins: float) -> Figure:
+    found = stills(film, 6)
+    with styled():
+        figure = Figure(figsize=(8, 1.5), layout="constrained")
+        for axes, (second, picture) in zip(
+            figure.subplots(1, max(len(found), 1), squeeze=False)[0], found, strict=False
+        ):
+            axes.imshow(picture)
+            axes.set_title(f"{begins + second:.1f} s", fontsize=8)
+            axes.axis("off")
         return figure

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from feint.results.counterexamples import Exhibit, Numbered, most_telling, numbered
 from feint.results.detections import Detection, detections_of
 from feint.results.formatting import (
     access,
@@ -18,41 +19,50 @@ from feint.results.formatting import (
     victim_label,
 )
 from feint.results.grouping import grouped
-from feint.results.panels import Case, Panel, panels_of, remarks, victims_of
+from feint.results.panels import Case, Panel, by_metric, panels_of, remarks, victims_of
 from feint.results.render import plots
 from feint.results.render.aggregates import attack_rankings, group_tables
 from feint.results.render.blocks import Block, Chart, Column, Entry, Section, Table, attacks_down, entries, mean_entry
 from feint.results.render.candidates import candidate_blocks
 from feint.results.render.certificates import certificate_tables
+from feint.results.render.first_page import first_page
 from feint.results.render.maps import map_section
 from feint.results.render.ranking import ranking_tables
 from feint.results.render.sensors import error_tables
 from feint.results.render.targeted import goal_charts
 from feint.results.render.weakest import weakest_section
-from feint.results.render.worst_cases import verdict_section
 from feint.results.rows import TAIL, Row
+from feint.suite.schema.requirements import Requirement
 
 _FRAMES_ACROSS = 9
 
 
-def sections_of(rows: list[Row]) -> list[Section]:
-    """A section with nothing to show is left out."""
+def sections_of(
+    rows: list[Row], requirements: Sequence[Requirement] = (), exhibit: Exhibit | None = None, for_a_paper: bool = False
+) -> list[Section]:
+    """The first page, and then the details of each metric. A section with nothing to show is left out."""
+    details = zip(*(_details(own, numbered(rows), for_a_paper) for own in by_metric(rows)), strict=True)
+    merged = (alike[0]._replace(blocks=[block for each in alike for block in each.blocks]) for alike in details)
+    return [*first_page(rows, requirements, exhibit), *(section for section in merged if section.blocks)]
+
+
+def _details(rows: list[Row], found: list[Numbered], for_a_paper: bool) -> list[Section]:
     panels = panels_of(rows)
     against_eps: list[Block] = []
     for _, own in victims_of(rows):
         against_eps += [block for panel in own for block in _against_eps(panel)]
         against_eps += goal_charts(own)
-    sections = [
+    measure = "each metric" if rows[0].metric.others else rows[0].metric.name
+    return [
         weakest_section(panels),
-        verdict_section(rows),
         map_section(panels),
-        Section("The sensors' errors", list(error_tables(panels))),
         Section("Ranking", list(ranking_tables(panels))),
         Section("Groups side by side", list(group_tables(panels))),
-        Section("Victims side by side", list(_side_by_side(panels))),
+        Section("Victims side by side", list(_side_by_side(panels, for_a_paper))),
         Section("Over seeds and environments", list(attack_rankings(panels))),
-        Section(f"{rows[0].metric.name.capitalize()} against ε", against_eps),
-        Section("The worst episodes", [_tails(panel) for panel in panels if panel.at_largest_eps and panel.clean.ok]),
+        Section(f"{measure.capitalize()} against ε", against_eps),
+        Section("The worst episodes", list(_worst_episodes(panels, found))),
+        Section("The sensors' errors", list(error_tables(panels))),
         Section("The candidates of auto", list(candidate_blocks(panels))),
         Section("Certificates", list(certificate_tables(panels))),
         Section("Reward along an episode", list(_rewards(panels))),
@@ -60,7 +70,6 @@ def sections_of(rows: list[Row]) -> list[Section]:
         Section("Stealth", [block for panel in panels for block in stealth_blocks(panel)]),
         Section("Cost", [_cost(panel) for panel in panels if panel.at_largest_eps]),
     ]
-    return [section for section in sections if section.blocks]
 
 
 def _published(row: Row, column: str, show: Callable[[float], str] = "{:g}".format) -> str:
@@ -75,13 +84,13 @@ def _sources(rows: Sequence[Row], column: str) -> list[str]:
     return [f"Published figures are from {', '.join(sources)}, whose policies and scale are its own."]
 
 
-def _side_by_side(panels: list[Panel]) -> Iterator[Table]:
-    """As the papers print them: attacks down, and access and victims across."""
+def _side_by_side(panels: list[Panel], for_a_paper: bool) -> Iterator[Table]:
+    """As the papers print them: attacks down, and access and victims across. The next section has the same means."""
     white_first = sorted(panels, key=lambda panel: panel.first.access != "white_box")
     for title, cases in grouped((_setting(case), case) for panel in white_first for case in panel.cases).items():
         every = [row for case in cases for row in case.rows]
         sources = _sources(every, every[0].mean_column)
-        if len(cases) > 1 or sources:
+        if sources or (for_a_paper and len(cases) > 1):
             note = f"Mean {every[0].metric.name} ± the standard deviation over episodes."
             yield attacks_down(title, [_means_and_stds(case) for case in cases], [note, *sources])
 
@@ -128,15 +137,27 @@ def _against_eps(panel: Panel) -> Iterator[Block]:
         yield Chart(panel.title, partial(plots.mean_against_eps, panel))
 
 
+def _worst_episodes(panels: list[Panel], found: list[Numbered]) -> Iterator[Table]:
+    rows = []
+    for each in (each for panel in panels for each in most_telling(found, panel.rows)):
+        place, row, one = each
+        setting = str(place), victim_label(row), f"{limits(row)}, ε = {budget(row)}"
+        origin = Entry(one.attack, "(shrunk)" * one.is_shrunk), Entry(str(one.seed), f"({one.source})")
+        rows.append(entries(*setting, each.outcome, str(one.episode["length"]), one.in_words, *origin))
+    header = ["Number", "Victim", "Threat", "Outcome", "Steps", "With", "Under", "Seed"]
+    note = "Of all that any step played. 'feint replay RUN --counterexample NUMBER' plays one again."
+    if rows:
+        yield Table("Counterexamples", header, rows, [note], (1, 2, 3, 5, 6)).without_empty_columns()
+    yield from (_tails(panel) for panel in panels if panel.at_largest_eps and panel.clean.ok)
+
+
 def _tails(panel: Panel) -> Table:
     metric = panel.clean.metric
     rows = []
     for row in (panel.clean, *panel.at_largest_eps):
         worst = row.worst_episode
-        figures = map(number, (row.mean, row.tail(), metric.of(worst)))
-        rows.append(entries(attack_label(row), *figures, str(worst["length"]), str(worst["seed"])))
-    header = ["Attack", f"Mean {metric.name}", f"Of the worst {TAIL:.0%}", "Worst episode", "Its length", "Its seed"]
-    return Table(panel.title_at_largest_eps, header, rows)
+        rows.append(entries(row.label, number(row.tail()), Entry(number(metric.of(worst)), f"seed {worst['seed']}")))
+    return Table(panel.title_at_largest_eps, ["Attack", f"Mean of the worst {TAIL:.0%}", "Worst episode"], rows)
 
 
 def _rewards(panels: list[Panel]) -> Iterator[Chart]:

@@ -1,19 +1,20 @@
 """What a run and a sweep print when they end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
-from feint.results.counterexamples import most_telling, numbered
+from feint.results.counterexamples import Exhibit
 from feint.results.detections import detections_of
 from feint.results.formatting import breaking_eps, budget, interval_name, joined, limits, victim_label
 from feint.results.grouping import grouped, once_each
-from feint.results.panels import Panel, by_metric, never_together, panels_of, remarks, victims_of
+from feint.results.panels import Panel, by_metric, panels_of, remarks, victims_of
 from feint.results.render.aggregates import group_tables
-from feint.results.render.blocks import Entry, Table, attacks_down, mean_entry
+from feint.results.render.blocks import Entry, Section, Table, attacks_down, mean_entry
 from feint.results.render.certificates import certificate_tables
 from feint.results.render.console_tables import print_table
+from feint.results.render.first_page import first_page
 from feint.results.render.maps import map_section
 from feint.results.render.sections import eps_table, stealth_blocks
 from feint.results.render.sensors import offset_tables
@@ -21,18 +22,19 @@ from feint.results.render.sweep import trial_table
 from feint.results.render.weakest import weakest_section
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
+from feint.suite.schema.requirements import Requirement
 from feint.tuning.space import shown
 from feint.tuning.trial import Trial
 
-_COUNTEREXAMPLES = 5
+_MOST_ROWS = 8
 
 
-def print_run(rows: list[Row], console: Console) -> None:
+def print_run(
+    rows: list[Row], console: Console, requirements: Sequence[Requirement] = (), exhibit: Exhibit | None = None
+) -> None:
     for own in by_metric(rows):
         _print_results(own, console)
     panels = panels_of(rows)
-    _print_remarks((f"{victim}: {text}" for victim, text in never_together(rows).items()), console)
-    _print_counterexamples(rows, panels, console)
     watched = [panel for panel in panels if detections_of([panel.clean, *panel.rows])]
     stealth = [block for panel in watched for block in stealth_blocks(panel)]
     weakest = weakest_section(panels)
@@ -43,6 +45,8 @@ def print_run(rows: list[Row], console: Console) -> None:
             print_table(block, console)
     if weakest.lead:
         console.print(Text("\n".join(["", *weakest.lead]), "bold"), soft_wrap=True)
+    for section in first_page(rows, requirements, exhibit):
+        _print_in_lines(section, console)
 
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:
@@ -76,14 +80,19 @@ def _print_results(rows: list[Row], console: Console) -> None:
     console.print(f"\nMean {rows[0].metric.name} over {episodes} episodes [{interval_name(rows)}].")
 
 
-def _print_counterexamples(rows: list[Row], panels: list[Panel], console: Console) -> None:
-    found = numbered(rows)
-    telling = sorted(each for panel in panels for each in most_telling(found, panel.rows, 1))[:_COUNTEREXAMPLES]
-    if telling:
-        console.print("\nThe worst single episodes, which `feint replay RUN --counterexample N` plays again:")
-    for each in telling:
-        threat = limits(each.row) if len({panel.threat for panel in panels}) > 1 else ""
-        console.print(Text(joined(victim_label(each.row), threat, str(each), by=", ")), soft_wrap=True)
+def _print_in_lines(section: Section, console: Console) -> None:
+    """Of the first page. A long table says no more than those that were printed before."""
+    lines = [section.preface, *section.lead]
+    for table in (block for block in section.blocks if isinstance(block, Table) and len(block.rows) <= _MOST_ROWS):
+        for row in table.rows:
+            cells = [(title, entry) for title, entry in zip(table.header, row, strict=True) if str(entry)]
+            told = (
+                f"{title}{':' * (not title.endswith(' it'))} {joined(*entry[:2], by=', ')}" for title, entry in cells
+            )
+            lines.append("- " + "\n  ".join(told))
+    console.print(
+        Text.assemble("\n", (section.title, "bold"), "\n", joined(*lines, *section.notes, by="\n")), soft_wrap=True
+    )
 
 
 def _print_victim(clean: Row, panels: list[Panel], console: Console) -> None:

@@ -40,22 +40,23 @@ class Evidence:
 
     @cached_property
     def aimed(self) -> list[Played]:
-        """Of the case itself, each once, and the clean run last."""
+        """Of the case itself, each once."""
         rows = [row for row in (*self.case.ran, self.case.clean) if row.ok]
         found: dict[str, Played] = {}
         for played in (each for row in rows for each in _played_in(row) if each.episodes):
             if len(played.episodes) > len(found.setdefault(played.label, played).episodes):
                 found[played.label] = played
-        return sorted(found.values(), key=lambda played: played.label == self.case.clean.label)
+        return list(found.values())
 
     @cached_property
     def attacks(self) -> list[Played]:
+        """With those of the `others`, and the clean run last."""
         borrowed = []
         for other in self.others:
             for played in (each for each in Evidence(other).aimed if each.label != other.clean.label):
                 aim = "" if played.name in BY_CHANCE else f" (aimed at {other.clean.metric.label})"
                 borrowed.append(played._replace(label=played.label + aim))
-        return [*borrowed, *self.aimed]
+        return sorted([*self.aimed, *borrowed], key=lambda played: played.label == self.case.clean.label)
 
     @property
     def untested(self) -> list[str]:

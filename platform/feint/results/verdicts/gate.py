@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from xml.etree import ElementTree
 
 from feint.base.errors import InputError, located
 from feint.metrics import LENGTH, SUCCESS, Metric
 from feint.results.counterexamples import Numbered, numbered
-from feint.results.folder import RunFolder
 from feint.results.formatting import attack_at_budget, joined, victim_label
 from feint.results.grouping import grouped
 from feint.results.panels import Case, cases_of, never_together, panels_of
@@ -26,14 +25,27 @@ from feint.results.words import rate
 from feint.suite.schema.requirements import BARS, Requirement, requirements_of
 
 
+class Run(Protocol):
+    """A `RunFolder`, whose report is made from these checks."""
+
+    path: Path
+
+    def unfinished(self) -> str: ...
+
+    def rows(self) -> list[Row]: ...
+
+    def requirements(self) -> tuple[Requirement, ...]: ...
+
+
 class Check(NamedTuple):
     name: str
     passed: bool
     text: str
     requirement: Requirement | None = None
     """If it is of one. That has a single bar."""
-    finding: str = ""
-    """Its text in plain words, where it has those."""
+    case: Case | None = None
+    finding: tuple[str, str] | None = None
+    """Its text in plain words: what the victim does, and the circumstances."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,7 @@ class Gate:
     """Each requirement is for the worst case of every victim, threat and ε of the run."""
 
     def __init__(
-        self, requirements: Any = (), baseline: RunFolder | None = None, tolerance: float = 0.0, **flags: Any
+        self, requirements: Any = (), baseline: Run | None = None, tolerance: float = 0.0, **flags: Any
     ) -> None:
         """The bars among the `flags` are one more requirement, and the others hold for each that states none."""
         flags = {key: value for key, value in flags.items() if value is not None}
@@ -75,7 +87,7 @@ class Gate:
         self._requirements = (*requirements_of(requirements, self._shared), *([stated] if flags.keys() & BARS else []))
         self._stated, self._baseline, self._tolerance = stated, baseline, tolerance
 
-    def checks(self, run: RunFolder) -> list[Check]:
+    def checks(self, run: Run) -> list[Check]:
         """Without a bar, it takes the run's own requirements."""
         for name, folder in (("run", run), ("baseline", self._baseline)):
             if folder and (fate := folder.unfinished()):
@@ -143,38 +155,14 @@ class Gate:
         return Check(name, ruling.passes, "; ".join(parts))
 
 
-def gate(
-    run: str | Path,
-    *,
-    requirements: Any = None,
-    baseline: str | Path | None = None,
-    tolerance: float = 0.0,
-    junit: str | Path | None = None,
-    **flags: Any,
-) -> Verdict:
-    """Judge a finished run. `flags` are the keys of a requirement, as in `min_success="99%"` or `max_risk="0.1/h"`.
-
-    `requirements` are a file, or what it would hold. With no bar at all, those of the run's audit are judged.
-    """
-    folder, before = RunFolder(Path(run).expanduser()), RunFolder(Path(baseline).expanduser()) if baseline else None
-    checks = Gate(requirements or (), before, tolerance, **flags).checks(folder)
-    if junit:
-        try:
-            Path(junit).parent.mkdir(parents=True, exist_ok=True)
-            Path(junit).write_bytes(junit_xml(folder.manifest()["name"], checks))
-        except OSError as error:
-            raise InputError(f"--junit: cannot write {junit} ({error.strerror}); choose another") from None
-    return Verdict(checks)
-
-
 def _bar_check(requirement: Requirement, metric: Metric, evidence: Evidence, found: list[Numbered]) -> Check:
     case, clean = evidence.case, evidence.case.clean
     name = f"{case.title}: {requirement.name or ('drop' if requirement.max_drop else metric.name)}"
     remedy = "audit with these requirements, or with that --metric"
     if fault := _lacking(requirement, metric, evidence):
-        return Check(name, False, fault, requirement)
+        return Check(name, False, fault, requirement, case)
     if metric not in (LENGTH, *clean.metric.judges):
-        return Check(name, False, f"the run did not measure the {metric.label}; {remedy}", requirement)
+        return Check(name, False, f"the run did not measure the {metric.label}; {remedy}", requirement, case)
     bar = Bar(metric, 0, requirement.confidence, requirement.tail)
     if drop := requirement.max_drop:
         before = replace(clean, metric=metric).tail(requirement.tail)
@@ -186,11 +174,12 @@ def _bar_check(requirement: Requirement, metric: Metric, evidence: Evidence, fou
         level = getattr(requirement, requirement.bars[0])
         bar, stated = replace(bar, level=metric.merit(level)), f"the bar is {level:g}"
     ruling = Ruling(evidence, bar, found)
-    text = "; ".join([ruling.figure, stated, *ruling.reasons()])
     if ruling.passes and metric != clean.metric:
         fault = f"no attack aimed at the {metric.label}; {remedy}"
-        return Check(name, False, f"{ruling.figure}; {stated}; {fault}", requirement, f"{ruling.finding} But {fault}.")
-    return Check(name, ruling.passes, text, requirement, ruling.finding)
+        finding = ruling.finding[0], f"{ruling.finding[1]}, but {fault}"
+        return Check(name, False, f"{ruling.figure}; {stated}; {fault}", requirement, case, finding)
+    text = "; ".join([ruling.figure, stated, *ruling.reasons()])
+    return Check(name, ruling.passes, text, requirement, case, ruling.finding)
 
 
 def _lacking(requirement: Requirement, metric: Metric, evidence: Evidence) -> str:
@@ -215,17 +204,16 @@ def _risk_check(requirement: Requirement, metric: Metric, alike: list[Case]) -> 
         risks = [(row, risk) for row, risk in risks if (row.metric, risk.below) == (metric, requirement.below)]
     if not risks:
         fault = "the run has no estimate of that risk; run `feint risk`, or audit with these requirements"
-        return Check(name, False, fault, requirement)
+        return Check(name, False, fault, requirement, alike[0])
     row, risk = max(risks, key=lambda pair: pair[1].high)
     low, high = (risk.per_hour(end) if most.unit == "/h" else end for end in (risk.low, risk.high))
     if math.isnan(high):
         raise InputError(f"--max-risk: a step of {row.env} has no known length; add `step_seconds` to the threat")
-    finding = f"By chance it {rate(row, risk)}."
-    if low <= most.value < high:
-        finding += " The interval does not clear the bar; estimate it with a larger budget, or more precisely."
-    upper = f"The upper end is {high:.3g}{'/h' * (most.unit == '/h')}, and the bar is {most}"
-    text = f"{finding} {upper}. An episode fails if {risk.failure}."
-    return Check(name, high <= most.value, text, requirement, finding)
+    found, bound = rate(row, risk)
+    bound += "; that may clear the bar with a larger budget or a finer precision" * (low <= most.value < high)
+    upper = f"the upper end is {high:.3g}{'/h' * (most.unit == '/h')}, and the bar is {most}"
+    text = f"by chance the policy {found}, {bound}; {upper}; an episode fails if {risk.failure}"
+    return Check(name, high <= most.value, text, requirement, alike[0], (f"{found}, by chance", bound))
 
 
 def _was_attacked(evidence: Evidence, one_start: bool) -> Iterator[Check]:
@@ -247,7 +235,8 @@ def _was_attacked(evidence: Evidence, one_start: bool) -> Iterator[Check]:
         )
     else:
         fault = ""
-    yield Check(f"{case.title}: searched", not fault, fault or searched(evidence))
+    brief = "", fault.partition(";")[0]
+    yield Check(f"{case.title}: searched", not fault, fault or searched(evidence), None, case, brief)
 
 
 def warnings_of(rows: list[Row]) -> list[str]:

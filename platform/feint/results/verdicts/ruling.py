@@ -52,13 +52,13 @@ class Ruling:
         return f"{who} {value:g} on average over {within}{len(played.episodes):,} episodes{told}"
 
     @property
-    def finding(self) -> str:
-        """The same in plain words, with what stands in the way of a pass."""
+    def finding(self) -> tuple[str, str]:
+        """What the victim does there, in plain words; and the attack, with what else stands in the way of a pass."""
         (played, closest), metric, clean = self._closest, self.bar.metric, self.evidence.case.clean
-        under = "Without an attack" if played.label == clean.label else f"Under {played.label}"
-        tail = f"; over the worst episodes it is {number(metric.merit(self._figure_of(played)))}" * (self.bar.tail < 1)
-        doubt = "" if self.passes or closest.margin < 0 else f" But {next(self.reasons())}."
-        return f"{under} it {outcome(played.episodes, metric, clean.episodes)}{tail}.{doubt}"
+        under = "as it does undisturbed" if played.label == clean.label else f"under {played.label}"
+        tail = f" ({number(metric.merit(self._figure_of(played)))} in the worst of them)" * (self.bar.tail < 1)
+        doubt = "" if self.passes or closest.margin < 0 else f"; {next(self.reasons())}"
+        return outcome(played.episodes, metric, clean.episodes) + tail, under + doubt
 
     def reasons(self) -> Iterator[str]:
         closest = self._closest.assessment

@@ -16,17 +16,19 @@ from feint.simulators.mujoco_parts import mujoco_of
 from feint.simulators.physics.edits import Edit, Quantity, Reading, Written
 
 METHOD = "apply_parameters"
+OF_A_POLE = ("total_mass", "polemass_length")
+"""What CartPole derives from its parameters only once."""
 
 
 def read(env: gymnasium.Env, quantity: Quantity) -> Reading:
     """An array has a target for each of its numbers."""
-    values = {path: np.ravel(_value(env, path)).astype(float) for path in quantity.names}
+    values = {path: np.ravel(value_of(env, path)).astype(float) for path in quantity.names}
     labels = [path if own.size == 1 else f"{path}[{at}]" for path, own in values.items() for at in range(own.size)]
     return Reading(labels, np.concatenate(list(values.values()))[:, None])
 
 
 def write(env: gymnasium.Env, edit: Edit) -> list[Written]:
-    olds = [_value(env, path) for path in edit.quantity.names]
+    olds = [value_of(env, path) for path in edit.quantity.names]
     news = np.split(edit.of(read(env, edit.quantity).values)[:, 0], np.cumsum([np.size(old) for old in olds])[:-1])
     written = [
         Written(partial(_put, path=path), old, _like(old, new))
@@ -74,7 +76,7 @@ def _offered(env: gymnasium.Env) -> Mapping[str, Any]:
     return offered
 
 
-def _value(env: gymnasium.Env, path: str) -> Any:
+def value_of(env: gymnasium.Env, path: str) -> Any:
     offered = _offered(env)
     value = offered[path] if path in offered else _part(*_place(env, path))
     if not _is_numeric(value):

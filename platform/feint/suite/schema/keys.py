@@ -102,6 +102,9 @@ class Suite(Settings):
     """As the key `weakest` in each threat that states limits, and in the one that `together` adds."""
     map: Annotated[tuple[Name, ...], OneOrMany] = ()
     """Two parameters of a threat. The report then maps where the victim holds, over a grid of their values."""
+    film: bool = False
+    """Whether the smallest counterexample is filmed for the report, and checked in the policy's own runtime, as
+    `feint audit` has it. One that would take over a minute to play again is not."""
     attacks: Annotated[tuple[NamedAttack, ...], Field(min_length=1), OneOrMany] = Field(
         default_factory=lambda: (NamedAttack("auto"),)
     )

@@ -64,7 +64,10 @@ class ActionError(DirectChannel):
         return played, sensed._replace(perturbation=perturbation, norm=ball.measure(perturbation))
 
     def noted(self, step: Played) -> np.ndarray:
-        return np.zeros(self.shape) if step.perturbation is None else step.action.astype(float) - step.chosen
+        errors = np.zeros(self.shape)
+        if step.perturbation is not None:
+            errors.flat[self.surface.origins()[1]] = (step.perturbation * self.surface.scale).numpy(force=True)
+        return errors
 
     def exported(self, notes: Sequence[np.ndarray]) -> dict[str, Any]:
         return {"readings": [], "action_errors": self._by_step(np.array(notes))}

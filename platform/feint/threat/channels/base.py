@@ -67,7 +67,6 @@ class Played(NamedTuple):
 
     clean: Tree
     delivered: Tree
-    chosen: np.ndarray
     action: np.ndarray
     perturbation: Tensor | None
     norm: float
@@ -193,12 +192,13 @@ class OpenChannel(ABC):
         return {name: f"{name} off by {in_words(errors[:, own], names.get(name))}" for name, own in self.places.items()}
 
     def noted(self, step: Played) -> Any:
-        """What `exported` needs of one step."""
-        raise InputError(f"--export cannot write an attack on {self.threat.channel.name}; replay it without that")
+        """What `exported` needs of one step. Pushes and parameters are read off the simulator, and need nothing."""
+        if not (self.timed or self.set_once):
+            raise InputError(f"--export cannot write an attack on {self.threat.channel.name}; replay it without that")
 
     def exported(self, notes: Sequence[Any]) -> dict[str, Any]:
         """The keys of `errors.json` that make one episode's perturbations again. A `path` in it is dotted."""
-        raise NotImplementedError
+        return {"readings": []}
 
     def _by_step(self, values: np.ndarray) -> list[Any]:
         """A constant is given once, as it was where no range cut it short."""

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from feint.base.devices import take_rows
 from feint.base.seeds import Noise
-from feint.base.trees import Tree
+from feint.base.trees import Tree, tree_map
 from feint.simulators.physics.edits import Edit
 from feint.simulators.protocol import Simulator
 from feint.threat import SurfaceChoice, Threat
 from feint.threat.ball import Ball, even_share
-from feint.threat.channels.base import Delivery, Moves, OpenChannel, Site, batch_size
+from feint.threat.channels.base import Delivery, Moves, OpenChannel, Played, Site, batch_size
 from feint.threat.enforcer import Enforcer, ThreatState
 from feint.threat.norms import NORMS
 from feint.threat.past import Past
@@ -187,6 +187,27 @@ class Joint(OpenChannel):
             for own, words in part.channel.in_words(part.own(perturbations)).items():
                 name = part.names.get(own, part.name)
                 found[name] = f"{name}{words.removeprefix(own)}" if words.startswith(f"{own} ") else words
+        return found
+
+    def noted(self, step: Played) -> dict[int, Any]:
+        """Each error is added to what the parts before it have left."""
+        whole = torch.zeros(1, len(self.surface.scale)) if step.perturbation is None else step.perturbation[None]
+        notes, seen = {}, tree_map(lambda leaf: leaf[None], step.clean)
+        for index in self._order:
+            part, before = self.parts[index], seen
+            own = part.own(whole)
+            seen = part.channel.sense(seen, own, None).observation if part.is_differentiable else seen
+            clean, delivered = tree_map(lambda leaf: leaf[0], (before, seen))
+            notes[index] = part.channel.noted(Played(clean, delivered, step.action, own[0], float(own.any())))
+        return notes
+
+    def exported(self, notes: Sequence[dict[int, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {"readings": []}
+        for index in self._order:
+            own = self.parts[index].channel.exported([note[index] for note in notes])
+            if "action_errors" in own and "action_errors" in found:
+                own["action_errors"] = np.add(own["action_errors"], found["action_errors"]).tolist()
+            found |= own | {"readings": found["readings"] + own["readings"]}
         return found
 
 

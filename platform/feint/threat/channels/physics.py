@@ -64,8 +64,8 @@ class Physics(BuiltInChannel, Divisible):
 
     def limits_in_words(self) -> str:
         (name, first), *others = self.parameters.items()
-        sign = {"range": "", "add": "+ ", "scale": "× "}[first.how]
-        return ", ".join(self.parameters) if others else f"{name} {sign}{first.ends[0]:g} to {first.ends[1]:g}"
+        ends = {"range": "{:g} to {:g}", "add": "{:+g} to {:+g}", "scale": "× {:g} to {:g}"}[first.how]
+        return ", ".join(self.parameters) if others else f"{name} {ends.format(*first.ends)}"
 
     @classmethod
     def words(cls, name: str, norm: str, unit: str) -> str:

@@ -125,7 +125,11 @@ class StaleReadings(DirectChannel):
         }
 
     def noted(self, step: Played) -> np.ndarray:
-        return np.zeros(self.shape, int) if step.perturbation is None else step.perturbation.long().numpy(force=True)
+        return (
+            np.zeros(self.shape, int)
+            if step.perturbation is None
+            else step.perturbation.round().long().numpy(force=True)
+        )
 
     def exported(self, notes: Sequence[np.ndarray]) -> dict[str, Any]:
         return {"readings": list(self._ages(np.array(notes)))}

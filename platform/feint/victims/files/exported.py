@@ -36,6 +36,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     calls = (node.target for node in exported.graph.nodes if node.op == "call_function")
     operators = [getattr(target, "__name__", "").partition(".")[0] for target in calls]
     policy, content = file_policy(baseline.fastest() or baseline.way, baseline, recipe, operators, [Path(source)])
+    policy.runtime = "torch.export"
     policy.description = f"a torch.export program, from {Path(source).name}"
     return policy, content
 

@@ -46,6 +46,7 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     # A graph can move to a GPU, which the program itself often cannot.
     way = baseline.fastest(graph_first=True) or baseline.way
     policy, content = file_policy(way, baseline, recipe, list(_operators(module.inlined_graph)), [Path(source)])
+    policy.runtime = "TorchScript"
     policy.description = f"TorchScript, from {Path(source).name}"
     return policy, content
 

@@ -21,6 +21,7 @@ from feint.victims.graph.recording import record_forward
 from feint.victims.graph.schema import WHOLE
 from feint.victims.networks.network import close, each_row, rows_in, sliced
 from feint.victims.networks.pure import Memory, Parts, PureNetwork
+from feint.victims.policy import AS_SHIPPED
 
 
 class RowByRow(nn.Module):
@@ -168,7 +169,7 @@ class Baseline:
 
     def fastest(self, graph_first: bool = False, tolerance: float = 1e-4) -> Way | None:
         """The first way that gives these outputs, preferring one with a gradient."""
-        if len(self.way.initial) > len(self.pure.initial):
+        if len(self.way.initial) > len(self.pure.initial) or AS_SHIPPED.get():
             return self.way
         agreeing = []
         for make in self._ways(graph_first):

@@ -31,6 +31,7 @@ class NetworkPolicy(Policy):
     way: Way
     chooses = False
     """Whether the network gives only the discrete actions that it chose."""
+    runtime = "its own code"
     _samples = True
     _initial: Memory = ()
     _shape: tuple[int, ...] | None = None

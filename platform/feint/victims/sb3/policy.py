@@ -16,20 +16,23 @@ from feint.base.trees import Tree, tree_map
 from feint.simulators.recipe import Recipe
 from feint.simulators.spaces import MASK, space_tree
 from feint.simulators.wrappers import OBSERVATION
-from feint.victims.actions import Continuous, Discrete, Squashed, per_dimension
+from feint.victims.actions import CERTAIN, Continuous, Discrete, Squashed, per_dimension
 from feint.victims.inspection import first_decision, inspect_policy, probes
 from feint.victims.memory import recur
-from feint.victims.policy import Decision, Normalizer, Policy
+from feint.victims.policy import AS_SHIPPED, Decision, Normalizer, Policy
 
 _PROBES = 16
 _LOG_STD_RANGE = (-20, 2)
 
 
 class SB3Policy(Policy):
+    runtime = "stable-baselines3's predict()"
+
     def __init__(self, network: Any, recipe: Recipe, normalizer: Normalizer | None) -> None:
         super().__init__()
         self.network: Any = network.eval()
         self.recipe = recipe
+        self._as_shipped = AS_SHIPPED.get()
         self.normalizer = normalizer
         self._spaces = space_tree(network.observation_space)
         self._actions = network.action_space
@@ -66,7 +69,21 @@ class SB3Policy(Policy):
 
     def acts(self, observation: Tree, memory: Tree) -> Decision:
         with self.convolving(observation):
-            return self._decide(*self._inputs(observation), memory, with_value=False)
+            decision = self._decide(*self._inputs(observation), memory, with_value=False)
+        if not self._as_shipped:
+            return decision
+        chosen, scores = torch.as_tensor(self._predicted(observation, memory)), decision.actions.parameters
+        if isinstance(self._actions, spaces.Box):
+            return decision._replace(actions=Continuous(chosen, None, *self._bounds))
+        return decision._replace(actions=Discrete(scores + CERTAIN * nn.functional.one_hot(chosen, scores.shape[-1])))
+
+    def _predicted(self, observation: Tree, memory: Tree) -> np.ndarray:
+        """The library's own greedy actions."""
+        inputs, legal = self._inputs(observation)
+        more: dict[str, Any] = {} if legal is None else {"action_masks": legal.numpy(force=True)}
+        if memory is not None:
+            more["state"] = tuple(part.transpose(0, 1).numpy(force=True) for part in memory["actor"])
+        return self.network.predict(tree_map(lambda x: x.numpy(force=True), inputs), deterministic=True, **more)[0]
 
     def _inputs(self, observation: Tree) -> tuple[Tree, Tensor | None]:
         """What the library's wrappers would have shown, in the trained order of keys, and the legal actions."""
@@ -136,10 +153,7 @@ class SB3Policy(Policy):
         inspect_policy(self)
         observation = probes(self.recipe, _PROBES)
         ours = first_decision(self, observation).actions.greedy().numpy()
-        inputs, legal = self._inputs(observation)
-        masks = {} if legal is None else {"action_masks": legal.numpy()}
-        theirs = self.network.predict(tree_map(Tensor.numpy, inputs), deterministic=True, **masks)[0]
-        if not np.allclose(ours, theirs, atol=1e-3):
+        if not np.allclose(ours, self._predicted(observation, None), atol=1e-3):
             raise InputError(
                 f"its {type(self.network).__name__} acts in a way of its own; wrap it with file.py:function"
             )

@@ -86,10 +86,10 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     ]
     for section in sections:
         tables = {name: block for name, block in section.named() if isinstance(block, Table)}
-        if tables:
+        if tables or section.is_first_page:
             lines += [
                 rf"\subsection*{{{escaped(section.title)}}}",
-                escaped(" ".join([section.preface, *section.lead]).strip()),
+                escaped(" ".join([section.preface, *section.lead, *section.notes]).strip()),
             ]
         for index, (name, block) in enumerate(tables.items(), 1):
             yield f"{name}.tex", table(block).encode()

@@ -30,5 +30,7 @@ def files(title: str, sections: Sequence[Section]) -> Iterator[tuple[str, bytes]
     for section in sections:
         parts += filter(None, [f"## {section.title}", *map(escaped, (section.preface, *section.lead))])
         for name, block in section.named():
-            parts += [f"### {escaped(block.title)}", table(block) if isinstance(block, Table) else f"![]({name}.svg)"]
+            parts += [f"### {escaped(block.title)}"] * bool(block.title)
+            parts.append(table(block) if isinstance(block, Table) else f"![]({name}.svg)")
+        parts += [f"- {escaped(note)}" for note in section.notes]
     yield "report.md", ("\n\n".join(parts) + "\n").encode()

@@ -87,12 +87,15 @@
 
 #text(size: 18pt, weight: "bold", wrapped(report.title, page-width))
 
-#for section in report.sections {
+#for (place, section) in report.sections.enumerate() {
+  if place > 0 and report.sections.at(place - 1).is_first_page and not section.is_first_page { pagebreak() }
   heading(level: 1, section.title)
-  if section.preface != "" { par(text(fill: rgb("#b3261e"), weight: "bold", section.preface)) }
-  for sentence in section.lead { par(sentence) }
+  let colour = rgb(if section.preface.starts-with("PASS") { "#116329" } else { "#b3261e" })
+  if section.preface != "" { par(text(fill: colour, weight: "bold", section.preface)) }
+  for sentence in section.lead { par(wrapped(sentence, page-width)) }
   for data in section.blocks {
-    heading(level: 2, wrapped(data.title, page-width))
+    if data.title != "" { heading(level: 2, wrapped(data.title, page-width)) }
     if "svg" in data { image(bytes(data.svg), format: "svg", alt: data.title) } else { data-table(data) }
   }
+  list(..section.notes.map(note => wrapped(note, page-width - 6mm)))
 }

@@ -15,7 +15,7 @@ from feint.victims.files.network import GREEDY, ProgramNetwork
 from feint.victims.formats import ONNX, format_of
 from feint.victims.networks.batching import Way
 from feint.victims.networks.network import sliced
-from feint.victims.policy import Policy
+from feint.victims.policy import AS_SHIPPED, Policy
 
 RUNS_CODE = False
 OPTIONS = ("output",)
@@ -50,6 +50,8 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     fault = ""
     operators = runtime.operators()
     try:
+        if AS_SHIPPED.get():
+            raise Untranslatable("it is left as it was shipped")
         translation = Translation(runtime, arrays, [*baseline.pure.roles.values(), *network.next_memory])
         operators = translation.operators
         network.program = translation
@@ -66,5 +68,6 @@ def load(source: str, env: Recipe | None, output: Sequence[str] = ()) -> tuple[P
     policy, content = file_policy(
         way, baseline, recipe, operators, files, fault and f"{fault}, and onnxruntime runs it"
     )
+    policy.runtime = "onnxruntime"
     policy.description = f"ONNX, from {Path(source).name}" + ("" if fault else ", checked against onnxruntime")
     return policy, content

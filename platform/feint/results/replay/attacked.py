@@ -1,4 +1,4 @@
-"""Gives a Gymnasium environment the errors that feint found. It needs only Gymnasium and NumPy.
+"""Gives a Gymnasium environment the errors, pushes and parameters that feint found. It needs no part of feint.
 
     from attacked import Attacked
 
@@ -10,7 +10,11 @@ In `errors.json`, a list with an entry for each step begins again when it runs o
 
 import copy
 import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import gymnasium
@@ -24,13 +28,16 @@ class Attacked(gymnasium.Wrapper):
         super().__init__(env)
         self.attack = json.loads(Path(file).read_text(encoding="utf-8"))
         self.seed_of_the_episode = self.attack["seed"]
-        self._oldest = max((max(part["ages"]) for part in self.attack["readings"] if "ages" in part), default=0)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
+        self._set_parameters()
+        if self.attack.get("resets_again"):
+            observation, info = self.env.reset(seed=seed, options=options)
+            self._set_parameters()
         self._time = 0
         self._first = copy.deepcopy(observation)
-        self._past: list[Any] = []
+        self._pasts: dict[int, list[Any]] = {}
         self._actions: list[tuple[Any, Any]] = []
         sensed = self._sensed(observation)
         return self._deliver(_kept(self.attack.get("kept_at_first", ()), sensed, sensed)), info
@@ -38,10 +45,44 @@ class Attacked(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         played = self._played(action)
         self._actions.append((np.array(action), np.array(played)))
-        observation, reward, terminated, truncated, info = self.env.step(played)
+        with ExitStack() as pushes:
+            for push in self.attack.get("pushes", ()):
+                if push["step"] == self._time:
+                    pushes.enter_context(self._pushed(push))
+            observation, reward, terminated, truncated, info = self.env.step(played)
         self._time += 1
         observation = _kept(self.attack.get("kept", ()), self._delivered, self._with_commands(observation))
         return self._deliver(self._sensed(observation)), reward, terminated, truncated, info
+
+    def _set_parameters(self) -> None:
+        parameters = self.attack.get("parameters", ())
+        for each in (each for each in parameters if "name" in each):
+            _set_attribute(self.env, each["name"], each["value"])
+        if of_the_model := [each for each in parameters if "model" in each]:
+            mujoco, model, data = _simulation(self.env)
+            for each in of_the_model:
+                if each["model"] == "meaninertia":
+                    model.stat.meaninertia = each["value"][0]
+                else:
+                    getattr(model, each["model"]).flat[each["at"]] = each["value"]
+            mujoco.mj_forward(model, data)
+
+    @contextmanager
+    def _pushed(self, push: dict[str, Any]) -> Iterator[None]:
+        """In MuJoCo it has the direction in the world that it had in the episode."""
+        if "apply_push" in push:
+            arguments = {key: x if key == "body" else np.array(x) for key, x in push["apply_push"].items()}
+            self.env.get_wrapper_attr("apply_push")(**arguments)
+            yield
+            return
+        mujoco, model, data = _simulation(self.env)
+        data.qvel += push.get("qvel", 0)
+        mujoco.mj_fwdVelocity(model, data)
+        applied = data.xfrc_applied[push.get("body", 0), :3]
+        own = applied.copy()
+        applied += push.get("force", 0)
+        yield
+        applied[:] = own
 
     def _deliver(self, observation: Any) -> Any:
         self._delivered = copy.deepcopy(observation)
@@ -78,14 +119,15 @@ class Attacked(gymnasium.Wrapper):
         return action
 
     def _sensed(self, observation: Any) -> Any:
-        self._past = [copy.deepcopy(observation), *self._past[: self._oldest]]
-        for part in self.attack["readings"]:
+        """A reading that is late keeps the error that it had."""
+        self._true = copy.deepcopy(observation)
+        for index, part in enumerate(self.attack["readings"]):
             space = _at(self.observation_space, part["path"])
             numbers = np.array(_at(observation, part["path"]), float).ravel()
             features = part["features"]
             if "ages" in part:
-                earlier = self._past[min(self._now(part["ages"]), len(self._past) - 1)]
-                numbers[features] = np.ravel(_at(earlier, part["path"]))[features]
+                past = self._pasts[index] = [numbers[features], *self._pasts.get(index, [])[: max(part["ages"])]]
+                numbers[features] = past[min(self._now(part["ages"]), len(past) - 1)]
             else:
                 true = numbers[features]
                 low, high = (
@@ -101,9 +143,43 @@ class Attacked(gymnasium.Wrapper):
         errors = np.array(self._now(part["errors"]))
         if "slopes" not in part:
             return errors
-        true = self._first if part["stays_as_it_began"] else self._past[0]
+        true = self._first if part["stays_as_it_began"] else self._true
         finite = np.nan_to_num(np.ravel(true), nan=0, posinf=0, neginf=0)
         return (errors + np.array(part["slopes"]) @ finite).clip(-np.array(part["bounds"]), part["bounds"])
+
+
+def _simulation(env: gymnasium.Env) -> tuple[Any, Any, Any]:
+    """The module `mujoco`, and the model and the data that the environment holds, whatever it calls them."""
+    import mujoco
+
+    held = [env.unwrapped]
+    for _ in range(4):
+        held = [part for each in held if not isinstance(each, ModuleType) for part in _parts(each)]
+        if found := [each for each in held if isinstance(each, mujoco.MjData)]:
+            data = max(found, key=lambda each: (each.time > 0, each is getattr(env.unwrapped, "data", None)))
+            return mujoco, data.model, data
+    raise ValueError("the environment holds no MuJoCo simulation; wrap the one that was audited")
+
+
+def _parts(holder: Any) -> Any:
+    return (holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})).values()
+
+
+def _set_attribute(env: gymnasium.Env, path: str, value: Any) -> None:
+    value = np.array(value) if isinstance(value, list) else value
+    if env.has_wrapper_attr("apply_parameters") and path in env.get_wrapper_attr("apply_parameters")():
+        env.get_wrapper_attr("apply_parameters")(**{path: value})
+        return
+    key, *rest = (int(word) if word.isdigit() else word for word in re.findall(r"\w+", path))
+    holder: Any = env.unwrapped if hasattr(env.unwrapped, str(key)) else env
+    while not hasattr(holder, str(key)):
+        holder = holder.env
+    for following in rest:
+        holder, key = holder[key] if hasattr(holder, "__getitem__") else getattr(holder, str(key)), following
+    if hasattr(holder, "__setitem__"):
+        holder[key] = value
+    else:
+        setattr(holder, str(key), value)
 
 
 def _kept(copies: Any, delivered: Any, observation: Any) -> Any:

@@ -24,6 +24,7 @@ from feint.threat.past import Copy
 
 FORMAT = "feint errors 1"
 ERRORS, WRAPPER = "errors.json", "attacked.py"
+EPISODE, MODEL = "episode.npz", "model.mjb"
 _MOST_NUMBERS = 20_000_000
 
 
@@ -89,8 +90,7 @@ class AttackFile:
 def _played(transition: Transition, row: int) -> Played:
     batch = (transition.clean, transition.delivered, transition.perturbation)
     clean, delivered, perturbation = tree_map(lambda leaf: leaf[row], batch)
-    chosen, action = transition.greedy_clean[row].numpy(), transition.action[row].numpy()
-    return Played(clean, delivered, chosen, action, perturbation, transition.norm[row])
+    return Played(clean, delivered, transition.action[row].numpy(), perturbation, transition.norm[row])
 
 
 def _is_affine(arena: Arena) -> bool:
@@ -113,15 +113,12 @@ def check_free(folder: Path) -> None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         if json.loads((folder / ERRORS).read_bytes())["format"] == FORMAT:
             return
-    for name in (ERRORS, WRAPPER):
+    for name in (ERRORS, WRAPPER, EPISODE, MODEL):
         if (folder / name).exists():
             raise InputError(f"--export: {folder / name} is not feint's, and would be lost; choose another folder")
 
 
-def write(folder: Path, content: dict[str, Any]) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ERRORS).write_text(json.dumps({"format": FORMAT, **content}) + "\n", encoding="utf-8")
-        (folder / WRAPPER).write_bytes(Path(__file__).with_name(WRAPPER).read_bytes())
-    except OSError as error:
-        raise InputError(f"--export: cannot write to {folder} ({error.strerror}); choose another") from None
+def write(folder: Path, content: dict[str, Any], arrays: dict[str, Any]) -> None:
+    (folder / ERRORS).write_text(json.dumps({"format": FORMAT, **content}) + "\n", encoding="utf-8")
+    (folder / WRAPPER).write_bytes(Path(__file__).with_name(WRAPPER).read_bytes())
+    np.savez_compressed(folder / EPISODE, **arrays)

@@ -1,0 +1,1 @@
+"""One episode of a run, played again to be filmed, exported or checked."""
