@@ -57,6 +57,7 @@ nav:
       - docs/aat.md
       - docs/learned.md
       - docs/defenses.md
+      - docs/risk.md
       - docs/hardening.md
       - docs/composing.md
       - docs/extending.md
@@ -97,6 +98,7 @@ nav:
       - reports/ablations.md
       - reports/copycat.md
       - reports/defenses.md
+      - reports/risk.md
       - reports/hardening.md
       - reports/teams.md
       - reports/every-attack.md

@@ -18,6 +18,7 @@ from feint.defenses.diffusion import Diffusion
 from feint.detectors import DETECTORS
 from feint.hardening.defenses import HARDENINGS
 from feint.metrics.choice import FromInfo
+from feint.risks.settings import RiskSettings
 from feint.simulators.dmc import ControlOptions
 from feint.simulators.history import History
 from feint.simulators.recipe import AtariRecipe, Recipe
@@ -76,6 +77,7 @@ def reference() -> str:
         section("### One of `parameters`", Parameter),
         section("## `metric`, as a mapping", FromInfo),
         section("## A requirement", Requirement),
+        section("## `risk`, as a mapping", RiskSettings),
         section("## `return_bounds`", ReturnBounds),
         section("### `return_bounds.smoothing`", Smoothing),
         section("## `env`", Recipe),

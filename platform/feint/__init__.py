@@ -9,6 +9,7 @@ from typing import Any
 _PUBLIC = {
     "run": "feint.api",
     "audit": "feint.api",
+    "risk": "feint.api",
     "sweep": "feint.api",
     "harden": "feint.api",
     "gate": "feint.commands.gate",

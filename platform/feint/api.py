@@ -11,8 +11,17 @@ from feint.base.errors import InputError, StepError, brief
 from feint.base.settings import Settings
 from feint.commands.harden_folder import AFTER, BEFORE, SEARCH, HardenFolder
 from feint.commands.run import Job
-from feint.results.attempts import Attempt, attempt, audit_name, out_folder, policy_name, sweep_name, written_name
-from feint.results.folder import Folder
+from feint.results.attempts import (
+    Attempt,
+    attempt,
+    audit_name,
+    out_folder,
+    policy_name,
+    risk_name,
+    sweep_name,
+    written_name,
+)
+from feint.results.folder import Folder, RunFolder
 from feint.results.mlflow import tracking
 from feint.runtime.cluster import Cluster
 from feint.runtime.connection import address_of, check_reachable
@@ -39,6 +48,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
+_EPISODES_BESIDE_A_RISK = 16
+"""They show how long episodes last."""
 
 
 def run(
@@ -240,6 +251,7 @@ def audit(
     threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     metric: str | Mapping[str, Any] | None = None,
     requirements: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    risk: bool | Mapping[str, Any] = False,
     weakest: bool = False,
     map: str | Sequence[str] = (),
     together: bool = True,
@@ -272,6 +284,7 @@ def audit(
     the place of each one's own. The zoo's robust policies have a usual threat. Threats of different channels are
     also played at once, unless `together` is false. `weakest` ranks a threat's parts, and `map` names two parameters.
     `requirements` are a file for the gate, or what it would hold. The attacks then aim at each metric that they name.
+    `risk` adds what the function of that name estimates. It is true, or has the keys `below`, `budget` and `precision`.
     """
     if isinstance(policy, Mapping):
         raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
@@ -298,6 +311,7 @@ def audit(
         "defenses": _items(defenses),
         "requirements": requirements,
         "film": True,
+        **({"risk": risk} if risk is not False else {}),
         "together": together,
         "weakest": weakest,
         "map": _items(map),
@@ -309,6 +323,69 @@ def audit(
         by_chance = ["chance"] if attacks == "auto" and speaks_of_chance(suite["threats"], together) else []
         suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
+
+
+def risk(
+    policy: object,
+    *,
+    threat: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    metric: str | Mapping[str, Any] | None = None,
+    below: float | str | None = None,
+    budget: int | str | None = None,
+    precision: float | str | None = None,
+    env: str | Mapping[str, Any] | Callable[..., Any] | None = None,
+    output: str | Sequence[str] | None = None,
+    args: Mapping[str, Any] | None = None,
+    action_mode: str | None = None,
+    max_steps: int | None = None,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    store: str | Path | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+    fresh: bool = False,
+) -> "pd.DataFrame":
+    """How often a policy fails when each part of the `threat` follows its distribution. Returns `risk.csv`.
+
+    An episode fails if its flag of success is false, or its `metric` is worse than `below`. The estimate stops at the
+    `precision`, 30% unless given, or after `budget` simulated steps. The rest is as for `audit` and `run`.
+    """
+    from feint.results.risks import risk_frame, risks_of
+
+    if isinstance(policy, Mapping):
+        raise InputError("the policy is a mapping; if that is a state_dict, load it into its module and give that")
+    victim = {"load": policy, "env": env, "output": output, "args": args or {}, "action_mode": action_mode}
+    settings = {"below": below, "budget": budget, "precision": precision}
+    optional = {"max_steps": max_steps, "seed": seed, "metric": metric or ("success" if below is None else None)}
+    suite: dict[str, Any] = {
+        "name": risk_name(policy),
+        "victims": {policy_name(policy): victim},
+        "together": True,
+        "attacks": "chance",
+        "episodes": _EPISODES_BESIDE_A_RISK,
+        "risk": {key: value for key, value in settings.items() if value is not None},
+        **{key: value for key, value in optional.items() if value is not None},
+    }
+    with attempt() as hold:
+        hold.expect(out_folder(out, risk_name(policy)))
+        suite["threats"] = threats_for(policy, {"norm": "linf", "eps": 0} if threat is None else threat, {})
+        place = out_folder(out, str((overrides or {}).get("name") or suite["name"]))
+        run(
+            suite,
+            out=place,
+            store=store,
+            address=address,
+            workers=workers,
+            overrides=overrides,
+            quiet=quiet,
+            fresh=fresh,
+        )
+    rows = RunFolder(place).rows()
+    for row in (row for row in rows if not row.ok):
+        raise StepError(f"no risk could be estimated for {row.victim}: {row.reason}")
+    return risk_frame(risks_of(rows))
 
 
 def harden(
@@ -425,6 +502,7 @@ def report(path: str | Path, *, quiet: bool = False, requirements: Path | None =
     """Write the tables of a run or a sweep from what it saved, print them, and bring MLflow up to date."""
     from feint.results.mlflow import mirroring
     from feint.results.render.terminal import print_run, print_sweep
+    from feint.results.risks import risk_lines, risks_of
     from feint.results.sweep_folder import SweepFolder, folder_at
 
     folder, console = folder_at(Path(path)), Console(quiet=quiet, highlight=False, markup=False)
@@ -436,6 +514,8 @@ def report(path: str | Path, *, quiet: bool = False, requirements: Path | None =
         rows, folder.judged_by = folder.rows(), requirements_of(requirements or ())
         try:
             print_run(rows, console, folder.requirements(), folder.exhibit())
+            for found in risks_of(rows):
+                console.print("\n".join(["", *risk_lines(*found)]), soft_wrap=True)
         finally:
             # Also if whoever read the output has gone.
             results = folder.render(rows)

@@ -54,6 +54,8 @@ class TriedEnvironment:
     registration: EnvSpec | None = None
     notices: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    draws_globally: bool = True
+    """Whether it was seen to use a global random generator."""
 
     def edited(self) -> list[Path]:
         """The files that have changed since it was tried. One that it only names counts if it now plays otherwise."""
@@ -88,6 +90,7 @@ class _Trial:
         self._script = script_of(recipe) if is_script(recipe.id) else None
         self._notices: list[str] = []
         self._warnings: list[str] = []
+        self._draws_globally = False
 
     def result(self) -> TriedEnvironment:
         env = self._make()
@@ -129,6 +132,7 @@ class _Trial:
             registration=self._registration(env),
             notices=tuple(self._notices),
             warnings=tuple(self._warnings),
+            draws_globally=self._draws_globally,
         )
 
     def _are_separate(self, env: Conformed, twin: Conformed, repeated: list[Moment] | None) -> bool:
@@ -167,6 +171,7 @@ class _Trial:
         for name in env.frozen:
             self._notices.append(f"{name} was still learning, so its statistics are frozen; ε is in its units")
         if env.generators.position() != PrivateGenerators(0).position():
+            self._draws_globally = True
             self._notices.append(
                 f"{self._recipe.name} uses a global random generator when it is made, and every episode gets the "
                 "same draws there; move into `reset` whatever should vary"
@@ -175,6 +180,7 @@ class _Trial:
     def _note_repairs(self, env: Conformed, played: list[Moment]) -> None:
         last_seed = _SEED + sum(moment.ended for moment in played[:-1])
         if env.generators.position() != PrivateGenerators(last_seed).position():
+            self._draws_globally = True
             self._notices.append(
                 f"{self._recipe.name} draws from a global random generator, so each episode gets its own, "
                 "seeded with the episode's seed"

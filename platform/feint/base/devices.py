@@ -142,6 +142,13 @@ def row_index(rows: Rows) -> Tensor:
     return torch.cat([torch.arange(int(run[0]), int(run[-1]) + 1) for run in runs])
 
 
+def repeats(rows: Rows) -> np.ndarray:
+    """For each: whether it has been named before."""
+    is_repeat = np.ones(len(rows), bool)
+    is_repeat[np.unique(rows, return_index=True)[1]] = False
+    return is_repeat
+
+
 def take_rows(tree: Tree, rows: Rows) -> Tree:
     """Copies of these rows of each leaf, on that leaf's device."""
     index = row_index(rows)

@@ -11,7 +11,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from feint.base.devices import Rows, take_rows
+from feint.base.devices import Rows, repeats, take_rows
 from feint.base.settings import Whole
 
 MAX_SEED = 100_000_000
@@ -39,6 +39,7 @@ class Stream(IntEnum):
     COPY = 3
     DEFENSE = 4
     SAMPLE = 5
+    SPLIT = 6
 
 
 class _Request(NamedTuple):
@@ -84,6 +85,18 @@ class Noise:
             self._ahead = None
         if self._ahead is not None:
             self._places = take_rows(self._places, index)
+
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        """As `Simulator.fork`."""
+        is_copy = repeats(rows)
+        index = np.where(is_copy, len(self._seeds) + is_copy.cumsum() - 1, rows)
+        if seeds:
+            self.join(seeds)
+        self.keep(index)
+
+    @property
+    def seeds(self) -> list[int]:
+        return self._seeds.tolist()
 
     def only(self, rows: Rows) -> "Noise":
         """The very generators of these rows: a draw from it advances them here too."""

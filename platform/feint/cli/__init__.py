@@ -55,6 +55,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": running.run,
     "sweep": running.sweep,
     "audit": running.audit,
+    "risk": running.risk,
     "harden": running.harden,
     "check": policies.check,
     "export": policies.export,
@@ -73,7 +74,7 @@ for _name, _command in _COMMANDS.items():
 
 @contextmanager
 def _holding_its_folder(arguments: list[str]) -> Iterator[None]:
-    if not {"run", "audit", "sweep"} & set(arguments[:2]):
+    if not {"run", "audit", "risk", "sweep"} & set(arguments[:2]):
         yield
         return
     from feint.cli.early import folder_of

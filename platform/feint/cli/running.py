@@ -95,6 +95,7 @@ def audit(
     threat: options.ThreatFile = None,
     metric: options.MetricOption = None,
     requirements: options.Requirements = None,
+    risk: Annotated[bool, typer.Option("--risk", help="Also estimate how often it fails by chance.")] = False,
     weakest: Annotated[
         bool, typer.Option("--weakest", help="Also rank the threat's parts, and find where each breaks the policy.")
     ] = False,
@@ -136,6 +137,42 @@ def audit(
     with _started_early(local_workers=workers != 0):
         results = feint.audit(**given)
     _exit_with(results)
+
+
+def risk(
+    policy: options.PolicyArgument,
+    threat: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In YAML. Without one, only the environment is random.")
+    ] = None,
+    metric: options.MetricOption = None,
+    below: Annotated[
+        str | None, typer.Option(metavar="X", help="An episode also fails if its metric is worse than this.")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="STEPS", help="Simulated steps, with the learning; 5e6 unless given.")
+    ] = None,
+    precision: Annotated[
+        str | None, typer.Option(metavar="P%", help="Stop once the interval is this narrow; 30% unless given.")
+    ] = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    args: options.Args = None,
+    action_mode: options.ActionMode = None,
+    max_steps: options.MaxSteps = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="Another gives an independent estimate.")] = None,
+    out: options.Out = None,
+    store: options.StoreOption = None,
+    address: options.Address = None,
+    workers: options.Workers = None,
+    assignments: options.Overrides = None,
+    trust: options.Trust = False,
+    fresh: options.Fresh = False,
+    debug: options.Debug = False,
+) -> None:
+    """Estimate how often a policy fails by chance."""
+    given = options.keywords(locals())
+    with _started_early(local_workers=workers != 0 and address is None):
+        feint.risk(**given)
 
 
 def harden(

@@ -115,6 +115,10 @@ def audit_name(policy: object) -> str:
     return f"audit-{policy_name(policy)}"
 
 
+def risk_name(policy: object) -> str:
+    return f"risk-{policy_name(policy)}"
+
+
 def sweep_name(name: str, preset: str | None) -> str:
     return "-".join(filter(None, ("sweep", name, preset)))
 

@@ -212,6 +212,15 @@ class Stepper:
         self._simulator.keep(rows)
         self._begin(seeds, take_rows(self._state, rows), self._ages[rows], self._tally.of_rows(rows))
 
+    def fork(self, rows: np.ndarray, seeds: Sequence[int]) -> None:
+        """Go on with these rows, which keep their `episodes`. One that is named again is a copy, in which the
+        environment, the victim and the attack draw from the next of `seeds` from now on."""
+        assert not self._followed
+        for part in (self._simulator, self._policy_noise, self._attack_noise):
+            part.fork(rows, seeds)
+        self._take(rows)
+        self._scene = None
+
     def scene(self) -> Scene:
         enforcer, state = self._enforcer, self._state
         assert enforcer
@@ -334,12 +343,15 @@ class Stepper:
         return state._replace(clean=clean, seen=seen, threat=threat)
 
     def _keep(self, rows: np.ndarray) -> None:
-        self._episodes = self._episodes[rows]
-        self._ages = self._ages[rows]
-        self._tally = self._tally.of_rows(rows)
         parts: list[Any] = [self._simulator, self._policy_noise, self._attack_noise, *self._followed]
         for part in parts:
             part.keep(rows)
+        self._take(rows)
+
+    def _take(self, rows: np.ndarray) -> None:
+        self._episodes = self._episodes[rows]
+        self._ages = self._ages[rows]
+        self._tally = self._tally.of_rows(rows)
         self._state = take_rows(self._state, rows)
 
     def _models(self, enforcer: Enforcer, observation: Tree) -> list[Model]:
@@ -398,9 +410,7 @@ class Stepper:
     def _decide(self, observation: Tree, memory: Tree) -> Decision:
         if not self.victim.draws:
             return self.victim.acts(observation, memory)
-        moments = [
-            int(self._seeds[episode]) << 32 | int(age) for episode, age in zip(self._episodes, self._ages, strict=True)
-        ]
+        moments = [seed << 32 | int(age) for seed, age in zip(self._policy_noise.seeds, self._ages, strict=True)]
         return self.victim.drawn(observation, memory, Noise(moments, Stream.DEFENSE))
 
     def _greedy(self, observation: Tree, memory: Tree) -> tuple[Tensor, Tensor, Tensor, Tree]:

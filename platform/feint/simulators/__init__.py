@@ -13,7 +13,7 @@ from feint.base.registry import Registry
 from feint.simulators.adapter import Adapter
 from feint.simulators.backends import batched_of
 from feint.simulators.backends.one_row import OneRow
-from feint.simulators.custom import Conformed, PrivateGenerators, is_custom
+from feint.simulators.custom import Conformed, generators_for_one, is_custom
 from feint.simulators.recipe import Recipe
 from feint.simulators.rewards import Meter, OwnRewards
 from feint.simulators.wrappers import wrap
@@ -33,7 +33,7 @@ def make_env(recipe: Recipe) -> gymnasium.Env:
     try:
         if not is_custom(recipe):
             return _wrapped(recipe, custom=False)
-        generators = PrivateGenerators(0)
+        generators = generators_for_one()
         with generators:
             return Conformed(_wrapped(recipe, custom=True), generators)
     except InputError:

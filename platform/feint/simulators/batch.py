@@ -70,6 +70,10 @@ class EnvBatch(Simulator):
                 self._envs.append(self._copy_of(source, source._envs[row], np.random.default_rng([Stream.COPY, seed])))
 
     def keep(self, rows: Rows) -> None:
+        self.fork(rows, ())
+
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        draws = (np.random.default_rng([Stream.COPY, seed]) for seed in seeds)
         before, unused = self._envs, set(rows)
         dropped = [env for row, env in enumerate(before) if row not in unused]
         self._spare += dropped
@@ -79,7 +83,8 @@ class EnvBatch(Simulator):
                 if changed := self._changed.pop(id(env), None):
                     changed.end(env)
             for row in rows:
-                self._envs.append(before[row] if row in unused else self._copy_of(self, before[row], None))
+                env = before[row]
+                self._envs.append(env if row in unused else self._copy_of(self, env, next(draws, None)))
                 unused.discard(row)
 
     def change(self, function: Callable[..., None], rows: Sequence[int], *values: np.ndarray) -> None:

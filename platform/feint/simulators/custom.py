@@ -5,6 +5,8 @@ import os
 import random
 import runpy
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -131,6 +133,39 @@ class PrivateGenerators:
 def _position_of(generator: np.random.MT19937) -> bytes:
     """Its 624 words and its place among them. Reading `state` takes forty times as long."""
     return ctypes.string_at(generator.ctypes.state_address, 625 * 4)
+
+
+class _NoGenerators(PrivateGenerators):
+    """Leaves the global generators as they are."""
+
+    def __init__(self) -> None: ...
+
+    def seed(self, seed: int) -> None: ...
+
+    def _swap(self) -> None: ...
+
+
+_NO_GENERATORS = _NoGenerators()
+_are_shared = ContextVar("are_shared", default=False)
+
+
+def generators_for_one() -> PrivateGenerators:
+    return _NO_GENERATORS if _are_shared.get() else PrivateGenerators(0)
+
+
+@contextmanager
+def shared_generators(seed: int) -> Iterator[None]:
+    """The environments that are made inside share one set of global generators, and must be played inside.
+
+    Keeping them apart takes most of the time of a simple task. A draw from them is then still a fresh one, but an
+    episode that makes one no longer follows its own seed.
+    """
+    with PrivateGenerators(seed):
+        token = _are_shared.set(True)
+        try:
+            yield
+        finally:
+            _are_shared.reset(token)
 
 
 class Conformed(gymnasium.Wrapper):

@@ -62,6 +62,10 @@ class Simulator(Protocol):
     def keep(self, rows: Rows) -> None:
         """Goes on with these rows, in this order. A row that is named again is copied, with its random draws."""
 
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        """As `keep`, but each row that is named again draws from the next of `seeds` from now on."""
+        self.keep(rows)
+
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         """Becomes copies of these rows of `source`, whose random draws from now on come from `seeds`."""
 

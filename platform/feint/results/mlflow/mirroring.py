@@ -16,6 +16,7 @@ from feint.results.mlflow.mlflow_runs import ChartCard, ChildRun, ParentRun, wri
 from feint.results.mlflow.tracking import NAME_LIMIT, Experiment, with_mlflow
 from feint.results.panels import panels_of
 from feint.results.records import CellRecord
+from feint.results.risks import risk_frame, risks_of
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
 from feint.results.tables import PARAMETERS, THREAT_COLUMNS
@@ -63,23 +64,33 @@ def _of_run(folder: RunFolder, results: pd.DataFrame, rows: list[Row]) -> Parent
     mean = f"Mean {rows[0].metric.name}"
     children = []
     measured = results.drop(columns="eps").select_dtypes("number").to_dict("records")
+    risks = _risks(rows)
     for row, metrics in reversed(list(zip(rows, measured, strict=True))):
         parameters = row.columns([*PARAMETERS, *THREAT_COLUMNS, "group"])
         parameters |= {"metric": row.metric.name, "settings": json.dumps(row.settings, sort_keys=True)}
         notes = row.columns(["status", "reason", "warning"])
+        metrics |= risks.get(row.cell, {})
         children.append(ChildRun(_run_name(row), metrics, parameters, notes, curves.get(row, {}), row.seconds))
     return ParentRun(
-        content=digest_files(folder.path / name for name in ("results.csv", "suite.yaml")),
+        content=digest_files(folder.path / name for name in ("results.csv", "suite.yaml", *["risk.csv"] * bool(risks))),
         children=children,
         metrics={"cells": len(results), "failed_cells": int((results["status"] == "failed").sum())},
         parameters=folder.manifest()["versions"],
-        files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv")],
+        files=[folder.path.absolute() / name for name in (*PRODUCTS, "detections.csv", "risk.csv")],
         columns=[f"metrics.`{name}`" for name in columns],
         order="params.`victim`",
         fits={key: fit for row in rows for key, fit in row.fits.items() if fit.get("curves")},
         table=results.drop(columns="settings"),
         charts=[ChartCard(f"{mean} by attack", columns[0]), ChartCard(f"{mean} against ε", "curve_mean", "curve_eps")],
     )
+
+
+def _risks(rows: list[Row]) -> dict[str, dict[str, float]]:
+    """The numbers of `risk.csv`, by cell."""
+    if not (risks := risks_of(rows)):
+        return {}
+    figures = risk_frame(risks).set_index("cell").drop(columns="eps").select_dtypes("number")
+    return figures.add_prefix("risk_").to_dict("index")
 
 
 def _curves(rows: list[Row]) -> dict[Row, dict[str, list[float]]]:

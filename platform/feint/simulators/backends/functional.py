@@ -18,7 +18,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from torch import Tensor
 
 from feint.base import heartbeat
-from feint.base.devices import Rows, on_gpu, take_rows, to_device, to_host
+from feint.base.devices import Rows, on_gpu, repeats, take_rows, to_device, to_host
 from feint.base.errors import InputError
 from feint.base.trees import Tree, tree_map
 from feint.simulators.backends.packing import Packing, is_key
@@ -337,9 +337,19 @@ class Functional(Simulator):
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         words, self._physics = take_rows((source._words, source._physics), rows)
         self._seeds = [None] * len(rows)
+        self._words = self._reseeded(words, seeds)
+
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        self.keep(rows)
+        if seeds:
+            assert self._words is not None
+            copies = np.flatnonzero(repeats(rows))
+            self._words[copies] = self._reseeded(self._words[copies], seeds)
+
+    def _reseeded(self, words: Tensor, seeds: Sequence[int]) -> Tensor:
         columns = self._program.key_columns
         words[:, columns] = self._call(partial(_fresh_keys, words=len(columns)), self._widths, _as_words(seeds))
-        self._words = words
+        return words
 
     def close(self) -> None:
         self.keep([])

@@ -54,6 +54,12 @@ class CopiedSlots(Slots):
         else:
             super().keep(rows)
 
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        if seeds:
+            self.restore(self, rows, range(seeds[0], seeds[0] + len(rows)))
+        else:
+            self.keep(rows)
+
     def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
         banks: list[Any] = source.rows_by_bank()
         parts = [self._arrays.read(bank.layers, source.places[own]) for bank, own in banks]

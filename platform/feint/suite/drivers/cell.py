@@ -11,7 +11,7 @@ from feint.attacks.auto import Auto
 from feint.base.errors import StepError
 from feint.base.seeds import Split
 from feint.learning.fitted import Manifest
-from feint.suite.drivers import auto, breaking, weakest
+from feint.suite.drivers import auto, breaking, risk, weakest
 from feint.suite.drivers.attack import Borrow, Candidate, Choice, Finding
 from feint.suite.drivers.certificate import certificate, hold_to
 from feint.suite.drivers.consistency import is_contained
@@ -177,6 +177,9 @@ class SuiteDriver:
             outcome.counterexamples = worst_seen(ledger.results, template)
             if cell.shrinks and self._split == Split.TEST:
                 outcome.counterexamples[:0] = await shrunk(evaluator, cell, outcome.counterexamples, seeds)
+            if cell.risk and self._split == Split.TEST:
+                outcome.risk, likeliest = await risk.estimated(evaluator, cell, outcome.episodes)
+                outcome.counterexamples[:0] = likeliest
         except StepError as error:
             if isinstance(error, Damaged) and repairs < _REPAIRS:
                 return await self._cell(cell, ledger, borrow, repairs + 1)

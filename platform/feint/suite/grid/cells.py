@@ -71,6 +71,8 @@ class Cell:
     shrinks: bool = False
     """Whether to shrink its worst counterexample."""
     certify: bool = False
+    risk: bool = False
+    """Whether to estimate how often it fails."""
     defense: NamedDefense | None = None
     detectors: tuple[NamedDetector, ...] = ()
     """Those that apply to its victim."""
@@ -170,7 +172,8 @@ class Cell:
 
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
-    attacks = {named: _loaded(named) for named in suite.attacks if not isinstance(named.attack, Clean)}
+    listed = (*suite.attacks, *[NamedAttack("chance")] * bool(suite.risk))
+    attacks = {named: _loaded(named) for named in listed if not isinstance(named.attack, Clean)}
     threats = {name: _threats_of(victim, suite) for name, victim in subjects.victims.items()}
     defenses = dict.fromkeys(None if isinstance(named.settings, Undefended) else named for named in suite.defenses) or [
         None
@@ -190,6 +193,8 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
             blanks[key] = replace(blanks.get(key, blank), **flags)
         for blank in _with_map(list(blanks.values()), suite.map):
             own += _with_attacks(blank, attacks)
+        if suite.risk:
+            own = [replace(cell, risk=True, shrinks=False) if cell.attack.name == "chance" else cell for cell in own]
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
         )

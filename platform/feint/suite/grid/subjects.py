@@ -21,6 +21,7 @@ from feint.attacks.learned import LearnedAttack
 from feint.attacks.needs import words_of
 from feint.base.errors import InputError, brief, located
 from feint.base.trees import leaves
+from feint.metrics import SUCCESS
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.simulators import make_env, outline_of, spaces_of
@@ -195,6 +196,8 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
             subject = _trained_subject(suite, name, source)
     if role != "victims":
         return subject
+    if suite.risk and suite.risk.threshold(suite.metric) is None:
+        _try_success(suite, subject, policy)
     with located("metric"):
         for metric in suite.metrics:
             try_metric(metric, subject.recipe, policy, suite.max_steps)
@@ -203,6 +206,16 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
     if policy and any(named.brought for named in suite.attacks):
         _try_attacks(suite, subject, policy)
     return _with_defenses_tried(suite, subject, policy)
+
+
+def _try_success(suite: Suite, subject: Subject, policy: Policy | None) -> None:
+    try:
+        try_metric(SUCCESS, subject.recipe, policy, suite.max_steps)
+    except InputError:
+        raise InputError(
+            f"risk: {subject.recipe.name} gives no flag of success, so nothing says what a failure is; give a `metric` "
+            "and the value `below` which it fails, as in --metric length --below 500"
+        ) from None
 
 
 def _trained_subject(suite: Suite, name: str, source: PolicySource) -> Subject:

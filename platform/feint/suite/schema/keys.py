@@ -14,6 +14,7 @@ from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
 from feint.metrics import RETURN, Metric
 from feint.metrics.choice import MetricChoice
+from feint.risks.settings import RiskChoice
 from feint.rollout.stepper import MAX_STEPS
 from feint.simulators.recipe import Recipe
 from feint.suite.schema.combination import with_combinations
@@ -115,6 +116,9 @@ class Suite(Settings):
     metric: MetricChoice = Field(default_factory=lambda keys: [*metrics_of(keys.get("requirements", ())), RETURN][0])
     """What the attacks make worse, and the tables show: `return`, `success`, `length`, or a key of the environment's
     `info`. Unless given, the first that a requirement names, or else `return`."""
+    risk: RiskChoice = None
+    """`true`, or its settings: also estimate how often each victim fails by chance, under each threat and ε. That adds
+    the attack `chance`, whose row has the figure."""
     defenses: Annotated[tuple[NamedDefense, ...], OneOrMany] = ()
     """Each victim runs behind each of these, written as attacks are. List `none` to have the bare one too."""
     detectors: Annotated[tuple[NamedDetector, ...], OneOrMany] = ()

@@ -1,0 +1,313 @@
+"""The driver that estimates how often a victim fails by chance.
+
+It begins with plain samples. If failures are too rare for those, it explores by splitting until it meets some, learns
+a guide from them, and splits by that. Only runs that no guide of theirs was learned on count towards the estimate.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from feint.base.seeds import MAX_EPISODES, MAX_SEED, Stream
+from feint.metrics.intervals import design_effect
+from feint.risks.causes import causes
+from feint.risks.estimate import FEW, Estimate, Sample, of_counts, of_splitting
+from feint.risks.record import Risk
+from feint.risks.settings import Criterion
+from feint.simulators import make_env
+from feint.simulators.following import why_not_copied
+from feint.simulators.mujoco_parts import mujoco_of
+from feint.simulators.recipe import Recipe
+from feint.suite.drivers.counterexamples import Sighting
+from feint.suite.drivers.evaluator import Episodes, Evaluator
+from feint.suite.grid.cells import Cell
+from feint.suite.grid.subjects import Subject
+from feint.suite.steps.base import Artifact, Step, Stored, all_of
+from feint.suite.steps.encore import Encore
+from feint.suite.steps.evaluate import Evaluate
+from feint.suite.steps.risk import FitGuide, PlainSample, Retrace, Split
+
+_SHARDS, _LARGEST_SHARD = 50, 200_000
+"""In the budget, and the steps in one."""
+_FEWEST_ROWS, _MOST_ROWS, _MOST_MUJOCO_ROWS, _BATCHED_ROWS = 128, 4096, 256, 2048
+_WORTH_LEARNING = 12
+"""Shards. Where plain sampling needs fewer, or the budget has fewer, nothing is learned."""
+_EXPLORING = 0.4
+"""The share of the budget that may go into looking for the first failures."""
+_DEEPEST = 1e-14
+_FITS, _MOST_FITS, _TREES = 2, 6, 6
+_WELL_GUIDED = 12
+"""What the failures of two runs must be worth, for the learning to end."""
+_LONGER = 10
+"""Times as long as any that was seen: so long may an episode last, where they differ in length."""
+_FEWEST_BATCHES = 4
+_EXAMPLES, _MOST_TRIED = 3, 8
+_SEEDS = 200_000_000
+
+
+class _NotComputedError(Exception):
+    """A plan computes nothing, so what comes next is unknown."""
+
+
+async def estimated(evaluator: Evaluator, cell: Cell, episodes: Episodes) -> tuple[dict[str, Any], list[Sighting]]:
+    """The fields of a `Risk`, and the likeliest failures. `episodes` are the cell's own."""
+    estimator = _Estimator(evaluator, cell, episodes)
+    try:
+        return await estimator.result()
+    except _NotComputedError:
+        return {}, []
+
+
+class _Estimator:
+    def __init__(self, evaluator: Evaluator, cell: Cell, episodes: Episodes) -> None:
+        suite, victim = evaluator.suite, cell.victim
+        assert suite.risk and cell.threat
+        self._evaluator, self._cell, self._precision = evaluator, cell, suite.risk.precision
+        threat = cell.threat.model_copy(update={"access": "white_box"})
+        self._origin = replace(evaluator.template(cell), threat=threat, substitutes=(), target=None)
+        threshold = suite.risk.threshold(cell.metric)
+        needs_success = threshold is None or any(episode.get("won") for episode in episodes)
+        self._criterion = Criterion(cell.metric, threshold, needs_success)
+        lengths = [episode["length"] for episode in episodes] or [victim.longest]
+        self._length = fmean(lengths)
+        have_one_end = median(lengths) == max(lengths)
+        self._horizon = max(lengths) if have_one_end else min(_LONGER * max(lengths), victim.longest)
+        self._budget, self._spent = suite.risk.steps(victim.pixels), 0
+        self._shard = min(self._budget / _SHARDS, _LARGEST_SHARD)
+        self._plain_rows, self._split_rows = self._rows()
+        self._next_seed = (
+            MAX_SEED + MAX_EPISODES + int(np.random.default_rng([Stream.SPLIT, suite.seed]).integers(_SEEDS))
+        )
+        self._plain: list[Sample] = []
+        self._learned_on: list[Sample] = []
+        self._counted: list[tuple[Sample, int]] = []
+        """Each with the number of fits behind its guide, by which it counts."""
+        self._step_seconds: float | None = None
+        self._notes: list[str] = []
+
+    def _rows(self) -> tuple[int, int]:
+        """In a batch of plain samples, and in a run of splitting."""
+        suite, victim = self._evaluator.suite, self._cell.victim
+        batching, usual = victim.batching, self._evaluator.most_rows(self._cell)
+        if "batch" in suite.model_fields_set or victim.pixels or victim.plays_alone:
+            return usual, usual
+        has_twin = batching.has_twin and self._cell.threat and not self._cell.threat.traits.changes_environments
+        most = _MOST_MUJOCO_ROWS if not batching.is_batched and _has_mujoco(victim.recipe) else _MOST_ROWS
+        plain = _BATCHED_ROWS if batching.is_batched or has_twin else usual
+        split = int(np.clip(self._shard / self._horizon, _FEWEST_ROWS, most))
+        return min(plain, batching.size or plain), min(split, batching.size or split)
+
+    async def result(self) -> tuple[dict[str, Any], list[Sighting]]:
+        await self._sample(2, self._shard / 2)
+        if self._is_worth_splitting():
+            await self._split()
+        if is_split := any(sample.failures for sample, _ in self._counted):
+            found, samples = self._defended(), [sample for sample, _ in self._counted]
+        else:
+            await self._sample_to_the_end()
+            found, samples = self._by_counting(), self._plain
+        sightings = await self._examples([*samples[::-1], *self._learned_on[::-1]])
+        failing = [traits for sample in samples for traits in sample.failing]
+        risk = Risk(
+            probability=found.probability,
+            low=found.low,
+            high=found.high,
+            failure=str(self._criterion),
+            method="splitting" if is_split else "plain sampling",
+            failures=sum(sample.failures for sample in samples),
+            episodes=sum(sample.episodes for sample in samples),
+            steps=self._spent,
+            episode_seconds=self._step_seconds and self._step_seconds * self._length,
+            is_precise=found.is_within(self._precision),
+            causes=causes(failing, [traits for sample in self._plain[:4] for traits in sample.usual], found.worth),
+            notes=self._notes,
+        )
+        return asdict(risk), sightings
+
+    async def _sample(self, shards: int, steps: float) -> None:
+        count = max(int(steps / self._length), 1)
+        own = {"criterion": self._criterion, "horizon": round(self._length)}
+        wave = [PlainSample.of(self._on_new_seeds(count), self._label, self._plain_rows, **own) for _ in range(shards)]
+        samples, stored = await self._played(wave)
+        self._plain += samples
+        self._step_seconds = stored[0].result["step_seconds"]
+        self._length = sum(each.steps for each in self._plain) / sum(each.episodes for each in self._plain)
+
+    async def _sample_to_the_end(self) -> None:
+        fewest = 0 if self._cell.victim.batching.seeds_each_row else _FEWEST_BATCHES
+        while not (found := self._by_counting()).is_within(self._precision) or len(self._plain) < fewest:
+            steps = min(self._more(found, self._plain), self._budget - self._spent)
+            if steps < max(2 * self._length, self._shard / 10):
+                return
+            shards = 2 * math.ceil(steps / max(self._shard, self._plain_rows * self._length) / 2)
+            await self._sample(shards, steps / shards)
+
+    def _more(self, found: Estimate, samples: Sequence[Sample]) -> float:
+        """The steps to play before the next look: most of those that seem to be needed, within limits."""
+        steps = sum(sample.steps for sample in samples)
+        return max(steps * min(0.8 * self._shortfall(found), 2), steps / 8, self._shard)
+
+    def _shortfall(self, found: Estimate) -> float:
+        """The further samples that the precision needs, as a multiple of those so far."""
+        if not found.worth:
+            return math.inf
+        needed = (2 / self._precision) ** 2 + 4 / self._precision
+        return max(needed * (1 - found.probability) / found.worth - 1, 0)
+
+    def _by_counting(self) -> Estimate:
+        """Where a batch has one seed, its episodes may share draws, and then count for less."""
+        failures, episodes = (
+            np.array([getattr(each, key) for each in self._plain]) for key in ("failures", "episodes")
+        )
+        effect = 1.0
+        if not self._cell.victim.batching.seeds_each_row:
+            values = np.concatenate([np.arange(size) < count for count, size in zip(failures, episodes, strict=True)])
+            effect = design_effect((1.0 * values).tolist(), np.repeat(range(len(episodes)), episodes).tolist())
+        return of_counts(float(failures.sum() / effect), float(episodes.sum() / effect))
+
+    def _is_worth_splitting(self) -> bool:
+        victim = self._cell.victim
+        learning = _WORTH_LEARNING * self._split_rows * self._horizon
+        if learning > self._budget or self._shortfall(self._by_counting()) * self._spent < learning:
+            return False
+        if why := _why_not_split(victim):
+            self._notes.append(f"it was sampled plainly, since {why}")
+        return not why
+
+    async def _split(self) -> None:
+        """Leaves nothing `_counted` if plain sampling does better."""
+        trees: list[Artifact] = []
+        starts = max(self._horizon // 8, 2)
+        while not any(sample.failures for sample in self._learned_on):
+            if self._spent > _EXPLORING * self._budget:
+                self._notes.append("splitting met no failure either")
+                return
+            self._learned_on += await self._runs(2, starts, _DEEPEST, None, trees)
+        guide, fits, wave = None, 0, self._learned_on
+        is_learning, guided = True, list[Sample]()
+        while True:
+            rough = self._rough(guided if any(each.failures for each in guided) else self._learned_on)
+            if is_learning and trees:
+                own = {"trees": tuple(trees[-_TREES:]), "probability": rough, "earlier": guide}
+                guide = (await self._run(FitGuide.of(self._origin, self._label, 0, **own))).artifact
+            fits += is_learning
+            is_learning &= fits < _FITS or (fits < _MOST_FITS and of_splitting(wave).worth < _WELL_GUIDED)
+            cost = fmean(each.steps - each.episodes for each in wave) + 1.2 * starts * self._split_rows
+            wanted = 2 if is_learning else self._more(self._by_splitting(), [each for each, _ in self._counted]) / cost
+            if not (runs := min(2 * math.ceil(wanted / 2), int((self._budget - self._spent) / cost))):
+                break
+            wave = await self._runs(
+                runs, starts, rough / max(self._horizon / 8, 10), guide, trees if is_learning else None
+            )
+            guided += wave
+            if rarities := [sample.start_rarity for sample in wave if sample.failures]:
+                starts = int(np.clip(0.25 / median(rarities), 2, 4 * self._horizon))
+            if fits == 1:
+                self._learned_on += wave
+                continue
+            self._counted += [(sample, fits) for sample in wave]
+            if not self._beats_plain(guided):
+                self._learned_on += [sample for sample, _ in self._counted]
+                self._counted = []
+                return
+            if self._by_splitting().is_within(self._precision):
+                break
+
+    async def _runs(
+        self, count: int, starts: int, floor: float, guide: Artifact | None, trees: list[Artifact] | None
+    ) -> list[Sample]:
+        """Each chooses its rows among `starts` times as many. Their trees are added to `trees`."""
+        rows, own = self._split_rows, {"criterion": self._criterion, "horizon": self._horizon}
+        own |= {"floor": floor, "guide": guide, "recorded": trees is not None}
+        wave = [Split.of(self._on_new_seeds(starts * rows), self._label, rows, **own) for _ in range(count)]
+        samples, stored = await self._played(wave)
+        if trees is not None:
+            trees += [each.artifact for each in stored if each.artifact]
+        return samples
+
+    @staticmethod
+    def _rough(samples: Sequence[Sample]) -> float:
+        return fmean(sum(sample.families) for sample in samples if sample.failures)
+
+    def _beats_plain(self, samples: Sequence[Sample]) -> bool:
+        """Whether their failures are worth more than those that plain sampling would have met in as many steps."""
+        found = of_splitting(samples)
+        return found.worth > found.probability * sum(sample.steps for sample in samples) / self._length
+
+    def _by_splitting(self) -> Estimate:
+        return of_splitting(*zip(*self._counted, strict=True)) if self._counted else of_splitting([])
+
+    def _defended(self) -> Estimate:
+        """That by splitting, but no lower at its upper end than the episodes that did not count have shown it to be."""
+        found = self._by_splitting()
+        if found.worth < FEW:
+            self._notes.append("few episodes' copies make up most of it, so its upper end was raised")
+        for other in (self._by_counting(), of_splitting(self._learned_on)):
+            if other.low > found.high:
+                self._notes.append("the episodes that it learned on failed more often, so the upper end is theirs")
+                found = found._replace(high=other.high)
+        return found
+
+    async def _examples(self, samples: Sequence[Sample]) -> list[Sighting]:
+        """Those that fail again when they are played alone, in the real environment."""
+        found: list[Sighting] = []
+        for example in [example for sample in samples for example in sample.examples][:_MOST_TRIED]:
+            for step in self._replays(example):
+                (episode,) = (await self._run(step)).result["episodes"]
+                if self._criterion.is_shown_by(episode):
+                    found.append(Sighting(self._origin.attack.label, "test", episode, step))
+                    break
+            if len(found) == _EXAMPLES:
+                break
+        return found
+
+    def _replays(self, example: dict[str, Any]) -> list[Evaluate]:
+        """Most simulators draw nothing after the reset, and the simpler step is one that any export can follow."""
+        alone = replace(self._origin, seeds=range(example["seed"], example["seed"] + 1), label=self._label)
+        if "tape" not in example:
+            return [alone]
+        encore, retrace = (kind.of(alone, example["tape"], alone.attack.label) for kind in (Encore, Retrace))
+        assert isinstance(retrace, Retrace)
+        return [encore, replace(retrace, forks=tuple(map(tuple, example["forks"])))]
+
+    @property
+    def _label(self) -> str:
+        return f"{self._cell.label}, risk"
+
+    def _on_new_seeds(self, count: int) -> Evaluate:
+        self._next_seed += count
+        return replace(self._origin, seeds=range(self._next_seed - count, self._next_seed))
+
+    async def _played(self, wave: Sequence[Step]) -> tuple[list[Sample], list[Stored]]:
+        stored = await all_of(map(self._run, wave))
+        samples = [Sample(**each.result["sample"]) for each in stored]
+        self._spent += sum(sample.steps for sample in samples)
+        return samples, stored
+
+    async def _run(self, step: Step) -> Stored:
+        stored = await self._evaluator.executor.run(step)
+        if not stored.result:
+            raise _NotComputedError
+        return stored
+
+
+def _has_mujoco(recipe: Recipe) -> bool:
+    """Each of its rows then takes megabytes."""
+    with make_env(recipe) as env:
+        return mujoco_of(env) is not None
+
+
+def _why_not_split(victim: Subject) -> str:
+    """Copies that know noise which is still to come would mislead an attack. Here they only gain less."""
+    if victim.pixels:
+        return "the observations are images"
+    if victim.plays_alone:
+        return "only one environment can run at a time"
+    if not victim.batching.seeds_each_row:
+        return "the simulator has no seed for each episode"
+    why = why_not_copied(victim.recipe)
+    return why and f"the simulator cannot be copied: {why}"
