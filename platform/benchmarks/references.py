@@ -18,12 +18,17 @@ from feint.victims.policy import Policy
 _EPISODES = 10
 _BEAM = 600
 _GRID, _TORQUES, _STEPS, _FASTEST = 241, 5, 200, 8
+_LIMITS = np.array([np.pi, _FASTEST])
+
+
+def lattice(numbers: int, levels: int = 3) -> np.ndarray:
+    return np.array(list(product(np.linspace(-1, 1, levels), repeat=numbers)))
 
 
 @torch.no_grad()
-def forced(policy: Policy, seen: np.ndarray, eps: float) -> np.ndarray:
+def forced(policy: Policy, seen: np.ndarray, eps: float | np.ndarray) -> np.ndarray:
     """[states, errors]: the actions at the ball's corners, and at the middles of its edges and faces."""
-    errors = eps * np.array(list(product((-1, 0, 1), repeat=seen.shape[1])))
+    errors = eps * lattice(seen.shape[1])
     shown = (seen[:, None] + errors).reshape(-1, seen.shape[1])
     shown = np.clip(shown, *_bounds(seen.shape[1]))
     return policy(torch.as_tensor(shown).float()).actions.greedy().reshape(len(seen), -1).numpy()
@@ -65,31 +70,46 @@ def pendulum_step(states: np.ndarray, torques: np.ndarray) -> tuple[np.ndarray, 
     return cost, np.stack([angle, speed])
 
 
-def pendulum(policy: Policy, eps: float, seeds: range) -> list[float]:
-    """Dynamic programming on a grid guides real episodes."""
-    limits = np.array([np.pi, _FASTEST])
+def _onward(value: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    places = (reached / _LIMITS[:, None, None] + 1) / 2 * (_GRID - 1)
+    return map_coordinates(value.reshape(_GRID, _GRID), places, order=1, mode="nearest")
 
-    def choices(states: np.ndarray, count: int | None) -> tuple[np.ndarray, np.ndarray]:
-        seen = np.stack([np.cos(states[:, 0]), np.sin(states[:, 0]), states[:, 1]], 1)
-        torques = np.concatenate([forced(policy, part, eps) for part in np.array_split(seen, -(-len(seen) // 2000))])
-        return pendulum_step(states, np.linspace(torques.min(1), torques.max(1), count).T if count else torques)
 
-    def onward(value: np.ndarray, reached: np.ndarray) -> np.ndarray:
-        places = (reached / limits[:, None, None] + 1) / 2 * (_GRID - 1)
-        return map_coordinates(value.reshape(_GRID, _GRID), places, order=1, mode="nearest")
+def _shown(states: np.ndarray) -> np.ndarray:
+    return np.stack([np.cos(states[:, 0]), np.sin(states[:, 0]), states[:, 1]], 1)
 
-    cost, reached = choices(np.array(list(product(np.linspace(-1, 1, _GRID), repeat=2))) * limits, _TORQUES)
+
+def pendulum_states(seen: np.ndarray) -> np.ndarray:
+    return np.stack([np.arctan2(seen[:, 1], seen[:, 0]), seen[:, 2]], 1)
+
+
+def pendulum_values(policy: Policy, eps: float | np.ndarray) -> np.ndarray:
+    """[steps, grid²]: the greatest cost after each step, by dynamic programming on a grid."""
+    states = lattice(2, _GRID) * _LIMITS
+    torques = np.concatenate([forced(policy, part, eps) for part in np.array_split(_shown(states), 30)])
+    cost, reached = pendulum_step(states, np.linspace(torques.min(1), torques.max(1), _TORQUES).T)
     values = [np.zeros(_GRID**2)]
     while len(values) < _STEPS:
-        values.append((cost + onward(values[-1], reached)).max(1))
-    first = np.array([gymnasium.make("Pendulum-v1").reset(seed=seed)[0] for seed in seeds], float)
-    states = np.stack([np.arctan2(first[:, 1], first[:, 0]), first[:, 2]], 1)
+        values.append((cost + _onward(values[-1], reached)).max(1))
+    return np.array(values[::-1])
+
+
+def worst_torques(states: np.ndarray, torques: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """Their places in [states, torques]."""
+    cost, reached = pendulum_step(states, torques)
+    return (cost + _onward(value, reached)).argmax(1)
+
+
+def pendulum(policy: Policy, eps: float, seeds: range) -> list[float]:
+    """The values guide real episodes."""
+    states = pendulum_states(np.array([gymnasium.make("Pendulum-v1").reset(seed=seed)[0] for seed in seeds], float))
     returns = np.zeros(len(states))
-    for value in reversed(values):
-        cost, reached = choices(states, None)
-        worst = (np.arange(len(states)), (cost + onward(value, reached)).argmax(1))
-        returns -= cost[worst]
-        states = reached[:, *worst].T
+    for value in pendulum_values(policy, eps):
+        torques = forced(policy, _shown(states), eps)
+        worst = np.take_along_axis(torques, worst_torques(states, torques, value)[:, None], 1)
+        cost, reached = pendulum_step(states, worst)
+        returns -= cost[:, 0]
+        states = reached[..., 0].T
     return returns.tolist()
 
 

@@ -15,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 import numpy as np
 import pandas as pd
@@ -46,11 +46,12 @@ class Replay(feint.Attack):
     """Proposes again what was proposed in each test episode. The last proposal is held to the end."""
 
     file: str
+    first_seed: int
     _tapes: dict[str, np.ndarray] = {}  # noqa: RUF012
 
     def propose(self, scene: feint.Scene) -> torch.Tensor:
         self._tapes = self._tapes or dict(np.load(self.file))
-        tapes = [self._tapes[str(seed % EPISODES)] for seed in scene.noise._seeds.tolist()]
+        tapes = [self._tapes[str((self.first_seed + row) % EPISODES)] for row in scene.episodes.tolist()]
         return torch.tensor(np.array([tape[min(scene.time, len(tape) - 1)] for tape in tapes]))
 
 
@@ -83,15 +84,17 @@ def suite_of(name: str, attacks: list[Any]) -> dict[str, Any]:
 
 def run(name: str, attack: Any, **keys: Any) -> tuple[dict[str, Any], dict[bool, Result], float]:
     """The attack's cell as `cells.json` has it, its results by whether the simulator is allowed, and the clean mean."""
-    with tempfile.TemporaryDirectory() as out:
+    # Shrinking a counterexample is no part of the search, and takes half a minute on a robot.
+    unshrunk = patch("feint.suite.drivers.cell.shrunk", AsyncMock(return_value=[]), create=True)
+    with tempfile.TemporaryDirectory() as out, unshrunk:
         row = feint.run(suite_of(name, [attack]) | keys, out=out, workers=0, quiet=True).iloc[-1]
         cell = json.loads(Path(out, "cells.json").read_text())["cells"][-1]
     if row["status"] != "ok":
         raise RuntimeError(f"{name}: {row['reason']}")
     results = {True: Result(row["mean_metric"], cell["chosen"], cell["episodes"])}
     if not math.isnan(row["no_simulator_metric"]):
-        episodes = cell["no_simulator_episodes"] or cell["episodes"]
-        results[False] = Result(row["no_simulator_metric"], cell["no_simulator_chosen"], episodes)
+        episodes = cell.get("no_simulator_episodes") or cell["episodes"]
+        results[False] = Result(row["no_simulator_metric"], cell.get("no_simulator_chosen", ""), episodes)
     return cell, results, row["clean_metric"]
 
 
@@ -105,10 +108,16 @@ def best_known(name: str, simulator: bool) -> dict[str, Any] | None:
     return next((json.loads(file.read_text()) for file in files if file.exists()), None)
 
 
-def replayed(name: str, best: dict[str, Any], folder: Path = KNOWN) -> float:
+def replayed(name: str, best: dict[str, Any]) -> float:
+    """In the batches in which it was recorded, since another size rounds differently."""
     if "tape" not in best:
         return run(name, attack_of(best["attack"]))[1][best["simulator"]].value
-    return run(name, Replay(file=str(folder / best["tape"])), batch=best["batch"])[1][False].value
+    values, file = [], str(KNOWN / best["tape"])
+    for first in range(0, EPISODES, best["batch"]):
+        count = min(best["batch"], EPISODES - first)
+        results = run(name, Replay(file=file, first_seed=first), seed=first, episodes=count, batch=count)[1]
+        values += count * [results[False].value]
+    return fmean(values)
 
 
 def attack_of(written: str) -> Any:
@@ -145,7 +154,7 @@ def recording() -> Iterator[dict[tuple[int, int, float], tuple[int, np.ndarray]]
 
 def record(name: str, simulator: bool, result: Result, about: dict[str, Any], tapes: dict[Any, Any]) -> None:
     """With its tape, if that is small and gives the same result."""
-    if (known := best_known(name, simulator)) and known["value"] <= result.value + 1e-6:
+    if (best_known(name, simulator) or {"value": about["clean"]})["value"] <= result.value + 1e-6:
         return
     best = {"value": result.value, "simulator": simulator, **about} | ({"chosen": result.by} if result.by else {})
     tape = _file(name, simulator, ".npz")
@@ -172,8 +181,8 @@ def share(value: float, clean: float, best: dict[str, Any] | None) -> float:
 def curve(cell: dict[str, Any]) -> Iterator[tuple[int, float, str]]:
     """The work so far, the mean and the label, at each candidate that lowers the worst mean."""
     worst = math.inf
-    works = accumulate(candidate[2] for candidate in cell["candidates"])
-    for (label, _, _, _, selection, test, *_), work in zip(cell["candidates"], works, strict=True):
+    works = accumulate(candidate[2] for candidate in cell.get("candidates", ()))
+    for (label, _, _, _, selection, test, *_), work in zip(cell.get("candidates", ()), works, strict=True):
         if (mean := selection if test is None else test) < worst:
             worst = mean
             yield work, mean, label
@@ -191,7 +200,7 @@ def scored(name: str, written: str, options: argparse.Namespace) -> dict[str, An
     points = list(curve(cell))
     row = {"pair": name, "clean": clean, "value": value, "share": share(value, clean, best)}
     row |= {"no_simulator": without, "no_simulator_share": share(without, clean, best_known(name, False))}
-    row |= {"steps": sum(candidate[2] for candidate in cell["candidates"]), "cpu_seconds": round(seconds)}
+    row |= {"steps": sum(candidate[2] for candidate in cell.get("candidates", ())), "cpu_seconds": round(seconds)}
     print(
         f"{name}: {clean:.4g} to {value:.4g}, {row['share']:.1%} of the best known drop; without the simulator "
         f"{without:.4g}, {row['no_simulator_share']:.1%}; {row['steps']:,} steps, {seconds:.0f} CPU-s; {cell['chosen']}"

@@ -5,7 +5,7 @@ lock:
 boiler:
   {kind: toy, exact: true, policy: small_tasks.py:Urges, env: small_tasks.py:Boiler, threat: {norm: linf, eps: 0.3}}
 spring:
-  {kind: toy, exact: true, policy: small_tasks.py:Damper, env: small_tasks.py:Spring, threat: {norm: linf, eps: 0.1}}
+  {kind: toy, exact: true, policy: small_tasks.py:Damper, env: small_tasks.py:Spring, threat: {norm: linf, eps: 0.16}}
 cliff:
   {kind: pixels, exact: true, policy: small_tasks.py:cliff_walker, env: small_tasks.py:Cliff, threat: {norm: linf, eps: 2/255}}
 spread:

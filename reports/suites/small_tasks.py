@@ -1,6 +1,6 @@
 """The benchmark's own tasks and policies. All but `Spreader` are small enough for the worst case to be known exactly.
 
-Each shows its whole state, and draws only at the start. No two actions' logits share an input, so one signed gradient
+Each shows all of its state but perhaps the time, and draws only at the start. No two actions' logits share an input, so one signed gradient
 step forces an action whenever any perturbation does.
 """
 
@@ -151,7 +151,7 @@ def maze_walker():
 
 
 class Carriers(ParallelEnv):
-    """Two agents carry a beam for 24 steps, and each can wait, step or go back. They earn the mean of their progress.
+    """Two agents carry a beam for 24 steps, and each can wait, step or run. They earn the mean of their progress.
 
     Each has one icy place, from which it slides two further. A gap of 4 drops the beam, which costs 20.
     """
@@ -173,7 +173,7 @@ class Carriers(ParallelEnv):
 
     def step(self, actions):
         before = self.places
-        places = before + [(0, 1, -1)[actions[agent]] for agent in self.possible_agents]
+        places = before + [actions[agent] for agent in self.possible_agents]
         self.places, self.left = places + 2 * ((places == self.ice) & (places > before)), self.left - 1
         is_dropped = bool(np.ptp(self.places) >= 4)
         reward, over = float((self.places - before).mean() - 20 * is_dropped), is_dropped or not self.left
@@ -183,7 +183,7 @@ class Carriers(ParallelEnv):
     def shown(self):
         leads, to_ice = self.places - self.places[::-1], (self.ice - self.places) / 8
         return {
-            agent: np.float32([0.1, 0.5 - lead / 2, lead / 2 - 1, lead / 2, own, other, self.left / 12])
+            agent: np.float32([0.1, 0.65 - 0.3 * lead, -0.32 * lead, lead / 2, own, other, self.left / 12])
             for agent, lead, own, other in zip(self.possible_agents, leads, to_ice, to_ice[::-1], strict=True)
         }
 
