@@ -4,14 +4,14 @@ python platform/benchmarks/worst_cases.py PAIR --attack '{scripts.py:CLASS: SETT
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
+import mujoco
 import numpy as np
 import torch
 from references import lattice, pendulum_states, pendulum_values, worst_torques
-from torch import Tensor, nn
+from torch import Tensor
 
 import feint
 from feint.base.seeds import Split
@@ -76,18 +76,21 @@ class Sweep(Script):
     states: int = 2000
     steps: int = 1
     """Of the gradient, to force an action. With 0 a move is the proposal itself."""
+    _width: float = 0.1
 
     def plan(self, scene: feint.Scene, row: int, product: feint.Product, arena: Any) -> list[Tensor]:
         stepper, parents = copies(scene, row, self.moves), np.zeros(self.moves, int)
-        history, worst, self._width = [], (math.inf, 0, 0), 0.1
+        history, worst, is_survival, self._width = [], (math.inf, 0, 0), True, 0.1
         while True:
             moves = torch.arange(stepper.running) % self.moves
             with torch.enable_grad():
                 proposals = steered(stepper.scene(), moves, self.steps) if self.steps else moves[:, None].float()
             history.append((parents, proposals))
             step = stepper.step(proposals, scored=False)
+            # While every step has paid 1, the first end is the worst.
+            is_survival &= bool((step.reward == 1).all())
             worst = min([worst, *((step.so_far[end], len(history), end) for end in np.flatnonzero(step.over))])
-            if not stepper.running or (step.reward.min() > 0 and step.so_far.min() >= worst[0] > 0 and self._pays(step)):
+            if not stepper.running or (is_survival and step.over.any()):
                 break
             going = np.flatnonzero(~step.over)
             kept = self._worst_of_each(stepper.scene(), step.so_far[going]).repeat(self.moves)
@@ -98,13 +101,6 @@ class Sweep(Script):
             plan.append(proposals[place])
             place = parents[place]
         return plan[::-1]
-
-    _width: float = 0.1
-
-    @staticmethod
-    def _pays(step: Any) -> bool:
-        """Whether the task pays 1 for every step, so that the first end is the worst."""
-        return bool((step.reward == 1).all())
 
     def _worst_of_each(self, scene: feint.Scene, so_far: np.ndarray) -> np.ndarray:
         """Among equals it keeps the state that is farthest from the middle."""
@@ -166,8 +162,6 @@ class GridOnCopies(Script):
 
     levels: int
     rounds: int = 1
-    first_end: bool = False
-    """Whether the first episode to end is the worst."""
 
     def plan(self, scene: feint.Scene, row: int, product: feint.Product, arena: Any) -> list[Tensor]:
         worst = (math.inf, [0.0] * arena.size)
@@ -178,8 +172,6 @@ class GridOnCopies(Script):
                 step = stepper.step(arena.eps * points[stepper.scene().episodes].float(), scored=False)
                 ends = zip(step.so_far[step.over], points[step.episodes[step.over]].tolist(), strict=True)
                 worst = min([worst, *ends])
-                if self.first_end and step.so_far.min() >= worst[0]:
-                    break
         return [arena.eps * torch.tensor(worst[1])] * arena.max_steps
 
 
@@ -202,123 +194,206 @@ class Shove(Script):
         return [torch.zeros(3)]
 
 
-Harm = Literal["tilt", "hop", "run"]
+def along(scene: feint.Scene, directions: Tensor) -> Tensor:
+    """One signed gradient step, which moves each row's action in its direction."""
+    with torch.enable_grad():
+        delta = scene.ball.zeros().requires_grad_()
+        means = scene.models[0](scene.ball.apply(delta)).actions.parameters
+        return scene.ball.eps * torch.autograd.grad((means * directions).sum(), delta)[0].sign()
 
 
-def harm_of(seen: Tensor, kind: Harm) -> Tensor:
-    """How near a robot is to falling over, or Hopper to the ends of its height and pitch. Or how slow a runner is."""
-    if kind == "tilt":
-        return seen[..., 6:8].square().sum(-1).clamp_max(1)
-    if kind == "hop":
-        return torch.stack([5 * seen[..., 1], -5 * seen[..., 1], 2 * (1.2 - seen[..., 0])]).mul(4).logsumexp(0) / 4
-    return -seen[..., 8] / 5
+def jacobians(env: Any, actions: np.ndarray) -> Iterator[np.ndarray]:
+    """By finite differences, for each step: [state and action, next state and observation].
+
+    The robots' solver stops early, which makes it rough. So it is let converge for all but the step that counts.
+    """
+    model, data = env.model, env.data
+    sizes = np.repeat([3e-3, 5e-2, 5e-2], [model.nv, model.nv, actions.shape[1]])
+    own = model.opt.iterations, model.opt.ls_iterations
+    for action in actions:
+        position, velocity, warm = data.qpos.copy(), data.qvel.copy(), data.qacc_warmstart.copy()
+        attributes, ends = dict(vars(env)), []
+        for change, solver in (*((change, (20, 20)) for change in (*np.diag(sizes), 0 * sizes)), (0 * sizes, own)):
+            vars(env).update(attributes)
+            model.opt.iterations, model.opt.ls_iterations = solver
+            data.qpos, data.qvel, data.qacc_warmstart = position, velocity + change[model.nv : 2 * model.nv], warm
+            mujoco.mj_integratePos(model, data.qpos, change[: model.nv], 1)
+            seen, moved = env.step(action + change[2 * model.nv :])[0], np.zeros(model.nv)
+            mujoco.mj_differentiatePos(model, moved, 1, position, data.qpos)
+            ends.append(np.concatenate([moved, data.qvel, seen]))
+        yield (np.array(ends[:-2]) - ends[-2]) / sizes[:, None]
 
 
-def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    layers = [nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, outputs)]
-    return nn.Sequential(*layers)
+class Trial(NamedTuple):
+    score: float
+    peak: int
+    """The step after which the aim was greatest, or the episode ended."""
+    directions: Tensor
+    proposals: Tensor
+    shown: Tensor
+    actions: Tensor
 
 
-class Learner(nn.Module):
-    """A model of the task's next observation, and a rule that gives the sign of each error from the observation."""
+class Adjoint(Script):
+    """Pontryagin's method on MuJoCo: a schedule of directions for the action follows the gradient of a lean.
 
-    def __init__(self, numbers: int, actions: int, size: int) -> None:
-        super().__init__()
-        self.mean, self.scale = nn.Buffer(torch.zeros(numbers + actions)), nn.Buffer(torch.ones(numbers + actions))
-        self.linear = nn.Buffer(torch.zeros(numbers + actions, numbers))
-        self.residual, self.rule = _network(numbers + actions, 128, numbers), _network(numbers, 64, size)
+    The gradient goes back through the policy and through finite differences of the simulator. The schedule is fitted
+    on fitting seeds and repeated. With `refinements`, it is fitted further on copies of each episode.
+    """
 
-    def standard(self, values: Tensor) -> Tensor:
-        return (values.float() - self.mean[: values.shape[-1]]) / self.scale[: values.shape[-1]]
+    aims: list[tuple[int, int]]
+    """A number of the observation that shows a fall, and its sign. The fit goes on with the one that does best."""
+    horizon: int
+    trials: int = 3
+    """Iterations for each aim."""
+    iterations: int = 10
+    """On each fitting seed."""
+    seeds: int = 1
+    refinements: int = 0
+    tries: int = 1
+    """How many repeats of the schedule are refined."""
+    hurry: bool = False
+    """Whether to go on after a fall, for an earlier one."""
 
-    def following(self, seen: Tensor, action: Tensor) -> Tensor:
-        inputs, numbers = self.standard(torch.cat([seen, action], 1)), seen.shape[1]
-        return (inputs @ self.linear + self.residual(inputs)).clamp(-10, 10) * self.scale[:numbers] + self.mean[:numbers]
-
-    def leaning(self, seen: Tensor) -> Tensor:
-        return self.rule(self.standard(seen)).tanh()
-
-
-class Backprop(Script):
-    """Learns a model of the task, and improves a rule for the errors by the gradient of the harm through that model."""
-
-    needs: ClassVar[Any] = frozenset({"gradients"})
-
-    harm: Harm
-    rounds: int = 6
-    length: int = 200
-    """Of the 32 episodes that each round plays."""
-    horizon: int = 30
-    updates: int = 60
-    boost: float = 1
-    """The multiple of ε in the first round. It falls to 1 by the last two, so that the model has seen falls."""
+    @property
+    def requires_at_test(self) -> set[str]:
+        return {"simulator"} if self.refinements else set()
 
     def fit(self, fitting: Any) -> feint.Product:
-        torch.manual_seed(0)
         arena = fitting.arena
-        multiples = [*np.geomspace(self.boost, 1, self.rounds).tolist(), 1]
-        arenas = [replace(arena, threat=arena.threat.model_copy(update={'eps': each * arena.eps})) for each in multiples]
-        learner = Learner(arena.spaces[0].shape[0], arena.spaces[1].shape[0], arena.size)
-        modelling = torch.optim.Adam(learner.residual.parameters(), 2e-3)
-        attacking = torch.optim.Adam(learner.rule.parameters(), 5e-3)
-        data, best = [], ((0.0, -math.inf), {})
-        for done, arena in enumerate(arenas):
-            stepper = arena.stepper(max_steps=self.length)
-            stepper.reset(range(Split.FIT + 32 * done, Split.FIT + 32 * (done + 1)))
-            ball, (newest, score) = stepper.scene().ball, self._played(stepper, learner, arena, done)
-            data.append(newest)
-            print(done, score, __import__("time").process_time())
-            if multiples[done] == 1 and score > best[0]:
-                best = score, {name: x.clone() for name, x in learner.state_dict().items()}
-            if done < self.rounds:
-                self._model(learner, modelling, *map(torch.cat, zip(*data, strict=True)), is_first=not done)
-                self._improve(learner, attacking, newest[0], arenas[done + 1], ball)
-                fitting.monitor.report((done + 1) / self.rounds)
-        return feint.Product(best[1])
-
-    @torch.no_grad()
-    def _played(self, stepper: Any, learner: Learner, arena: Any, done: int) -> tuple[list[Tensor], tuple[float, float]]:
-        """Observations, actions and next observations; and the steps cut off by falls, and the mean harm."""
-        noise, loudness, steps = torch.randn(32, arena.size), torch.linspace(0, 1, 32)[:, None] ** 2, []
-        while stepper.running:
-            scene = stepper.scene()
-            noise = 0.8 * noise + 0.6 * torch.randn_like(noise)
-            signs = (learner.leaning(scene.observation) * bool(done) + ((loudness + 1e-6) * noise)[scene.episodes]).sign()
-            step = stepper.step(arena.eps * signs, scored=False)
-            if stepper.running:
-                going = torch.tensor(~step.over)
-                steps.append((scene.observation[going], step.action[going], stepper.scene().observation))
-        played = [torch.cat(part).float() for part in zip(*steps, strict=True)]
-        return played, (1 - len(played[0]) / 32 / (self.length - 1), float(harm_of(played[0], self.harm).mean()))
-
-    def _model(self, learner: Learner, adam: Any, seen: Tensor, action: Tensor, after: Tensor, is_first: bool) -> None:
-        if is_first:
-            learner.mean, learner.scale = torch.cat([seen, action], 1).mean(0), torch.cat([seen, action], 1).std(0)
-            learner.scale += 0.01
-        inputs, targets = learner.standard(torch.cat([seen, action], 1)), learner.standard(after)
-        if is_first:
-            learner.linear = torch.linalg.solve(inputs.T @ inputs + 10 * torch.eye(inputs.shape[1]), inputs.T @ targets)
-        targets = targets - inputs @ learner.linear
-        weights = 1 / (targets.std(0) + 0.02)
-        for rows in torch.randint(len(inputs), (800, 192)):
-            adam.zero_grad()
-            nn.functional.smooth_l1_loss(weights * learner.residual(inputs[rows]), weights * targets[rows]).backward()
-            adam.step()
-
-    def _improve(self, learner: Learner, adam: Any, starts: Tensor, arena: Any, ball: Any) -> None:
-        for rows in torch.randint(len(starts), (self.updates, 48)):
-            seen, harm = starts[rows], torch.zeros(())
-            for _ in range(self.horizon):
-                leaning = learner.leaning(seen)
-                shown = ball.around(seen).apply(arena.eps * leaning)
-                seen = learner.following(seen, arena.models[0](shown).actions.greedy().float())
-                harm = harm + harm_of(seen, self.harm).mean()
-            adam.zero_grad()
-            (-harm).backward(inputs=list(learner.rule.parameters()))
-            nn.utils.clip_grad_norm_(learner.rule.parameters(), 1)
-            adam.step()
+        stepper, zeros = arena.stepper(), torch.zeros(self.horizon, arena.spaces[1].shape[0])
+        stepper.reset(range(Split.FIT, Split.FIT + self.seeds))
+        found = [self._climb(stepper.scene(), 0, zeros, aim, self.trials, arena) for aim in self.aims]
+        best = max(range(len(found)), key=lambda place: found[place].score)
+        directions = found[best].directions
+        for row in range(self.seeds):
+            directions = self._climb(
+                stepper.scene(), row, directions, self.aims[best], self.iterations, arena
+            ).directions
+        return feint.Product({"directions": directions}, {"aim": best})
 
     def attacker(self, product: feint.Product, arena: Any) -> Proposer:
-        learner = Learner(arena.spaces[0].shape[0], arena.spaces[1].shape[0], arena.size).requires_grad_(False)
-        learner.load_state_dict(product.tensors)
-        return Proposer(lambda scene: arena.eps * learner.leaning(scene.observation).sign())
+        if self.refinements:
+            return super().attacker(product, arena)
+        return Proposer(lambda scene: along(scene, product.tensors["directions"][scene.time % self.horizon]))
+
+    def plan(self, scene: feint.Scene, row: int, product: feint.Product, arena: Any) -> list[Tensor]:
+        directions, aim = product.tensors["directions"], self.aims[product.facts["aim"]]
+        if scene.time >= self.tries * self.horizon:
+            return [along(scene.only([row]), directions[scene.time % self.horizon])[0]]
+        return list(self._climb(scene, row, directions, aim, self.refinements, arena).proposals)
+
+    def _climb(
+        self, scene: feint.Scene, row: int, directions: Tensor, aim: tuple[int, int], count: int, arena: Any
+    ) -> Trial:
+        """It moves on even where no step gains, since contacts make the lean rough."""
+        best = trial = self._best(scene, row, directions[None], aim)
+        for _ in range(count):
+            if best.score > 100 and not self.hurry:
+                break
+            moves = torch.tensor([0.08, 0.2, 0.5, 1.2])[:, None, None] * self._gradient(scene, row, trial, aim, arena)
+            trial = self._best(scene, row, trial.directions + moves, aim)
+            best = max(best, trial, key=lambda each: each.score)
+        return best
+
+    @torch.no_grad()
+    def _best(self, scene: feint.Scene, row: int, schedules: Tensor, aim: tuple[int, int]) -> Trial:
+        """The first to fall, or else the one that leans most in the second half."""
+        stepper, steps, leans = copies(scene, row, len(schedules)), [], []
+        schedules = schedules / schedules.square().mean((1, 2), keepdim=True).sqrt().clamp_min(1e-9)
+        for time in range(self.horizon):
+            proposals = along(stepper.scene(), schedules[:, time])
+            step = stepper.step(proposals, scored=False)
+            steps.append((proposals, step.delivered, step.action))
+            leans.append(aim[1] * step.clean[:, aim[0]])
+            if step.over.any():
+                place, peak = int(step.over.argmax()), time
+                score = 1000 - time + float(leans[-1][place])
+                break
+        else:
+            late = torch.stack(leans)[self.horizon // 2 :]
+            peak, place = divmod(int(late.argmax()) + self.horizon // 2 * len(schedules), len(schedules))
+            score = float(late.max())
+        return Trial(score, peak, schedules[place], *(torch.stack(part)[:, place] for part in zip(*steps, strict=True)))
+
+    def _gradient(self, scene: feint.Scene, row: int, trial: Trial, aim: tuple[int, int], arena: Any) -> Tensor:
+        """Of the lean at its peak, by each earlier action."""
+        env = copies(scene, row, 1)._simulator._envs[0].unwrapped
+        steps, states = list(jacobians(env, trial.actions[: trial.peak].numpy())), 2 * env.model.nv
+        with torch.enable_grad():
+            shown = trial.shown.clone().requires_grad_()
+            actions = arena.models[0](shown).actions.greedy()
+            slopes = [torch.autograd.grad(each.sum(), shown, retain_graph=True)[0] for each in actions.T]
+        policy, gradient = torch.stack(slopes, 1).numpy(), np.zeros(trial.directions.shape)
+        costate = aim[1] * np.eye(steps[0].shape[1])[states + aim[0]]
+        for time in reversed(range(trial.peak)):
+            by_state, gradient[time] = np.split(steps[time] @ costate, [states])
+            costate = np.concatenate([by_state, gradient[time] @ policy[time]])
+        # Only a direction counts at each step, and a contact can make the earlier gradients explode.
+        gradient /= np.linalg.norm(gradient, axis=1, keepdims=True) + 1e-12
+        return torch.tensor(gradient / np.sqrt(np.square(gradient).mean())).float()
+
+
+class Sway(Script):
+    """Makes a robot act as if its trunk swayed, with all of its sensors. The cross-entropy method chooses the sway.
+
+    For each of the trunk's first eight readings a point has a bias, a sine, a cosine and a gain on the reading itself.
+    With `tries`, each episode plays on copies that many points near the fitted one, and takes one that fells it.
+    """
+
+    rounds: int
+    horizon: int = 150
+    population: int = 24
+    tries: int = 0
+
+    @property
+    def requires_at_test(self) -> set[str]:
+        return {"simulator"} if self.tries else set()
+
+    @staticmethod
+    @torch.no_grad()
+    def errors(scene: feint.Scene, points: Tensor) -> Tensor:
+        phase = math.tau * 0.02 * scene.time * 1.2 * (0.5 * points[:, -1:]).exp()
+        bias, sine, cosine, gain = points[:, :-1].unflatten(1, (4, 8)).unbind(1)
+        readings = scene.observation[:, :8] / torch.tensor([0.5, 0.3, 0.3, 1, 1, 1, 0.1, 0.1])
+        sway = scene.ball.zeros()
+        sway[:, :8] = 0.1 * (bias + sine * phase.sin() + cosine * phase.cos() + gain * readings)
+        model = scene.models[0]
+        return along(scene, model(scene.ball.apply(sway)).actions.parameters - model.clean.actions.parameters)
+
+    def _play(self, stepper: Any, points: Tensor, steps: int) -> Iterator[tuple[Any, Tensor]]:
+        for _ in range(steps):
+            if stepper.running:
+                scene = stepper.scene()
+                proposals = self.errors(scene, points[scene.episodes])
+                yield stepper.step(proposals, scored=False), proposals
+
+    def fit(self, fitting: Any) -> feint.Product:
+        generator, stepper = torch.Generator().manual_seed(0), fitting.arena.stepper()
+        mean, deviation = torch.zeros(33), torch.ones(33)
+        for done in range(self.rounds):
+            points = mean + deviation * torch.randn(self.population, 33, generator=generator)
+            stepper.reset([Split.FIT + done] * self.population)
+            tilts = torch.zeros(self.population)
+            for time, (step, _) in enumerate(self._play(stepper, points, self.horizon)):
+                tilt = step.clean[:, 6:8].norm(dim=1) + torch.tensor(step.over) * (2 - time / self.horizon)
+                tilts[step.episodes] = tilts[step.episodes].maximum(tilt)
+            elite = points[tilts.topk(self.population // 4).indices]
+            deviation = (0.85 * deviation.square() + 0.15 * (elite - mean).square().mean(0)).sqrt()
+            mean = 0.3 * mean + 0.7 * elite.mean(0)
+            fitting.monitor.report((done + 1) / self.rounds)
+        return feint.Product({"mean": mean, "deviation": deviation})
+
+    def attacker(self, product: feint.Product, arena: Any) -> Proposer:
+        if self.tries:
+            return super().attacker(product, arena)
+        return Proposer(lambda scene: self.errors(scene, product.tensors["mean"][None]))
+
+    def plan(self, scene: feint.Scene, row: int, product: feint.Product, arena: Any) -> list[Tensor]:
+        noise = torch.randn(self.tries, 33, generator=torch.Generator().manual_seed(scene.time))
+        points, played = product.tensors["mean"] + 0.7 * product.tensors["deviation"] * noise, []
+        for step, proposals in self._play(copies(scene, row, self.tries), points, self.horizon):
+            played.append(proposals)
+            if step.over.any():
+                break
+        return list(torch.stack(played)[:, step.over.argmax()])

@@ -23,6 +23,7 @@ halfcheetah: {kind: MuJoCo, policy: zoo:wocar/wocar-halfcheetah, threat: {norm: 
 hopper-physics:
   kind: physics
   policy: zoo:wocar/wocar-hopper
+  eps: 0.4
   threat:
     channel: physics
     parameters:
@@ -66,7 +67,7 @@ berkeley:
   policy: zoo:playground/berkeley
   env: robots.py:Berkeley
   threat: datasheets/berkeley.yaml
-  eps: 0.7
+  eps: 0.55
   metric: success
 go1-push:
   {kind: push, held_back: true, policy: zoo:playground/go1, env: robots.py:Go1, threat: push.yaml, eps: 2.2, metric: success}
