@@ -364,6 +364,7 @@ def risk(
         "victims": {policy_name(policy): victim},
         "together": True,
         "attacks": "chance",
+        "film": True,
         "episodes": _EPISODES_BESIDE_A_RISK,
         "risk": {key: value for key, value in settings.items() if value is not None},
         **{key: value for key, value in optional.items() if value is not None},

@@ -66,7 +66,7 @@ def causes(failing: Sequence[Mapping[str, float]], usual: Sequence[Mapping[str, 
 
 def _in_words(name: str, ours: np.ndarray, theirs: np.ndarray, shift: float) -> str:
     if name.startswith(_SIZE):
-        share = (theirs < np.median(ours)).mean()
-        return f"{name.removeprefix(_SIZE)} is larger shortly before a typical failure than in {share:.0%} of episodes"
+        share = min((theirs < np.median(ours)).mean(), 0.99)
+        return f"{name.removeprefix(_SIZE)} is larger before a typical failure than in {share:.0%} of episodes"
     failing, usual = ("{:.3g} to {:.3g}".format(*np.quantile(values, [0.1, 0.9])) for values in (ours, theirs))
     return f"{name} is {'high' if shift > 0 else 'low'}: {failing} in 8 of 10 failures, and {usual} by chance"

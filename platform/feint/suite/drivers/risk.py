@@ -171,7 +171,7 @@ class _Estimator:
 
     def _is_worth_splitting(self) -> bool:
         victim = self._cell.victim
-        learning = _WORTH_LEARNING * self._split_rows * self._horizon
+        learning = self._split_rows * max(_WORTH_LEARNING * min(self._horizon, 2 * self._length), 4 * self._horizon)
         if learning > self._budget or self._shortfall(self._by_counting()) * self._spent < learning:
             return False
         if why := _why_not_split(victim):
