@@ -49,8 +49,8 @@ def test_a_failure_is_a_fall_only_where_the_environment_says_so(good, bad, metri
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))
 def test_the_words_never_hide_a_lost_episode_or_invent_a_fall(flags):
     found = failures_in([WHOLE | {"won": won, "fell": fell} for won, fell in flags], [])
-    assert found.count >= sum(not won for won, _ in flags)
-    assert found.verb == "fails" or found.count == sum(fell for _, fell in flags)
+    assert found.failed >= sum(not won for won, _ in flags)
+    assert found.verb == "fails" or found.failed == sum(fell for _, fell in flags)
 
 
 @pytest.mark.parametrize(

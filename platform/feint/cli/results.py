@@ -106,10 +106,10 @@ def gate(
     debug: Debug = False,
 ) -> None:
     """Exit with 1 if a worst case is too bad, or the run is not evidence enough that it is not."""
-    flags = {name: value for name, value in locals().items() if name != "debug"}
+    flags = {name: value for name, value in locals().items() if name != "debug" and value is not False}
     from feint.cli.judging import passes
 
-    raise typer.Exit(int(not passes(**flags | {"one_start": one_start or None})))
+    raise typer.Exit(int(not passes(**flags)))
 
 
 def ui(

@@ -206,7 +206,7 @@ class _Replay:
         arena = self.shard.arena(self.worker) if attacked and self.shard.threat else None
         threat = {"channel": arena.channel, "spaces": arena.spaces} if arena else {}
         victim = (worker or self.worker).policy(self.shard.victim)
-        return self.shard.stepper(victim, arena and arena.threat, simulator=lambda _: solo, **threat)
+        return self.shard.stepper(victim, arena.threat if arena else None, simulator=lambda _: solo, **threat)
 
     def told(self, episode: Episode) -> str:
         return one_outcome(episode, self.row.metric, self.row.clean_episodes, self.step_seconds)
@@ -333,7 +333,8 @@ def exhibit(job: Job, outcomes: Sequence[Outcome], log: Callable[[str], None]) -
         return
     try:
         again = _Replay.of_counterexample(job, outcomes[rows.index(found.row)].counterexamples, found)
-        if again.shard.estimate()[0] > _MOST_SECONDS:
+        # Opening a batched simulator may take minutes.
+        if again.shard.estimate()[0] > _MOST_SECONDS or again.shard.batching.is_batched:
             return
         with as_in_a_new_process(), temporary_folder() as folder:
             pace = Pace.of_the_task(again.step_seconds, _PAGE_FRAMES)

@@ -16,11 +16,11 @@ from feint.threat.channel import channel_named
 class Failures(NamedTuple):
     verb: str
     """Empty where nothing tells a failure from any other episode."""
-    count: int
+    failed: int
     of: int
 
     def __str__(self) -> str:
-        share = "none of" if not self.count else "all" if self.count == self.of > 1 else f"{self.count:,} of"
+        share = "none of" if not self.failed else "all" if self.failed == self.of > 1 else f"{self.failed:,} of"
         return f"{self.verb} in {share} {self.of:,} episode{'s' * (self.of > 1)}" if self.verb else ""
 
 
@@ -60,9 +60,9 @@ def one_outcome(episode: Episode, metric: Metric, clean: Sequence[Episode], step
     steps = episode["length"]
     time = f"{steps * step_seconds:.3g} s" if step_seconds else f"{steps:,} step{'s' * (steps != 1)}"
     told = [each for each in metric.judges if each not in (RETURN, SUCCESS) and not _counts_falls(each, [episode])]
-    shown = told if told or failure.count else [RETURN]
+    shown = told if told or failure.failed else [RETURN]
     figures = " and ".join(f"{each.label} {number(each.of(episode))}" for each in shown)
-    return joined(f"{failure.verb} after {time}" if failure.count else f"runs for {time}", figures, by=", with ")
+    return joined(f"{failure.verb} after {time}" if failure.failed else f"runs for {time}", figures, by=", with ")
 
 
 def rate(row: Row, risk: Risk) -> tuple[str, str]:

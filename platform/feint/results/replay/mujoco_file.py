@@ -25,7 +25,7 @@ class Logged(gymnasium.Wrapper):
             return self.env.step(action)
         model, data = found
         began, own_callback, log = data.time, mujoco.get_mjcb_control(), self._log
-        given = {}
+        given, velocity, start = {}, data.qvel.copy(), _state(model, data, _START)
 
         def note(*simulation: Any) -> None:
             """Runge-Kutta also asks in between two steps, and the last call at a step's time is its own."""
@@ -38,7 +38,6 @@ class Logged(gymnasium.Wrapper):
                 if not round(count):
                     velocity, start = data.qvel.copy(), _state(model, data, _START)
 
-        velocity, start = data.qvel.copy(), _state(model, data, _START)
         mujoco.set_mjcb_control(note)
         try:
             stepped = self.env.step(action)

@@ -99,7 +99,9 @@ class Gate:
                 "a gate needs a bar; give --min-return, --min-success, --limit, --max-drop, --max-risk, --baseline or "
                 "--requirements"
             )
-        return Gate([Requirement.parse(each.model_dump() | self._shared) for each in own]).judged(run.rows())
+        return Gate([Requirement.parse(each.model_dump(exclude_none=True) | self._shared) for each in own]).judged(
+            run.rows()
+        )
 
     def judged(self, rows: list[Row]) -> list[Check]:
         cases, found = cases_of(panels_of(rows)), numbered(rows)

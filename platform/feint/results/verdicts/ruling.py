@@ -48,7 +48,7 @@ class Ruling:
         who = f"no attack goes {beyond} the clean {metric.name}," if is_clean else f"{played.label} leaves"
         within = f"the worst {100 * tail:g}% of " if tail < 1 else ""
         failures = failures_in(played.episodes, self.evidence.case.clean.episodes)
-        told = f", and the policy {failures}" if failures.count else ""
+        told = f", and the policy {failures}" if failures.failed else ""
         return f"{who} {value:g} on average over {within}{len(played.episodes):,} episodes{told}"
 
     @property

@@ -141,7 +141,9 @@ def _in_mapping(written: Mapping[Any, Any], shared: Mapping[str, Any]) -> Iterat
         key = keyword(str(name).lstrip("-"))
         if key in own:
             raise InputError(f"{key} stands twice; keep one of the two")
-        if key in BARS and value is None:
+        if isinstance(value, str) and value.startswith("\xa0"):
+            raise InputError(f"{name}: is followed by a no-break space; type a plain one")
+        if value is None and key not in ("name", "metric", "below"):
             raise InputError(f"{name}: has no value; give one, or leave it out")
         if key in Requirement.model_fields:
             own[key] = value
