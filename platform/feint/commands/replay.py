@@ -25,7 +25,6 @@ from feint.results.records import counterexample_of
 from feint.results.replay import attack_file
 from feint.results.replay.attack_file import AttackFile
 from feint.results.replay.attacked import Attacked
-from feint.results.replay.mujoco_file import Logged
 from feint.results.replay.solo import Move, Solo, Taped, alone
 from feint.results.replay.video import CODECS, Pace, VideoRecorder, drawn, picture_of
 from feint.results.rows import Row, worst_of
@@ -36,6 +35,7 @@ from feint.rollout.stepper import Stepper, Transition
 from feint.runtime.in_process import as_in_a_new_process
 from feint.runtime.worker import Worker
 from feint.simulators import make_env
+from feint.simulators.mujoco_parts import mujoco_of
 from feint.simulators.rendering import drawing
 from feint.suite.drivers.cell import Outcome
 from feint.suite.drivers.counterexamples import Sighting
@@ -108,6 +108,7 @@ class _Replay:
     """The batches and the arithmetic in which it may have been played, the likeliest first."""
     about: str
     notice: str = ""
+    _has_mujoco: bool = False
 
     def __post_init__(self) -> None:
         self.shard = self.ways[0][0]
@@ -244,7 +245,7 @@ class _Replay:
         recipe, seed = self.shard.recipe, self.episode["seed"]
         beyond = math.ceil(_SECONDS_BEYOND * pace.steps_a_second) * (self.episode["ended"] == "terminated")
         clean, attacked = Solo(recipe, drawn), Solo(recipe, drawn, beyond)
-        with self.worker.prepared(self.shard), drawing(), ExitStack() as stack:
+        with self.worker.prepared(self.shard), drawing(self._has_mujoco), ExitStack() as stack:
             video = self._recorder(stack, file, pace, 0)
             usual = stack.enter_context(closing(alone(self.stepper(clean, attacked=False), seed)))
             stepper = replace(self.stepper(attacked), max_steps=self.episode["length"] + beyond)
@@ -275,7 +276,8 @@ class _Replay:
         try:
             with self.worker.prepared(self.shard), on_host(), make_env(self.shard.recipe) as env:
                 drawn(env).reset(seed=self.episode["seed"])
-                with drawing():
+                self._has_mujoco = mujoco_of(env) is not None
+                with drawing(self._has_mujoco):
                     picture_of(env)
         except InputError as error:
             return str(error)
@@ -355,6 +357,9 @@ def exhibit(job: Job, outcomes: Sequence[Outcome], log: Callable[[str], None]) -
 
 def export(run: Path, wanted: Mapping[str, Any], seed: int | None, folder: Path, store: str | None) -> str:
     """Returns what to tell the user."""
+    # It imports MuJoCo, which most films do without.
+    from feint.results.replay.mujoco_file import Logged
+
     attack_file.check_free(folder)
     again = _Replay.of(run, wanted, seed, store)
     shard, episode = again.shard, again.episode

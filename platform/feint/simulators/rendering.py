@@ -54,17 +54,15 @@ def choose_backend() -> None:
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
-    """The same for a while, where MuJoCo has been imported already."""
-    if "mujoco" not in sys.modules or "MUJOCO_GL" in os.environ:
-        yield
-        return
+def drawing(with_mujoco: bool) -> Iterator[None]:
+    """The same for a while, where MuJoCo has been imported already. pygame meanwhile looks for no screen or speaker."""
     with ExitStack() as stack:
-        name = backend()
-        stack.enter_context(patch.dict(os.environ, MUJOCO_GL=name))
-        context = importlib.import_module(f"mujoco.{name}").GLContext
-        for chooser in [each for each in sys.modules if re.fullmatch(r"mujoco\..*gl_context", each)]:
-            stack.enter_context(patch.object(sys.modules[chooser], "GLContext", context, create=True))
+        stack.enter_context(patch.dict(os.environ, SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy"))
+        if with_mujoco and "MUJOCO_GL" not in os.environ:
+            os.environ["MUJOCO_GL"] = backend()
+            context = importlib.import_module(f"mujoco.{backend()}").GLContext
+            for chooser in [each for each in sys.modules if re.fullmatch(r"mujoco\..*gl_context", each)]:
+                stack.enter_context(patch.object(sys.modules[chooser], "GLContext", context, create=True))
         yield
 
 
