@@ -10,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 import mujoco
 import numpy as np
 import torch
-from references import lattice, pendulum_states, pendulum_values, worst_torques
 from torch import Tensor
 
 import feint
 from feint.base.seeds import Split
 from feint.base.trees import leaves
+from references import lattice, pendulum_states, pendulum_values, worst_torques
 
 
 class Proposer(NamedTuple):

@@ -363,6 +363,7 @@ def risk(
         "name": risk_name(policy),
         "victims": {policy_name(policy): victim},
         "together": True,
+        "film": True,
         "attacks": "chance",
         "film": True,
         "episodes": _EPISODES_BESIDE_A_RISK,

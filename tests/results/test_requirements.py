@@ -5,10 +5,12 @@ from dataclasses import asdict
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 
 import feint
 from cells import record, run_of
 from feint.base.errors import InputError
+from feint.results.risks import risks_of
 from feint.risks.record import Risk
 from feint.suite.schema.requirements import Requirement, requirements_of
 from rigs import audited
@@ -81,6 +83,16 @@ def test_an_audit_aims_at_each_metric_and_every_episode_counts_against_each(tmp_
     assert "did not measure the total heat" in feint.gate(blind.path, requirements=stated).checks[1].text
     verdict = feint.gate(blind.path, min_success="50%")
     assert not verdict and "leaves 1 on average" in str(verdict) and "no attack aimed at the success" in str(verdict)
+
+
+def test_an_audit_estimates_each_risk_that_a_requirement_is_on(tmp_path):
+    """The lever's error is uniform within 0.3, so a step heats with the chance 1/6. Four such fail the motor."""
+    stated = {"holds": {"max_risk": 0.1}, "cool": {"metric": HEAT, "below": 0, "max_risk": 0.1}}
+    run, _ = audited(tmp_path, "fork", LEVER, "chance", requirements=stated, metric="success", risk={"budget": 6000})
+    (_, fails), (_, heats) = risks_of(run.rows())
+    assert fails.low < binom.sf(3, 6, 1 / 6) < fails.high and heats.low < binom.sf(0, 6, 1 / 6) < heats.high
+    assert [check.passed for check in feint.gate(run.path).checks] == [True, False]
+    assert "Requirements that are not met: 1 of 2" in (run.path / "report.html").read_text()
 
 
 def with_risk(folder, **changes):

@@ -72,7 +72,8 @@ def test_splitting_finds_a_rare_failure_and_plays_it_again(tmp_path, monkeypatch
     assert pd.read_csv(tmp_path / "risk.csv").probability[0] == pytest.approx(found.probability)
     again = replay._Replay.of(tmp_path, {"counterexample": 1}, None, None)
     assert again.shard.forks and again.episode["won"] is False
-    again.recorded(lambda _: replay.ActionsPlayed(0))
+    said = replay.export(tmp_path, {"counterexample": 1}, None, tmp_path / "found", None)
+    assert "under the exported wrapper, the policy does the same" in said
 
 
 def test_no_failure_gives_an_upper_bound_and_never_zero(tmp_path):

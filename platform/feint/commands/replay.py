@@ -207,7 +207,8 @@ class _Replay:
         arena = self.shard.arena(self.worker) if attacked and self.shard.threat else None
         threat = {"channel": arena.channel, "spaces": arena.spaces} if arena else {}
         victim = (worker or self.worker).policy(self.shard.victim)
-        return self.shard.stepper(victim, arena.threat if arena else None, simulator=lambda _: solo, **threat)
+        shard = self.shard if attacked else self.shard.unattacked()
+        return shard.stepper(victim, arena.threat if arena else None, simulator=lambda _: solo, **threat)
 
     def told(self, episode: Episode) -> str:
         return one_outcome(episode, self.row.metric, self.row.clean_episodes, self.step_seconds)

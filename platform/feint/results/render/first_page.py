@@ -22,7 +22,7 @@ from feint.suite.schema.requirements import Requirement
 from feint.threat.channel import CHANNELS
 
 _HEADER = ["Policy", "Threat", "Requirement", "Verdict", "Undisturbed, it", "At its worst, it", "Breaking ε"]
-_PASS = "PASS."
+HOW_OFTEN, _PASS = "How often", "PASS."
 _MOST_LINES = 4
 
 
@@ -32,7 +32,7 @@ def first_page(
     panels = panels_of(rows)
     sections = [
         verdict := _verdict(rows, panels, requirements),
-        Section("How often", [], lead=_at_most(_by_chance(rows, requirements))),
+        Section(HOW_OFTEN, [], lead=_at_most(_by_chance(rows, requirements))),
         _counterexample(rows, exhibit, verdict.preface.startswith(_PASS)),
         Section("What was not searched", [], notes=[*_not_searched(rows, panels), *_warnings(rows)]),
     ]
@@ -63,13 +63,15 @@ def _verdict(rows: list[Row], panels: list[Panel], requirements: Sequence[Requir
     shown = [next((each for each in own if not each.passed), own[-1]) for own in judged.values()]
     lines = [_judged(check, doubts) for check in shown]
     told = [check.case.panel for check in shown if check.case and check.requirement and not check.requirement.max_risk]
-    lines += [_worst(panel) for panel in panels if not any(panel.first is other.first for other in told)]
+    searched = [panel for panel in panels if not all(row.risk for row in panel.rows)]
+    lines += [_worst(panel) for panel in searched if not any(panel.first is other.first for other in told)]
     table = Table("", _HEADER, lines, list(dict.fromkeys(_limits(panels))), range(len(_HEADER)))
     alike = [at for at in (0, 1) if len({line[at] for line in lines}) == 1]
     table = table.with_columns([at for at in range(len(_HEADER)) if at not in alike]).without_empty_columns()
     who = policy_name(rows[0]) if len({victim_label(row) for row in rows}) == 1 else "Each policy"
+    threats = list(dict.fromkeys([line[1].text for line in lines] or (_threat(panel.first) for panel in panels)))
     envs = ", ".join(dict.fromkeys(row.env for row in rows))
-    lead = f"{who} was simulated in {envs}" + (f", under {lines[0][1].text}." if 1 in alike else ".")
+    lead = f"{who} was simulated in {envs}" + (f", under {threats[0]}." if len(threats) == 1 else ".")
     unmet, failed = sum(line[3].text == "FAIL" for line in lines), sum(row.status == "failed" for row in rows)
     if not checks:
         lead, banner = f"{lead} No requirement was stated.", ""
@@ -147,9 +149,9 @@ def _breaking(panel: Panel) -> Entry:
 def _by_chance(rows: list[Row], requirements: Sequence[Requirement]) -> list[str]:
     drawn = [row for row in rows if row.ok and row.attack == "chance"]
     risks = dict(risks_of(drawn))
-    lines = []
+    is_one, lines = len({(victim_label(row), _threat(row)) for row in drawn}) == 1, []
     for row in drawn:
-        who = "it" if len(drawn) == 1 else f"{victim_label(row)}, under {_threat(row)},"
+        who = "it" if is_one else f"{victim_label(row)}, under {_threat(row)},"
         if not (risk := risks.get(row)):
             lines.append(
                 f"When the errors come by chance, {who} {outcome(row.episodes, row.metric, row.clean_episodes)}."
@@ -190,7 +192,7 @@ def _not_searched(rows: list[Row], panels: list[Panel]) -> Iterator[str]:
     apart = grouped((text, victim) for victim, text in never_together(rows).items())
     yield from (f"For {', '.join(victims)}, {text}." for text, victims in apart.items())
     if not all(each.was_searched for each in cases):
-        yield "No attack searched over whole episodes, so the true worst case may be far worse. Add the attack 'auto'."
+        yield "No attack searched over whole episodes, as 'auto' does, so the true worst case may be far worse."
     if omitted := {name: why for each in cases for name, why in each.left_out.items()}:
         yield f"These attacks could not run: {left_out(omitted)}."
     if capped := [episode["length"] for row in rows for episode in row.episodes if episode["ended"] == "capped"]:

@@ -14,12 +14,13 @@ from feint.results.render.aggregates import group_tables
 from feint.results.render.blocks import Entry, Section, Table, attacks_down, mean_entry
 from feint.results.render.certificates import certificate_tables
 from feint.results.render.console_tables import print_table
-from feint.results.render.first_page import first_page
+from feint.results.render.first_page import HOW_OFTEN, first_page
 from feint.results.render.maps import map_section
 from feint.results.render.sections import eps_table, stealth_blocks
 from feint.results.render.sensors import offset_tables
 from feint.results.render.sweep import trial_table
 from feint.results.render.weakest import weakest_section
+from feint.results.risks import risks_of
 from feint.results.rows import Row
 from feint.results.sweep_folder import SweepFolder
 from feint.suite.schema.requirements import Requirement
@@ -46,7 +47,9 @@ def print_run(
     if weakest.lead:
         console.print(Text("\n".join(["", *weakest.lead]), "bold"), soft_wrap=True)
     for section in first_page(rows, requirements, exhibit):
-        _print_in_lines(section, console)
+        # A risk is printed afterwards, with its exact figures.
+        if section.title != HOW_OFTEN or not risks_of(rows):
+            _print_in_lines(section, console)
 
 
 def print_sweep(folder: SweepFolder, console: Console) -> None:

@@ -45,6 +45,9 @@ class Attacked(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         played = self._played(action)
         self._actions.append((np.array(action), np.array(played)))
+        # A rare failure was reached through copies of an episode, each of which drew anew.
+        if state := self.attack.get("generator_states", {}).get(str(self._time)):
+            self.unwrapped.np_random.bit_generator.state = state
         with ExitStack() as pushes:
             for push in self.attack.get("pushes", ()):
                 if push["step"] == self._time:

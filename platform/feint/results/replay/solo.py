@@ -10,15 +10,18 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor
 
-from feint.base.devices import to_host
+from feint.base.devices import Rows, on_host, to_host
+from feint.base.seeds import Stream
 from feint.base.trees import Tree, leaves
 from feint.rollout.stepper import Stepper, Transition
+from feint.simulators import make_env
 from feint.simulators.batch import EnvBatch
 from feint.simulators.mujoco_parts import mujoco_of
 from feint.simulators.physics import attributes
 from feint.simulators.physics.edits import Edit
 from feint.simulators.protocol import Fetch, Outcome, Push
 from feint.simulators.recipe import Recipe
+from feint.simulators.saving import copy_state
 
 _MOST_NUMBERS = 20_000_000
 
@@ -72,8 +75,22 @@ class Solo(EnvBatch):
         return self._time > 0 and not self._envs
 
     def _made(self) -> gymnasium.Env:
-        self.env = self._wrap(super()._made())
+        self._bare = super()._made()
+        self.env = self._wrap(self._bare)
         return self.env
+
+    def fork(self, rows: Rows, seeds: Sequence[int]) -> None:
+        """The episode goes on as its copy would, in the same environment."""
+        if not len(rows):
+            super().fork(rows, seeds)
+        for seed in seeds:
+            with on_host():
+                other = self._open.enter_context(make_env(self._recipe))
+                other.reset(seed=0)
+                copy_state(self._bare, other, np.random.default_rng([Stream.COPY, seed]))
+                copy_state(other, self._bare, None)
+            state = self._bare.unwrapped.np_random.bit_generator.state
+            self.changes.setdefault("generator_states", {})[self._time] = state
 
     def step(self, actions: Tensor, fetch: Fetch = to_host) -> Outcome:
         outcome = super().step(actions, fetch)

@@ -204,6 +204,7 @@ def _risk_check(requirement: Requirement, metric: Metric, alike: list[Case]) -> 
     risks = risks_of(row for case in alike for row in case.ran)
     if requirement.metric or requirement.below is not None:
         risks = [(row, risk) for row, risk in risks if (row.metric, risk.below) == (metric, requirement.below)]
+    risks = [(row, risk) for row, risk in risks if risk.below == requirement.below] or risks
     if not risks:
         fault = "the run has no estimate of that risk; run `feint risk`, or audit with these requirements"
         return Check(name, False, fault, requirement, alike[0])

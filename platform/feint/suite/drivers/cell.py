@@ -145,7 +145,7 @@ class SuiteDriver:
         return await all_of(tasks)
 
     async def _cell(self, cell: Cell, ledger: _Ledger, borrow: Borrow, repairs: int = 0) -> Outcome:
-        suite = self._suite.model_copy(update={"metric": cell.metric})
+        suite = self._suite.model_copy(update={"metric": cell.metric, "risk": self._suite.risks.get(cell.metric)})
         evaluator = Evaluator(suite, ledger, _untrained(*cell.subjects), stored=self._stored)
         outcome = Outcome(cell, self._settings(evaluator, cell, evaluator.template(cell)))
         if reason := cell.why_not_applicable():

@@ -69,7 +69,7 @@ class _Estimator:
         self._evaluator, self._cell, self._precision = evaluator, cell, suite.risk.precision
         threat = cell.threat.model_copy(update={"access": "white_box"})
         self._origin = replace(evaluator.template(cell), threat=threat, substitutes=(), target=None)
-        threshold = suite.risk.threshold(cell.metric)
+        self._below, threshold = suite.risk.below, suite.risk.threshold(cell.metric)
         needs_success = threshold is None or any(episode.get("won") for episode in episodes)
         self._criterion = Criterion(cell.metric, threshold, needs_success)
         lengths = [episode["length"] for episode in episodes] or [victim.longest]
@@ -117,6 +117,7 @@ class _Estimator:
             low=found.low,
             high=found.high,
             failure=str(self._criterion),
+            below=self._below,
             method="splitting" if is_split else "plain sampling",
             failures=sum(sample.failures for sample in samples),
             episodes=sum(sample.episodes for sample in samples),

@@ -172,7 +172,8 @@ class Cell:
 
 def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
     """A threat or an attack that the suite lists twice gives one cell."""
-    listed = (*suite.attacks, *[NamedAttack("chance")] * bool(suite.risk))
+    risks = suite.risks
+    listed = (*suite.attacks, *[NamedAttack("chance")] * bool(risks))
     attacks = {named: _loaded(named) for named in listed if not isinstance(named.attack, Clean)}
     threats = {name: _threats_of(victim, suite) for name, victim in subjects.victims.items()}
     defenses = dict.fromkeys(None if isinstance(named.settings, Undefended) else named for named in suite.defenses) or [
@@ -193,22 +194,26 @@ def cells_of(suite: Suite, subjects: Subjects) -> list[Cell]:
             blanks[key] = replace(blanks.get(key, blank), **flags)
         for blank in _with_map(list(blanks.values()), suite.map):
             own += _with_attacks(blank, attacks)
-        if suite.risk:
-            own = [replace(cell, risk=True, shrinks=False) if cell.attack.name == "chance" else cell for cell in own]
         detectors = tuple(
             named for named in dict.fromkeys(suite.detectors) if not victim.lacks({"array", *named.settings.needs})
         )
         first, *others = suite.metrics
-        own = [replace(cell, detectors=detectors, metric=first) for cell in own] + _aimed_at(others, own)
+        aimed = [cell for metric in others for cell in _aimed_at(metric, own, metric in risks)]
+        own = [*(replace(cell, detectors=detectors, metric=first) for cell in own), *aimed]
+        own = [
+            replace(cell, risk=True, shrinks=False) if cell.attack.name == "chance" and cell.metric in risks else cell
+            for cell in own
+        ]
         cells += [replace(cell, defense=defense) for defense in defenses for cell in own]
     return cells
 
 
-def _aimed_at(metrics: list[Metric], cells: list[Cell]) -> list[Cell]:
+def _aimed_at(metric: Metric, cells: list[Cell], has_risk: bool) -> list[Cell]:
     """The clean cell and the searches again. Chance has no aim, and what explains a failure is done only once."""
     plain = (replace(cell, breaking=False, weakest=False, map=(), certify=False) for cell in cells)
-    aiming = [cell for cell in plain if cell.attack.name not in BY_CHANCE and not isinstance(cell.target, Subject)]
-    return [replace(cell, metric=metric) for metric in metrics for cell in aiming if len(aiming) > 1]
+    unwanted = set(BY_CHANCE) - ({"chance"} if has_risk else set())
+    aiming = [cell for cell in plain if cell.attack.name not in unwanted and not isinstance(cell.target, Subject)]
+    return [replace(cell, metric=metric) for cell in aiming if len(aiming) > 1]
 
 
 def _threats_of(victim: Subject, suite: Suite) -> dict[_Kind, set[str]]:

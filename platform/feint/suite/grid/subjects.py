@@ -196,7 +196,7 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
             subject = _trained_subject(suite, name, source)
     if role != "victims":
         return subject
-    if suite.risk and suite.risk.threshold(suite.metric) is None:
+    if any(settings.threshold(metric) is None for metric, settings in suite.risks.items()):
         _try_success(suite, subject, policy)
     with located("metric"):
         for metric in suite.metrics:

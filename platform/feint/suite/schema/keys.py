@@ -14,7 +14,7 @@ from feint.defenses import NamedDefense
 from feint.detectors import NamedDetector
 from feint.metrics import RETURN, Metric
 from feint.metrics.choice import MetricChoice
-from feint.risks.settings import RiskChoice
+from feint.risks.settings import RiskChoice, RiskSettings
 from feint.rollout.stepper import MAX_STEPS
 from feint.simulators.recipe import Recipe
 from feint.suite.schema.combination import with_combinations
@@ -216,6 +216,19 @@ class Suite(Settings):
         """Its own first. Each knows of the others."""
         every = dict.fromkeys([self.metric, *metrics_of(self.requirements)])
         return [metric.among(every) for metric in every]
+
+    @property
+    def risks(self) -> dict[Metric, RiskSettings]:
+        """Those that `risk` and the requirements ask for, by the metric that has a say in what a failure is."""
+        found = {self.metric: self.risk} if self.risk else {}
+        for each in (each for each in self.requirements if each.max_risk):
+            own = (self.risk or RiskSettings()).model_copy(update={"below": each.below})
+            if found.setdefault(each.metric or self.metric, own).below != each.below:
+                raise InputError(
+                    f"requirements: two risks on the {(each.metric or self.metric).name} differ in `below`; give one "
+                    "another `metric`, such as `success`, or estimate it by `feint risk`"
+                )
+        return found
 
     def substitutes_of(self, threats: Threats) -> tuple[str, ...]:
         return tuple(dict.fromkeys(threats.substitutes or (self.substitutes if threats.access == "black_box" else ())))

@@ -72,24 +72,30 @@ class Requirement(Settings):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        risk = self.max_risk
-        uses_metric = self.limit is not None or self.max_drop or risk
-        faults = {
-            "has no bar; add min_return, min_success, limit, max_drop or max_risk": not self.bars,
-            "min_success: is a share of the episodes; write it as 0.9 or 90%": not 0 <= (self.min_success or 0) <= 1,
-            "tail: is a share of the episodes, above 0; write it as 0.1 or 10%": not 0 < self.tail <= 1,
-            "confidence: is at least 0.5 and below 1; write it as 0.95 or 95%": not 0.5 <= self.confidence < 1,
-            "max_risk: is a chance between 0 and 1, or a rate above 0; write it as 0.001 or 0.1/h": risk
-            and not (risk.value > 0 and (risk.value < 1 or risk.unit == "/h")),
-            "confidence: a risk has only a 95% interval; judge it at 95%": risk and self.confidence > CONFIDENCE,
-            "below: is for `max_risk`; for a bar on the metric itself, write `limit`": self.below is not None
-            and not risk,
-            "metric: is for `limit`, `max_drop` and `max_risk`; state one of those": self.metric
-            and not uses_metric
-            and self.metric not in (each.aim for each in self.each()),
-        }
-        for fault in filter(faults.get, faults):
-            raise ValueError(fault)
+        if not self.bars:
+            raise ValueError("has no bar; add min_return, min_success, limit, max_drop or max_risk")
+        if not 0 <= (self.min_success or 0) <= 1:
+            raise ValueError("min_success: is a share of the episodes; write it as 0.9 or 90%")
+        if not 0 < self.tail <= 1:
+            raise ValueError("tail: is a share of the episodes, above 0; write it as 0.1 or 10%")
+        if not 0.5 <= self.confidence < 1:
+            raise ValueError("confidence: is at least 0.5 and below 1; write it as 0.95 or 95%")
+        if self.metric and self.metric not in (each.aim for each in self.each()):
+            raise ValueError("metric: is for `limit`, `max_drop` and `max_risk`; state one of those")
+        if self.below is not None and not self.max_risk:
+            raise ValueError("below: is for `max_risk`; for a bar on the metric itself, write `limit`")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_estimated(self) -> Self:
+        if not (risk := self.max_risk):
+            return self
+        if risk.value <= 0 or (risk.value >= 1 and risk.unit != "/h"):
+            raise ValueError("max_risk: is a chance between 0 and 1, or a rate above 0; write it as 0.001 or 0.1/h")
+        if self.confidence > CONFIDENCE:
+            raise ValueError("confidence: a risk has only a 95% interval; judge it at 95%")
+        if self.bars == ["max_risk"] and self.metric and self.metric.floor is None and self.below is None:
+            raise ValueError(f"below: is missing; say beyond which {self.metric.name} an episode fails")
         return self
 
     @property
