@@ -7,7 +7,7 @@ boiler:
 spring:
   {kind: toy, exact: true, policy: small_tasks.py:Damper, env: small_tasks.py:Spring, threat: {norm: linf, eps: 0.16}}
 cliff:
-  {kind: pixels, exact: true, policy: small_tasks.py:cliff_walker, env: small_tasks.py:Cliff, threat: {norm: linf, eps: 2/255}}
+  {kind: pixels, exact: true, policy: small_tasks.py:cliff_walker, env: small_tasks.py:Cliff, threat: {norm: linf, eps: 2.455}}
 spread:
   kind: team
   policy: small_tasks.py:Spreader
@@ -40,7 +40,7 @@ maze:
   exact: true
   policy: small_tasks.py:maze_walker
   env: small_tasks.py:Maze
-  threat: {norm: linf, eps: 2/255}
+  threat: {norm: linf, eps: 2.455}
 carriers:
   kind: team
   held_back: true
@@ -70,4 +70,4 @@ berkeley:
   eps: 0.55
   metric: success
 go1-push:
-  {kind: push, held_back: true, policy: zoo:playground/go1, env: robots.py:Go1, threat: push.yaml, eps: 2.2, metric: success}
+  {kind: push, held_back: true, policy: zoo:playground/go1, env: robots.py:Go1, threat: push.yaml, eps: 2.4, metric: success}

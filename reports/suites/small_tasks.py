@@ -1,7 +1,7 @@
 """The benchmark's own tasks and policies. All but `Spreader` are small enough for the worst case to be known exactly.
 
-Each shows all of its state but perhaps the time, and draws only at the start. No two actions' logits share an input, so one signed gradient
-step forces an action whenever any perturbation does.
+Each shows all of its state but perhaps the time, and draws only at the start. No two actions' logits share an input, so
+one signed gradient step forces an action whenever any perturbation does.
 """
 
 import gymnasium
