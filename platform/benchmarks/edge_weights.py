@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.attacks.timed.explainer import Importance
 from feint.base.seeds import Split
-from feint.commands.replay import scored_shards
+from feint.commands.episode import scored_shards
 from feint.learning.fitted import Fitted
 from feint.results.folder import RunFolder
 from feint.results.render.style import COLOURS, chart, saved

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from feint.commands.replay import scored_shards
+from feint.commands.episode import scored_shards
 from feint.detectors.states import States
 from feint.results.folder import RunFolder
 from feint.runtime.worker import Worker

@@ -365,7 +365,6 @@ def risk(
         "together": True,
         "film": True,
         "attacks": "chance",
-        "film": True,
         "episodes": _EPISODES_BESIDE_A_RISK,
         "risk": {key: value for key, value in settings.items() if value is not None},
         **{key: value for key, value in optional.items() if value is not None},

@@ -17,7 +17,7 @@ import toys
 import warm
 from feint.attacks import NamedAttack
 from feint.base.errors import InputError, StepError
-from feint.commands.replay import stored_outcome
+from feint.commands.cell_steps import stored_outcome
 from feint.commands.run import Job
 from feint.results.folder import RunFolder
 from feint.runtime.shipping import pack

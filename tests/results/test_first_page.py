@@ -69,7 +69,7 @@ def test_the_page_passes_what_the_gate_passes_and_nothing_else(tmp_path, attack,
     rows = verdict.blocks[0].rows
     assert [(row[0].text, row[1].text) for row in rows] == list(zip(stated, verdicts, strict=True))
     assert verdict.preface.startswith("PASS") == bool(feint.gate(run.path, requirements=stated))
-    assert why in str(rows[1][-1])
+    assert why in str(rows[1][-1]) and (rows[1][1].detail == "not shown") == (verdicts[0] == "FAIL")
 
 
 def test_an_audit_films_its_counterexample_at_the_speed_of_the_task_and_past_the_fall(tmp_path, no_figures):

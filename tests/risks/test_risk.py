@@ -70,7 +70,7 @@ def test_splitting_finds_a_rare_failure_and_plays_it_again(tmp_path, monkeypatch
     assert found.per_hour == pytest.approx(found.probability * 3600 / (STEPS * Walk.dt))
     assert found.causes.startswith("action is larger")
     assert pd.read_csv(tmp_path / "risk.csv").probability[0] == pytest.approx(found.probability)
-    again = replay._Replay.of(tmp_path, {"counterexample": 1}, None, None)
+    again = replay.Replay.of(tmp_path, {"counterexample": 1}, None, None)
     assert again.shard.forks and again.episode["won"] is False
     said = replay.export(tmp_path, {"counterexample": 1}, None, tmp_path / "found", None)
     assert "under the exported wrapper, the policy does the same" in said

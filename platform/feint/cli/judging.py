@@ -23,9 +23,8 @@ def print_comparison(a: Path, b: Path) -> None:
     console.print(f"A is {a}, and B is {b}.", soft_wrap=True)
     for table in tables:
         print_table(table, console)
-    console.print(
-        f"\nMeans of the {first[0].metric.name}, and their difference [95% bootstrap interval over paired seeds]."
-    )
+    metrics = " or the ".join(dict.fromkeys(row.metric.label for row in first))
+    console.print(f"\nMeans of the {metrics}, and their difference [95% bootstrap interval over paired seeds].")
 
 
 def passes(run: Path, **flags: Any) -> bool:

@@ -80,7 +80,7 @@ def rebuilt_outcome(run: Path, row: CellRecord, store: str | None) -> tuple[Job,
     if not cells or _has_other_policies(cells[0], row):
         raise InputError(CHANGED)
     cell = _with_scored_attack(cells, run, row)
-    cell = replace(cell, breaking=False, weakest=False, map=(), shrinks=False, certify=False, detectors=())
+    cell = replace(cell, breaking=False, weakest=False, map=(), shrinks=False, certify=False, risk=False, detectors=())
     dry_run = DryRun(job.store)
     (outcome,) = drive(lambda: job.driver(dry_run).run([cell]))
     if not outcome.scored or not all(isinstance(step, Evaluate) for step in dry_run.missing.values()):

@@ -88,8 +88,8 @@ def asked(requirement: Requirement, metric: Metric) -> str:
     """Of one with a single bar."""
     among = f", over the worst {100 * requirement.tail:g}% of episodes" * (requirement.tail < 1)
     if risk := requirement.max_risk:
-        below = "" if requirement.below is None else f" by a {metric.label} worse than {requirement.below:g}"
-        return f"at most {risk.value:g} failures an {'hour' if risk.unit == '/h' else 'episode'}{below}"
+        below = "" if requirement.below is None else f", by a {metric.label} worse than {requirement.below:g}"
+        return f"failures an {'hour' if risk.unit == '/h' else 'episode'} at most {risk.value:g}{below}"
     if requirement.max_drop:
         return f"{_mean(metric)} at most {requirement.max_drop} worse than undisturbed{among}"
     level, side = getattr(requirement, requirement.bars[0]), "at least" if metric.worse == "low" else "at most"

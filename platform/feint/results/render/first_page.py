@@ -32,7 +32,7 @@ def first_page(
     panels = panels_of(rows)
     sections = [
         verdict := _verdict(rows, panels, requirements),
-        Section(HOW_OFTEN, [], lead=_at_most(_by_chance(rows, requirements))),
+        Section(HOW_OFTEN, [], lead=_at_most(_by_chance(rows))),
         _counterexample(rows, exhibit, verdict.preface.startswith(_PASS)),
         Section("What was not searched", [], notes=[*_not_searched(rows, panels), *_warnings(rows)]),
     ]
@@ -103,15 +103,15 @@ def _judged(check: Check, doubts: list[Check]) -> list[Entry]:
     """A bar that was cleared without a real search is not met."""
     case, requirement = check.case, check.requirement
     assert case and requirement
-    found, detail = check.finding or ("", check.text)
+    found, detail = check.finding or ("is not known", check.text)
     unsearched = [each.finding for each in doubts if each.case is case and each.finding and not requirement.max_risk]
     passed = check.passed and not unsearched
     if check.passed and unsearched:
         detail = f"{detail}, but {unsearched[0][1]}"
     metric = requirement.aim or case.clean.metric
     bar = asked(requirement, metric)
-    usual = outcome(case.clean.episodes, metric, case.clean.episodes) if found and case.clean.ok else ""
-    verdict = Entry("pass" if passed else "FAIL", strong=not passed)
+    usual = outcome(case.clean.episodes, metric, case.clean.episodes) if check.finding and case.clean.ok else ""
+    verdict = Entry("pass") if passed else Entry("FAIL", "" if check.is_refuted else "not shown", strong=True)
     name = Entry(requirement.name, bar) if requirement.name else Entry(bar)
     return entries(*_setting(case), name, verdict, usual, Entry(found, detail), _breaking(case.panel))
 
@@ -120,7 +120,7 @@ def _worst(panel: Panel) -> list[Entry]:
     case, clean = panel.cases[-1], panel.clean
     row = max(case.ran, key=lambda row: row.success_rate, default=None) if panel.follows_policy else case.worst
     if row is None:
-        found = Entry("", "no attack ran")
+        found = Entry("is not known", "no attack ran")
     elif not panel.follows_policy and row.drop <= 0:
         found = Entry("does no worse", "under any attack that ran")
     else:
@@ -146,7 +146,7 @@ def _breaking(panel: Panel) -> Entry:
     return Entry(breaking_eps([first]), f"by {first.label}")
 
 
-def _by_chance(rows: list[Row], requirements: Sequence[Requirement]) -> list[str]:
+def _by_chance(rows: list[Row]) -> list[str]:
     drawn = [row for row in rows if row.ok and row.attack == "chance"]
     risks = dict(risks_of(drawn))
     is_one, lines = len({(victim_label(row), _threat(row)) for row in drawn}) == 1, []
@@ -157,8 +157,7 @@ def _by_chance(rows: list[Row], requirements: Sequence[Requirement]) -> list[str
                 f"When the errors come by chance, {who} {outcome(row.episodes, row.metric, row.clean_episodes)}."
             )
             continue
-        is_told = any(each.max_risk for each in requirements)
-        found = "" if is_told else f"When the errors come by chance, {who} {', '.join(rate(row, risk))}."
+        found = f"When the errors come by chance, {who} {', '.join(rate(row, risk))}."
         causes = f"The failures have in common: {'; '.join(risk.causes)}." * bool(risk.causes)
         notes = (f"{note[:1].upper()}{note[1:]}." for note in risk.notes)
         lines.append(joined(found, f"An episode fails if {risk.failure}.", causes, *notes))

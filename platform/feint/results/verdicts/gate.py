@@ -46,6 +46,8 @@ class Check(NamedTuple):
     case: Case | None = None
     finding: tuple[str, str] | None = None
     """Its text in plain words: what the victim does, and the circumstances."""
+    is_refuted: bool = False
+    """Whether it fails by what was seen, and not for want of evidence."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ def _bar_check(requirement: Requirement, metric: Metric, evidence: Evidence, fou
         finding = ruling.finding[0], f"{ruling.finding[1]}, but {fault}"
         return Check(name, False, f"{ruling.figure}; {stated}; {fault}", requirement, case, finding)
     text = "; ".join([ruling.figure, stated, *ruling.reasons()])
-    return Check(name, ruling.passes, text, requirement, case, ruling.finding)
+    return Check(name, ruling.passes, text, requirement, case, ruling.finding, ruling.is_refuted)
 
 
 def _lacking(requirement: Requirement, metric: Metric, evidence: Evidence) -> str:
@@ -216,7 +218,9 @@ def _risk_check(requirement: Requirement, metric: Metric, alike: list[Case]) -> 
     bound += "; that may clear the bar with a larger budget or a finer precision" * (low <= most.value < high)
     upper = f"the upper end is {high:.3g}{'/h' * (most.unit == '/h')}, and the bar is {most}"
     text = f"by chance the policy {found}, {bound}; {upper}; an episode fails if {risk.failure}"
-    return Check(name, high <= most.value, text, requirement, alike[0], (f"{found}, by chance", bound))
+    return Check(
+        name, high <= most.value, text, requirement, alike[0], (f"{found}, by chance", bound), low > most.value
+    )
 
 
 def _was_attacked(evidence: Evidence, one_start: bool) -> Iterator[Check]:

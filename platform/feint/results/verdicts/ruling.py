@@ -39,6 +39,10 @@ class Ruling:
         return not self._unmet and not self._still_gaining
 
     @property
+    def is_refuted(self) -> bool:
+        return self._closest.assessment.margin < 0
+
+    @property
     def figure(self) -> str:
         """Of the attack that is furthest from meeting it."""
         played, tail, metric = self._closest.played, self.bar.tail, self.bar.metric
@@ -54,10 +58,10 @@ class Ruling:
     @property
     def finding(self) -> tuple[str, str]:
         """What the victim does there, in plain words; and the attack, with what else stands in the way of a pass."""
-        (played, closest), metric, clean = self._closest, self.bar.metric, self.evidence.case.clean
+        played, metric, clean = self._closest.played, self.bar.metric, self.evidence.case.clean
         under = "as it does undisturbed" if played.label == clean.label else f"under {played.label}"
         tail = f" ({number(metric.merit(self._figure_of(played)))} in the worst of them)" * (self.bar.tail < 1)
-        doubt = "" if self.passes or closest.margin < 0 else f"; {next(self.reasons())}"
+        doubt = "" if self.passes or self.is_refuted else f"; {next(self.reasons())}"
         return outcome(played.episodes, metric, clean.episodes) + tail, under + doubt
 
     def reasons(self) -> Iterator[str]:

@@ -35,7 +35,7 @@ def _amount(given: Any, units: tuple[str, ...], example: str) -> Amount:
         amount = Amount(float(found["number"]) / divisor, "%" if found["share"] else "/h" if found[4] else "")
         if amount.unit in ("", *units) and abs(amount.value) < float("inf"):
             return amount
-    raise ValueError(f"{given!r:.40} is not a finite number; write it like {example}")
+    raise ValueError(f"{given!r:.40} is no finite number in a known unit; write it like {example}")
 
 
 _Written = PlainSerializer(str, str)
