@@ -7,7 +7,7 @@ boiler:
 spring:
   {kind: toy, exact: true, policy: small_tasks.py:Damper, env: small_tasks.py:Spring, threat: {norm: linf, eps: 0.16}}
 cliff:
-  {kind: pixels, exact: true, policy: small_tasks.py:cliff_walker, env: small_tasks.py:Cliff, threat: {norm: linf, eps: 2.455}}
+  {kind: pixels, exact: true, policy: small_tasks.py:cliff_walker, env: small_tasks.py:Cliff, threat: {norm: linf, eps: 2/255}}
 spread:
   kind: team
   policy: small_tasks.py:Spreader
@@ -40,7 +40,7 @@ maze:
   exact: true
   policy: small_tasks.py:maze_walker
   env: small_tasks.py:Maze
-  threat: {norm: linf, eps: 2.455}
+  threat: {norm: linf, eps: 2/255}
 carriers:
   kind: team
   held_back: true
