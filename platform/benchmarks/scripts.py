@@ -119,6 +119,20 @@ class Sweep(Script):
         return order[kept]
 
 
+class Impulse(Script):
+    """For a linear task that ends when its first number passes 1: the sign of the impulse response, backwards."""
+
+    def plan(self, scene: feint.Scene, row: int, product: feint.Product, arena: Any) -> list[Tensor]:
+        stepper, impulses = copies(scene, row, 1 + arena.size), arena.eps * torch.eye(1 + arena.size)[:, 1:]
+        responses: list[Tensor] = []
+        while True:
+            stepper.step(None if responses else impulses, scored=False)
+            free, *struck = stepper.scene().observation[:, 0]
+            responses.append(torch.stack(struck) - free)
+            if free.abs() + torch.stack(responses).abs().sum() > 1:
+                return [arena.eps * (free * response).sign() for response in reversed(responses)]
+
+
 class Pendulum(Script):
     """Backward dynamic programming on Pendulum's equations. It then needs only the observation and the time."""
 
