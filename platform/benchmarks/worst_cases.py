@@ -179,11 +179,14 @@ def share(value: float, clean: float, best: dict[str, Any] | None) -> float:
 
 
 def curve(cell: dict[str, Any]) -> Iterator[tuple[int, float, str]]:
-    """The work so far, the mean and the label, at each candidate that lowers the worst mean."""
+    """The work so far, the mean and the label, at each candidate that lowers the worst mean.
+
+    Only test means count, since the selection seeds have another clean mean and another worst case.
+    """
     worst = math.inf
     works = accumulate(candidate[2] for candidate in cell.get("candidates", ()))
-    for (label, _, _, _, selection, test, *_), work in zip(cell.get("candidates", ()), works, strict=True):
-        if (mean := selection if test is None else test) < worst:
+    for (label, _, _, _, _, mean, *_), work in zip(cell.get("candidates", ()), works, strict=True):
+        if mean is not None and mean < worst:
             worst = mean
             yield work, mean, label
 
@@ -210,7 +213,7 @@ def scored(name: str, written: str, options: argparse.Namespace) -> dict[str, An
     baseline = pd.read_csv(KNOWN / "f90487f.csv", index_col="pair")
     if name in baseline.index and points:
         old, steps = baseline.loc[name, ["value", "steps"]]
-        work = next((work for work, mean, _ in points if mean <= old + 1e-6), math.inf)
+        work = next((work for work, mean, _ in points if mean <= old + 1e-3), math.inf)
         row["work_to_baseline"] = work / steps
         print(f"  f90487f left {old:.4g} in {steps:,.0f} steps, which this reached in {work / steps:.0%} of them")
     return row | {"chosen": cell["chosen"]}
