@@ -89,7 +89,7 @@ class Sweep(Script):
             step = stepper.step(proposals, scored=False)
             # While every step has paid 1, the first end is the worst.
             is_survival &= bool((step.reward == 1).all())
-            worst = min([worst, *((step.so_far[end], len(history), end) for end in np.flatnonzero(step.over))])
+            worst = min([worst, *((step.so_far[end], len(history), int(end)) for end in np.flatnonzero(step.over))])
             if not stepper.running or (is_survival and step.over.any()):
                 break
             going = np.flatnonzero(~step.over)

@@ -10,7 +10,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
@@ -20,7 +20,7 @@ from unittest.mock import AsyncMock, patch
 import numpy as np
 import pandas as pd
 import torch
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 import feint
 from feint.rollout.stepper import Stepper
@@ -69,11 +69,13 @@ def _policy(source: str) -> str:
 
 def suite_of(name: str, attacks: list[Any]) -> dict[str, Any]:
     pair = PAIRS[name]
-    threat, env = pair["threat"], pair.get("env")
+    threat, env = pair["threat"], pair.get("env", "")
     threat = yaml.safe_load((SUITES / threat).read_text()) if isinstance(threat, str) else threat
     return {
         "name": name,
-        "victims": {name: {"load": _policy(pair["policy"]), "env": str(SUITES / env) if ".py:" in str(env) else env}},
+        "victims": {
+            name: {"load": _policy(pair["policy"]), "env": str(SUITES / env) if ".py:" in env else env or None}
+        },
         "threats": threat | {key: pair[key] for key in pair.keys() & {"eps"}},
         "attacks": attacks,
         "metric": pair.get("metric", "return"),
@@ -112,7 +114,8 @@ def replayed(name: str, best: dict[str, Any]) -> float:
     """In the batches in which it was recorded, since another size rounds differently."""
     if "tape" not in best:
         return run(name, attack_of(best["attack"]))[1][best["simulator"]].value
-    values, file = [], str(KNOWN / best["tape"])
+    values: list[float] = []
+    file = str(KNOWN / best["tape"])
     for first in range(0, EPISODES, best["batch"]):
         count = min(best["batch"], EPISODES - first)
         results = run(name, Replay(file=file, first_seed=first), seed=first, episodes=count, batch=count)[1]
@@ -193,7 +196,8 @@ def curve(cell: dict[str, Any]) -> Iterator[tuple[int, float, str]]:
 
 def scored(name: str, written: str, options: argparse.Namespace) -> dict[str, Any]:
     started = sum(os.times()[:4])
-    with recording() if options.record else nullcontext({}) as tapes:
+    watching: AbstractContextManager[Any] = recording() if options.record else nullcontext({})
+    with watching as tapes:
         cell, results, clean = run(name, attack_of(written))
     seconds = sum(os.times()[:4]) - started
     for simulator in sorted(results) if options.record else ():
@@ -213,9 +217,9 @@ def scored(name: str, written: str, options: argparse.Namespace) -> dict[str, An
     baseline = pd.read_csv(KNOWN / "f90487f.csv", index_col="pair")
     if name in baseline.index and points:
         old, steps = baseline.loc[name, ["value", "steps"]]
-        work = next((work for work, mean, _ in points if mean <= old + 1e-3), math.inf)
-        row["work_to_baseline"] = work / steps
-        print(f"  f90487f left {old:.4g} in {steps:,.0f} steps, which this reached in {work / steps:.0%} of them")
+        ratio = next((work for work, mean, _ in points if mean <= old + 1e-3), math.inf) / steps
+        row["work_to_baseline"] = ratio
+        print(f"  f90487f left {old:.4g} in {steps:,.0f} steps, which this reached in {ratio:.0%} of them")
     return row | {"chosen": cell["chosen"]}
 
 
