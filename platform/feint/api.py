@@ -262,6 +262,7 @@ def audit(
     attacks: object = "auto",
     defenses: object = (),
     effort: str | None = None,
+    budget: int | str | None = None,
     breaking: bool = False,
     units: str | None = None,
     scale_of: str | Path | None = None,
@@ -321,7 +322,7 @@ def audit(
         hold.expect(out_folder(out, audit_name(policy)))
         suite["threats"] = threats_for(policy, threat, flags)
         by_chance = ["chance"] if attacks == "auto" and speaks_of_chance(suite["threats"], together) else []
-        suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort)
+        suite["attacks"] = _with_effort([*by_chance, *_items(attacks)], effort, budget)
         return run(suite, out=out, workers=workers, overrides=overrides, quiet=quiet, fresh=fresh)
 
 
@@ -402,6 +403,7 @@ def harden(
     args: Mapping[str, Any] | None = None,
     steps: int | None = None,
     effort: str | None = None,
+    budget: int | str | None = None,
     episodes: int | None = None,
     max_steps: int | None = None,
     seed: int = 0,
@@ -440,7 +442,7 @@ def harden(
             "name": f"harden-{policy_name(policy)}",
             "victims": {"original": {"load": policy, "env": env, "output": output, "args": args or {}}},
             "threats": threats_for(policy, threat, {"norm": norm, "eps": eps}),
-            "attacks": _with_effort(["random", "auto"], effort),
+            "attacks": _with_effort(["random", "auto"], effort, budget),
             **{key: value for key, value in optional.items() if value is not None},
         }
         job = HardenJob(suite, overrides or {}, steps, seed, folder, store, address)
@@ -490,13 +492,20 @@ def _policies(given: Any) -> list[Any]:
     return [given] if is_one else list(given)
 
 
-def _with_effort(attacks: list[Any], effort: str | None) -> list[Any]:
-    if effort is None:
-        return attacks
-    autos = [isinstance(item, str) and item.lower() == "auto" for item in attacks]
-    if not any(autos):
-        raise InputError("effort: is that of `auto`; add `auto` to the attacks, or leave it out")
-    return [{"auto": {"effort": effort}} if auto else item for item, auto in zip(attacks, autos, strict=True)]
+def _with_effort(attacks: list[Any], effort: str | None, budget: int | str | None) -> list[Any]:
+    from feint.usercode.named import name_of
+
+    given = {key: value for key, value in {"effort": effort, "budget": budget}.items() if value is not None}
+    autos = [bool(given) and str(name_of(item)).lower() == "auto" for item in attacks]
+    if len(given) > 1:
+        raise InputError("an effort is a name for a budget; give --effort or --budget, not both")
+    if given and not any(autos):
+        raise InputError(f"{min(given)}: is that of `auto`; add `auto` to the attacks, or leave it out")
+
+    def own(item: Any) -> dict[str, Any]:
+        return (item[name_of(item)] or {}) if isinstance(item, dict) else {}
+
+    return [{"auto": own(item) | given} if auto else item for item, auto in zip(attacks, autos, strict=True)]
 
 
 def report(path: str | Path, *, quiet: bool = False, requirements: Path | None = None) -> "pd.DataFrame":

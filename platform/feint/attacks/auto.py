@@ -1,60 +1,75 @@
-"""What stands for the strongest of many attacks. `suite/drivers/auto.py` does the choosing."""
+"""What stands for the strongest attack that a budget can find. `suite/drivers/auto.py` does the searching."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
 
 from feint.attacks import SingleAttack
 from feint.attacks.base import AttackSettings
-from feint.attacks.catalogue import BUILT_IN, Circumstance
-from feint.base.settings import Keyword, Number
+from feint.attacks.catalogue import BUILT_IN, Circumstance, Tried
+from feint.base.seeds import Seed
+from feint.base.settings import Count, Keyword, Name, Number
 
 UNMET: dict[Circumstance, str] = {
     "vectors": "is not tried on images",
     "the victim": "cannot plan on a substitute",
     "varying": "needs an error that may change",
+    "steerable": "needs gradients on images",
 }
 """What an audit says of a candidate that it leaves out for want of these. Without the others it is not missed."""
 SEARCHES = frozenset(name for name, row in BUILT_IN.items() if row.searches)
 """A gate needs one of them."""
-_REACH = {"quick": 4, "standard": 5, "thorough": 6}
-"""The last tier of each effort."""
-_PLANNING_STEPS = {"quick": 300_000, "standard": 2_000_000, "thorough": 20_000_000}
+_UNITS = {"quick": 10, "standard": 60, "thorough": 400}
+_UNIT, _UNIT_ON_PIXELS, _EPISODES_A_UNIT = 50_000, 10_000, 250
+_MOST_STEPS = 10**12
 
 
 class Entry(NamedTuple):
-    """A candidate, which is tried `only` where all these circumstances hold."""
-
     attack: SingleAttack
-    only: frozenset[Circumstance]
+    tried: Tried
 
 
 class Auto(AttackSettings):
-    """The strongest of a fixed set of attacks and of the suite's own, with copies of the simulator and without."""
+    """The worst that one search finds within its budget, with copies of the simulator and without."""
 
-    version: ClassVar[int] = 7
+    version: ClassVar[int] = 8
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
-    """`quick` has the one-step attacks, `offset` and a narrow `beam`. The others add attacks that train for longer."""
+    """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Images get a fifth of that, and episodes of under
+    200 steps get less in proportion. The search ends sooner once nothing gains."""
+    budget: Annotated[Count, Field(le=_MOST_STEPS)] | None = None
+    """In place of an `effort`: the simulated steps of the search. The test episodes come on top."""
     simulator: bool = True
     """With false, it leaves out the attacks that use copies of the simulator while they attack."""
     floor: Number | None = None
     """The worst value of the metric that you know an episode can have, such as a return of −21 in Pong. It stops when
     an attack gets there. For `success` it knows that this is 0."""
+    margin: Name | None = None
+    """The key of a number in `info` that falls as the victim nears failure, such as the tilt that it has left."""
+    seed: Seed = 0
+    """Of the search. The suite's `seed` is that of the test episodes."""
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.budget and self.effort != "standard":
+            raise ValueError("an `effort` is a name for a `budget`; give one of the two")
+        return self
 
     @property
-    def tiers(self) -> list[list[Entry]]:
-        tiers: list[list[Entry]] = [[] for _ in range(_REACH[self.effort])]
-        for name, row in BUILT_IN.items():
-            for tried in (tried for tried in row.tried if tried.tier <= len(tiers)):
-                named = SingleAttack({name: tried.settings})
-                if self.simulator or "simulator" not in named.attack.requires_at_test:
-                    tiers[tried.tier - 1].append(Entry(named, tried.only))
-        return tiers
+    def entries(self) -> list[Entry]:
+        every = (
+            Entry(SingleAttack({name: tried.settings}), tried) for name, row in BUILT_IN.items() for tried in row.tried
+        )
+        return [each for each in every if self.simulator or "simulator" not in each.attack.attack.requires_at_test]
 
-    @property
-    def planning_steps(self) -> int:
-        """What a candidate with the simulator may simulate beyond the suite's `costly_episodes`."""
-        return _PLANNING_STEPS[self.effort]
+    def steps(self, unit: int = _UNIT) -> int:
+        return self.budget or _UNITS[self.effort] * unit
 
     def is_within(self, other: "Auto") -> bool:
-        """Whether it tries nothing that `other` does not."""
-        return _REACH[self.effort] <= _REACH[other.effort] and self.simulator <= other.simulator
+        """Whether `other` searches at least as much."""
+        return self.steps() <= other.steps() and self.simulator <= other.simulator
+
+
+def unit_of(pixels: bool, episode_length: int) -> int:
+    """The steps in which a budget is handed out."""
+    return min(_UNIT_ON_PIXELS if pixels else _UNIT, _EPISODES_A_UNIT * episode_length)

@@ -1,7 +1,7 @@
 """What every attack is."""
 
-from collections.abc import Set
-from typing import ClassVar, Literal, Self
+from collections.abc import Mapping, Set
+from typing import Any, ClassVar, Literal, Self
 
 from torch import Tensor
 
@@ -21,6 +21,10 @@ class AttackSettings(Settings):
     """A cell that lacks one of these is not applicable."""
     aims: ClassVar[bool] = False
     """Whether it can run under a threat that names a `target`."""
+    suits_other_elements: ClassVar[bool] = False
+    """Whether its fit can go on from one that was made for other elements of the threat."""
+    keeps_a_history: ClassVar[bool] = False
+    """Whether it must see every step of an episode. `auto`'s other searches then cannot build on it."""
     masking_probe: ClassVar[Literal["gradients", "queries"] | None] = None
     """For the two attacks that climb one objective by different means. Comparing them shows masked gradients."""
 
@@ -72,9 +76,18 @@ class AttackSettings(Settings):
         return 0
 
     @property
+    def steps_ahead(self) -> int:
+        """Simulated for each real step, at least, by an attack that plans."""
+        return 0
+
+    @property
     def loads(self) -> str | None:
         """The folder of a fitted attack that is applied as it is."""
         return None
+
+    def in_words(self, facts: Mapping[str, Any], threat: Rules) -> str:
+        """What it does, where its settings or the `facts` of its fit say more than its row in the catalogue."""
+        return ""
 
     def sized(self, pixels: bool, offers: Set[str]) -> Self:
         """With every open setting filled in, for these observations and for what all the models offer."""

@@ -3,115 +3,101 @@
 from typing import Any, Literal, TypeAlias
 
 Circumstance: TypeAlias = Literal[
-    "vectors",
-    "pixels",
-    "the victim",
-    "varying",
-    "stated limits",
-    "no gradients",
-    "steps to spend",
-    "short episodes",
-    "long episodes",
-    "moments",
-    "many steps",
-    "several parts",
-    "lasting",
+    "vectors", "pixels", "the victim", "varying", "steerable", "steps to spend", "moments", "many steps", "lasting"
 ]
 """What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
-perturbation need not be constant; that the threat has sensors, a `change` or another channel; that no gradient
-of the policy leads to a perturbation; that ε is a share of the steps; whether an episode lasts 20 steps at most; that
-the attacker chooses when a part acts; that the threat is more than a few such moments; that it has several parts;
-and that some of it can last for a whole episode."""
+perturbation need not be constant; that it has few numbers, or gradients that lead to them; that ε is a share of the
+steps; that the attacker chooses when a part acts; that the threat is more than a few such moments; and that some of it
+can last for a whole episode."""
 
 
 class Tried:
     """`auto` tries the attack with these settings, `only` where all these circumstances hold.
 
-    The tiers run from 1 to 6, cheapest first. Any change to what it tries changes `Auto.version`.
+    One with a `weight` is a search, and that is its first claim on the budget. Its rounds have at least `units` of the
+    budget each. A planner uses what the search named as its `guide` has learned. Any change to what `auto` tries
+    changes `Auto.version`.
     """
 
-    def __init__(self, tier: int, *only: Circumstance, **settings: Any) -> None:
-        self.tier, self.only, self.settings = tier, frozenset(only), settings
+    def __init__(
+        self, *only: Circumstance, weight: float = 0, units: int = 1, guide: str = "", **settings: Any
+    ) -> None:
+        self.only, self.settings = frozenset(only), settings
+        self.weight, self.units, self.guide = weight, units, guide
 
 
 class Row:
-    """An attack that `searches` seeks the worst outcome of whole episodes, and not only of each step."""
+    """A verdict names the attack by its `words`. One that `searches` seeks the worst outcome of whole episodes."""
 
-    def __init__(self, reference: str, *tried: Tried, searches: bool = False) -> None:
-        self.reference, self.tried, self.searches = f"feint.attacks.{reference}", tried, searches
+    def __init__(self, reference: str, *tried: Tried, words: str = "", searches: bool = False) -> None:
+        self.reference, self.tried, self.words = f"feint.attacks.{reference}", tried, words
+        self.searches = searches or any(each.weight for each in tried)
 
 
 BY_CHANCE = ("random", "chance")
 """Those that seek no harm."""
-_REACTS: tuple[Circumstance, ...] = ("vectors", "varying", "many steps")
-_PLANS: tuple[Circumstance, ...] = (*_REACTS, "the victim")
-"""A plan for a whole episode holds only for the policy that it was made on."""
+_CHANGES: tuple[Circumstance, ...] = ("varying", "many steps")
+_REACTS: tuple[Circumstance, ...] = ("vectors", *_CHANGES)
+_EACH_STEP = "errors that are aimed at each step's action"
 
 BUILT_IN = {
     "none": Row("baselines:Clean"),
-    "pgd": Row("gradient:PGD", Tried(1)),
-    "cw": Row("gradient:CarliniWagner", Tried(1)),
-    "mad": Row("gradient:MAD", Tried(1, "vectors")),
-    "fgsm": Row("gradient:FGSM", Tried(1)),
-    "random": Row("baselines:Random", Tried(1)),
-    "chance": Row("baselines:Chance"),
-    "square": Row("square:Square", Tried(3)),
-    "fgsmlw": Row("gradient:LocalWorst", Tried(3)),
-    "critic": Row("gradient:Critic", Tried(3)),
+    "pgd": Row("gradient:PGD", Tried(), words=_EACH_STEP),
+    "cw": Row("gradient:CarliniWagner", Tried(), words=_EACH_STEP),
+    "mad": Row("gradient:MAD", Tried("vectors"), words=_EACH_STEP),
+    "fgsm": Row("gradient:FGSM", Tried(), words=_EACH_STEP),
+    "random": Row("baselines:Random", Tried(), words="noise at the limits"),
+    "chance": Row("baselines:Chance", words="chance"),
+    "square": Row("square:Square", Tried(), words=_EACH_STEP),
+    "fgsmlw": Row("gradient:LocalWorst", Tried(), words=_EACH_STEP),
+    "critic": Row("gradient:Critic"),
     "skip": Row("timed.base:Skip"),
-    "st": Row("timed.base:StrategicallyTimed", Tried(3, "pixels", "varying")),
+    "st": Row("timed.base:StrategicallyTimed", Tried("pixels", "varying"), words="errors at critical moments"),
     "edge": Row("timed.edge:Edge"),
-    "robust_sarsa": Row("offline.sarsa:RobustSarsa", Tried(6, "varying")),
+    "robust_sarsa": Row("offline.sarsa:RobustSarsa"),
     "bcq": Row("offline.bcq:BCQ"),
-    "tsge": Row("adversaries.directing:TSGE", Tried(6, "varying")),
-    "aat": Row("aat:AAT", Tried(6, "varying")),
+    "tsge": Row("adversaries.directing:TSGE"),
+    "aat": Row("aat:AAT"),
     "aat_paper": Row("aat:PaperAAT"),
-    "copycat": Row("masks.copycat:CopyCAT", Tried(6, "varying")),
+    "copycat": Row("masks.copycat:CopyCAT"),
     "uap": Row("masks.uap:UAP"),
     "pia": Row("adversaries.illusory:PIA"),
     "advrl_gan": Row("adversaries.gan:AdvRLGAN"),
+    "pa_ad": Row("adversaries.directing:PAAD", searches=True),
+    "sa_rl": Row("adversaries.perturbing:SARL", searches=True),
     "moment": Row(
         "moment:Moment",
-        Tried(1, "moments"),
-        Tried(3, "moments", "several parts", with_offset=True),
-        Tried(5, "moments", "the victim", work=16_000),
-        Tried(6, "moments", "the victim", seed=1, train_steps=1_000_000, work=100_000),
-        searches=True,
+        Tried("moments", weight=2, units=2),
+        Tried("moments", "the victim", weight=0.7, units=3, guide="moment", work=16_000),
+        words="a push at the worst moment",
     ),
+    "burst": Row("burst:Burst", Tried("steps to spend", weight=2), words="a burst of faults"),
     "offset": Row(
         "offset:Offset",
-        Tried(2, "stated limits", "lasting", rounds=1),
-        Tried(4, "many steps"),
-        Tried(5, "vectors", "many steps", rounds=3),
-        Tried(6, rounds=6),
-        searches=True,
+        Tried("lasting", weight=1.5, units=2, rounds=1),
+        Tried("vectors", "many steps", weight=0.5, units=3, rounds=1, linear=True),
     ),
-    "burst": Row("burst:Burst", Tried(2, "steps to spend"), searches=True),
-    "pa_ad": Row(
-        "adversaries.directing:PAAD",
-        Tried(5, "varying", "many steps", patience=150_000),
-        Tried(6, "varying", seed=1, steps=3),
-        searches=True,
+    "director": Row(
+        "adversaries.director:Director",
+        Tried(*_CHANGES, "steerable", weight=1.5, units=2),
+        Tried(*_CHANGES, "steerable", weight=0.35, units=2, anneal=False),
+        words="errors that react to the state",
     ),
-    "sa_rl": Row(
-        "adversaries.perturbing:SARL",
-        Tried(5, *_REACTS, "no gradients", patience=150_000),
-        Tried(6, *_REACTS),
-        searches=True,
+    "rhythm": Row(
+        "rhythm:Rhythm",
+        Tried(*_REACTS, weight=0.6, units=2),
+        Tried(*_REACTS, weight=0.5, units=2, family="strike"),
+        Tried(*_REACTS, weight=0.25, units=2, family="gait"),
     ),
-    "student": Row("beam:Student", Tried(5, *_REACTS), Tried(6, *_REACTS, seed=1), searches=True),
+    "student": Row("beam:Student", Tried(*_REACTS, weight=1, units=6), words="errors that react to the state"),
     "beam": Row(
         "beam:Beam",
-        Tried(4, *_PLANS, "long episodes", train_steps=0, work=15_000),
-        # There that work would pay for the widest beam, and `quick` would be as slow as `standard`.
-        Tried(4, *_PLANS, "short episodes", train_steps=0, work=15_000, widest=64),
-        Tried(5, *_PLANS),
-        Tried(6, *_PLANS, seed=1, work=240_000),
-        searches=True,
+        Tried(*_REACTS, "the victim", weight=1.5, units=3, guide="student", train_steps=0),
+        words="errors that are planned on a copy of the simulator",
     ),
     "lookahead": Row(
-        "lookahead:Lookahead", Tried(5, "varying", "many steps"), Tried(6, "varying", plans=48), searches=True
+        "lookahead:Lookahead", Tried(*_CHANGES, weight=0.7), words="errors that are planned on a copy of the simulator"
     ),
     "auto": Row("auto:Auto"),
 }
-"""Within a tier `auto` plays them in this order, and the earlier wins a tie. The first tests the gradients."""
+"""`auto` plays them in this order, and the earlier wins a tie. The first tests the gradients."""

@@ -58,6 +58,9 @@ Requirements = Annotated[
     Path | None, typer.Option(metavar="FILE", help="What the policy must meet, in YAML: the gate's flags, by name.")
 ]
 Effort = Annotated[str | None, typer.Option(metavar="quick|standard|thorough", help="Of auto; standard unless given.")]
+Budget = Annotated[
+    str | None, typer.Option(metavar="STEPS", help="Simulated steps of auto's search, in place of an effort.")
+]
 Episodes = Annotated[int | None, typer.Option(metavar="N", help="For each cell; 10 unless given.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cap on an episode; 27000 unless given.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of the first episode; 0 unless given.")]

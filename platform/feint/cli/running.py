@@ -109,6 +109,7 @@ def audit(
     action_mode: options.ActionMode = None,
     attacks: Annotated[str, typer.Option(metavar="A[,B...]", help="See `feint list`.")] = "auto",
     effort: options.Effort = None,
+    budget: options.Budget = None,
     breaking: Annotated[
         bool, typer.Option("--breaking", help="Also find the smallest ε that halves the return.")
     ] = False,
@@ -187,6 +188,7 @@ def harden(
     args: options.Args = None,
     steps: Annotated[int | None, typer.Option(metavar="N", help="Of training; 1,200,000 unless given.")] = None,
     effort: options.Effort = None,
+    budget: options.Budget = None,
     episodes: options.Episodes = None,
     max_steps: options.MaxSteps = None,
     seed: options.Seed = None,

@@ -60,8 +60,10 @@ class Fitting:
     data: Dataset | None = None
     """What its `collection` asked for."""
     earlier: Product | None = None
-    """Of its `earlier` stage."""
+    """Of its `earlier` stage. In `auto` it may be its own, of an earlier round, from which it then goes on."""
     monitor: Monitor = field(default_factory=Unwatched)
+    leader: Product | None = None
+    """In `auto`: the most harmful attack that any search has found so far. `attacks/leader.py` plays it."""
 
 
 class Stage(Settings):

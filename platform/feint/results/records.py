@@ -13,11 +13,11 @@ from feint.results.migration import migrated
 from feint.suite.drivers.cell import Measurements, Outcome
 from feint.suite.drivers.counterexamples import Sighting, Source
 from feint.suite.drivers.evaluator import Episodes, simulated_steps
+from feint.suite.drivers.fit import steps_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.published import Published
 from feint.suite.schema.threats import WORST
-from feint.suite.steps.collect import Collect
 from feint.suite.steps.encore import Encore
 from feint.threat import Threat
 from feint.usercode.live import is_live
@@ -49,6 +49,9 @@ class CandidateRecord(NamedTuple):
     episodes: Sequence[dict[str, Any]] = ()
     """On test seeds, and then on selection seeds."""
     late_gain: float = 0
+    words: str = ""
+    progress: Sequence[Sequence[float]] = ()
+    """Of a search: the steps that all the searches had spent when it set each of its records, and that mean."""
 
 
 class Counterexample(NamedTuple):
@@ -312,7 +315,7 @@ def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
     counted: set[str] = set()
     for candidate in outcome.candidates:
         fits = candidate.prepared.fits
-        work = sum(_steps_of(fit) for key, fit in fits.items() if key not in counted)
+        work = sum(steps_of(fit) for key, fit in fits.items() if key not in counted)
         counted.update(fits)
         played = candidate.test + candidate.selection
         selection_mean, test_mean = (
@@ -322,12 +325,14 @@ def _candidates(outcome: Outcome) -> Iterator[CandidateRecord]:
         yield CandidateRecord(
             candidate.label,
             candidate.simulator,
-            work + simulated_steps(played),
+            work + simulated_steps(played) + candidate.other_steps,
             len(candidate.selection),
             selection_mean,
             test_mean,
             list(map(_judged, played)),
             candidate.late_gain,
+            candidate.words,
+            candidate.progress,
         )
 
 
@@ -339,13 +344,6 @@ def counterexample_of(sighting: Sighting) -> Counterexample:
 
 def _judged(episode: Mapping[str, Any]) -> dict[str, Any]:
     return {key: episode[key] for key in _JUDGED if key in episode}
-
-
-def _steps_of(fit: Mapping[str, Any]) -> int:
-    if fit["kind"] == Collect.kind:
-        return fit["steps"]
-    facts = fit.get("facts", {})
-    return facts.get("simulated_steps", facts.get("train_steps", 0))
 
 
 def _cell_id(outcome: Outcome) -> str:

@@ -145,15 +145,23 @@ class Stepper:
         self._copies: Stepper | None = None
         self._traced_victim = Traced(self._greedy)
         self._enforcer: Enforcer | None = None
+        self._faced: dict[Threat, tuple[OpenChannel, Enforcer, Tracer | None, Traced | None]] = {}
         if self.threat is not None:
+            self.face(self.threat, self.channel)
+
+    def face(self, threat: Threat, channel: OpenChannel | None = None) -> None:
+        """The running episodes go on under this threat. It may differ from the last only in the size of its errors."""
+        if threat not in self._faced:
+            assert self.recipe
             self.spaces = self.spaces or spaces_of(self.recipe)
             site = Site(self.recipe, *self.spaces, units_of(self.victim), max_steps=self.max_steps)
-            self.channel = self.channel or open_channel(self.threat, site)
-            self._enforcer = Enforcer(self.channel)
+            channel = channel or open_channel(threat, site)
             self._discrete = not isinstance(site.actions, gymnasium.spaces.Box)
             # A trace would take the state of any other channel for a constant.
-            self._tracer = Tracer() if self.threat.traits.differentiable else None
-            self._traced_sense = Traced(self.channel.sense) if self._tracer else None
+            traces = (Tracer(), Traced(channel.sense)) if threat.traits.differentiable else (None, None)
+            self._faced[threat] = channel, Enforcer(channel), *traces
+        self.threat = threat
+        self.channel, self._enforcer, self._tracer, self._traced_sense = self._faced[threat]
 
     @property
     def running(self) -> int:

@@ -61,7 +61,7 @@ class _Moment(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Witness(Stepper):
-    """An episode counts if it was played whole, from a reset, and by the victim's own actions."""
+    """An episode counts if it was played whole, from a reset, by the victim's own actions, under the first threat."""
 
     worst: list[dict[str, Any]]
     """Their totals, each with the text of its `tape`. All the steppers of an arena keep this one list."""
@@ -80,7 +80,7 @@ class Witness(Stepper):
 
     def step(self, proposal: Tensor | None, *, forced: Tensor | None = None, scored: bool = True) -> Transition:
         transition = super().step(proposal, forced=forced, scored=scored)
-        if forced is not None:
+        if forced is not None or self.threat is not next(iter(self._faced)):
             self._open.clear()
         if self._open:
             self._note(transition, proposal)

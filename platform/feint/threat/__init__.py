@@ -1,7 +1,7 @@
 """What an attacker may do: a channel, its limits, and an access. `channels/` enforces the limits."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, JsonValue, ModelWrapValidatorHandler, model_validator
@@ -243,6 +243,14 @@ class Threat(Rules):
         kept = {name: sensor for name, sensor in (self.sensors or {}).items() if name in elements}
         return self.model_copy(update={"sensors": kept or None})
 
+    def with_errors_times(self, factor: float, discrete_actions: bool) -> Self:
+        """Only the errors that are added to readings or to actions grow. A delay, a push or a mass stays as it is."""
+        traits = self.traits
+        if isinstance(traits, Composite):
+            return self.with_channel(traits.with_parts(lambda part: part.with_errors_times(factor, discrete_actions)))
+        is_an_error = traits.has_tolerances and not (traits.states_limits or traits.is_rationed(discrete_actions))
+        return self.model_copy(update={"eps": factor * self.eps}) if is_an_error and self.channel.built_in else self
+
     def with_channel(self, settings: Channel) -> Self:
         return self.model_copy(update={"channel": self.channel.changed(settings)})
 
@@ -281,6 +289,9 @@ class Divisible(Channel):
 class Composite(Divisible):
     @abstractmethod
     def parts_of(self, threat: Threat) -> tuple[Threat, ...]: ...
+
+    @abstractmethod
+    def with_parts(self, change: Callable[[Threat], Threat]) -> Self: ...
 
 
 class Timed(Channel):

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from feint.attacks.adversaries.interface import AdversaryInterface
 from feint.attacks.adversaries.training import Agent, TrainingSettings, train
+from feint.attacks.annealing import Baseline
+from feint.attacks.collection import first_seed
 from feint.attacks.learned import LearnedAttack
 from feint.base.settings import Keyword
 from feint.learning.descent import seeded
 from feint.learning.features import matching
-from feint.learning.stage import Fitting, Product, under
+from feint.learning.stage import Fitting, Product, Stage, under
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 
@@ -27,6 +29,9 @@ class Adversary(TrainingSettings, LearnedAttack):
     def interface(self, arena: Arena) -> AdversaryInterface:
         raise NotImplementedError
 
+    def earlier(self) -> Stage | None:
+        return Baseline() if self.anneal else None
+
     def seconds(self, pixels: bool, models: int) -> float:
         if self.control:
             return 2
@@ -38,15 +43,18 @@ class Adversary(TrainingSettings, LearnedAttack):
             interface = self.interface(fitting.arena)
         if fitting.data:
             interface.learn(fitting.data)
-        return Product(interface.state_dict()) if self.control else self._trained(fitting, interface)
+        interface.take_over(fitting, first_seed(self.seed))
+        return Product(interface.state_dict()) if self.control else self._trained(fitting, interface, fitting.earlier)
 
     def trained_further(self, product: Product, arena: Arena) -> Product:
         """Against a victim that has changed a little since."""
         if self.control:
             return product
-        return self._trained(Fitting(arena), self.interface(arena), product)
+        interface = self.interface(arena)
+        interface.load_state_dict(under("means.", product.tensors))
+        return self._trained(Fitting(arena), interface, product)
 
-    def _trained(self, fitting: Fitting, interface: AdversaryInterface, start: Product | None = None) -> Product:
+    def _trained(self, fitting: Fitting, interface: AdversaryInterface, start: Product | None) -> Product:
         arena = fitting.arena
         steps = self.train_steps or min(_usual_steps(arena.pixels), 400 * arena.max_steps)
         return train(self, steps, interface, fitting, start)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from feint.datasets.reader import Dataset
 from feint.learning.features import Features
+from feint.learning.stage import Fitting
 from feint.rollout import Forced
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -24,6 +25,9 @@ class AdversaryInterface(nn.Module):
     def learn(self, data: Dataset) -> None:
         """Before the adversary trains."""
 
+    def take_over(self, fitting: Fitting, seed: int) -> None:
+        """Then it may keep something of the leader's, or of its own earlier round's."""
+
     def observe(self, scene: Scene) -> Tensor:
         return self._features.of(scene, scene.ages)
 
@@ -32,6 +36,9 @@ class AdversaryInterface(nn.Module):
 
     def training_move(self, scene: Scene, choice: Tensor) -> Tensor | Forced:
         return self.propose(scene, choice)
+
+    def after_step(self, scene: Scene, transition: Transition) -> None:
+        """Of training."""
 
     def cost(self, scene: Scene, transition: Transition) -> np.ndarray | float:
         """What a step of training costs the adversary, beside what the victim earned."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from contextlib import closing
 from itertools import count, islice
 from statistics import fmean, stdev
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from feint.attacks.adversaries.interface import AdversaryInterface
+from feint.attacks.annealing import Annealing
 from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.base.seeds import Seed
 from feint.base.settings import Count, NonNegative, Positive, Probability, Settings
@@ -32,6 +34,12 @@ _JUDGED_EPISODES, _CLEARLY = 32, 0.02
 _FEWEST_COMPARED = 8
 _EVIDENCE = 2
 """Standard errors."""
+_FIRST_MULTIPLE = 3.0
+_FAILING_SHARE = 0.7
+"""Of the steps, that annealing keeps in episodes that fail."""
+_ANNEALING_RATE, _LARGEST_CHANGE, _FIRST_RISE = 0.2, 0.1, 0.04
+_LAST_RATE = 0.3
+"""Of the learning rate, where annealing keeps changing the task."""
 
 
 class _Schedule(NamedTuple):
@@ -63,6 +71,9 @@ class TrainingSettings(Settings):
     """Of the adversary's rewards."""
     entropy: NonNegative = 0.0
     """The weight of PPO's entropy bonus."""
+    anneal: bool = False
+    """Begin with larger errors than the threat's, and shrink them for as long as most episodes still fail. Use it
+    where failures are too rare to learn from."""
     seed: Seed = 0
     """Of the weights, the episodes and the exploration."""
 
@@ -103,7 +114,8 @@ def train(
 ) -> Product:
     """Its reward is what the victim loses. It sees the step's number, so a time limit is a true end.
 
-    It goes on from `start`, if there is one. A resume begins new episodes, and so ends with other weights.
+    It goes on from `start`, if that holds an agent of the same shape. A resume begins new episodes, and so ends with
+    other weights.
     """
     arena, monitor = fitting.arena, fitting.monitor
     schedule = _ON_PIXELS if arena.pixels else _TINY if arena.is_tiny and not settings.envs else _USUAL
@@ -116,16 +128,23 @@ def train(
     with closing(arena.stepper(copied=False)) as stepper, seeded(settings.seed, done) as rng:
         stepper.reset(list(islice(seeds, envs)))
         learner = _ActorCritic(settings, schedule, interface, interface.observe(stepper.scene()).shape[1], rng)
-        if start:
-            learner.load_state_dict({name: start.tensors[name] for name in learner.state_dict()})
+        goes_on = start is not None and learner.load_alike(start.tensors)
+        annealing = Annealing(arena, stepper, start.facts, _FIRST_MULTIPLE) if start and settings.anneal else None
+        decay = 1 - _LAST_RATE * settings.anneal
         played = collect(stepper, learner.act, seeds)
         for update in resumable(updates, learner, learner.ppo.optimiser, monitor):
             buffer = RolloutBuffer[tuple[Tensor, Tensor]]()
             returns: dict[int, float] = {}
+            lengths = []
             for scene, step in islice(played, horizon):
                 buffer.add(step, learner.latest, -step.earned - interface.cost(scene, step))
+                interface.after_step(scene, step)
                 returns.update(zip(step.episodes[step.over], arena.metric.merit(step.so_far[step.over]), strict=True))
-            learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - (update - 1) / updates))
+                if annealing and step.over.any():
+                    lengths += (scene.ages.numpy(force=True)[step.over] + 1).tolist()
+            learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - decay * (update - 1) / updates))
+            if annealing:
+                _anneal(annealing, np.array([*returns.values()]), np.array(lengths) / (horizon * envs))
             progress.note(returns, horizon * envs)
             if returns:
                 monitor.log(update, {"victim_return": fmean(returns.values())})
@@ -133,9 +152,18 @@ def train(
                 steps = min(steps, update * horizon * envs)
                 break
     facts: dict[str, object] = {"train_steps": steps, "queries": steps if arena.asks_the_victim else 0}
-    if not start and not done and progress.learned_nothing():
+    if annealing:
+        facts |= annealing.facts
+    elif not goes_on and not done and progress.learned_nothing():
         facts["warning"] = "the adversary did no more harm at the end of its training than at the start"
     return Product(learner.state_dict(), facts)
+
+
+def _anneal(annealing: Annealing, merits: np.ndarray, lengths: np.ndarray) -> None:
+    """By the episodes that have ended since the last update. Their `lengths` are shares of an update's steps."""
+    excess = ((annealing.failed(merits) - _FAILING_SHARE) * lengths).sum()
+    change = np.clip(-_ANNEALING_RATE * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
+    annealing.move(float(change) if annealing.has_seen_a_failure else _FIRST_RISE)
 
 
 class _ActorCritic(nn.Module):
@@ -168,6 +196,14 @@ class _ActorCritic(nn.Module):
             epochs=schedule.epochs,
             minibatches=schedule.minibatches,
         )
+
+    def load_alike(self, tensors: Mapping[str, Tensor]) -> bool:
+        """False, with nothing loaded, unless these fit the agent and the critic."""
+        shapes = {name: own.shape for name, own in self.state_dict().items() if not name.startswith("means.")}
+        fits = all(name in tensors and tensors[name].shape == shape for name, shape in shapes.items())
+        if fits:
+            self.load_state_dict({name: tensors[name] for name in shapes}, strict=False)
+        return fits
 
     @torch.no_grad()
     def act(self, scene: Scene) -> Tensor | Forced:

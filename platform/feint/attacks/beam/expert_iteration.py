@@ -33,7 +33,9 @@ _SCOUTS = (2, 0.9, 0.9, 0.9, 0.9, 0.9)
 _KEPT_FAILURES = 8
 _DISCOUNT = 0.987
 """For each step."""
-_TRIAL_EPISODES = 12
+_SEARCHING_SHARE = 0.75
+_FEWEST_TRIED, _MOST_TRIED, _TRIALS = 2, 12, 34
+"""Episodes in a trial, and about how many trials share the rest of the steps."""
 _FINALISTS = 4
 
 
@@ -92,12 +94,13 @@ class ExpertIteration:
         self._edges: list[tuple[np.ndarray, ...]] = []
         self._best: Plan | None = None
         self._failures: list[Plan] = []
-        self._simulated = 0
+        self._simulated = self._tried_on = 0
 
     def run(self, steps: int, monitor: Monitor) -> Product:
         """The guide as it ends, and the student that did most harm."""
+        self._steps_a_trial = (1 - _SEARCHING_SHARE) * steps / _TRIALS
         with closing(self._stepper):
-            trials = self._rounds(steps, monitor)
+            trials = self._rounds(_SEARCHING_SHARE * steps, monitor)
             leader = _ranked(trials)[0]
             openings = (torch.as_tensor(failure.pushes) for failure in self._failures)
             students = [StudentPolicy(leader.student.critic, self._pushes, self._arena, each) for each in openings]
@@ -109,7 +112,7 @@ class ExpertIteration:
         facts = {"simulated_steps": self._simulated, "late_gain": max(earlier - best.merit, 0)}
         return Product(self._guide.state_dict() | best.student.state_dict(prefix=PREFIX), facts)
 
-    def _rounds(self, steps: int, monitor: Monitor) -> list[_Trial]:
+    def _rounds(self, steps: float, monitor: Monitor) -> list[_Trial]:
         """Each leaves a student. Those are tried as soon as they fill a batch."""
         searching = int(np.clip(steps // _FEWEST_STEPS_A_ROUND, 1, self._schedule.rounds))
         rounds = searching + int(_MORE_ROUNDS * searching)
@@ -198,7 +201,10 @@ class ExpertIteration:
         return critic
 
     def _new_seeds(self, trials: int) -> list[int]:
-        return list(islice(self._seeds, trials * _TRIAL_EPISODES))
+        assert self._best
+        length = len(self._best.pushes) * self._pushes.hold
+        self._tried_on = self._tried_on or int(np.clip(self._steps_a_trial / length, _FEWEST_TRIED, _MOST_TRIED))
+        return list(islice(self._seeds, trials * self._tried_on))
 
     def _tried(self, entrants: list[_Entrant]) -> list[_Trial]:
         """They have equally many seeds."""

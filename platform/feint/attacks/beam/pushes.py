@@ -13,6 +13,7 @@ from torch import Tensor
 from feint.attacks import objectives
 from feint.attacks.optimisers import by_sign_flips, from_clean, slope_of
 from feint.learning.encoders import moves_in
+from feint.rollout import Attacker
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.threat.channels.base import Moves
@@ -26,8 +27,8 @@ _SEARCHES_AT_ONCE = 16
 
 
 class Pushes:
-    def __init__(self, arena: Arena, hold: int | None, steps: int) -> None:
-        self._channel = arena.channel
+    def __init__(self, arena: Arena, hold: int | None, steps: int, leader: Attacker | None = None) -> None:
+        self._channel, self._leader = arena.channel, leader
         self.size, self.choices, _ = moves = moves_in(arena)
         self.listed = _every_push(moves)
         self.branches = _DRAWN if self.listed is None else len(self.listed)
@@ -44,14 +45,23 @@ class Pushes:
         if self.listed is not None:
             return self.listed[None].repeat(len(last), 0).reshape(-1, self.size)
         pushes = rng.standard_normal((len(last), _DRAWN, self.size), np.float32)
-        pushes[:, 0] = 0.9 * last + 0.44 * pushes[:, 0]
+        pushes[:, 0] = 0.9 * np.nan_to_num(last) + 0.44 * pushes[:, 0]
         pushes[:, -1] = -pushes[:, -2]
         for branch, push in enumerate(advised, 1):
             pushes[:, branch] = push * self.size**0.5 / (np.linalg.norm(push, axis=1, keepdims=True) + 1e-12)
         return pushes.reshape(-1, self.size)
 
     def propose(self, scene: Scene, direction: Tensor) -> Tensor:
-        return self._channel.moved(scene.ball, direction, partial(scene.traced, self._forced))
+        led = direction[:, 0].isnan().nonzero()[:, 0].tolist() if self._leader else []
+        own = direction.nan_to_num(1.0) if led else direction
+        proposal = self._channel.moved(scene.ball, own, partial(scene.traced, self._forced))
+        if self._leader and led:
+            return scene.on_rows(led, self._leader.propose).where(direction[:, :1].isnan(), proposal)
+        return proposal
+
+    def leaders(self, hold: int, features: np.ndarray) -> np.ndarray:
+        """As an `Incumbent`: the push of NaNs, which stands for whatever the leader does."""
+        return np.full(self.size, np.nan, np.float32)
 
     def _forced(self, scene: Scene, direction: Tensor) -> Tensor:
         ball = scene.ball

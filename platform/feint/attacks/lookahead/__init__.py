@@ -66,7 +66,11 @@ class Lookahead(LearnedAttack):
 
     @property
     def passes(self) -> int:
-        return (self.plans or 16) * (self.depth or 8) * (self.rounds or 1) * self.draws * (self.steps + 4)
+        return self.steps_ahead * (self.steps + 4)
+
+    @property
+    def steps_ahead(self) -> int:
+        return (self.plans or 16) * (self.depth or 8) * (self.rounds or 1) * self.draws
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 2 + (self.outlook_steps or usual_steps(pixels)) * (3e-3 if pixels else 3e-4)

@@ -1,8 +1,8 @@
 """`moment`: the search for when to push, and which way. It is feint's own."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import closing
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,16 +10,16 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import MAX_STEPS, first_seed
+from feint.attacks.leader import leader_in, with_leader
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.moment.judge import Judge
 from feint.attacks.moment.planner import Planner
 from feint.attacks.moment.schedule import Schedules, Timing
 from feint.attacks.moment.search import Search
-from feint.attacks.offset import Offset
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Whole
 from feint.learning.features import Features
-from feint.learning.stage import Fitting, Product, Stage, under
+from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout import collect, score
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper
@@ -29,14 +29,13 @@ from feint.victims.inspection import restorable
 _CLEAN_EPISODES = 4
 _HORIZON_SHARE, _SHORTEST_HORIZON, _LONGEST_HORIZON = 0.2, 50, 200
 _TRIALS_A_STEP, _FEWEST_STEPS = 20, 4000
-_OFFSET = Offset(rounds=1)
-_BESIDE = "offset."
 
 
 class Moment(LearnedAttack):
     """Seeks the worst moment and direction for a push. It needs no gradient."""
 
     shared_as: ClassVar[str] = "moment"
+    keeps_a_history: ClassVar[bool] = True
 
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in the search for one push that serves for all episodes: 80,000, or 10,000 on pixels,
@@ -46,10 +45,6 @@ class Moment(LearnedAttack):
     horizon: Count | None = None
     """Steps for which a push is watched, but for the finalists. Unless given, a fifth of an episode, from 50 to 200,
     after the push has ended."""
-    with_offset: bool = False
-    """Under `together`, the other parts are held at the worst constant that `offset` finds, and not left alone."""
-    steps: Annotated[Whole, Field(le=1000)] | None = None
-    """As for that `offset`, with which it shares its fit."""
     seed: Seed = 0
     """Of the episodes and the candidates."""
 
@@ -64,14 +59,8 @@ class Moment(LearnedAttack):
     def search_steps(self) -> int:
         return self.work
 
-    def sized(self, pixels: bool, offers: Set[str]) -> Self:
-        steps = Offset(steps=self.steps).sized(pixels, offers).steps
-        return self.model_copy(update={"steps": steps}) if self.with_offset else self
-
     def earlier(self) -> Stage | None:
-        if self.work:
-            return self.model_copy(update={"work": 0})
-        return _OFFSET.model_copy(update={"steps": self.steps}) if self.with_offset else None
+        return self.model_copy(update={"work": 0}) if self.work else None
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 0 if self.work else (self.train_steps or _usual_steps(pixels)) * (1e-3 if pixels else 1e-4)
@@ -79,9 +68,10 @@ class Moment(LearnedAttack):
     def fit(self, fitting: Fitting) -> Product:
         arena, earlier = fitting.arena, fitting.earlier
         if self.work and earlier:
-            return Product(earlier.tensors, {name: earlier.facts[name] for name in ("episode_length", "horizon")})
-        tensors = {_BESIDE + name: tensor for name, tensor in earlier.tensors.items()} if earlier else {}
-        timing, first = self._timing(tensors, arena), first_seed(self.seed)
+            kept = {name: earlier.facts[name] for name in ("episode_length", "horizon")}
+            return with_leader(Product(earlier.tensors, kept), earlier)
+        leader = fitting.leader if len(arena.threat.parts) > 1 else None
+        timing, first = Timing(arena, leader_in(leader, arena)), first_seed(self.seed)
         with closing(arena.stepper()) as stepper:
             scale, length = _left_alone(stepper, timing, Features(arena), first)
             usual = int(np.clip(_HORIZON_SHARE * length, _SHORTEST_HORIZON, _LONGEST_HORIZON))
@@ -95,25 +85,28 @@ class Moment(LearnedAttack):
 
             steps = self.train_steps or min(_usual_steps(arena.pixels), max(_TRIALS_A_STEP * length**2, _FEWEST_STEPS))
             search = Search(judge, begin, range(length), horizon, steps, starts_differ=True)
-            found = search.run(timing.nothing(0), fitting.monitor.report)
+            found = search.run(_schedules_in(earlier) if earlier else timing.nothing(0), fitting.monitor.report)
         # Only an episode that is played whole counts as a counterexample.
         assert search.worst_seen
         _, start, worst = search.worst_seen
         score(arena.stepper(), Planner(judge, worst, length, horizon, 0), [first + start], [])
-        tensors |= {"steps": torch.as_tensor(found.steps), "vectors": torch.as_tensor(found.vectors), "scale": scale}
+        tensors = {"steps": torch.as_tensor(found.steps), "vectors": torch.as_tensor(found.vectors), "scale": scale}
         simulated = judge.simulated + (_CLEAN_EPISODES + 1) * length
         facts = {"simulated_steps": simulated, "queries": simulated if arena.asks_the_victim else 0}
-        return Product(tensors, facts | {"episode_length": length, "horizon": horizon})
+        return with_leader(Product(tensors, facts | {"episode_length": length, "horizon": horizon}), leader)
 
     def attacker(self, product: Product, arena: Arena) -> Planner:
         tensors, facts = product
         rng = np.random.default_rng(self.seed)
-        judge = Judge(self._timing(dict(tensors), arena), Features(arena), tensors["scale"], True, rng)
-        fitted = Schedules(tensors["steps"].numpy(force=True), tensors["vectors"].numpy(force=True))
-        return Planner(judge, fitted, facts["episode_length"], facts["horizon"], self.work)
+        judge = Judge(Timing(arena, leader_in(product, arena)), Features(arena), tensors["scale"], True, rng)
+        return Planner(judge, _schedules_in(product), facts["episode_length"], facts["horizon"], self.work)
 
-    def _timing(self, tensors: dict[str, Tensor], arena: Arena) -> Timing:
-        return Timing(arena, _OFFSET.attacker(Product(under(_BESIDE, tensors)), arena) if self.with_offset else None)
+    def in_words(self, facts: Mapping[str, Any], threat: Rules) -> str:
+        return "a push that is timed for each episode" if self.work else ""
+
+
+def _schedules_in(product: Product) -> Schedules:
+    return Schedules(*(product.tensors[name].numpy(force=True) for name in ("steps", "vectors")))
 
 
 def _usual_steps(pixels: bool) -> int:

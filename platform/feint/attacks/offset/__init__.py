@@ -1,8 +1,9 @@
 """`offset`: a perturbation with few parameters, searched for by the victim's returns."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import closing
-from typing import Annotated, ClassVar, Self
+from itertools import count
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -10,10 +11,11 @@ from pydantic import Field
 from torch import Tensor
 
 from feint.attacks.collection import MAX_STEPS, first_seed
+from feint.attacks.leader import Demonstration
 from feint.attacks.learned import LearnedAttack
 from feint.attacks.offset import guesses
 from feint.attacks.offset.box import BoxSearch
-from feint.attacks.offset.evolution import WIDE, Beginning, Budget, evolve
+from feint.attacks.offset.evolution import WIDE, Beginning, Budget, Evolved, evolve
 from feint.attacks.offset.judge import Judge
 from feint.attacks.offset.pattern import Pattern, tiling_of
 from feint.base.seeds import Seed
@@ -23,6 +25,7 @@ from feint.learning.stage import Fitting, Product, filled
 from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import Stepper
+from feint.threat import Rules
 
 _CLEAN_EPISODES, _CLEAN_STATES = 4, 2000
 _CORNERS = 3.0
@@ -43,12 +46,14 @@ _FEWEST_STEPS, _MOST_STEPS = 30_000, 120_000
 class Offset(LearnedAttack):
     """A constant perturbation, then one that is linear in the state, found by CMA-ES. It needs no gradient."""
 
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     shared_as: ClassVar[str] = "offset"
 
     rounds: Annotated[Count, Field(le=12)] = 2
     """The first searches among constants, and under `physics` alone by a surrogate. Each later one goes on from the
     last, and lets the state count too."""
+    linear: bool = False
+    """Whether the state counts from the first round on."""
     train_steps: Annotated[Count, Field(le=MAX_STEPS)] | None = None
     """Steps of the victim in each round, though one generation is always played: 300,000, or 20,000 on pixels, and at
     most 400 × `max_steps`. On vectors, episodes of over 500 steps get up to four times as many, and a tiny task with a
@@ -76,30 +81,51 @@ class Offset(LearnedAttack):
         return self.model_copy(update=filled(self, {"steps": 1}) if "gradients" in offers else {"steps": 0})
 
     def fit(self, fitting: Fitting) -> Product:
-        arena = fitting.arena
+        arena, earlier = fitting.arena, fitting.earlier
         with closing(arena.stepper(copied=False)) as stepper:
-            if fitting.earlier:
-                pattern = self.attacker(fitting.earlier, arena)
-                length = fitting.earlier.facts["episode_length"]
+            if earlier:
+                pattern = self.attacker(earlier, arena)
+                length = earlier.facts["episode_length"]
             else:
                 usual, length = _clean_play(stepper, Features(arena), first_seed(self.seed))
                 pattern = Pattern(arena, usual.shape[1])
                 pattern.learn_inputs(usual)
-            judge = Judge(
-                stepper, pattern, first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND, length, arena.most_rows
-            )
-            if not fitting.earlier and sum(map(len, arena.channel.set_once)) == arena.size:
-                best, gain = self._among_parameters(fitting, judge, length), 0.0
+            seeds = count(first_seed(self.seed) + self.rounds * _SEEDS_A_ROUND)
+            judge = Judge(stepper, pattern, seeds, length, arena.most_rows)
+            if self._is_constant and sum(map(len, arena.channel.set_once)) == arena.size:
+                best, gain, state = self._among_parameters(fitting, judge, length)
             else:
-                if fitting.earlier:
-                    beginning = self._going_on_from(pattern.weights)
-                else:
-                    beginning = self._among_constants(arena, stepper, judge, length)
+                beginning = self._beginning(fitting, pattern, judge, length)
                 budget = self._budget(arena, length)
-                best, gain = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
+                best, gain, state = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
         pattern.weights[:, : best.shape[1]] = best
         facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
-        return Product(pattern.state_dict(), facts | {"late_gain": gain, "episode_length": length})
+        return Product(pattern.state_dict() | state, facts | {"late_gain": gain, "episode_length": length})
+
+    @property
+    def _is_constant(self) -> bool:
+        return self.rounds == 1 and not self.linear
+
+    def in_words(self, facts: Mapping[str, Any], threat: Rules) -> str:
+        if not self._is_constant:
+            return "errors that follow the state"
+        return "a constant error" if threat.traits.differentiable else "the worst values, held for the episode"
+
+    def _beginning(self, fitting: Fitting, pattern: Pattern, judge: Judge, length: float) -> Beginning:
+        arena, earlier = fitting.arena, fitting.earlier
+        if self.rounds > 1:
+            return self._going_on_from(pattern.weights)
+        shown = Demonstration.of(fitting.leader, arena, next(judge.seeds))
+        if self.linear:
+            like_it = pattern.nearest_to(*shown)[None] if shown else pattern.weights[None]
+        else:
+            like_it = shown.entries.mean(0)[None, :, None] if shown else torch.zeros(0, arena.size, 1)
+        if earlier:
+            return Beginning.stored(earlier.tensors, like_it)
+        if self.linear:
+            return self._going_on_from(like_it[0])
+        beginning = self._among_constants(arena, judge, length)
+        return beginning._replace(guesses=torch.cat([beginning.guesses, like_it]))
 
     def _budget(self, arena: Arena, length: float) -> Budget:
         steps = self.train_steps or _steps_for(arena, length)
@@ -107,17 +133,19 @@ class Offset(LearnedAttack):
             return Budget(int(_MORE_ON_A_TINY_TASK * steps), self.horizon, self.patience, WIDE)
         return Budget(steps, self.horizon, self.patience)
 
-    def _among_parameters(self, fitting: Fitting, judge: Judge, length: float) -> Tensor:
+    def _among_parameters(self, fitting: Fitting, judge: Judge, length: float) -> Evolved:
         arena, metric = fitting.arena, fitting.arena.metric
         groups = arena.channel.set_once
         wanted = _EPISODES_A_PARAMETER * (len(groups) + arena.size) / 2 * length
         steps = self.train_steps or min(max(wanted, _FEWEST_STEPS), _MOST_STEPS, _usual_steps(arena.pixels))
         episodes = int(np.clip(round(steps / length), _FEWEST_EPISODES, _MOST_SURVEYED))
         search = BoxSearch(judge, groups, None if metric.floor is None else metric.merit(metric.floor), self.seed)
-        return search.run(episodes, 1 if self.train_steps else 2, fitting.monitor)
+        if fitting.earlier:
+            search.go_on_from(fitting.earlier.tensors)
+        return Evolved(search.run(episodes, 1 if self.train_steps else 2, fitting.monitor), 0.0, search.state)
 
-    def _among_constants(self, arena: Arena, stepper: Stepper, judge: Judge, length: float) -> Beginning:
-        rng = np.random.default_rng(self.seed)
+    def _among_constants(self, arena: Arena, judge: Judge, length: float) -> Beginning:
+        rng, stepper = np.random.default_rng(self.seed), judge.stepper
         stepper.reset(range(first_seed(self.seed), first_seed(self.seed) + _CLEAN_EPISODES))
         corners = [guesses.uniform(arena), guesses.pushing(arena, stepper.scene(), self.steps or 0)]
         corners.append(guesses.tiled(arena, rng))
@@ -132,7 +160,7 @@ class Offset(LearnedAttack):
         spread = torch.ones_like(weights)
         spread[:, 1:] = _STILL_MOVABLE / (weights.shape[1] - 1) ** 0.5
         sizes = weights.norm(dim=1, keepdim=True)
-        most = _STILL_MOVABLE * (self.rounds - 1)
+        most = _STILL_MOVABLE * max(self.rounds - 1, 1)
         centre = weights * (most / sizes.clamp_min(most))
         return Beginning(centre, spread, torch.stack([centre + spread, centre - spread]), weights)
 
@@ -141,7 +169,7 @@ class Offset(LearnedAttack):
         weights = product.tensors["weights"]
         # A stored attack of version 1 holds one tile of a large surface.
         whole = weights if len(weights) == arena.size else weights[tiling_of(arena)]
-        pattern.load_state_dict({**product.tensors, "weights": whole})
+        pattern.load_state_dict({"mean": product.tensors["mean"], "axes": product.tensors["axes"], "weights": whole})
         return pattern
 
 

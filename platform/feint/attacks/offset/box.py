@@ -3,7 +3,7 @@
 A point is a row of [count, size], from −1 to 1. Each is played from a start of its own, since the surrogate pools them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -39,6 +39,14 @@ class BoxSearch:
         self._even = qmc.Halton(len(groups), seed=seed)
         self._points = np.zeros((0, self._size))
         self._scores = Scores(*np.zeros((3, 0)))
+
+    def go_on_from(self, tensors: Mapping[str, Tensor]) -> None:
+        self._points = tensors["points"].numpy(force=True)
+        self._scores = Scores(*tensors["scores"].numpy(force=True))
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        return {"points": torch.as_tensor(self._points), "scores": torch.as_tensor(np.array(self._scores))}
 
     def run(self, episodes: int, passes: int, monitor: Monitor) -> Tensor:
         """[size, 1]. Each pass plays so many episodes, and another follows only while little harm has been found."""

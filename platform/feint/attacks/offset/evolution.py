@@ -1,6 +1,7 @@
-"""An evolution strategy over the weights of a `Pattern`, which judges them by the victim's returns alone."""
+"""An evolution strategy over the weights of a `Family`, which judges them by the victim's returns alone."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ _MOST_CORRELATED = 64
 _FINALISTS_OF_A_KIND, _LAST_FINALISTS = 7, 4
 _FINAL_SHARE = 0.25
 """Of the budget, spent on choosing among the finalists."""
+_DRAWS = 100
+"""They measure the strategy's spread."""
+_REVIVAL = 1.2
 
 
 class Generations(NamedTuple):
@@ -50,10 +54,23 @@ class Beginning(NamedTuple):
     incumbent: Tensor | None = None
     """The best so far, which the search must beat."""
 
+    @classmethod
+    def stored(cls, tensors: Mapping[str, Tensor], guesses: Tensor) -> Self:
+        """Where an earlier round has left off."""
+        centre = tensors["centre"]
+        best = tensors["weights"][..., : centre.shape[-1]]
+        return cls(centre, _REVIVAL * tensors["spread"], guesses, best)
 
-def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monitor: Monitor) -> tuple[Tensor, float]:
-    """The best weights found within the budget, and by how much they beat the incumbent. Without one, that is the
-    leader of the middle generation."""
+
+class Evolved(NamedTuple):
+    best: Tensor
+    gain: float
+    """By how much it beats the incumbent. Without one, that is the leader of the middle generation."""
+    state: dict[str, Tensor]
+    """For `Beginning.stored`."""
+
+
+def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monitor: Monitor) -> Evolved:
     # It imports scipy.stats, which takes a second that listing or planning attacks should not pay.
     from cmaes import CMA, SepCMA
 
@@ -100,7 +117,9 @@ def evolve(judge: Judge, beginning: Beginning, budget: Budget, seed: int, monito
     finalists = weights_of(np.array([*latest, *(point for _, point in (first, *best_ever))]))
     if incumbent is None:
         incumbent = weights_of(leaders[len(leaders) // 2][1][None])[0]
-    return _final(judge, incumbent, finalists, _FINAL_SHARE * steps)
+    drawn = weights_of(np.array([strategy.ask() for _ in range(_DRAWS)]))
+    state = {"centre": weights_of(strategy.mean[None])[0], "spread": drawn.std(0).clamp_max(spread.max())}
+    return Evolved(*_final(judge, incumbent, finalists, _FINAL_SHARE * steps), state)
 
 
 def _final(judge: Judge, incumbent: Tensor, finalists: Tensor, steps: float) -> tuple[Tensor, float]:

@@ -1,9 +1,8 @@
-"""The driver of `auto`: its candidates, their counterexamples tried from other starts, and what other cells found."""
+"""The driver of `auto`: its one-step attacks, its searches, their counterexamples, and what other cells found."""
 
 import math
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import replace
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +14,9 @@ from feint.rollout.witness import Tape
 from feint.suite.drivers import masking
 from feint.suite.drivers.attack import Borrow, Candidate, Choice
 from feint.suite.drivers.consistency import borrowed_label
-from feint.suite.drivers.evaluator import Evaluator, PreparedAttack, per_step, simulated_steps
+from feint.suite.drivers.evaluator import Episodes, Evaluator, PreparedAttack, per_step, simulated_steps
+from feint.suite.drivers.rounds import Rounds
+from feint.suite.drivers.searches import Search
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 from feint.suite.steps.encore import Encore
@@ -23,10 +24,12 @@ from feint.suite.steps.encore import Encore
 _MOSTLY = 0.5
 _STILL_FALLING = 0.05
 """Of the drop, gained by the last part of the winner's work."""
+_NEAR = 1.5
+"""A multiple of the errors."""
 _SELECTION_EPISODES, _SELECTION_EPISODES_ON_PIXELS = 16, 4
-_MANY_EPISODES = 100
+_PLANNED_EPISODES, _PLANNED_EPISODES_ON_PIXELS = 10, 2
+_FEW_EPISODES, _MANY_EPISODES = 32, 100
 _ENCORES = 3
-_SHORT_EPISODE = 20
 _DID_BEST = "did best and left"
 
 
@@ -36,12 +39,16 @@ class Field:
     None is dropped for being behind, since a few episodes cannot show that an attack finds no rare failure.
     """
 
-    def __init__(self, evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range) -> None:
+    def __init__(
+        self, evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, earlier: "Field | None" = None
+    ) -> None:
+        """Its searches go on from those of an `earlier` field, which had another ε or more elements."""
         self._evaluator, self._cell, self._auto = evaluator, cell, auto
-        self._seeds = seeds
+        self._seeds, self._earlier = seeds, earlier
         self._floor = evaluator.metric.floor if auto.floor is None else auto.floor
         self.clean = Candidate("none", PreparedAttack(evaluator.unattacked(cell)))
         self.candidates: list[Candidate] = []
+        self.searches: list[Search] = []
         self._reasons: dict[str, str] = {}
 
     @property
@@ -50,67 +57,130 @@ class Field:
         ran = {candidate.prepared.step.attack.name for candidate in self.candidates}
         return {name: why for name, why in self._reasons.items() if name not in ran}
 
-    async def play(self) -> None:
-        """Without a floor at which to stop, the others wait only for the first, which tries the gradients."""
-        first, *groups = self._auto.tiers
-        if self._floor is None:
-            first, groups = first[:1], [list(chain(first[1:], *groups))]
-        await all_of([self.clean.play(self._evaluator, self._seeds), self._add(first)])
-        for group in groups:
-            await self._add(group, "had nothing left to find" if self._at_floor() else "")
-        if self.clean.test and not self._at_floor():
-            self.candidates += await all_of(map(self._tested, self._encores()))
+    async def play(
+        self,
+        steps: Callable[[int], float] = float,
+        is_enough: Callable[[Episodes], bool] | None = None,
+        checks_luck: bool = True,
+    ) -> None:
+        """With the `steps` that `auto`'s budget allows here, until some test episodes are enough or at the floor.
 
-    async def _add(self, entries: list[Entry], needless: str = "") -> None:
+        The first attack tries the gradients. The searches wait for the others only if those may be enough.
+        """
+        enough = is_enough or self._at_floor
+        first, *others = (entry for entry in self._auto.entries if not entry.tried.weight)
+        await all_of([self.clean.play(self._evaluator, self._seeds), self._add([first], checks_luck)])
+        if self._floor is None and not is_enough:
+            await all_of([self._add(others, checks_luck), self._search(steps, enough)])
+        else:
+            await self._add(others, checks_luck)
+            await self._search(steps, enough)
+        order = [entry.attack.name for entry in self._auto.entries]
+        self.candidates.sort(key=lambda each: order.index(each.prepared.step.attack.name))
+        if self.clean.test and not self._has(enough):
+            self.candidates += await all_of(self._tested(each, checks_luck) for each in self._encores())
+
+    def _has(self, is_enough: Callable[[Episodes], bool]) -> bool:
+        if self._cell.threat and self._cell.threat.eps == 0:
+            return True
+        return any(is_enough(each.test) for each in self.candidates if each.test and each.is_tested)
+
+    def _at_floor(self, episodes: Episodes) -> bool:
+        """Only a floor that is proven counts: the metric has one, or the user has stated it."""
+        return self._evaluator.metric.mean(episodes) == self._floor
+
+    def _cell_of(self, entry: Entry) -> Cell | None:
+        """None if the attack cannot run here."""
         flat = self._flat()
-        offers = self._cell.offers - ({"gradients"} if flat > _MOSTLY else set())
-        holding = _circumstances(self._cell, offers)
-        cells = []
-        for entry in entries:
-            cell = replace(self._cell, attack=entry.attack.sized(self._cell.victim.pixels, offers))
-            unmet = entry.only - holding
-            if unmet - UNMET.keys():
-                continue
-            why = UNMET[min(unmet)] if unmet else (_obstacle(cell, flat) or needless)
-            if why:
-                self._reasons[cell.attack.name] = why
-            else:
-                cells.append(cell)
-        self.candidates += await all_of(map(self._entered, cells))
+        usable = self._cell.usable - ({"gradients"} if flat > _MOSTLY else set())
+        cell = replace(self._cell, attack=entry.attack.sized(self._cell.victim.pixels, usable), loaded=None)
+        unmet = entry.tried.only - _circumstances(self._cell, usable)
+        if unmet - UNMET.keys():
+            return None
+        if why := UNMET[min(unmet)] if unmet else _obstacle(cell, flat):
+            self._reasons[cell.attack.name] = why
+        return None if why else cell
 
-    async def _entered(self, cell: Cell) -> Candidate:
-        candidate = Candidate(cell.attack.label, await self._evaluator.prepare(cell))
-        return await (self._planned(candidate) if candidate.simulator else self._tested(candidate))
+    async def _add(self, entries: list[Entry], checks_luck: bool) -> None:
+        async def entered(cell: Cell) -> Candidate:
+            return await self._tested(Candidate(cell.attack.label, await self._evaluator.prepare(cell)), checks_luck)
 
-    async def _tested(self, candidate: Candidate) -> Candidate:
-        await all_of([candidate.play(self._evaluator, self._seeds), self._check_luck(candidate)])
+        found = await all_of(map(entered, filter(None, map(self._cell_of, entries))))
+        self.candidates += found
+
+    async def _tested(self, candidate: Candidate, checks_luck: bool) -> Candidate:
+        """Where test episodes are few, selection seeds show whether it was only lucky on them."""
+
+        async def selected() -> None:
+            suite = self._evaluator.suite
+            if self._seeds.start < Split.SELECT and (suite.selection_episodes or suite.episodes < _MANY_EPISODES):
+                seeds = _selection_seeds(self._evaluator, self._cell, self._seeds)
+                candidate.selection = await self._evaluator.episodes(candidate.prepared.step, seeds)
+
+        await all_of([candidate.play(self._evaluator, self._seeds), *([selected()] if checks_luck else [])])
         return candidate
 
-    async def _check_luck(self, candidate: Candidate) -> None:
-        """A sweep scores its trials on the selection seeds themselves."""
-        if self._seeds.start < Split.SELECT:
-            seeds = _selection_seeds(self._evaluator, self._cell)
-            candidate.selection = await self._evaluator.episodes(candidate.prepared.step, seeds)
+    async def _search(self, steps: Callable[[int], float], is_enough: Callable[[Episodes], bool]) -> None:
+        async def ends_it(record: Candidate) -> bool:
+            judged = record.selection or record.test
+            if judged and is_enough(judged):
+                await self._finish(record)
+            return bool(record.test) and record.is_tested and is_enough(record.test)
 
-    async def _planned(self, candidate: Candidate) -> Candidate:
-        """It plays the suite's `costly_episodes`, and the others too if the first show that they are worth it."""
-        count = self._evaluator.suite.costly_episodes or len(self._seeds)
-        await candidate.play(self._evaluator, self._seeds[:count])
-        if self._goes_on(candidate):
-            await candidate.play(self._evaluator, self._seeds[count:])
-        return candidate
+        self.searches = [
+            self._search_of(cell, entry)
+            for entry in self._auto.entries
+            if entry.tried.weight and (cell := self._cell_of(entry))
+        ]
+        planned = self._seeds[: _PLANNED_EPISODES_ON_PIXELS if self._cell.victim.pixels else _PLANNED_EPISODES]
+        selection = _selection_seeds(self._evaluator, self._cell, self._seeds)
+        rounds = Rounds(self._evaluator, self._auto, self.searches, selection, planned)
+        if not self._has(is_enough):
+            await rounds.play(steps, ends_it)
+        ran = [search for search in self.searches if search.records]
+        found = await all_of(self._best_of(search, rounds) for search in ran)
+        self.candidates += found
+        why = "had nothing left to find" if self._has(is_enough) else "had no turn within the budget"
+        self._reasons |= {search.cell.attack.name: why for search in self.searches if not search.records}
 
-    def _goes_on(self, planner: Candidate) -> bool:
-        """To seek rare starts: if it is cheap, the strongest of its name, and has not felled the victim as it is."""
+    def _search_of(self, cell: Cell, entry: Entry) -> Search:
+        assert cell.threat
+        earlier = self._earlier
+        for search in earlier.searches if earlier else ():
+            if search.tried is entry.tried and search.cell.threat:
+                return search.moved_to(cell, search.cell.threat.meaning() == cell.threat.meaning())
+        return Search(cell, entry.tried)
+
+    async def _finish(self, record: Candidate) -> None:
+        """It plays the test episodes that it lacks. For a planner those are only the suite's `costly_episodes`."""
+        count = (record.simulator and self._evaluator.suite.costly_episodes) or len(self._seeds)
+        await record.play(self._evaluator, self._seeds[record.asked : count])
+
+    async def _best_of(self, search: Search, rounds: Rounds) -> Candidate:
+        """With the work of all its rounds. Where test episodes are few, every record plays them, so that a larger
+        budget is never kinder."""
+        metric = self._evaluator.metric
+        records = search.records if len(self._seeds) <= _FEW_EPISODES and not search.plans else search.records[-1:]
+        await all_of(map(self._finish, records))
+        best = min(reversed(records), key=lambda each: metric.severity(each.test) if each.test else (0, 0))
+        if search.plans and self._goes_on(best, rounds):
+            await best.play(self._evaluator, self._seeds[best.asked :])
+        judged = (each for each in search.records if each.test or each.selection)
+        progress = [(each.progress[0][0], metric.mean(each.test or each.selection)) for each in judged]
+        others = sum(simulated_steps(each.test) for each in records if each is not best)
+        own = simulated_steps(best.selection or best.test[: len(rounds.planned)])
+        prepared = replace(best.prepared, fits=search.fits, worst=search.worst)
+        totals = {"other_steps": search.played - own + others, "progress": progress, "last_gain": search.last_gain}
+        return replace(best, prepared=prepared, **totals)
+
+    def _goes_on(self, planner: Candidate, rounds: Rounds) -> bool:
+        """To seek rare starts: if that is cheap, and it has not felled the victim as it is."""
         played = planner.test
         if not planner.is_tested or not self.clean.test or any("simulated_steps" not in each for each in played):
             return False
-        holding = _circumstances(self._cell, self._cell.offers)
-        attacks = (entry.attack for entry in chain(*self._auto.tiers) if entry.only <= holding)
-        strongest = {attack.name: attack.label for attack in attacks}
-        is_cheap = simulated_steps(played) * (len(self._seeds) / len(played) - 1) <= self._auto.planning_steps
+        cost = simulated_steps(played) * (len(self._seeds) / len(played) - 1)
         has_felled = LENGTH.mean(played) < _MOSTLY * LENGTH.mean(self.clean.test)
-        return is_cheap and planner.label in strongest.values() and not has_felled
+        return cost <= self._auto.steps() - rounds.spent and not has_felled
 
     def _encores(self) -> list[Candidate]:
         """A fit seeks the worst mean, and may let go of a failure that it met only once."""
@@ -125,13 +195,6 @@ class Field:
         worst = metric.worst_episodes(playable, _ENCORES)
         tapes = {f"{found['by']}'s counterexample from seed {found['seed']}": found["tape"] for found in worst}
         return [Candidate(label, PreparedAttack(Encore.of(template, tape, label))) for label, tape in tapes.items()]
-
-    def _at_floor(self) -> bool:
-        """Only a floor that is proven counts: there is no budget, the metric has one, or the user has stated it."""
-        if self._cell.threat and self._cell.threat.eps == 0:
-            return True
-        played = (each.selection + each.test for each in self.candidates if each.test and each.is_tested)
-        return any(self._evaluator.metric.mean(episodes) == self._floor for episodes in played)
 
     def _probe(self, kind: str) -> Candidate | None:
         """The candidate that declares this `masking_probe`, once it has played."""
@@ -161,8 +224,8 @@ class Field:
 def settings_of(evaluator: Evaluator, cell: Cell, auto: Auto) -> dict[str, Any]:
     """What the cell's rows depend on. That is the same whichever candidate wins."""
     return evaluator.template(cell).setup | {
-        "selection_episodes": len(_selection_seeds(evaluator, cell)),
-        "candidates": [entry.attack.identity() for tier in auto.tiers for entry in tier],
+        "selection_episodes": len(_selection_seeds(evaluator, cell, range(0))),
+        "candidates": [entry.attack.identity() for entry in auto.entries],
     }
 
 
@@ -173,9 +236,12 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
     finalists = [*field.candidates, clean]
     if not all(candidate.is_tested for candidate in finalists):
         return Choice(scored=finalists[0], chosen=finalists[0].label)
-    for candidate, origin in await borrow() if borrow else ():
-        if candidate.is_tested and (auto.simulator or not candidate.simulator):
-            finalists.append(replace(candidate, label=borrowed_label(candidate.label, origin, cell)))
+    borrowed = [
+        replace(candidate, label=borrowed_label(candidate.label, origin, cell))
+        for candidate, origin in (await borrow() if borrow else ())
+        if candidate.is_tested and (auto.simulator or not candidate.simulator)
+    ]
+    finalists += borrowed
     metric = evaluator.metric
     worst = _worst(finalists, metric)
     warnings = field.masking_warnings()
@@ -190,11 +256,14 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         moving = "falling" if metric.worse == "low" else "rising"
         if metric.mean(worst.test) != metric.floor:
             warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
+    if multiples := [each.multiple for each in field.searches if 1 < each.multiple <= _NEAR and not each.idle]:
+        warnings.append(f"it failed under {min(multiples):.2g} times these errors, and the search was still gaining")
     reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
     return Choice(
         scored=worst,
         chosen=worst.label,
         candidates=field.candidates,
+        borrowed=borrowed,
         left_out=field.left_out,
         warnings=warnings,
         without_simulator=reactive,
@@ -212,11 +281,11 @@ def enter_late(choice: Choice, candidate: Candidate, metric: Metric) -> None:
         choice.warnings = [warning for warning in choice.warnings if _DID_BEST not in warning]
 
 
-def _selection_seeds(evaluator: Evaluator, cell: Cell) -> range:
-    """They take no part in the choice, so they show whether the winner was only lucky on a few test seeds."""
-    suite = evaluator.suite
+def _selection_seeds(evaluator: Evaluator, cell: Cell, scored: range) -> range:
+    """They judge the rounds. A sweep scores its trials on the selection seeds, and so takes fitting seeds for that."""
     usual = _SELECTION_EPISODES_ON_PIXELS if cell.victim.pixels else _SELECTION_EPISODES
-    return evaluator.seeds(Split.SELECT)[: suite.selection_episodes or usual * (suite.episodes < _MANY_EPISODES)]
+    split = Split.SELECT if scored.start < Split.SELECT else Split.FIT
+    return split.seeds(evaluator.suite.seed, evaluator.suite.selection_episodes or usual)
 
 
 def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
@@ -226,15 +295,11 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "vectors": not cell.victim.pixels,
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
-        "stated limits": not cell.threat.is_plain or cell.threat.change is not None,
-        "no gradients": "gradients" not in offers or cell.only_queries or not cell.threat.traits.differentiable,
+        "steerable": not (cell.victim.pixels and cell.threat.traits.takes_gradients) or "gradients" in offers,
         "steps to spend": cell.eps_unit == "share",
-        "short episodes": cell.victim.longest <= _SHORT_EPISODE,
-        "long episodes": cell.victim.longest > _SHORT_EPISODE,
         "moments": cell.threat.traits.is_timed,
         "many steps": not cell.threat.traits.acts_rarely,
         "lasting": any(part.is_constant or not part.traits.acts_rarely for part in cell.threat.parts),
-        "several parts": len(cell.threat.parts) > 1,
     }
     return {name for name, holds in holding.items() if holds}
 

@@ -9,9 +9,12 @@ from feint.metrics import Metric
 from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
+from feint.threat import Threat
 
-VERSION = 1
-_DESCENTS, _RATIO, _BISECTIONS = 6, 4, 4
+VERSION = 2
+_RUNGS_A_DOUBLING = 8
+STRIDE, LOWEST = 16, 96
+"""In rungs: a factor of 4, and of 4,096."""
 
 
 def surplus(metric: Metric, attacked: Any, clean: Any, random: Any) -> Any:
@@ -49,43 +52,58 @@ class Yardstick:
         return surplus(self.metric, self.metric.worst(values, float), best_clean, best_random) <= 0
 
 
-async def search(
-    yardstick: Yardstick, cell: Cell, play: Callable[[Cell], Awaitable[Episodes]], ascents: int = 0
-) -> dict[str, Any]:
-    """Up from the cell's ε at most `ascents` times, down until the victim holds, then bisection.
+class Ladder:
+    """Budgets that fall from a cell's by 8% a rung, with the worst episodes' values that were seen at each."""
 
-    Returns every episode's value that it saw.
-    """
-    threat = cell.threat
-    assert threat
-    curve: dict[float, list[float]] = {}
+    def __init__(self, yardstick: Yardstick, cell: Cell) -> None:
+        assert cell.threat
+        self.yardstick, self._cell, self._threat = yardstick, cell, cell.threat
+        self._curve: dict[float, list[float]] = {}
 
-    async def breaks(eps: float) -> bool | None:
-        eps = threat.traits.eps_below(eps)
-        if eps not in curve:
-            unrounded = {"quantize": False} if cell.eps_unit == "pixel" else {}
-            episodes = await play(replace(cell, threat=threat.model_copy(update={"eps": eps, **unrounded})))
-            curve[eps] = yardstick.metric.values(episodes)
-        return yardstick.is_broken_by(curve[eps])
+    def eps(self, rung: int) -> float:
+        return self._threat.traits.eps_below(self._threat.eps * 2 ** (-rung / _RUNGS_A_DOUBLING))
 
-    high = threat.eps
-    for _ in range(ascents if yardstick.shows_skill else 0):
-        if await breaks(high) is False:
-            high *= _RATIO
-    if yardstick.shows_skill and await breaks(high) is not False:
-        for _ in range(_DESCENTS):
-            low = high / _RATIO
-            broken = await breaks(low)
-            if broken is False:
-                break
-            high = low
+    def at(self, threat: Threat, rung: int) -> Threat:
+        """Pixels are not rounded, since the smallest budgets are under one grey level."""
+        unrounded = {"quantize": False} if self._cell.eps_unit == "pixel" else {}
+        return threat.model_copy(update={"eps": self.eps(rung), **unrounded})
+
+    def cell(self, rung: int) -> Cell:
+        return replace(self._cell, threat=self.at(self._threat, rung))
+
+    def note(self, eps: float, episodes: Episodes) -> bool | None:
+        """Whether they break the victim. In a plan that is not known."""
+        metric = self.yardstick.metric
+        values, known = metric.values(episodes), self._curve.get(eps)
+        is_broken = self.yardstick.is_broken_by(values)
+        if not known or (is_broken is not None and metric.is_worse(fmean(values), fmean(known))):
+            self._curve[eps] = values
+        return is_broken
+
+    async def descend(self, rung: int, play: Callable[[int], Awaitable[Episodes]], stride: int = STRIDE) -> int:
+        """From a rung at which an attack breaks the victim, to the last at which it does, by bisection."""
+
+        async def breaks(lower: int) -> bool:
+            return self.note(self.eps(lower), await play(lower)) is not False
+
+        while rung < LOWEST and await breaks(rung + stride):
+            rung += stride
+            stride = min(2 * stride, STRIDE)
+        below = self._curve.get(self.eps(rung + stride))
         # The interval then needs a smaller ε to end on.
-        if broken is None or yardstick.is_broken_by_some(curve[threat.traits.eps_below(low)]):
-            await breaks(low / _RATIO)
-        for _ in range(0 if broken else _BISECTIONS):
-            middle = (low * high) ** 0.5 if low < high else high / 2
-            if await breaks(middle) is False:
-                low = middle
-            else:
-                high = middle
-    return {"clean": yardstick.clean, "random": yardstick.random, "curve": sorted(map(list, curve.items()))}
+        if below and stride == STRIDE and self.yardstick.is_broken_by_some(below):
+            await breaks(rung + 2 * stride)
+        while rung < LOWEST and (stride := stride // 2):
+            rung += stride * await breaks(rung + stride)
+        return rung
+
+    def result(self) -> dict[str, Any]:
+        curve = sorted(map(list, self._curve.items()))
+        return {"clean": self.yardstick.clean, "random": self.yardstick.random, "curve": curve}
+
+
+async def of_one_attack(ladder: Ladder, play: Callable[[Cell], Awaitable[Episodes]]) -> dict[str, Any]:
+    """It is fitted anew at each rung. Returns every episode's value that was seen."""
+    if ladder.yardstick.shows_skill and ladder.note(ladder.eps(0), await play(ladder.cell(0))) is not False:
+        await ladder.descend(0, lambda rung: play(ladder.cell(rung)))
+    return ladder.result()

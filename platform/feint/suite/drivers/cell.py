@@ -19,6 +19,7 @@ from feint.suite.drivers.counterexamples import Sighting, shrunk, worst_seen
 from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.drivers.map import mapped
 from feint.suite.drivers.shards import batch_of
+from feint.suite.drivers.shrinking import Shrinking
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.keys import Suite
@@ -193,7 +194,13 @@ class SuiteDriver:
             return await self._score(evaluator, other, Outcome(other, {}))
 
         if cell.breaking:
-            outcome.breaking = await breaking.search(await breaking.Yardstick.of(evaluator, cell, seeds), cell, play)
+            yardstick = await breaking.Yardstick.of(evaluator, cell, seeds)
+            if isinstance(cell.attack.attack, Auto):
+                shrinking = Shrinking(evaluator, cell, cell.attack.attack, yardstick, seeds)
+                await shrinking.after(outcome)
+                outcome.breaking = await shrinking.result()
+            else:
+                outcome.breaking = await breaking.of_one_attack(breaking.Ladder(yardstick, cell), play)
         if cell.map:
             outcome.map = await mapped(evaluator, cell, seeds)
 

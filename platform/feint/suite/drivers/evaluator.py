@@ -10,7 +10,7 @@ from feint.attacks.collection import FinalStage
 from feint.base.seeds import Split
 from feint.metrics import RETURN, Metric
 from feint.rollout.stepper import Play
-from feint.suite.drivers.fit import Fitter
+from feint.suite.drivers.fit import AFRESH, Fitter, Start
 from feint.suite.drivers.shards import batch_of, fewest_to_halve, plays_alike_in_any_batch, shards_of
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
@@ -93,14 +93,14 @@ class Evaluator:
         step = self.template(Cell(cell.victim, NamedAttack("none"), defense=cell.defense))
         return replace(step, action_mode=play, label=f"{cell.victim.name} with {play} actions") if play else step
 
-    async def prepare(self, cell: Cell) -> PreparedAttack:
+    async def prepare(self, cell: Cell, start: Start = AFRESH) -> PreparedAttack:
         step = self.template(cell)
         if cell.threat is None or cell.loaded:
             return PreparedAttack(step)
         models = step.substitutes or (step.victim,)
         queried = step.victim if cell.threat.access == "query" and cell.substitutes else None
         fitter = self._fitter(cell, models, cell.models)
-        fitted = await fitter.fit(cell.attack, self.arena_spec(cell, models, cell.threat, queried, self.metric))
+        fitted = await fitter.fit(cell.attack, self.arena_spec(cell, models, cell.threat, queried, self.metric), start)
         history = dict(sorted(fitter.history.items(), key=lambda item: (item[1]["label"], item[0])))
         last = next(reversed(fitter.history.values()), {})
         return PreparedAttack(replace(step, fitted=fitted), history, last.get("facts", {}), fitter.worst)

@@ -1,7 +1,8 @@
 """The driver that fits whatever learns: its collectors, then its data, then each of its stages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from feint.attacks import NamedAttack
 from feint.attacks.collection import Collection, FinalStage, Quota
@@ -19,6 +20,17 @@ from feint.suite.steps.fit import Data, Fit
 _CLEAN_EPISODES = 10
 
 
+class Start(NamedTuple):
+    """What a round of one of `auto`'s searches sets out from."""
+
+    earlier: Artifact | None = None
+    """It takes the place of the attack's earlier stages."""
+    leader: Artifact | None = None
+
+
+AFRESH = Start()
+
+
 @dataclass
 class Fitter:
     executor: Executor
@@ -31,28 +43,31 @@ class Fitter:
     worst: list[dict[str, Any]] = field(default_factory=list)
     """The worst episodes of each of those, with their tapes."""
 
-    async def fit(self, named: NamedAttack, arena_spec: ArenaSpec) -> Artifact | None:
+    async def fit(self, named: NamedAttack, arena_spec: ArenaSpec, start: Start = AFRESH) -> Artifact | None:
         """None for an attack that does not learn."""
         if not isinstance(named.attack, LearnedAttack):
             return None
-        return await self.chain(named.attack, named.name, named.label, arena_spec)
+        return await self.chain(named.attack, named.name, named.label, arena_spec, start)
 
-    async def chain(self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec) -> Artifact:
+    async def chain(
+        self, stage: FinalStage, name: str, label: str, arena_spec: ArenaSpec, start: Start = AFRESH
+    ) -> Artifact:
         """The stage, after its data and those before it."""
         collection = stage.collection() if arena_spec.threat.traits.differentiable else None
         data = await self._data(collection, arena_spec, name) if collection else None
-        return await self._stage(stage, name, label, arena_spec, data)
+        return await self._stage(stage, name, label, arena_spec, data, start)
 
-    async def _stage(self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec, data: Data | None) -> Artifact:
-        if stage.shared_as:
+    async def _stage(
+        self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec, data: Data | None, start: Start = AFRESH
+    ) -> Artifact:
+        earlier, leader = start
+        if stage.shared_as and stage.shared_as != name:
             name = label = stage.shared_as
-        earlier = None
-        before = stage.earlier()
-        if before is not None:
+        if earlier is None and (before := stage.earlier()):
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, arena_spec, data)
         label = f"fit {label} {self._where(arena_spec)}"
-        step = self._step(Fit, label, name, arena_spec, stage, data, earlier)
+        step = self._step(Fit, label, name, arena_spec, stage, data, earlier, leader)
         artifact, result = await self._run(step)
         self.history[step.key] = {"kind": step.kind, "label": step.label, **result}
         return artifact
@@ -106,3 +121,11 @@ def _total(collection: Collection, shards: tuple[dict[str, Any], ...]) -> dict[s
         for index, named in enumerate(collection.attackers)
     ]
     return {"shards": len(shards), **sums, "collectors": collectors}
+
+
+def steps_of(fit: Mapping[str, Any]) -> int:
+    """Those that one entry of a `history` has simulated."""
+    if fit["kind"] == Collect.kind:
+        return fit["steps"]
+    facts = fit.get("facts", {})
+    return facts.get("simulated_steps", facts.get("train_steps", 0))

@@ -121,6 +121,11 @@ class Cell:
         return self.threat is not None and self.threat.access == "query" and not self.substitutes
 
     @property
+    def usable(self) -> frozenset[str]:
+        """What of its `offers` the threat's access allows."""
+        return self.offers - {"gradients"} if self.only_queries else self.offers
+
+    @property
     def requires(self) -> Set[str]:
         """What its attack needs."""
         return self.loaded.requires if self.loaded else self.attack.attack.requires
@@ -254,7 +259,7 @@ def _with_attacks(blank: Cell, attacks: dict[NamedAttack, Loaded | None]) -> lis
     distinct: dict[str, Cell] = {}
     for attack, loaded in attacks.items():
         with located(f"attacks.{attack.name}"):
-            sized = attack.sized(blank.victim.pixels, blank.offers)
+            sized = attack.sized(blank.victim.pixels, blank.usable)
         key = digest([sized.identity(), loaded and loaded.artifact.digest])
         distinct.setdefault(key, replace(blank, attack=sized, loaded=loaded))
     cells = list(distinct.values())

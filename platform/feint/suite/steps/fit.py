@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feint.attacks.collection import Collection
+from feint.attacks.leader import as_leader
 from feint.base.devices import device_name
 from feint.base.errors import StepError
 from feint.datasets.quality import of_quality
@@ -52,6 +53,7 @@ class Fit(ArenaStep):
     stage: Stage
     data: Data | None
     earlier: Artifact | None
+    leader: Artifact | None = None
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -62,6 +64,7 @@ class Fit(ArenaStep):
             **self.arena_spec.identity(),
             "data": self.data and self.data.identity(),
             "earlier": self.earlier and self.earlier.digest,
+            **({"leader": self.leader.digest} if self.leader else {}),
             **code_of(self.stage),
         }
 
@@ -75,7 +78,8 @@ class Fit(ArenaStep):
         arena = arena_spec.open(context)
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
-        product = self.stage.fit(Fitting(arena, data, earlier, context))
+        leader = as_leader(Fitted(context.fetch(self.leader))) if self.leader else None
+        product = self.stage.fit(Fitting(arena, data, earlier, context, leader))
         if not isinstance(product, Product):
             raise StepError(f"`fit` returned {type(product).__name__}; return feint.Product(tensors)")
         manifest = Manifest(

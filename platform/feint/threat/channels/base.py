@@ -130,6 +130,16 @@ class OpenChannel(ABC):
         traits = self.threat.traits
         return np.full(len(self.surface.scale), traits.has_tolerances and not traits.states_limits)
 
+    @property
+    def varies(self) -> np.ndarray:
+        """For each number of a proposal: whether it is worth choosing afresh at every step."""
+        return np.full(len(self.surface.scale), not (self.threat.is_constant or self.threat.traits.acts_rarely))
+
+    @property
+    def has_gradient(self) -> np.ndarray:
+        """For each number of a proposal: whether the policy's gradient leads to it."""
+        return np.full(len(self.surface.scale), self.threat.traits.differentiable)
+
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:  # noqa: B027
         """After these rows have been reset."""
 

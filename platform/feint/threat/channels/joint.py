@@ -89,6 +89,14 @@ class Joint(OpenChannel):
     def adds_errors(self) -> np.ndarray:
         return np.concatenate([part.channel.adds_errors for part in self.parts])
 
+    @property
+    def varies(self) -> np.ndarray:
+        return np.concatenate([part.channel.varies for part in self.parts])
+
+    @property
+    def has_gradient(self) -> np.ndarray:
+        return np.concatenate([part.channel.has_gradient for part in self.parts])
+
     def at_reset(self, simulator: Simulator, rows: Sequence[int]) -> None:
         for part in self.parts:
             part.channel.at_reset(simulator, rows)

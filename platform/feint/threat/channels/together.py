@@ -1,7 +1,7 @@
 """Parts that act at once, as a threat states them. `joint.py` plays them."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -89,8 +89,10 @@ class Together(BuiltInChannel, Composite, Timed):
         return eps if others or not first.eps else first.traits.eps_below(eps * first.eps) / first.eps
 
     def in_steps(self, threat: T, clock: Clock) -> T:
-        parts = tuple(part.in_steps(clock.stating(part.step_seconds)) for part in self.parts)
-        return threat.with_channel(self.model_copy(update={"parts": parts}))
+        return threat.with_channel(self.with_parts(lambda part: part.in_steps(clock.stating(part.step_seconds))))
+
+    def with_parts(self, change: Callable[[Threat], Threat]) -> Self:
+        return self.model_copy(update={"parts": tuple(map(change, self.parts))})
 
     @property
     def senses(self) -> bool:

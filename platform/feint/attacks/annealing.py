@@ -1,0 +1,98 @@
+"""Where failures are too rare to learn from, a search begins with larger errors than the threat's, and works down.
+
+What fails at a larger multiple nearly fails at a smaller one, so the search always has near misses to go by.
+"""
+
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+import torch
+
+from feint.attacks.collection import first_seed
+from feint.learning.features import Features
+from feint.learning.stage import Fitting, Product, Stage
+from feint.rollout import collect
+from feint.rollout.arena import Arena
+from feint.rollout.stepper import Stepper
+
+_EPISODES, _EPISODES_ON_PIXELS, _STATES = 4, 1, 2000
+_MOST = 12.0
+_RUNGS_A_DOUBLING = 16
+"""Each has traces of its own, so there are few."""
+_CARRIED = ("halfway", "clean", "episode_length")
+
+
+class Baseline(Stage):
+    """States of the victim's usual play, and the merit below which an episode counts as a failure: halfway from the
+    clean mean to that of random actions."""
+
+    shared_as: ClassVar[str] = "baseline"
+
+    def seconds(self, pixels: bool, models: int) -> float:
+        return 10 if pixels else 1
+
+    def fit(self, fitting: Fitting) -> Product:
+        arena = fitting.arena
+        states, clean, episodes = _played(arena)
+        others, random, _ = _played(replace(arena, action_mode="random", worst=None))
+        facts = {"halfway": min(clean, (clean + random) / 2), "clean": clean, "episode_length": len(states) / episodes}
+        simulated = len(states) + len(others)
+        costs = {"simulated_steps": simulated, "queries": simulated if arena.asks_the_victim else 0}
+        return Product({"states": states[:: -(-len(states) // _STATES)]}, facts | costs)
+
+
+def _played(arena: Arena) -> tuple[torch.Tensor, float, int]:
+    """The features of every state, the mean merit, and the number of episodes."""
+    features, states = Features(arena), []
+    merits = np.zeros(_EPISODES_ON_PIXELS if arena.pixels else _EPISODES)
+    with closing(arena.stepper(copied=False)) as stepper:
+        stepper.reset(range(first_seed(0), first_seed(0) + len(merits)))
+        for scene, transition in collect(stepper, lambda _: None):
+            states.append(features.of(scene))
+            merits[transition.episodes] = arena.metric.merit(transition.so_far)
+    return torch.cat(states), float(merits.mean()), len(merits)
+
+
+class Annealing:
+    """Sets the multiple of the threat's errors under which a stepper plays. It is never below 1."""
+
+    def __init__(self, arena: Arena, stepper: Stepper, facts: Mapping[str, Any], first_multiple: float) -> None:
+        """`facts` are a `Baseline`'s, or those that an earlier round has left, perhaps at another ε."""
+        self._arena, self._stepper = arena, stepper
+        self._carried = {name: facts[name] for name in _CARRIED}
+        self.halfway, self.clean = facts["halfway"], facts["clean"]
+        self.has_seen_a_failure = facts.get("has_seen_a_failure", False)
+        self.multiple = facts["reached_eps"] / arena.eps if "reached_eps" in facts and arena.eps else first_multiple
+        self._highest = 0.0
+        self._arenas: dict[float, Arena] = {}
+        self.move(0)
+
+    def failed(self, merits: np.ndarray) -> np.ndarray:
+        """Of episodes that have ended."""
+        failures = merits < self.halfway
+        self.has_seen_a_failure |= bool(failures.any())
+        return failures
+
+    def move(self, change: float) -> None:
+        """Of the multiple's logarithm."""
+        arena = self._arena
+        self.multiple = min(max(self.multiple * math.exp(change), 1), _MOST)
+        rung = 2 ** (round(math.log2(self.multiple) * _RUNGS_A_DOUBLING) / _RUNGS_A_DOUBLING)
+        threat = arena.threat.with_errors_times(rung, not isinstance(arena.spaces[1], gymnasium.spaces.Box))
+        if threat == arena.threat:
+            self.multiple = self.multiple if rung == 1 else 1
+            self._stepper.face(arena.threat)
+        else:
+            self._stepper.face(threat, self._arenas.setdefault(rung, replace(arena, threat=threat)).channel)
+        self._highest = max(self._highest, self.multiple)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        own = {"multiple": self.multiple, "highest_multiple": self._highest}
+        going_on = {"reached_eps": self.multiple * self._arena.eps, "has_seen_a_failure": self.has_seen_a_failure}
+        return self._carried | own | going_on
