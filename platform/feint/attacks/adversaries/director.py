@@ -13,6 +13,7 @@ from feint.attacks.adversaries.base import Adversary
 from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.attacks.controls import Controls, Steering
 from feint.attacks.leader import Demonstration
+from feint.base.settings import Probability
 from feint.learning.encoders import ActionCode
 from feint.learning.stage import Fitting
 from feint.rollout.arena import Arena
@@ -28,6 +29,8 @@ class Director(Adversary, Steering):
 
     suits_other_elements: ClassVar[bool] = True
 
+    discount: Probability = 0.98
+    """Of the adversary's rewards."""
     anneal: bool = True
     """Shrink the errors for as long as most episodes still fail. With false, it trains at the threat's own ε."""
 

@@ -107,7 +107,7 @@ class Beam(_Guided):
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""
     widest: Annotated[Count, Field(le=4096)] | None = None
-    """The most states in the beam: 256 if every push is tried, 64 if pushes are drawn, and 8 on pixels."""
+    """The most states in the beam: 1,024 if every push is tried, 256 if pushes are drawn, and 8 on pixels."""
 
     @property
     def search_steps(self) -> int:
@@ -130,7 +130,7 @@ class Beam(_Guided):
     def attacker(self, product: Product, arena: Arena) -> Follower:
         leader = leader_in(product, arena)
         pushes = Pushes(arena, self.hold, self.steps or 0, leader)
-        widest = self.widest or (8 if arena.pixels else 64 if pushes.listed is None else 256)
+        widest = self.widest or (8 if arena.pixels else 256 if pushes.listed is None else 1024)
         first_guess: Incumbent | None = pushes.leaders if leader else None
         if not leader and under(PREFIX, product.tensors):
             first_guess = StudentPolicy.stored(product.tensors, pushes, arena).as_incumbent

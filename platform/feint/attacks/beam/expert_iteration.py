@@ -24,7 +24,7 @@ from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import EpisodeTotals
 
-_FEWEST_STEPS_A_ROUND = 2000
+_FEWEST_STEPS_A_ROUND = 12_000
 _MORE_ROUNDS = 0.4
 """That only go on learning. Critics differ much from round to round, so it pays to have more to choose from."""
 _WIDTH, _SCOUTING_WIDTH = 16, 8

@@ -13,14 +13,13 @@ from feint.metrics import LENGTH
 from feint.suite.drivers.attack import Candidate
 from feint.suite.drivers.evaluator import Episodes, Evaluator, simulated_steps
 from feint.suite.drivers.fit import Start, steps_of
-from feint.suite.drivers.searches import Search
+from feint.suite.drivers.searches import PLANNERS_GROWTH, Search
 from feint.suite.steps.base import all_of
 
 _FIRST_ROUND, _ROUND_SHARE = 4, 0.25
 """A round has so many units, or this share of what has been spent."""
 _LONGEST = 8
 """Units. A longer round of one search is cut into siblings, which run side by side, and the best of them goes on."""
-_PLANNERS_GROWTH = 3
 _SETTLED = 2
 """Idle rounds."""
 _SHORTEST_EPISODE = 10
@@ -95,7 +94,7 @@ class Rounds:
         episodes = leader.records[-1].selection if leader else self._clean
         length = min(map(LENGTH.mean, (episodes, self._clean))) if episodes else search.cell.victim.longest
         one_pass = int(search.cell.attack.attack.steps_ahead * length * len(self.planned))
-        return max(fewest, one_pass, _PLANNERS_GROWTH * search.size)
+        return max(fewest, one_pass, PLANNERS_GROWTH * search.size)
 
     def _affordable(self, wanted: dict[Search, int], left: float) -> dict[Search, int]:
         """A planner makes do with what is left. So do the searches of the first round."""
@@ -119,7 +118,11 @@ class Rounds:
             self._note(search, size, siblings)
         for search, (record, multiple) in before.items():
             await self._reassess(search, record, multiple or None)
-        return [search.records[-1] for search in sizes if search.records[-1:] != before[search][0]]
+        improved = [search for search in sizes if search.records[-1:] != before[search][0]]
+        for planner in self.searches:
+            if any(each.cell.attack.name == planner.tried.guide and not (each.plans or each.idle) for each in improved):
+                planner.revive()
+        return [search.records[-1] for search in improved]
 
     def _start(self, search: Search) -> Start:
         """A planner is guided by what the search of its kind has learned."""
@@ -173,23 +176,19 @@ class Rounds:
         return self._metric.severity(_judged(candidate)) if _judged(candidate) else (math.inf, math.inf)
 
     async def _reassess(self, search: Search, record_before: list[Candidate], multiple_before: float | None) -> None:
-        """A planner must beat the leader, on its own seeds."""
-        best, leader = search.records[-1], self.leader
-        clean, rivals = self._clean, [_judged(each) for each in record_before]
-        leading = leader.records[-1].selection if leader else clean
+        """A planner's rival is the leader, on the planner's own seeds. It gains only by what it does better."""
+        rival = self._best_of(each for each in self.searches if each is not search)
+        clean, others = self._clean, rival.records[-1].selection if rival else self._clean
         if search.plans:
-            steps = [self._evaluator.unattacked(search.cell), *([leader.records[-1].prepared.step] if leader else [])]
-            clean, *others = await all_of(self._evaluator.episodes(step, self.planned) for step in steps)
-            rivals += others
-            leading = min([clean, best.test, *others], key=lambda each: self._metric.severity(each) if each else (0, 0))
-        if not all([clean, leading, _judged(best), *rivals]):
-            return
-
-        def drop(episodes: Episodes) -> float:
-            return max(self._metric.drop(self._metric.mean(clean), self._metric.mean(episodes)), 0)
-
-        own = drop(_judged(best))
-        search.reassess(own, max(own - max(map(drop, [clean, *rivals])), 0), drop(leading), multiple_before)
+            steps = self._evaluator.unattacked(search.cell), *([rival.records[-1].prepared.step] if rival else [])
+            played = await all_of(self._evaluator.episodes(step, self.planned) for step in steps)
+            clean, others = played[0], played[-1]
+        compared = [_judged(search.records[-1]), _judged(record_before[0]) if record_before else clean, others]
+        if clean and all(compared):
+            own, before, rivals = (
+                max(self._metric.drop(*map(self._metric.mean, (clean, each))), 0) for each in compared
+            )
+            search.reassess(own, max(before, rivals) if search.plans else before, rivals, multiple_before)
 
 
 def _judged(candidate: Candidate) -> Episodes:

@@ -15,8 +15,10 @@ _GAIN, _DESCENT = 0.01, 0.04
 """The least that count: a share of the leader's drop, and a fall of the logarithm of an annealed multiple."""
 _ROUNDS_AHEAD = 2
 """A search is in the running if it would take the lead after so many more rounds like its last."""
-_LEVEL = 0.97
+_LEVEL, _FIRST_GAIN = 0.97, 0.2
 _IN_THE_RUNNING, _LEADING = 4.0, 2.0
+PLANNERS_GROWTH = 3
+"""Of its work from round to round, since it begins each anew."""
 _AFRESH_AFTER = 3
 """Idle rounds."""
 
@@ -79,7 +81,14 @@ class Search:
         is_portable = has_same_numbers or cell.attack.attack.suits_other_elements
         latest = self.latest if is_portable and self.sized_by else None
         promise = math.sqrt(self.promise)
-        return Search(cell, self.tried, promise, rounds=self.rounds * bool(latest), size=self.size // 3, latest=latest)
+        return Search(
+            cell,
+            self.tried,
+            promise,
+            rounds=self.rounds * bool(latest),
+            size=self.size // PLANNERS_GROWTH,
+            latest=latest,
+        )
 
     def next_cell(self, size: int, seed: int, sibling: int, margin: str | None) -> Cell:
         named = self.cell.attack
@@ -88,8 +97,13 @@ class Search:
         known = {key: value for key, value in wanted.items() if key in type(named.attack).model_fields}
         return replace(self.cell, attack=named.filled(named.attack.model_copy(update=known)))
 
-    def reassess(self, drop: float, gain: float, leading_drop: float, multiple_before: float | None) -> None:
-        """After a round. `drop` is that of its best, of which the round has added `gain`."""
+    def reassess(self, drop: float, before: float, others: float, multiple_before: float | None) -> None:
+        """After a round, from the drops of its best, of its best `before` that, and of the best of the `others`.
+
+        A first round shows no rate, so a second is expected to add a little, unless it has only equalled the others.
+        """
+        leading_drop = max(drop, others)
+        gain = max(drop - before, 0) if self.rounds > 1 else min(_FIRST_GAIN * drop, abs(drop - others))
         is_gaining = gain > _GAIN * leading_drop and gain > 0
         is_in_the_running = is_gaining and drop + _ROUNDS_AHEAD * gain >= _LEVEL * leading_drop
         if self.latest and self.multiple > 1:
@@ -100,3 +114,7 @@ class Search:
         usual = _LEADING if drop >= _LEVEL * leading_drop > 0 else 1
         self.promise = _IN_THE_RUNNING if is_in_the_running else usual / min(1 + self.idle, 8) ** 2
         self.last_gain = gain if self.rounds > 1 else None
+
+    def revive(self) -> None:
+        """A planner whose guide has learned something has another turn, with the same work."""
+        self.promise, self.idle, self.size = max(self.promise, 1), 0, self.size // PLANNERS_GROWTH
