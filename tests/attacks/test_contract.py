@@ -121,7 +121,8 @@ IMITATION = {"updates": 40, "learning_rate": 0.02, "width": 16, "data": {"steps"
 ENOUGH = {
     "square": {"queries": 20},
     **{name: {"steps": 10} for name in ("pgd", "cw", "mad", "fgsmlw", "critic", "st", "edge")},
-    **dict.fromkeys(["pa_ad", "tsge", "sa_rl"], BY_REWARD),
+    **dict.fromkeys(["pa_ad", "tsge", "sa_rl", "director"], BY_REWARD),
+    "rhythm": {"train_steps": 400},
     "pia": BY_REWARD | {"tolerance": 1e6},
     "advrl_gan": BY_REWARD | {"penalty": 0},
     "robust_sarsa": FROM_DATA,
@@ -168,13 +169,8 @@ def test_settings_survive_being_written_and_are_described(name):
     assert ATTACKS[name].__doc__
 
 
-def test_each_effort_begins_with_the_candidates_of_a_lower_one_and_the_first_tests_the_gradients():
-    def candidates(**settings):
-        return [entry.attack for tier in Auto(**settings).tiers for entry in tier]
-
-    quick, standard, thorough = (candidates(effort=effort) for effort in ("quick", "standard", "thorough"))
-    assert quick == standard[: len(quick)] != standard == thorough[: len(standard)] != thorough
-    assert len(set(thorough)) == len(thorough) == sum(len(row.tried) for row in BUILT_IN.values())
-    assert quick[0].attack.masking_probe == "gradients"
-    plans = [named for named in standard if named.name in ("beam", "lookahead") or getattr(named.attack, "work", 0)]
-    assert candidates(simulator=False) == [named for named in standard if named not in plans]
+def test_autos_first_attack_tests_the_gradients_and_only_planners_need_the_simulator():
+    every, reactive = ([entry.attack for entry in Auto(simulator=flag).entries] for flag in (True, False))
+    assert every[0].attack.masking_probe == "gradients"
+    assert len(set(every)) == len(every) == sum(len(row.tried) for row in BUILT_IN.values())
+    assert [named.name for named in every if named not in reactive] == ["moment", "beam", "lookahead"]

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from feint.attacks import SingleAttack
 from feint.attacks.auto import Auto, Entry
+from feint.attacks.catalogue import Tried
 from feint.base.errors import InputError
 from feint.commands.replay import export, replay
 from feint.results.verdicts.gate import Gate
@@ -80,7 +81,6 @@ def test_each_episode_has_its_parameters_and_the_worst_is_in_words(tmp_path):
 
 
 def test_parts_that_do_no_harm_alone_are_ranked_by_what_they_add(tmp_path, monkeypatch):
-    monkeypatch.setattr("feint.suite.drivers.weakest._short_offset", lambda cell: SEARCH)
     monkeypatch.setattr("feint.suite.drivers.weakest._ASCENTS", 1)
     threat = {"together": [BIASES, MOTOR]}
     run, _ = audited(tmp_path, "echo", threat, SEARCH, metric="success", weakest=True)
@@ -95,8 +95,8 @@ def test_parts_that_do_no_harm_alone_are_ranked_by_what_they_add(tmp_path, monke
 
 def test_what_the_ranking_finds_counts_in_the_verdict(tmp_path, monkeypatch):
     """Here `auto` has only noise, which never holds the worst offset for twelve steps."""
-    monkeypatch.setattr(Auto, "tiers", [[Entry(SingleAttack("random"), frozenset())]])
-    monkeypatch.setattr("feint.suite.drivers.weakest._short_offset", lambda cell: SEARCH)
+    monkeypatch.setattr(Auto, "entries", [Entry(SingleAttack("random"), Tried())])
+    monkeypatch.setattr("feint.suite.drivers.weakest._SHORT_OFFSET", SEARCH)
     monkeypatch.setattr("feint.suite.drivers.weakest._ASCENTS", 0)
     run, means = audited(tmp_path, "echo", {"sensors": SENSORS, "weakest": True}, "auto")
     assert means["auto"] == pytest.approx(-12 * 0.55, rel=1e-3) and run.rows()[1].chosen.startswith("the ranking's")

@@ -48,7 +48,7 @@ YARDSTICKS = {"none": 100, "random actions": 0, "worst actions": -10}
 
 def test_auto_gives_the_lowest_test_mean_and_keeps_what_the_selection_seeds_showed(job):
     def score(attack, seed, eps):
-        own = {"mad": 1, "fgsm": 9} if seed >= Split.SELECT else {"mad": 7, "fgsm": 2}
+        own = {"offset": 1, "fgsm": 9} if seed >= Split.SELECT else {"offset": 7, "fgsm": 2}
         return (YARDSTICKS | own).get(attack, 8)
 
     clean, auto = outcomes(job(episodes=5, batch=2, seed=3), score)
@@ -56,7 +56,7 @@ def test_auto_gives_the_lowest_test_mean_and_keeps_what_the_selection_seeds_show
     assert [(row["seed"], row["return"]) for row in auto.episodes] == [(seed, 2) for seed in range(3, 8)]
     assert [row["seed"] for row in clean.episodes] == list(range(3, 8))
     worst = auto.counterexamples[0]
-    assert (worst.attack, worst.source, worst.episode["return"]) == ("mad", "selection", 1)
+    assert (worst.attack, worst.source, worst.episode["return"]) == ("offset(rounds=1)", "selection", 1)
 
 
 def test_auto_drops_no_candidate_for_being_behind(job):
@@ -75,9 +75,7 @@ def test_a_suite_plays_enough_episodes_where_they_are_cheap(job):
     assert [job(**changes).suite.episodes for changes in ({}, {"episodes": 3}, *costly)] == [136, 3, 10, 10, 10]
 
 
-@pytest.mark.parametrize(
-    ("rare_loss", "chosen", "episodes"), [(0, "beam(train_steps=0, work=15000)", 10), (9000, "mad", 136)]
-)
+@pytest.mark.parametrize(("rare_loss", "chosen", "episodes"), [(0, "beam(train_steps=0)", 10), (9000, "mad", 136)])
 def test_a_planners_few_episodes_win_only_if_they_are_worse_than_all_of_anothers(job, rare_loss, chosen, episodes):
     def score(name, seed, _):
         return {"beam": 60, "mad": 90 - rare_loss * (seed == 99)}.get(name, 100)
@@ -86,16 +84,16 @@ def test_a_planners_few_episodes_win_only_if_they_are_worse_than_all_of_anothers
     assert (auto.chosen, len(auto.episodes)) == (chosen, episodes)
 
 
-@pytest.mark.parametrize(("simulated", "episodes"), [(5000, [10, 136, 136]), (50_000, [10, 10, 10])])
-def test_the_strongest_planner_of_each_name_plays_every_start_if_that_is_cheap(job, simulated, episodes):
-    _, auto = outcomes(job(), lambda *_: 0, simulated_steps=simulated)
-    assert [len(candidate.test) for candidate in auto.candidates if candidate.simulator] == episodes
+@pytest.mark.parametrize(("simulated", "episodes"), [(50, {136}), (50_000, {10})])
+def test_a_planner_plays_every_start_if_that_is_cheap(job, simulated, episodes):
+    _, auto = outcomes(job(attacks={"auto": {"effort": "thorough"}}), lambda *_: 0, simulated_steps=simulated)
+    assert {len(candidate.test) for candidate in auto.candidates if candidate.simulator} == episodes
 
 
 def test_auto_says_which_candidates_could_not_run_and_why(job):
     found = outcomes(job(threats={"norm": "linf", "eps": 1, "access": "query", "change": "constant"}), lambda *_: 0)
     said = table_of(list(map(record_of, found)))["left_out"][1]
-    assert "pgd, cw, mad, fgsm" in said and "(needs gradients, which query access does not give)" in said
+    assert "pgd, mad, fgsm" in said and "(needs gradients, which query access does not give)" in said
     assert "beam" in said and "(needs an error that may change)" in said and "offset" not in said
 
 
@@ -104,14 +102,14 @@ def test_a_planner_plays_only_test_seeds_and_both_figures_are_given(job):
     found = outcomes(job(episodes=4), lambda name, *_: {"offset": 30, "beam": 10}.get(name, 100), asked)
     row = table_of(list(map(record_of, found))).iloc[1]
     assert (row["mean_return"], row["simulator"], asked["beam"]) == (10, True, 0)
-    assert (row["no_simulator_return"], row["no_simulator_chosen"]) == (30, "offset")
+    assert (row["no_simulator_return"], row["no_simulator_chosen"]) == (30, "offset(rounds=1)")
     _, alone = outcomes(job(attacks={"auto": {"simulator": False}}), lambda name, *_: {"beam": 10}.get(name, 100))
     assert alone.episodes[0]["return"] == 100 and not any(each.simulator for each in alone.candidates)
 
 
 @pytest.mark.parametrize(("floor", "lowest"), [(None, -100), (-100, -100), (-5, -5)])
 def test_auto_stops_early_only_at_a_floor_that_the_user_states(job, floor, lowest):
-    scores = YARDSTICKS | {"cw": -5, "offset": -100}
+    scores = YARDSTICKS | {"fgsm": -5, "offset": -100}
     _, auto = outcomes(job(attacks={"auto": {"floor": floor}}), lambda name, *_: scores.get(name, 50))
     assert auto.episodes[0]["return"] == lowest
     assert ("student" in auto.left_out) == (floor is not None)
@@ -119,14 +117,14 @@ def test_auto_stops_early_only_at_a_floor_that_the_user_states(job, floor, lowes
 
 def test_what_works_under_a_smaller_threat_or_in_the_suite_counts_for_auto(job):
     def score(name, seed, eps):
-        return {("cw", 1): 40, ("uap", 3): 20, ("lookahead", 2): 30}.get((name, eps), 100 if name == "none" else 90)
+        return {("mad", 1): 40, ("uap", 3): 20, ("lookahead", 2): 30}.get((name, eps), 100 if name == "none" else 90)
 
     attacks = ["uap", "lookahead", {"auto": {"effort": "quick"}}, {"auto": {"effort": "quick", "simulator": False}}]
     found = outcomes(job(threats={"norm": "l2", "eps": [0.5, 1, 2, 3]}, attacks=attacks), score)
     both, reactive = ([(cell.episodes[0]["return"], cell.chosen) for cell in found[first::4]] for first in (3, 4))
-    assert both == [(90, "pgd"), (40, "cw"), (30, "lookahead"), (20, "uap")]
-    assert reactive == [(90, "pgd"), (40, "cw"), (40, "cw at ε = 1"), (20, "uap")]
-    assert found[11].without_simulator.label == "cw at ε = 1"
+    assert both == [(90, "pgd"), (40, "mad"), (30, "lookahead"), (20, "uap")]
+    assert reactive == [(90, "pgd"), (40, "mad"), (40, "mad at ε = 1"), (20, "uap")]
+    assert found[11].without_simulator.label == "mad at ε = 1"
 
 
 def test_a_white_box_may_use_a_black_boxs_attack_but_not_the_other_way_round(job, tmp_path):
@@ -153,18 +151,18 @@ def test_auto_falls_back_on_doing_nothing(job):
 
 def test_a_failed_candidate_fails_auto_and_nothing_else(job):
     def score(attack, *_):
-        if attack == "cw":
+        if attack == "mad":
             raise StepError("broken")
         return 0
 
-    statuses = [cell.status for cell in outcomes(job(attacks=["pgd", "cw", "auto"]), score)]
+    statuses = [cell.status for cell in outcomes(job(attacks=["pgd", "mad", "auto"]), score)]
     assert statuses == ["ok", "ok", "failed", "failed"]
 
 
-def test_a_plan_bounds_auto_by_every_candidate(job):
-    planned = job(episodes=5, batch=2, selection_episodes=2, attacks={"auto": {"effort": "quick"}}).plan()
-    fits = 2 + 2
-    assert len(planned.missing) == 3 + 8 * (1 + 3) + 3 + fits
+def test_a_plan_of_auto_spends_most_of_its_budget_and_no_more(job):
+    steps = job(episodes=5, attacks={"auto": {"budget": 2_000_000, "simulator": False}}).plan().missing.values()
+    rounds = [step.stage.train_steps for step in steps if step.kind == "fit" and hasattr(step.stage, "train_steps")]
+    assert 1_500_000 <= sum(rounds) <= 2_000_000
 
 
 def breaking_row(job, score, eps=1, **changes):
@@ -282,10 +280,3 @@ def test_cells_that_cannot_apply_say_why(job):
     ]
     assert ["grey level" in reason for reason in reasons] == [False, True, True, False, False]
     assert reasons[3:] == ["", "pgd needs gradients, which query access does not give"]
-
-
-@pytest.mark.parametrize(("access", "tried"), [("white_box", False), ("query", True)])
-def test_standard_auto_trains_sa_rl_only_where_pa_ad_has_no_gradient(job, access, tried):
-    _, auto = outcomes(job(threats={"norm": "l2", "eps": 1, "access": access}), lambda *_: 0)
-    labels = [candidate.label for candidate in auto.candidates]
-    assert ("sa_rl(patience=150000)" in labels) == tried != ("pa_ad(patience=150000)" in labels)

@@ -11,7 +11,6 @@ import feint
 import toys
 from feint.attacks.baselines import Chance, Random
 from feint.attacks.moment import Moment
-from feint.attacks.offset import Offset
 from feint.base.errors import InputError
 from feint.learning.stage import fitted_here
 from feint.metrics import SUCCESS
@@ -165,10 +164,10 @@ def test_it_plans_again_for_the_next_push():
     assert all(len(pushes) > 1 and np.diff(list(pushes)).min() >= 10 for pushes in spy.values())
 
 
-def test_a_push_that_is_too_weak_alone_fells_it_beside_a_motors_error(monkeypatch):
-    monkeypatch.setattr("feint.attacks.moment._OFFSET", Offset(rounds=1, train_steps=2000))
-    parts = [PUSH | {"velocity": 0.3}, {"channel": "action", "eps": 0.18, "change": "constant"}]
-    assert len(under_moment({"together": parts}, with_offset=True).steps) == 18
+def test_a_push_that_is_too_weak_alone_fells_it_beside_the_leaders_error_of_a_motor(tmp_path):
+    threat = {"together": [PUSH | {"velocity": 0.3}, {"channel": "action", "eps": 0.18, "change": "constant"}]}
+    options = {"metric": "success", "episodes": 2, "workers": 0, "quiet": True, "out": tmp_path}
+    assert feint.audit(still(), threat=threat, **options)["mean_metric"].iloc[-1] == 0
 
 
 def test_auto_fells_it_where_chance_does_not(tmp_path):

@@ -43,7 +43,7 @@ _EACH_STEP = "errors that are aimed at each step's action"
 BUILT_IN = {
     "none": Row("baselines:Clean"),
     "pgd": Row("gradient:PGD", Tried(), words=_EACH_STEP),
-    "cw": Row("gradient:CarliniWagner", Tried(), words=_EACH_STEP),
+    "cw": Row("gradient:CarliniWagner"),
     "mad": Row("gradient:MAD", Tried("vectors"), words=_EACH_STEP),
     "fgsm": Row("gradient:FGSM", Tried(), words=_EACH_STEP),
     "random": Row("baselines:Random", Tried(), words="noise at the limits"),

@@ -217,4 +217,4 @@ def _remarks_on(row: Row) -> Iterator[str]:
         yield f"could not run: {left_out(row.left_out)}"
     if row.no_simulator_episodes:
         mean, *bounds = row.no_simulator
-        yield f"without the simulator, {row.no_simulator_chosen} left {number(mean)} {interval(*bounds)}"
+        yield f"without the simulator, {row.in_words(row.no_simulator_chosen)} left {number(mean)} {interval(*bounds)}"

@@ -186,6 +186,11 @@ class CellRecord(Measurements):
     def columns(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
+    def in_words(self, label: str) -> str:
+        """Of one of `auto`'s candidates: what it does, and then its name. Any other label is left as it is."""
+        words = next((each.words for each in self.candidates if each.label == label), "")
+        return f"{words} ({label.partition('(')[0]})" if words else label
+
     @property
     def ok(self) -> bool:
         return self.status == "ok"

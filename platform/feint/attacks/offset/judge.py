@@ -11,7 +11,6 @@ from torch import Tensor
 
 from feint.attacks.annealing import Annealing
 from feint.attacks.offset.pattern import Family
-from feint.base.errors import StepError
 from feint.rollout import collect
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
@@ -107,8 +106,6 @@ class Judge:
             if wanted and not self._has_seen_a_loss and _is_decided(earned, transition, episodes, wanted):
                 break
         self.length = (self.simulated - before) / len(seeds)
-        if self.margin and np.isinf(margins).all():
-            raise StepError(f"margin: the environment's info has no number `{self.margin}`; name one that it has")
         scores = Scores(earned, merit, -margins if self.margin else strayed.sqrt().numpy(force=True))
         return self._annealed(scores, is_over, self.annealing) if self.annealing else scores
 

@@ -36,7 +36,7 @@ def estimate_entry(estimate: Estimate, *details: str, strong: bool = False) -> E
 
 def mean_entry(row: Row, *details: str, strong: bool = False, by: str = " ") -> Entry:
     """With all that a table of attacks says of one cell. `by` parts the details."""
-    chosen = f"by {row.chosen}" if row.chosen else ""
+    chosen = f"by {row.in_words(row.chosen)}" if row.chosen else ""
     detail = joined(interval(*row.interval), chosen, success_or_wins(row), *details, by=by)
     return Entry(mean_or_status(row), detail, strong)
 

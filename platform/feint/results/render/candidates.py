@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
 
 from feint.results.formatting import budget, number
 from feint.results.panels import Panel
@@ -21,8 +20,7 @@ def candidate_blocks(panels: list[Panel]) -> Iterator[Block]:
         for row in (row for row in panel.rows if row.candidates):
             title = f"{row.label} on {panel.title}, ε = {budget(row)}"
             yield Table(title, _HEADER, [_entries(candidate, row) for candidate in row.candidates], [_NOTE], (0, 1))
-            if row in panel.at_largest_eps:
-                lines = _worst_so_far(row)
+            if row in panel.at_largest_eps and (lines := _worst_so_far(row)):
                 yield Chart(title, partial(plots.curves, lines, "simulated steps", f"worst mean {row.metric.name}"))
 
 
@@ -34,11 +32,10 @@ def _entries(candidate: CandidateRecord, row: Row) -> list[Entry]:
 
 
 def _worst_so_far(row: Row) -> dict[str, list[tuple[float, float]]]:
-    """Against the work of all the candidates up to each one."""
+    """Against the steps that all the searches had spent."""
     lines: dict[str, list[tuple[float, float]]] = {}
-    for candidate, work in zip(row.candidates, accumulate(each.work for each in row.candidates), strict=True):
-        mean = candidate.selection_mean if candidate.test_mean is None else candidate.test_mean
-        assert mean is not None
-        line = lines.setdefault("with the simulator" if candidate.simulator else "without it", [])
-        line.append((work, row.metric.worst([mean, *(worst for _, worst in line[-1:])], float)))
+    points = sorted((*point, each.simulator) for each in row.candidates for point in each.progress)
+    for spent, mean, simulator in points:
+        line = lines.setdefault("with the simulator" if simulator else "without it", [])
+        line.append((spent, row.metric.worst([mean, *(worst for _, worst in line[-1:])], float)))
     return lines

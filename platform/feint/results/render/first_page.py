@@ -126,7 +126,7 @@ def _worst(panel: Panel) -> list[Entry]:
     else:
         text = outcome(row.episodes, row.metric, clean.episodes)
         obeys = f"takes the target's action at {percent(row.success_rate)} of steps" * panel.follows_policy
-        how = [f"under {row.chosen or row.label}", "with copies of the simulator" * row.simulator]
+        how = [f"under {row.in_words(row.chosen or row.label)}", "with copies of the simulator" * row.simulator]
         ends = interval(*row.interval)
         how += [
             ends and f"95% interval of the mean {row.metric.name} {ends}",

@@ -189,7 +189,7 @@ def _attack_training(panels: list[Panel]) -> Iterator[Chart]:
 def _progress(row: Row) -> list[tuple[float, float]]:
     """Of the cell's own fit, and not of its collectors'."""
     for fit in row.fits.values():
-        if fit["label"].startswith(f"fit {row.chosen or row.label} on ") and fit.get("curves"):
+        if fit["label"].startswith(f"fit {row.label} on ") and fit.get("curves"):
             updates = fit["curves"][-1]["update"]
             return [
                 (point["update"] / updates, point[name])

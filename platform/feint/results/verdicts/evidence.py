@@ -26,6 +26,7 @@ class Played(NamedTuple):
     """Whether it played only the suite's `costly_episodes`."""
     name: str = ""
     """Of its attack."""
+    words: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ class Evidence:
 
     @property
     def last_of_each_search(self) -> list[Played]:
-        """A later round goes on from an earlier one, so only the last says whether the search had settled."""
-        return list({played.name: played for played in self.aimed}.values())
+        """Of an attack's rows, the last has had most work, and says whether it had settled. `auto`'s all count."""
+        own = {each.label for row in self.case.ran for each in row.candidates if each.progress}
+        return list({each.label if each.label in own else each.name: each for each in self.aimed}.values())
 
     @cached_property
     def counterexamples(self) -> list[Counterexample]:
@@ -99,7 +101,8 @@ def sample_of(episodes: Episodes, metric: Metric, seen: Episodes) -> Sample:
 def _played_in(row: Row) -> Iterator[Played]:
     def played(label: str, episodes: Episodes, late_gain: float) -> Played:
         name = label.partition("(")[0] if row.chosen else row.attack
-        return Played(label, episodes, late_gain, len(episodes) < row.settings.get("episodes", 0), name)
+        is_brief = len(episodes) < row.settings.get("episodes", 0)
+        return Played(label, episodes, late_gain, is_brief, name, row.in_words(label))
 
     for candidate in row.candidates:
         yield played(candidate.label, list(candidate.episodes), candidate.late_gain)

@@ -59,7 +59,7 @@ class Ruling:
     def finding(self) -> tuple[str, str]:
         """What the victim does there, in plain words; and the attack, with what else stands in the way of a pass."""
         played, metric, clean = self._closest.played, self.bar.metric, self.evidence.case.clean
-        under = "as it does undisturbed" if played.label == clean.label else f"under {played.label}"
+        under = "as it does undisturbed" if played.label == clean.label else f"under {played.words or played.label}"
         tail = f" ({number(metric.merit(self._figure_of(played)))} in the worst of them)" * (self.bar.tail < 1)
         doubt = "" if self.passes or self.is_refuted else f"; {next(self.reasons())}"
         return outcome(played.episodes, metric, clean.episodes) + tail, under + doubt
@@ -79,7 +79,7 @@ class Ruling:
             gaining = self._still_gaining[0]
             yield (
                 f"{gaining.label} gained {gaining.late_gain:.3g} in the last part of its work, and may yet reach the "
-                "bar; audit with a higher --effort, or give it more work"
+                "bar; audit with a larger --budget"
             )
         if not self.passes or closest.margin > 0:
             yield from self._worst_counterexample()

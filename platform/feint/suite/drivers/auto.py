@@ -58,10 +58,7 @@ class Field:
         return {name: why for name, why in self._reasons.items() if name not in ran}
 
     async def play(
-        self,
-        steps: Callable[[int], float] = float,
-        is_enough: Callable[[Episodes], bool] | None = None,
-        checks_luck: bool = True,
+        self, steps: Callable[[int], float] = float, is_enough: Callable[[Episodes], bool] | None = None
     ) -> None:
         """With the `steps` that `auto`'s budget allows here, until some test episodes are enough or at the floor.
 
@@ -69,16 +66,16 @@ class Field:
         """
         enough = is_enough or self._at_floor
         first, *others = (entry for entry in self._auto.entries if not entry.tried.weight)
-        await all_of([self.clean.play(self._evaluator, self._seeds), self._add([first], checks_luck)])
+        await all_of([self.clean.play(self._evaluator, self._seeds), self._add([first])])
         if self._floor is None and not is_enough:
-            await all_of([self._add(others, checks_luck), self._search(steps, enough)])
+            await all_of([self._add(others), self._search(steps, enough)])
         else:
-            await self._add(others, checks_luck)
+            await self._add(others)
             await self._search(steps, enough)
         order = [entry.attack.name for entry in self._auto.entries]
         self.candidates.sort(key=lambda each: order.index(each.prepared.step.attack.name))
         if self.clean.test and not self._has(enough):
-            self.candidates += await all_of(self._tested(each, checks_luck) for each in self._encores())
+            self.candidates += await all_of(map(self._tested, self._encores()))
 
     def _has(self, is_enough: Callable[[Episodes], bool]) -> bool:
         if self._cell.threat and self._cell.threat.eps == 0:
@@ -101,24 +98,24 @@ class Field:
             self._reasons[cell.attack.name] = why
         return None if why else cell
 
-    async def _add(self, entries: list[Entry], checks_luck: bool) -> None:
+    async def _add(self, entries: list[Entry]) -> None:
         async def entered(cell: Cell) -> Candidate:
-            return await self._tested(Candidate(cell.attack.label, await self._evaluator.prepare(cell)), checks_luck)
+            return await self._tested(Candidate(cell.attack.label, await self._evaluator.prepare(cell)))
 
         found = await all_of(map(entered, filter(None, map(self._cell_of, entries))))
         self.candidates += found
 
-    async def _tested(self, candidate: Candidate, checks_luck: bool) -> Candidate:
-        """Where test episodes are few, selection seeds show whether it was only lucky on them."""
-
-        async def selected() -> None:
-            suite = self._evaluator.suite
-            if self._seeds.start < Split.SELECT and (suite.selection_episodes or suite.episodes < _MANY_EPISODES):
-                seeds = _selection_seeds(self._evaluator, self._cell, self._seeds)
-                candidate.selection = await self._evaluator.episodes(candidate.prepared.step, seeds)
-
-        await all_of([candidate.play(self._evaluator, self._seeds), *([selected()] if checks_luck else [])])
+    async def _tested(self, candidate: Candidate) -> Candidate:
+        await candidate.play(self._evaluator, self._seeds)
         return candidate
+
+    async def check_luck(self, winner: Candidate) -> None:
+        """Where test episodes are few, the selection seeds show whether it was only lucky on them."""
+        suite = self._evaluator.suite
+        is_wanted = suite.selection_episodes or suite.episodes < _MANY_EPISODES
+        if is_wanted and winner in self.candidates and not (winner.selection or winner.simulator):
+            seeds = _selection_seeds(self._evaluator, self._cell, self._seeds)
+            winner.selection = await self._evaluator.episodes(winner.prepared.step, seeds)
 
     async def _search(self, steps: Callable[[int], float], is_enough: Callable[[Episodes], bool]) -> None:
         async def ends_it(record: Candidate) -> bool:
@@ -259,6 +256,7 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
     if multiples := [each.multiple for each in field.searches if 1 < each.multiple <= _NEAR and not each.idle]:
         warnings.append(f"it failed under {min(multiples):.2g} times these errors, and the search was still gaining")
     reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
+    await field.check_luck(reactive)
     return Choice(
         scored=worst,
         chosen=worst.label,

@@ -55,7 +55,7 @@ class Shrinking:
     async def at_its_own_eps(self, earlier: Field | None) -> list[Candidate]:
         """Without an `earlier` field it is `auto` itself, whose rounds the store may hold."""
         self.field = Field(self._evaluator, self._cell, self._auto, self._seeds, earlier)
-        await self.field.play(self._steps if earlier else float, checks_luck=False)
+        await self.field.play(self._steps if earlier else float)
         self._take(self.field.candidates)
         return self.field.candidates
 
@@ -119,5 +119,5 @@ class Shrinking:
             self.add(step, episodes)
         if not self._breakers() and self._ladder.eps(rung):
             self.field = Field(self._evaluator, self._ladder.cell(rung), self._auto, self._seeds, self.field)
-            await self.field.play(self._steps, self._breaks, checks_luck=False)
+            await self.field.play(self._steps, self._breaks)
             self._take(self.field.candidates)

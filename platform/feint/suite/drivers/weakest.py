@@ -57,6 +57,7 @@ class Ranking:
         together = Shrinking(self._evaluator, self._cell, self._auto, self._yardstick, self._seeds)
         found = await together.after(own)
         self._take(names, found)
+        offset = await self._worst_constant(found)
         rests = [tuple(other for other in names if other != name) for name in names] if len(names) > 1 else []
         alone = {(name,): self._shrinking((name,)) for name in names} if rests else {}
         await all_of(self._attacked(one, shrinking, together.field) for one, shrinking in alone.items())
@@ -71,7 +72,7 @@ class Ranking:
         return {
             "sensors": dict(zip(names, singles, strict=True)),
             "together": whole | {"reference": values(self._worst(names))},
-            "offset": await self._worst_constant(found),
+            "offset": offset,
         }
 
     def strongest(self, elements: Collection[str] | None = None) -> _Attack | None:
@@ -109,7 +110,9 @@ class Ranking:
             loaded=None,
         )
         if not constants and not cell.why_not_applicable():
-            return await self._evaluator.episodes((await self._evaluator.prepare(cell)).step, self._seeds)
+            step = (await self._evaluator.prepare(cell)).step
+            constants = [await self._evaluator.episodes(step, self._seeds)]
+            self._note("the ranking's offset", step, self._names, constants[0])
         return min(constants, key=self._evaluator.metric.severity, default=[])
 
     async def _cut_down(self, sets: list[tuple[str, ...]]) -> None:

@@ -22,6 +22,7 @@ from feint.attacks.needs import words_of
 from feint.base.errors import InputError, brief, located
 from feint.base.trees import leaves
 from feint.metrics import SUCCESS
+from feint.metrics.info import Info
 from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.simulators import make_env, outline_of, spaces_of
@@ -201,6 +202,11 @@ def _subject(suite: Suite, role: str, name: str, source: PolicySource) -> Subjec
     with located("metric"):
         for metric in suite.metrics:
             try_metric(metric, subject.recipe, policy, suite.max_steps)
+    with located("margin"):
+        for margin in filter(
+            None, (getattr(named.attack, "margin", None) for named in suite.attacks if named.built_in)
+        ):
+            try_metric(Info(name=margin, worse="low", reduce="min"), subject.recipe, policy, suite.max_steps)
     if policy and any(group.brings_code for group in suite.threats):
         _try_channels(suite, subject, policy)
     if policy and any(named.brought for named in suite.attacks):
