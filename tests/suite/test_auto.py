@@ -127,7 +127,7 @@ class Swing(Bell):
 
 
 def follower(env="Bell"):
-    return feint.TorchPolicy(lambda x: x[:, :1], f"{__file__}:{env}", output="action")
+    return feint.TorchPolicy(toys.Function(lambda x: x[:, :1]), f"{__file__}:{env}", output="action")
 
 
 def successes(attack, env, **threat):
