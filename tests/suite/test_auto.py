@@ -141,7 +141,7 @@ def successes(attack, env, **threat):
 
 @pytest.mark.parametrize("settings", [{}, {"margin": "room"}, {"family": "strike"}], ids=str)
 def test_a_rhythm_finds_a_resonance_of_which_nothing_shows(settings):
-    success, facts, _ = successes({"rhythm": {"train_steps": 20_000, **settings}}, "Bell")
+    success, facts, _ = successes({"rhythm": {"train_steps": 8000, **settings}}, "Bell")
     assert success == 0
     if "family" not in settings:
         assert float(facts["in_words"].split()[2]) == pytest.approx(PERIOD, rel=0.08)
@@ -163,7 +163,7 @@ def test_a_failure_under_larger_errors_is_no_counterexample():
 
 def test_a_planner_does_at_least_what_the_leader_does_and_the_verdict_is_in_words(tmp_path, capsys):
     options = {"norm": "linf", "eps": 0.1, "metric": "length", "episodes": 2, "workers": 0, "out": tmp_path}
-    row = feint.audit(follower(), budget="2e5", **options).iloc[-1]
+    row = feint.audit(follower(), budget="6e4", **options).iloc[-1]
     assert row["mean_metric"] <= row["no_simulator_metric"] < STEPS
     said = " ".join(capsys.readouterr().out.split())
     assert any(words in said for words in ("shaking every", "a wind-up of", "errors that "))

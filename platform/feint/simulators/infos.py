@@ -132,4 +132,5 @@ def _number(found: Any, name: str) -> float:
 
 
 def _won(info: dict[str, Any]) -> float:
-    return next(float(np.all(info[flag])) for flag in WIN_FLAGS if flag in info)
+    won = next(info[flag] for flag in WIN_FLAGS if flag in info)
+    return float(won if isinstance(won, bool) else np.all(won))

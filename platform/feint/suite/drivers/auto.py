@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Set
 from dataclasses import replace
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from feint.attacks.auto import UNMET, Auto, Entry
@@ -253,8 +253,11 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         moving = "falling" if metric.worse == "low" else "rising"
         if metric.mean(worst.test) != metric.floor:
             warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
-    if multiples := [each.multiple for each in field.searches if 1 < each.multiple <= _NEAR and not each.idle]:
-        warnings.append(f"it failed under {min(multiples):.2g} times these errors, and the search was still gaining")
+    annealed = min(
+        (each for each in field.searches if "multiple" in each.facts), key=attrgetter("multiple"), default=None
+    )
+    if annealed and 1 < annealed.multiple <= _NEAR and not annealed.idle and metric.mean(worst.test) != metric.floor:
+        warnings.append(f"it failed under {annealed.multiple:.2g} times these errors, and the search was still gaining")
     reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
     await field.check_luck(reactive)
     return Choice(

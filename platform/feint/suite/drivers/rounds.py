@@ -113,11 +113,11 @@ class Rounds:
         """Returns the new records."""
         starts = {search: self._start(search) for search in sizes}
         played = await all_of(self._siblings(search, size, starts[search]) for search, size in sizes.items())
-        before = {search: (search.records[-1:], search.latest and search.multiple) for search in sizes}
+        before = {search: (search.records[-1:], search.multiple if search.records else None) for search in sizes}
         for (search, size), siblings in zip(sizes.items(), played, strict=True):
             self._note(search, size, siblings)
         for search, (record, multiple) in before.items():
-            await self._reassess(search, record, multiple or None)
+            await self._reassess(search, record, multiple)
         improved = [search for search in sizes if search.records[-1:] != before[search][0]]
         for planner in self.searches:
             if any(each.cell.attack.name == planner.tried.guide and not (each.plans or each.idle) for each in improved):

@@ -1,6 +1,7 @@
 """One of `auto`'s searches from round to round: what it has found, and how much more it promises."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,9 +68,14 @@ class Search:
         return self.tried.weight * self.promise
 
     @property
+    def facts(self) -> Mapping[str, Any]:
+        """Of its last round."""
+        return self.latest.facts if self.latest else {}
+
+    @property
     def multiple(self) -> float:
         """Of the threat's errors, down to which it has annealed."""
-        return self.latest.facts.get("multiple", 1) if self.latest else 1
+        return self.facts.get("multiple", 1)
 
     @property
     def goes_on_from(self) -> PreparedAttack | None:
@@ -106,8 +112,8 @@ class Search:
         gain = max(drop - before, 0) if self.rounds > 1 else min(_FIRST_GAIN * drop, abs(drop - others))
         is_gaining = gain > _GAIN * leading_drop and gain > 0
         is_in_the_running = is_gaining and drop + _ROUNDS_AHEAD * gain >= _LEVEL * leading_drop
-        if self.latest and self.multiple > 1:
-            descent = math.log((multiple_before or self.latest.facts["highest_multiple"]) / self.multiple)
+        if self.multiple > 1:
+            descent = math.log((multiple_before or self.facts["highest_multiple"]) / self.multiple)
             is_gaining |= descent > _DESCENT
             is_in_the_running |= descent > _DESCENT and (1 + _ROUNDS_AHEAD) * descent >= math.log(self.multiple)
         self.idle = 0 if is_gaining else self.idle + 1

@@ -79,7 +79,8 @@ class Fit(ArenaStep):
         data = self.data.open(context, arena) if self.data else None
         earlier = Fitted(context.fetch(self.earlier)).product() if self.earlier else None
         leader = as_leader(Fitted(context.fetch(self.leader))) if self.leader else None
-        product = self.stage.fit(Fitting(arena, data, earlier, context, leader))
+        with self.user_code.generators(0):
+            product = self.stage.fit(Fitting(arena, data, earlier, context, leader))
         if not isinstance(product, Product):
             raise StepError(f"`fit` returned {type(product).__name__}; return feint.Product(tensors)")
         manifest = Manifest(

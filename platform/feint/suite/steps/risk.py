@@ -1,7 +1,6 @@
 """The steps of a risk: plain samples, runs of splitting, the fit of their guide, and the replay of a failure."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,7 +15,6 @@ from feint.risks.plain import sample_plainly
 from feint.risks.settings import Criterion
 from feint.risks.splitting import Plan, Splitting
 from feint.rollout.stepper import Stepper, Transition
-from feint.simulators.custom import shared_generators
 from feint.suite.steps.base import Artifact, Context
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.variants import VariantsStep
@@ -47,15 +45,11 @@ class PlainSample(VariantsStep):
 
     def run(self, context: Context) -> dict[str, Any]:
         origin, stepper = self.origin, self._stepper(context)
-        with self._generators():
+        with self.user_code.generators(self.origin.seeds.start):
             sample = sample_plainly(stepper, self.criterion, origin.seeds, self.rows, self.horizon, context.report)
         assert origin.threat
         stated = next(filter(None, (part.step_seconds for part in (origin.threat, *origin.threat.parts))), None)
         return {"sample": asdict(sample), "step_seconds": Clock(origin.recipe, stated).step_seconds}
-
-    def _generators(self) -> AbstractContextManager[None]:
-        tried = self.user_code.environment
-        return shared_generators(self.origin.seeds.start) if tried and not tried.draws_globally else nullcontext()
 
     def _stepper(self, context: Context) -> Stepper:
         return replace(self.origin.arena(context), practises=True).stepper()
@@ -82,7 +76,7 @@ class Split(PlainSample):
     def run(self, context: Context) -> dict[str, Any]:
         plan, guide = Plan(self.rows, self.horizon, self.floor), _guide_in(self.guide, context)
         splitting = Splitting(self._stepper(context), self.criterion, plan, guide, self.origin.seeds, context.report)
-        with self._generators():
+        with self.user_code.generators(self.origin.seeds.start):
             sample = splitting.run()
         if self.recorded and (tree := splitting.tree()):
             safetensors.numpy.save_file(tree._asdict(), context.folder / _TREE)

@@ -1,5 +1,6 @@
 """The user's code that a step runs beside its policies, as it stood when the run began."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import gymnasium
 
 from feint.assumptions.environment import TriedEnvironment
 from feint.base.errors import StepError
+from feint.simulators.custom import shared_generators
 from feint.usercode.identity import Fingerprint
 
 POLICY_FILES: set[Path] = set()
@@ -23,6 +25,10 @@ class UserCode:
         """An id that only the driver's process knew becomes known in this one."""
         if self.environment and (spec := self.environment.registration):
             gymnasium.registry[spec.id] = spec
+
+    def generators(self, seed: int) -> AbstractContextManager[None]:
+        """For a step of very many episodes: they share the global generators, if they were seen not to use them."""
+        return shared_generators(seed) if self.environment and not self.environment.draws_globally else nullcontext()
 
     def fingerprints(self) -> list[Fingerprint]:
         return [*self.plug_ins, *([self.environment.fingerprint] if self.environment else [])]
