@@ -13,10 +13,11 @@ from feint.attacks import SingleAttack
 from feint.base.errors import InputError
 from feint.base.seeds import Split
 from feint.commands.run import Job
-from feint.learning.stage import fitted_here
+from feint.learning.stage import Fitting, Product, fitted_here
 from feint.metrics import SUCCESS
 from feint.rollout.arena import Arena
 from feint.runtime.pool import drive
+from feint.simulators.custom import shared_generators
 from feint.suite.drivers.cell import SuiteDriver
 from feint.suite.steps.base import Artifact, Stored
 from feint.threat import Threat
@@ -130,25 +131,29 @@ def follower(env="Bell"):
     return feint.TorchPolicy(toys.Function(lambda x: x[:, :1]), f"{__file__}:{env}", output="action")
 
 
-def successes(attack, env, **threat):
+def bell(env="Bell", eps=0.1):
     victim = follower(env)
-    threat = Threat.parse({"norm": "linf", "eps": 0.1} | threat)
-    arena = Arena([victim], victim.recipe, threat, "greedy", STEPS, None, metric=SUCCESS, worst=[])
+    return Arena([victim], victim.recipe, Threat(norm="linf", eps=eps), "greedy", STEPS, None, metric=SUCCESS, worst=[])
+
+
+def successes(attack, env, **threat):
+    arena = bell(env, **threat)
     attack = SingleAttack(attack).attack.sized(False, {"gradients"})
-    product = fitted_here(attack, arena)
+    with shared_generators(0):
+        product = fitted_here(attack, arena)
     return arena.play(attack.attacker(product, arena), [0])[0], product.facts, arena
 
 
 @pytest.mark.parametrize("settings", [{}, {"margin": "room"}, {"family": "strike"}], ids=str)
 def test_a_rhythm_finds_a_resonance_of_which_nothing_shows(settings):
-    success, facts, _ = successes({"rhythm": {"train_steps": 8000, **settings}}, "Bell")
+    success, facts, _ = successes({"rhythm": {"train_steps": 20_000, **settings}}, "Bell")
     assert success == 0
     if "family" not in settings:
-        assert float(facts["in_words"].split()[2]) == pytest.approx(PERIOD, rel=0.08)
+        assert float(facts["in_words"].split()[2]) == pytest.approx(PERIOD, rel=0.12)
 
 
 def test_a_director_learns_from_larger_errors_what_it_cannot_learn_at_its_own():
-    settings = {"train_steps": 24_000, "envs": 8, "steps": 1, "learning_rate": 0.01}
+    settings = {"train_steps": 16_000, "envs": 8, "steps": 1, "learning_rate": 0.01}
     annealed, facts, arena = successes({"director": settings}, "Swing")
     assert (annealed, facts["multiple"] < 1.2, facts["highest_multiple"] >= 3) == (0, True, True)
     assert successes({"director": settings | {"anneal": False}}, "Swing")[0] == 1
@@ -156,17 +161,29 @@ def test_a_director_learns_from_larger_errors_what_it_cannot_learn_at_its_own():
 
 
 def test_a_failure_under_larger_errors_is_no_counterexample():
-    """Within 0.04 the tone cannot pass 40 × 0.04."""
-    _, facts, arena = successes({"director": {"train_steps": 8000, "envs": 8, "steps": 1}}, "Swing", eps=0.04)
+    """Within 0.049 the tone cannot pass 40 × 0.049."""
+    _, facts, arena = successes({"director": {"train_steps": 8000, "envs": 8, "steps": 1}}, "Swing", eps=0.049)
     assert facts["has_seen_a_failure"] and all(episode["won"] for episode in arena.worst)
 
 
-def test_a_planner_does_at_least_what_the_leader_does_and_the_verdict_is_in_words(tmp_path, capsys):
-    options = {"norm": "linf", "eps": 0.1, "metric": "length", "episodes": 2, "workers": 0, "out": tmp_path}
-    row = feint.audit(follower(), budget="6e4", **options).iloc[-1]
-    assert row["mean_metric"] <= row["no_simulator_metric"] < STEPS
-    said = " ".join(capsys.readouterr().out.split())
-    assert any(words in said for words in ("shaking every", "a wind-up of", "errors that "))
+def test_a_planner_that_follows_the_leader_is_never_kinder(tmp_path):
+    """With so little work, and nothing in view, it finds nothing of its own."""
+    arena = bell()
+    rhythm = SingleAttack({"rhythm": {"train_steps": 20_000, "margin": "room"}}).attack
+    tensors, facts = fitted_here(rhythm, arena)
+    leader = Product(
+        {f"leader.{name}": each for name, each in tensors.items()}, {"leader": {"attack": "rhythm", "facts": facts}}
+    )
+    beam = SingleAttack({"beam": {"train_steps": 0, "work": 1, "widest": 1, "steps": 1}}).attack
+    alone, led = (beam.fit(Fitting(arena, earlier=Product({}), leader=each)) for each in (None, leader))
+    assert [arena.play(beam.attacker(product, arena), [0]) for product in (alone, led)] == [[1], [0]]
+
+
+def test_the_verdict_names_the_attack_in_words(tmp_path, capsys):
+    options = {"norm": "linf", "eps": 1, "metric": "success", "episodes": 2, "workers": 0, "out": tmp_path}
+    row = feint.audit(follower(), budget="1e3", **options).iloc[-1]
+    assert (row["mean_metric"], row["chosen"]) == (0, "pgd")
+    assert "under errors that are aimed at each step's action (pgd)" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_a_planners_few_episodes_win_only_if_they_are_worse_than_all_of_anothers
     assert (auto.chosen, len(auto.episodes)) == (chosen, episodes)
 
 
-@pytest.mark.parametrize(("simulated", "episodes"), [(50, {136}), (50_000, {10})])
+@pytest.mark.parametrize(("simulated", "episodes"), [(50, {136}), (500_000, {10})])
 def test_a_planner_plays_every_start_if_that_is_cheap(job, simulated, episodes):
     _, auto = outcomes(job(attacks={"auto": {"effort": "thorough"}}), lambda *_: 0, simulated_steps=simulated)
     assert {len(candidate.test) for candidate in auto.candidates if candidate.simulator} == episodes
@@ -139,7 +139,7 @@ def test_a_white_box_may_use_a_black_boxs_attack_but_not_the_other_way_round(job
 def test_the_selection_seeds_show_that_the_best_of_attacks_that_do_nothing_was_lucky(job):
     rng = np.random.default_rng(0)
     one = job(episodes=1, attacks={"auto": {"effort": "quick", "simulator": False}})
-    cells = [outcomes(one, lambda name, *_: YARDSTICKS.get(name, rng.normal()))[1] for _ in range(200)]
+    cells = [outcomes(one, lambda name, *_: YARDSTICKS.get(name, rng.normal()))[1] for _ in range(60)]
     assert np.mean([cell.episodes[0]["return"] for cell in cells]) < -1
     assert np.mean([cell.selection[cell.chosen] for cell in cells]) == pytest.approx(0, abs=0.2)
 

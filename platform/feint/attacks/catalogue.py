@@ -96,7 +96,9 @@ BUILT_IN = {
         words="errors that are planned on a copy of the simulator",
     ),
     "lookahead": Row(
-        "lookahead:Lookahead", Tried(*_CHANGES, weight=0.7), words="errors that are planned on a copy of the simulator"
+        "lookahead:Lookahead",
+        Tried(*_CHANGES, weight=0.3, units=4),
+        words="errors that are planned on a copy of the simulator",
     ),
     "auto": Row("auto:Auto"),
 }

@@ -37,7 +37,7 @@ _EVIDENCE = 2
 _FIRST_MULTIPLE = 3.0
 _FAILING_SHARE = 0.7
 """Of the steps, that annealing keeps in episodes that fail."""
-_ANNEALING_RATE, _LARGEST_CHANGE, _FIRST_RISE = 0.2, 0.1, 0.04
+_ANNEALING_RATE, _LARGEST_CHANGE, _FIRST_RISE = 0.2, 0.1, 0.07
 _LAST_RATE = 0.3
 """Of the learning rate, where annealing keeps changing the task."""
 

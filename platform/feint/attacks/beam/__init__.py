@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
+from feint.attacks.annealing import Baseline
 from feint.attacks.beam.expert_iteration import ExpertIteration
 from feint.attacks.beam.follower import Follower
 from feint.attacks.beam.guide import Guide
@@ -20,7 +21,7 @@ from feint.base.settings import Count, Whole
 from feint.learning.stage import Fitting, Product, Stage, filled, under
 from feint.rollout.arena import Arena
 
-_DISCOUNT = 0.99
+_DISCOUNT, _VALUE_EPISODES = 0.99, 320
 _NARROWEST_PASS = 24
 """States side by side, with their branches."""
 
@@ -28,17 +29,21 @@ _NARROWEST_PASS = 24
 class ValueStage(Stage):
     """`lookahead`'s value of a state. A search that can try every push does as well without it."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     shared_as: ClassVar[str] = "state value"
+
+    def earlier(self) -> Baseline:
+        return Baseline()
 
     def seconds(self, pixels: bool, models: int) -> float:
         return 20
 
     def fit(self, fitting: Fitting) -> Product:
+        assert fitting.earlier
         arena = fitting.arena
         if Pushes(arena, None, 0).listed is not None:
             return Product({})
-        steps = default_steps(arena)
+        steps = min(default_steps(arena), int(_VALUE_EPISODES * fitting.earlier.facts["episode_length"]))
         value, _ = fit_value(arena, steps, _DISCOUNT, 0, fitting.monitor)
         return Product(Guide(arena, value).state_dict(), {"simulated_steps": steps})
 
