@@ -73,7 +73,7 @@ def test_auto_finds_a_failure_that_one_episode_in_five_allows(tmp_path):
     job.save(outcomes)
     job.folder.render()
     page = (job.folder.path / "report.html").read_text()
-    assert all(text in page for text in ("The candidates of auto", "Without the simulator", "fgsmlw"))
+    assert all(text in page for text in ("The candidates of auto", "(beam)", "fgsmlw"))
 
 
 def test_a_copy_has_the_state_in_plain_objects_and_not_their_future_draws():

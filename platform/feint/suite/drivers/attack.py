@@ -27,7 +27,7 @@ class Candidate:
     progress: list[tuple[int, float]] = field(default_factory=list)
     """As in a `CandidateRecord`."""
     last_gain: float | None = None
-    """Of its search's last round, if there were several."""
+    """Of its search's last round."""
 
     @property
     def words(self) -> str:

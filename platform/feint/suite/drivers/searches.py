@@ -47,6 +47,7 @@ class Search:
     played: int = 0
     """Steps of the episodes by which its rounds were judged."""
     last_gain: float | None = None
+    """What a gate may expect of another round. One that has only come level with the others has found their limit."""
 
     @property
     def plans(self) -> bool:
@@ -119,7 +120,10 @@ class Search:
         self.idle = 0 if is_gaining else self.idle + 1
         usual = _LEADING if drop >= _LEVEL * leading_drop > 0 else 1
         self.promise = _IN_THE_RUNNING if is_in_the_running else usual / min(1 + self.idle, 8) ** 2
-        self.last_gain = gain if self.rounds > 1 else None
+        if abs(drop - others) <= _GAIN * leading_drop:
+            self.last_gain = 0
+        elif self.rounds > 1 or not self.plans:
+            self.last_gain = gain if self.rounds > 1 else min(gain, self.facts.get("late_gain", 0))
 
     def revive(self) -> None:
         """A planner whose guide has learned something has another turn, with the same work."""
