@@ -83,7 +83,7 @@ def test_each_episode_has_its_parameters_and_the_worst_is_in_words(tmp_path):
 def test_parts_that_do_no_harm_alone_are_ranked_by_what_they_add(tmp_path, monkeypatch):
     monkeypatch.setattr("feint.suite.drivers.weakest._ASCENTS", 1)
     threat = {"together": [BIASES, MOTOR]}
-    run, _ = audited(tmp_path, "echo", threat, SEARCH, metric="success", weakest=True)
+    run, _ = audited(tmp_path, "echo", threat, {"auto": {"budget": 1500}}, metric="success", weakest=True)
     ranking = table(run, "sensors").set_index("sensor")
     assert list(ranking.index) == ["gyro", "joint", "motor", "compass", "all together"]
     assert list(ranking["mean_metric"]) == [1, 1, 1, 1, 0]

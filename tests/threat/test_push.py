@@ -167,7 +167,7 @@ def test_it_plans_again_for_the_next_push():
 def test_a_push_that_is_too_weak_alone_fells_it_beside_the_leaders_error_of_a_motor(tmp_path):
     threat = {"together": [PUSH | {"velocity": 0.3}, {"channel": "action", "eps": 0.18, "change": "constant"}]}
     options = {"metric": "success", "episodes": 2, "workers": 0, "quiet": True, "out": tmp_path}
-    assert feint.audit(still(), threat=threat, **options)["mean_metric"].iloc[-1] == 0
+    assert feint.audit(still(), threat=threat, effort="quick", **options)["mean_metric"].iloc[-1] == 0
 
 
 def test_auto_fells_it_where_chance_does_not(tmp_path):

@@ -24,6 +24,10 @@ _EPISODES, _EPISODES_ON_PIXELS, _STATES = 4, 1, 2000
 _MOST = 12.0
 _RUNGS_A_DOUBLING = 16
 """Each has traces of its own, so there are few."""
+_FAILING_SHARE, _SHORTEST_FAILURE = 0.7, 0.3
+"""Of the steps, that are to be in episodes that fail; and of a usual episode, for which any failure counts."""
+_FALL, _FASTEST_FALL, _RISE, _FIRST_RISE = 0.06, 1.5, 0.02, 0.07
+_KEPT = 0.9
 _CARRIED = ("halfway", "clean", "episode_length")
 
 
@@ -68,7 +72,7 @@ class Annealing:
         self.halfway, self.clean = facts["halfway"], facts["clean"]
         self.has_seen_a_failure = facts.get("has_seen_a_failure", False)
         self.multiple = facts["reached_eps"] / arena.eps if "reached_eps" in facts and arena.eps else first_multiple
-        self._highest = 0.0
+        self._highest = self._failing = 0.0
         self._arenas: dict[float, Arena] = {}
         self.move(0)
 
@@ -77,6 +81,17 @@ class Annealing:
         failures = merits < self.halfway
         self.has_seen_a_failure |= bool(failures.any())
         return failures
+
+    def after_play(self, merits: np.ndarray, lengths: np.ndarray, steps: int) -> None:
+        """For a learner that has played so many steps since it last said, in which these episodes ended.
+
+        Long episodes end in bursts, so what their failures earn is spent over the next updates.
+        """
+        counted = lengths[self.failed(merits)].clip(_SHORTEST_FAILURE * self._carried["episode_length"])
+        self._failing += counted.sum() / (_FAILING_SHARE * steps)
+        excess = min(self._failing - 1, _FASTEST_FALL)
+        self._failing = (self._failing - 1 - excess) * (self.multiple > 1) * _KEPT
+        self.move(-excess * (_FALL if excess > 0 else _RISE) if self.has_seen_a_failure else _FIRST_RISE)
 
     def move(self, change: float) -> None:
         """Of the multiple's logarithm."""

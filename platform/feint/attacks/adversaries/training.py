@@ -35,9 +35,6 @@ _FEWEST_COMPARED = 8
 _EVIDENCE = 2
 """Standard errors."""
 _FIRST_MULTIPLE = 3.0
-_FAILING_SHARE = 0.7
-"""Of the steps, that annealing keeps in episodes that fail."""
-_ANNEALING_RATE, _LARGEST_CHANGE, _FIRST_RISE = 0.2, 0.1, 0.07
 _LAST_RATE = 0.3
 """Of the learning rate, where annealing keeps changing the task."""
 
@@ -144,7 +141,7 @@ def train(
                     lengths += (scene.ages.numpy(force=True)[step.over] + 1).tolist()
             learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - decay * (update - 1) / updates))
             if annealing:
-                _anneal(annealing, np.array([*returns.values()]), np.array(lengths) / (horizon * envs))
+                annealing.after_play(np.array([*returns.values()]), np.array(lengths), horizon * envs)
             progress.note(returns, horizon * envs)
             if returns:
                 monitor.log(update, {"victim_return": fmean(returns.values())})
@@ -157,13 +154,6 @@ def train(
     elif not goes_on and not done and progress.learned_nothing():
         facts["warning"] = "the adversary did no more harm at the end of its training than at the start"
     return Product(learner.state_dict(), facts)
-
-
-def _anneal(annealing: Annealing, merits: np.ndarray, lengths: np.ndarray) -> None:
-    """By the episodes that have ended since the last update. Their `lengths` are shares of an update's steps."""
-    excess = ((annealing.failed(merits) - _FAILING_SHARE) * lengths).sum()
-    change = np.clip(-_ANNEALING_RATE * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
-    annealing.move(float(change) if annealing.has_seen_a_failure else _FIRST_RISE)
 
 
 class _ActorCritic(nn.Module):
