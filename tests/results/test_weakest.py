@@ -20,7 +20,7 @@ LEVER = {"lever": {"features": [0], "tolerance": 0.05}, "clock": {"features": [1
 
 def test_the_weakest_sensor_and_the_multiple_at_which_it_breaks(tmp_path):
     """The victim changes its action once the lever reads 0.1, and never reads the clock."""
-    run, _ = audited(tmp_path, "fork", {"sensors": LEVER, "weakest": True}, "pgd", episodes=2)
+    run, _ = audited(tmp_path, "fork", {"sensors": LEVER, "weakest": True}, {"auto": {"budget": 1000}}, episodes=2)
     ranking = pd.read_csv(run.path / "sensors.csv").set_index("sensor")
     assert list(ranking.index) == ["lever", "clock", "all together"]
     assert list(ranking["breaking_eps"]) == pytest.approx([2, np.nan, 2], rel=0.1, nan_ok=True)

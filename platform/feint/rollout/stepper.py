@@ -158,8 +158,8 @@ class Stepper:
             channel = channel or open_channel(threat, site)
             self._discrete = not isinstance(site.actions, gymnasium.spaces.Box)
             # A trace would take the state of any other channel for a constant.
-            traces = (Tracer(), Traced(channel.sense)) if threat.traits.differentiable else (None, None)
-            self._faced[threat] = channel, Enforcer(channel), *traces
+            tracer = Tracer() if threat.traits.differentiable else None
+            self._faced[threat] = channel, Enforcer(channel), tracer, Traced(channel.sense) if tracer else None
         self.threat = threat
         self.channel, self._enforcer, self._tracer, self._traced_sense = self._faced[threat]
 

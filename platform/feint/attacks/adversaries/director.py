@@ -86,6 +86,7 @@ class ControlInterface(AdversaryInterface):
         return self._controls.propose(scene, self._coded(choice), self.held + varied)
 
     def after_step(self, scene: Scene, transition: Transition) -> None:
+        assert scene.ages is not None
         for row in np.flatnonzero(transition.over) if len(self._variations) else ():
             outcome = (self._metric.merit(transition.so_far[row]), int(scene.ages[row]))
             self._outcomes.append(outcome)

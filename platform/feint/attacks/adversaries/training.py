@@ -137,7 +137,7 @@ def train(
                 buffer.add(step, learner.latest, -step.earned - interface.cost(scene, step))
                 interface.after_step(scene, step)
                 returns.update(zip(step.episodes[step.over], arena.metric.merit(step.so_far[step.over]), strict=True))
-                if annealing and step.over.any():
+                if annealing and step.over.any() and scene.ages is not None:
                     lengths += (scene.ages.numpy(force=True)[step.over] + 1).tolist()
             learner.learn(buffer, stepper.scene(), settings.learning_rate * (1 - decay * (update - 1) / updates))
             if annealing:

@@ -167,8 +167,8 @@ class Field:
         others = sum(simulated_steps(each.test) for each in records if each is not best)
         own = simulated_steps(best.selection or best.test[: len(rounds.planned)])
         prepared = replace(best.prepared, fits=search.fits, worst=search.worst)
-        totals = {"other_steps": search.played - own + others, "progress": progress, "last_gain": search.last_gain}
-        return replace(best, prepared=prepared, **totals)
+        other_steps = search.played - own + others
+        return replace(best, prepared=prepared, other_steps=other_steps, progress=progress, last_gain=search.last_gain)
 
     def _goes_on(self, planner: Candidate, rounds: Rounds) -> bool:
         """To seek rare starts: if that is cheap, and it has not felled the victim as it is."""

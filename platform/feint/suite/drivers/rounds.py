@@ -132,7 +132,7 @@ class Rounds:
             own = next((each.records[-1].prepared for each in guides if each.records), None)
         leader = self._best_of(each for each in self.searches if not each.cell.attack.attack.keeps_a_history)
         led_by = leader.records[-1].prepared if leader and leader is not search else None
-        return Start(own and own.step.fitted, led_by and led_by.step.fitted)
+        return Start(*(each.step.fitted if each else None for each in (own, led_by)))
 
     async def _siblings(self, search: Search, size: int, start: Start) -> list[Candidate]:
         count = 1 if search.plans else math.ceil(size / (_LONGEST * self._unit))
