@@ -29,6 +29,8 @@ class RiskSettings(Settings):
     """Simulated steps for each victim, threat and ε, with the learning. Unless given 5,000,000, on images a tenth."""
     precision: Annotated[Positive, Field(le=1), BeforeValidator(_share)] = 0.3
     """It stops once both ends of the 95% interval are within this share of the estimate, such as `30%` or 0.3."""
+    plain: bool = False
+    """Never split. That rules out failures which give no warning too, and needs far more steps."""
 
     def steps(self, pixels: bool) -> int:
         return self.budget or (_BUDGET_ON_PIXELS if pixels else _BUDGET)

@@ -5,8 +5,9 @@ a guide from them, and splits by that. Only runs that no guide of theirs was lea
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from statistics import fmean, median
 from typing import Any
 
@@ -33,7 +34,9 @@ from feint.suite.steps.risk import FitGuide, PlainSample, Retrace, Split
 
 _SHARDS, _LARGEST_SHARD = 50, 200_000
 """In the budget, and the steps in one."""
-_FEWEST_ROWS, _MOST_ROWS, _MOST_MUJOCO_ROWS, _BATCHED_ROWS = 128, 4096, 256, 2048
+_FEWEST_ROWS, _MOST_ROWS, _BATCHED_ROWS = 128, 4096, 2048
+_MUJOCO_ROWS = 64, 256
+"""For plain samples, and the most for splitting. Each takes megabytes, and as long to make as hundreds of steps."""
 _WORTH_LEARNING = 12
 """Shards. Where plain sampling needs fewer, or the budget has fewer, nothing is learned."""
 _EXPLORING = 0.4
@@ -96,13 +99,15 @@ class _Estimator:
         if "batch" in suite.model_fields_set or victim.pixels or victim.plays_alone:
             return usual, usual
         has_twin = batching.has_twin and self._cell.threat and not self._cell.threat.traits.changes_environments
-        most = _MOST_MUJOCO_ROWS if not batching.is_batched and _has_mujoco(victim.recipe) else _MOST_ROWS
-        plain = _BATCHED_ROWS if batching.is_batched or has_twin else usual
+        plain, most = _BATCHED_ROWS if batching.is_batched or has_twin else usual, _MOST_ROWS
+        if not batching.is_batched and _has_mujoco(victim.recipe):
+            plain, most = _MUJOCO_ROWS
         split = int(np.clip(self._shard / self._horizon, _FEWEST_ROWS, most))
         return min(plain, batching.size or plain), min(split, batching.size or split)
 
     async def result(self) -> tuple[dict[str, Any], list[Sighting]]:
         await self._sample(2, self._shard / 2)
+        await self._sample_to_the_end(until=self._is_worth_splitting)
         if self._is_worth_splitting():
             await self._split()
         if is_split := any(sample.failures for sample, _ in self._counted):
@@ -138,11 +143,11 @@ class _Estimator:
         self._step_seconds = stored[0].result["step_seconds"]
         self._length = sum(each.steps for each in self._plain) / sum(each.episodes for each in self._plain)
 
-    async def _sample_to_the_end(self) -> None:
+    async def _sample_to_the_end(self, until: Callable[[], bool] = bool) -> None:
         fewest = 0 if self._cell.victim.batching.seeds_each_row else _FEWEST_BATCHES
         while not (found := self._by_counting()).is_within(self._precision) or len(self._plain) < fewest:
             steps = min(self._more(found, self._plain), self._budget - self._spent)
-            if steps < max(2 * self._length, self._shard / 10):
+            if steps < max(2 * self._length, self._shard / 10) or until():
                 return
             shards = 2 * math.ceil(steps / max(self._shard, self._plain_rows * self._length) / 2)
             await self._sample(shards, steps / shards)
@@ -171,13 +176,17 @@ class _Estimator:
         return of_counts(float(failures.sum() / effect), float(episodes.sum() / effect))
 
     def _is_worth_splitting(self) -> bool:
-        victim = self._cell.victim
         learning = self._split_rows * max(_WORTH_LEARNING * min(self._horizon, 2 * self._length), 4 * self._horizon)
-        if learning > self._budget or self._shortfall(self._by_counting()) * self._spent < learning:
-            return False
-        if why := _why_not_split(victim):
-            self._notes.append(f"it was sampled plainly, since {why}")
-        return not why
+        still_needed = self._shortfall(self._by_counting()) * self._spent
+        return learning < min(still_needed, self._budget - self._spent) and not self._why_not_split
+
+    @cached_property
+    def _why_not_split(self) -> str:
+        """It is noted, since it is asked only where splitting might have helped."""
+        assert self._evaluator.suite.risk
+        why = "that was asked for" if self._evaluator.suite.risk.plain else _obstacle(self._cell.victim)
+        self._notes += [f"it was sampled plainly, since {why}"] * bool(why)
+        return why
 
     async def _split(self) -> None:
         """Leaves nothing `_counted` if plain sampling does better."""
@@ -297,13 +306,12 @@ class _Estimator:
 
 
 def _has_mujoco(recipe: Recipe) -> bool:
-    """Each of its rows then takes megabytes."""
     with make_env(recipe) as env:
         return mujoco_of(env) is not None
 
 
-def _why_not_split(victim: Subject) -> str:
-    """Copies that know noise which is still to come would mislead an attack. Here they only gain less."""
+def _obstacle(victim: Subject) -> str:
+    """To splitting. Copies that know noise which is still to come would mislead an attack. Here they only gain less."""
     if victim.pixels:
         return "the observations are images"
     if victim.plays_alone:
