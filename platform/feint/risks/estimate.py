@@ -8,10 +8,12 @@ import numpy as np
 
 from feint.metrics.intervals import CONFIDENCE
 
-FEW = 10
+FEW = 20
 """Failures that are worth fewer independent ones than this say little of the weights that were not met."""
-_MOST_UNSEEN = 20
+_MOST_UNSEEN = 30
 _TAIL = (1 - CONFIDENCE) / 2
+_SPLITTING_TAIL = 0.015
+"""Less, since a run stops when its interval is narrow, which it is sooner where no heavy weight has come up."""
 
 
 @dataclass(kw_only=True)
@@ -75,8 +77,8 @@ def of_splitting(samples: Sequence[Sample], counts: Sequence[float] = ()) -> Est
     ways = np.array([way for each in samples for way in each.ways])
     unseen = max(_unseen(weights[ways == way]) for way in np.unique(ways))
     total, variance = weights.sum(), weights @ weights
-    high = quantile(total + unseen, variance + unseen**2, 1 - _TAIL)
-    return Estimate(min(float(total), 1), quantile(total, variance, _TAIL), high, _worth(weights))
+    high = quantile(total + unseen, variance + unseen**2, 1 - _SPLITTING_TAIL)
+    return Estimate(min(float(total), 1), quantile(total, variance, _SPLITTING_TAIL), high, _worth(weights))
 
 
 def _worth(weights: np.ndarray) -> float:
@@ -84,4 +86,8 @@ def _worth(weights: np.ndarray) -> float:
 
 
 def _unseen(weights: np.ndarray) -> float:
-    return weights.max() * min(1 + (FEW / _worth(weights)) ** 2, _MOST_UNSEEN)
+    """The spread of the upper half shows a heavy tail before that has been drawn from, if they are near log-normal."""
+    above = np.log(weights) - np.median(np.log(weights))
+    variance = np.pi / 2 * above[above >= 0].mean() ** 2
+    worth = min(_worth(weights), max(len(weights) * np.exp(-variance), 1))
+    return weights.max() * min(1 + (FEW / worth) ** 2, _MOST_UNSEEN)

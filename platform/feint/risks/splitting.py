@@ -27,8 +27,6 @@ _WIDE_DRAWS, _MOST_WIDE = 5, 0.25
 """In one episode, and as a share of all draws."""
 _MOST_FEATURES = 256
 """Of one part of the state. More, as in a large memory, are thinned."""
-_HALF_LIFE = 0.25
-"""Of the population once it has passed the horizon, as a share of that."""
 _DESCRIBED, _TAPED = 12, 2
 """Failures in one run."""
 
@@ -159,8 +157,8 @@ class Splitting:
         return nearest(self.guide.ways.numpy(force=True) if self.guide else deviations[:0], deviations)
 
     def _population(self) -> float:
-        late = max(len(self._history) / self.plan.horizon - 1, 0)
-        return self.plan.rows * 0.5 ** (late / _HALF_LIFE)
+        """Past the horizon it dwindles so that no run takes over twice the steps, however long its episodes are."""
+        return self.plan.rows * min(self.plan.horizon / len(self._history), 1) ** 2
 
     def _drawn(self, wide: float, means: np.ndarray | None) -> tuple[Tensor, np.ndarray, np.ndarray]:
         """A proposal with about `wide` wide draws in each row, the numbers behind it, and their likelihood ratios."""

@@ -49,7 +49,8 @@ _LONGER = 10
 """Times as long as any that was seen: so long may an episode last, where they differ in length."""
 _FEWEST_BATCHES = 4
 _EXAMPLES, _MOST_TRIED = 3, 8
-_SEEDS = 200_000_000
+_FIRST_SEED, _SEEDS = MAX_SEED + MAX_EPISODES, 200_000_000
+"""It begins at random among these, so that estimates with neighbouring seeds share no episodes."""
 
 
 class _NotComputedError(Exception):
@@ -82,9 +83,7 @@ class _Estimator:
         self._budget, self._spent = suite.risk.steps(victim.pixels), 0
         self._shard = min(self._budget / _SHARDS, _LARGEST_SHARD)
         self._plain_rows, self._split_rows = self._rows()
-        self._next_seed = (
-            MAX_SEED + MAX_EPISODES + int(np.random.default_rng([Stream.SPLIT, suite.seed]).integers(_SEEDS))
-        )
+        self._next_seed = int(np.random.default_rng([Stream.SPLIT, suite.seed]).integers(_SEEDS)) + _FIRST_SEED
         self._plain: list[Sample] = []
         self._learned_on: list[Sample] = []
         self._counted: list[tuple[Sample, int]] = []
@@ -115,6 +114,8 @@ class _Estimator:
         else:
             await self._sample_to_the_end()
             found, samples = self._by_counting(), self._plain
+            if not found.worth and any(sample.failures for sample in self._learned_on):
+                self._notes.append("it can fail, as splitting has shown, but too seldom to estimate within the budget")
         sightings = await self._examples([*samples[::-1], *self._learned_on[::-1]])
         failing = [traits for sample in samples for traits in sample.failing]
         risk = Risk(
@@ -166,9 +167,7 @@ class _Estimator:
 
     def _by_counting(self) -> Estimate:
         """Where a batch has one seed, its episodes may share draws, and then count for less."""
-        failures, episodes = (
-            np.array([getattr(each, key) for each in self._plain]) for key in ("failures", "episodes")
-        )
+        failures, episodes = np.array([(each.failures, each.episodes) for each in self._plain]).T
         effect = 1.0
         if not self._cell.victim.batching.seeds_each_row:
             values = np.concatenate([np.arange(size) < count for count, size in zip(failures, episodes, strict=True)])
@@ -210,9 +209,8 @@ class _Estimator:
             wanted = 2 if is_learning else self._more(self._by_splitting(), [each for each, _ in self._counted]) / cost
             if not (runs := min(2 * math.ceil(wanted / 2), int((self._budget - self._spent) / cost))):
                 break
-            wave = await self._runs(
-                runs, starts, rough / max(self._horizon / 8, 10), guide, trees if is_learning else None
-            )
+            floor = rough / max(self._horizon / 8, 10)
+            wave = await self._runs(runs, starts, floor, guide, trees if is_learning else None)
             guided += wave
             if rarities := [sample.start_rarity for sample in wave if sample.failures]:
                 starts = int(np.clip(0.25 / median(rarities), 2, 4 * self._horizon))
