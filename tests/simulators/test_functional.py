@@ -165,6 +165,9 @@ def test_a_kept_copy_shares_the_future_and_a_restored_one_does_not(typed_key):
     assert set(places) == {0.25} and set(cells) == {3}
     assert draws[0] == draws[1] and draws[3] == draws[4] and len(set(draws)) == 3
     assert theirs.infos[0] == {"place": 0.25, "nested": {"odd": False}}
+    simulator.fork([0, 0, 0, 1], [1, 5])
+    first, *forked, second = simulator.step(torch.zeros(4, 1)).observation[:, 1].tolist()
+    assert first == second and forked == draws[2:4]
 
 
 def test_a_restored_copy_of_gymnax_draws_afresh():
