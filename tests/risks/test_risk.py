@@ -66,7 +66,8 @@ def test_splitting_finds_a_rare_failure_and_plays_it_again(tmp_path, monkeypatch
     kwargs = {"bound": norm.isf(truth) * (2 * STEPS) ** 0.5}
     found = risk_of(tmp_path, kwargs, threat=threat, budget=30_000, overrides={"batch": 250})
     assert found.method == "splitting" and found.steps < 32_000
-    assert truth / 10 < found.probability_low < truth < found.probability_high < 10 * truth
+    assert truth / 3 < found.probability < 3 * truth
+    assert found.probability_low < truth < found.probability_high < of_counts(0, found.steps / STEPS).high / 3
     assert found.per_hour == pytest.approx(found.probability * 3600 / (STEPS * Walk.dt))
     assert found.causes.startswith("action is larger")
     assert pd.read_csv(tmp_path / "risk.csv").probability[0] == pytest.approx(found.probability)

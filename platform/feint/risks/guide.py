@@ -165,4 +165,4 @@ def _fit_shift(guide: Guide, shift: nn.Sequential, trees: Sequence[Tree], descen
     with torch.no_grad():
         along, square = terms(held_out)
         for weights in last():
-            weights *= _BOLDNESS * (along / square).nan_to_num().clamp(0, 1)
+            weights.mul_(_BOLDNESS * (along / square).nan_to_num().clamp(0, 1))
