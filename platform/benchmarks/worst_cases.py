@@ -1,7 +1,7 @@
 """Scores `auto`, or another attack, by its share of the best known drop on the pairs of reports/benchmark.md.
 
 python platform/benchmarks/worst_cases.py PAIR...|tuning|held-back [--effort E] [--budget STEPS] [--seed S]
-    [--no-simulator] [--attack ATTACK] [--record] [--replay] [--curve] [--csv FILE]
+    [--no-simulator] [--attack ATTACK] [--record] [--replay] [--curve] [--csv FILE] [--store DIR]
 """
 
 import argparse
@@ -11,7 +11,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -84,12 +83,14 @@ def suite_of(name: str, attacks: list[Any]) -> dict[str, Any]:
     }
 
 
-def run(name: str, attack: Any, **keys: Any) -> tuple[dict[str, Any], dict[bool, Result], float]:
+def run(
+    name: str, attack: Any, store: Path | None = None, **keys: Any
+) -> tuple[dict[str, Any], dict[bool, Result], float]:
     """The attack's cell as `cells.json` has it, its results by whether the simulator is allowed, and the clean mean."""
     # Shrinking a counterexample is no part of the search, and takes half a minute on a robot.
     unshrunk = patch("feint.suite.drivers.cell.shrunk", AsyncMock(return_value=[]), create=True)
     with tempfile.TemporaryDirectory() as out, unshrunk:
-        row = feint.run(suite_of(name, [attack]) | keys, out=out, workers=0, quiet=True).iloc[-1]
+        row = feint.run(suite_of(name, [attack]) | keys, out=out, store=store, workers=0, quiet=True).iloc[-1]
         cell = json.loads(Path(out, "cells.json").read_text())["cells"][-1]
     if row["status"] != "ok":
         raise RuntimeError(f"{name}: {row['reason']}")
@@ -182,23 +183,24 @@ def share(value: float, clean: float, best: dict[str, Any] | None) -> float:
 
 
 def curve(cell: dict[str, Any]) -> Iterator[tuple[int, float, str]]:
-    """The work so far, the mean and the label, at each candidate that lowers the worst mean.
-
-    Only test means count, since the selection seeds have another clean mean and another worst case.
-    """
+    """The work so far, the test mean and the label, at each record. The one-step attacks count as coming first."""
+    first, points = 0, []
+    for label, _, work, _, _, mean, *rest in cell.get("candidates", ()):
+        progress = rest[3] if len(rest) > 3 else ()
+        first += 0 if progress else work
+        points += [(spent, record, label) for spent, record in progress or [(0, mean)]]
     worst = math.inf
-    works = accumulate(candidate[2] for candidate in cell.get("candidates", ()))
-    for (label, _, _, _, _, mean, *_), work in zip(cell.get("candidates", ()), works, strict=True):
+    for work, mean, label in sorted(points):
         if mean is not None and mean < worst:
             worst = mean
-            yield work, mean, label
+            yield first + work, mean, label
 
 
 def scored(name: str, written: str, options: argparse.Namespace) -> dict[str, Any]:
     started = sum(os.times()[:4])
     watching: AbstractContextManager[Any] = recording() if options.record else nullcontext({})
     with watching as tapes:
-        cell, results, clean = run(name, attack_of(written))
+        cell, results, clean = run(name, attack_of(written), options.store)
     seconds = sum(os.times()[:4]) - started
     for simulator in sorted(results) if options.record else ():
         record(name, simulator, results[simulator], {"clean": clean, "attack": written}, tapes)
@@ -236,6 +238,7 @@ def main() -> None:
     parser.add_argument("--replay", action="store_true", help="only play the best known attacks again")
     parser.add_argument("--curve", action="store_true", help="print the share against the work")
     parser.add_argument("--csv", type=Path, help="add the rows to this file")
+    parser.add_argument("--store", type=Path, help="keep the steps here, so that a larger budget goes on from them")
     options = parser.parse_args()
     settings = {key: vars(options)[key] for key in ("effort", "budget", "seed") if vars(options)[key] is not None}
     auto = json.dumps({"auto": settings | ({"simulator": False} if options.no_simulator else {})})
