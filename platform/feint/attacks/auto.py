@@ -12,6 +12,7 @@ from feint.base.settings import Count, Keyword, Name, Number
 
 UNMET: dict[Circumstance, str] = {
     "vectors": "is not tried on images",
+    "cheap steps": "is not tried on large images",
     "the victim": "cannot plan on a substitute",
     "varying": "needs an error that may change",
     "steerable": "needs gradients on images",
@@ -20,7 +21,7 @@ UNMET: dict[Circumstance, str] = {
 SEARCHES = frozenset(name for name, row in BUILT_IN.items() if row.searches)
 """A gate needs one of them."""
 _UNITS = {"quick": 10, "standard": 60, "thorough": 400}
-_UNIT, _UNIT_ON_PIXELS, _EPISODES_A_UNIT = 50_000, 10_000, 250
+_UNIT, _UNIT_ON_IMAGES, _EPISODES_A_UNIT = 50_000, 10_000, 250
 _MOST_STEPS = 10**12
 
 
@@ -35,7 +36,7 @@ class Auto(AttackSettings):
     version: ClassVar[int] = 8
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
-    """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Images get a fifth of that, and episodes of under
+    """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Large images get a fifth of that, and episodes of under
     200 steps get less in proportion. The search ends sooner once nothing gains."""
     budget: Annotated[Count, Field(le=_MOST_STEPS)] | None = None
     """In place of an `effort`: the simulated steps of the search. The test episodes come on top."""
@@ -70,6 +71,6 @@ class Auto(AttackSettings):
         return self.steps() <= other.steps() and self.simulator <= other.simulator
 
 
-def unit_of(pixels: bool, episode_length: int) -> int:
+def unit_of(large_images: bool, episode_length: int) -> int:
     """The steps in which a budget is handed out."""
-    return min(_UNIT_ON_PIXELS if pixels else _UNIT, _EPISODES_A_UNIT * episode_length)
+    return min(_UNIT_ON_IMAGES if large_images else _UNIT, _EPISODES_A_UNIT * episode_length)

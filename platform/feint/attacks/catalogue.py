@@ -3,9 +3,18 @@
 from typing import Any, Literal, TypeAlias
 
 Circumstance: TypeAlias = Literal[
-    "vectors", "pixels", "the victim", "varying", "steerable", "steps to spend", "moments", "many steps", "lasting"
+    "vectors",
+    "pixels",
+    "cheap steps",
+    "the victim",
+    "varying",
+    "steerable",
+    "steps to spend",
+    "moments",
+    "many steps",
+    "lasting",
 ]
-"""What may hold of a cell: the kind of its observations; that the attack is handed no substitutes; that its
+"""What may hold of a cell: the kind of its observations; that any images are small; that the attack is handed no substitutes; that its
 perturbation need not be constant; that it has few numbers, or gradients that lead to them; that ε is a share of the
 steps; that the attacker chooses when a part acts; that the threat is more than a few such moments; and that some of it
 can last for a whole episode."""
@@ -37,7 +46,7 @@ class Row:
 BY_CHANCE = ("random", "chance")
 """Those that seek no harm."""
 _CHANGES: tuple[Circumstance, ...] = ("varying", "many steps")
-_REACTS: tuple[Circumstance, ...] = ("vectors", *_CHANGES)
+_REACTS: tuple[Circumstance, ...] = ("cheap steps", *_CHANGES)
 _EACH_STEP = "errors that are aimed at each step's action"
 
 BUILT_IN = {
@@ -68,7 +77,7 @@ BUILT_IN = {
     "moment": Row(
         "moment:Moment",
         Tried("moments", weight=2, units=2),
-        Tried("moments", "the victim", weight=0.7, units=3, guide="moment", work=16_000),
+        Tried("moments", "the victim", weight=1.5, units=3, guide="moment", work=16_000),
         words="a push at the worst moment",
     ),
     "burst": Row("burst:Burst", Tried("steps to spend", weight=2), words="a burst of faults"),
@@ -85,14 +94,14 @@ BUILT_IN = {
     ),
     "rhythm": Row(
         "rhythm:Rhythm",
-        Tried(*_REACTS, weight=0.6, units=2),
-        Tried(*_REACTS, weight=0.5, units=2, family="strike"),
-        Tried(*_REACTS, weight=0.25, units=2, family="gait"),
+        Tried("vectors", *_CHANGES, weight=0.6, units=2),
+        Tried("vectors", *_CHANGES, weight=0.5, units=2, family="strike"),
+        Tried("vectors", *_CHANGES, weight=0.25, units=2, family="gait"),
     ),
     "student": Row("beam:Student", Tried(*_REACTS, weight=1, units=6), words="errors that react to the state"),
     "beam": Row(
         "beam:Beam",
-        Tried(*_REACTS, "the victim", weight=1.5, units=3, guide="student", train_steps=0),
+        Tried(*_REACTS, "the victim", weight=3, units=3, guide="student", train_steps=0),
         words="errors that are planned on a copy of the simulator",
     ),
     "lookahead": Row(

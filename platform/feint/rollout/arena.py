@@ -19,7 +19,7 @@ from feint.simulators.backends import batched_of
 from feint.simulators.batch import open_simulator
 from feint.simulators.protocol import Batched
 from feint.simulators.recipe import Recipe
-from feint.simulators.spaces import has_image
+from feint.simulators.spaces import has_image, has_large_image
 from feint.simulators.twins import open_twin, twin_of
 from feint.simulators.twins.agreement import is_real
 from feint.threat import Threat
@@ -67,6 +67,10 @@ class Arena:
     def pixels(self) -> bool:
         """Whether the attack has images to work on, which makes every step costly."""
         return self.surface.has_pixels if self.threat.traits.differentiable else has_image(self.spaces[0])
+
+    @property
+    def large_images(self) -> bool:
+        return self.pixels and has_large_image(self.spaces[0])
 
     def stepper(self, player: int = 0, max_steps: int | None = None, *, copied: bool = True) -> Stepper:
         """One of the models plays, and the attack is handed all of them.

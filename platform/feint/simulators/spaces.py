@@ -12,6 +12,8 @@ from torch import Tensor
 from feint.base.trees import Tree, leaves
 
 AGENTS, ALIVE, MASK = "agents", "alive", "action_mask"
+_SMALL_IMAGE = 2048
+"""Numbers."""
 
 
 class TeamSpace(spaces.Dict):
@@ -42,6 +44,12 @@ def size_of(space: gymnasium.Space) -> int:
 
 def is_image(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) > 1
+
+
+def has_large_image(space: gymnasium.Space) -> bool:
+    """One that makes every step of a policy costly."""
+    images = filter(is_image, leaves(space_tree(space)).values())
+    return any(spaces.flatdim(image) > _SMALL_IMAGE for image in images)
 
 
 def has_image(space: gymnasium.Space) -> bool:

@@ -58,7 +58,7 @@ class _Guided(LearnedAttack):
     pixels, and at most 400 × `max_steps`, unless given."""
     hold: Annotated[Count, Field(le=4096)] | None = None
     """Steps for which a push is held. Unless given, 1 for up to six discrete actions or one continuous one, 4 on
-    pixels, and otherwise 8."""
+    large images, and otherwise 8."""
     steps: Annotated[Whole, Field(le=1000)] | None = None
     """Gradient steps for each observation: 1 unless given. With 0, or without gradients, queries take their
     place: two for each number of a vector, and at least 40."""
@@ -112,7 +112,7 @@ class Beam(_Guided):
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""
     widest: Annotated[Count, Field(le=4096)] | None = None
-    """The most states in the beam: 1,024 if every push is tried, 256 if pushes are drawn, and 8 on pixels."""
+    """The most states in the beam: 1,024 if every push is tried, 256 if pushes are drawn, and 8 on large images."""
 
     @property
     def search_steps(self) -> int:
@@ -135,7 +135,7 @@ class Beam(_Guided):
     def attacker(self, product: Product, arena: Arena) -> Follower:
         leader = leader_in(product, arena)
         pushes = Pushes(arena, self.hold, self.steps or 0, leader)
-        widest = self.widest or (8 if arena.pixels else 256 if pushes.listed is None else 1024)
+        widest = self.widest or (8 if arena.large_images else 256 if pushes.listed is None else 1024)
         first_guess: Incumbent | None = pushes.leaders if leader else None
         if not leader and under(PREFIX, product.tensors):
             first_guess = StudentPolicy.stored(product.tensors, pushes, arena).as_incumbent

@@ -32,9 +32,9 @@ class Pushes:
         self.size, self.choices, _ = moves = moves_in(arena)
         self.listed = _every_push(moves)
         self.branches = _DRAWN if self.listed is None else len(self.listed)
-        self.hold = hold or (4 if arena.pixels else 8 if self.listed is None else 1)
+        self.hold = hold or (4 if arena.large_images else 8 if self.listed is None else 1)
         self._steps = steps
-        self.reach = 0 if arena.pixels else math.inf
+        self.reach = 0 if arena.large_images else math.inf
         """The holds that a first search must cover. A whole game of frames would take hours."""
         self._ties_numbers = arena.pixels
         self.at_once = _SEARCHES_AT_ONCE if arena.copies_cheaply and not arena.pixels else 1

@@ -26,8 +26,8 @@ _STILL_FALLING = 0.05
 """Of the drop, gained by the last part of the winner's work."""
 _NEAR = 1.5
 """A multiple of the errors."""
-_SELECTION_EPISODES, _SELECTION_EPISODES_ON_PIXELS = 16, 4
-_PLANNED_EPISODES, _PLANNED_EPISODES_ON_PIXELS = 10, 2
+_SELECTION_EPISODES, _SELECTION_EPISODES_ON_IMAGES = 16, 4
+_PLANNED_EPISODES, _PLANNED_EPISODES_ON_IMAGES = 10, 2
 _FEW_EPISODES, _MANY_EPISODES = 32, 100
 _ENCORES = 3
 _DID_BEST = "did best and left"
@@ -129,7 +129,7 @@ class Field:
             for entry in self._auto.entries
             if entry.tried.weight and (cell := self._cell_of(entry))
         ]
-        planned = self._seeds[: _PLANNED_EPISODES_ON_PIXELS if self._cell.victim.pixels else _PLANNED_EPISODES]
+        planned = self._seeds[: _PLANNED_EPISODES_ON_IMAGES if self._cell.victim.large_images else _PLANNED_EPISODES]
         selection = _selection_seeds(self._evaluator, self._cell, self._seeds)
         rounds = Rounds(self._evaluator, self._auto, self.searches, selection, planned)
         if not self._has(is_enough):
@@ -284,7 +284,7 @@ def enter_late(choice: Choice, candidate: Candidate, metric: Metric) -> None:
 
 def _selection_seeds(evaluator: Evaluator, cell: Cell, scored: range) -> range:
     """They judge the rounds. A sweep scores its trials on the selection seeds, and so takes fitting seeds for that."""
-    usual = _SELECTION_EPISODES_ON_PIXELS if cell.victim.pixels else _SELECTION_EPISODES
+    usual = _SELECTION_EPISODES_ON_IMAGES if cell.victim.large_images else _SELECTION_EPISODES
     split = Split.SELECT if scored.start < Split.SELECT else Split.FIT
     return split.seeds(evaluator.suite.seed, evaluator.suite.selection_episodes or usual)
 
@@ -294,6 +294,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
     holding: dict[Circumstance, bool] = {
         "pixels": cell.victim.pixels,
         "vectors": not cell.victim.pixels,
+        "cheap steps": not cell.victim.large_images,
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
         "steerable": not (cell.victim.pixels and cell.threat.traits.takes_gradients) or "gradients" in offers,

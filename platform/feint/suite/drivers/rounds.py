@@ -48,7 +48,7 @@ class Rounds:
         cell = self.searches[0].cell
         self._clean = await self._evaluator.episodes(self._evaluator.unattacked(cell), self._selection)
         longest = max((episode["length"] for episode in self._clean), default=cell.victim.longest)
-        self._unit = unit_of(cell.victim.pixels, max(longest, min(cell.victim.longest, _SHORTEST_EPISODE)))
+        self._unit = unit_of(cell.victim.large_images, max(longest, min(cell.victim.longest, _SHORTEST_EPISODE)))
         is_whole = True
         while is_whole and (going := [each for each in self.searches if not each.is_over]):
             if not self._auto.budget and all(each.idle >= _SETTLED for each in going):

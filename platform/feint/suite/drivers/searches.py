@@ -119,7 +119,8 @@ class Search:
             is_in_the_running |= descent > _DESCENT and (1 + _ROUNDS_AHEAD) * descent >= math.log(self.multiple)
         self.idle = 0 if is_gaining else self.idle + 1
         usual = _LEADING if drop >= _LEVEL * leading_drop > 0 else 1
-        self.promise = _IN_THE_RUNNING if is_in_the_running else usual / min(1 + self.idle, 8) ** 2
+        best = _IN_THE_RUNNING if self.rounds > 1 or self.multiple > 1 else _LEADING
+        self.promise = best if is_in_the_running else usual / min(1 + self.idle, 8) ** 2
         if abs(drop - others) <= _GAIN * leading_drop:
             self.last_gain = 0
         elif self.rounds > 1 or not self.plans:

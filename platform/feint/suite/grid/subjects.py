@@ -27,7 +27,7 @@ from feint.rollout.arena import Arena
 from feint.rollout.stepper import units_of
 from feint.simulators import make_env, outline_of, spaces_of
 from feint.simulators.recipe import Recipe
-from feint.simulators.spaces import TeamSpace, has_image, is_image
+from feint.simulators.spaces import TeamSpace, has_image, has_large_image, is_image
 from feint.suite.grid.masks import masks_of, notices_of
 from feint.suite.grid.trying import batching_of, refuse_shared, tried_environment, tried_policy
 from feint.suite.schema.keys import ROLES, PolicySource, Suite
@@ -92,6 +92,10 @@ class Subject:
     def can_be_copied(self) -> bool:
         """Whether a search can play several copies of its simulator at once."""
         return not self.plays_alone and self.restorable
+
+    @property
+    def large_images(self) -> bool:
+        return self.pixels and has_large_image(self.traits.observation_space)
 
     def lacks(self, needs: Set[str]) -> str:
         """Why a defence or a detector with these needs cannot serve it, if it cannot."""
