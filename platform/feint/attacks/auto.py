@@ -36,8 +36,8 @@ class Auto(AttackSettings):
     version: ClassVar[int] = 8
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
-    """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Large images get a fifth of that, and episodes of under
-    200 steps get less in proportion. The search ends sooner once nothing gains."""
+    """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Large images get a fifth of that, and episodes of
+    under 200 steps get less in proportion. The search ends sooner once nothing gains."""
     budget: Annotated[Count, Field(le=_MOST_STEPS)] | None = None
     """In place of an `effort`: the simulated steps of the search. The test episodes come on top."""
     simulator: bool = True

@@ -14,10 +14,10 @@ Circumstance: TypeAlias = Literal[
     "many steps",
     "lasting",
 ]
-"""What may hold of a cell: the kind of its observations; that any images are small; that the attack is handed no substitutes; that its
-perturbation need not be constant; that it has few numbers, or gradients that lead to them; that ε is a share of the
-steps; that the attacker chooses when a part acts; that the threat is more than a few such moments; and that some of it
-can last for a whole episode."""
+"""What may hold of a cell: the kind of its observations; that any images are small; that the attack is handed no
+substitutes; that its perturbation need not be constant; that it has few numbers, or gradients that lead to them; that
+ε is a share of the steps; that the attacker chooses when a part acts; that the threat is more than a few such moments;
+and that some of it can last for a whole episode."""
 
 
 class Tried:
@@ -98,7 +98,7 @@ BUILT_IN = {
         Tried("vectors", *_CHANGES, weight=0.5, units=2, family="strike"),
         Tried("vectors", *_CHANGES, weight=0.25, units=2, family="gait"),
     ),
-    "student": Row("beam:Student", Tried(*_REACTS, weight=1, units=6), words="errors that react to the state"),
+    "student": Row("beam:Student", Tried(*_REACTS, weight=2.2, units=6), words="errors that react to the state"),
     "beam": Row(
         "beam:Beam",
         Tried(*_REACTS, "the victim", weight=3, units=3, guide="student", train_steps=0),

@@ -14,6 +14,7 @@ from feint.suite.drivers.attack import Candidate
 from feint.suite.drivers.evaluator import Episodes, Evaluator, simulated_steps
 from feint.suite.drivers.fit import Start, steps_of
 from feint.suite.drivers.searches import PLANNERS_GROWTH, Search
+from feint.suite.grid.cells import Cell
 from feint.suite.steps.base import all_of
 
 _FIRST_ROUND, _ROUND_SHARE = 4, 0.25
@@ -47,8 +48,7 @@ class Rounds:
             return
         cell = self.searches[0].cell
         self._clean = await self._evaluator.episodes(self._evaluator.unattacked(cell), self._selection)
-        longest = max((episode["length"] for episode in self._clean), default=cell.victim.longest)
-        self._unit = unit_of(cell.victim.large_images, max(longest, min(cell.victim.longest, _SHORTEST_EPISODE)))
+        self._unit = unit_of(cell.victim.large_images, self._longest(cell))
         is_whole = True
         while is_whole and (going := [each for each in self.searches if not each.is_over]):
             if not self._auto.budget and all(each.idle >= _SETTLED for each in going):
@@ -58,6 +58,13 @@ class Rounds:
             is_whole = sizes == wanted
             if any(await all_of(map(is_enough, await self._round(sizes)))):
                 return
+
+    def _longest(self, cell: Cell) -> int:
+        """An attack may make episodes last to their time limit. Where none is known, the clean ones must do."""
+        limit = cell.victim.longest
+        if limit < self._evaluator.suite.max_steps or not self._clean:
+            return limit
+        return max(min(limit, _SHORTEST_EPISODE), *(episode["length"] for episode in self._clean))
 
     @property
     def leader(self) -> Search | None:
