@@ -80,6 +80,7 @@ nav:
   - Measurements:
       - reports/README.md
       - reports/quickstart.md
+      - reports/benchmark.md
       - reports/auto.md
       - reports/gate.md
       - reports/robots.md

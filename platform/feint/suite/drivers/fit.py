@@ -26,6 +26,8 @@ class Start(NamedTuple):
     earlier: Artifact | None = None
     """It takes the place of the attack's earlier stages."""
     leader: Artifact | None = None
+    note: str = ""
+    """For the line of progress."""
 
 
 AFRESH = Start()
@@ -60,13 +62,13 @@ class Fitter:
     async def _stage(
         self, stage: Stage, name: str, label: str, arena_spec: ArenaSpec, data: Data | None, start: Start = AFRESH
     ) -> Artifact:
-        earlier, leader = start
+        earlier, leader, note = start
         if stage.shared_as and stage.shared_as != name:
             name = label = stage.shared_as
         if earlier is None and (before := stage.earlier()):
             part = f"{name} {type(before).__name__.lower()}"
             earlier = await self._stage(before, part, part, arena_spec, data)
-        label = f"fit {label} {self._where(arena_spec)}"
+        label = f"fit {label} {self._where(arena_spec)}{note}"
         step = self._step(Fit, label, name, arena_spec, stage, data, earlier, leader)
         artifact, result = await self._run(step)
         self.history[step.key] = {"kind": step.kind, "label": step.label, **result}

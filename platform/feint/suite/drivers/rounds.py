@@ -139,7 +139,11 @@ class Rounds:
             own = next((each.records[-1].prepared for each in guides if each.records), None)
         leader = self._best_of(each for each in self.searches if not each.cell.attack.attack.keeps_a_history)
         led_by = leader.records[-1].prepared if leader and leader is not search else None
-        return Start(*(each.step.fitted if each else None for each in (own, led_by)))
+        earlier, leading = (each.step.fitted if each else None for each in (own, led_by))
+        judged = (_judged(record) for each in self.searches for record in each.records)
+        means = [self._metric.mean(episodes) for episodes in judged if episodes]
+        note = f", after {self.spent:,} steps that left {self._metric.worst(means, float):.4g}" if means else ""
+        return Start(earlier, leading, note)
 
     async def _siblings(self, search: Search, size: int, start: Start) -> list[Candidate]:
         count = 1 if search.plans else math.ceil(size / (_LONGEST * self._unit))
