@@ -38,7 +38,7 @@ _FEWEST_ROWS, _MOST_ROWS, _BATCHED_ROWS = 128, 4096, 2048
 _MUJOCO_ROWS = 64, 256
 """For plain samples, and the most for splitting. Each takes megabytes, and as long to make as hundreds of steps."""
 _WORTH_LEARNING = 12
-"""Shards. Where plain sampling needs fewer, or the budget has fewer, nothing is learned."""
+"""Shards. Nothing is learned where the budget has fewer, or plain sampling needs under twice as many."""
 _EXPLORING = 0.4
 """The share of the budget that may go into looking for the first failures."""
 _DEEPEST = 1e-14
@@ -177,7 +177,7 @@ class _Estimator:
     def _is_worth_splitting(self) -> bool:
         learning = self._split_rows * max(_WORTH_LEARNING * min(self._horizon, 2 * self._length), 4 * self._horizon)
         still_needed = self._shortfall(self._by_counting()) * self._spent
-        return learning < min(still_needed, self._budget - self._spent) and not self._why_not_split
+        return learning < min(still_needed / 2, self._budget - self._spent) and not self._why_not_split
 
     @cached_property
     def _why_not_split(self) -> str:
@@ -242,9 +242,11 @@ class _Estimator:
         return fmean(sum(sample.families) for sample in samples if sample.failures)
 
     def _beats_plain(self, samples: Sequence[Sample]) -> bool:
-        """Whether their failures are worth more than those that plain sampling would have met in as many steps."""
-        found = of_splitting(samples)
-        return found.worth > found.probability * sum(sample.steps for sample in samples) / self._length
+        """Whether their failures are worth more, and bound the risk better, than plain sampling's in as many steps."""
+        found, episodes = of_splitting(samples), sum(sample.steps for sample in samples) / self._length
+        expected = found.probability * episodes
+        is_looser = expected > 1 and self._by_splitting().high > 2 * of_counts(expected, episodes).high
+        return found.worth > expected and not is_looser
 
     def _by_splitting(self) -> Estimate:
         return of_splitting(*zip(*self._counted, strict=True)) if self._counted else of_splitting([])
