@@ -47,6 +47,8 @@ _WELL_GUIDED = 12
 """What the failures of two runs must be worth, for the learning to end."""
 _LONGER = 10
 """Times as long as any that was seen: so long may an episode last, where they differ in length."""
+_PLAIN_ENOUGH = 4
+"""Failures that plain sampling would have met. With fewer, splitting has time to narrow an interval that is wide."""
 _FEWEST_BATCHES = 4
 _EXAMPLES, _MOST_TRIED = 3, 8
 _FIRST_SEED, _SEEDS = MAX_SEED + MAX_EPISODES, 200_000_000
@@ -245,7 +247,8 @@ class _Estimator:
         """Whether their failures are worth more, and bound the risk better, than plain sampling's in as many steps."""
         found, episodes = of_splitting(samples), sum(sample.steps for sample in samples) / self._length
         expected = found.probability * episodes
-        is_looser = expected > 1 and self._by_splitting().high > 2 * of_counts(expected, episodes).high
+        could_serve = expected > _PLAIN_ENOUGH and self._spent < self._budget / 2
+        is_looser = could_serve and self._by_splitting().high > 2 * of_counts(expected, episodes).high
         return found.worth > expected and not is_looser
 
     def _by_splitting(self) -> Estimate:
