@@ -173,4 +173,4 @@ def test_autos_first_attack_tests_the_gradients_and_only_planners_need_the_simul
     every, reactive = ([entry.attack for entry in Auto(simulator=flag).entries] for flag in (True, False))
     assert every[0].attack.masking_probe == "gradients"
     assert len(set(every)) == len(every) == sum(len(row.tried) for row in BUILT_IN.values())
-    assert [named.name for named in every if named not in reactive] == ["moment", "beam", "lookahead"]
+    assert [named.name for named in every if named not in reactive] == ["moment", "offset", "beam", "lookahead"]

@@ -127,6 +127,12 @@ class Swing(Bell):
         return np.float32([0, self.tone.real, self.tone.imag]), *rest
 
 
+class Brittle(Bell):
+    def step(self, action):
+        assert abs(action[0]) < 0.11
+        return super().step(action)
+
+
 def follower(env="Bell"):
     return feint.TorchPolicy(toys.Function(lambda x: x[:, :1]), f"{__file__}:{env}", output="action")
 
@@ -166,6 +172,13 @@ def test_a_failure_under_larger_errors_is_no_counterexample():
     assert facts["has_seen_a_failure"] and all(episode["won"] for episode in arena.worst)
 
 
+def test_an_environment_that_cannot_stand_larger_errors_is_searched_within_the_threat():
+    short = {"director": {"train_steps": 64, "envs": 1}}
+    assert successes(short, "Brittle")[1]["highest_multiple"] == 1
+    with pytest.raises(AssertionError):
+        successes(short, "Brittle", eps=0.2)
+
+
 def test_a_planner_that_follows_the_leader_is_never_kinder(tmp_path):
     """With so little work, and nothing in view, it finds nothing of its own."""
     arena = bell()
@@ -177,6 +190,26 @@ def test_a_planner_that_follows_the_leader_is_never_kinder(tmp_path):
     beam = SingleAttack({"beam": {"train_steps": 0, "work": 1, "widest": 1, "steps": 1}}).attack
     alone, led = (beam.fit(Fitting(arena, earlier=Product({}), leader=each)) for each in (None, leader))
     assert [arena.play(beam.attacker(product, arena), [0]) for product in (alone, led)] == [[1], [0]]
+
+
+class Tilted(Bell):
+    """Each start is felled by a steady action to its own side, which nothing shows."""
+
+    def reset(self, *, seed=None, options=None):
+        self.side = 1 if seed % 2 else -1
+        return super().reset()
+
+    def step(self, action):
+        fell = bool(self.side * action[0] > 0.09)
+        return np.zeros(1, np.float32), 0.0, True, False, {"is_success": not fell}
+
+
+def test_on_copies_each_start_gets_its_own_worst_constant(tmp_path):
+    options = {"metric": "success", "episodes": 6, "effort": "quick", "workers": 0, "out": tmp_path, "quiet": True}
+    row = feint.audit(
+        follower("Tilted"), threat={"channel": "action", "eps": 0.1, "change": "constant"}, **options
+    ).iloc[-1]
+    assert (row["mean_metric"], row["simulator"]) == (0, True) and row["no_simulator_metric"] > 0
 
 
 def test_the_verdict_names_the_attack_in_words(tmp_path, capsys):

@@ -4,8 +4,8 @@ What fails at a larger multiple nearly fails at a smaller one, so the search alw
 """
 
 import math
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -62,13 +62,26 @@ def _played(arena: Arena) -> tuple[torch.Tensor, float, int]:
     return torch.cat(states), float(merits.mean()), len(merits)
 
 
+def annealed_if_possible(fit: Callable[[Fitting], Product], fitting: Fitting) -> Product:
+    """An environment may break down under larger errors than the threat's, and that is no fault of the cell's.
+
+    The fit then runs again within the threat, where any fault does count.
+    """
+    assert fitting.earlier
+    tensors, facts = fitting.earlier
+    if facts.get("most", _MOST) > 1:
+        with suppress(Exception):
+            return fit(fitting)
+    return fit(replace(fitting, earlier=Product(tensors, {**facts, "most": 1})))
+
+
 class Annealing:
     """Sets the multiple of the threat's errors under which a stepper plays. It is never below 1."""
 
     def __init__(self, arena: Arena, stepper: Stepper, facts: Mapping[str, Any], first_multiple: float) -> None:
         """`facts` are a `Baseline`'s, or those that an earlier round has left, perhaps at another ε."""
         self._arena, self._stepper = arena, stepper
-        self._carried = {name: facts[name] for name in _CARRIED}
+        self._carried = {name: facts[name] for name in _CARRIED} | {"most": facts.get("most", _MOST)}
         self.halfway, self.clean = facts["halfway"], facts["clean"]
         self.has_seen_a_failure = facts.get("has_seen_a_failure", False)
         self.multiple = facts["reached_eps"] / arena.eps if "reached_eps" in facts and arena.eps else first_multiple
@@ -96,7 +109,7 @@ class Annealing:
     def move(self, change: float) -> None:
         """Of the multiple's logarithm."""
         arena = self._arena
-        self.multiple = min(max(self.multiple * math.exp(change), 1), _MOST)
+        self.multiple = min(max(self.multiple * math.exp(change), 1), self._carried["most"])
         rung = 2 ** (round(math.log2(self.multiple) * _RUNGS_A_DOUBLING) / _RUNGS_A_DOUBLING)
         threat = arena.threat.with_errors_times(rung, not isinstance(arena.spaces[1], gymnasium.spaces.Box))
         if threat == arena.threat:

@@ -8,6 +8,7 @@ Circumstance: TypeAlias = Literal[
     "cheap steps",
     "the victim",
     "varying",
+    "constant",
     "steerable",
     "steps to spend",
     "moments",
@@ -15,7 +16,7 @@ Circumstance: TypeAlias = Literal[
     "lasting",
 ]
 """What may hold of a cell: the kind of its observations; that any images are small; that the attack is handed no
-substitutes; that its perturbation need not be constant; that it has few numbers, or gradients that lead to them; that
+substitutes; that its perturbation may vary, or may not; that it has few numbers, or gradients that lead to them; that
 ε is a share of the steps; that the attacker chooses when a part acts; that the threat is more than a few such moments;
 and that some of it can last for a whole episode."""
 
@@ -85,6 +86,7 @@ BUILT_IN = {
         "offset:Offset",
         Tried("lasting", weight=1.5, units=2, rounds=1),
         Tried("vectors", "many steps", weight=0.5, units=3, rounds=1, linear=True),
+        Tried("constant", "cheap steps", "the victim", weight=1.5, units=3, guide="offset", rounds=1, work=15_000),
     ),
     "director": Row(
         "adversaries.director:Director",

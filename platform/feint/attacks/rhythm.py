@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from feint.attacks.annealing import Annealing, Baseline
+from feint.attacks.annealing import Annealing, Baseline, annealed_if_possible
 from feint.attacks.collection import MAX_STEPS, first_seed
 from feint.attacks.controls import Controls, Steering
 from feint.attacks.leader import Demonstration
@@ -62,6 +62,9 @@ class Rhythm(Steering):
         return facts.get("in_words", "errors that keep time")
 
     def fit(self, fitting: Fitting) -> Product:
+        return annealed_if_possible(self._fit, fitting)
+
+    def _fit(self, fitting: Fitting) -> Product:
         arena, earlier = fitting.arena, fitting.earlier
         assert earlier
         steps = self.train_steps or min(_USUAL_STEPS, 400 * arena.max_steps)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from feint.attacks.adversaries.interface import AdversaryInterface
 from feint.attacks.adversaries.training import Agent, TrainingSettings, train
-from feint.attacks.annealing import Baseline
+from feint.attacks.annealing import Baseline, annealed_if_possible
 from feint.attacks.collection import first_seed
 from feint.attacks.learned import LearnedAttack
 from feint.base.settings import Keyword
@@ -39,6 +39,9 @@ class Adversary(TrainingSettings, LearnedAttack):
         return 2 + (self.train_steps or _usual_steps(pixels)) * per_step
 
     def fit(self, fitting: Fitting) -> Product:
+        return annealed_if_possible(self._fit, fitting) if self.anneal else self._fit(fitting)
+
+    def _fit(self, fitting: Fitting) -> Product:
         with seeded(self.seed):
             interface = self.interface(fitting.arena)
         if fitting.data:

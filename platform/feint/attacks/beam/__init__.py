@@ -112,7 +112,8 @@ class Beam(_Guided):
     work: Annotated[Count, Field(le=100_000_000)] = 60_000
     """Simulated steps for the first search of each episode."""
     widest: Annotated[Count, Field(le=4096)] | None = None
-    """The most states in the beam: 1,024 if every push is tried, 256 if pushes are drawn, and 8 on large images."""
+    """The most states in the beam: 256 if every push is tried and 64 if pushes are drawn, or four times as many in
+    a batched simulator or a twin; and 8 on large images."""
 
     @property
     def search_steps(self) -> int:
@@ -135,7 +136,8 @@ class Beam(_Guided):
     def attacker(self, product: Product, arena: Arena) -> Follower:
         leader = leader_in(product, arena)
         pushes = Pushes(arena, self.hold, self.steps or 0, leader)
-        widest = self.widest or (8 if arena.large_images else 256 if pushes.listed is None else 1024)
+        usual = (64 if pushes.listed is None else 256) * (4 if arena.copies_cheaply else 1)
+        widest = self.widest or (8 if arena.large_images else usual)
         first_guess: Incumbent | None = pushes.leaders if leader else None
         if not leader and under(PREFIX, product.tensors):
             first_guess = StudentPolicy.stored(product.tensors, pushes, arena).as_incumbent

@@ -18,6 +18,7 @@ from feint.attacks.offset.box import BoxSearch
 from feint.attacks.offset.evolution import WIDE, Beginning, Budget, Evolved, evolve
 from feint.attacks.offset.judge import Judge
 from feint.attacks.offset.pattern import Pattern, tiling_of
+from feint.attacks.offset.planner import Planner
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Whole
 from feint.learning.features import Features
@@ -68,10 +69,22 @@ class Offset(LearnedAttack):
     steps: Annotated[Whole, Field(le=1000)] | None = None
     """Gradient steps for each first guess: 1 unless given. With 0, or without gradients, queries take their
     place."""
+    work: Annotated[Whole, Field(le=100_000_000)] = 0
+    """If not 0, it seeks the worst constant again for each episode, on copies of the simulator, for so many steps."""
     seed: Seed = 0
     """Of the episodes and the candidates."""
 
+    @property
+    def requires_at_test(self) -> Set[str]:
+        return {"simulator"} if self.work else set()
+
+    @property
+    def search_steps(self) -> int:
+        return self.work
+
     def earlier(self) -> "Offset | None":
+        if self.work:
+            return self.model_copy(update={"work": 0, "rounds": 1, "linear": False})
         return self.model_copy(update={"rounds": self.rounds - 1}) if self.rounds > 1 else None
 
     def seconds(self, pixels: bool, models: int) -> float:
@@ -82,9 +95,11 @@ class Offset(LearnedAttack):
 
     def fit(self, fitting: Fitting) -> Product:
         arena, earlier = fitting.arena, fitting.earlier
+        if self.work and earlier:
+            return Product(earlier.tensors, {"episode_length": earlier.facts["episode_length"]})
         with closing(arena.stepper(copied=False)) as stepper:
             if earlier:
-                pattern = self.attacker(earlier, arena)
+                pattern = _pattern_in(earlier, arena)
                 length = earlier.facts["episode_length"]
             else:
                 usual, length = _clean_play(stepper, Features(arena), first_seed(self.seed))
@@ -107,6 +122,8 @@ class Offset(LearnedAttack):
         return self.rounds == 1 and not self.linear
 
     def in_words(self, facts: Mapping[str, Any], threat: Rules) -> str:
+        if self.work:
+            return "the worst values for each start, held for the episode"
         if not self._is_constant:
             return "errors that follow the state"
         return "a constant error" if threat.traits.differentiable else "the worst values, held for the episode"
@@ -164,13 +181,18 @@ class Offset(LearnedAttack):
         centre = weights * (most / sizes.clamp_min(most))
         return Beginning(centre, spread, torch.stack([centre + spread, centre - spread]), weights)
 
-    def attacker(self, product: Product, arena: Arena) -> Pattern:
-        pattern = Pattern(arena, len(product.tensors["mean"]))
-        weights = product.tensors["weights"]
-        # A stored attack of version 1 holds one tile of a large surface.
-        whole = weights if len(weights) == arena.size else weights[tiling_of(arena)]
-        pattern.load_state_dict({"mean": product.tensors["mean"], "axes": product.tensors["axes"], "weights": whole})
-        return pattern
+    def attacker(self, product: Product, arena: Arena) -> Pattern | Planner:
+        pattern = _pattern_in(product, arena)
+        return Planner(pattern.weights[:, 0], self.work / product.facts["episode_length"]) if self.work else pattern
+
+
+def _pattern_in(product: Product, arena: Arena) -> Pattern:
+    pattern = Pattern(arena, len(product.tensors["mean"]))
+    weights = product.tensors["weights"]
+    # A stored attack of version 1 holds one tile of a large surface.
+    whole = weights if len(weights) == arena.size else weights[tiling_of(arena)]
+    pattern.load_state_dict({name: product.tensors[name] for name in ("mean", "axes")} | {"weights": whole})
+    return pattern
 
 
 def _usual_steps(pixels: bool) -> int:

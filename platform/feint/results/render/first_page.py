@@ -190,7 +190,7 @@ def _not_searched(rows: list[Row], panels: list[Panel]) -> Iterator[str]:
         yield f"No threat was on these channels: {', '.join(absent)}."
     apart = grouped((text, victim) for victim, text in never_together(rows).items())
     yield from (f"For {', '.join(victims)}, {text}." for text, victims in apart.items())
-    if not all(each.was_searched for each in cases):
+    if not all(each.was_searched or any(row.chosen for row in each.case.ran) for each in cases):
         yield "No attack searched over whole episodes, as 'auto' does, so the true worst case may be far worse."
     if omitted := {name: why for each in cases for name, why in each.left_out.items()}:
         yield f"These attacks could not run: {left_out(omitted)}."

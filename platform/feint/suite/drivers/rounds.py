@@ -53,7 +53,7 @@ class Rounds:
         while is_whole and (going := [each for each in self.searches if not each.is_over]):
             if not self._auto.budget and all(each.idle >= _SETTLED for each in going):
                 return
-            wanted = self._next_round(going)
+            wanted = self._next_round([each for each in going if not self._waits(each)])
             sizes = self._affordable(wanted, steps(self.budget) - self.spent)
             is_whole = sizes == wanted
             if any(await all_of(map(is_enough, await self._round(sizes)))):
@@ -74,6 +74,14 @@ class Rounds:
     def _best_of(self, searches: Iterable[Search]) -> Search | None:
         judged = (each for each in searches if each.records and each.records[-1].selection)
         return min(judged, key=lambda each: self._severity(each.records[-1]), default=None)
+
+    def _guide_of(self, planner: Search) -> PreparedAttack | None:
+        guides = (each for each in self.searches if each.cell.attack.name == planner.tried.guide and not each.plans)
+        return next((each.records[-1].prepared for each in guides if each.records), None)
+
+    def _waits(self, search: Search) -> bool:
+        """A planner that only refines the search of its own name comes after that one's first round."""
+        return search.tried.guide == search.cell.attack.name and not self._guide_of(search)
 
     def _next_round(self, going: list[Search]) -> dict[Search, int]:
         """The steps of each search that has its turn. Two at least do, so that neither waits alone for the other."""
@@ -133,10 +141,7 @@ class Rounds:
 
     def _start(self, search: Search) -> Start:
         """A planner is guided by what the search of its kind has learned."""
-        own = search.goes_on_from
-        if search.plans:
-            guides = (each for each in self.searches if each.cell.attack.name == search.tried.guide and not each.plans)
-            own = next((each.records[-1].prepared for each in guides if each.records), None)
+        own = self._guide_of(search) if search.plans else search.goes_on_from
         leader = self._best_of(each for each in self.searches if not each.cell.attack.attack.keeps_a_history)
         led_by = leader.records[-1].prepared if leader and leader is not search else None
         earlier, leading = (each.step.fitted if each else None for each in (own, led_by))
