@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from feint.attacks.auto import Auto, unit_of
 from feint.metrics import LENGTH
 from feint.suite.drivers.attack import Candidate
-from feint.suite.drivers.evaluator import Episodes, Evaluator, simulated_steps
+from feint.suite.drivers.evaluator import Episodes, Evaluator, PreparedAttack, simulated_steps
 from feint.suite.drivers.fit import Start, steps_of
 from feint.suite.drivers.searches import PLANNERS_GROWTH, Search
 from feint.suite.grid.cells import Cell
