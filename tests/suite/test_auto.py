@@ -128,8 +128,11 @@ class Swing(Bell):
 
 
 class Brittle(Bell):
+    """It breaks down after five errors in a row of a middling size, which random actions do not give."""
+
     def step(self, action):
-        assert abs(action[0]) < 0.11
+        self.strain = (self.time and self.strain + 1) * (0.11 < abs(action[0]) < 0.4)
+        assert self.strain < 5
         return super().step(action)
 
 
@@ -173,7 +176,7 @@ def test_a_failure_under_larger_errors_is_no_counterexample():
 
 
 def test_an_environment_that_cannot_stand_larger_errors_is_searched_within_the_threat():
-    short = {"director": {"train_steps": 64, "envs": 1}}
+    short = {"director": {"train_steps": 64, "envs": 1, "steps": 1}}
     assert successes(short, "Brittle")[1]["highest_multiple"] == 1
     with pytest.raises(AssertionError):
         successes(short, "Brittle", eps=0.2)
