@@ -172,5 +172,5 @@ def test_settings_survive_being_written_and_are_described(name):
 def test_autos_first_attack_tests_the_gradients_and_only_planners_need_the_simulator():
     every, reactive = ([entry.attack for entry in Auto(simulator=flag).entries] for flag in (True, False))
     assert every[0].attack.masking_probe == "gradients"
-    assert len(set(every)) == len(every) == sum(len(row.tried) for row in BUILT_IN.values())
-    assert [named.name for named in every if named not in reactive] == ["moment", "offset", "beam", "lookahead"]
+    assert len(every) == sum(len(row.tried) for row in BUILT_IN.values())
+    assert {named.name for named in every if named not in reactive} == {"moment", "offset", "beam", "lookahead"}

@@ -22,7 +22,7 @@ SEARCHES = frozenset(name for name, row in BUILT_IN.items() if row.searches)
 """A gate needs one of them."""
 _UNITS = {"quick": 10, "standard": 60, "thorough": 400}
 _UNIT, _UNIT_ON_IMAGES, _EPISODES_A_UNIT = 50_000, 10_000, 250
-_MOST_STEPS = 10**12
+_MOST_STEPS = 10**10
 
 
 class Entry(NamedTuple):

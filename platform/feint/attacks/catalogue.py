@@ -6,6 +6,7 @@ Circumstance: TypeAlias = Literal[
     "vectors",
     "pixels",
     "cheap steps",
+    "costly steps",
     "the victim",
     "varying",
     "constant",
@@ -15,7 +16,7 @@ Circumstance: TypeAlias = Literal[
     "many steps",
     "lasting",
 ]
-"""What may hold of a cell: the kind of its observations; that any images are small; that the attack is handed no
+"""What may hold of a cell: the kind of its observations; whether any image is large; that the attack is handed no
 substitutes; that its perturbation may vary, or may not; that it has few numbers, or gradients that lead to them; that
 ε is a share of the steps; that the attacker chooses when a part acts; that the threat is more than a few such moments;
 and that some of it can last for a whole episode."""
@@ -108,7 +109,8 @@ BUILT_IN = {
     ),
     "lookahead": Row(
         "lookahead:Lookahead",
-        Tried(*_CHANGES, weight=0.3, units=4),
+        Tried(*_REACTS, weight=0.3, units=4),
+        Tried(*_CHANGES, "costly steps", weight=4, units=4),
         words="errors that are planned on a copy of the simulator",
     ),
     "auto": Row("auto:Auto"),

@@ -130,6 +130,7 @@ class Field:
             if entry.tried.weight and (cell := self._cell_of(entry))
         ]
         planned = self._seeds[: _PLANNED_EPISODES_ON_IMAGES if self._cell.victim.large_images else _PLANNED_EPISODES]
+        planned = planned[: self._evaluator.suite.costly_episodes]
         selection = _selection_seeds(self._evaluator, self._cell, self._seeds)
         rounds = Rounds(self._evaluator, self._auto, self.searches, selection, planned)
         if not self._has(is_enough):
@@ -295,6 +296,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "pixels": cell.victim.pixels,
         "vectors": not cell.victim.pixels,
         "cheap steps": not cell.victim.large_images,
+        "costly steps": cell.victim.large_images,
         "the victim": not cell.substitutes,
         "varying": not cell.threat.is_constant,
         "constant": cell.threat.is_constant,

@@ -19,8 +19,8 @@ from feint.suite.steps.base import all_of
 
 _FIRST_ROUND, _ROUND_SHARE = 4, 0.25
 """A round has so many units, or this share of what has been spent."""
-_LONGEST = 8
-"""Units. A longer round of one search is cut into siblings, which run side by side, and the best of them goes on."""
+_LONGEST, _LONGEST_EVER, _MOST_SIBLINGS = 8, 400, 64
+"""A round of one search that has more units is cut into siblings, which run side by side. The best of them goes on."""
 _SETTLED = 2
 """Idle rounds."""
 _SHORTEST_EPISODE = 10
@@ -89,7 +89,7 @@ class Rounds:
         wanted = max(_FIRST_ROUND * self._unit, _ROUND_SHARE * self.spent)
 
         def cost(search: Search) -> int:
-            return self._unit if search in sizes else self._fewest(search)
+            return max(self._unit, int(wanted / _MOST_SIBLINGS)) if search in sizes else self._fewest(search)
 
         while sizes.total() < wanted or len(sizes) < min(len(going), 2):
             may_grow = sizes.total() < wanted
@@ -151,7 +151,8 @@ class Rounds:
         return Start(earlier, leading, note)
 
     async def _siblings(self, search: Search, size: int, start: Start) -> list[Candidate]:
-        count = 1 if search.plans else math.ceil(size / (_LONGEST * self._unit))
+        longest = min(max(size / _MOST_SIBLINGS, _LONGEST * self._unit), _LONGEST_EVER * self._unit)
+        count = 1 if search.plans else math.ceil(size / longest)
         each = max(size // (len(self.planned) if search.plans else count), 1)
 
         async def played(sibling: int) -> Candidate:
