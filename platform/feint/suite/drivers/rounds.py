@@ -84,22 +84,24 @@ class Rounds:
         return search.tried.guide == search.cell.attack.name and not self._guide_of(search)
 
     def _next_round(self, going: list[Search]) -> dict[Search, int]:
-        """The steps of each search that has its turn. Two at least do, so that neither waits alone for the other."""
+        """The steps of each search that has its turn. Two at least do, so that neither waits alone for the other.
+
+        A planner's come on top, since one pass of it may cost what the others would need to find a failure.
+        """
         sizes = Counter[Search]()
         wanted = max(_FIRST_ROUND * self._unit, _ROUND_SHARE * self.spent)
 
         def cost(search: Search) -> int:
             return max(self._unit, int(wanted / _MOST_SIBLINGS)) if search in sizes else self._fewest(search)
 
-        while sizes.total() < wanted or len(sizes) < min(len(going), 2):
-            may_grow = sizes.total() < wanted
+        while True:
+            may_grow = sum(size for search, size in sizes.items() if not search.plans) < wanted
             free = [each for each in going if each not in sizes or (may_grow and each.sized_by and not each.plans)]
-            if not free:
-                break
+            if not free or (not may_grow and len(sizes) > 1):
+                return dict(sizes)
             search = min(free, key=lambda each: each.clock + cost(each) / each.claim)
             search.clock += cost(search) / search.claim
             sizes[search] += cost(search)
-        return dict(sizes)
 
     def _fewest(self, search: Search) -> int:
         fewest = search.tried.units * self._unit
