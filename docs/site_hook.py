@@ -14,7 +14,9 @@ PUBLISHED = (
     "reports/*.md",
     "reports/*.csv",
     "reports/*.svg",
+    "reports/benchmark/*.csv",
     "reports/suites/**/*.yaml",
+    "reports/suites/*.py",
 )
 
 

@@ -31,9 +31,9 @@ POLICIES = {"normal": Returns(0, 300), "one in ten fails": Returns(1 / 10, 30), 
 
 def share_passed(returns: Returns, bar: float, episodes: int, confidence: float, runs: int) -> float:
     rng = np.random.default_rng(episodes)
-    bar = Bar(RETURN, bar, confidence)
+    stated = Bar(RETURN, bar, confidence)
     samples = (Sample(dict(enumerate(returns.drawn(episodes, rng)))) for _ in range(runs))
-    return sum(Assessment(bar, sample).is_met for sample in samples) / runs
+    return sum(Assessment(stated, sample).is_met for sample in samples) / runs
 
 
 def main() -> None:

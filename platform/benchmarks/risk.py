@@ -12,8 +12,9 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from unittest.mock import patch
 
 import numpy as np
@@ -30,7 +31,7 @@ from feint.simulators.infos import ByKey
 from feint.simulators.protocol import Outcome, Simulator
 from feint.suite.drivers import risk
 from feint.suite.drivers.evaluator import Evaluator
-from feint.suite.steps.base import Context, Step, Stored
+from feint.suite.steps.base import Context, PolicyRef, Step, Stored
 from feint.suite.steps.risk import PlainSample
 from risk_toys import TOYS, Toy, advanced
 
@@ -62,6 +63,13 @@ class ToyBatch(Simulator):
     def keep(self, rows: Rows) -> None:
         if len(rows):
             self._states = self._states[rows]
+
+    def restore(self, source: Self, rows: Rows, seeds: Sequence[int]) -> None:
+        self._rng, self._age = np.random.default_rng(seeds[0]), source._age
+        self._states = source._states[rows]
+
+    def close(self) -> None:
+        return
 
 
 def _hashed(seeds: np.ndarray) -> np.ndarray:
@@ -98,10 +106,11 @@ def estimates(suite: dict[str, Any], seeds: range, rows: int | None) -> list[Ris
     """By the driver that `feint risk` uses, without its report and its counterexamples."""
     job = Job.prepare(suite, {}, tempfile.gettempdir(), None)
     (cell,) = [cell for cell in job.cells if cell.risk]
-    found = []
+    victim, found = cell.victim.origin, []
+    assert isinstance(victim, PolicyRef)
 
     async def one(executor: Here, seed: int) -> Risk:
-        evaluator = Evaluator(job.suite.model_copy(update={"seed": seed}), executor, [cell.victim.origin])
+        evaluator = Evaluator(job.suite.model_copy(update={"seed": seed}), executor, [victim])
         episodes = await evaluator.episodes(evaluator.template(cell), range(seed, seed + 8))
         estimator = risk._Estimator(evaluator, cell, episodes)
         estimator._plain_rows = rows or estimator._plain_rows
@@ -109,7 +118,7 @@ def estimates(suite: dict[str, Any], seeds: range, rows: int | None) -> list[Ris
 
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder, patch.object(risk, "_MOST_TRIED", 0):
-            found.append(drive(lambda folder=folder, seed=seed: one(Here(folder), seed)))
+            found.append(drive(partial(one, Here(folder), seed)))
     return found
 
 
@@ -157,9 +166,9 @@ def main() -> None:
     if given.cartpole:
         threat = {"norm": "linf", "eps": _CUT * given.deviation, "distribution": {"gaussian": 1 / _CUT}}
         suite = {"victims": {"policy": given.cartpole}, "threats": threat, "attacks": "chance", "metric": "length"}
-        suite |= {"max_steps": 200, "risk": settings | {"below": 200}, "trust_remote_code": True}
+        limits = {"max_steps": 200, "risk": settings | {"below": 200}, "trust_remote_code": True}
         start = time.process_time()
-        found = estimates(suite, seeds, None)
+        found = estimates({**suite, **limits}, seeds, None)
         print(summary(f"CartPole at {given.deviation:g}", given.truth, found, 200, time.process_time() - start))
 
 

@@ -122,7 +122,7 @@ ENOUGH = {
     "square": {"queries": 20},
     **{name: {"steps": 10} for name in ("pgd", "cw", "mad", "fgsmlw", "critic", "st", "edge")},
     **dict.fromkeys(["pa_ad", "tsge", "sa_rl", "director"], BY_REWARD),
-    "rhythm": {"train_steps": 400},
+    "rhythm": {"train_steps": 1500},
     "pia": BY_REWARD | {"tolerance": 1e6},
     "advrl_gan": BY_REWARD | {"penalty": 0},
     "robust_sarsa": FROM_DATA,

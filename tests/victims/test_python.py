@@ -110,7 +110,7 @@ def test_a_numpy_function_takes_the_attacks_that_need_no_gradient(tmp_path):
     check = PolicyCheck.of({"load": source, "env": "CartPole-v1", "action_mode": "sample"}, {"episodes": 2})
     assert len(contents) == 2 and check.clean[0] == 500
     applying = {cell.attack.name for cell in check.cells if not cell.why_not_applicable()}
-    learned = {"student", "sa_rl", "pia", "advrl_gan", "bcq"}
+    learned = {"student", "director", "rhythm", "sa_rl", "pia", "advrl_gan", "bcq"}
     assert applying == {"none", "random", "chance", "square", "beam", "offset", "auto", *learned}
     steps = toys.transitions(
         check.policy,

@@ -26,15 +26,16 @@ class Tried:
     """`auto` tries the attack with these settings, `only` where all these circumstances hold.
 
     One with a `weight` is a search, and that is its first claim on the budget. Its rounds have at least `units` of the
-    budget each. A planner uses what the search named as its `guide` has learned. Any change to what `auto` tries
-    changes `Auto.version`.
+    budget each. It waits for a round of the search that it comes `after`, if that runs. A planner uses what that one,
+    or its `guide`, has learned. Any change to what `auto` tries changes `Auto.version`.
     """
 
     def __init__(
-        self, *only: Circumstance, weight: float = 0, units: int = 1, guide: str = "", **settings: Any
+        self, *only: Circumstance, weight: float = 0, units: int = 1, after: str = "", guide: str = "", **settings: Any
     ) -> None:
         self.only, self.settings = frozenset(only), settings
-        self.weight, self.units, self.guide = weight, units, guide
+        self.weight, self.units = weight, units
+        self.after, self.guide = after, guide or after
 
 
 class Row:
@@ -78,8 +79,8 @@ BUILT_IN = {
     "sa_rl": Row("adversaries.perturbing:SARL", searches=True),
     "moment": Row(
         "moment:Moment",
-        Tried("moments", weight=2, units=2),
-        Tried("moments", "the victim", weight=1.5, units=3, guide="moment", work=16_000),
+        Tried("moments", weight=2, units=2, after="offset"),
+        Tried("moments", "the victim", weight=1.5, units=3, after="moment", work=16_000),
         words="a push at the worst moment",
     ),
     "burst": Row("burst:Burst", Tried("steps to spend", weight=2), words="a burst of faults"),
@@ -87,7 +88,7 @@ BUILT_IN = {
         "offset:Offset",
         Tried("lasting", weight=1.5, units=2, rounds=1),
         Tried("vectors", "many steps", weight=0.5, units=3, rounds=1, linear=True),
-        Tried("constant", "cheap steps", "the victim", weight=1.5, units=3, guide="offset", rounds=1, work=15_000),
+        Tried("constant", "cheap steps", "the victim", weight=1.5, units=3, after="offset", rounds=1, work=15_000),
     ),
     "director": Row(
         "adversaries.director:Director",

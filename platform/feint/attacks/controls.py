@@ -34,7 +34,7 @@ class Steering(LearnedAttack):
         return {"gradients"} if self.steps else set()
 
     def why_not_on(self, threat: Rules, discrete_actions: bool) -> str:
-        return "needs an error that may change" if threat.is_constant or threat.traits.acts_rarely else ""
+        return "" if threat.varies else "needs an error that may change"
 
     @property
     def passes(self) -> int:

@@ -209,6 +209,10 @@ class Rules(Settings):
     def is_constant(self) -> bool:
         return self.traits.holds_for_an_episode or (self.change is not None and self.change.rate == 0)
 
+    @property
+    def varies(self) -> bool:
+        return self.traits.varies and not self.is_constant
+
 
 def short_kind(channel: str, norm: str) -> str:
     return norm if channel_named(channel).differentiable else channel

@@ -85,6 +85,11 @@ class Channel(Settings):
         """Whether it acts at so few moments that a search which acts at every step would find nothing more."""
         return self.holds_for_an_episode
 
+    @property
+    def varies(self) -> bool:
+        """Whether some of it is worth choosing afresh at every step."""
+        return not self.acts_rarely
+
     def limits_in_words(self) -> str:
         """Where it `states_limits`: those, for a title."""
         return ""

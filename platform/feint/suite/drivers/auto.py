@@ -298,7 +298,7 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "cheap steps": not cell.victim.large_images,
         "costly steps": cell.victim.large_images,
         "the victim": not cell.substitutes,
-        "varying": not cell.threat.is_constant,
+        "varying": cell.threat.varies,
         "constant": cell.threat.is_constant,
         "steerable": not (cell.victim.pixels and cell.threat.traits.takes_gradients) or "gradients" in offers,
         "steps to spend": cell.eps_unit == "share",

@@ -75,13 +75,17 @@ class Rounds:
         judged = (each for each in searches if each.records and each.records[-1].selection)
         return min(judged, key=lambda each: self._severity(each.records[-1]), default=None)
 
+    def _named(self, name: str) -> Search | None:
+        """The first search of that name, which is never a planner."""
+        return next((each for each in self.searches if each.cell.attack.name == name), None)
+
     def _guide_of(self, planner: Search) -> PreparedAttack | None:
-        guides = (each for each in self.searches if each.cell.attack.name == planner.tried.guide and not each.plans)
-        return next((each.records[-1].prepared for each in guides if each.records), None)
+        guide = self._named(planner.tried.guide)
+        return guide.records[-1].prepared if guide and guide.records else None
 
     def _waits(self, search: Search) -> bool:
-        """A planner that only refines the search of its own name comes after that one's first round."""
-        return search.tried.guide == search.cell.attack.name and not self._guide_of(search)
+        before = self._named(search.tried.after)
+        return before is not None and not before.records
 
     def _next_round(self, going: list[Search]) -> dict[Search, int]:
         """The steps of each search that has its turn. Two at least do, so that neither waits alone for the other.
@@ -136,8 +140,8 @@ class Rounds:
         for search, (record, multiple) in before.items():
             await self._reassess(search, record, multiple)
         improved = [search for search in sizes if search.records[-1:] != before[search][0]]
-        for planner in self.searches:
-            if any(each.cell.attack.name == planner.tried.guide and not (each.plans or each.idle) for each in improved):
+        for planner in (each for each in self.searches if each.plans):
+            if (guide := self._named(planner.tried.guide)) and guide in improved and not guide.idle:
                 planner.revive()
         return [search.records[-1] for search in improved]
 

@@ -113,7 +113,7 @@ class Ranking:
             step = (await self._evaluator.prepare(cell)).step
             constants = [await self._evaluator.episodes(step, self._seeds)]
             self._note("the ranking's offset", step, self._names, constants[0])
-        return min(constants, key=self._evaluator.metric.severity, default=[])
+        return min(filter(None, constants), key=self._evaluator.metric.severity, default=[])
 
     async def _cut_down(self, sets: list[tuple[str, ...]]) -> None:
         """Plays the strongest attack on each of these sets of elements."""

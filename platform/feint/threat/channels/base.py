@@ -133,7 +133,7 @@ class OpenChannel(ABC):
     @property
     def varies(self) -> np.ndarray:
         """For each number of a proposal: whether it is worth choosing afresh at every step."""
-        return np.full(len(self.surface.scale), not (self.threat.is_constant or self.threat.traits.acts_rarely))
+        return np.full(len(self.surface.scale), self.threat.varies)
 
     @property
     def has_gradient(self) -> np.ndarray:

@@ -118,6 +118,10 @@ class Together(BuiltInChannel, Composite, Timed):
     def acts_rarely(self) -> bool:
         return all(part.traits.acts_rarely for part in self.parts)
 
+    @property
+    def varies(self) -> bool:
+        return any(part.varies for part in self.parts)
+
     def check_limits(self, norm: str, has_change: bool) -> None:
         if norm != "linf" or has_change:
             raise ValueError("`norm` and `change` go in each part of `together`; move them there")
