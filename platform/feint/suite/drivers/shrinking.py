@@ -22,7 +22,7 @@ class Shrinking:
     def __init__(
         self, evaluator: Evaluator, cell: Cell, auto: Auto, yardstick: Yardstick, seeds: range, share: float = _SHARE
     ) -> None:
-        """At each rung the search may spend this `share` of `auto`'s budget, or all of a small one."""
+        """At each rung the search may spend this `share` of `auto`'s budget, or three times that of a small one."""
         self._evaluator, self._cell, self._auto, self._seeds, self._share = evaluator, cell, auto, seeds, share
         self._ladder = Ladder(yardstick, cell)
         self._attacks: list[tuple[Evaluate, Episodes]] = []
@@ -74,7 +74,7 @@ class Shrinking:
         return ladder.result()
 
     def _steps(self, budget: int) -> float:
-        return max(self._share * budget, min(budget, _FEWEST_STEPS))
+        return max(self._share * budget, min(self._share / _SHARE * budget, _FEWEST_STEPS))
 
     def _take(self, candidates: Iterable[Candidate]) -> None:
         for candidate in candidates:
