@@ -47,7 +47,7 @@ def risk_lines(row: Row, risk: Risk) -> Iterator[str]:
             yield f"  Failures {unit}: {figure}"
     seen = f"{risk.failures:,} failures" if risk.failures else "no failure"
     yield f"  At 95% confidence, by {risk.method}: {seen} from {risk.episodes:,} starts, in {risk.steps:,} steps."
-    short = [] if risk.is_precise else ["the budget ran out before the precision was reached; raise --budget"]
+    short = [] if risk.is_precise else ["the budget ran out before the precision was reached; raise the risk's budget"]
     unknown = [] if risk.episode_seconds else ["for a rate per hour, give the threat `step_seconds`"]
     yield from (f"  In common: {cause}." for cause in risk.causes)
     yield from (f"  Note: {note}." for note in (*risk.notes, *short, *unknown))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Set
 from dataclasses import replace
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from feint.attacks.auto import UNMET, Auto, Entry
@@ -254,11 +254,7 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         moving = "falling" if metric.worse == "low" else "rising"
         if metric.mean(worst.test) != metric.floor:
             warnings.append(f"the {metric.name} was still {moving} when the work of {worst.label} ran out")
-    annealed = min(
-        (each for each in field.searches if "multiple" in each.facts), key=attrgetter("multiple"), default=None
-    )
-    if annealed and 1 < annealed.multiple <= _NEAR and not annealed.idle and metric.mean(worst.test) != metric.floor:
-        warnings.append(f"it failed under {annealed.multiple:.2g} times these errors, and the search was still gaining")
+    warnings += _near_misses(field.searches, metric.merit(metric.mean(worst.test)))
     reactive = _worst([candidate for candidate in finalists if not candidate.simulator], metric)
     await field.check_luck(reactive)
     return Choice(
@@ -269,6 +265,17 @@ async def choose(evaluator: Evaluator, cell: Cell, auto: Auto, seeds: range, bor
         left_out=field.left_out,
         warnings=warnings,
         without_simulator=reactive,
+    )
+
+
+def _near_misses(searches: list[Search], merit: float) -> list[str]:
+    """A warning, if the victim has held with this merit, but an annealed search has nearly come down to its ε."""
+    near = [each for each in searches if 1 < each.multiple <= _NEAR and not each.idle]
+    multiples = [each.multiple for each in near if each.facts["has_seen_a_failure"] and merit >= each.facts["halfway"]]
+    return (
+        [f"it failed under {min(multiples):.2g} times these errors, and the search was still gaining"]
+        if multiples
+        else []
     )
 
 

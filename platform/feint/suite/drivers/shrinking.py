@@ -22,7 +22,7 @@ class Shrinking:
     def __init__(
         self, evaluator: Evaluator, cell: Cell, auto: Auto, yardstick: Yardstick, seeds: range, share: float = _SHARE
     ) -> None:
-        """At each rung the search may spend this `share` of `auto`'s budget, or three times that of a small one."""
+        """At each rung it may spend this `share` of `auto`'s budget, or three times that where that costs little."""
         self._evaluator, self._cell, self._auto, self._seeds, self._share = evaluator, cell, auto, seeds, share
         self._ladder = Ladder(yardstick, cell)
         self._attacks: list[tuple[Evaluate, Episodes]] = []
@@ -74,6 +74,8 @@ class Shrinking:
         return ladder.result()
 
     def _steps(self, budget: int) -> float:
+        if self._cell.victim.batching.has_twin:
+            return self._share / _SHARE * budget
         return max(self._share * budget, min(self._share / _SHARE * budget, _FEWEST_STEPS))
 
     def _take(self, candidates: Iterable[Candidate]) -> None:
