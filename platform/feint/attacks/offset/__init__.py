@@ -137,6 +137,9 @@ class Offset(LearnedAttack):
             like_it = pattern.nearest_to(*shown)[None] if shown else pattern.weights[None]
         else:
             like_it = shown.entries.mean(0)[None, :, None] if shown else torch.zeros(0, arena.size, 1)
+        if earlier and arena.threat.is_constant and not self.linear:
+            surveyed = self._surveyed(arena, judge, length, np.random.default_rng(self.seed))
+            like_it = torch.cat([like_it, surveyed[..., None]])
         if earlier:
             return Beginning.stored(earlier.tensors, like_it)
         if self.linear:
@@ -168,10 +171,16 @@ class Offset(LearnedAttack):
         corners.append(guesses.tiled(arena, rng))
         if groups := arena.channel.set_once:
             corners.append(torch.as_tensor(guesses.corners(groups, arena.size, _MOST_CORNERS, rng)).float())
-        steps = self.train_steps / 8 if self.train_steps else _SURVEY_STEPS * (not arena.pixels)
-        surveyed = guesses.surveyed(arena, judge, min(int(steps / length), _MOST_SURVEYED), rng)
+        surveyed = self._surveyed(arena, judge, length, rng)
         centre = torch.zeros(arena.size, 1)
         return Beginning(centre, centre + _CORNERS, torch.cat([_CORNERS * torch.cat(corners), surveyed])[..., None])
+
+    def _surveyed(self, arena: Arena, judge: Judge, length: float, rng: np.random.Generator) -> Tensor:
+        """Where nothing may vary, no other search would meet a rare start, so a short round still surveys widely."""
+        steps: float = _SURVEY_STEPS * (not arena.pixels)
+        if self.train_steps:
+            steps = max(self.train_steps / 8, min(self.train_steps, steps) * arena.threat.is_constant)
+        return guesses.surveyed(arena, judge, min(int(steps / length), _MOST_SURVEYED), rng)
 
     def _going_on_from(self, weights: Tensor) -> Beginning:
         spread = torch.ones_like(weights)
