@@ -45,8 +45,7 @@ class Baseline(Stage):
         states, clean, episodes = _played(arena)
         others, random, _ = _played(replace(arena, action_mode="random", worst=None))
         facts = {"halfway": min(clean, (clean + random) / 2), "clean": clean, "episode_length": len(states) / episodes}
-        simulated = len(states) + len(others)
-        costs = {"simulated_steps": simulated, "queries": simulated if arena.asks_the_victim else 0}
+        costs = arena.costs(len(states) + len(others))
         return Product({"states": states[:: -(-len(states) // _STATES)]}, facts | costs)
 
 

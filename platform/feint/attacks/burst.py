@@ -50,11 +50,7 @@ class Burst(LearnedAttack):
             fitting.monitor.report(len(severities) / len(_LENGTHS))
             if length >= arena.eps * max(episode["length"] for episode in episodes):
                 break
-        queries = simulated if arena.asks_the_victim else 0
-        return Product(
-            {},
-            {"length": min(severities, key=severities.__getitem__), "simulated_steps": simulated, "queries": queries},
-        )
+        return Product({}, {"length": min(severities, key=severities.__getitem__), **arena.costs(simulated)})
 
     def attacker(self, product: Product, arena: Arena) -> "_Runs":
         return _Runs(product.facts["length"], arena)

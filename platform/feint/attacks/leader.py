@@ -18,7 +18,8 @@ from feint.rollout.scene import Scene
 
 _KEY = "leader"
 _EPISODES, _STEPS = 2, 250
-_PAST_THE_LIMIT = 1.5
+PAST_THE_LIMIT = 1.5
+"""The most by which an entry is kept past its even share of ε, so that a search can still move it."""
 
 
 def as_leader(fitted: Fitted) -> Product:
@@ -72,4 +73,4 @@ class Demonstration(NamedTuple):
             for _ in islice(collect(stepper, noted), _STEPS):
                 pass
         seen, entries = map(torch.cat, zip(*steps, strict=True))
-        return cls(seen, entries.clamp(-_PAST_THE_LIMIT, _PAST_THE_LIMIT))
+        return cls(seen, entries.clamp(-PAST_THE_LIMIT, PAST_THE_LIMIT))

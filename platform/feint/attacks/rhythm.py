@@ -83,7 +83,7 @@ class Rhythm(Steering):
                 beginning = _surveyed(waves, judge, _SURVEY_SHARE * steps, shown, np.random.default_rng(self.seed))
             budget = Budget(max(steps - judge.simulated, 1), None, _PATIENCE)
             waves.weights, gain, state = evolve(judge, beginning, budget, self.seed, fitting.monitor)
-        facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
+        facts = arena.costs(judge.simulated)
         words = waves.in_words(Clock(arena.recipe, arena.threat.step_seconds).step_seconds)
         found = {"late_gain": gain if annealing.multiple == 1 else 0, "in_words": words}
         return Product(waves.state_dict() | state, facts | annealing.facts | found)

@@ -139,6 +139,10 @@ class Arena:
         """Whether each step played here is a query of the victim."""
         return self.threat.access == "query" and not self.queried
 
+    def costs(self, steps: int) -> dict[str, int]:
+        """The facts of a fit that has played so many steps here."""
+        return {"simulated_steps": steps, "queries": steps if self.asks_the_victim else 0}
+
     @property
     def size(self) -> int:
         """The numbers in one perturbation."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from feint.attacks.adversaries.base import Adversary
 from feint.attacks.adversaries.interface import AdversaryInterface, numbers
 from feint.attacks.controls import Controls, Steering
-from feint.attacks.leader import Demonstration
+from feint.attacks.leader import PAST_THE_LIMIT, Demonstration
 from feint.base.settings import Probability
 from feint.learning.encoders import ActionCode
 from feint.learning.stage import Fitting
@@ -21,7 +21,6 @@ from feint.rollout.scene import Scene
 from feint.rollout.stepper import Transition
 
 _DRAWS, _SPREAD, _RATE, _COMPARED = 4096, 0.5, 0.15, 64
-_PAST_THE_LIMIT = 1.5
 
 
 class Director(Adversary, Steering):
@@ -92,7 +91,7 @@ class ControlInterface(AdversaryInterface):
             self._outcomes.append(outcome)
             harm = np.mean([int(outcome < other) - int(outcome > other) for other in self._outcomes]) / 2
             self.held += _RATE * harm * self._variations[transition.episodes[row] % _DRAWS]
-            self.held.clamp_(-_PAST_THE_LIMIT, _PAST_THE_LIMIT)
+            self.held.clamp_(-PAST_THE_LIMIT, PAST_THE_LIMIT)
 
     def _coded(self, choice: Tensor) -> Tensor:
         return choice if choice.is_floating_point() else self._code(choice)

@@ -91,8 +91,7 @@ class Moment(LearnedAttack):
         _, start, worst = search.worst_seen
         score(arena.stepper(), Planner(judge, worst, length, horizon, 0), [first + start], [])
         tensors = {"steps": torch.as_tensor(found.steps), "vectors": torch.as_tensor(found.vectors), "scale": scale}
-        simulated = judge.simulated + (_CLEAN_EPISODES + 1) * length
-        facts = {"simulated_steps": simulated, "queries": simulated if arena.asks_the_victim else 0}
+        facts = arena.costs(judge.simulated + (_CLEAN_EPISODES + 1) * length)
         return with_leader(Product(tensors, facts | {"episode_length": length, "horizon": horizon}), leader)
 
     def attacker(self, product: Product, arena: Arena) -> Planner:

@@ -114,7 +114,7 @@ class Offset(LearnedAttack):
                 budget = self._budget(arena, length)
                 best, gain, state = evolve(judge, beginning, budget, self.seed + self.rounds, fitting.monitor)
         pattern.weights[:, : best.shape[1]] = best
-        facts = {"simulated_steps": judge.simulated, "queries": judge.simulated if arena.asks_the_victim else 0}
+        facts = arena.costs(judge.simulated)
         return Product(pattern.state_dict() | state, facts | {"late_gain": gain, "episode_length": length})
 
     @property
