@@ -14,7 +14,14 @@ attacks:
   - aat: {rounds: 0, control: shuffled_advantage}
 presets:
   walker: {victims.policy: "zoo:wocar/wocar-walker2d", threats.eps: 0.05}
-  cheetah: {victims.policy: "zoo:wocar/wocar-halfcheetah", threats.eps: 0.15}
+  cheetahs:
+    threats.eps: 0.15
+    victims:
+      wocar: zoo:wocar/wocar-halfcheetah
+      atla-lstm-sa: zoo:atla/atla-lstm-sa-halfcheetah
+      pa-atla: zoo:paad/pa-atla-halfcheetah
+      car-sgld: zoo:car/car-sgld-halfcheetah
+    attacks: [fgsm, student, director, aat]
   # `student` is left out, since it takes longest and does not fell Go1.
   go1:
     episodes: 10

@@ -4,6 +4,8 @@ The models are fetched from their makers' repositories, as `robots.json` lists t
 makers' own script for MuJoCo. The task is not theirs: walk forwards for ten seconds, at a random speed.
 """
 
+import copy
+import functools
 import json
 from pathlib import Path
 
@@ -28,6 +30,7 @@ def scene_file(robot):
     return str(Release.parse(releases[robot]).fetch())
 
 
+@functools.cache
 def without_meshes(file):
     """Playground's meshes lie in another repository. They have no mass and touch nothing, so they are left out."""
     spec = mujoco.MjSpec.from_file(file)
@@ -122,7 +125,7 @@ class Playground(Walking):
     velocimeter, gyro, imu = "local_linvel", "gyro", "imu"
 
     def __init__(self, render_mode=None):
-        model = without_meshes(scene_file(self.robot))
+        model = copy.copy(without_meshes(scene_file(self.robot)))
         super().__init__(model, np.array(model.key(self.keyframe).qpos), render_mode)
 
     def drive(self):

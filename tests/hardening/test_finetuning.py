@@ -112,8 +112,8 @@ def test_the_anchor_brings_ppo_back_to_the_originals_actions():
     assert distance_left(1) < 0.8 and distance_left(0) > 1
 
 
-def curriculum_of(arena, **others):
-    return Curriculum(arena, None, [], [], usual_states(arena).observation, np.random.default_rng(0), **others)
+def curriculum_of(arena):
+    return Curriculum(arena, None, [], [], usual_states(arena).observation, np.random.default_rng(0), {})
 
 
 def test_a_rare_bad_start_is_played_again_but_not_for_ever():
@@ -123,7 +123,8 @@ def test_a_rare_bad_start_is_played_again_but_not_for_ever():
     with closing(arena.stepper()) as stepper:
         stepper.reset(list(islice(noted, 16)))
         for _, step in islice(collect(stepper, curriculum.propose, noted), 100):
-            curriculum.note(step, np.array([-1.0 if seeds[episode] % 50 == 0 else 0.0 for episode in step.episodes]))
+            rewards = np.array([-1.0 if seeds[episode] % 50 == 0 else 0.0 for episode in step.episodes])
+            curriculum.note(step, rewards, -np.inf)
     plays = Counter(seed for seed in seeds if seed % 50 == 0)
     assert plays.total() / len(seeds) > 0.06 and max(plays.values()) == 9
 
@@ -132,7 +133,7 @@ def test_ppo_is_told_the_action_that_was_chosen_and_clean_episodes_are_left_alon
     arena = arena_of("trusting_continuous", channel="action", eps=0.5)
     policy, curriculum = arena.models[0], curriculum_of(arena)
     exploring = Exploring(policy, policy(*usual_states(arena)).actions, np.random.default_rng(0))
-    with closing(Sampler(arena, exploring, exploring, curriculum, by_return())) as sampler:
+    with closing(Sampler(exploring, exploring, curriculum, by_return())) as sampler:
         kept = sampler.sample(10).kept()
     assert float((kept.action - kept.teachers).std()) == pytest.approx(float(exploring.scale), rel=0.15)
     errors = kept.privileged[:, -1]

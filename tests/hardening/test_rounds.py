@@ -50,22 +50,23 @@ def test_training_goes_back_to_the_best_round_only_after_one_that_costs_clean_re
 
 
 @pytest.mark.parametrize(
-    ("by_chance", "attacked", "start", "penalty"), [(100, 75, 7, 0.3), (80, 75, 6, 0), (100, 30, 6, 0)]
+    ("by_chance", "attacked", "start", "penalty"), [(100, 75, 5, 0.3), (80, 75, 4, 0), (100, 30, 4, 0)]
 )
 def test_the_smoothness_penalty_is_tried_late_and_undone_if_it_harms(by_chance, attacked, start, penalty):
-    before = [evaluation(100, each) for each in (0, 10, 20, 30, 40, 60, 80)]
-    plans, starts = plans_after(*before, evaluation(100, attacked, by_chance=by_chance), before[0])
-    assert [plan.penalty for plan in plans][4:] == pytest.approx([0, 0, 0.1, penalty]) and starts[-1] == start
+    before = [evaluation(100, each) for each in (0, 10, 20, 60, 80)]
+    plans, starts = plans_after(*before, evaluation(100, attacked, by_chance=by_chance), *before[:3])
+    assert [plan.penalty for plan in plans][2:6] == pytest.approx([0, 0, 0.1, penalty]) and starts[5] == start
 
 
-@pytest.mark.parametrize(("attacked", "imitating"), [([0, -1, 20, 10, 10, *range(90, 98)], 4), (range(13), 6)])
-def test_imitation_ends_for_good_two_rounds_after_the_last_best_or_half_way(attacked, imitating):
+@pytest.mark.parametrize(("attacked", "imitating"), [([0, -1, -1, *range(90, 100)], 2), (range(13), 3)])
+def test_imitation_ends_for_good_two_rounds_after_the_last_best_or_after_a_quarter(attacked, imitating):
     plans, _ = plans_after(*(evaluation(100, earned) for earned in attacked))
     assert [plan.imitates for plan in plans] == [True] * imitating + [False] * (12 - imitating)
 
 
 def test_the_anchor_tightens_while_something_is_not_kept():
-    plans, _ = plans_after(*(evaluation(100, 0, change=change) for change in (1, 1, 2, 2, 1, 1)))
+    evaluations = (evaluation(100, 0, change=change) for change in (1, 1, 2, 2, 1, 1))
+    plans, _ = plans_after(*evaluations, threat={"channel": "action", "eps": 1})
     assert [plan.anchor for plan in plans] == pytest.approx([0, 0, 0.03, 0.09, 0.06])
 
 

@@ -1,9 +1,10 @@
 """Which episodes a policy is fine-tuned on: from which starts, and against what."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import starmap
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from feint.attacks.baselines import Chance
 from feint.base.devices import take_rows
 from feint.base.seeds import MAX_SEED, PooledNoise, Split
 from feint.base.trees import Tree
+from feint.hardening.difficulty import Difficulty, widened
 from feint.hardening.penalty import ball_round
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
@@ -39,6 +41,8 @@ class Level(NamedTuple):
     plays: int = 0
     earned: float = 0
     """When it was last played."""
+    multiple: float = 1
+    """Of the threat."""
 
 
 class Curriculum:
@@ -56,10 +60,13 @@ class Curriculum:
         counterexamples: Sequence[tuple[int, Attacker]],
         observation: Tree,
         rng: np.random.Generator,
-        played: Iterable[Level] = (),
+        state: Mapping[str, Any],
         only_chance: bool = False,
     ) -> None:
-        """Each counterexample comes with its seed. `observation` is any batch of the arena's."""
+        """Each counterexample comes with its seed. `observation` is any batch of the arena's. `state` is that of the
+        last round, and empty at first."""
+        self.arena, self._reach = widened(arena)
+        """Its episodes are played there."""
         self._rng, self._adversary = rng, adversary
         self._replayed = 0 if only_chance else _REPLAYED
         tapes = dict(enumerate(counterexamples, _FIRST_FOUND + FOUND))
@@ -69,15 +76,21 @@ class Curriculum:
         present = [_CHANCE] if only_chance else [CLEAN, _LIMITS, *[_ONLINE] * bool(adversary), *self._attackers]
         shares = np.where(np.isin(range(KINDS), present), _SHARES, 0)
         self._shares = shares / shares.sum()
+        played = starmap(Level, state.get("levels", ()))
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
+        self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
         self._levels: list[Level] = []
         self._earned: dict[int, float] = {}
         channel = arena.channel
         self._errors, self._steered = torch.tensor(channel.adds_errors), torch.tensor(channel.has_gradient)
         self._only_errors = bool(channel.adds_errors.all())
         count = 256 if arena.pixels else 4096
-        ball = ball_round(arena, take_rows(observation, [0] * count))
+        ball = ball_round(self.arena, take_rows(observation, [0] * count))
         self._biases = ball.at_random(PooledNoise(count, np.random.default_rng(0))) * self._errors
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"levels": list(self.played), "difficulty": self._difficulty.state}
 
     def __iter__(self) -> "Curriculum":
         return self
@@ -90,20 +103,35 @@ class Curriculum:
         else:
             kind = int(rng.choice(KINDS, p=self._shares))
             level = Level(self._own_seeds.get(kind) or Split.FIT + int(rng.integers(MAX_SEED)), kind)
-        self._levels.append(level)
+        self._levels.append(level._replace(multiple=self._difficulty.multiples[level.kind]))
         return level.seed
 
     def kinds(self, episodes: Iterable[int]) -> np.ndarray:
         return np.array([self._levels[episode].kind for episode in episodes])
 
-    def note(self, step: Transition, rewards: np.ndarray) -> None:
-        for episode, reward, is_over in zip(step.episodes.tolist(), rewards.tolist(), step.over, strict=True):
+    def multiples(self, episodes: Iterable[int]) -> Tensor:
+        """[batch, 1]"""
+        return torch.tensor([[self._levels[episode].multiple] for episode in episodes], dtype=torch.float32)
+
+    def note(self, step: Transition, rewards: np.ndarray, too_little: float) -> None:
+        """An episode has failed if its task has ended it, and its `rewards` add up to `too_little`."""
+        for episode, reward, ended in zip(step.episodes.tolist(), rewards.tolist(), step.ended, strict=True):
             earned = self._earned.pop(episode, 0) + reward
-            level = self._levels[episode]
-            if not is_over:
+            if ended:
+                self._finish(self._levels[episode], earned, bool(ended == "terminated" and earned < too_little))
+            else:
                 self._earned[episode] = earned
-            elif level.plays < _MOST_REPLAYS:
-                self.played.append(level._replace(plays=level.plays + 1, earned=earned))
+
+    def _finish(self, level: Level, earned: float, failed: bool) -> None:
+        if level.plays < _MOST_REPLAYS:
+            self.played.append(level._replace(plays=level.plays + 1, earned=earned))
+        # Those that are played again were picked for having gone badly.
+        if level.plays or level.kind == _CHANCE:
+            return
+        if level.kind == CLEAN:
+            self._difficulty.note_unattacked(failed)
+        else:
+            self._difficulty.note(level.kind, failed)
 
     def propose(self, scene: Scene) -> Tensor:
         episodes = scene.episodes.tolist()
@@ -115,7 +143,9 @@ class Curriculum:
         is_plain = (kinds <= _CHANCE) | (kinds >= _FIRST_FOUND + FOUND)
         sizes = torch.as_tensor(np.where(kinds == _LIMITS, 1, _JITTER * ~is_plain), dtype=torch.float32)
         biases = self._biases[[self._levels[episode].seed % len(self._biases) for episode in episodes]]
-        return (scene.ball.project(proposal) + sizes[:, None] * biases).where(self._errors, proposal)
+        allowed = scene.ball.project(scene.ball.project(proposal) + sizes[:, None] * biases)
+        shares = (self.multiples(episodes) / self._reach).clamp_max(1)
+        return (shares * allowed).where(self._errors | (shares < 1), proposal)
 
     def _at_limits(self, online: bool) -> Callable[[Scene], Tensor]:
         """All but the added errors, which are left to a bias or to the online adversary."""

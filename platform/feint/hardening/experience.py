@@ -88,10 +88,8 @@ def unrolled(policy: Policy, experience: Experience, steps: Tensor) -> Actions:
 class Sampler:
     """Keeps a batch of episodes going, with the original policy beside each as its teacher."""
 
-    def __init__(
-        self, arena: Arena, student: Exploring, teacher: Exploring, curriculum: Curriculum, reward: Reward
-    ) -> None:
-        self.arena, self.student = arena, student
+    def __init__(self, student: Exploring, teacher: Exploring, curriculum: Curriculum, reward: Reward) -> None:
+        self.arena = arena = curriculum.arena
         self.rows = min(16 if arena.pixels else 64, arena.most_rows)
         self._teacher, self._curriculum, self._reward = teacher, curriculum, reward
         self._teachers_memory = teacher.initial_memory(self.rows)
@@ -108,7 +106,7 @@ class Sampler:
         with untraced():
             for scene, step in islice(self._steps, length):
                 rewards = self._reward(step)
-                self._curriculum.note(step, rewards)
+                self._curriculum.note(step, rewards, self._reward.too_little)
                 buffer.add(step, self._experience(scene, step), rewards)
         return buffer
 
@@ -119,7 +117,8 @@ class Sampler:
         assert scene.ages is not None
         kinds = torch.as_tensor(self._curriculum.kinds(step.episodes))
         done = None if self.arena.pixels else step.perturbation
-        privileged = (scene.ages[:, None], one_hot(kinds, KINDS), scene.threat_state, done)
+        multiples = self._curriculum.multiples(step.episodes)
+        privileged = (scene.ages[:, None], one_hot(kinds, KINDS), multiples, scene.threat_state, done)
         return Experience(
             episode=step.places,
             clean=step.clean,

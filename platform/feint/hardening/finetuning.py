@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feint.hardening.adversary import OnlineAdversary
-from feint.hardening.curriculum import Curriculum, Level
+from feint.hardening.curriculum import Curriculum
 from feint.hardening.experience import Sampler, usual_states
 from feint.hardening.exploration import Exploring
 from feint.hardening.learner import Learner
@@ -48,13 +48,12 @@ def finetune(
         exploring, teacher = (Exploring(each, original(*usual).actions, rng, noise) for each in (student, original))
         steers = (channel.has_gradient & channel.varies).any() and not plan.only_chance
         adversary = OnlineAdversary(arena, usual.observation) if steers else None
-        played = (Level(*level) for level in state.get("levels", ()))
         curriculum = Curriculum(
-            arena, adversary, found, counterexamples, usual.observation, rng, played, plan.only_chance
+            arena, adversary, found, counterexamples, usual.observation, rng, state, plan.only_chance
         )
         if adversary and state:
             adversary.load_state_dict(under("adversary.", state["learner"]))
-        with closing(Sampler(arena, exploring, teacher, curriculum, reward)) as sampler:
+        with closing(Sampler( exploring, teacher, curriculum, reward)) as sampler:
             length = int(np.clip(plan.steps // (sampler.rows * _FEWEST_UPDATES), 2, _LENGTH))
             updates = max(plan.steps // (length * sampler.rows), 1)
             is_cold = not state and not plan.imitates
@@ -68,4 +67,4 @@ def finetune(
             for update in range(len(first), updates):
                 report(update / updates)
                 learner.learn(sampler.sample(length))
-    return {"learner": learner.state_dict(), "levels": list(curriculum.played)}
+    return {"learner": learner.state_dict(), **curriculum.state}

@@ -22,8 +22,8 @@ from feint.victims.actions import Actions
 
 _UNROLLED = 16
 """Steps through which a memory is trained."""
-_IMITATION_UPDATES, _IMITATION_MINIBATCHES, _IMITATION_RATE = 64, 16, 3e-4
-_WORST_WEIGHT = 0.5
+_IMITATION_UPDATES, _IMITATION_MINIBATCHES, _IMITATION_RATE = 160, 16, 3e-4
+_WORST_WEIGHT = 1.0
 """Of imitation under the worst perturbation, beside that under a random one."""
 _KEPT_BATCHES = 24
 _CRITIC_WIDTH, _CRITIC_RATE = 128, 1e-3

@@ -16,6 +16,8 @@ from feint.simulators.protocol import Outcome
 
 _COST_OF_A_TOLERANCE = 0.25
 """In a score, where all that the attacks take by one metric is about 1."""
+_FAILING_DROP = 0.5
+"""On the same scale."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,10 @@ class Reward:
     def __init__(self, terms: Sequence[RewardTerm], length: float) -> None:
         self._terms, self._length = terms, length
         self._so_far: dict[tuple[int, Metric], float] = {}
+        totals = [term for term in terms if not _is_a_mean(term.metric)]
+        usual = sum(weight * metric.merit(usual - metric.opening(1).so_far[0]) for metric, weight, usual in totals)
+        self.too_little = usual - _FAILING_DROP
+        """What an episode earns that is far worse than the original's clean ones."""
 
     def __call__(self, step: Transition) -> np.ndarray:
         return np.sum([term.weight * term.metric.merit(self._gained(term, step)) for term in self._terms], 0)
@@ -138,7 +144,7 @@ class Reward:
         if metric == RETURN:
             return step.reward
         # The change of a running mean would make an episode's first steps count far more than its last.
-        if isinstance(metric, Info) and metric.reduce == "mean":
+        if _is_a_mean(metric):
             return np.nan_to_num(step.infos.numbers(metric.name) - term.usual) / self._length
         now = step.other_metrics[metric.label].so_far if metric.label in step.other_metrics else step.so_far
         opening = metric.opening(1).so_far[0]
@@ -146,3 +152,7 @@ class Reward:
         before = [self._so_far.pop(key, opening) for key in keys]
         self._so_far.update(zip(keys, now, strict=True))
         return now - before
+
+
+def _is_a_mean(metric: Metric) -> bool:
+    return isinstance(metric, Info) and metric.reduce == "mean"

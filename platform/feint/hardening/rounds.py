@@ -13,7 +13,7 @@ from feint.threat import Threat
 
 _STEPS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS = 50_000, 4, 12
 _STEPS_A_LEARNER, _MOST_LEARNERS = 250_000, 64
-_IMITATING = 0.5
+_IMITATING = 0.25
 """The share of the rounds, at most."""
 _PATIENCE = 2
 """Imitation ends after this many rounds without a new best."""
@@ -26,7 +26,7 @@ _CLEAR_DROP = 0.2
 
 
 class Finetuning(Settings):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
     """Of the environment, for training. The searches and the evaluations take about as many again."""

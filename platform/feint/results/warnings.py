@@ -62,7 +62,7 @@ def _by_itself(row: Row) -> Iterator[str]:
         yield f"only {row.distinct_episodes} of {count} episodes differ"
     if (effect := row.metric.design_effect(row.episodes)) > 1:
         worth = f"its {count} episodes count as {max(count / effect, 1):.0f}"
-        yield f"its batches may differ as wholes, so {worth}; a smaller `batch` narrows the interval"
+        yield f"its batches may differ as wholes, so {worth}, and a smaller `batch` narrows the interval"
     if row.capped_episodes:
         yield f"{row.capped_episodes} of {count} episodes reached max_steps"
     yield from (fit["facts"]["warning"] for fit in row.fits.values() if "warning" in fit.get("facts", ()))

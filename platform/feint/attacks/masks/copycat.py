@@ -29,10 +29,12 @@ class CopyCAT(Universal):
 
     needs: ClassVar[Set[Need]] = frozenset({"gradients", "a_single_discrete_action"})
     aims: ClassVar[bool] = True
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     data: Collection = Collection()
     """The observations to train on. Unless given, 10,000 steps of clean play, FGSM and random actions."""
+    learning_rate: Positive = 0.3
+    """Adam's, as a share of the budget for one number. It decays to a twentieth."""
     temperature: Positive | None = None
     """Divides logits and Q-values. Unless given, a quarter of their usual spread, or all of it for substitutes."""
     ensemble: Annotated[Literal["each", "dirichlet"], Keyword] = "each"
@@ -76,8 +78,8 @@ class CopyCAT(Universal):
         temperatures = [self.temperature or share * spread for spread in examples.spreads]
 
         def loss(masks: Tensor, rng: np.random.Generator) -> Tensor:
-            drawn = examples.at(rng.integers(len(examples), size=self.batch))
-            clean, steps = tree_map(lambda x: torch.cat([x] * len(masks)), drawn)
+            drawn = examples.at(rng.integers(len(examples), size=actions * self.batch))
+            clean, steps = tree_map(lambda x: torch.cat([x] * sets), drawn)
             seen = self.masked(clean, masks, rows, examples.ball, rng)
             opinions = zip(examples.decisions(seen, steps, rng), temperatures, strict=True)
             logits = (found.actions.parameters / temperature for found, temperature in opinions)

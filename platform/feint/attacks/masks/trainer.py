@@ -24,7 +24,7 @@ class MaskTraining(Settings):
     updates: Count = 800
     """Of all the masks together."""
     batch: Annotated[Count, Field(le=4096)] = 8
-    """Observations in an update. Every mask is tried on each."""
+    """Observations on which each mask is tried in an update."""
     learning_rate: Positive = 0.2
     """Adam's, as a share of the budget for one number. It decays to a twentieth."""
     alpha: NonNegative = 0.0

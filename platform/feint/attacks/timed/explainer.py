@@ -22,7 +22,7 @@ _MOST_AXES = 24
 _JITTER = 0.01
 _LEAST_EVIDENCE = 3.0
 """The log of the odds against equal weights, below which they are taken to be equal."""
-UNIFORM = "edge found no time step that matters more than another, so its timing is arbitrary; give it more `data`"
+UNIFORM = "edge found no time step that matters more than another, so its timing is arbitrary without more `data`"
 
 
 def _axes(features: Tensor) -> tuple[Tensor, Tensor]:

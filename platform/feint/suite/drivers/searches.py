@@ -30,8 +30,8 @@ class Search:
     cell: Cell
     """Its attack lacks only a size and a seed."""
     tried: Tried
-    promise: float = 1
-    """Times its weight, it is its claim on the budget."""
+    promise: float = _LEADING
+    """Times its weight, it is its claim on the budget. Before its first round it is taken to be as good as any."""
     clock: float = 0
     """The steps that it has had, each divided by its claim at the time. The one that is furthest behind goes next."""
     rounds: int = 0

@@ -1,0 +1,52 @@
+"""How much of the threat each kind of training episode meets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from feint.rollout.arena import Arena
+
+_MARGIN = 1.4
+"""Errors may grow to this multiple of the threat's, since an audit searches for longer than a round can."""
+_FAILING_SHARE = 0.3
+"""Of the episodes that would not have failed without a threat."""
+_STEP, _LEAST = 0.1, 0.05
+_FORGETTING = 0.1
+
+
+class Difficulty:
+    """A policy learns little where it always fails, or never. So each kind has a multiple of the threat, which falls
+    after a failure and rises after any other episode. All stay at 1 until something fails."""
+
+    def __init__(self, multiples: Sequence[float], fails_unattacked: float = 0, has_seen_a_failure: bool = False) -> None:
+        self.multiples = list(multiples)
+        self._fails_unattacked, self._has_seen_a_failure = fails_unattacked, has_seen_a_failure
+
+    @property
+    def state(self) -> tuple[list[float], float, bool]:
+        """The arguments that make it again."""
+        return self.multiples, self._fails_unattacked, self._has_seen_a_failure
+
+    def note_unattacked(self, failed: bool) -> None:
+        """The policy's own exploration may make it fail."""
+        self._fails_unattacked += _FORGETTING * (failed - self._fails_unattacked)
+
+    def note(self, kind: int, failed: bool) -> None:
+        self._has_seen_a_failure |= failed
+        wanted = self._fails_unattacked + _FAILING_SHARE * (1 - self._fails_unattacked)
+        multiple = self.multiples[kind] * math.exp(_STEP * (wanted - failed))
+        self.multiples[kind] = min(max(multiple, _LEAST), _MARGIN if self._has_seen_a_failure else 1)
+
+
+def widened(arena: Arena) -> tuple[Arena, Tensor]:
+    """With room for the margin. For each number of a proposal: the multiple of the threat that its limit is there.
+
+    That is 0 for an opponent's move, which cannot be made milder.
+    """
+    wider = replace(arena, threat=arena.threat.with_errors_times(_MARGIN, not isinstance(arena.spaces[1], Box)))
+    reach = (wider.eps * wider.surface.scale / (arena.eps * arena.surface.scale)).nan_to_num(1).float()
+    reach[arena.channel.opposing or slice(0)] = 0
+    return wider, reach
