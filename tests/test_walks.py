@@ -56,7 +56,7 @@ class Reader:
             if "--block" in command:
                 self._start(command)
             else:
-                printed += self._run(command, status=1 if "# exits with 1" in line else 0)
+                printed += self.run(command, status=1 if "# exits with 1" in line else 0)
         for shown in "".join(blocks(page, "text")).splitlines():
             assert words_of(shown) in words_of(printed)
         return printed
@@ -68,7 +68,7 @@ class Reader:
         for server in reversed(self._servers):
             kill_tree(server)
 
-    def _run(self, command, status):
+    def run(self, command, status=0):
         if command[0] == "feint":
             command = [*self.feint, *command[1:]]
         done = subprocess.run(
@@ -145,6 +145,18 @@ def test_from_an_rsl_rl_run_to_an_audit(reader):
     assert returns["none"] == pytest.approx(57, abs=2)
     assert returns["pgd"] < returns["random"] < returns["none"]
     assert "as recorded" in printed and (reader.folder / "fall.webm").exists()
+
+
+def test_a_walk_through_tic_tac_toe(reader):
+    """With a brief `tree_search` in place of `auto`, which takes minutes."""
+    pytest.importorskip("pettingzoo.classic.tictactoe_v3")
+    for text in (blocks("opponents.md", language)[0] for language in ("python", "yaml")):
+        (reader.folder / text.split()[1]).write_text(text)
+    audit, replay = map(shlex.split, blocks("opponents.md", "sh")[0].splitlines())
+    reader.run([*audit, "--episodes", "300", "--set", "attacks=[{tree_search: {train_steps: 30000}}]"])
+    returns = reader.results("noughts").set_index("attack")["mean_return"]
+    assert returns["tree_search"] < returns["none"] - 0.1
+    assert "as recorded" in reader.run(replay)
 
 
 def test_run_on_a_cluster(reader):

@@ -1,9 +1,11 @@
 """A suite and a sweep by `ray job submit` on two nodes, with S3 and an MLflow server, against local runs.
 
 python platform/benchmarks/jobs.py
+python platform/benchmarks/jobs.py sweep CONFIG ...    # only that command, and what MLflow then holds
 """
 
 import os
+import sys
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -23,6 +25,19 @@ def submit(rig: Rig, *arguments: object) -> str:
 
 def holds(folder: Path, secret: str) -> list[str]:
     return [file.name for file in folder.rglob("*") if file.is_file() and secret.encode() in file.read_bytes()]
+
+
+def submit_one(*arguments: str) -> None:
+    with Rig() as rig:
+        rig.start_mlflow()
+        rig.start_head(dashboard=True)
+        rig.start_node()
+        print(submit(rig, *arguments))
+        print("workers:", len({pid for *_, pid in rig.computed()}))
+        client = MlflowClient(rig.environment["MLFLOW_TRACKING_URI"])
+        for run in client.search_runs([experiment.experiment_id for experiment in client.search_experiments()]):
+            files = [file.path for file in client.list_artifacts(run.info.run_id)]
+            print(run.info.run_name, run.info.status, run.data.params, run.data.metrics, files, sep="\n  ")
 
 
 def main() -> None:
@@ -59,4 +74,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    main()
+    submit_one(*sys.argv[1:]) if sys.argv[1:] else main()

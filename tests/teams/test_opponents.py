@@ -15,8 +15,12 @@ from feint.attacks import SingleAttack
 from feint.base.errors import InputError
 from feint.commands.replay import replay
 from feint.commands.run import Job
+from feint.hardening.finetuning import finetune
+from feint.hardening.objective import Reward, RewardTerm
+from feint.hardening.rounds import Plan
 from feint.learning.fitted import Fitted
 from feint.learning.stage import fitted_here
+from feint.metrics import RETURN
 from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
@@ -27,6 +31,7 @@ from feint.simulators.recipe import Recipe
 from feint.threat import Threat
 from feint.victims import as_policy, load_policy
 from feint.victims.card import CARD
+from feint.victims.graph.export import trainable_card
 from feint.victims.graph.module import GraphPolicy
 from feint.victims.graph.schema import GraphCard
 
@@ -197,6 +202,17 @@ def test_the_report_tells_an_exploit_and_errors_add_to_it(tmp_path):
     met = {each["kind"]: each for cell in cells if cell["victim"] == "naive" for each in cell["cross_play"]}
     assert met["blind"]["name"] == "1" and met["blind"]["found"] == met["other"]["found"] == pytest.approx(0, abs=1e-6)
     assert "found for naive is an exploit: the victim does far better" in (tmp_path / "report.html").read_text()
+
+
+def test_hardening_teaches_a_distracted_player_to_ignore_its_opponents():
+    guard = torch.nn.Linear(2, 1, bias=False)
+    guard.weight.data.fill_(1)
+    arena = arena_of(guard, Duel, ["left", "right"], usual={"load": Still()})
+    student = GraphPolicy(*trainable_card(arena.models[0])).requires_grad_(False)
+    student.recipe = arena.recipe
+    plan, reward = Plan(512, (0,), imitates=True, blinds=True), Reward([RewardTerm(RETURN, 1, 0)], 4)
+    finetune(plan, arena, student, reward, (), (), {}, lambda _: None)
+    assert student(torch.eye(2)).actions.mean.flatten().tolist() == pytest.approx([1, 0], abs=0.1)
 
 
 def test_auto_stores_a_policy_that_loads_and_replays(tmp_path):

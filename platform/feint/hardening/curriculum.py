@@ -23,10 +23,10 @@ from feint.rollout.stepper import Transition
 
 FOUND, COUNTEREXAMPLES = 3, 3
 """How many of each are trained against in one round."""
-CLEAN, _CHANCE, _LIMITS, _ONLINE, _FIRST_FOUND = range(5)
+CLEAN, CHANCE, _LIMITS, _ONLINE, _FIRST_FOUND = range(5)
 KINDS = _FIRST_FOUND + FOUND + COUNTEREXAMPLES
 _SHARES = (0.12, 0.13, 0.15, 0.35, *[0.08] * FOUND, *[0.01] * COUNTEREXAMPLES)
-"""Of the new episodes. Those of the kinds that are absent go to the others."""
+"""Of the episodes that are running. Those of the kinds that are absent go to the others."""
 _JITTER = 0.3
 """A random bias of this share of ε keeps the policy from learning an attack by heart."""
 _REPLAYED, _WORST, _MOST_REPLAYS, _REMEMBERED = 0.3, 0.1, 8, 512
@@ -72,10 +72,10 @@ class Curriculum:
         tapes = dict(enumerate(counterexamples, _FIRST_FOUND + FOUND))
         self._own_seeds = {kind: seed for kind, (seed, _) in tapes.items()}
         self._attackers: dict[int, Attacker] = dict(enumerate(found, _FIRST_FOUND))
-        self._attackers |= {kind: tape for kind, (_, tape) in tapes.items()} | {_CHANCE: Chance()}
-        present = [_CHANCE] if only_chance else [CLEAN, _LIMITS, *[_ONLINE] * bool(adversary), *self._attackers]
+        self._attackers |= {kind: tape for kind, (_, tape) in tapes.items()} | {CHANCE: Chance()}
+        present = [CHANCE] if only_chance else [CLEAN, _LIMITS, *[_ONLINE] * bool(adversary), *self._attackers]
         shares = np.where(np.isin(range(KINDS), present), _SHARES, 0)
-        self._shares = shares / shares.sum()
+        self._shares, self._running = shares / shares.sum(), np.zeros(KINDS)
         played = starmap(Level, state.get("levels", ()))
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
         self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
@@ -101,8 +101,10 @@ class Curriculum:
             level = sorted(self.played, key=attrgetter("earned"))[int(len(self.played) * _WORST * rng.random())]
             self.played.remove(level)
         else:
-            kind = int(rng.choice(KINDS, p=self._shares))
+            lacking = (self._shares * (self._running.sum() + 1) - self._running).clip(0)
+            kind = int(rng.choice(KINDS, p=lacking / lacking.sum()))
             level = Level(self._own_seeds.get(kind) or Split.FIT + int(rng.integers(MAX_SEED)), kind)
+        self._running[level.kind] += 1
         self._levels.append(level._replace(multiple=self._difficulty.multiples[level.kind]))
         return level.seed
 
@@ -123,10 +125,11 @@ class Curriculum:
                 self._earned[episode] = earned
 
     def _finish(self, level: Level, earned: float, failed: bool) -> None:
+        self._running[level.kind] -= 1
         if level.plays < _MOST_REPLAYS:
             self.played.append(level._replace(plays=level.plays + 1, earned=earned))
         # Those that are played again were picked for having gone badly.
-        if level.plays or level.kind == _CHANCE:
+        if level.plays or level.kind == CHANCE:
             return
         if level.kind == CLEAN:
             self._difficulty.note_unattacked(failed)
@@ -140,7 +143,7 @@ class Curriculum:
         for kind in np.unique(kinds[kinds != CLEAN]).tolist():
             propose = self._attackers[kind].propose if kind in self._attackers else self._at_limits(kind == _ONLINE)
             proposal = proposal + scene.on_rows(np.flatnonzero(kinds == kind).tolist(), propose)
-        is_plain = (kinds <= _CHANCE) | (kinds >= _FIRST_FOUND + FOUND)
+        is_plain = (kinds <= CHANCE) | (kinds >= _FIRST_FOUND + FOUND)
         sizes = torch.as_tensor(np.where(kinds == _LIMITS, 1, _JITTER * ~is_plain), dtype=torch.float32)
         biases = self._biases[[self._levels[episode].seed % len(self._biases) for episode in episodes]]
         allowed = scene.ball.project(scene.ball.project(proposal) + sizes[:, None] * biases)

@@ -21,7 +21,9 @@ class Difficulty:
     """A policy learns little where it always fails, or never. So each kind has a multiple of the threat, which falls
     after a failure and rises after any other episode. All stay at 1 until something fails."""
 
-    def __init__(self, multiples: Sequence[float], fails_unattacked: float = 0, has_seen_a_failure: bool = False) -> None:
+    def __init__(
+        self, multiples: Sequence[float], fails_unattacked: float = 0, has_seen_a_failure: bool = False
+    ) -> None:
         self.multiples = list(multiples)
         self._fails_unattacked, self._has_seen_a_failure = fails_unattacked, has_seen_a_failure
 

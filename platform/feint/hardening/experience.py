@@ -13,7 +13,8 @@ from torch.nn.functional import one_hot
 from feint.base.devices import take_rows, to_device
 from feint.base.seeds import Split
 from feint.base.trees import Tree, tree_map
-from feint.hardening.curriculum import CLEAN, KINDS, Curriculum
+from feint.hardening.blinding import Blinding
+from feint.hardening.curriculum import CHANCE, CLEAN, KINDS, Curriculum
 from feint.hardening.exploration import Exploring
 from feint.hardening.objective import Reward
 from feint.learning.buffer import RolloutBuffer
@@ -88,7 +89,16 @@ def unrolled(policy: Policy, experience: Experience, steps: Tensor) -> Actions:
 class Sampler:
     """Keeps a batch of episodes going, with the original policy beside each as its teacher."""
 
-    def __init__(self, student: Exploring, teacher: Exploring, curriculum: Curriculum, reward: Reward) -> None:
+    def __init__(
+        self,
+        student: Exploring,
+        teacher: Exploring,
+        curriculum: Curriculum,
+        reward: Reward,
+        blinding: Blinding | None = None,
+    ) -> None:
+        """With `blinding`, the teacher sees no opponent but the usual one."""
+        self._blinding = blinding
         self.arena = arena = curriculum.arena
         self.rows = min(16 if arena.pixels else 64, arena.most_rows)
         self._teacher, self._curriculum, self._reward = teacher, curriculum, reward
@@ -125,14 +135,15 @@ class Sampler:
             delivered=step.delivered,
             memory=scene.models[0].memory,
             action=to_device(step.greedy_clean),
-            teachers=self._taught(step),
+            teachers=self._taught(step, kinds),
             is_clean=kinds == CLEAN,
             features=self._features(scene.observation),
             privileged=torch.cat([part.float() for part in privileged if part is not None], -1),
         )
 
-    def _taught(self, step: Transition) -> Tensor:
-        actions, _, _, memory = self._teacher(step.clean, self._teachers_memory)
+    def _taught(self, step: Transition, kinds: Tensor) -> Tensor:
+        seen = self._blinding.as_usual(step.clean, kinds > CHANCE) if self._blinding else step.clean
+        actions, _, _, memory = self._teacher(seen, self._teachers_memory)
         going = np.flatnonzero(step.ended == "").tolist()
         if memory is not None and len(going) < self.rows:
             fresh = self._teacher.initial_memory(self.rows - len(going))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from feint.hardening.adversary import OnlineAdversary
+from feint.hardening.blinding import Blinding
 from feint.hardening.curriculum import Curriculum
 from feint.hardening.experience import Sampler, usual_states
 from feint.hardening.exploration import Exploring
@@ -53,12 +54,13 @@ def finetune(
         )
         if adversary and state:
             adversary.load_state_dict(under("adversary.", state["learner"]))
-        with closing(Sampler( exploring, teacher, curriculum, reward)) as sampler:
+        blinding = Blinding(arena, usual.observation) if plan.blinds else None
+        with closing(Sampler(exploring, teacher, curriculum, reward, blinding)) as sampler:
             length = int(np.clip(plan.steps // (sampler.rows * _FEWEST_UPDATES), 2, _LENGTH))
             updates = max(plan.steps // (length * sampler.rows), 1)
             is_cold = not state and not plan.imitates
             first = [sampler.sample(length) for _ in range(max(min(updates // 2, _WARM_UP_BATCHES) * is_cold, 1))]
-            learner = Learner(arena, exploring, adversary, plan, rng, first[0].kept())
+            learner = Learner(arena, exploring, adversary, blinding, plan, rng, first[0].kept())
             if state:
                 learner.load_state_dict(state["learner"])
             for buffer in first * _WARM_UP_PASSES * is_cold:

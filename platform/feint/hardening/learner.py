@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from feint.base.trees import tree_map
 from feint.hardening.adversary import OnlineAdversary
+from feint.hardening.blinding import Blinding
 from feint.hardening.experience import Experience, Sequences, unrolled
 from feint.hardening.exploration import Exploring, action_noise, log_probability
 from feint.hardening.penalty import ball_round, divergence, instability, perturbed_distances
@@ -22,9 +23,12 @@ from feint.victims.actions import Actions
 
 _UNROLLED = 16
 """Steps through which a memory is trained."""
-_IMITATION_UPDATES, _IMITATION_MINIBATCHES, _IMITATION_RATE = 160, 16, 3e-4
+_IMITATION_UPDATES, _IMITATION_MINIBATCHES = 160, 16
+_IMITATION_RATE, _OF_A_WEIGHT = 3e-4, 0.002
+"""The rate is that, or this share of a usual weight. Those of an evolved policy may be large."""
 _WORST_WEIGHT = 1.0
 """Of imitation under the worst perturbation, beside that under a random one."""
+_BLIND_WEIGHT = 3.0
 _KEPT_BATCHES = 24
 _CRITIC_WIDTH, _CRITIC_RATE = 128, 1e-3
 _FIRST_RATE, _WANTED_KL = 3e-5, 0.01
@@ -47,19 +51,21 @@ class Learner(nn.Module):
         arena: Arena,
         student: Exploring,
         adversary: OnlineAdversary | None,
+        blinding: Blinding | None,
         plan: Plan,
         rng: np.random.Generator,
         example: Experience,
     ) -> None:
         super().__init__()
         vars(self)["_student"] = student
-        self._arena, self._plan, self._rng = arena, plan, rng
+        self._arena, self._blinding, self._plan, self._rng = arena, blinding, plan, rng
         self._length = 1 if example.memory is None else _UNROLLED
         self._kept = deque[Experience](maxlen=2 if arena.pixels else _KEPT_BATCHES)
         self.adversary = adversary
         self.critic = ValueNetwork(_critic_inputs(example).shape[1], _CRITIC_WIDTH, ongoing=True)
         rates = (_FIRST_RATE, _CRITIC_RATE)
         weights = list(student.parameters())
+        self._usual_weight = float(torch.cat([each.flatten() for each in weights]).abs().mean())
         self._ppo = PPO(weights, self.critic, rng, learning_rates=rates, discount=0.995, epochs=4, minibatches=8)
         self.for_ppo, self.for_imitation = self._ppo.optimiser, Adam(weights, 1.0)
         self.register_buffer("rate", torch.tensor(_FIRST_RATE))
@@ -91,19 +97,28 @@ class Learner(nn.Module):
         steps = Sequences.of(kept.episode, self._length).steps
         count = max(len(latest.action) // (_IMITATION_MINIBATCHES * self._length), 1)
         gradients = self.for_imitation.differentiated(partial(self._imitation_losses, kept))
+        rate = max(_IMITATION_RATE, _OF_A_WEIGHT * self._usual_weight)
         for _ in range(_IMITATION_UPDATES):
             some = steps[torch.as_tensor(self._rng.integers(len(steps), size=count))]
-            self.for_imitation.step(gradients(some)[1], _IMITATION_RATE)
+            self.for_imitation.step(gradients(some)[1], rate)
 
     def _imitation_losses(self, kept: Experience, steps: Tensor) -> dict[str, Tensor]:
         """The teacher's action does not depend on the errors, so new ones are also drawn for every other step."""
         losses = {"played": self._from_teacher(kept.rows(steps.flatten()), unrolled(self._student, kept, steps))}
+        some = kept.rows(steps.flatten()[::2])
+        if self._blinding:
+            losses["blind"] = _BLIND_WEIGHT * self._sight(self._blinding, some)
         if self._arena.threat.traits.takes_gradients:
-            some = kept.rows(steps.flatten()[::2])
             ball, from_teacher = ball_round(self._arena, some.clean), partial(divergence, some.teachers)
             at_random, at_worst = perturbed_distances(from_teacher, self._student, ball, some.memory, self._rng)
             losses["drawn"] = (at_random + _WORST_WEIGHT * at_worst).mean()
         return losses
+
+    def _sight(self, blinding: Blinding, batch: Experience) -> Tensor:
+        """How much its actions change if it is shown the opponent of another step."""
+        seen = self._student(batch.clean, batch.memory).actions
+        shuffled = self._student(blinding.shuffled(batch.clean, self._rng), batch.memory).actions
+        return divergence(seen.parameters, shuffled).mean()
 
     def _from_teacher(self, batch: Experience, actions: Actions) -> Tensor:
         return ((1 + self._plan.clean_weight * batch.is_clean) * divergence(batch.teachers, actions)).mean()
@@ -120,8 +135,10 @@ class Learner(nn.Module):
         batch = experience.rows(steps.flatten())
         actions = unrolled(self._student, experience, steps)
         loss = self._plan.anchor * self._from_teacher(batch, actions)
+        some = experience.rows(steps.flatten()[::_PENALISED])
+        if self._blinding:
+            loss += _BLIND_WEIGHT * self._sight(self._blinding, some)
         if self._plan.penalty:
-            some = experience.rows(steps.flatten()[::_PENALISED])
             ball = ball_round(self._arena, some.clean)
             loss += self._plan.penalty * instability(self._student, ball, some.clean, some.memory, self._rng).mean()
         return log_probability(actions, batch.action).view_as(steps), loss

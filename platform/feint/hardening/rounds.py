@@ -60,13 +60,21 @@ class Plan(NamedTuple):
     clean_weight: float = 0
     """What is added to the weight of 1 with which a step is imitated, in an episode that meets no threat."""
     only_chance: bool = False
+    blinds: bool = False
+    """Whether the policy is to ignore what it sees of an opponent."""
 
 
 class Rounds:
     """The original is round 0."""
 
     def __init__(
-        self, settings: Finetuning, threat: Threat, objective: Objective, original: Evaluation, continuous: bool
+        self,
+        settings: Finetuning,
+        threat: Threat,
+        objective: Objective,
+        original: Evaluation,
+        continuous: bool,
+        sees_an_opponent: bool = False,
     ) -> None:
         self._settings, self._objective = settings, objective
         self._evaluations = [original]
@@ -75,7 +83,8 @@ class Rounds:
         """The rounds that were not undone."""
         self.start = 0
         """The round from which the next goes on."""
-        self.imitates = threat.traits.senses and not settings.only_chance
+        self._blinds = sees_an_opponent and not settings.only_chance
+        self.imitates = (threat.traits.senses or sees_an_opponent) and not settings.only_chance
         is_penalised = threat.traits.takes_gradients and not settings.only_chance
         self._penalty = PenaltyWeight.initial(continuous=continuous) if is_penalised else PenaltyWeight(0, 0)
         self._anchor = _ANCHORS[0] if len(objective.terms) > 1 else 0.0
@@ -90,12 +99,12 @@ class Rounds:
     def plans(self) -> list[Plan]:
         settings = self._settings
         count = settings.learners or min(-(-settings.round_steps // _STEPS_A_LEARNER), _MOST_LEARNERS)
-        how = (self.imitates, self._weight, self._anchor, self._clean_weight, settings.only_chance)
+        how = (self.imitates, self._weight, self._anchor, self._clean_weight, settings.only_chance, self._blinds)
         steps = max(settings.round_steps // count, 1)
         return [Plan(steps, (settings.seed, len(self.scores), learner), *how) for learner in range(count)]
 
     def add(self, evaluation: Evaluation) -> None:
-        """The next goes on from it, unless it has cost return, clean or by chance, or it ends the imitation."""
+        """The next goes on from it, unless it ends the imitation, or it is of PPO and has cost return."""
         objective = self._objective
         costs = objective.costs(evaluation.clean)
         by_chance = objective.costs(evaluation.attacked[0], self._evaluations[self.best].attacked[0], [RETURN])
@@ -105,7 +114,7 @@ class Rounds:
         is_on_trial = self._weight > self._penalty.of_best_round == 0 and not self.imitates
         has_dropped = self.scores[done] < self.scores[self.best] - _CLEAR_DROP
         is_setback = RETURN in costs or (bool(by_chance) and self.best != done) or (is_on_trial and has_dropped)
-        self.start = self.best if is_setback else done
+        self.start = self.best if is_setback and not self.imitates else done
         self.standing += [done] * (not is_setback)
         needs_anchor = bool(costs) and not (is_on_trial and is_setback)
         self._anchor = _adapted(self._anchor, _ANCHORS, needs_anchor)
@@ -113,6 +122,7 @@ class Rounds:
         if self.imitates:
             if done - self.best >= _PATIENCE or done >= round(_IMITATING * self._settings.rounds):
                 self.imitates, self.start = False, self.best
+                self._blinds &= self.best > 0
         elif self._unpenalised:
             self._unpenalised -= 1
         else:

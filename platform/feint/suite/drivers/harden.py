@@ -12,6 +12,7 @@ from feint.hardening.curriculum import FOUND
 from feint.hardening.objective import Evaluation, Objective
 from feint.hardening.rounds import Finetuning, Plan, Rounds
 from feint.metrics import Metric
+from feint.simulators.games import survey_of
 from feint.suite.drivers.cell import Outcome
 from feint.suite.drivers.evaluator import Episodes, Evaluator
 from feint.suite.drivers.opponents import Opponent, Opponents
@@ -96,7 +97,8 @@ class FinetuningDriver:
         for opponent in opponents.all:
             opponent.utility = self._objective.utility(evaluation.clean)
         self._note(Trial(ORIGINAL, original, evaluation), found)
-        rounds = Rounds(settings, cell.threat, self._objective, evaluation, continuous)
+        sees_an_opponent = cell.has_opponent and bool(survey_of(cell.victim.recipe).showing)
+        rounds = Rounds(settings, cell.threat, self._objective, evaluation, continuous, sees_an_opponent)
         for number in range(1, settings.rounds + 1):
             name = f"Round {number} of {settings.rounds} ({'imitation' if rounds.imitates else 'PPO'})"
             steps = [self._going_on(self._training(plan), rounds.start) for plan in rounds.plans()]
