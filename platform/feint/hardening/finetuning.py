@@ -23,8 +23,6 @@ from feint.victims.policy import Policy
 _LENGTH = 64
 """Steps of each episode between updates."""
 _FEWEST_UPDATES = 4
-_QUIET = 0.3
-"""Of the usual exploration, where readings may be late: the teacher reacts to noise that the student cannot see."""
 _WARM_UP_BATCHES, _WARM_UP_PASSES = 4, 4
 
 
@@ -45,8 +43,9 @@ def finetune(
     original, channel = arena.models[0], arena.channel
     usual = usual_states(arena)
     with seeded(*plan.seed) as rng:
-        noise = _QUIET if plan.imitates and not arena.threat.traits.differentiable else 1
-        exploring, teacher = (Exploring(each, original(*usual).actions, rng, noise) for each in (student, original))
+        exploring, teacher = (
+            Exploring(each, original(*usual).actions, rng, plan.noise) for each in (student, original)
+        )
         steers = (channel.has_gradient & channel.varies).any() and not plan.only_chance
         adversary = OnlineAdversary(arena, usual.observation) if steers else None
         curriculum = Curriculum(

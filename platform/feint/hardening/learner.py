@@ -141,7 +141,8 @@ class Learner(nn.Module):
         if self._plan.penalty:
             ball = ball_round(self._arena, some.clean)
             loss += self._plan.penalty * instability(self._student, ball, some.clean, some.memory, self._rng).mean()
-        return log_probability(actions, batch.action).view_as(steps), loss
+        # A divergence grows with the square of a fall in the noise, and PPO's gradient only in proportion.
+        return log_probability(actions, batch.action).view_as(steps), self._plan.noise * loss
 
     def _adapt_rate(self, change: float) -> None:
         """The weights are the user's, on any scale, so the learning rate is set by how much the policy changes."""

@@ -17,6 +17,10 @@ _IMITATING = 0.25
 """The share of the rounds, at most."""
 _PATIENCE = 2
 """Imitation ends after this many rounds without a new best."""
+_QUIET = 0.3
+"""Of the usual exploration, where readings may be late: the teacher reacts to noise that the student cannot see."""
+_LAST_NOISE = 0.2
+"""PPO's falls to this share. Noise shakes a policy out of the very traps in which an attack would hold it."""
 _ANCHORS, _CLEAN_WEIGHTS = (0.03, 1.0), (3.0, 30.0)
 """The least and the most of each, after a round that has not kept something."""
 _TIGHTER, _LOOSER = 3, 1.5
@@ -59,6 +63,8 @@ class Plan(NamedTuple):
     """The weight of imitation within PPO."""
     clean_weight: float = 0
     """What is added to the weight of 1 with which a step is imitated, in an episode that meets no threat."""
+    noise: float = 1
+    """The share of the usual exploration."""
     only_chance: bool = False
     blinds: bool = False
     """Whether the policy is to ignore what it sees of an opponent."""
@@ -85,6 +91,7 @@ class Rounds:
         """The round from which the next goes on."""
         self._blinds = sees_an_opponent and not settings.only_chance
         self.imitates = (threat.traits.senses or sees_an_opponent) and not settings.only_chance
+        self._imitation_noise = 1 if threat.traits.differentiable else _QUIET
         is_penalised = threat.traits.takes_gradients and not settings.only_chance
         self._penalty = PenaltyWeight.initial(continuous=continuous) if is_penalised else PenaltyWeight(0, 0)
         self._anchor = _ANCHORS[0] if len(objective.terms) > 1 else 0.0
@@ -99,9 +106,18 @@ class Rounds:
     def plans(self) -> list[Plan]:
         settings = self._settings
         count = settings.learners or min(-(-settings.round_steps // _STEPS_A_LEARNER), _MOST_LEARNERS)
-        how = (self.imitates, self._weight, self._anchor, self._clean_weight, settings.only_chance, self._blinds)
-        steps = max(settings.round_steps // count, 1)
-        return [Plan(steps, (settings.seed, len(self.scores), learner), *how) for learner in range(count)]
+        plan = Plan(
+            steps=max(settings.round_steps // count, 1),
+            seed=(),
+            imitates=self.imitates,
+            penalty=self._weight,
+            anchor=self._anchor,
+            clean_weight=self._clean_weight,
+            noise=self._noise,
+            only_chance=settings.only_chance,
+            blinds=self._blinds,
+        )
+        return [plan._replace(seed=(settings.seed, len(self.scores), learner)) for learner in range(count)]
 
     def add(self, evaluation: Evaluation) -> None:
         """The next goes on from it, unless it ends the imitation, or it is of PPO and has cost return."""
@@ -127,6 +143,12 @@ class Rounds:
             self._unpenalised -= 1
         else:
             self._penalty.adapt(keeps_return=not is_setback, is_best=self.best == done)
+
+    @property
+    def _noise(self) -> float:
+        if self.imitates:
+            return self._imitation_noise
+        return _LAST_NOISE ** ((len(self.scores) - 1) / (self._settings.rounds - 1))
 
     @property
     def _weight(self) -> float:
