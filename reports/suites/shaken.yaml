@@ -3,6 +3,7 @@ name: shaken
 episodes: 32
 selection_episodes: 32
 max_steps: 200
+metric: success
 victims:
   go1: {load: "zoo:playground/go1", env: "robots.py:Go1"}
 threats:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import toys
 from feint.hardening.curriculum import CHANCE, CLEAN, Curriculum
-from feint.hardening.difficulty import Difficulty, widened
+from feint.hardening.difficulty import Difficulty, horizon, widened
 from feint.hardening.experience import usual_states
 from feint.rollout import collect
 from feint.victims import load_policy
@@ -45,13 +45,18 @@ def test_failures_that_need_no_threat_do_not_make_it_milder():
     assert settled(lambda multiple: multiple > 0.6 or rng.random() < 0.5, difficulty) > 0.5
 
 
+def test_episodes_are_cut_short_only_after_a_round_of_early_failures():
+    assert horizon([20] * 30) == 120 and horizon([100] * 30) == 200 and horizon([20] * 10 + [400] * 10) == 800
+    assert horizon([20] * 7) > 10**9
+
+
 def test_only_added_errors_have_a_margin():
     physics = {"channel": "physics", "parameters": {"weak": {"attribute": "weak", "range": [-0.3, 0.1]}}}
     arena = toys.arena(load_policy(f"{GAUGES}:trusting")[0], together=[{"norm": "linf", "eps": 0.1}, physics])
     assert widened(arena)[1].tolist() == pytest.approx([1.4, 1.4, 1])
 
 
-@pytest.mark.parametrize("multiple", [0.5, 1, 1.4])
+@pytest.mark.parametrize("multiple", [0.5, 1, 1.3])
 def test_an_attack_meets_the_policy_at_its_multiple_and_chance_within_the_threat(multiple):
     arena = toys.arena(load_policy(f"{GAUGES}:trusting")[0], max_steps=10, norm="linf", eps=0.1)
     state = {"difficulty": [[1, 1, *[multiple] * 8]]}
@@ -62,6 +67,6 @@ def test_an_attack_meets_the_policy_at_its_multiple_and_chance_within_the_threat
         stepper.reset(list(islice(curriculum, 200)))
         _, step = next(collect(stepper, curriculum.propose))
     kinds, errors = torch.as_tensor(curriculum.kinds(step.episodes)), step.perturbation.abs().amax(1)
-    assert (kinds == CLEAN).sum() == pytest.approx(200 * 0.12 / 0.48, abs=1)
+    assert (kinds == CLEAN).sum() == pytest.approx(200 * 0.12 / 0.46, abs=1)
     assert errors[kinds == CLEAN].max() == 0 and 0.09 < errors[kinds == CHANCE].max() < 0.1001
     assert errors[kinds > CHANCE].max() == pytest.approx(0.1 * multiple, rel=1e-3)

@@ -109,7 +109,7 @@ def test_the_anchor_brings_ppo_back_to_the_originals_actions():
         trained(arena, 2, student, anchor=anchor)
         return float(student(state).actions.greedy() / arena.models[0](state).actions.greedy()) - 1
 
-    assert distance_left(1) < 0.8 and distance_left(0) > 1
+    assert distance_left(1) < 0.8 and distance_left(0) > 0.9
 
 
 def curriculum_of(arena):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from feint.attacks.baselines import Chance
 from feint.base.devices import take_rows
 from feint.base.seeds import MAX_SEED, PooledNoise, Split
 from feint.base.trees import Tree
-from feint.hardening.difficulty import Difficulty, widened
+from feint.hardening.difficulty import Difficulty, horizon, widened
 from feint.hardening.penalty import ball_round
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
@@ -25,7 +26,7 @@ FOUND, COUNTEREXAMPLES = 3, 3
 """How many of each are trained against in one round."""
 CLEAN, CHANCE, _LIMITS, _ONLINE, _FIRST_FOUND = range(5)
 KINDS = _FIRST_FOUND + FOUND + COUNTEREXAMPLES
-_SHARES = (0.12, 0.13, 0.15, 0.35, *[0.08] * FOUND, *[0.01] * COUNTEREXAMPLES)
+_SHARES = (0.12, 0.1, 0.1, 0.23, *[0.14] * FOUND, *[0.01] * COUNTEREXAMPLES)
 """Of the episodes that are running. Those of the kinds that are absent go to the others."""
 _JITTER = 0.3
 """A random bias of this share of ε keeps the policy from learning an attack by heart."""
@@ -65,8 +66,10 @@ class Curriculum:
     ) -> None:
         """Each counterexample comes with its seed. `observation` is any batch of the arena's. `state` is that of the
         last round, and empty at first."""
-        self.arena, self._reach = widened(arena)
+        wider, self._reach = widened(arena)
+        self.arena = replace(wider, max_steps=min(arena.max_steps, horizon(state.get("failed_after", ()))))
         """Its episodes are played there."""
+        self._failed_after: list[int] = []
         self._rng, self._adversary = rng, adversary
         self._replayed = 0 if only_chance else _REPLAYED
         tapes = dict(enumerate(counterexamples, _FIRST_FOUND + FOUND))
@@ -74,13 +77,12 @@ class Curriculum:
         self._attackers: dict[int, Attacker] = dict(enumerate(found, _FIRST_FOUND))
         self._attackers |= {kind: tape for kind, (_, tape) in tapes.items()} | {CHANCE: Chance()}
         present = [CHANCE] if only_chance else [CLEAN, _LIMITS, *[_ONLINE] * bool(adversary), *self._attackers]
-        shares = np.where(np.isin(range(KINDS), present), _SHARES, 0)
-        self._shares, self._running = shares / shares.sum(), np.zeros(KINDS)
+        self._shares, self._running = np.where(np.isin(range(KINDS), present), _SHARES, 0), np.zeros(KINDS)
         played = starmap(Level, state.get("levels", ()))
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
         self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
         self._levels: list[Level] = []
-        self._earned: dict[int, float] = {}
+        self._so_far: dict[int, tuple[float, int]] = {}
         channel = arena.channel
         self._errors, self._steered = torch.tensor(channel.adds_errors), torch.tensor(channel.has_gradient)
         self._only_errors = bool(channel.adds_errors.all())
@@ -90,7 +92,7 @@ class Curriculum:
 
     @property
     def state(self) -> dict[str, Any]:
-        return {"levels": list(self.played), "difficulty": self._difficulty.state}
+        return {"levels": list(self.played), "difficulty": self._difficulty.state, "failed_after": self._failed_after}
 
     def __iter__(self) -> "Curriculum":
         return self
@@ -101,7 +103,8 @@ class Curriculum:
             level = sorted(self.played, key=attrgetter("earned"))[int(len(self.played) * _WORST * rng.random())]
             self.played.remove(level)
         else:
-            lacking = (self._shares * (self._running.sum() + 1) - self._running).clip(0)
+            shares = self._shares * self._difficulty.worth
+            lacking = (shares / shares.sum() * (self._running.sum() + 1) - self._running).clip(0)
             kind = int(rng.choice(KINDS, p=lacking / lacking.sum()))
             level = Level(self._own_seeds.get(kind) or Split.FIT + int(rng.integers(MAX_SEED)), kind)
         self._running[level.kind] += 1
@@ -118,11 +121,14 @@ class Curriculum:
     def note(self, step: Transition, rewards: np.ndarray, too_little: float) -> None:
         """An episode has failed if its task has ended it, and its `rewards` add up to `too_little`."""
         for episode, reward, ended in zip(step.episodes.tolist(), rewards.tolist(), step.ended, strict=True):
-            earned = self._earned.pop(episode, 0) + reward
+            earned, length = self._so_far.pop(episode, (0, 0))
+            earned, length = earned + reward, length + 1
             if ended:
-                self._finish(self._levels[episode], earned, bool(ended == "terminated" and earned < too_little))
+                failed = bool(ended == "terminated" and earned < too_little)
+                self._failed_after += [length] * failed
+                self._finish(self._levels[episode], earned, failed)
             else:
-                self._earned[episode] = earned
+                self._so_far[episode] = earned, length
 
     def _finish(self, level: Level, earned: float, failed: bool) -> None:
         self._running[level.kind] -= 1

@@ -1,9 +1,11 @@
-"""How much of the threat each kind of training episode meets."""
+"""How much of the threat each kind of training episode meets, and for how long."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from gymnasium.spaces import Box
 from torch import Tensor
 
@@ -13,8 +15,11 @@ _MARGIN = 1.4
 """Errors may grow to this multiple of the threat's, since an audit searches for longer than a round can."""
 _FAILING_SHARE = 0.3
 """Of the episodes that would not have failed without a threat."""
+_WITHSTOOD = 0.25
+"""The worth of a kind under which the policy holds with the whole margin."""
 _STEP, _LEAST = 0.1, 0.05
 _FORGETTING = 0.1
+_FEWEST_FAILURES, _MOST_FAILURES, _LEEWAY, _SHORTEST_HORIZON = 8, 0.75, 2, 120
 
 
 class Difficulty:
@@ -32,6 +37,11 @@ class Difficulty:
         """The arguments that make it again."""
         return self.multiples, self._fails_unattacked, self._has_seen_a_failure
 
+    @property
+    def worth(self) -> list[float]:
+        """Of each kind's episodes."""
+        return [_WITHSTOOD if multiple == _MARGIN else 1 for multiple in self.multiples]
+
     def note_unattacked(self, failed: bool) -> None:
         """The policy's own exploration may make it fail."""
         self._fails_unattacked += _FORGETTING * (failed - self._fails_unattacked)
@@ -41,6 +51,14 @@ class Difficulty:
         wanted = self._fails_unattacked + _FAILING_SHARE * (1 - self._fails_unattacked)
         multiple = self.multiples[kind] * math.exp(_STEP * (wanted - failed))
         self.multiples[kind] = min(max(multiple, _LEAST), _MARGIN if self._has_seen_a_failure else 1)
+
+
+def horizon(failed_after: Sequence[int]) -> int:
+    """The length of a round's episodes, from those of the last round's failures. Where these come early, the later
+    steps of an episode teach little."""
+    if len(failed_after) < _FEWEST_FAILURES:
+        return sys.maxsize
+    return max(int(_LEEWAY * np.quantile(failed_after, _MOST_FAILURES)), _SHORTEST_HORIZON)
 
 
 def widened(arena: Arena) -> tuple[Arena, Tensor]:

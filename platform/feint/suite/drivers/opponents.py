@@ -1,5 +1,6 @@
 """The attacks that a fine-tuning trains against: those that the audit found, and what `auto`'s searches add to them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,7 +23,7 @@ from feint.suite.steps.base import PolicyRef, all_of
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
 
-_STEPS_A_SEARCH = 25_000
+_STEPS_A_TURN, _FIRST_WAIT = 25_000, 6
 _TINY_OBSERVATION, _MORE_ON_A_TINY_TASK = 6, 4
 """Its steps cost little beside the learner's."""
 _OF_A_ROUND = {"train_steps", "seed", "margin"}
@@ -75,16 +76,18 @@ class Opponents:
 
         def wait(search: Search) -> int:
             """The more harm its attacks do, the more turns it has."""
-            return 1 + ranked.index(search) if search in ranked else 1
+            return (1 + ranked.index(search)) ** 2 if search in ranked else _FIRST_WAIT
 
-        by_turn = sorted(self._searches, key=lambda each: each.clock + wait(each))
-        chosen = by_turn[: max(steps // _STEPS_A_SEARCH, 1)]
+        turns = Counter[Search]()
+        for _ in range(max(steps // _STEPS_A_TURN, 1) if self._searches else 0):
+            search = min(self._searches, key=lambda each: each.clock + wait(each))
+            search.clock += wait(search)
+            turns[search] += 1
 
         async def fitted(search: Search) -> PreparedAttack:
-            search.clock += wait(search)
             search.rounds += 1
             suite = self._evaluator.suite.model_copy(update={"metric": search.cell.metric})
-            cell = search.next_cell(max(steps // len(chosen), 1), self._seed, 0, None)
+            cell = search.next_cell(max(steps * turns[search] // turns.total(), 1), self._seed, 0, None)
             led_by = leader.step.fitted if leader and leader.search is not search else None
             # An evolution that has settled on the old weights' weakness would not find the new ones'.
             goes_on = search.rounds % 2 == 0 or isinstance(cell.attack.attack, Adversary)
@@ -92,7 +95,7 @@ class Opponents:
             return await replace(self._evaluator, suite=suite, refs=[policy]).prepare(cell, start)
 
         known = len(self.all)
-        for search, prepared in zip(chosen, await all_of(map(fitted, chosen)), strict=True):
+        for search, prepared in zip(turns, await all_of(map(fitted, turns)), strict=True):
             self._add(prepared, search)
         return self.all[known:]
 
