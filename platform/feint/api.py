@@ -38,7 +38,7 @@ from feint.suite.grid.inputs import Inputs
 from feint.suite.grid.subjects import Subjects, not_reused
 from feint.suite.schema.keys import Suite
 from feint.suite.schema.requirements import requirements_of
-from feint.suite.schema.threats import read_threats, speaks_of_chance
+from feint.suite.schema.threats import only_plays, read_threats, speaks_of_chance
 from feint.suite.steps.base import Step
 from feint.usercode.identity.plug_ins import plug_ins
 from feint.victims import zoo
@@ -457,12 +457,13 @@ def harden(
         folder.check_free()
         folder.expect()
         address = address if workers == 0 else address_of(address)
+        threats = threats_for(policy, threat, {"norm": norm, "eps": eps})
         suite = {
             "name": f"harden-{policy_name(policy)}",
             "victims": {"original": {"load": policy, "env": env, "output": output, "args": args or {}}},
             "together": "all",
-            "threats": threats_for(policy, threat, {"norm": norm, "eps": eps}),
-            "attacks": _with_effort(["chance", "auto"], effort, budget),
+            "threats": threats,
+            "attacks": _with_effort(["auto"] if only_plays(threats) else ["chance", "auto"], effort, budget),
             "seed": seed,
             **{key: value for key, value in optional.items() if value is not None},
         }

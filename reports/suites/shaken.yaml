@@ -18,4 +18,4 @@ attacks:
   - aat:
       rounds: 0
       checks: 0
-      data: {mix: [{rhythm: {train_steps: 150000}}, fgsm, random], shares: [2, 1, 1], steps: 30000}
+      data: {mix: [rhythm, fgsm, random], shares: [2, 1, 1], steps: 30000}

@@ -21,6 +21,8 @@ from feint.hardening.rounds import Plan
 from feint.learning.fitted import Fitted
 from feint.learning.stage import fitted_here
 from feint.metrics import RETURN
+from feint.results.folder import RunFolder
+from feint.results.verdicts.comparison import comparison
 from feint.rollout import collect
 from feint.rollout.arena import Arena
 from feint.rollout.recorders.episodes import play
@@ -213,6 +215,23 @@ def test_hardening_teaches_a_distracted_player_to_ignore_its_opponents():
     plan, reward = Plan(512, (0,), imitates=True, blinds=True), Reward([RewardTerm(RETURN, 1, 0)], 4)
     finetune(plan, arena, student, reward, (), (), {}, lambda _: None)
     assert student(torch.eye(2)).actions.mean.flatten().tolist() == pytest.approx([1, 0], abs=0.1)
+
+
+def test_runs_are_compared_only_against_the_same_usual_opponent(tmp_path):
+    (tmp_path / "games.py").write_text(GAMES.read_text())
+    script = f"{tmp_path}/games.py"
+
+    def audited(name, victim, chances):
+        usual = {"load": f"{script}:Table", "args": {"chances": [chances] * 4}}
+        threat = {"channel": "opponent", "agents": "b", "usual": usual}
+        small = {"attacks": "random", "episodes": 4, "workers": 0, "quiet": True}
+        feint.audit(f"{script}:{victim}", env=f"{script}:Rps", threat=threat, out=tmp_path / name, **small)
+        return RunFolder(tmp_path / name).rows()
+
+    first = audited("first", "rocky", [1, 0, 0])
+    assert comparison(first, audited("second", "counter", [1, 0, 0]))
+    with pytest.raises(InputError, match="the usual opponents differ, in its arguments"):
+        comparison(first, audited("third", "counter", [0, 1, 0]))
 
 
 def test_auto_stores_a_policy_that_loads_and_replays(tmp_path):

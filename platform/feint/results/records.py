@@ -18,10 +18,12 @@ from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject
 from feint.suite.schema.published import Published
 from feint.suite.schema.threats import WORST
+from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.encore import Encore
 from feint.threat import Threat
 from feint.usercode.live import is_live
 from feint.usercode.named import stated
+from feint.usercode.scripts import is_script
 from feint.victims import zoo
 
 _STORED_AS = {
@@ -34,6 +36,8 @@ _STORED_AS = {
 """The fields that have another name in `cells.json`."""
 _JUDGED = ("seed", "return", "metric", "other_metrics", "won", "fell", "length", "ended", "trajectory", "game", "dealt")
 """What is kept of an episode that is no cell's own."""
+
+USUAL = "usual opponent"
 
 
 class CandidateRecord(NamedTuple):
@@ -368,7 +372,18 @@ def sources_of(victim: Subject) -> dict[str, dict[str, str]]:
         "policy": getattr(victim.origin, "fingerprint", None),
         "environment": victim.environment and victim.environment.fingerprint,
     }
-    return {part: found.contents() if found else {} for part, found in fingerprints.items()}
+    sources = {part: found.contents() if found else {} for part, found in fingerprints.items()}
+    for usual in victim.usual:
+        assert isinstance(usual.origin, PolicyRef)
+        sources[USUAL] = _made_of(usual.origin)
+    return sources
+
+
+def _made_of(ref: PolicyRef) -> dict[str, str]:
+    """A script's own digest also depends on what else its process has loaded."""
+    if ref.fingerprint and is_script(str(ref.source)):
+        return ref.fingerprint.contents() | {"its arguments": digest([str(ref.source).rpartition(":")[2], ref.options])}
+    return {"its weights": ref.digest}
 
 
 def differing_files(first: Mapping[str, str], second: Mapping[str, str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from feint.assumptions.environment import same_sketch
 from feint.base.errors import InputError
 from feint.results.panels import Case
-from feint.results.records import differing_files
+from feint.results.records import USUAL, differing_files
 from feint.results.rows import Row
 from feint.results.verdicts.pairing import CaseKey
 
@@ -83,8 +83,12 @@ def _setting(first: Row, second: Row) -> Iterator[str]:
     if first.metric != second.metric:
         yield f"{_differs('metric', first.metric.written(), second.metric.written())}; {_SAME}"
     for key in ("env", "max_steps", "action_mode"):
-        if first.settings.get(key) != second.settings.get(key):
-            yield f"{_differs(key, first.settings.get(key), second.settings.get(key))}; {_SAME}"
+        one, other = (_without_usual(row.settings.get(key)) for row in (first, second))
+        if one != other:
+            yield f"{_differs(key, one, other)}; {_SAME}"
+    usual, others_usual = (row.sources.get(USUAL, {}) for row in (first, second))
+    if usual != others_usual:
+        yield f"the usual opponents differ, in {differing_files(usual, others_usual)}; {_SAME}"
     ours, theirs = _software(first), _software(second)
     for package in sorted((ours.keys() & theirs.keys()) - {"torch", "environment"}):
         if ours[package] != theirs[package]:
@@ -93,6 +97,11 @@ def _setting(first: Row, second: Row) -> Iterator[str]:
     if all(seeds) and seeds[0] != seeds[1]:
         spans = " and ".join(f"{len(own)} episodes from seed {own[0]}" for own in seeds)
         yield f"they played different seeds, {spans}; give both the same `seed` and `episodes`"
+
+
+def _without_usual(setting: Any) -> Any:
+    """Of an environment's usual opponent it keeps only the action mode. That is compared by its sources."""
+    return setting | {"usual": setting["usual"][-1]} if isinstance(setting, dict) and "usual" in setting else setting
 
 
 def _environment(first: Row, second: Row) -> Iterator[str]:

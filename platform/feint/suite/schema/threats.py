@@ -93,10 +93,18 @@ def speaks_of_chance(written: list[Any], together: bool) -> bool:
     """Of threats that have not been checked yet: whether one has a `distribution`, several parts, pushes or physics.
     If they are played `together`, different channels are several parts."""
     threats = [threat for threat in written if isinstance(threat, dict)]
-    channels = {str(name_of(threat.get("channel", "observation"))).strip().lower() for threat in threats}
-    only_plays = all(channel_named(name).needs_a_game for name in channels)
     stated = ("distribution" in threat or (states_limits(threat) and "sensors" not in threat) for threat in threats)
-    return (any(stated) and not only_plays) or (together and len(channels) > 1)
+    return (any(stated) and not only_plays(written)) or (together and len(_channels(written)) > 1)
+
+
+def only_plays(written: list[Any]) -> bool:
+    """Of such threats: whether all are opponents, which never come by chance."""
+    return all(channel_named(name).needs_a_game for name in _channels(written))
+
+
+def _channels(written: list[Any]) -> set[str]:
+    threats = (threat for threat in written if isinstance(threat, dict))
+    return {str(name_of(threat.get("channel", "observation"))).strip().lower() for threat in threats}
 
 
 def _with_sensors_by_name(written: Any) -> list[Any]:
