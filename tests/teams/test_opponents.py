@@ -218,20 +218,19 @@ def test_hardening_teaches_a_distracted_player_to_ignore_its_opponents():
 
 
 def test_runs_are_compared_only_against_the_same_usual_opponent(tmp_path):
-    (tmp_path / "games.py").write_text(GAMES.read_text())
-    script = f"{tmp_path}/games.py"
+    script = tmp_path / "games.py"
 
     def audited(name, victim, chances):
-        usual = {"load": f"{script}:Table", "args": {"chances": [chances] * 4}}
-        threat = {"channel": "opponent", "agents": "b", "usual": usual}
+        script.write_text(f"{GAMES.read_text()}\n\ndef usual():\n    return Table([{chances}] * 4)\n")
+        threat = {"channel": "opponent", "agents": "b", "usual": f"{script}:usual"}
         small = {"attacks": "random", "episodes": 4, "workers": 0, "quiet": True}
         feint.audit(f"{script}:{victim}", env=f"{script}:Rps", threat=threat, out=tmp_path / name, **small)
         return RunFolder(tmp_path / name).rows()
 
     first = audited("first", "rocky", [1, 0, 0])
     assert comparison(first, audited("second", "counter", [1, 0, 0]))
-    with pytest.raises(InputError, match="the usual opponents differ, in its arguments"):
-        comparison(first, audited("third", "counter", [0, 1, 0]))
+    with pytest.raises(InputError, match=r"the usual opponents differ, in games\.py"):
+        comparison(first, audited("third", "counter", [0.0, 1, 0]))
 
 
 def test_auto_stores_a_policy_that_loads_and_replays(tmp_path):

@@ -106,8 +106,12 @@ def out_folder(out: str | Path | None, name: str) -> Path:
 def policy_name(source: object) -> str:
     """Of a path, or of an object that was given in its place."""
     source = source if isinstance(source, str | PurePath) else name_of_object(source)
-    name = Path(absolute(str(source), Path.cwd())).name.replace(".py:", "-")
-    name = re.sub(r"(?<=.)\.(zip|onnx|pt2?|jit)$", "", name)
+    return name_after(absolute(str(source), Path.cwd()))
+
+
+def name_after(source: str) -> str:
+    """From the text alone. The working folder of a Ray job may be gone by the time of its report."""
+    name = re.sub(r"(?<=.)\.(zip|onnx|pt2?|jit)$", "", PurePath(source).name.replace(".py:", "-"))
     return name.encode()[:60].decode(errors="ignore")
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ def metric_of_trials(trials: Sequence[Trial]) -> Metric:
 
 def mean_of(trial: Trial) -> Estimate:
     if len(trial.repeat_means) > 1:
-        return Estimate.over_repeats(trial.repeat_means)._replace(value=trial.mean)
+        _, low, high = Estimate.over_repeats(trial.repeat_means)
+        is_rate = trial.metric.is_rate(list(chain(*trial.returns)))
+        return Estimate(trial.mean, max(low, 0), min(high, 1)) if is_rate else Estimate(trial.mean, low, high)
     return Estimate(trial.mean, *trial.metric.interval(trial.returns[0], trial.distinct_episodes))
 
 

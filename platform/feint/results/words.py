@@ -100,7 +100,7 @@ def asked(requirement: Requirement, metric: Metric) -> str:
 
 def policy_name(row: Row) -> str:
     """With its folder, where the victim was only named after its file."""
-    is_file = row.source and attempts.policy_name(row.source) == row.victim
+    is_file = row.source and attempts.name_after(row.source) == row.victim
     return victim_label(row).replace(row.victim, row.source, 1) if is_file else victim_label(row)
 
 
