@@ -481,7 +481,7 @@ def harden(
         if finetuned.hardened:
             notes = job.write_policy(finetuned.hardened)
             log.print("Auditing the hardened policy, with new attacks.")
-            audited(AFTER, Job.prepare(*job.after(), folder.draft / AFTER, store, address))
+            audited(AFTER, Job.prepare(*job.after(finetuned.strongest), folder.draft / AFTER, store, address))
         summary = job.summary(finetuned, notes)
         earlier = folder.publish(summary, improved=finetuned.hardened is not None)
     log.print(f"The runs and their reports have moved from {folder.draft} to {folder.path}.")

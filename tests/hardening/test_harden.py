@@ -84,6 +84,9 @@ def test_it_trains_against_all_parts_and_what_auto_found_and_judges_the_requirem
     assert {"success 1 1 kept", "return 10.0 10.0 kept"} <= set(lines)
     assert any(line.startswith("is faultless fails ") and not line.endswith("fails") for line in lines)
     assert any(line.startswith("By chance under together") and line.endswith("to 0 of 6 episodes.") for line in lines)
+    after = RunFolder(tmp_path / "after")
+    assert any(row.ok and row.label == "from the fine-tuning" for row in after.rows())
+    assert str(tmp_path / "attack") in after.suite_text() and (tmp_path / "attack" / "attack.json").exists()
 
 
 def test_it_goes_on_after_a_kill_writes_a_card_and_onnx_that_agree_and_then_trains_nothing(
@@ -99,7 +102,7 @@ def test_it_goes_on_after_a_kill_writes_a_card_and_onnx_that_agree_and_then_trai
         patch.setattr(finetune, "finetune", killed)
         hardened("trusting", tmp_path)
     first = hardened("trusting", tmp_path)
-    assert [(plan.seed[1], plan.imitates) for plan, *_ in trained] == [(1, True), (2, True), (3, False), (4, False)]
+    assert [(plan.seed[1], plan.imitates) for plan, *_ in trained] == [(1, True), (2, False), (3, False), (4, False)]
     summary = (tmp_path / "summary.txt").read_text()
     assert "Gained under" in summary
     assert "goes from 0 to 10" in summary

@@ -11,7 +11,7 @@ from safetensors.torch import save as save_tensors
 
 from feint.base.errors import InputError, located, unknown, writing_to
 from feint.base.temporary import remove
-from feint.commands.harden_folder import AFTER, BEFORE, EXPORTS, ONNX, POLICY, HardenFolder
+from feint.commands.harden_folder import AFTER, ATTACK, BEFORE, EXPORTS, FROM_FINETUNING, ONNX, POLICY, HardenFolder
 from feint.commands.run import Job
 from feint.hardening.objective import ACTION_CHANGE
 from feint.hardening.rounds import Finetuning
@@ -26,8 +26,10 @@ from feint.suite.drivers.harden import Finetuned, FinetuningDriver, Trial
 from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject, loaded_subject
 from feint.suite.steps.base import Artifact, Executor, PolicyRef
+from feint.suite.steps.evaluate import Evaluate
 from feint.threat.containment import lies_within
 from feint.threat.times import Clock
+from feint.usercode.named import LABEL
 from feint.victims import load_policy, zoo
 from feint.victims.card import WEIGHTS
 from feint.victims.formats import format_of
@@ -71,13 +73,23 @@ class HardenJob:
             if subject.plays_alone:
                 raise InputError("training plays several environments at once, and these share their state; mend that")
 
-    def after(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The suite that audits the hardened policy, and its overrides."""
+    def after(self, strongest: Evaluate | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The suite that audits the hardened policy, and its overrides.
+
+        It plays the fine-tuning's `strongest` attack too, or a gate might pass a policy that is known to fail.
+        """
+        attacks, found = list(self._audit["attacks"]), self._folder.draft / ATTACK
+        remove(found)
+        if strongest and strongest.fitted:
+            with writing_to(self._folder.path):
+                found.mkdir()
+                self.before.store.fetch(strongest.fitted, found)
+            attacks.append({strongest.attack.name: {"load": str(found)}, LABEL: FROM_FINETUNING})
         # A card does not run an environment's code unless it is told to.
         env = self._recipe.model_dump(mode="json", exclude_none=True) | {"id": self._recipe.id}
         victims = {"hardened": {"load": str(self._folder.draft / POLICY), "env": env}}
         overrides = {key: value for key, value in self._overrides.items() if not key.startswith("victims")}
-        return self._audit | {"victims": victims}, overrides
+        return self._audit | {"victims": victims, "attacks": attacks}, overrides
 
     def plan(self, audited: Sequence[Outcome]) -> DryRun:
         dry_run = DryRun(self.before.store)

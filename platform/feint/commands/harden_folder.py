@@ -18,17 +18,20 @@ from feint.base.yaml_text import parse_yaml
 from feint.results.attempts import MARK, Attempt
 from feint.results.folder import RunFolder
 from feint.suite.schema.files import yaml_text
+from feint.usercode.named import LABEL, name_of
 from feint.victims.card import CARD, WEIGHTS
 from feint.victims.original_format import SUFFIXES
 
 BEFORE, AFTER, POLICY, ONNX, SUMMARY = "before", "after", "policy", "policy.onnx", "summary.txt"
 EXPORTS = tuple(f"{POLICY}{suffix}" for suffix in SUFFIXES.values())
+ATTACK, FROM_FINETUNING = "attack", "from the fine-tuning"
+"""The folder of its strongest attack, and that one's label in the second run."""
 EARLIER = "earlier"
 _SEARCH = "search"
 """A third run, which earlier releases wrote."""
 _RUNS = (_SEARCH, BEFORE, AFTER)
 _CARD_FILES = (f"{POLICY}/{WEIGHTS}", f"{POLICY}/{CARD}")
-_PARTS = (_SEARCH, BEFORE, *_CARD_FILES, *EXPORTS, AFTER, SUMMARY)
+_PARTS = (_SEARCH, BEFORE, *_CARD_FILES, *EXPORTS, ATTACK, AFTER, SUMMARY)
 """In the order in which they arrive. They leave in the opposite one, so none is there without what it speaks of."""
 _DRAFT, _LEAVING, _ARRIVING, _DISPLACED = ".draft", ".leaving", ".arriving", "displaced"
 
@@ -94,7 +97,7 @@ class HardenFolder(ExitStack):
             if improved:
                 self._name_the_published_policy(RunFolder(self.draft / AFTER))
             else:
-                for name in (AFTER, *EXPORTS, POLICY):
+                for name in (AFTER, ATTACK, *EXPORTS, POLICY):
                     remove(self.draft / name)
             self._stage_card(improved)
             self.draft.rename(self.path / _LEAVING)
@@ -115,6 +118,8 @@ class HardenFolder(ExitStack):
         suite = parse_yaml(after.suite_text().encode())
         for victim in suite["victims"].values():
             victim["load"] = str((self.path / POLICY).resolve())
+        for attack in (each for each in suite.get("attacks", ()) if each.get(LABEL) == FROM_FINETUNING):
+            attack[name_of(attack)]["load"] = str((self.path / ATTACK).resolve())
         after.save(after.manifest()["name"], yaml_text(suite), after.cells())
         after.render()
 

@@ -92,8 +92,9 @@ class Summary:
 
     def _by_chance(self, before: list[Row], after: list[Row]) -> Iterator[str]:
         """A risk that a requirement asked for, or else a count among the audits' own episodes."""
-        for then, now in zip(before, after, strict=True):
-            if then.attack == "chance" and then.ok and now.ok and (then.risk or then.metric == before[0].metric):
+        drawn = ([row for row in rows if row.attack == "chance"] for rows in (before, after))
+        for then, now in zip(*drawn, strict=True):
+            if then.ok and now.ok and (then.risk or then.metric == before[0].metric):
                 criterion = _criterion(then)
                 failure = then.risk["failure"] if then.risk else criterion
                 yield (

@@ -49,6 +49,8 @@ class Finetuned(NamedTuple):
     """None if no round beat the original. Its source is an artifact."""
     clean: list[Episodes]
     """Of the original and of that policy, on test seeds, with their action change."""
+    strongest: Evaluate | None = None
+    """Of the fitted attacks that it met in the final, the one that did it the most harm."""
 
 
 class _Missing(Exception):
@@ -104,12 +106,12 @@ class FinetuningDriver:
             steps = [self._going_on(self._training(plan), rounds.start) for plan in rounds.plans()]
             policy = await self._mean_of(await all_of(map(self._trained, steps)))
             rounds.add(await self._tried(name, policy, opponents.strongest(FOUND) + opponents.longest_unmet()))
-        hardened = await self._concluded(rounds)
+        hardened, strongest = await self._concluded(rounds)
         seeds = self._evaluator.seeds(Split.TEST)[:_COMPARED_EPISODES]
         clean = await all_of(self._clean(policy, seeds) for policy in (original, hardened or original))
-        return Finetuned(self._objective, self._trials, hardened, clean)
+        return Finetuned(self._objective, self._trials, hardened, clean, strongest)
 
-    async def _concluded(self, rounds: Rounds) -> PolicyRef | None:
+    async def _concluded(self, rounds: Rounds) -> tuple[PolicyRef | None, Evaluate | None]:
         """A round's short search can miss a failure, so the round with the best score is partly the luckiest.
 
         Each round also leans against its own attacks, and the mean of several leans less.
@@ -138,7 +140,11 @@ class FinetuningDriver:
         for trial in final:
             self._note(trial, ())
         best = max(final, key=lambda trial: score(trial) + _FOR_THE_MEAN * (trial.policy is mean))
-        return None if any(trial.policy is original and score(trial) >= score(best) for trial in final) else best.policy
+        if any(trial.policy is original and score(trial) >= score(best) for trial in final):
+            return None, None
+        met = zip(shared, best.evaluation.attacked[1:], strict=False)
+        left = {each: self._objective.utility(episodes) for each, episodes in met if each.step.fitted}
+        return best.policy, min(left, key=left.__getitem__).step if left else None
 
     async def _searched(self, policy: PolicyRef) -> list[Opponent]:
         if self._settings.only_chance:

@@ -23,7 +23,7 @@ from feint.suite.steps.base import PolicyRef, all_of
 from feint.suite.steps.encore import Encore
 from feint.suite.steps.evaluate import Evaluate
 
-_STEPS_A_TURN, _FIRST_WAIT = 25_000, 6
+_STEPS_A_TURN = 25_000
 _TINY_OBSERVATION, _MORE_ON_A_TINY_TASK = 6, 4
 """Its steps cost little beside the learner's."""
 _OF_A_ROUND = {"train_steps", "seed", "margin"}
@@ -76,7 +76,7 @@ class Opponents:
 
         def wait(search: Search) -> int:
             """The more harm its attacks do, the more turns it has."""
-            return (1 + ranked.index(search)) ** 2 if search in ranked else _FIRST_WAIT
+            return (1 + ranked.index(search)) ** 2 if search in ranked else 1
 
         turns = Counter[Search]()
         for _ in range(max(steps // _STEPS_A_TURN, 1) if self._searches else 0):
