@@ -33,7 +33,7 @@ class Finetuning(Settings):
     version: ClassVar[int] = 3
 
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
-    """Of the environment, for training. The searches and the evaluations take about as many again."""
+    """Of the environment, for training. The searches take as many again, and the evaluations about half as many."""
     seed: Seed = 0
     learners: Annotated[Count, Field(le=_MOST_LEARNERS)] | None = None
     """They share a round's steps, and their weights are then averaged. Unless given, one for each 250,000 steps."""

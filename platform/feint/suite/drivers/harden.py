@@ -149,7 +149,7 @@ class FinetuningDriver:
     async def _searched(self, policy: PolicyRef) -> list[Opponent]:
         if self._settings.only_chance:
             return []
-        found = await self._opponents.search(policy, self._settings.round_steps // 2)
+        found = await self._opponents.search(policy, self._settings.round_steps)
         if not all(each.step.fitted and each.step.fitted.path for each in found):
             raise _Missing
         return found

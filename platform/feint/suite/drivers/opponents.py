@@ -60,6 +60,9 @@ class Opponents:
             own = (search for search in self._searches if search.cell.metric == outcome.cell.metric)
             self._add(each.prepared, next((search for search in own if _is_of(search, each.prepared)), None))
         self.all.reverse()
+        self._winner = next((each.search for each in self.all if each.search), None)
+        # So many searches would each get too few steps to learn anything.
+        self._searches = [each for each in self._searches if each.cell.metric == cell.metric or each.latest]
 
     def strongest(self, count: int) -> list[Opponent]:
         return sorted(self.all, key=lambda each: each.utility)[:count]
@@ -75,8 +78,8 @@ class Opponents:
         leader, ranked = next(iter(by_harm), None), list(dict.fromkeys(each.search for each in by_harm))
 
         def wait(search: Search) -> int:
-            """The more harm its attacks do, the more turns it has."""
-            return (1 + ranked.index(search)) ** 2 if search in ranked else 1
+            """The more harm its attacks do, the more turns it has. The audit's winner may need many to do any."""
+            return (1 + ranked.index(search)) ** 2 if search in ranked and search is not self._winner else 1
 
         turns = Counter[Search]()
         for _ in range(max(steps // _STEPS_A_TURN, 1) if self._searches else 0):
