@@ -31,7 +31,7 @@ def settled(fails, difficulty=None):
 
 @given(st.floats(0.1, 0.95))
 def test_the_multiple_settles_where_the_policy_begins_to_fail(breaking):
-    assert settled(lambda multiple: multiple > breaking) == pytest.approx(breaking, rel=0.05)
+    assert settled(lambda multiple: multiple > breaking) == pytest.approx(breaking, rel=0.1)
 
 
 def test_it_passes_the_threat_only_on_a_task_that_has_been_failed():

@@ -26,8 +26,8 @@ FOUND, COUNTEREXAMPLES = 3, 3
 """How many of each are trained against in one round."""
 CLEAN, CHANCE, _LIMITS, _ONLINE, _FIRST_FOUND = range(5)
 KINDS = _FIRST_FOUND + FOUND + COUNTEREXAMPLES
-_SHARES = (0.12, 0.1, 0.1, 0.23, *[0.14] * FOUND, *[0.01] * COUNTEREXAMPLES)
-"""Of the episodes that are running. Those of the kinds that are absent go to the others."""
+_SHARES = (0.12, 0.1, 0.1, 0.35, *[0.14] * FOUND, *[0.01] * COUNTEREXAMPLES)
+"""The episodes that are running are in these proportions, among the kinds that are present."""
 _JITTER = 0.3
 """A random bias of this share of ε keeps the policy from learning an attack by heart."""
 _REPLAYED, _WORST, _MOST_REPLAYS, _REMEMBERED = 0.3, 0.1, 8, 512

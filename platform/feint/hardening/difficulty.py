@@ -13,8 +13,8 @@ from feint.rollout.arena import Arena
 
 _MARGIN = 1.4
 """Errors may grow to this multiple of the threat's, since an audit searches for longer than a round can."""
-_FAILING_SHARE = 0.3
-"""Of the episodes that would not have failed without a threat."""
+_FAILING_BELOW, _FAILING_ABOVE = 0.85, 0.3
+"""Of the episodes that would not have failed without a threat: at multiples below 1, and at the others."""
 _WITHSTOOD = 0.25
 """The worth of a kind under which the policy holds with the whole margin."""
 _STEP, _LEAST = 0.1, 0.05
@@ -23,7 +23,7 @@ _FEWEST_FAILURES, _MOST_FAILURES, _LEEWAY, _SHORTEST_HORIZON = 8, 0.75, 2, 120
 
 
 class Difficulty:
-    """A policy learns little where it always fails, or never. So each kind has a multiple of the threat, which falls
+    """A policy learns little where it nearly always fails, or never. So each kind has a multiple of the threat, which falls
     after a failure and rises after any other episode. All stay at 1 until something fails."""
 
     def __init__(
@@ -48,7 +48,8 @@ class Difficulty:
 
     def note(self, kind: int, failed: bool) -> None:
         self._has_seen_a_failure |= failed
-        wanted = self._fails_unattacked + _FAILING_SHARE * (1 - self._fails_unattacked)
+        share = _FAILING_BELOW if self.multiples[kind] < 1 else _FAILING_ABOVE
+        wanted = self._fails_unattacked + share * (1 - self._fails_unattacked)
         multiple = self.multiples[kind] * math.exp(_STEP * (wanted - failed))
         self.multiples[kind] = min(max(multiple, _LEAST), _MARGIN if self._has_seen_a_failure else 1)
 
