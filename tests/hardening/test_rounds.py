@@ -58,6 +58,11 @@ def test_the_smoothness_penalty_is_tried_late_and_undone_if_it_harms(by_chance, 
     assert [plan.penalty for plan in plans][2:6] == pytest.approx([0, 0, 0.1, penalty]) and starts[5] == start
 
 
+def test_a_penalty_that_has_stood_once_outlasts_a_lucky_search():
+    plans, _ = plans_after(*(evaluation(100, each) for each in (0, 10, 20, 60, 80, 75, 10, 75, 75)))
+    assert [plan.penalty for plan in plans][4:7] == pytest.approx([0.1, 0.3, 0.9])
+
+
 @pytest.mark.parametrize(("attacked", "imitating"), [([0, -1, -1, *range(90, 100)], 2), (range(13), 3)])
 def test_imitation_ends_for_good_two_rounds_after_the_last_best_or_after_a_quarter(attacked, imitating):
     plans, _ = plans_after(*(evaluation(100, earned) for earned in attacked))

@@ -23,8 +23,8 @@ _FEWEST_FAILURES, _MOST_FAILURES, _LEEWAY, _SHORTEST_HORIZON = 8, 0.75, 2, 120
 
 
 class Difficulty:
-    """A policy learns little where it nearly always fails, or never. So each kind has a multiple of the threat, which falls
-    after a failure and rises after any other episode. All stay at 1 until something fails."""
+    """A policy learns little where it nearly always fails, or never. So each kind has a multiple of the threat,
+    which falls after a failure and rises after any other episode. All stay at 1 until something fails."""
 
     def __init__(
         self, multiples: Sequence[float], fails_unattacked: float = 0, has_seen_a_failure: bool = False

@@ -26,7 +26,7 @@ _ANCHORS, _CLEAN_WEIGHTS = (0.03, 1.0), (3.0, 30.0)
 _TIGHTER, _LOOSER = 3, 1.5
 _MOST_UNPENALISED = 2
 _CLEAR_DROP = 0.2
-"""Of the score. It ends a smoothness penalty that has not yet trained a best round."""
+"""Of the score. It ends a smoothness penalty in its first round. A later drop may be only a luckier search."""
 
 
 class Finetuning(Settings):
@@ -96,6 +96,7 @@ class Rounds:
         self._penalty = PenaltyWeight.initial(continuous=continuous) if is_penalised else PenaltyWeight(0, 0)
         self._anchor = _ANCHORS[0] if len(objective.terms) > 1 else 0.0
         self._clean_weight = 0.0
+        self._penalty_has_stood = False
         self._unpenalised = min(settings.rounds // _FEWEST_ROUNDS, _MOST_UNPENALISED) * continuous
         """The rounds of PPO before the smoothness penalty is tried, which show what can be won without it."""
 
@@ -127,11 +128,12 @@ class Rounds:
         self._evaluations.append(evaluation)
         self.scores.append(objective.score(evaluation))
         done = len(self.scores) - 1
-        is_on_trial = self._weight > self._penalty.of_best_round == 0 and not self.imitates
+        is_on_trial = self._weight > 0 and not (self.imitates or self._penalty_has_stood)
         has_dropped = self.scores[done] < self.scores[self.best] - _CLEAR_DROP
         is_setback = RETURN in costs or (bool(by_chance) and self.best != done) or (is_on_trial and has_dropped)
         self.start = self.best if is_setback and not self.imitates else done
         self.standing += [done] * (not is_setback)
+        self._penalty_has_stood |= is_on_trial and not is_setback
         needs_anchor = bool(costs) and not (is_on_trial and is_setback)
         self._anchor = _adapted(self._anchor, _ANCHORS, needs_anchor)
         self._clean_weight = _adapted(self._clean_weight, _CLEAN_WEIGHTS, needs_anchor)
