@@ -13,11 +13,13 @@ import feint
 import games
 from feint.attacks import SingleAttack
 from feint.base.errors import InputError
+from feint.commands.harden import HardenJob
+from feint.commands.harden_folder import HardenFolder
 from feint.commands.replay import replay
 from feint.commands.run import Job
 from feint.hardening.finetuning import finetune
 from feint.hardening.objective import Reward, RewardTerm
-from feint.hardening.rounds import Plan
+from feint.hardening.rounds import Finetuning, Plan
 from feint.learning.fitted import Fitted
 from feint.learning.stage import fitted_here
 from feint.metrics import RETURN
@@ -215,6 +217,22 @@ def test_hardening_teaches_a_distracted_player_to_ignore_its_opponents():
     plan, reward = Plan(512, (0,), imitates=True, blinds=True), Reward([RewardTerm(RETURN, 1, 0)], 4)
     finetune(plan, arena, student, reward, (), (), {}, lambda _: None)
     assert student(torch.eye(2)).actions.mean.flatten().tolist() == pytest.approx([1, 0], abs=0.1)
+
+
+class Learned(torch.nn.Linear):
+    def forward(self, seen):
+        return super().forward(seen["observation"].flatten(1).float())
+
+
+def test_a_player_of_a_board_of_whole_numbers_can_be_hardened_if_it_has_weights(tmp_path):
+    def job(player):
+        suite = {"victims": {"v": {"load": player, "env": NOUGHTS}}, "attacks": ["auto"], "together": "all"}
+        suite["threats"] = {"channel": "opponent", "agents": "player_2"}
+        return HardenJob(suite, {}, Finetuning(), HardenFolder(tmp_path), None, None)
+
+    assert job(Learned(18, 9)).before.cells
+    with pytest.raises(InputError, match="no layer with weights"):
+        job(games.Noughts(1))
 
 
 def test_runs_are_compared_only_against_the_same_usual_opponent(tmp_path):

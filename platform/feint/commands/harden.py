@@ -11,6 +11,7 @@ from safetensors.torch import save as save_tensors
 
 from feint.base.errors import InputError, located, unknown, writing_to
 from feint.base.temporary import remove
+from feint.base.trees import leaves
 from feint.commands.harden_folder import AFTER, ATTACK, BEFORE, EXPORTS, FROM_FINETUNING, ONNX, POLICY, HardenFolder
 from feint.commands.run import Job
 from feint.hardening.objective import ACTION_CHANGE
@@ -27,6 +28,7 @@ from feint.suite.grid.cells import Cell
 from feint.suite.grid.subjects import Subject, loaded_subject
 from feint.suite.steps.base import Artifact, Executor, PolicyRef
 from feint.suite.steps.evaluate import Evaluate
+from feint.threat import Threat
 from feint.threat.containment import lies_within
 from feint.threat.times import Clock
 from feint.usercode.named import LABEL
@@ -36,6 +38,7 @@ from feint.victims.formats import format_of
 from feint.victims.graph.export import trainable_card
 from feint.victims.graph.module import GraphPolicy
 from feint.victims.graph.schema import GraphCard
+from feint.victims.inspection import probes
 from feint.victims.onnx_export import as_onnx
 from feint.victims.original_format import SUFFIXES, check_in_own_runtime, write_like
 from feint.victims.policy import Policy
@@ -67,7 +70,8 @@ class HardenJob:
         self._recipe, self._options, self._file = policy.recipe, source.options, _own_file(source.load, policy)
         self._cell = _whole_threat(self.before.cells)
         with located(name):
-            self._card, self._weights = _trainable(subject, policy)
+            assert self._cell.threat
+            self._card, self._weights = _trainable(subject, policy, self._cell.threat)
             if why := self._cell.obstacle:
                 raise InputError(why)
             if subject.plays_alone:
@@ -80,7 +84,9 @@ class HardenJob:
         """
         attacks, found = list(self._audit["attacks"]), self._folder.draft / ATTACK
         remove(found)
-        if strongest and strongest.fitted:
+        assert self._cell.threat
+        # It was found as a white box.
+        if strongest and strongest.fitted and self._cell.threat.access == "white_box":
             with writing_to(self._folder.path):
                 found.mkdir()
                 self.before.store.fetch(strongest.fitted, found)
@@ -155,14 +161,18 @@ class HardenJob:
         return summary.of(before, RunFolder(draft / AFTER).rows(), self._folder.path / POLICY, notes)
 
 
-def _trainable(subject: Subject, policy: Policy) -> tuple[GraphCard, bytes]:
+def _trainable(subject: Subject, policy: Policy, threat: Threat) -> tuple[GraphCard, bytes]:
     """The policy as a card, with its weights as safetensors."""
-    if "gradients" not in subject.traits.offers:
+    observation = probes(policy.recipe, 2)
+    # No gradient leads to a board of whole numbers, although one leads to the weights.
+    has_floats = any(leaf.is_floating_point() for leaf in leaves(observation).values())
+    if "gradients" not in subject.traits.offers and (has_floats or threat.traits.takes_gradients):
         cause = f" ({subject.traits.no_gradient})" if subject.traits.no_gradient else ""
         raise InputError(f"it has no gradient{cause}, so it cannot be fine-tuned; give its network itself")
     policy.action_mode = subject.action_mode
     card, tensors = trainable_card(policy)
-    if next(GraphPolicy(card, tensors).parameters(), None) is None:
+    student = GraphPolicy(card, tensors).requires_grad_(True)
+    if not student(observation, student.initial_memory(2)).actions.parameters.requires_grad:
         raise InputError("it has no layer with weights, so there is nothing to fine-tune; give a network")
     return card, save_tensors({name: tensor.contiguous() for name, tensor in tensors.items()})
 
