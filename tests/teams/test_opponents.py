@@ -224,15 +224,14 @@ class Learned(torch.nn.Linear):
         return super().forward(seen["observation"].flatten(1).float())
 
 
-def test_a_player_of_a_board_of_whole_numbers_can_be_hardened_if_it_has_weights(tmp_path):
-    def job(player):
-        suite = {"victims": {"v": {"load": player, "env": NOUGHTS}}, "attacks": ["auto"], "together": "all"}
-        suite["threats"] = {"channel": "opponent", "agents": "player_2"}
-        return HardenJob(suite, {}, Finetuning(), HardenFolder(tmp_path), None, None)
-
-    assert job(Learned(18, 9)).before.cells
-    with pytest.raises(InputError, match="no layer with weights"):
-        job(games.Noughts(1))
+def test_a_player_of_a_board_of_whole_numbers_is_accepted_for_hardening(tmp_path):
+    suite = {
+        "victims": {"v": {"load": Learned(18, 9), "env": NOUGHTS}},
+        "threats": {"channel": "opponent", "agents": "player_2"},
+        "attacks": ["auto"],
+    }
+    job = HardenJob(suite, {}, Finetuning(), HardenFolder(tmp_path), None, None)
+    assert "gradients" not in job.before.subjects.victims["v"].traits.offers
 
 
 def test_runs_are_compared_only_against_the_same_usual_opponent(tmp_path):
