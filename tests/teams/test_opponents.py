@@ -215,7 +215,8 @@ def test_hardening_teaches_a_distracted_player_to_ignore_its_opponents():
     student = GraphPolicy(*trainable_card(arena.models[0])).requires_grad_(False)
     student.recipe = arena.recipe
     plan, reward = Plan(512, (0,), imitates=True, blinds=True), Reward([RewardTerm(RETURN, 1, 0)], 4)
-    finetune(plan, arena, student, reward, (), (), {}, lambda _: None)
+    state = finetune(plan, arena, student, reward, (), (), {}, lambda _: None)
+    finetune(plan, arena, student, reward, (), (), state, lambda _: None)
     assert student(torch.eye(2)).actions.mean.flatten().tolist() == pytest.approx([1, 0], abs=0.1)
 
 
