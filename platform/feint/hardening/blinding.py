@@ -4,10 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.base.devices import take_rows
 from feint.base.trees import Tree, leaves, replace, tree_map
 from feint.rollout.arena import Arena
 from feint.simulators.games import survey_of
 from feint.simulators.spaces import numbering
+from feint.threat.channels.base import batch_size
 
 
 class Blinding:
@@ -25,8 +27,9 @@ class Blinding:
 
     def shuffled(self, observation: Tree, rng: np.random.Generator) -> Tree:
         """By those of other rows."""
-        order = torch.as_tensor(rng.permutation(len(next(iter(leaves(observation).values())))))
-        return self._taken(tree_map(lambda leaf: leaf[order], observation), observation, order >= 0)
+        count = batch_size(observation)
+        others = take_rows(observation, rng.permutation(count).tolist())
+        return self._taken(others, observation, torch.ones(count, dtype=torch.bool))
 
     def _taken(self, source: Tree, observation: Tree, rows: Tensor) -> Tree:
         own, others = leaves(observation), leaves(source)

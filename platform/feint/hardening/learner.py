@@ -105,10 +105,11 @@ class Learner(nn.Module):
     def _imitation_losses(self, kept: Experience, steps: Tensor) -> dict[str, Tensor]:
         """The teacher's action does not depend on the errors, so new ones are also drawn for every other step."""
         losses = {"played": self._from_teacher(kept.rows(steps.flatten()), unrolled(self._student, kept, steps))}
-        some = kept.rows(steps.flatten()[::2])
+        every_other = steps.flatten()[::2]
         if self._blinding:
-            losses["blind"] = _BLIND_WEIGHT * self._sight(self._blinding, some)
+            losses["blind"] = _BLIND_WEIGHT * self._sight(self._blinding, kept.rows(every_other))
         if self._arena.threat.traits.takes_gradients:
+            some = kept.rows(every_other)
             ball, from_teacher = ball_round(self._arena, some.clean), partial(divergence, some.teachers)
             at_random, at_worst = perturbed_distances(from_teacher, self._student, ball, some.memory, self._rng)
             losses["drawn"] = (at_random + _WORST_WEIGHT * at_worst).mean()
@@ -135,10 +136,11 @@ class Learner(nn.Module):
         batch = experience.rows(steps.flatten())
         actions = unrolled(self._student, experience, steps)
         loss = self._plan.anchor * self._from_teacher(batch, actions)
-        some = experience.rows(steps.flatten()[::_PENALISED])
+        penalised = steps.flatten()[::_PENALISED]
         if self._blinding:
-            loss += _BLIND_WEIGHT * self._sight(self._blinding, some)
+            loss += _BLIND_WEIGHT * self._sight(self._blinding, experience.rows(penalised))
         if self._plan.penalty:
+            some = experience.rows(penalised)
             ball = ball_round(self._arena, some.clean)
             loss += self._plan.penalty * instability(self._student, ball, some.clean, some.memory, self._rng).mean()
         # A divergence grows with the square of a fall in the noise, and PPO's gradient only in proportion.
