@@ -8,15 +8,35 @@ import warm
 from rig import Rig, wait_for
 
 SUITE = """
-victims: {pong: pong, pole: pole}
+victims: {pong: pong, pole: {load: pole, env: "patient.py:Patient"}}
 threats: {norm: linf, eps: 0.1}
 attacks: fgsm
 episodes: 2
 max_steps: 20
 """
 SWEEP = """
-suite: {victims: {pole: pole}, threats: {norm: linf, eps: 0.1}, attacks: fgsm, episodes: 4, batch: 2, max_steps: 40}
+suite:
+  victims: {pole: {load: pole, env: "patient.py:Patient"}}
+  threats: {norm: linf, eps: 0.1}
+  attacks: fgsm
+  episodes: 4
+  batch: 2
+  max_steps: 40
 space: {threats.eps: [0.01, 0.5]}
+"""
+# These runs are so short that the first node could end them before the second has joined. So a worker waits for it.
+PATIENT = """
+import sys, time
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Patient(CartPoleEnv):
+    def reset(self, **arguments):
+        ray = sys.modules.get("ray")
+        if ray and ray.is_initialized() and ray.get_runtime_context().get_actor_id():
+            deadline = time.monotonic() + 120
+            while ray.cluster_resources().get("CPU", 0) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
+        return super().reset(**arguments)
 """
 
 
@@ -29,6 +49,7 @@ def cluster():
         toys.write_balancer_card(rig.work / "pole")
         (rig.work / "suite.yaml").write_text(SUITE)
         (rig.work / "sweep.yaml").write_text(SWEEP)
+        (rig.work / "patient.py").write_text(PATIENT)
         rig.start_autoscaling_head({"cpu": ({"CPU": 1}, 1), "gpu": ({"CPU": 1, "GPU": 1}, 1)})
         yield rig
 
