@@ -1,4 +1,4 @@
-# Three fits of AAT beside the searches that it learns from. None of these uses the simulator while it attacks.
+# Three fits of AAT beside the searches that it learns from. Only `beam` uses the simulator while it attacks.
 name: real-time
 episodes: 20
 victims: {policy: "zoo:wocar/wocar-hopper"}
@@ -22,6 +22,19 @@ presets:
       pa-atla: zoo:paad/pa-atla-halfcheetah
       car-sgld: zoo:car/car-sgld-halfcheetah
     attacks: [fgsm, student, director, aat]
+  two-cheetahs:
+    threats.eps: 0.15
+    costly_episodes: 4
+    victims:
+      wocar: zoo:wocar/wocar-halfcheetah
+      car-sgld: zoo:car/car-sgld-halfcheetah
+    attacks:
+      - student
+      - director
+      - beam
+      - aat: {rounds: 3, seed: 0}
+      - aat: {rounds: 3, seed: 1}
+      - aat: {rounds: 3, seed: 2}
   # `student` is left out, since it takes longest and does not fell Go1.
   go1:
     episodes: 10
