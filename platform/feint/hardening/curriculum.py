@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,7 +14,8 @@ from feint.attacks.baselines import Chance
 from feint.base.devices import take_rows
 from feint.base.seeds import MAX_SEED, PooledNoise, Split
 from feint.base.trees import Tree
-from feint.hardening.difficulty import Difficulty, horizon, widened
+from feint.hardening.difficulty import Difficulty, time_limit, widened
+from feint.hardening.objective import Reward
 from feint.hardening.penalty import ball_round
 from feint.rollout import Attacker
 from feint.rollout.arena import Arena
@@ -39,9 +39,10 @@ class Level(NamedTuple):
 
     seed: int
     kind: int
+    time_limit: int
     plays: int = 0
     earned: float = 0
-    """When it was last played."""
+    """When it was last played, and as if it had been a whole episode."""
     multiple: float = 1
     """Of the threat."""
 
@@ -66,10 +67,8 @@ class Curriculum:
     ) -> None:
         """Each counterexample comes with its seed. `observation` is any batch of the arena's. `state` is that of the
         last round, and empty at first."""
-        wider, self._reach = widened(arena)
-        self.arena = replace(wider, max_steps=min(arena.max_steps, horizon(state.get("failed_after", ()))))
+        self.arena, self._reach = widened(arena)
         """Its episodes are played there."""
-        self._failed_after: list[int] = []
         self._rng, self._adversary = rng, adversary
         self._replayed = 0 if only_chance else _REPLAYED
         tapes = dict(enumerate(counterexamples, _FIRST_FOUND + FOUND))
@@ -82,7 +81,7 @@ class Curriculum:
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
         self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
         self._levels: list[Level] = []
-        self._so_far: dict[int, tuple[float, int]] = {}
+        self._so_far: dict[int, float] = {}
         channel = arena.channel
         self._errors, self._steered = torch.tensor(channel.adds_errors), torch.tensor(channel.has_gradient)
         self._only_errors = bool(channel.adds_errors.all())
@@ -92,7 +91,7 @@ class Curriculum:
 
     @property
     def state(self) -> dict[str, Any]:
-        return {"levels": list(self.played), "difficulty": self._difficulty.state, "failed_after": self._failed_after}
+        return {"levels": list(self.played), "difficulty": self._difficulty.state}
 
     def __iter__(self) -> "Curriculum":
         return self
@@ -106,10 +105,19 @@ class Curriculum:
             shares = self._shares * self._difficulty.worth
             lacking = (shares / shares.sum() * (self._running.sum() + 1) - self._running).clip(0)
             kind = int(rng.choice(KINDS, p=lacking / lacking.sum()))
-            level = Level(self._own_seeds.get(kind) or Split.FIT + int(rng.integers(MAX_SEED)), kind)
+            level = self._new_level(kind)
         self._running[level.kind] += 1
         self._levels.append(level._replace(multiple=self._difficulty.multiples[level.kind]))
         return level.seed
+
+    def _new_level(self, kind: int) -> Level:
+        longest = self.arena.max_steps
+        if kind in self._own_seeds:
+            return Level(self._own_seeds[kind], kind, longest)
+        return Level(Split.FIT + int(self._rng.integers(MAX_SEED)), kind, time_limit(longest, self._rng))
+
+    def time_limits(self, episodes: Iterable[int]) -> np.ndarray:
+        return np.array([self._levels[episode].time_limit for episode in episodes])
 
     def kinds(self, episodes: Iterable[int]) -> np.ndarray:
         return np.array([self._levels[episode].kind for episode in episodes])
@@ -118,24 +126,23 @@ class Curriculum:
         """[batch, 1]"""
         return torch.tensor([[self._levels[episode].multiple] for episode in episodes], dtype=torch.float32)
 
-    def note(self, step: Transition, rewards: np.ndarray, too_little: float) -> None:
-        """An episode has failed if its task has ended it, and its `rewards` add up to `too_little`."""
-        for episode, reward, ended in zip(step.episodes.tolist(), rewards.tolist(), step.ended, strict=True):
-            earned, length = self._so_far.pop(episode, (0, 0))
-            earned, length = earned + reward, length + 1
-            if ended:
-                failed = bool(ended == "terminated" and earned < too_little)
-                self._failed_after += [length] * failed
-                self._finish(self._levels[episode], earned, failed)
+    def note(self, step: Transition, rewards: np.ndarray, reward: Reward) -> None:
+        """An episode has failed if its task has ended it, and its `rewards` add up to too little."""
+        for episode, gained, ended in zip(step.episodes.tolist(), rewards.tolist(), step.ended, strict=True):
+            earned, level = self._so_far.pop(episode, 0) + gained, self._levels[episode]
+            if not ended:
+                self._so_far[episode] = earned
+            elif ended == "terminated":
+                self._finish(level, earned, failed=earned < reward.too_little)
             else:
-                self._so_far[episode] = earned, length
+                self._finish(level, earned * max(reward.length / level.time_limit, 1), failed=False)
 
     def _finish(self, level: Level, earned: float, failed: bool) -> None:
         self._running[level.kind] -= 1
         if level.plays < _MOST_REPLAYS:
             self.played.append(level._replace(plays=level.plays + 1, earned=earned))
         # Those that are played again were picked for having gone badly.
-        if level.plays or level.kind == CHANCE:
+        if level.plays or level.kind == CHANCE or level.kind in self._own_seeds:
             return
         if level.kind == CLEAN:
             self._difficulty.note_unattacked(failed)
@@ -149,11 +156,13 @@ class Curriculum:
         for kind in np.unique(kinds[kinds != CLEAN]).tolist():
             propose = self._attackers[kind].propose if kind in self._attackers else self._at_limits(kind == _ONLINE)
             proposal = proposal + scene.on_rows(np.flatnonzero(kinds == kind).tolist(), propose)
-        is_plain = (kinds <= CHANCE) | (kinds >= _FIRST_FOUND + FOUND)
+        is_a_tape = kinds >= _FIRST_FOUND + FOUND
+        is_plain = (kinds <= CHANCE) | is_a_tape
         sizes = torch.as_tensor(np.where(kinds == _LIMITS, 1, _JITTER * ~is_plain), dtype=torch.float32)
         biases = self._biases[[self._levels[episode].seed % len(self._biases) for episode in episodes]]
         allowed = scene.ball.project(scene.ball.project(proposal) + sizes[:, None] * biases)
-        shares = (self.multiples(episodes) / self._reach).clamp_max(1)
+        # A tape has its own size, where any other attack fills the ball.
+        shares = (self.multiples(episodes) / self._reach).clamp_max(1).where(torch.as_tensor(~is_a_tape)[:, None], 1)
         return (shares * allowed).where(self._errors | (shares < 1), proposal)
 
     def _at_limits(self, online: bool) -> Callable[[Scene], Tensor]:

@@ -1,7 +1,6 @@
 """How much of the threat each kind of training episode meets, and for how long."""
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from feint.rollout.arena import Arena
 
-_MARGIN = 1.4
+_MARGIN = 3
 """Errors may grow to this multiple of the threat's, since an audit searches for longer than a round can."""
 _FAILING_BELOW, _FAILING_ABOVE = 0.85, 0.3
 """Of the episodes that would not have failed without a threat: at multiples below 1, and at the others."""
@@ -19,7 +18,7 @@ _WITHSTOOD = 0.25
 """The worth of a kind under which the policy holds with the whole margin."""
 _STEP, _LEAST = 0.1, 0.05
 _FORGETTING = 0.1
-_FEWEST_FAILURES, _MOST_FAILURES, _LEEWAY, _SHORTEST_HORIZON = 8, 0.75, 2, 120
+_SHORTEST = 100
 
 
 class Difficulty:
@@ -54,12 +53,10 @@ class Difficulty:
         self.multiples[kind] = min(max(multiple, _LEAST), _MARGIN if self._has_seen_a_failure else 1)
 
 
-def horizon(failed_after: Sequence[int]) -> int:
-    """The length of a round's episodes, from those of the last round's failures. Where these come early, the later
-    steps of an episode teach little."""
-    if len(failed_after) < _FEWEST_FAILURES:
-        return sys.maxsize
-    return max(int(_LEEWAY * np.quantile(failed_after, _MOST_FAILURES)), _SHORTEST_HORIZON)
+def time_limit(longest: int, rng: np.random.Generator) -> int:
+    """Log-uniform. In whole episodes the first steps are too rare to be learned, though an attack may need no others.
+    In short ones alone, a policy learns to rush into a later fall."""
+    return round(longest * min(_SHORTEST / longest, 1) ** rng.random())
 
 
 def widened(arena: Arena) -> tuple[Arena, Tensor]:

@@ -105,6 +105,7 @@ class Sampler:
         self._teachers_memory = teacher.initial_memory(self.rows)
         self._features = Features(arena)
         self._stepper = replace(arena, models=[student], action_mode="greedy").stepper(copied=False)
+        self._stepper.time_limits = curriculum.time_limits
         self._stepper.reset(list(islice(curriculum, self.rows)))
         self._steps = collect(self._stepper, curriculum.propose, curriculum)
 
@@ -116,7 +117,7 @@ class Sampler:
         with untraced():
             for scene, step in islice(self._steps, length):
                 rewards = self._reward(step)
-                self._curriculum.note(step, rewards, self._reward.too_little)
+                self._curriculum.note(step, rewards, self._reward)
                 buffer.add(step, self._experience(scene, step), rewards)
         return buffer
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+from torch.optim.swa_utils import AveragedModel
 
 from feint.hardening.adversary import OnlineAdversary
 from feint.hardening.blinding import Blinding
@@ -65,7 +66,12 @@ def finetune(
             for buffer in first * _WARM_UP_PASSES * is_cold:
                 learner.learn(buffer, critic_only=True)
             learner.learn(first[-1])
+            mean = AveragedModel(student)
             for update in range(len(first), updates):
                 report(update / updates)
                 learner.learn(sampler.sample(length))
+                # Each update leans towards its own few episodes, and the mean of several leans less.
+                if update >= updates // 2:
+                    mean.update_parameters(student)
+            student.load_state_dict(mean.module.state_dict())
     return {"learner": learner.state_dict(), **curriculum.state}

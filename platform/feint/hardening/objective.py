@@ -129,7 +129,9 @@ class Reward:
     """The `Objective`, step by step."""
 
     def __init__(self, terms: Sequence[RewardTerm], length: float) -> None:
-        self._terms, self._length = terms, length
+        self._terms = terms
+        self.length = length
+        """Of the original's clean episodes."""
         self._so_far: dict[tuple[int, Metric], float] = {}
         totals = [term for term in terms if not _is_a_mean(term.metric)]
         usual = sum(weight * metric.merit(usual - metric.opening(1).so_far[0]) for metric, weight, usual in totals)
@@ -145,7 +147,7 @@ class Reward:
             return step.reward
         # The change of a running mean would make an episode's first steps count far more than its last.
         if _is_a_mean(metric):
-            return np.nan_to_num(step.infos.numbers(metric.name) - term.usual) / self._length
+            return np.nan_to_num(step.infos.numbers(metric.name) - term.usual) / self.length
         now = step.other_metrics[metric.label].so_far if metric.label in step.other_metrics else step.so_far
         opening = metric.opening(1).so_far[0]
         keys = [(episode, metric) for episode in step.episodes.tolist()]

@@ -138,6 +138,8 @@ class Stepper:
     target: Target = None
     metric: Metric = RETURN
     simulator: Callable[[Recipe], Simulator] = open_simulator
+    time_limits: Callable[[np.ndarray], np.ndarray] | None = None
+    """Of some `episodes`, where each has its own. None may pass `max_steps`."""
 
     def __post_init__(self) -> None:
         self.recipe = self.recipe or self.victim.recipe
@@ -466,7 +468,7 @@ class Stepper:
 
     def _endings(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
         """Whether each episode is over, and how."""
-        capped = self._ages >= self.max_steps
+        capped = self._ages >= (self.time_limits(self._episodes) if self.time_limits else self.max_steps)
         first_cause = np.maximum(np.maximum(3 * outcome.terminated, 2 * outcome.truncated), capped)
         return first_cause > 0, _ENDINGS.take(first_cause)
 

@@ -39,9 +39,15 @@ class StudentPolicy(nn.Module):
         return cls(critic, pushes, arena, tensors[f"{PREFIX}opening"])
 
     def propose(self, scene: Scene) -> Tensor:
-        # As a collector it takes turns, and `time` then counts from the start of its turn.
-        age = scene.time if scene.ages is None else int(scene.ages[0])
-        return self._pushes.propose(scene, self.push(age // self._pushes.hold, self._features.of(scene)))
+        with torch.no_grad():
+            pushes = self._worst_push(self._features.of(scene))
+        if len(self.opening):
+            # A fine-tuning's batch holds episodes of all ages.
+            assert scene.ages is not None
+            holds = scene.ages // self._pushes.hold
+            opening = self.opening[holds.clamp_max(len(self.opening) - 1)]
+            pushes = opening.where((holds < len(self.opening))[:, None], pushes)
+        return self._pushes.propose(scene, pushes)
 
     def as_incumbent(self, hold: int, features: np.ndarray) -> np.ndarray:
         return self.push(hold, torch.as_tensor(features[None]))[0].numpy(force=True)
