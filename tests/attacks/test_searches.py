@@ -9,6 +9,10 @@ import torch
 
 import puzzles
 import toys
+from feint.attacks.beam.guide import PushValue
+from feint.attacks.beam.pushes import Pushes
+from feint.attacks.beam.student import StudentPolicy
+from feint.learning.features import Features
 from feint.metrics import RETURN
 from feint.simulators.batch import EnvBatch
 from feint.simulators.recipe import Recipe
@@ -108,3 +112,16 @@ def test_an_adversary_that_learns_nothing_says_so(eps, warns):
     arena = toys.arena(victim, norm="linf", eps=eps, max_steps=10)
     attack = toys.sized({"pa_ad": {"train_steps": 2048, "envs": 8}}, arena)
     assert ("warning" in toys.product_of(attack, arena, None).facts) == warns
+
+
+def test_a_student_plays_its_opening_by_the_clock_of_each_episode():
+    arena = toys.arena(toys.policy(toys.two_logits), norm="linf", eps=0.5)
+    pushes = Pushes(arena, hold=1, steps=1)
+    with closing(arena.stepper()) as stepper:
+        stepper.reset([0])
+        stepper.step(None)
+        stepper.join([1])
+        scene = stepper.scene()
+        critic = PushValue(Features(arena).of(scene).shape[1], 4, pushes)
+        student = StudentPolicy(critic, pushes, arena, opening=torch.tensor([[0.0, 1], [1, 0]]))
+        assert stepper.step(student.propose(scene)).action.tolist() == [0, 1]

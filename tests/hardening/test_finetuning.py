@@ -124,7 +124,7 @@ def test_a_rare_bad_start_is_played_again_but_not_for_ever():
         stepper.reset(list(islice(noted, 16)))
         for _, step in islice(collect(stepper, curriculum.propose, noted), 100):
             rewards = np.array([-1.0 if seeds[episode] % 50 == 0 else 0.0 for episode in step.episodes])
-            curriculum.note(step, rewards, -np.inf)
+            curriculum.note(step, rewards, Reward([RewardTerm(RETURN, 1, -np.inf)], 1))
     plays = Counter(seed for seed in seeds if seed % 50 == 0)
     assert plays.total() / len(seeds) > 0.06 and max(plays.values()) == 9
 

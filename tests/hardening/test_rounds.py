@@ -60,7 +60,15 @@ def test_the_smoothness_penalty_is_tried_late_and_undone_if_it_harms(by_chance, 
 
 def test_a_penalty_that_has_stood_once_outlasts_a_lucky_search():
     plans, _ = plans_after(*(evaluation(100, each) for each in (0, 10, 20, 60, 80, 75, 10, 75, 75)))
-    assert [plan.penalty for plan in plans][4:7] == pytest.approx([0.1, 0.3, 0.9])
+    assert [plan.penalty for plan in plans][4:7] == pytest.approx([0.1, 0.3, 0.3])
+
+
+@pytest.mark.parametrize(("length", "last_noise"), [(10, 0.2), (3, 0.6)])
+def test_exploration_stays_wide_where_an_attack_ends_episodes_early(length, last_noise):
+    original = evaluation(100, 0)
+    original.attacked[1][0]["length"] = length
+    plans, _ = plans_after(original, *[evaluation(100, 50)] * 4, threat={"channel": "action", "eps": 1})
+    assert (plans[0].noise, plans[-1].noise) == pytest.approx((1, last_noise))
 
 
 @pytest.mark.parametrize(("attacked", "imitating"), [([0, -1, -1, *range(90, 100)], 2), (range(13), 3)])
@@ -138,8 +146,8 @@ BEST, FINE, COSTLY = (True, True), (True, False), (False, False)
 @pytest.mark.parametrize(
     ("reviews", "expected"),
     [
-        ([BEST, FINE, FINE, FINE, FINE], [0.1, 0.3, 0.9, 2.7, 3, 3]),
-        ([BEST, BEST, FINE, COSTLY, BEST], [0.1, 0.3, 0.9, 2.7, 0.3, 0.3]),
+        ([BEST, FINE, FINE, FINE, FINE], [0.1, 0.3, 0.3, 0.3, 0.3, 0.3]),
+        ([BEST, FINE, COSTLY, BEST], [0.1, 0.3, 0.3, 0.1, 0.1]),
         ([FINE, COSTLY, BEST], [0.1, 0.3, 0, 0]),
     ],
 )

@@ -8,7 +8,7 @@ from feint.base.seeds import Seed
 from feint.base.settings import Count, Name, OneOrMany, Settings
 from feint.hardening.objective import Evaluation, Objective
 from feint.hardening.penalty import PenaltyWeight
-from feint.metrics import RETURN
+from feint.metrics import LENGTH, RETURN
 from feint.threat import Threat
 
 _STEPS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS = 50_000, 4, 12
@@ -19,8 +19,11 @@ _PATIENCE = 2
 """Imitation ends after this many rounds without a new best."""
 _QUIET = 0.3
 """Of the usual exploration, where readings may be late: the teacher reacts to noise that the student cannot see."""
-_LAST_NOISE = 0.2
-"""PPO's falls to this share. Noise shakes a policy out of the very traps in which an attack would hold it."""
+_LAST_NOISE, _LAST_NOISE_WITH_FALLS = 0.2, 0.6
+"""PPO's falls to this share, since noise shakes a policy out of the very traps in which an attack would hold it.
+Where an attack ends episodes early, it stays wider: a policy that survives it has a margin."""
+_EARLY = 0.8
+"""Of the length of a clean episode."""
 _ANCHORS, _CLEAN_WEIGHTS = (0.03, 1.0), (3.0, 30.0)
 """The least and the most of each, after a round that has not kept something."""
 _TIGHTER, _LOOSER = 3, 1.5
@@ -30,7 +33,7 @@ _CLEAR_DROP = 0.2
 
 
 class Finetuning(Settings):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
     """Of the environment, for training. The searches take as many again, and the evaluations about half as many."""
@@ -92,6 +95,8 @@ class Rounds:
         self._blinds = sees_an_opponent and not settings.only_chance
         self.imitates = (threat.traits.senses or sees_an_opponent) and not settings.only_chance
         self._imitation_noise = 1 if threat.traits.differentiable else _QUIET
+        falls = min(map(LENGTH.mean, original.attacked)) < _EARLY * objective.length
+        self._last_noise = _LAST_NOISE_WITH_FALLS if falls else _LAST_NOISE
         is_penalised = threat.traits.takes_gradients and not settings.only_chance
         self._penalty = PenaltyWeight.initial(continuous=continuous) if is_penalised else PenaltyWeight(0, 0)
         self._anchor = _ANCHORS[0] if len(objective.terms) > 1 else 0.0
@@ -150,7 +155,7 @@ class Rounds:
     def _noise(self) -> float:
         if self.imitates:
             return self._imitation_noise
-        return _LAST_NOISE ** ((len(self.scores) - 1) / (self._settings.rounds - 1))
+        return self._last_noise ** ((len(self.scores) - 1) / (self._settings.rounds - 1))
 
     @property
     def _weight(self) -> float:

@@ -9,6 +9,7 @@ from gymnasium.spaces import flatdim
 from feint.attacks import NamedAttack
 from feint.attacks.adversaries.base import Adversary
 from feint.attacks.auto import SEARCHES, Auto
+from feint.attacks.beam import Student
 from feint.attacks.gradient import GradientAttack
 from feint.base.seeds import Split
 from feint.hardening.curriculum import COUNTEREXAMPLES
@@ -93,7 +94,7 @@ class Opponents:
             cell = search.next_cell(max(steps * turns[search] // turns.total(), 1), self._seed, 0, None)
             led_by = leader.step.fitted if leader and leader.search is not search else None
             # An evolution that has settled on the old weights' weakness would not find the new ones'.
-            goes_on = search.rounds % 2 == 0 or isinstance(cell.attack.attack, Adversary)
+            goes_on = search.rounds % 2 == 0 or isinstance(cell.attack.attack, Adversary | Student)
             start = Start(search.latest.step.fitted if search.latest and goes_on else None, led_by)
             return await replace(self._evaluator, suite=suite, refs=[policy]).prepare(cell, start)
 
