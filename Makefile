@@ -7,6 +7,9 @@ WRAP ?=
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# With UV=1, uv installs the dependencies. It is several times faster, but reads none of pip's settings, such as a mirror.
+UV ?=
+UV_PIP := $(PIP) uv && $(VENV)/bin/uv pip install --quiet --no-cache --python $(VENV) --constraint constraints.txt
 
 PROCESSES ?= 2
 PYTEST := $(WRAP) $(VENV)/bin/python -m pytest --numprocesses $(PROCESSES)
@@ -55,7 +58,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 		echo "The CPU build is out of reach, so the larger default one is used"; \
 	fi
 	@echo "Installing feint and its dependencies, which takes a few minutes"
-	$(PIP) --editable '.[dev]'
+	$(if $(UV),$(UV_PIP) --editable '.[dev]' ||) $(PIP) --editable '.[dev]'
 	@# pip would compile on one core, and the libraries' own tests too. A few of their files are not valid Python.
 	@$(VENV)/bin/python -W ignore -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib platform/feint || true
 	touch $@
