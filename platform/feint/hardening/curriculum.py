@@ -64,6 +64,7 @@ class Curriculum:
         rng: np.random.Generator,
         state: Mapping[str, Any],
         only_chance: bool = False,
+        has_margin: bool = True,
     ) -> None:
         """Each counterexample comes with its seed. `observation` is any batch of the arena's. `state` is that of the
         last round, and empty at first."""
@@ -79,7 +80,7 @@ class Curriculum:
         self._shares, self._running = np.where(np.isin(range(KINDS), present), _SHARES, 0), np.zeros(KINDS)
         played = starmap(Level, state.get("levels", ()))
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
-        self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
+        self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]), has_margin=has_margin)
         self._levels: list[Level] = []
         self._so_far: dict[int, float] = {}
         channel = arena.channel

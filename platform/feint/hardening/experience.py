@@ -48,6 +48,8 @@ class Experience(NamedTuple):
     """The parameters of the original policy's actions on the true state."""
     is_clean: Tensor
     """Whether its episode meets no threat."""
+    is_within_threat: Tensor
+    """Under greater errors, the teacher's actions could be matched only by giving up the feedback that they need."""
     features: Tensor
     """Of the true state."""
     privileged: Tensor
@@ -138,6 +140,7 @@ class Sampler:
             action=to_device(step.greedy_clean),
             teachers=self._taught(step, kinds),
             is_clean=kinds == CLEAN,
+            is_within_threat=multiples[:, 0] <= 1,
             features=self._features(scene.observation),
             privileged=torch.cat([part.float() for part in privileged if part is not None], -1),
         )

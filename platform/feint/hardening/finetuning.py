@@ -50,7 +50,7 @@ def finetune(
         steers = (channel.has_gradient & channel.varies).any() and not plan.only_chance
         adversary = OnlineAdversary(arena, usual.observation) if steers else None
         curriculum = Curriculum(
-            arena, adversary, found, counterexamples, usual.observation, rng, state, plan.only_chance
+            arena, adversary, found, counterexamples, usual.observation, rng, state, plan.only_chance, not plan.imitates
         )
         if adversary and state:
             adversary.load_state_dict(under("adversary.", state["learner"]))

@@ -122,7 +122,8 @@ class Learner(nn.Module):
         return divergence(seen.parameters, shuffled).mean()
 
     def _from_teacher(self, batch: Experience, actions: Actions) -> Tensor:
-        return ((1 + self._plan.clean_weight * batch.is_clean) * divergence(batch.teachers, actions)).mean()
+        weights = batch.is_within_threat + self._plan.clean_weight * batch.is_clean.float()
+        return (weights * divergence(batch.teachers, actions)).mean()
 
     def _reinforce(self, experience: Experience, log_prob: Tensor, advantages: Tensor) -> None:
         steps, is_real = Sequences.of(experience.episode, self._length)
@@ -148,7 +149,7 @@ class Learner(nn.Module):
 
     def _adapt_rate(self, change: float) -> None:
         """The weights are the user's, on any scale, so the learning rate is set by how much the policy changes."""
-        factor = np.clip((_WANTED_KL / max(change, 1e-12)) ** 0.25, 0.5, 1.5)
+        factor = np.clip((_WANTED_KL / max(change, 1e-12)) ** 0.25, 0.5, 3)
         self.rate.mul_(factor).clamp_(1e-7, 3e-3)
 
 

@@ -16,7 +16,7 @@ _STEPS_A_LEARNER, _MOST_LEARNERS = 250_000, 64
 _IMITATING = 0.25
 """The share of the rounds, at most."""
 _PATIENCE = 2
-"""Imitation ends after this many rounds without a new best."""
+"""Imitation ends after this many rounds without a new best, or after one that costs return."""
 _QUIET = 0.3
 """Of the usual exploration, where readings may be late: the teacher reacts to noise that the student cannot see."""
 _LAST_NOISE, _LAST_NOISE_WITH_FALLS = 0.2, 0.6
@@ -33,7 +33,7 @@ _CLEAR_DROP = 0.2
 
 
 class Finetuning(Settings):
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
 
     steps: Annotated[Count, Field(le=10**9)] = 1_200_000
     """Of the environment, for training. The searches take as many again, and the evaluations about half as many."""
@@ -143,7 +143,7 @@ class Rounds:
         self._anchor = _adapted(self._anchor, _ANCHORS, needs_anchor)
         self._clean_weight = _adapted(self._clean_weight, _CLEAN_WEIGHTS, needs_anchor)
         if self.imitates:
-            if done - self.best >= _PATIENCE or done >= round(_IMITATING * self._settings.rounds):
+            if RETURN in costs or done - self.best >= _PATIENCE or done >= round(_IMITATING * self._settings.rounds):
                 self.imitates, self.start = False, self.best
                 self._blinds &= self.best > 0
         elif self._unpenalised:
