@@ -15,7 +15,7 @@ from feint.victims.policy import Decision, Policy
 _SPREAD = 0.5
 """Of a continuous action, as a share of how much it varies in play. It is wide so that a policy which survives it has
 a margin against an attack, whose small pushes all go one way."""
-_LEAD = 2.5
+_LEAD = 1.2
 """The usual lead of the best discrete action, in logits."""
 
 

@@ -143,7 +143,9 @@ class Rounds:
         self._anchor = _adapted(self._anchor, _ANCHORS, needs_anchor)
         self._clean_weight = _adapted(self._clean_weight, _CLEAN_WEIGHTS, needs_anchor)
         if self.imitates:
-            if RETURN in costs or done - self.best >= _PATIENCE or done >= round(_IMITATING * self._settings.rounds):
+            # A policy that is being blinded loses return at first, and wins it back.
+            is_harmful = RETURN in costs and not self._blinds
+            if is_harmful or done - self.best >= _PATIENCE or done >= round(_IMITATING * self._settings.rounds):
                 self.imitates, self.start = False, self.best
                 self._blinds &= self.best > 0
         elif self._unpenalised:
