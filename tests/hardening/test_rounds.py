@@ -60,7 +60,7 @@ def test_the_smoothness_penalty_is_tried_late_and_undone_if_it_harms(by_chance, 
 
 def test_a_penalty_that_has_stood_once_outlasts_a_lucky_search():
     plans, _ = plans_after(*(evaluation(100, each) for each in (0, 10, 20, 60, 80, 75, 10, 75, 75)))
-    assert [plan.penalty for plan in plans][4:7] == pytest.approx([0.1, 0.3, 0.3])
+    assert [plan.penalty for plan in plans][4:7] == pytest.approx([0.1, 0.3, 0.9])
 
 
 @pytest.mark.parametrize(("length", "last_noise"), [(10, 0.2), (3, 0.6)])
@@ -69,6 +69,18 @@ def test_exploration_stays_wide_where_an_attack_ends_episodes_early(length, last
     original.attacked[1][0]["length"] = length
     plans, _ = plans_after(original, *[evaluation(100, 50)] * 4, threat={"channel": "action", "eps": 1})
     assert (plans[0].noise, plans[-1].noise) == pytest.approx((1, last_noise))
+
+
+def test_a_policy_that_falls_has_the_penalty_from_its_first_round_of_ppo_and_a_drop_does_not_end_it():
+    original = evaluation(100, 0)
+    original.attacked[1][0]["length"] = 3
+    plans, _ = plans_after(original, *(evaluation(100, each) for each in (80, 10, 10, 10)))
+    assert [plan.penalty for plan in plans] == pytest.approx([0, 0.1, 0.3, 0.9])
+
+
+def test_imitation_ends_with_the_first_round_that_costs_return():
+    plans, _ = plans_after(evaluation(100, 0), *[evaluation(80, 70)] * 12)
+    assert [plan.imitates for plan in plans][:2] == [True, False]
 
 
 @pytest.mark.parametrize(("attacked", "imitating"), [([0, -1, -1, *range(90, 100)], 2), (range(13), 3)])
@@ -146,8 +158,8 @@ BEST, FINE, COSTLY = (True, True), (True, False), (False, False)
 @pytest.mark.parametrize(
     ("reviews", "expected"),
     [
-        ([BEST, FINE, FINE, FINE, FINE], [0.1, 0.3, 0.3, 0.3, 0.3, 0.3]),
-        ([BEST, FINE, COSTLY, BEST], [0.1, 0.3, 0.3, 0.1, 0.1]),
+        ([BEST, FINE, FINE, FINE, FINE], [0.1, 0.3, 0.9, 2.7, 3, 3]),
+        ([BEST, BEST, FINE, COSTLY, BEST], [0.1, 0.3, 0.9, 2.7, 0.3, 0.3]),
         ([FINE, COSTLY, BEST], [0.1, 0.3, 0, 0]),
     ],
 )

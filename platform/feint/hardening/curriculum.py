@@ -80,7 +80,8 @@ class Curriculum:
         self._shares, self._running = np.where(np.isin(range(KINDS), present), _SHARES, 0), np.zeros(KINDS)
         played = starmap(Level, state.get("levels", ()))
         self.played = deque((level for level in played if level.kind in present), _REMEMBERED)
-        self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]), has_margin=has_margin)
+        self._difficulty = Difficulty(*state.get("difficulty", [[1] * KINDS]))
+        self._difficulty.has_margin = has_margin
         self._levels: list[Level] = []
         self._so_far: dict[int, float] = {}
         channel = arena.channel

@@ -26,13 +26,10 @@ class Difficulty:
     which falls after a failure and rises after any other episode. All stay at 1 until something fails."""
 
     def __init__(
-        self,
-        multiples: Sequence[float],
-        fails_unattacked: float = 0,
-        has_seen_a_failure: bool = False,
-        has_margin: bool = True,
+        self, multiples: Sequence[float], fails_unattacked: float = 0, has_seen_a_failure: bool = False
     ) -> None:
-        self.multiples, self._has_margin = list(multiples), has_margin
+        self.multiples = list(multiples)
+        self.has_margin = True
         self._fails_unattacked, self._has_seen_a_failure = fails_unattacked, has_seen_a_failure
 
     @property
@@ -54,7 +51,7 @@ class Difficulty:
         share = _FAILING_BELOW if self.multiples[kind] < 1 else _FAILING_ABOVE
         wanted = self._fails_unattacked + share * (1 - self._fails_unattacked)
         multiple = self.multiples[kind] * math.exp(_STEP * (wanted - failed))
-        most = _MARGIN if self._has_margin and self._has_seen_a_failure else 1
+        most = _MARGIN if self.has_margin and self._has_seen_a_failure else 1
         self.multiples[kind] = min(max(multiple, _LEAST), most)
 
 

@@ -16,8 +16,7 @@ from feint.threat.ball import Ball
 from feint.victims.actions import Actions, Discrete
 from feint.victims.policy import Policy
 
-_FIRST_WEIGHT, _MOST_WEIGHT = 0.1, 0.3
-"""With more, a policy no longer corrects its own exploration, and falls without an attack."""
+_FIRST_WEIGHT, _MOST_WEIGHT = 0.1, 3.0
 _FACTOR = 3
 _DISCRETE_WEIGHT = 0.03
 """It does not rise, since flatter logits would satisfy it and leave every greedy action as it was."""

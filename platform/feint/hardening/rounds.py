@@ -101,9 +101,10 @@ class Rounds:
         self._penalty = PenaltyWeight.initial(continuous=continuous) if is_penalised else PenaltyWeight(0, 0)
         self._anchor = _ANCHORS[0] if len(objective.terms) > 1 else 0.0
         self._clean_weight = 0.0
-        self._penalty_has_stood = False
-        self._unpenalised = min(settings.rounds // _FEWEST_ROUNDS, _MOST_UNPENALISED) * continuous
-        """The rounds of PPO before the smoothness penalty is tried, which show what can be won without it."""
+        self._penalty_has_stood = falls
+        self._unpenalised = min(settings.rounds // _FEWEST_ROUNDS, _MOST_UNPENALISED) * (continuous and not falls)
+        """The rounds of PPO before the smoothness penalty is tried, which show what can be won without it. A policy
+        that falls has it from the first, or PPO would undo the smoothness that imitation has won."""
 
     @property
     def best(self) -> int:
@@ -133,7 +134,7 @@ class Rounds:
         self._evaluations.append(evaluation)
         self.scores.append(objective.score(evaluation))
         done = len(self.scores) - 1
-        is_on_trial = self._weight > 0 and not (self.imitates or self._penalty_has_stood)
+        is_on_trial = self._weight > 0 and not self._penalty_has_stood
         has_dropped = self.scores[done] < self.scores[self.best] - _CLEAR_DROP
         is_setback = RETURN in costs or (bool(by_chance) and self.best != done) or (is_on_trial and has_dropped)
         self.start = self.best if is_setback and not self.imitates else done
@@ -161,7 +162,7 @@ class Rounds:
 
     @property
     def _weight(self) -> float:
-        return 0 if self._unpenalised else self._penalty.value
+        return 0 if self._unpenalised or self.imitates else self._penalty.value
 
 
 def _adapted(weight: float, bounds: tuple[float, float], rises: bool) -> float:
