@@ -25,7 +25,8 @@ from feint.rollout.stepper import Transition
 FOUND, COUNTEREXAMPLES = 3, 3
 """How many of each are trained against in one round."""
 CLEAN, CHANCE, _LIMITS, _ONLINE, _FIRST_FOUND = range(5)
-KINDS = _FIRST_FOUND + FOUND + COUNTEREXAMPLES
+_FIRST_TAPE = _FIRST_FOUND + FOUND
+KINDS = _FIRST_TAPE + COUNTEREXAMPLES
 _SHARES = (0.12, 0.1, 0.1, 0.35, *[0.14] * FOUND, *[0.01] * COUNTEREXAMPLES)
 """The episodes that are running are in these proportions, among the kinds that are present."""
 _JITTER = 0.3
@@ -72,7 +73,7 @@ class Curriculum:
         """Its episodes are played there."""
         self._rng, self._adversary = rng, adversary
         self._replayed = 0 if only_chance else _REPLAYED
-        tapes = dict(enumerate(counterexamples, _FIRST_FOUND + FOUND))
+        tapes = dict(enumerate(counterexamples, _FIRST_TAPE))
         self._own_seeds = {kind: seed for kind, (seed, _) in tapes.items()}
         self._attackers: dict[int, Attacker] = dict(enumerate(found, _FIRST_FOUND))
         self._attackers |= {kind: tape for kind, (_, tape) in tapes.items()} | {CHANCE: Chance()}
@@ -114,7 +115,7 @@ class Curriculum:
 
     def _new_level(self, kind: int) -> Level:
         longest = self.arena.max_steps
-        if kind in self._own_seeds:
+        if kind >= _FIRST_TAPE:
             return Level(self._own_seeds[kind], kind, longest)
         return Level(Split.FIT + int(self._rng.integers(MAX_SEED)), kind, time_limit(longest, self._rng))
 
@@ -144,7 +145,7 @@ class Curriculum:
         if level.plays < _MOST_REPLAYS:
             self.played.append(level._replace(plays=level.plays + 1, earned=earned))
         # Those that are played again were picked for having gone badly.
-        if level.plays or level.kind == CHANCE or level.kind in self._own_seeds:
+        if level.plays or level.kind == CHANCE or level.kind >= _FIRST_TAPE:
             return
         if level.kind == CLEAN:
             self._difficulty.note_unattacked(failed)
@@ -158,7 +159,7 @@ class Curriculum:
         for kind in np.unique(kinds[kinds != CLEAN]).tolist():
             propose = self._attackers[kind].propose if kind in self._attackers else self._at_limits(kind == _ONLINE)
             proposal = proposal + scene.on_rows(np.flatnonzero(kinds == kind).tolist(), propose)
-        is_a_tape = kinds >= _FIRST_FOUND + FOUND
+        is_a_tape = kinds >= _FIRST_TAPE
         is_plain = (kinds <= CHANCE) | is_a_tape
         sizes = torch.as_tensor(np.where(kinds == _LIMITS, 1, _JITTER * ~is_plain), dtype=torch.float32)
         biases = self._biases[[self._levels[episode].seed % len(self._biases) for episode in episodes]]
