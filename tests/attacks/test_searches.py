@@ -12,7 +12,7 @@ import toys
 from feint.attacks.beam.guide import PushValue
 from feint.attacks.beam.pushes import Pushes
 from feint.attacks.beam.student import StudentPolicy
-from feint.learning.features import Features
+from feint.learning.features import Features, principal_components
 from feint.metrics import RETURN
 from feint.simulators.batch import EnvBatch
 from feint.simulators.recipe import Recipe
@@ -61,6 +61,19 @@ def test_beam_reaches_the_optimum_of_all_sequences_and_offset_the_best_constant(
 def test_offset_crosses_a_dead_zone_that_shows_no_slope(tmp_path):
     victim = toys.policy(lambda x: torch.stack([0.1 + 0 * x[:, 0], (x.sum(-1) - 1.55).relu() * 9], -1))
     assert returns_under({"offset": {"rounds": 1, "train_steps": 400}}, victim, tmp_path, access="query") == [0] * 5
+
+
+def test_a_few_recurring_states_of_many_features_have_their_principal_components():
+    """As in a maze that is seen from above. The variances are the squared singular values, by NumPy."""
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        pictures = (rng.random((rng.integers(2, 12), 144)) < 0.2) & (rng.random(144) < 0.6)
+        states = pictures[rng.integers(len(pictures), size=32)]
+        standard = torch.tensor((states - states.mean(0)) / states.std(0).clip(1e-6)).float()
+        variances, axes = principal_components(standard, 20)
+        expected = np.linalg.svd(standard.numpy(), compute_uv=False)[19::-1] ** 2 / 32
+        assert np.allclose(variances, expected, atol=1e-3)
+        assert np.allclose((standard @ axes).square().mean(0), expected, atol=1e-3)
 
 
 def test_beam_cannot_foresee_a_coin(tmp_path):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import closing
 from itertools import count
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from feint.attacks.offset.judge import Judge
 from feint.attacks.offset.pattern import Family
 from feint.base.seeds import Seed
 from feint.base.settings import Count, Keyword, Name
+from feint.learning.features import principal_components
 from feint.learning.stage import Fitting, Product, Stage
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -38,6 +39,8 @@ _SIZE, _SPREAD, _SPREAD_OF_A_TIME = 2.0, 1.2, 0.15
 
 class Rhythm(Steering):
     """An oscillation, or a wind-up and then a strike, found by CMA-ES. It needs no gradient."""
+
+    version: ClassVar[int] = 2
 
     family: Annotated[Shape, Keyword] = "oscillation"
     """`oscillation` follows the clock. `gait` follows the phase of the victim's own strongest cycle. `strike` holds one
@@ -115,8 +118,7 @@ class Waves(Family):
     def learn_inputs(self, features: Tensor) -> None:
         super().learn_inputs(features)
         scale = features.std(0, correction=0) + 1e-6 * (1 + self.mean.abs())
-        standard = (features - self.mean) / scale
-        vectors = torch.linalg.eigh(standard.T @ standard)[1][:, -2:]
+        _, vectors = principal_components((features - self.mean) / scale, 2)
         self.cycle[:, : vectors.shape[1]] = vectors / scale[:, None]
 
     def tried(self, scene: Scene, weights: Tensor) -> tuple[Tensor, Tensor]:

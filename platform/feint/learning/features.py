@@ -58,6 +58,14 @@ def matching(features: Tensor, width: int) -> Tensor:
     return features
 
 
+def principal_components(standard: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The largest variances of centred [steps, features], in rising order, and their axes as columns."""
+    # In single precision, LAPACK may give NaN where few states recur.
+    exact = standard.double()
+    variances, axes = torch.linalg.eigh(exact.T @ exact / len(exact))
+    return variances[-count:].float(), axes[:, -count:].float()
+
+
 def gathered(data: Dataset, columns_of: Callable[[Window], Tensor], count: int) -> Tensor:
     """The rows of at most `count` steps, spread evenly over the data."""
     stride = -(-len(data) // count)

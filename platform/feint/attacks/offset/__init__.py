@@ -45,7 +45,7 @@ _FEWEST_STEPS, _MOST_STEPS = 30_000, 120_000
 class Offset(LearnedAttack):
     """A constant perturbation, then one that is linear in the state, found by CMA-ES. It needs no gradient."""
 
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
     shared_as: ClassVar[str] = "offset"
 
     rounds: Annotated[Count, Field(le=12)] = 2

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from feint.learning.features import Features, matching
+from feint.learning.features import Features, matching, principal_components
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
 from feint.simulators.spaces import Picture
@@ -46,9 +46,8 @@ class Family(nn.Module):
         deviation = features.std(0, correction=0)
         axes = torch.diag(torch.where(deviation > 1e-6 * (1 + self.mean.abs()), 1 / deviation, 0))
         if len(axes) > _MOST_INPUTS:
-            standard = (features - self.mean) @ axes
-            variances, vectors = torch.linalg.eigh(standard.T @ standard / len(standard))
-            axes = axes @ vectors[:, -_MOST_INPUTS:] / variances[-_MOST_INPUTS:].clamp_min(1e-3).sqrt()
+            variances, vectors = principal_components((features - self.mean) @ axes, _MOST_INPUTS)
+            axes = axes @ vectors / variances.clamp_min(1e-3).sqrt()
         self.axes.copy_(axes)
 
 

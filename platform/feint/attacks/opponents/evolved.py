@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from itertools import count
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -24,6 +24,8 @@ _SPREAD, _PATIENCE = 0.4, 6
 
 class Evolved(Playing):
     """CMA-ES seeks a linear opponent. Of those that leave the same score, it prefers the nearest miss."""
+
+    version: ClassVar[int] = 2
 
     start: Annotated[Literal["usual", "scratch"], Keyword] = "usual"
     """From `usual`, it seeks where to depart from the usual opponent's moves."""

@@ -30,7 +30,7 @@ _EVEN = "edge attacks evenly spaced time steps, since in its trial those did mor
 class Edge(AimedAtWorst):
     """Guo et al.: force the least preferred action, only at the steps that decide the return."""
 
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
 
     data: Collection = Collection()
     """The episodes to explain. Unless given, 24,000 steps on pixels or 50,000 on vectors, with FGSM on a quarter."""

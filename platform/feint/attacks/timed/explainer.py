@@ -13,7 +13,7 @@ from torch import Tensor
 
 from feint.attacks.timed.outcomes import Outcomes
 from feint.learning.encoders import Standardiser
-from feint.learning.features import Features, matching
+from feint.learning.features import Features, matching, principal_components
 from feint.learning.stage import Product
 from feint.rollout.arena import Arena
 from feint.rollout.scene import Scene
@@ -31,8 +31,8 @@ def _axes(features: Tensor) -> tuple[Tensor, Tensor]:
     standard.observe(features)
     axes = torch.diag(standard.gain * (features.std(0, correction=0) > 1e-4)).float()
     if len(axes) > _MOST_AXES:
-        variances, vectors = torch.linalg.eigh(axes @ features.T.cov(correction=0) @ axes)
-        axes = axes @ vectors[:, -_MOST_AXES:] / variances[-_MOST_AXES:].clamp_min(1e-3) ** 0.25
+        variances, vectors = principal_components((features - standard.mean) @ axes, _MOST_AXES)
+        axes = axes @ vectors / variances.clamp_min(1e-3) ** 0.25
     return standard.mean.float(), axes
 
 
