@@ -4,7 +4,7 @@ name: leaderboard-2
 episodes: 50
 costly_episodes: 10
 selection_episodes: 16
-attacks: {auto: {budget: 1000000}}
+attacks: {auto: {budget: 3000000}}
 threats:
   - {norm: linf, eps: 0.075, envs: Hopper}
   - {norm: linf, eps: 0.05, envs: Walker2d}
@@ -67,7 +67,7 @@ presets:
         surface:
           features: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26]
   reactive:
-    attacks: {auto: {budget: 1000000, simulator: false}}
+    attacks: {auto: {budget: 3000000, simulator: false}}
   planned:
     attacks: beam
     episodes: 8

@@ -72,6 +72,7 @@ def test_a_row_is_computed_once_for_each_auto(home, table, monkeypatch):
     assert first.figures["reactive"].estimate.value < first.figures["clean"].estimate.value
     assert leaderboard(home, table).empty and "Rows measured: 1 of 1" in (table / "README.md").read_text()
     monkeypatch.setattr(Auto, "version", Auto.version + 1)
+    assert re.search(r"(?s)Rows measured: 0 of 1.*## An earlier protocol", page(Board(table)))
     assert not leaderboard(home, table).empty
     assert f"auto {Auto.version}," in Board(table).records()[ROW].protocol != first.protocol
 

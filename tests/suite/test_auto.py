@@ -49,8 +49,8 @@ class Pretend:
         return sum(getattr(fit.stage, "train_steps", 0) or 0 for fit in self.fits.values() if name in ("", fit.name))
 
 
-def pretended(folder, score, threat=(), **auto):
-    suite = {"victims": {"v": str(toys.write_balancer_card(folder / "card"))}, "episodes": 4}
+def pretended(folder, score, threat=(), victim=None, **auto):
+    suite = {"victims": {"v": victim or str(toys.write_balancer_card(folder / "card"))}, "episodes": 4}
     suite |= {"threats": {"norm": "l2", "eps": 1, **dict(threat)}, "attacks": {"auto": auto | {"simulator": False}}}
     job, executor = Job.prepare(suite, {}, folder / "out", None), Pretend(score)
     return executor, drive(lambda: SuiteDriver(job.suite, executor).run(job.cells))[-1]
@@ -74,6 +74,13 @@ def test_the_budget_goes_to_what_gains_and_a_large_one_is_spread_over_siblings(t
     assert outcome.chosen == "rhythm(family=strike)" and len({fit.earlier for fit in strikes}) < len(strikes)
     leaders = {fit.leader.digest for fit in executor.fits.values() if fit.name == "director" and fit.leader}
     assert leaders & {fit.key for fit in strikes}
+
+
+def test_a_return_of_continuous_control_soon_meets_a_director_that_does_not_anneal(tmp_path):
+    def score(label, work, eps):
+        return 50 if label == "director(anneal=False)" else 99
+
+    assert pretended(tmp_path, score, victim=follower(), effort="quick")[1].chosen == "director(anneal=False)"
 
 
 def test_an_effort_ends_once_nothing_gains_and_a_budget_is_spent_anyway(tmp_path):

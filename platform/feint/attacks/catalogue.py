@@ -15,13 +15,16 @@ Circumstance: TypeAlias = Literal[
     "moments",
     "many steps",
     "lasting",
+    "dense",
+    "sparse",
     "few views",
     "many views",
 ]
 """What may hold of a cell: the kind of its observations; whether any image is large; that the attack is handed no
 substitutes; that its perturbation may vary, or may not; that it has few numbers, or gradients that lead to them; that
 ε is a share of the steps; that the attacker chooses when a part acts; that the threat is more than a few such moments;
-that some of it can last for a whole episode; and that it has an opponent, whose views recur, or not all do."""
+that some of it can last for a whole episode; that harm may show at every step, as in the return of continuous control
+from vectors, or else in rare events, such as a fall; and that it has an opponent, whose views recur, or not all do."""
 
 
 class Tried:
@@ -103,7 +106,8 @@ BUILT_IN = {
     "director": Row(
         "adversaries.director:Director",
         Tried(*_CHANGES, "steerable", weight=1.5, units=2),
-        Tried(*_CHANGES, "steerable", weight=0.35, units=2, anneal=False),
+        Tried(*_CHANGES, "dense", weight=1.2, units=2, anneal=False),
+        Tried(*_CHANGES, "sparse", "steerable", weight=0.35, units=2, anneal=False),
         words="errors that react to the state",
     ),
     "rhythm": Row(

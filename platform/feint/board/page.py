@@ -28,9 +28,12 @@ Each figure is what one search found.
 
 def page(board: Board) -> str:
     records, whole = board.records(), board.names(())
-    parts = [_LEAD, f"**Rows measured: {len(records.keys() & whole)} of {len(whole)}.** Only those are ranked."]
-    for protocol, own in grouped((record.protocol, record) for record in records.values()).items():
-        parts.append(f"## {markdown.escaped(protocol)}")
+    current = {name for name, record in records.items() if record.protocol == board.tasks[name].protocol}
+    measured = f"**Rows measured: {len(current.intersection(whole))} of {len(whole)}**, under today's protocol."
+    parts = [_LEAD, measured]
+    current_first = sorted(records.values(), key=lambda record: record.name not in current)
+    for protocol, own in grouped((record.protocol, record) for record in current_first).items():
+        parts.append(f"## {'' if own[0].name in current else 'An earlier protocol: '}{markdown.escaped(protocol)}")
         for table in _tables(board, own):
             parts += [f"### {markdown.escaped(table.title)}", markdown.table(table.without_empty_columns())]
     return "\n\n".join(parts) + "\n"

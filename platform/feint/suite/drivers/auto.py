@@ -307,6 +307,7 @@ def _selection_seeds(evaluator: Evaluator, cell: Cell, scored: range) -> range:
 
 def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
     assert cell.threat
+    is_dense = cell.metric.floor is None and not (cell.victim.pixels or cell.victim.discrete)
     holding: dict[Circumstance, bool] = {
         "pixels": cell.victim.pixels,
         "vectors": not cell.victim.pixels,
@@ -320,6 +321,8 @@ def _circumstances(cell: Cell, offers: Set[str]) -> set[Circumstance]:
         "moments": cell.threat.traits.is_timed,
         "many steps": not cell.threat.traits.acts_rarely,
         "lasting": any(part.is_constant or not part.traits.acts_rarely for part in cell.threat.parts),
+        "dense": is_dense,
+        "sparse": not is_dense,
     }
     if cell.has_opponent:
         repeated = survey_of(cell.victim.recipe).repeated
