@@ -84,6 +84,17 @@ def test_a_row_replays_from_errors_and_actions_alone(home, table):
     assert done.exit_code == 0 and "replayed: 3 of its 3 episodes" in done.stdout
 
 
+def test_a_replay_has_one_thread_and_gives_the_callers_back(home, table, monkeypatch):
+    seen, threads = set(), torch.get_num_threads()
+    monkeypatch.setattr("feint.board.tapes._Playback.record", lambda *_: seen.add(torch.get_num_threads()))
+    torch.set_num_threads(3)
+    try:
+        leaderboard(home, table, check=True)
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def with_other_actions(arrays, figure):
     arrays["reactive.1.actions"][2] += 0.01
 

@@ -23,6 +23,7 @@ from feint.rollout import Forced
 from feint.rollout.recorders.episodes import play
 from feint.rollout.scene import Scene
 from feint.rollout.stepper import Stepper, Transition
+from feint.runtime.in_process import as_in_a_new_process
 from feint.runtime.worker import Worker
 from feint.suite.steps.base import PolicyRef
 from feint.suite.steps.evaluate import Evaluate
@@ -56,6 +57,7 @@ def _episodes(job: Job, shards: Sequence[Evaluate]) -> Iterator[list[np.ndarray]
         yield from ([np.stack(part) for part in zip(*steps, strict=True)] for steps in recorder.steps.values())
 
 
+@as_in_a_new_process()
 def recorded(job: Job, attacks: Mapping[str, Sequence[Evaluate]]) -> bytes:
     """An `.npz` with the arrays FIGURE.EPISODE.errors, in units of ε, and FIGURE.EPISODE.actions: [steps, size]."""
     arrays: dict[str, np.ndarray] = {}
@@ -82,8 +84,11 @@ class _Playback:
             raise StepError("under these errors, the victim does not take the recorded actions")
 
 
+@as_in_a_new_process()
 def replayed(job: Job, file: Path | io.BytesIO, name: str, figure: Figure) -> list[float]:
     """The returns of the episodes that the file has. The threat is enforced, and they must be those of the figure."""
+    # As in a step. On a busy machine, more threads would spend a hundred times as long waiting for each other.
+    torch.set_num_threads(1)
     cell = next(cell for cell in job.cells if cell.threat)
     assert cell.threat and isinstance(cell.victim.origin, PolicyRef)
     threat = cell.threat.model_copy(update={"eps": min(figure.eps, cell.threat.eps)})
