@@ -76,6 +76,13 @@ def test_the_budget_goes_to_what_gains_and_a_large_one_is_spread_over_siblings(t
     assert leaders & {fit.key for fit in strikes}
 
 
+def test_a_search_that_leads_alone_is_seen_through_rounds_without_a_gain(tmp_path):
+    def score(label, work, eps):
+        return 99 - work / 50_000 if label != "director" else 50 if work < 400_000 else 10
+
+    assert pretended(tmp_path, score)[1].episodes[0]["return"] == 10
+
+
 def test_a_return_of_continuous_control_soon_meets_a_director_that_does_not_anneal(tmp_path):
     def score(label, work, eps):
         return 50 if label == "director(anneal=False)" else 99

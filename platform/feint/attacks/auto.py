@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 class Auto(AttackSettings):
     """The worst that one search finds within its budget, with copies of the simulator and without."""
 
-    version: ClassVar[int] = 11
+    version: ClassVar[int] = 12
 
     effort: Annotated[Literal["quick", "standard", "thorough"], Keyword] = "standard"
     """A name for a budget: 500,000, 3,000,000 or 20,000,000 steps. Large images get a fifth of that, and episodes of

@@ -124,9 +124,14 @@ class Search:
             is_gaining |= descent > _DESCENT
             is_in_the_running |= descent > _DESCENT and (1 + _ROUNDS_AHEAD) * descent >= math.log(self.multiple)
         self.idle = 0 if is_gaining else self.idle + 1
-        usual = _LEADING if drop >= _LEVEL * leading_drop > 0 else 1
-        best = _IN_THE_RUNNING if self.rounds > 1 or self.multiple > 1 else _LEADING
-        self.promise = best if is_in_the_running else usual / min(1 + self.idle, 8) ** 2
+        waning = 1 / min(1 + self.idle, 8)
+        if is_in_the_running:
+            self.promise = _IN_THE_RUNNING if self.rounds > 1 or self.multiple > 1 else _LEADING
+        elif self.idle and _LEVEL * drop > others and not self.plans:
+            # No other search confirms that this is the limit, and a round's gain is easily lost in its noise.
+            self.promise = _IN_THE_RUNNING * waning
+        else:
+            self.promise = (_LEADING if drop >= _LEVEL * leading_drop > 0 else 1) * waning**2
         if abs(drop - others) <= _GAIN * leading_drop:
             self.last_gain = 0
         elif self.rounds > 1 or not self.plans:
