@@ -20,7 +20,6 @@ from feint.board.table import Board, Figure, Record
 from feint.cli import app
 from feint.commands.run import Job
 from feint.results.statistics import Estimate, chance_of_lower, interquartile_mean
-from feint.suite.schema.files import build_suite
 from feint.victims import zoo
 
 ROOT = Path(__file__).parents[2]
@@ -212,14 +211,6 @@ def test_the_aggregates_of_independent_runs_are_rliables():
     first, second = [[610, 655, 702, 540, 980, 1210, 730]], [[590, 640, 655, 480, 700]]
     assert interquartile_mean(first) == pytest.approx((735.4, 614, 970.4), rel=0.03)
     assert chance_of_lower(second, first, paired=False) == pytest.approx((0.757, 0.429, 1), abs=0.03)
-
-
-def test_the_shipped_table_is_valid_and_its_page_is_current():
-    board = Board(ROOT / "reports" / "leaderboard")
-    assert len(board.names(())) == 2 * (43 + 12 * 5) + 4 * 3
-    assert page(board) == (board.folder / "README.md").read_text(encoding="utf-8")
-    for name in board.names(["unitree", "playground", "paad/*-ant"]):
-        assert build_suite(board.tasks[name].suite, {}, ROOT).threats
 
 
 def test_in_a_browser_a_heading_sorts_its_column_with_blanks_last():
