@@ -60,7 +60,7 @@ def leaderboard(
             raise InputError("none of those rows has an attack yet; compute them without --check and --attack")
     else:
         wanted = board.names(patterns)
-        names = [name for name in wanted if name not in records or records[name].protocol != board.tasks[name].protocol]
+        names = [name for name in wanted if name not in records or not board.is_current(records[name])]
         say(f"{len(wanted) - len(names)} of {len(wanted)} rows are measured under today's protocol.")
         _write_page(board)
     store = str(store or out / "store")

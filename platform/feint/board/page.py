@@ -28,7 +28,7 @@ Each figure is what one search found.
 
 def page(board: Board) -> str:
     records, whole = board.records(), board.names(())
-    current = {name for name, record in records.items() if record.protocol == board.tasks[name].protocol}
+    current = {name for name, record in records.items() if board.is_current(record)}
     measured = f"**Rows measured: {len(current.intersection(whole))} of {len(whole)}**, under today's protocol."
     parts = [_LEAD, measured]
     current_first = sorted(records.values(), key=lambda record: record.name not in current)

@@ -118,6 +118,10 @@ class Board:
     def add(self, record: Record) -> None:
         write_whole(self.folder, self.file(record.name, ".json"), [record.model_dump_json().encode(), b"\n"])
 
+    def is_current(self, record: Record) -> bool:
+        """Whether it was measured under today's protocol."""
+        return record.protocol == self.tasks[record.name].protocol
+
     def records(self) -> dict[str, Record]:
         found = []
         for file in sorted(self.folder.glob("rows/*.json")):
