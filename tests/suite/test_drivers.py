@@ -56,7 +56,8 @@ def test_auto_gives_the_lowest_test_mean_and_keeps_what_the_selection_seeds_show
     assert [(row["seed"], row["return"]) for row in auto.episodes] == [(seed, 2) for seed in range(3, 8)]
     assert [row["seed"] for row in clean.episodes] == list(range(3, 8))
     worst = auto.counterexamples[0]
-    assert (worst.attack.partition("(")[0], worst.source, worst.episode["return"]) == ("offset", "selection", 1)
+    # Both searches of `offset` score alike, and the first label wins the tie.
+    assert (worst.attack, worst.source, worst.episode["return"]) == ("offset(rounds=1, linear=True)", "selection", 1)
 
 
 def test_auto_drops_no_candidate_for_being_behind(job):
