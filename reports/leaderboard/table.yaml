@@ -12,8 +12,10 @@ rows:
   - wocar
   - radial
   - car
-  - sppo/*-hopper-[1-5]
   - unitree
+training_runs:
+  name: runs-2
+  attacks: {auto: {budget: 1000000}}
 robots:
   playground/g1:
     env: ../suites/robots.py:G1

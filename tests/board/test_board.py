@@ -76,6 +76,15 @@ def test_a_row_is_computed_once_for_each_auto(home, table, monkeypatch):
     assert f"auto {Auto.version}," in Board(table).records()[ROW].protocol != first.protocol
 
 
+def test_training_runs_can_have_a_protocol_of_their_own(table):
+    before = Board(table).tasks
+    (table / "table.yaml").write_text("{suite: tiny.yaml, training_runs: {episodes: 2}}")
+    board = Board(table)
+    assert board.tasks[ROW].suite == before[ROW].suite | {"episodes": 2}
+    assert not board.is_current(board.records()[ROW])
+    assert board.tasks["atla/ppo-hopper/own"] == before["atla/ppo-hopper/own"]
+
+
 def test_a_row_replays_from_errors_and_actions_alone(home, table):
     with np.load(Board(table).file(ROW, ".npz")) as arrays:
         assert [array.shape for array in arrays.values()] == [(4, 11), (4, 3)] * 3

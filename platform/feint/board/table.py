@@ -24,6 +24,8 @@ class Config(Settings):
     """The protocol: a shipped suite, or a file in the folder. Its preset `fixed` has the threats of the fixed scale."""
     rows: tuple[str, ...] = ("*",)
     """Those that make the table whole, in the order in which they are computed."""
+    training_runs: dict[str, Any] = {}  # noqa: RUF012
+    """Keys that replace the suite's for the training runs of methods, which then have a protocol of their own."""
     robots: dict[str, dict[str, str]] = {}  # noqa: RUF012
     """For each controller, its `env`, and a threat file for each of the `measures`."""
     measures: dict[str, dict[str, Any]] = {}  # noqa: RUF012
@@ -77,12 +79,17 @@ class Board:
             scales = {"own": suite.pop("threats"), "fixed": suite.pop("presets")["fixed"]["threats"]}
         except (KeyError, TypeError):
             raise InputError("suite: needs `threats`, and others in its preset `fixed`; add them") from None
-        protocol = self._protocol(suite.get("name", own.stem), suite | {"victims": None, "threats": scales})
+        suite |= {"victims": None, "threats": scales}
+        released, runs = (
+            Task(self._protocol(keys.get("name", own.stem), keys), keys)
+            for keys in (suite, suite | self.config.training_runs)
+        )
         for source, entry in zoo.entries().items():
+            protocol, shared = runs if entry.run else released
             for scale, threats in scales.items() if entry.eps else ():
                 name = source.removeprefix(ZOO)
                 keys = {"victims": {name: source}, "threats": [threat | {"eps": entry.eps} for threat in threats]}
-                yield f"{name}/{scale}", Task(protocol, suite | keys)
+                yield f"{name}/{scale}", Task(protocol, shared | keys)
 
     def _of_the_robots(self) -> Iterator[tuple[str, Task]]:
         suites, victims = {}, {}
